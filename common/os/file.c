@@ -1,0 +1,150 @@
+/* SPDX-License-Identifier: MIT */
+#include "common/os/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <iconv.h>
+#include <limits.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "common/text/harmless.h"
+#include "common/text/text.h"
+#include "common/text/units.h"
+
+#define SHOWN 256
+
+static int read_all(int fd, size_t limit, struct text *content)
+{
+    char chunk[16384];
+    ssize_t count;
+
+    while ((count = TEMP_FAILURE_RETRY(read(fd, chunk, sizeof(chunk)))) > 0) {
+        text_add_bytes(content, chunk, (size_t)count);
+        if (content->failed || content->length > limit) {
+            errno = content->failed ? ENOMEM : EFBIG;
+            return -1;
+        }
+    }
+    return (int)count;
+}
+
+char *file_read(const char *path, size_t limit, size_t *length, struct error *error)
+{
+    struct text content = {0};
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    int result = fd < 0 ? -1 : read_all(fd, limit, &content);
+    int saved = errno;
+
+    if (fd >= 0)
+        close(fd);
+    if (result == 0) {
+        if (length)
+            *length = content.length;
+        return text_take(&content);
+    }
+    text_clear(&content);
+    errno = saved;
+    if (errno == EFBIG)
+        error_set(error, "%s is larger than the limit of %s", HARMLESS(path, SHOWN),
+                  size_format(limit).text);
+    else
+        error_errno(error, "cannot read %s", HARMLESS(path, SHOWN));
+    return NULL;
+}
+
+/* Returns the UTF-8 form of `bytes`, which it frees, or NULL. */
+static char *decode_utf16(char *bytes, size_t *length)
+{
+    iconv_t decoder = iconv_open("UTF-8", "UTF-16");
+    size_t room = 2 * *length;
+    char *decoded = calloc(room + 1, 1);
+    char *in = bytes;
+    char *out = decoded;
+    bool opened = (intptr_t)decoder != -1;
+
+    if (opened && decoded && iconv(decoder, &in, length, &out, &room) != (size_t)-1) {
+        *length = (size_t)(out - decoded);
+    } else {
+        free(decoded);
+        decoded = NULL;
+    }
+    if (opened)
+        iconv_close(decoder);
+    free(bytes);
+    return decoded;
+}
+
+char *file_read_text(const char *path, size_t limit, struct error *error)
+{
+    size_t length = 0;
+    char *text = file_read(path, limit, &length, error);
+
+    if (!text)
+        return NULL;
+    if (strncmp(text, "\xff\xfe", 2) == 0 || strncmp(text, "\xfe\xff", 2) == 0)
+        text = decode_utf16(text, &length);
+    if (!text || strlen(text) != length) {
+        free(text);
+        errno = EILSEQ;
+        error_set(error, "%s is not text: save it as UTF-8", HARMLESS(path, SHOWN));
+        return NULL;
+    }
+
+    char *out = text;
+
+    for (const char *in = text + (strncmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0); *in; in++) {
+        if (*in != '\r')
+            *out++ = *in;
+        else if (in[1] != '\n')
+            *out++ = '\n';
+    }
+    *out = '\0';
+    return text;
+}
+
+int file_write_all(int fd, const void *bytes, size_t count)
+{
+    const char *next = bytes;
+
+    while (count > 0) {
+        ssize_t written = write(fd, next, count);
+
+        if (written >= 0) {
+            next += written;
+            count -= (size_t)written;
+        } else if (errno == EAGAIN) {
+            poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, -1);
+        } else if (errno != EINTR) {
+            return -1;
+        }
+    }
+    return 0;
+}
+
+int file_replace(const char *path, const void *bytes, size_t count, bool durable,
+                 struct error *error)
+{
+    char draft[PATH_MAX + 8];
+
+    snprintf(draft, sizeof(draft), "%s.XXXXXX", path);
+
+    int fd = mkostemp(draft, O_CLOEXEC);
+
+    if (fd < 0)
+        return error_errno(error, "cannot write %s", HARMLESS(path, SHOWN));
+
+    bool written = file_write_all(fd, bytes, count) == 0 && (!durable || fdatasync(fd) == 0);
+
+    if (close(fd) == 0 && written && rename(draft, path) == 0)
+        return 0;
+
+    int saved = errno;
+
+    unlink(draft);
+    errno = saved;
+    return error_errno(error, "cannot write %s", HARMLESS(path, SHOWN));
+}

@@ -1,0 +1,48 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "common/text/error.h"
+#include "common/text/text.h"
+
+/* Ranks are below this. */
+#define RANK_LIMIT (UINT32_C(1) << 24)
+#define RANK_NONE UINT32_MAX
+
+/* From `first` to `last`, both included. */
+struct rankrange {
+    uint32_t first;
+    uint32_t last;
+};
+
+/* A set of ranks, as ascending ranges that do not touch. Start from {0}; read the fields freely. */
+struct rankset {
+    struct rankrange *ranges;
+    size_t count;
+    size_t capacity;
+};
+
+/* Frees the ranges, and leaves the set empty and usable. */
+void rankset_clear(struct rankset *set);
+
+/* Both return 0, or -1 with the set unchanged if memory ran out. Ascending order costs O(1). */
+int rankset_add(struct rankset *set, uint32_t first, uint32_t last);
+int rankset_add_set(struct rankset *set, const struct rankset *more);
+
+bool rankset_has(const struct rankset *set, uint32_t rank);
+uint32_t rankset_size(const struct rankset *set);
+
+/* The lowest member that is `rank` or above, or RANK_NONE. */
+uint32_t rankset_next(const struct rankset *set, uint32_t rank);
+
+/* Replaces `set` by text such as "0-3,7", in any order. An empty text is the empty set. */
+int rankset_parse(struct rankset *set, const char *text, struct error *error);
+
+/* Adds "0-3,7" to `out`. */
+void rankset_format(const struct rankset *set, struct text *out);
+
+/* For people: at most `most` ranges, and then ",... (512 in all)". */
+void rankset_format_short(const struct rankset *set, size_t most, struct text *out);

@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+#include <stdbool.h>
+
+enum status {
+    STATUS_NOT_EXIST,
+    STATUS_INITIALIZING,
+    STATUS_RUNNING,
+    STATUS_STOPPING,
+    STATUS_STOPPED,
+    STATUS_FAILED,
+    STATUS_TIMEOUT,
+    STATUS_UNKNOWN,
+};
+
+#define STATUS_COUNT 8
+
+/* "NotExist", "Initializing", and so on. */
+const char *status_name(enum status status);
+
+/* The reverse, in any letter case. Returns false if there is no such status. */
+bool status_parse(const char *name, enum status *status);
+
+bool status_is_healthy(enum status status);     /* Initializing, Running */
+bool status_is_terminating(enum status status); /* Stopping, Stopped, Failed, Timeout */
+bool status_is_failure(enum status status);     /* Failed, Timeout */
+bool status_is_final(enum status status);       /* Stopped, Failed: the process is gone */
+
+/* Whether a rank that is `from` may become `to` within one incarnation. Ranks move only forward,
+ * and nothing follows a final status. Unknown can follow any other, and is lifted by news. So is
+ * Timeout, unless the mesh has `acted` on it. */
+bool status_may_follow(enum status from, enum status to, bool acted);

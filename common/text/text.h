@@ -1,0 +1,26 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* A string that grows. Start from {0}. Running out of memory is remembered and shows once, in
+ * text_take, so that a run of additions needs no checks. */
+struct text {
+    char *data;
+    size_t length;
+    size_t capacity;
+    bool failed;
+};
+
+void text_add(struct text *text, const char *format, ...) __attribute__((format(printf, 2, 3)));
+void text_add_bytes(struct text *text, const void *bytes, size_t count);
+
+/* What has been added so far, valid until the next change. Never NULL. */
+const char *text_string(const struct text *text);
+
+/* Hands the string to the caller, who frees it, and empties `text`. NULL if memory ran out. */
+char *text_take(struct text *text);
+
+/* Frees the string, and leaves `text` empty and usable. */
+void text_clear(struct text *text);

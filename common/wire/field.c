@@ -1,0 +1,54 @@
+/* SPDX-License-Identifier: MIT */
+#include "common/wire/field.h"
+
+#include <string.h>
+
+#include "common/text/units.h"
+
+const char *field_text(const json_t *object, const char *key)
+{
+    const char *text = json_string_value(json_object_get(object, key));
+
+    return text ? text : "";
+}
+
+int64_t field_number(const json_t *object, const char *key)
+{
+    return json_integer_value(json_object_get(object, key));
+}
+
+bool field_flag(const json_t *object, const char *key)
+{
+    return json_is_true(json_object_get(object, key));
+}
+
+bool field_is(const json_t *object, const char *key, const char *text)
+{
+    return strcmp(field_text(object, key), text) == 0;
+}
+
+int64_t field_seconds(const json_t *object, const char *key)
+{
+    double seconds = json_number_value(json_object_get(object, key));
+
+    return seconds > 0 && seconds < 1e12 ? (int64_t)(seconds * 1000 + 0.5) * MILLISECOND : 0;
+}
+
+json_t *field_from_seconds(int64_t microseconds)
+{
+    int64_t milliseconds = microseconds / MILLISECOND;
+
+    return json_real((double)milliseconds / 1000);
+}
+
+json_t *field_from_ranks(const struct rankset *ranks)
+{
+    struct text text = {0};
+
+    rankset_format(ranks, &text);
+
+    json_t *string = json_string(text_string(&text));
+
+    text_clear(&text);
+    return string;
+}

@@ -1,0 +1,21 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+#include <jansson.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "common/status/rankset.h"
+
+/* Reads one field of a message or record. A field that is missing, or of another type, reads as
+ * "", 0 or false, and so does any field of a NULL object. */
+const char *field_text(const json_t *object, const char *key);
+int64_t field_number(const json_t *object, const char *key);
+bool field_flag(const json_t *object, const char *key);
+bool field_is(const json_t *object, const char *key, const char *text);
+
+/* Times and durations are seconds in what users read, and microseconds in the code. */
+int64_t field_seconds(const json_t *object, const char *key);
+json_t *field_from_seconds(int64_t microseconds);
+
+json_t *field_from_ranks(const struct rankset *ranks);

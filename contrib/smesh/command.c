@@ -1,0 +1,87 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#include "contrib/smesh/command.h"
+
+#include <getopt.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "common/text/harmless.h"
+
+#define FIRST_FLAG 256
+
+const char *call_flag(const struct call *call, const char *name)
+{
+    for (size_t i = 0; call->command->flags[i].name; i++) {
+        if (strcmp(call->command->flags[i].name, name) == 0)
+            return call->values[i];
+    }
+    return NULL;
+}
+
+int call_fail(int status, const char *format, ...)
+{
+    char line[1024];
+    va_list args;
+
+    va_start(args, format);
+    vsnprintf(line, sizeof(line), format, args);
+    va_end(args);
+    fflush(stdout);
+    fprintf(stderr, "smesh: %s\n", HARMLESS(line, sizeof(line)));
+    return status;
+}
+
+void call_print_json(json_t *document)
+{
+    json_dumpf(document, stdout, JSON_REAL_PRECISION(14));
+    putchar('\n');
+    json_decref(document);
+}
+
+static int print_help(const struct command *command)
+{
+    printf("Usage: smesh %s [OPTION...] %s\n%s.\n\n", command->name, command->operands,
+           command->summary);
+    for (const struct flag *flag = command->flags; flag->name; flag++) {
+        char left[64];
+
+        snprintf(left, sizeof(left), "--%s%s%s", flag->name, flag->argument ? "=" : "",
+                 flag->argument ? flag->argument : "");
+        printf("  %-22s %s\n", left, flag->help);
+    }
+    printf("  %-22s %s\n", "--help", "print this");
+    return EXIT_YES;
+}
+
+int command_run(const struct command *command, int argc, char **argv)
+{
+    struct option options[FLAGS_MAX + 2] = {{"help", no_argument, NULL, 'h'}};
+    struct call call = {.command = command};
+    int found;
+
+    for (int i = 0; command->flags[i].name; i++) {
+        int has_argument = command->flags[i].argument ? required_argument : no_argument;
+
+        options[i + 1] =
+            (struct option){command->flags[i].name, has_argument, NULL, FIRST_FLAG + i};
+    }
+    while ((found = getopt_long(argc, argv, ":h", options, NULL)) != -1) {
+        if (found == 'h')
+            return print_help(command);
+        if (found == ':')
+            return call_fail(EXIT_USAGE, "%s needs a value: see `smesh %s --help`",
+                             argv[optind - 1], command->name);
+        if (found < FIRST_FLAG)
+            return call_fail(EXIT_USAGE, "%s has no option %s: see `smesh %s --help`",
+                             command->name, argv[optind - 1], command->name);
+        call.values[found - FIRST_FLAG] = optarg ? optarg : "";
+    }
+    call.operands = argv + optind;
+    call.operand_count = argc - optind;
+    if (call.operand_count < command->least_operands || call.operand_count > command->most_operands)
+        return call_fail(EXIT_USAGE, "too %s arguments: write `smesh %s [OPTION...] %s`",
+                         call.operand_count < command->least_operands ? "few" : "many",
+                         command->name, command->operands);
+    return command->run(&call);
+}

@@ -1,0 +1,79 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#pragma once
+
+#include <event2/event.h>
+#include <jansson.h>
+
+#include "common/options/settings.h"
+#include "common/status/status.h"
+#include "plugin/spank/board.h"
+
+/* One rank on this node. Times are on the steady clock. */
+struct rank {
+    struct agent *agent;
+    uint32_t number; /* in the mesh */
+    uint32_t incarnation;
+    pid_t pid;          /* 0 until it starts */
+    enum status status; /* NotExist to Stopping, or Timeout; see `ended` for the rest */
+    int64_t started;
+    int64_t ended;    /* 0 while its process lives */
+    int64_t notified; /* when it last sent a notify message */
+    const struct slot *slot;
+
+    bool exited; /* `wait_status` is known */
+    int wait_status;
+    char *stop_reason;   /* set once it has been signalled on purpose */
+    char *progress;      /* its last STATUS= text */
+    const char *overdue; /* why it is Timeout */
+    int64_t overdue_after;
+    bool dirty; /* the controller has not been told */
+    struct event *death;
+};
+
+/* The state of a node's agent. */
+struct agent {
+    struct event_base *base;
+    const struct board *board;
+    struct settings settings; /* follows `smesh update` */
+    struct rank *ranks;
+    uint32_t rank_count;
+    bool paused; /* Slurm has suspended the job */
+
+    struct uplink *uplink;
+    struct roster *roster;
+    struct stopper *stopper;
+    struct notifier *notifier;
+    struct watcher *watcher;
+    struct requests *requests;
+    struct respawner *respawner;
+};
+
+/* A message from the controller. */
+struct order_handler {
+    const char *type;
+    void (*handle)(struct agent *agent, const json_t *order);
+};
+
+/* One part of the agent's work. Any member may be NULL; the table ends with {0}. An agent may be
+ * killed and started again at any time, so a service must be able to begin in mid-run. */
+struct service {
+    const struct order_handler *orders;
+    int (*start)(struct agent *agent, struct error *error);
+    void (*linked)(struct agent *agent); /* each time it reaches a controller, maybe a new one */
+    void (*settings_changed)(struct agent *agent);
+    void (*rank_changed)(struct rank *rank);
+};
+
+/* Ends with NULL. */
+extern const struct service *const services[];
+
+/* Sends a message to the controller, taking the reference. Returns false, and drops it, while there
+ * is no connection: send it again from `linked`. */
+bool uplink_send(struct agent *agent, json_t *message);
+
+/* Has the controller told of a change to `rank`, soon. */
+void roster_touch(struct rank *rank);
+
+/* For `respawn`: the rank's process has ended so; it runs again as a new incarnation. */
+void roster_exit(struct rank *rank, int wait_status);
+void roster_rebirth(struct rank *rank, pid_t pid, uint32_t incarnation);

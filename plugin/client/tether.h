@@ -1,0 +1,22 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#pragma once
+
+#include "plugin/client/session.h"
+
+/* A session that outlives controllers. When the controller dies or stops answering, the tether
+ * starts another and repeats its greeting, which is a request that is harmless to send twice. */
+struct tether;
+
+/* Takes the reference to `greeting`, and gives its reply. See session_start for the rest. */
+struct tether *tether_open(const char *job, pid_t anchor, json_t *greeting, json_t **reply,
+                           struct error *error);
+void tether_close(struct tether *tether);
+
+/* The present session, or NULL while there is none. */
+struct session *tether_session(const struct tether *tether);
+
+/* Like session_call, but sends the request again to a new controller until `timeout`. */
+json_t *tether_call(struct tether *tether, json_t *request, int64_t timeout, struct error *error);
+
+/* Like session_receive, but the connection's end is mended and not reported. */
+json_t *tether_receive(struct tether *tether, int wake, int64_t deadline);

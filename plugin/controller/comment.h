@@ -1,0 +1,16 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#pragma once
+
+#include "plugin/controller/controller.h"
+
+/* Keeps the job's Comment up to date, within a budget of writes. */
+
+/* Something that the Comment shows may have changed. */
+void comment_touch(struct controller *controller);
+
+/* Writes without waiting for the budget, if anything has changed. `done` may be NULL. */
+void comment_flush(struct controller *controller, void (*done)(bool written, void *arg), void *arg);
+
+/* Sets a word such as "expired=0@1700000000" that stands last, as " mesh-lease{WORD}", from the
+ * next write on, also under comment=off. NULL removes it. */
+void comment_set_mark(struct controller *controller, const char *word);

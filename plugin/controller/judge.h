@@ -1,0 +1,18 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#pragma once
+
+#include "plugin/controller/mesh.h"
+
+/* The judge turns evidence into the mesh's verdict, prints it, and applies the mesh's policy. */
+
+/* Notes a rank's end. Returns whether that rank is Failed. */
+bool judge_death(struct mesh *mesh, const struct death *death);
+
+/* Makes `verdict` the mesh's, taking the reference, and reacts by `policy`. */
+void judge_pronounce(struct mesh *mesh, json_t *verdict, enum policy policy);
+
+/* Withdraws the verdict if it is of that kind and nothing was stopped for it, saying `why`. */
+void judge_withdraw(struct mesh *mesh, const char *kind, const char *why);
+
+/* Decides now, since no more evidence will come. */
+void judge_conclude(struct mesh *mesh);

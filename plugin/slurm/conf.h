@@ -1,0 +1,19 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#pragma once
+
+#include <stddef.h>
+
+#include "common/options/site.h"
+
+/* Reads slurm.conf, once. Every function in this folder calls it first. */
+void conf_load(void);
+
+/* These ask no daemon. */
+const char *conf_cluster(void);
+const char *conf_munge_socket(void); /* "" for munge's own default */
+
+/* Fills in `site` from the plugin's line in plugstack.conf. Returns false if there is none. */
+bool conf_site(struct site *site);
+
+/* A node's NodeAddr, from slurmctld, since a node's name need not resolve. */
+int conf_node_address(const char *node, char *address, size_t size, struct error *error);

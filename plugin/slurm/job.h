@@ -1,0 +1,37 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#pragma once
+
+/* This folder holds every call of libslurm, and every difference between Slurm's releases. Calls
+ * that ask slurmctld block, so the controller makes them on a worker. */
+
+#include <stdbool.h>
+
+#include "common/record/identity.h"
+#include "common/text/error.h"
+
+#define HOST_MAX 256
+
+enum job_phase {
+    JOB_IS_PENDING,
+    JOB_IS_RUNNING,
+    JOB_IS_SUSPENDED,
+    JOB_IS_OVER
+};
+
+/* What slurmctld knows of a job. */
+struct job {
+    struct identity identity;
+    char label[32];    /* as squeue prints it: 42 or 42_7 */
+    int64_t submitted; /* tells it from an earlier job with the same id */
+    enum job_phase phase;
+    bool batch;
+    char batch_host[HOST_MAX]; /* the job's first node */
+    char alloc_host[HOST_MAX]; /* where sbatch, salloc or srun ran */
+};
+
+/* Loads the job that squeue would call `name` (42, 42_7, 42+1). errno is ESRCH if there is none. */
+int job_load(struct job *job, const char *name, struct error *error);
+
+/* The job's Comment, for the caller to free; "" if it has none. */
+char *job_read_comment(uint32_t job, struct error *error);
+int job_write_comment(uint32_t job, const char *comment, struct error *error);

@@ -1,0 +1,61 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#pragma once
+
+#include <stdatomic.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "plugin/spank/ticket.h"
+
+/* The board is the memory in which slurmstepd posts what it knows of its ranks. The agent maps it
+ * read-only. So slurmstepd never waits for the agent or parses anything from it, and a new agent
+ * finds all that the last one knew. */
+
+#define BOARD_VERSION 1
+#define TAIL_SIZE 8192
+
+enum slot_phase {
+    SLOT_EMPTY,
+    SLOT_STARTED,
+    SLOT_EXITED
+};
+
+/* One rank. A phase is stored after the fields that it makes valid. */
+struct slot {
+    _Atomic int phase;
+    uint32_t rank;
+    pid_t pid;
+    int64_t started; /* on the steady clock, as are all times here */
+    int wait_status;
+    int64_t exited;
+    _Atomic uint64_t tail_bytes; /* all the stderr so far; byte i is at tail[i % TAIL_SIZE] */
+    char tail[TAIL_SIZE];
+};
+
+struct board {
+    uint32_t version;
+    struct ticket ticket;
+    char node[256];
+    char sockets[64]; /* abstract names: this for requests, and this with "/LOCAL" for notify */
+    char settings[4096];
+    bool passive;
+    uint32_t size; /* of the mesh */
+    uint32_t slot_count;
+    _Atomic int64_t agent_killed; /* when an agent last died unasked, or 0 */
+    struct slot slots[];
+};
+
+/* The agent's descriptors. slurmstepd holds the sockets too, so that they outlive an agent. */
+enum {
+    AGENT_FD_CONTROL = 3, /* slurmstepd sends a byte for each change on the board */
+    AGENT_FD_BOARD,
+    AGENT_FD_REQUESTS, /* a listening SOCK_SEQPACKET socket; ranks find its name in MESH_AGENT */
+    AGENT_FD_NOTIFY,   /* and onwards: a datagram socket for each slot */
+};
+
+/* The bytes that an agent may send back. */
+enum {
+    AGENT_ALIVE = 'a',
+    AGENT_PAUSED = 'p',
+    AGENT_DONE = 'd'
+};
