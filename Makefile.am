@@ -3,7 +3,8 @@ ACLOCAL_AMFLAGS = -I m4
 
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir) $(JANSSON_CFLAGS) $(EVENT_CFLAGS) $(SODIUM_CFLAGS)
 AM_CFLAGS = -std=c11 -fPIC -pthread -fno-semantic-interposition -fstack-protector-strong \
-	-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wno-format-truncation
+	-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes \
+	-Wno-format-truncation -Wno-unused-parameter
 if WERROR
 AM_CFLAGS += -Werror
 endif

@@ -89,12 +89,19 @@ void settings_clear(struct settings *settings);
 int settings_set(struct settings *settings, enum setting setting, const char *text,
                  enum origin origin, struct error *error);
 
+/* Back to the default. */
+void settings_unset(struct settings *settings, enum setting setting);
+
 /* The text that was set, else the default, else NULL. */
 const char *settings_text(const struct settings *settings, enum setting setting);
 
 /* The same as a number: a duration (0 for off), a count, or one of the enums above. */
 int64_t settings_number(const struct settings *settings, enum setting setting);
 
-/* Settings pass between our programs as one line of text, which keeps the origins. */
+/* Whether either policy is `restart`. */
+bool settings_restart(const struct settings *settings);
+
+/* Settings pass between our programs as one line of text, which keeps the origins. Decoding
+ * replaces all that `settings` held. */
 void settings_encode(const struct settings *settings, struct text *out);
 int settings_decode(struct settings *settings, const char *encoded, struct error *error);

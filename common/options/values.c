@@ -1,0 +1,145 @@
+/* SPDX-License-Identifier: MIT */
+#include "common/options/values.h"
+
+#include <ctype.h>
+#include <string.h>
+#include <strings.h>
+
+#include "common/options/settings.h"
+#include "common/options/shape.h"
+#include "common/text/harmless.h"
+#include "common/text/units.h"
+
+#define SHOWN 80
+#define NAME_MAX_LENGTH 64
+#define COUNT_MAX 100000
+
+static const char *const policies[] = {"ignore", "warn", "abort", "restart", "respawn"};
+
+static bool made_of(const char *text, const char *marks)
+{
+    while (*text && (isalnum((unsigned char)*text) || strchr(marks, *text)))
+        text++;
+    return *text == '\0';
+}
+
+static int choose(const char *text, const char *const *words, int first, int last, int64_t *number,
+                  struct error *error)
+{
+    struct text choices = {0};
+
+    for (int i = first; i <= last; i++) {
+        if (strcasecmp(text, words[i]) == 0) {
+            *number = i;
+            return 0;
+        }
+    }
+    for (int i = first; i < last; i++)
+        text_add(&choices, "%s%s", words[i], i + 1 < last ? ", " : "");
+    error_set(error, "%s is not known: write %s or %s", HARMLESS(text, SHOWN),
+              text_string(&choices), words[last]);
+    text_clear(&choices);
+    return -1;
+}
+
+static int time_from(const char *text, int64_t least, int64_t *number, struct error *error)
+{
+    if (duration_parse(text, number, error) < 0)
+        return -1;
+    if (*number < least)
+        return error_set(error, "%s is too short: the least is %s", text,
+                         duration_format(least).text);
+    return 0;
+}
+
+int value_name(const char *text, int64_t *number, struct error *error)
+{
+    *number = 0;
+    if (strlen(text) > NAME_MAX_LENGTH || !made_of(text, "._-"))
+        return error_set(error, "%s is not a name: use up to %d letters, digits, '.', '_' and '-'",
+                         HARMLESS(text, SHOWN), NAME_MAX_LENGTH);
+    return 0;
+}
+
+int value_shape(const char *text, int64_t *number, struct error *error)
+{
+    struct shape shape;
+
+    *number = 0;
+    return shape_parse(&shape, text, error);
+}
+
+int value_env(const char *text, int64_t *number, struct error *error)
+{
+    static const char *const words[] = {"torch", "none"};
+
+    return choose(text, words, RANK_ENV_TORCH, RANK_ENV_NONE, number, error);
+}
+
+int value_on_failure(const char *text, int64_t *number, struct error *error)
+{
+    return choose(text, policies, POLICY_IGNORE, POLICY_RESPAWN, number, error);
+}
+
+int value_on_hang(const char *text, int64_t *number, struct error *error)
+{
+    return choose(text, policies, POLICY_WARN, POLICY_RESTART, number, error);
+}
+
+int value_count(const char *text, int64_t *number, struct error *error)
+{
+    return count_parse(text, 0, COUNT_MAX, number, error);
+}
+
+int value_time(const char *text, int64_t *number, struct error *error)
+{
+    return time_from(text, 0, number, error);
+}
+
+int value_time_or_off(const char *text, int64_t *number, struct error *error)
+{
+    *number = 0;
+    return strcasecmp(text, "off") == 0 ? 0 : time_from(text, 100 * MILLISECOND, number, error);
+}
+
+int value_lost(const char *text, int64_t *number, struct error *error)
+{
+    return time_from(text, SECOND, number, error);
+}
+
+int value_bundles(const char *text, int64_t *number, struct error *error)
+{
+    *number = 0;
+    return *text ? 0 : error_set(error, " is empty");
+}
+
+int value_strategy(const char *text, int64_t *number, struct error *error)
+{
+    return value_bundles(text, number, error);
+}
+
+int value_resources(const char *text, int64_t *number, struct error *error)
+{
+    return value_bundles(text, number, error);
+}
+
+int value_lease(const char *text, int64_t *number, struct error *error)
+{
+    if (*text == '\0' || value_name(text, number, NULL) < 0)
+        return error_set(error, "%s is not a lease's id: give what `smesh lease acquire` printed",
+                         HARMLESS(text, SHOWN));
+    return 0;
+}
+
+int value_hosts(const char *text, int64_t *number, struct error *error)
+{
+    int depth = 0;
+
+    *number = 0;
+    for (const char *c = text; *c && (depth == 0 || depth == 1); c++)
+        depth += (*c == '[') - (*c == ']');
+    if (depth != 0 || !made_of(text, "._-,[]"))
+        return error_set(error, "%s is not a list of nodes: write it like n[1-4],n7",
+                         HARMLESS(text, SHOWN));
+    return 0;
+}

@@ -1,0 +1,109 @@
+/* SPDX-License-Identifier: MIT */
+#include "common/os/process.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "common/os/file.h"
+
+#ifndef SYS_pidfd_open
+#define SYS_pidfd_open 434
+#endif
+#ifndef SYS_close_range
+#define SYS_close_range 436
+#endif
+
+bool process_read(pid_t pid, struct process *process)
+{
+    char path[32];
+
+    snprintf(path, sizeof(path), "/proc/%d/stat", pid);
+
+    /* The name may hold spaces and brackets, so the other fields count from its last bracket. */
+    char *line = file_read(path, 4096, NULL, NULL);
+    char *open = line ? strchr(line, '(') : NULL;
+    char *close = open ? strrchr(open, ')') : NULL;
+    bool found = close && strlen(close) > 4;
+
+    if (found) {
+        char *next;
+
+        snprintf(process->name, sizeof(process->name), "%.*s", (int)(close - open - 1), open + 1);
+        process->state = close[2];
+        process->parent = (pid_t)strtol(close + 3, &next, 10);
+        process->group = (pid_t)strtol(next, NULL, 10);
+        process->wait_status = (int)strtol(strrchr(close, ' '), NULL, 10);
+    }
+    free(line);
+    return found;
+}
+
+static size_t add_listed(const char *path, pid_t *pids, size_t count, size_t most)
+{
+    char *list = file_read(path, 1 << 20, NULL, NULL);
+    char *next = list;
+
+    while (list && count < most && (pids[count] = (pid_t)strtol(next, &next, 10)) > 0)
+        count++;
+    free(list);
+    return count;
+}
+
+/* Each thread lists the children that it forked. A kernel without those lists is searched. */
+static size_t add_children(pid_t parent, bool listed, pid_t *pids, size_t count, size_t most)
+{
+    char path[64] = "/proc";
+
+    if (listed)
+        snprintf(path, sizeof(path), "/proc/%d/task", parent);
+
+    DIR *folder = opendir(path);
+
+    for (struct dirent *entry; folder && count < most && (entry = readdir(folder));) {
+        pid_t id = (pid_t)strtol(entry->d_name, NULL, 10);
+        struct process process;
+
+        if (id > 0 && listed) {
+            snprintf(path, sizeof(path), "/proc/%d/task/%d/children", parent, id);
+            count = add_listed(path, pids, count, most);
+        } else if (id > 0 && process_read(id, &process) && process.parent == parent) {
+            pids[count++] = id;
+        }
+    }
+    if (folder)
+        closedir(folder);
+    return count;
+}
+
+size_t process_tree(pid_t root, pid_t *pids, size_t most)
+{
+    bool listed = access("/proc/thread-self/children", F_OK) == 0;
+    size_t count = 0;
+
+    if (most > 0)
+        pids[count++] = root;
+    for (size_t i = 0; i < count && count < most; i++)
+        count = add_children(pids[i], listed, pids, count, most);
+    return count;
+}
+
+int process_watch(pid_t pid)
+{
+    return (int)syscall(SYS_pidfd_open, pid, 0);
+}
+
+void process_close_from(int first)
+{
+    struct rlimit limit;
+
+    if (syscall(SYS_close_range, first, ~0U, 0) == 0 || getrlimit(RLIMIT_NOFILE, &limit) < 0)
+        return;
+    for (int fd = first; (rlim_t)fd < limit.rlim_cur; fd++)
+        close(fd);
+}

@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <sys/types.h>
+
+/* What /proc says of one process. */
+struct process {
+    pid_t parent;
+    pid_t group;
+    char state; /* R, S, D, T, Z and so on */
+    char name[16];
+    int wait_status; /* of a zombie */
+};
+
+/* Returns false if there is no such process. */
+bool process_read(pid_t pid, struct process *process);
+
+/* Stores `root` and then its descendants, parents first. Returns how many, up to `most`. */
+size_t process_tree(pid_t root, pid_t *pids, size_t most);
+
+/* A descriptor that becomes readable when the process ends, or -1 (also before Linux 5.3). */
+int process_watch(pid_t pid);
+
+/* Closes every descriptor from `first` on. Safe between fork and exec. */
+void process_close_from(int first);

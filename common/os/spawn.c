@@ -1,0 +1,94 @@
+/* SPDX-License-Identifier: MIT */
+#include "common/os/spawn.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <grp.h>
+#include <pthread.h>
+#include <signal.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "common/os/process.h"
+
+static int become(const struct spawn_user *user)
+{
+    if (!user)
+        return 0;
+    /* The caller may have lent its effective id to the user, and needs it back to give up all. */
+    if (getuid() == 0 &&
+        (seteuid(0) < 0 || setgroups((size_t)user->group_count, user->groups) < 0 ||
+         setresgid(user->gid, user->gid, user->gid) < 0))
+        return -1;
+    return setresuid(user->uid, user->uid, user->uid);
+}
+
+/* Puts the descriptors in their places and `*report` after them, by way of copies that are out of
+ * each other's way. */
+static int arrange(const struct spawn *spawn, int *report)
+{
+    int count = spawn->fd_count;
+    int copies[count + 1];
+    int null = open("/dev/null", O_RDWR);
+
+    for (int i = 0; i <= count; i++) {
+        int fd = i == count ? *report : spawn->fds[i];
+
+        copies[i] = fcntl(fd < 0 ? null : fd, F_DUPFD, count + 1);
+        if (copies[i] < 0)
+            return -1;
+    }
+    *report = copies[count];
+    for (int i = 0; i <= count; i++) {
+        if (dup3(copies[i], i, i == count ? O_CLOEXEC : 0) < 0)
+            return -1;
+    }
+    *report = count;
+    process_close_from(count + 1);
+    return 0;
+}
+
+_Noreturn static void run_child(const struct spawn *spawn, int report)
+{
+    pid_t pid = spawn->orphan ? fork() : 0;
+
+    if (pid > 0)
+        _exit(0);
+    for (int number = 1; number < NSIG; number++)
+        signal(number, SIG_DFL);
+    if (pid == 0 && setsid() >= 0 && arrange(spawn, &report) == 0 && become(spawn->user) == 0)
+        execve(spawn->path, spawn->argv, spawn->envp);
+
+    int cause = errno;
+
+    _exit(write(report, &cause, sizeof(cause)) < 0 ? 126 : 127);
+}
+
+pid_t spawn_program(const struct spawn *spawn)
+{
+    sigset_t all;
+    sigset_t before;
+    int report[2];
+
+    if (pipe2(report, O_CLOEXEC) < 0)
+        return -1;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+
+    pid_t pid = fork();
+    int cause = pid < 0 ? errno : 0;
+
+    if (pid == 0)
+        run_child(spawn, report[1]);
+    close(report[1]);
+    if (pid > 0 && read(report[0], &cause, sizeof(cause)) <= 0)
+        cause = 0;
+    close(report[0]);
+    if (pid > 0 && (spawn->orphan || cause))
+        waitpid(pid, NULL, 0);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    errno = cause;
+    if (cause)
+        return -1;
+    return spawn->orphan ? 0 : pid;
+}

@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+/* How to start a program. It gets these descriptors and no others, a session of its own, and every
+ * signal blocked but otherwise as the system defaults it. */
+struct spawn {
+    const char *path;
+    char *const *argv;
+    char *const *envp;
+    const int *fds;                /* fds[i] becomes descriptor i; -1 for /dev/null */
+    int fd_count;                  /* 3 or more */
+    bool orphan;                   /* it is not to be the caller's child */
+    const struct spawn_user *user; /* to become for good, if the caller is root; or NULL */
+};
+
+struct spawn_user {
+    uid_t uid;
+    gid_t gid;
+    const gid_t *groups;
+    int group_count;
+};
+
+/* Returns once the program has been exec'ed: its pid (0 for an orphan), or -1 with errno set. It is
+ * safe in a process with threads. */
+pid_t spawn_program(const struct spawn *spawn);

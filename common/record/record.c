@@ -1,0 +1,243 @@
+/* SPDX-License-Identifier: MIT */
+#include "common/record/record.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "common/os/file.h"
+#include "common/text/harmless.h"
+#include "common/text/units.h"
+#include "common/wire/field.h"
+
+#define DOCUMENT_MAX (256 << 20)
+#define EVENTS_AT_ONCE 4096
+#define SHOWN 256
+
+static struct path path_of(const struct record *record, const char *name, const char *suffix)
+{
+    struct path path;
+
+    snprintf(path.text, sizeof(path.text), "%s/%s%s", record->folder.text, name, suffix);
+    return path;
+}
+
+void record_open(struct record *record, const struct path *state, const char *name)
+{
+    snprintf(record->folder.text, sizeof(record->folder.text), "%s/%s", state->text, name);
+}
+
+int record_create(struct record *record, const struct path *state, const struct identity *identity,
+                  int64_t submitted, struct error *error)
+{
+    char name[32];
+
+    snprintf(name, sizeof(name), "%" PRIu32 ".%" PRIu32, identity->job, identity->restarts);
+    record_open(record, state, name);
+
+    json_t *earlier = record_load(record, "job", NULL);
+
+    if (earlier && field_seconds(earlier, "submitted") != submitted) {
+        struct path aside;
+
+        snprintf(aside.text, sizeof(aside.text), "%s.%" PRId64, record->folder.text,
+                 field_seconds(earlier, "submitted") / SECOND);
+        rename(record->folder.text, aside.text);
+    }
+    json_decref(earlier);
+    if (mkdir(record->folder.text, 0700) < 0 && errno != EEXIST)
+        return error_errno(error, "cannot make %s", HARMLESS(record->folder.text, SHOWN));
+    return 0;
+}
+
+static int is_record(const struct dirent *entry)
+{
+    size_t digits = strspn(entry->d_name, "0123456789");
+
+    return digits > 0 && entry->d_name[digits] == '.' &&
+           entry->d_name[strspn(entry->d_name, "0123456789.")] == '\0';
+}
+
+/* Only a label such as 42_7 needs the record opened to be matched. */
+static bool may_be(const char *folder, const char *job)
+{
+    return !job || strpbrk(job, "_+") ||
+           (strncmp(folder, job, strlen(job)) == 0 && folder[strlen(job)] == '.');
+}
+
+static bool is_labelled(const json_t *head, const char *job)
+{
+    return !job || !strpbrk(job, "_+") || field_is(head, "label", job) ||
+           json_object_get(json_object_get(head, "components"), job);
+}
+
+json_t *record_list(const struct path *state, const char *job)
+{
+    json_t *heads = json_array();
+    struct dirent **entries = NULL;
+    int count = scandir(state->text, &entries, is_record, versionsort);
+
+    for (int i = 0; i < count; i++) {
+        struct record record;
+
+        record_open(&record, state, entries[i]->d_name);
+
+        json_t *head = may_be(entries[i]->d_name, job) ? record_load(&record, "job", NULL) : NULL;
+        size_t place = json_array_size(heads);
+
+        while (place > 0 &&
+               field_seconds(json_array_get(heads, place - 1), "started") >
+                   field_seconds(head, "started") &&
+               head)
+            place--;
+        if (head && is_labelled(head, job)) {
+            json_object_set_new(head, "folder", json_string(entries[i]->d_name));
+            json_array_insert(heads, place, head);
+        }
+        json_decref(head);
+        free(entries[i]);
+    }
+    free(entries);
+    return heads;
+}
+
+static void remove_if_older(const struct record *record, int64_t time)
+{
+    DIR *folder = opendir(record->folder.text);
+    struct stat status;
+
+    if (!folder)
+        return;
+    if (fstat(dirfd(folder), &status) == 0 && status.st_mtime * SECOND < time &&
+        faccessat(dirfd(folder), "job.json", F_OK, 0) == 0) {
+        for (struct dirent *entry; (entry = readdir(folder));)
+            unlinkat(dirfd(folder), entry->d_name, 0);
+        rmdir(record->folder.text);
+    }
+    closedir(folder);
+}
+
+void record_prune(const struct path *state, int64_t time)
+{
+    DIR *folder = opendir(state->text);
+
+    for (struct dirent *entry; folder && (entry = readdir(folder));) {
+        struct record record;
+
+        record_open(&record, state, entry->d_name);
+        if (is_record(entry))
+            remove_if_older(&record, time);
+    }
+    if (folder)
+        closedir(folder);
+}
+
+char *record_encode(json_t *document)
+{
+    json_object_set_new(document, "version", json_integer(RECORD_VERSION));
+    return json_dumps(document, JSON_COMPACT | JSON_REAL_PRECISION(14));
+}
+
+int record_store(const struct record *record, const char *name, const char *json,
+                 struct error *error)
+{
+    return file_replace(path_of(record, name, ".json").text, json, strlen(json), false, error);
+}
+
+json_t *record_load(const struct record *record, const char *name, struct error *error)
+{
+    struct path path = path_of(record, name, ".json");
+    char *text = file_read(path.text, DOCUMENT_MAX, NULL, error);
+
+    if (!text)
+        return NULL;
+
+    json_t *document = json_loads(text, 0, NULL);
+    int64_t version = field_number(document, "version");
+
+    free(text);
+    if (version == RECORD_VERSION)
+        return document;
+    json_decref(document);
+    errno = EBADMSG;
+    error_set(error, "%s %s", HARMLESS(path.text, SHOWN),
+              version > RECORD_VERSION ? "is from a later slurm-mesh: read it with that one"
+                                       : "is damaged");
+    return NULL;
+}
+
+struct record_name record_mesh_name(uint32_t id)
+{
+    struct record_name name;
+
+    snprintf(name.text, sizeof(name.text), "mesh-%" PRIu32, id);
+    return name;
+}
+
+uint32_t record_mesh_count(const struct record *record)
+{
+    DIR *folder = opendir(record->folder.text);
+    uint32_t count = 0;
+
+    for (struct dirent *entry; folder && (entry = readdir(folder));) {
+        char *end = NULL;
+        unsigned long id =
+            strncmp(entry->d_name, "mesh-", 5) == 0 ? strtoul(entry->d_name + 5, &end, 10) : 0;
+
+        if (end && strcmp(end, ".json") == 0 && id >= count && id < RANK_LIMIT)
+            count = (uint32_t)id + 1;
+    }
+    if (folder)
+        closedir(folder);
+    return count;
+}
+
+int record_append(const struct record *record, const char *lines, struct error *error)
+{
+    struct path path = path_of(record, "events", ".jsonl");
+    int fd = open(path.text, O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
+    off_t size = fd < 0 ? 0 : lseek(fd, 0, SEEK_END);
+    char last;
+
+    /* A line that a crash cut short must not swallow the next. */
+    bool torn = size > 0 && pread(fd, &last, 1, size - 1) == 1 && last != '\n';
+    int result = 0;
+
+    if (fd < 0 || file_write_all(fd, "\n", torn) < 0 ||
+        file_write_all(fd, lines, strlen(lines)) < 0)
+        result = error_errno(error, "cannot write %s", HARMLESS(path.text, SHOWN));
+    if (fd >= 0)
+        close(fd);
+    return result;
+}
+
+json_t *record_events(const struct record *record, int64_t *offset)
+{
+    FILE *file = fopen(path_of(record, "events", ".jsonl").text, "re");
+    json_t *events = json_array();
+    char *line = NULL;
+    size_t capacity = 0;
+    ssize_t length;
+
+    if (!file)
+        return events;
+    fseeko(file, *offset, SEEK_SET);
+    while (json_array_size(events) < EVENTS_AT_ONCE &&
+           (length = getline(&line, &capacity, file)) > 0 && line[length - 1] == '\n') {
+        json_t *event = json_loads(line, 0, NULL);
+
+        if (json_is_object(event))
+            json_array_append(events, event);
+        json_decref(event);
+        *offset += length;
+    }
+    free(line);
+    fclose(file);
+    return events;
+}

@@ -1,0 +1,59 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+#include <jansson.h>
+
+#include "common/record/identity.h"
+#include "common/record/state.h"
+
+/* A record is the folder JOB.RESTARTS in the state folder, which holds
+ *
+ *   job.json      who the job is, its controller's epoch, and whether the record is sealed
+ *   mesh-N.json   each mesh
+ *   events.jsonl  each change, a line for each
+ *
+ * and other documents of services. Documents are replaced whole, and a line counts once its newline
+ * is there, so a record can be read after a crash at any moment. */
+struct record {
+    struct path folder;
+};
+
+#define RECORD_VERSION 1
+
+/* Opens a job's record for writing, and makes it if need be. One that an earlier job with the same
+ * id left behind, as `submitted` shows, is set aside. */
+int record_create(struct record *record, const struct path *state, const struct identity *identity,
+                  int64_t submitted, struct error *error);
+
+/* Opens a record by its folder's name. */
+void record_open(struct record *record, const struct path *state, const char *name);
+
+/* The job.json of each record, oldest first, with the folder's name added as "folder". If `job` is
+ * not NULL, only those with that id or label. */
+json_t *record_list(const struct path *state, const char *job);
+
+/* Removes the records that were last written before `time`, on the wall clock. */
+void record_prune(const struct path *state, int64_t time);
+
+/* NAME.json. Loading fails with errno ENOENT if there is none, and refuses a later version. */
+int record_store(const struct record *record, const char *name, const char *json,
+                 struct error *error);
+json_t *record_load(const struct record *record, const char *name, struct error *error);
+
+/* The text to store for a document, to which it adds the version. The caller frees it. */
+char *record_encode(json_t *document);
+
+/* The name of a mesh's document. */
+struct record_name {
+    char text[32];
+};
+struct record_name record_mesh_name(uint32_t id);
+
+/* One more than the highest id of a stored mesh. */
+uint32_t record_mesh_count(const struct record *record);
+
+/* Appends whole lines to the events. */
+int record_append(const struct record *record, const char *lines, struct error *error);
+
+/* The events from byte `*offset` on, up to a few thousand, moving `*offset` past them. */
+json_t *record_events(const struct record *record, int64_t *offset);

@@ -1,0 +1,48 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+#include <event2/buffer.h>
+#include <jansson.h>
+#include <stdbool.h>
+
+#include "common/record/identity.h"
+#include "common/text/error.h"
+
+/* The protocol of one connection, between buffers of bytes. Each frame is a length and a body.
+ *
+ *   server: a greeting in the clear, with the version, a hash of the job and a nonce
+ *   client: a munge credential that only the job's user can decode, with the greeting and a key
+ *   server: an empty frame under that key, which proves that it could
+ *
+ * All later frames are encrypted and numbered. Each holds a JSON object, or nothing: a heartbeat.
+ * The server speaks first, so a client that is probing ports sends nothing to a stranger. */
+struct channel;
+
+#define CHANNEL_FRAME_MAX (64 << 20)
+
+/* Whose connection it is. */
+struct realm {
+    struct identity identity;
+    char munge_socket[108]; /* empty for munge's default */
+};
+
+/* A server's greeting goes to `out` at once. The buffers must outlive the channel. */
+struct channel *channel_create(const struct realm *realm, bool server, struct evbuffer *in,
+                               struct evbuffer *out);
+void channel_destroy(struct channel *channel);
+
+enum channel_event {
+    CHANNEL_BROKEN = -1, /* hang up; errno is EACCES if munge or the other end refused us */
+    CHANNEL_STARVED,     /* more bytes are needed */
+    CHANNEL_OPENED,      /* both ends are authenticated */
+    CHANNEL_HEARTBEAT,
+    CHANNEL_MESSAGE, /* `*message` is new, and the caller's */
+};
+
+/* Takes frames from `in`, up to the first that means something. */
+enum channel_event channel_read(struct channel *channel, json_t **message, struct error *error);
+
+bool channel_is_open(const struct channel *channel);
+
+/* Adds a frame to `out`; a heartbeat if `message` is NULL. The channel must be open. */
+int channel_write(struct channel *channel, const json_t *message, struct error *error);

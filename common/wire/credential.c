@@ -1,0 +1,70 @@
+/* SPDX-License-Identifier: MIT */
+#include "common/wire/credential.h"
+
+#include <errno.h>
+#include <munge.h>
+#include <stdlib.h>
+#include <string.h>
+
+static munge_ctx_t make_context(const struct realm *realm)
+{
+    munge_ctx_t context = munge_ctx_create();
+
+    if (context && *realm->munge_socket)
+        munge_ctx_set(context, MUNGE_OPT_SOCKET, realm->munge_socket);
+    return context;
+}
+
+static void explain(munge_ctx_t context, munge_err_t result, struct error *error)
+{
+    const char *detail = context ? munge_ctx_strerror(context) : NULL;
+
+    error_set(error, "munge: %s", detail ? detail : munge_strerror(result));
+}
+
+char *credential_make(const struct realm *realm, const void *payload, size_t size,
+                      struct error *error)
+{
+    munge_ctx_t context = make_context(realm);
+    munge_err_t result = EMUNGE_NO_MEMORY;
+    char *credential = NULL;
+
+    if (context)
+        result = munge_ctx_set(context, MUNGE_OPT_UID_RESTRICTION, realm->identity.uid);
+    if (result == EMUNGE_SUCCESS)
+        result = munge_encode(&credential, context, payload, (int)size);
+    if (result != EMUNGE_SUCCESS)
+        explain(context, result, error);
+    munge_ctx_destroy(context);
+    errno = EACCES;
+    return credential;
+}
+
+int credential_check(const struct realm *realm, const char *credential, void *payload, size_t size,
+                     struct error *error)
+{
+    munge_ctx_t context = make_context(realm);
+    munge_err_t result = EMUNGE_NO_MEMORY;
+    void *bytes = NULL;
+    int count = 0;
+    uid_t uid = (uid_t)-1;
+
+    if (context)
+        result = munge_decode(credential, context, &bytes, &count, &uid, NULL);
+
+    bool trusted = result == EMUNGE_SUCCESS && (uid == realm->identity.uid || uid == 0) &&
+                   (size_t)count == size;
+
+    if (trusted)
+        memcpy(payload, bytes, size);
+    else if (result == EMUNGE_SUCCESS)
+        error_set(error, "the credential of user %u is not for this job", uid);
+    else
+        explain(context, result, error);
+    if (bytes)
+        explicit_bzero(bytes, (size_t)count);
+    free(bytes);
+    munge_ctx_destroy(context);
+    errno = EACCES;
+    return trusted ? 0 : -1;
+}

@@ -1,0 +1,169 @@
+/* SPDX-License-Identifier: MIT */
+#include "common/wire/link.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "common/os/timer.h"
+
+#define BACKLOG_MAX (2 * (size_t)CHANNEL_FRAME_MAX)
+#define READ_SIZE 65536
+
+struct link {
+    int fd;
+    struct channel *channel;
+    struct evbuffer *in;
+    struct evbuffer *out;
+    struct event *readable;
+    struct event *writable;
+    struct event *doom; /* closes the link, for `cause` */
+    int cause;
+    bool hanging_up;
+    bool *destroyed; /* tells on_readable that a callback has destroyed the link */
+    const struct link_events *events;
+    void *arg;
+};
+
+static void doom(struct link *link, int cause)
+{
+    link->cause = cause;
+    event_del(link->writable);
+    timer_arm(link->doom, 0);
+}
+
+static void on_doom(evutil_socket_t fd, short what, void *arg)
+{
+    struct link *link = arg;
+
+    link->events->closed(link->arg, link->cause, strerror(link->cause));
+}
+
+static void flush(struct link *link)
+{
+    if (evbuffer_get_length(link->out) > 0 && evbuffer_write(link->out, link->fd) < 0 &&
+        errno != EAGAIN && errno != EINTR)
+        doom(link, errno);
+    else if (evbuffer_get_length(link->out) > BACKLOG_MAX)
+        doom(link, ENOBUFS);
+    else if (evbuffer_get_length(link->out) > 0)
+        event_add(link->writable, NULL);
+    else if (link->hanging_up)
+        doom(link, ECONNABORTED);
+}
+
+static void on_writable(evutil_socket_t fd, short what, void *arg)
+{
+    flush(arg);
+}
+
+/* Returns whether there may be more to deliver. */
+static bool deliver(struct link *link)
+{
+    struct error error;
+    json_t *message = NULL;
+    enum channel_event event = channel_read(link->channel, &message, &error);
+
+    if (event == CHANNEL_BROKEN) {
+        link->events->closed(link->arg, errno, error.text);
+    } else if (event == CHANNEL_OPENED) {
+        event_del(link->doom);
+        link->events->opened(link->arg);
+    } else if (event != CHANNEL_STARVED) {
+        link->events->heard(link->arg, message);
+        json_decref(message);
+    }
+    return event > CHANNEL_STARVED;
+}
+
+static void on_readable(evutil_socket_t fd, short what, void *arg)
+{
+    struct link *link = arg;
+    char bytes[READ_SIZE];
+    ssize_t count = read(fd, bytes, sizeof(bytes));
+    bool destroyed = false;
+
+    if (count < 0 && (errno == EAGAIN || errno == EINTR))
+        return;
+    if (count <= 0 || evbuffer_add(link->in, bytes, (size_t)count) < 0) {
+        link->cause = count == 0 ? ECONNRESET : errno;
+        on_doom(fd, what, link);
+        return;
+    }
+    link->destroyed = &destroyed;
+    while (deliver(link) && !destroyed)
+        continue;
+    if (!destroyed) {
+        link->destroyed = NULL;
+        flush(link);
+    }
+}
+
+struct link *link_create(struct event_base *base, int fd, const struct realm *realm, bool server,
+                         int64_t patience, const struct link_events *events, void *arg)
+{
+    struct link *link = malloc(sizeof(*link));
+
+    if (!link) {
+        close(fd);
+        return NULL;
+    }
+    *link = (struct link){
+        .fd = fd,
+        .in = evbuffer_new(),
+        .out = evbuffer_new(),
+        .readable = event_new(base, fd, EV_READ | EV_PERSIST, on_readable, link),
+        .writable = event_new(base, fd, EV_WRITE, on_writable, link),
+        .doom = evtimer_new(base, on_doom, link),
+        .cause = ETIMEDOUT,
+        .events = events,
+        .arg = arg,
+    };
+    if (link->in && link->out && link->readable && link->writable && link->doom)
+        link->channel = channel_create(realm, server, link->in, link->out);
+    if (!link->channel || event_add(link->readable, NULL) < 0) {
+        link_destroy(link);
+        return NULL;
+    }
+    timer_arm(link->doom, patience);
+    flush(link);
+    return link;
+}
+
+void link_destroy(struct link *link)
+{
+    if (!link)
+        return;
+    if (link->destroyed)
+        *link->destroyed = true;
+    timer_free(link->readable);
+    timer_free(link->writable);
+    timer_free(link->doom);
+    channel_destroy(link->channel);
+    if (link->in)
+        evbuffer_free(link->in);
+    if (link->out)
+        evbuffer_free(link->out);
+    close(link->fd);
+    free(link);
+}
+
+bool link_is_open(const struct link *link)
+{
+    return link && channel_is_open(link->channel);
+}
+
+void link_send(struct link *link, const json_t *message)
+{
+    if (channel_write(link->channel, message, NULL) < 0)
+        doom(link, EMSGSIZE);
+    else
+        flush(link);
+}
+
+void link_hang_up(struct link *link)
+{
+    link->hanging_up = true;
+    flush(link);
+}

@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: MIT */
+#include "common/wire/ports.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#define PROBES_MAX 32
+#define MASTER_FIRST 20000
+#define MASTER_COUNT 12007
+
+uint16_t ports_controller(struct port_range range, uint32_t job, unsigned probe)
+{
+    unsigned count = range.high - range.low + 1U;
+
+    if (probe >= PROBES_MAX || probe >= count)
+        return 0;
+    return (uint16_t)(range.low + ((uint64_t)job + probe) % count);
+}
+
+uint16_t ports_master(const struct identity *identity, uint32_t step)
+{
+    uint64_t mix = UINT64_C(109) * identity->job + UINT64_C(6007) * identity->restarts + step;
+
+    return (uint16_t)(MASTER_FIRST + mix % MASTER_COUNT);
+}
+
+struct beacon_name ports_beacon(const char *cluster, uint32_t job)
+{
+    struct beacon_name name;
+
+    snprintf(name.text, sizeof(name.text), "slurm-mesh/%.63s/%" PRIu32, cluster, job);
+    return name;
+}

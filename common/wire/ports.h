@@ -1,0 +1,26 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+#include "common/options/site.h"
+#include "common/record/identity.h"
+
+/* Ports follow from the job's id, so that nodes agree on them without asking anybody. */
+
+/* The `probe`th port on which the job's controller may listen, or 0 after the last. */
+uint16_t ports_controller(struct port_range range, uint32_t job, unsigned probe);
+
+/* PyTorch's MASTER_PORT, below the ephemeral range. It differs for any 109 steps in a row of any
+ * 110 jobs in a row. Each attempt is a new step. */
+uint16_t ports_master(const struct identity *identity, uint32_t step);
+
+/* The abstract socket that the job's controller holds on its own host. */
+struct beacon_name {
+    char text[100];
+};
+struct beacon_name ports_beacon(const char *cluster, uint32_t job);
+
+/* What a caller may ask of the beacon, in one byte. */
+enum {
+    BEACON_WHERE = 'w',
+    BEACON_END = 'e'
+};
