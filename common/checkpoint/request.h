@@ -1,0 +1,41 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+#include <stdint.h>
+
+/* What libsmesh and its node's agent say to each other: one `struct request` a packet, both ways.
+ * A program may carry an older library than the agent's, so this changes only with its version.
+ *
+ * Every collective is a round that finds a minimum. Rounds are numbered from 1 in each attempt.
+ * Ranks, agents and the controller each remember the last round that they know to be complete, put
+ * it in every message, and adopt any later one that they hear of. Nobody can be more than a round
+ * behind, so whoever survives a crash has all that the others lack, and any message can be sent
+ * twice. A rank asks for the number before each round, since it may be several programs in turn. */
+
+#define REQUEST_VERSION 1
+
+/* While a rank waits, its agent says so this often. */
+#define REQUEST_PULSE_SECONDS 2
+
+struct round {
+    int64_t number;
+    int64_t minimum;
+};
+
+enum request_kind {
+    REQUEST_ASK = 1, /* which round was the last? */
+    REQUEST_OFFER,   /* `value` is for the round after `last` */
+    REQUEST_ABORT,   /* `value` is the exit code, and `text` the message */
+    REPLY_DONE,
+    REPLY_WAIT,
+    REPLY_FAILED, /* `text` says why */
+};
+
+struct request {
+    uint16_t version;
+    uint16_t kind;
+    uint32_t rank;
+    struct round last;
+    int64_t value;
+    char text[480];
+};

@@ -1,0 +1,141 @@
+/* SPDX-License-Identifier: MIT */
+/* Barrier, minimum and abort: the rank's side of common/checkpoint/request.h. */
+#include <poll.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "common/checkpoint/request.h"
+#include "common/text/harmless.h"
+#include "contrib/libsmesh/failure.h"
+#include "contrib/libsmesh/self.h"
+#include "contrib/libsmesh/smesh.h"
+
+/* Silence is counted in polls and not on a clock, so that a suspended job loses one poll. */
+#define POLL_MILLISECONDS 100
+#define PATIENCE_SECONDS 60
+#define PATIENCE_POLLS (PATIENCE_SECONDS * 1000 / POLL_MILLISECONDS)
+
+/* How root looks from inside a user namespace. */
+#define UID_UNMAPPED 65534
+
+static pthread_mutex_t one_at_a_time = PTHREAD_MUTEX_INITIALIZER;
+static struct round last;
+static struct error broken; /* why a round failed; ranks are out of step from then on */
+static atomic_bool aborted;
+
+static bool is_trusted(int fd)
+{
+    struct ucred peer;
+    socklen_t size = sizeof(peer);
+
+    return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
+           (peer.uid == 0 || peer.uid == geteuid() || peer.uid == UID_UNMAPPED);
+}
+
+/* Returns 0 with a final reply, or -1 with errno EAGAIN if it is worth another connection. */
+static int converse(int fd, const struct request *request, struct request *reply, int *silence)
+{
+    const struct address *to = &self()->agent;
+
+    if (connect(fd, (const struct sockaddr *)&to->name, to->length) < 0)
+        return -1;
+    if (!is_trusted(fd)) {
+        errno = EPERM;
+        return -1;
+    }
+
+    bool open = send(fd, request, sizeof(*request), MSG_NOSIGNAL) == sizeof(*request);
+
+    while (open && *silence < PATIENCE_POLLS) {
+        int ready = poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, POLL_MILLISECONDS);
+
+        if (ready <= 0) {
+            *silence += ready == 0;
+            continue;
+        }
+        open = recv(fd, reply, sizeof(*reply), 0) == sizeof(*reply);
+        if (open && reply->kind != REPLY_WAIT)
+            return 0;
+        if (open)
+            *silence = 0;
+    }
+    errno = EAGAIN;
+    return -1;
+}
+
+/* slurmstepd keeps the socket while it replaces a dead agent, so the request is just sent again. */
+static int call_agent(struct request request, struct request *reply, struct error *error)
+{
+    request.version = REQUEST_VERSION;
+    request.rank = (uint32_t)self()->rank;
+    for (int silence = 0; silence < PATIENCE_POLLS; silence++) {
+        int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+        int result = fd < 0 ? -1 : converse(fd, &request, reply, &silence);
+        int saved = errno;
+
+        if (fd >= 0)
+            close(fd);
+        errno = saved;
+        if (result == 0 && reply->kind == REPLY_DONE)
+            return 0;
+        if (result == 0)
+            return error_set(error, "%.*s", (int)sizeof(reply->text), reply->text);
+        if (errno != EAGAIN)
+            return error_errno(error, "cannot reach this node's mesh agent (MESH_AGENT)");
+        poll(NULL, 0, POLL_MILLISECONDS);
+    }
+    return error_set(error, "this node's mesh agent has not answered for %ds: see `smesh status`",
+                     PATIENCE_SECONDS);
+}
+
+static int run_round(int64_t *value)
+{
+    struct request reply = {0};
+
+    if (call_agent((struct request){.kind = REQUEST_ASK, .last = last}, &reply, &broken) < 0 ||
+        call_agent((struct request){.kind = REQUEST_OFFER, .last = reply.last, .value = *value},
+                   &reply, &broken) < 0)
+        return -1;
+    last = reply.last;
+    *value = last.minimum;
+    return 0;
+}
+
+int smesh_minimum(int64_t *value)
+{
+    if (self_check_agreement() < 0)
+        return -1;
+    if (aborted)
+        return FAIL(ECANCELED, "this rank has aborted the mesh");
+    if (self()->size == 1)
+        return 0;
+    pthread_mutex_lock(&one_at_a_time);
+
+    int result = broken.text[0] || run_round(value) < 0 ? FAIL(ECANCELED, "%s", broken.text) : 0;
+
+    pthread_mutex_unlock(&one_at_a_time);
+    return result;
+}
+
+int smesh_barrier(void)
+{
+    return smesh_minimum(&(int64_t){INT64_MAX});
+}
+
+void smesh_abort(int exit_code, const char *message)
+{
+    struct request request = {
+        .kind = REQUEST_ABORT,
+        .value = exit_code >= 1 && exit_code <= 255 ? exit_code : 1,
+    };
+    struct request reply = {0};
+
+    if (atomic_exchange(&aborted, true))
+        return;
+    harmless_string(request.text, sizeof(request.text),
+                    message && *message ? message : "no reason was given");
+    if (!self()->agent.length || call_agent(request, &reply, NULL) < 0)
+        fprintf(stderr, "%s: %s\n", program_invocation_short_name, request.text);
+}

@@ -1,0 +1,152 @@
+/* SPDX-License-Identifier: MIT */
+#include "contrib/libsmesh/self.h"
+
+#include <limits.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/text/harmless.h"
+#include "common/text/units.h"
+#include "contrib/libsmesh/failure.h"
+#include "contrib/libsmesh/smesh.h"
+
+/* How launchers name a task's rank and their count. SLURM_NTASKS is not here: a batch script has
+ * it too, and a program that the script runs directly is alone. */
+static const struct launcher {
+    const char *rank;
+    const char *size;
+} launchers[] = {
+    {"MESH_RANK", "MESH_SIZE"},
+    {"RANK", "WORLD_SIZE"},
+    {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
+    {"PMI_RANK", "PMI_SIZE"},
+    {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS"},
+};
+
+static struct self known;
+
+static const char *read_text(const char *variable)
+{
+    const char *text = getenv(variable);
+
+    return text ? text : "";
+}
+
+/* -1 unless the variable holds a number from 0 to `most`. */
+static int64_t read_number(const char *variable, int64_t most)
+{
+    int64_t number = -1;
+
+    count_parse(read_text(variable), 0, most, &number, NULL);
+    return number;
+}
+
+static void read_address(const char *variable, struct address *address)
+{
+    const char *text = read_text(variable);
+    size_t length = strlen(text);
+
+    if ((text[0] != '@' && text[0] != '/') || length >= sizeof(address->name.sun_path))
+        return;
+    address->name.sun_family = AF_UNIX;
+    memcpy(address->name.sun_path, text, length + 1);
+    if (text[0] == '@')
+        address->name.sun_path[0] = '\0';
+    address->length = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + length);
+}
+
+static void read_place(void)
+{
+    known.size = 1;
+    for (size_t i = 0; i < sizeof(launchers) / sizeof(launchers[0]); i++) {
+        int64_t size = read_number(launchers[i].size, INT_MAX);
+        int64_t rank = read_number(launchers[i].rank, INT_MAX);
+
+        if (rank >= 0 && rank < size) {
+            known.rank = (int)rank;
+            known.size = (int)size;
+            known.launcher = launchers[i].size;
+            return;
+        }
+    }
+}
+
+static void read_environment(void)
+{
+    int64_t attempt = read_number("MESH_ATTEMPT", INT_MAX);
+    int64_t watchdog = read_number("WATCHDOG_USEC", DURATION_MAX);
+
+    read_place();
+    known.attempt = attempt > 0 ? (int)attempt : 0;
+    known.watchdog = watchdog > 0 ? watchdog : 0;
+    known.respawns = strcmp(read_text("MESH_ON_FAILURE"), "respawn") == 0;
+    snprintf(known.role, sizeof(known.role), "%s", read_text("MESH_ROLE"));
+    harmless_string(known.run, sizeof(known.run), read_text("MESH_RUN"));
+    read_address("MESH_AGENT", &known.agent);
+    read_address("NOTIFY_SOCKET", &known.notify);
+}
+
+const struct self *self(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+    pthread_once(&once, read_environment);
+    return &known;
+}
+
+int self_check_agreement(void)
+{
+    const struct self *me = self();
+
+    if (me->size == 1)
+        return 0;
+    if (!me->agent.length)
+        return FAIL(ENOTSUP,
+                    "these %d tasks (%s) are not a tracked mesh, so they cannot agree: start them "
+                    "with srun --mesh",
+                    me->size, me->launcher);
+    if (me->respawns)
+        return FAIL(ENOTSUP, "under --mesh-on-failure=respawn a rank starts again alone, so ranks "
+                             "cannot agree: use --mesh-on-failure=restart");
+    return 0;
+}
+
+int smesh_rank(void)
+{
+    return self()->rank;
+}
+
+int smesh_size(void)
+{
+    return self()->size;
+}
+
+int smesh_attempt(void)
+{
+    return self()->attempt;
+}
+
+const char *smesh_role(void)
+{
+    return self()->role;
+}
+
+int smesh_coordinate(const char *dimension)
+{
+    char variable[128];
+
+    snprintf(variable, sizeof(variable), "MESH_COORD_%s", dimension ? dimension : "");
+    for (char *letter = variable; *letter; letter++) {
+        if (*letter >= 'a' && *letter <= 'z')
+            *letter += 'A' - 'a';
+    }
+
+    int64_t coordinate = read_number(variable, INT_MAX);
+
+    if (coordinate < 0)
+        return FAIL(ENOENT, "the mesh has no dimension '%s': name it in --mesh-shape",
+                    HARMLESS(dimension, 64));
+    return (int)coordinate;
+}

@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+/* A local socket's address. `length` is 0 if there is none. */
+struct address {
+    struct sockaddr_un name;
+    socklen_t length;
+};
+
+/* What the environment says of this process. */
+struct self {
+    int rank;
+    int size;
+    int attempt;
+    char role[256];
+    char run[128];        /* the same for all ranks and attempts of a mesh; "" outside one */
+    const char *launcher; /* the variable that gave the size */
+    bool respawns;
+    int64_t watchdog; /* 0 without one */
+    struct address agent;
+    struct address notify;
+};
+
+const struct self *self(void);
+
+/* Fails, with the reason, if this process has fellow ranks with which it cannot agree. */
+int self_check_agreement(void);
