@@ -28,7 +28,8 @@ struct rankset {
 /* Frees the ranges, and leaves the set empty and usable. */
 void rankset_clear(struct rankset *set);
 
-/* Both return 0, or -1 with the set unchanged if memory ran out. Ascending order costs O(1). */
+/* Both return 0, or -1 with the set unchanged if memory ran out or the range is not one of ranks.
+ * Ascending order costs O(1) for each range. */
 int rankset_add(struct rankset *set, uint32_t first, uint32_t last);
 int rankset_add_set(struct rankset *set, const struct rankset *more);
 

@@ -29,5 +29,5 @@ bool status_is_final(enum status status);       /* Stopped, Failed: the process 
 
 /* Whether a rank that is `from` may become `to` within one incarnation. Ranks move only forward,
  * and nothing follows a final status. Unknown can follow any other, and is lifted by news. So is
- * Timeout, unless the mesh has `acted` on it. */
+ * Timeout, unless the mesh has `acted` on it: then it stays. Any other status may be repeated. */
 bool status_may_follow(enum status from, enum status to, bool acted);
