@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+#include <jansson.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "common/text/error.h"
+
+/* What a run does about a fault that it could live with. */
+enum reaction {
+    REACTION_IGNORE,
+    REACTION_WARN,
+    REACTION_ABORT,
+};
+
+const char *reaction_name(enum reaction reaction);
+
+/* Reads "ignore", "warn" or "abort", in any letter case. Returns 0, or -1 with `reaction` untouched
+ * and a sentence that starts with the text, so that a caller can put "--option=" before it. */
+int reaction_parse(const char *text, enum reaction *reaction, struct error *error);
+
+#define WARNINGS_KEPT 32
+#define WARNING_SIZE 512
+
+/* Counts all warnings, and keeps the first few. Start from {0}; read the fields freely. */
+struct warnings {
+    uint64_t count;
+    size_t kept;
+    char *first[WARNINGS_KEPT]; /* harmless lines */
+};
+
+/* If memory runs out, the warning is only counted. */
+void warnings_add(struct warnings *warnings, const char *text);
+
+/* A new {"count": N, "first": [...]}, or NULL if memory ran out. */
+json_t *warnings_to_json(const struct warnings *warnings);
+
+/* Adds the warnings in such an object to those already there, so it both loads and merges.
+ * Anything else, NULL too, adds nothing. */
+void warnings_from_json(struct warnings *warnings, const json_t *json);
+
+/* Frees the texts, and leaves `warnings` empty and usable. */
+void warnings_clear(struct warnings *warnings);
