@@ -1,0 +1,69 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+#include <stdbool.h>
+
+#include "common/pool/resource.h"
+#include "common/text/text.h"
+
+/* A request is a list of bundles and a strategy. Everything in this folder but the *_json files
+ * needs only libc, and has no global state. */
+
+#define BUNDLES_MAX 100000
+#define ROLES_MAX 256
+#define ROLE_SIZE 32
+#define FRACTIONS_MAX 64 /* different fractions of a GPU in one request */
+
+enum strategy {
+    STRATEGY_PACK,
+    STRATEGY_SPREAD,
+    STRATEGY_STRICT_PACK,
+    STRATEGY_STRICT_SPREAD
+};
+
+/* Takes "strict-pack" and Ray's "STRICT_PACK". A refusal starts with the text. */
+int strategy_parse(const char *text, enum strategy *strategy, struct error *error);
+const char *strategy_name(enum strategy strategy);
+
+/* A run of equal bundles. */
+struct group {
+    uint32_t first; /* the index of its first bundle */
+    uint32_t count;
+    char role[ROLE_SIZE]; /* "" for none */
+    int64_t amounts[RESOURCES_MAX];
+};
+
+/* Start from {0}; read the fields and set the strategy freely. The form is canonical: equal
+ * neighbours are one group, and `resources` has only names that are asked for, in order. */
+struct request {
+    enum strategy strategy;
+    struct resources resources;
+    struct group *groups;
+    uint32_t group_count;
+    uint32_t bundle_count;
+    bool empty_head; /* bundle 0 reserves nothing, and runs beside bundle 1 */
+};
+
+/* Frees the groups, and leaves the request empty and usable. */
+void request_clear(struct request *request);
+
+/* Replaces the bundles by those of a SPEC, and keeps the strategy. A refusal changes nothing, and
+ * gives the position: "group 2, column 14: gpu=1.5 is ...". Costs O(length of the SPEC). */
+int request_parse(struct request *request, const char *spec, struct error *error);
+
+/* Adds the canonical SPEC to `out`. It does not hold the strategy. */
+void request_format(const struct request *request, struct text *out);
+
+/* Adds what one bundle of `group` reserves: "cpu=4:gpu=1". */
+void request_format_amounts(const struct request *request, const struct group *group,
+                            struct text *out);
+
+/* The group of a bundle. Costs O(log groups). */
+const struct group *request_group(const struct request *request, uint32_t bundle);
+
+/* The sum of one resource over all bundles. It cannot overflow. */
+int64_t request_total(const struct request *request, int resource);
+
+/* Requests that mean the same are equal, and have the same hash on every machine and release. */
+bool request_equal(const struct request *a, const struct request *b);
+uint64_t request_hash(const struct request *request);
