@@ -1,0 +1,116 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+# Writes a cluster's configuration files. The lower-case variables are cluster_start's options.
+# shellcheck disable=SC2154
+
+default_slurm_conf() {
+    local login=login
+    [[ $CLUSTER_NETWORK ]] || login=${HOSTNAME%%.*}
+    cat <<END
+ClusterName=$CLUSTER_NAME
+SlurmctldHost=$login($(host_address login))
+SlurmctldPort=$CLUSTER_PORT
+SlurmUser=$(id -un)
+SlurmdUser=$(id -un)
+AuthType=auth/munge
+AuthInfo=socket=$MUNGE_SOCKET
+StateSaveLocation=$CLUSTER_DIR/spool/slurmctld
+SlurmdSpoolDir=$CLUSTER_DIR/spool/%n
+TmpFS=$CLUSTER_DIR/tmp/%n
+SlurmctldPidFile=$CLUSTER_DIR/run/slurmctld.pid
+SlurmdPidFile=$CLUSTER_DIR/run/%n.pid
+SlurmctldLogFile=$CLUSTER_DIR/log/slurmctld.log
+SlurmdLogFile=$CLUSTER_DIR/log/%n.log
+ProctrackType=proctrack/${cgroup:-linuxproc}
+TaskPlugin=task/none
+SelectType=select/cons_tres
+SelectTypeParameters=CR_Core_Memory
+DefMemPerCPU=100
+GresTypes=gpu
+SchedulerParameters=batch_sched_delay=0,sched_min_interval=0
+SlurmdParameters=config_overrides
+ReturnToService=2
+MessageTimeout=30
+MpiDefault=none
+MailProg=/bin/true
+PartitionName=main Nodes=ALL Default=YES MaxTime=INFINITE State=UP
+END
+    # All clusters of a machine share one cgroup tree, where the job id tells them apart.
+    [[ -z $cgroup ]] || echo "FirstJobId=$((CLUSTER_PORT * 1000))"
+}
+
+# nth_value LIST N: the Nth of the comma-separated values; the last one repeats.
+nth_value() {
+    local values
+    IFS=, read -ra values <<<"$1"
+    echo "${values[$2 <= ${#values[@]} ? $2 - 1 : -1]}"
+}
+
+describe_node() {
+    local name=$1 number=${1#n} host=$1 cores devices gres='' i
+    [[ $CLUSTER_NETWORK ]] || host=${HOSTNAME%%.*}
+    cores=$(nth_value "$cpus" "$number")
+    devices=$(nth_value "$gpus" "$number")
+    if ((devices > 0)); then
+        gres=" Gres=gpu:$devices"
+        for ((i = 0; i < devices; i++)); do
+            [[ -L $CLUSTER_DIR/dev/gpu$i ]] || ln -s /dev/null "$CLUSTER_DIR/dev/gpu$i"
+            echo "NodeName=$name Name=gpu File=$CLUSTER_DIR/dev/gpu$i"
+        done >>"$CLUSTER_DIR/etc/gres.conf"
+    fi
+    echo "NodeName=$name NodeHostname=$host NodeAddr=$(host_address "$name")" \
+        "Port=$((CLUSTER_PORT + number)) CPUs=$cores Sockets=1 CoresPerSocket=$cores" \
+        "ThreadsPerCore=1 RealMemory=$(nth_value "$memory" "$number")$gres"
+}
+
+# Of the lines that set one key, or describe one node or partition, keeps the last.
+keep_last_setting() {
+    awk 'NF {
+        key = tolower($1)
+        if (key == "include") key = $0
+        else if (key !~ /^(nodename|partitionname|nodeset)=/) sub(/=.*/, "", key)
+        if (!(key in line)) order[++count] = key
+        line[key] = $0
+    }
+    END { for (i = 1; i <= count; i++) print line[order[i]] }'
+}
+
+write_cgroup_conf() {
+    if [[ $cgroup ]]; then
+        echo CgroupPlugin=cgroup/v1
+    elif [[ $(slurmd -V) != *" 22."* ]]; then
+        echo CgroupPlugin=disabled
+    else
+        echo CgroupPlugin=autodetect
+    fi >"$CLUSTER_DIR/etc/cgroup.conf"
+}
+
+# Slurm looks for plugstack.conf beside slurm.conf, so a node can be given a folder without one.
+write_plugstack_conf() {
+    local library=$SANDBOX_PREFIX/lib/slurm/spank_mesh.so name
+    [[ -e $library ]] || library=$(compgen -G "$SANDBOX_PREFIX/lib*/*/slurm*/spank_mesh.so") || true
+    if [[ $plugin && $library ]]; then
+        echo "$plugin $library state_dir=$CLUSTER_DIR/state ports=$CLUSTER_MESH_PORTS$plugin_args"
+    else
+        echo "# no plugin"
+    fi >"$CLUSTER_DIR/etc/plugstack.conf"
+    for name in "${bare_nodes[@]}"; do
+        mkdir "$CLUSTER_DIR/etc/$name"
+        ln -s ../{slurm,gres,cgroup}.conf "$CLUSTER_DIR/etc/$name"
+        echo "# no plugin" >"$CLUSTER_DIR/etc/$name/plugstack.conf"
+    done
+}
+
+write_configuration() {
+    local name
+    echo "AutoDetect=off" >"$CLUSTER_DIR/etc/gres.conf"
+    {
+        for name in $CLUSTER_NODES; do
+            describe_node "$name"
+        done
+        default_slurm_conf
+        printf '%s\n' "${conf[@]}"
+    } | keep_last_setting >"$SLURM_CONF"
+    write_cgroup_conf
+    write_plugstack_conf
+    printf '%s\n' "${slurmctld_wrapper[@]}" >"$CLUSTER_DIR/etc/slurmctld.wrapper"
+}

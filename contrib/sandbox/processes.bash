@@ -1,0 +1,96 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+# Starts, finds and ends the processes of one cluster.
+#
+# Each daemon runs under a subreaper of its own. Whatever it starts stays among that reaper's
+# descendants however often it forks, so a family is exactly what a real host would lose.
+
+# Runs a command in a new session, with none of our descriptors but 9.
+detach() (
+    for path in /proc/"$BASHPID"/fd/*; do
+        fd=${path##*/}
+        ((fd < 3 || fd == 9)) || exec {fd}>&-
+    done
+    exec env --default-signal setsid --fork "$@" </dev/null
+)
+
+# family_start NAME COMMAND...
+family_start() {
+    local name=$1
+    shift
+    rm -f "$CLUSTER_DIR/run/$name.family"
+    # shellcheck disable=SC2016
+    detach tini -s -- sh -c 'echo $PPID $$ >"$0"; setsid --fork "$@"; exec sleep infinity' \
+        "$CLUSTER_DIR/run/$name.family" "$@" >>"$CLUSTER_DIR/log/$name.out" 2>&1 9<&-
+}
+
+# family_pids NAME...: the living members, without the reapers.
+family_pids() {
+    local name files=()
+    for name; do
+        [[ ! -s $CLUSTER_DIR/run/$name.family ]] || files+=("$CLUSTER_DIR/run/$name.family")
+    done
+    ((${#files[@]})) || return 0
+    ps -e -o pid=,ppid=,state= | awk '
+        FILENAME != "-" { reaper[$1]; idler[$2]; next }
+        $3 != "Z" { parent[$1] = $2 }
+        END {
+            for (pid in parent) {
+                for (up = parent[pid]; up in parent && !(up in reaper); up = parent[up]) {}
+                if (up in reaper && !(pid in idler)) print pid
+            }
+        }' "${files[@]}" -
+}
+
+# signal_all SIGNAL PID...: some may have gone already.
+signal_all() {
+    (($# < 2)) || kill -s "$@" 2>/dev/null || true
+}
+
+# Stops all members, and any that they forked meanwhile.
+family_freeze() {
+    local before='' pids
+    while pids=$(family_pids "$@" | sort) && [[ $pids != "$before" ]]; do
+        # shellcheck disable=SC2086
+        signal_all STOP $pids
+        before=$pids
+    done
+}
+
+# kill_listed COMMAND...: kills the pids that the command prints, and succeeds if there were none.
+kill_listed() {
+    local pids
+    pids=$("$@")
+    echo "still running: $pids"
+    # shellcheck disable=SC2086
+    signal_all KILL $pids
+    [[ -z $pids ]]
+}
+
+# Freezes first, so that no member lives to report the death of another.
+family_kill() {
+    local name idler
+    family_freeze "$@"
+    wait_for kill_listed family_pids "$@" || return
+    for name; do
+        [[ -s $CLUSTER_DIR/run/$name.family ]] || continue
+        read -r _ idler <"$CLUSTER_DIR/run/$name.family"
+        signal_all KILL "$idler"
+        rm "$CLUSTER_DIR/run/$name.family"
+    done
+}
+
+# What was started from outside with this cluster's slurm.conf, such as srun and its helpers. The
+# calling shell, its ancestors and its subshells are spared.
+client_pids() (
+    mark=SLURM_CONF=${CLUSTER_DIR:?}/etc/
+    unset SLURM_CONF
+    spared=" " pid=$BASHPID
+    while ((pid > 1)); do
+        spared+="$pid "
+        pid=$(awk '/^PPid/ { print $2 }' "/proc/$pid/status")
+    done
+    for path in $(grep -lsF "$mark" /proc/[0-9]*/environ || true); do
+        pid=${path//[!0-9]/}
+        [[ $spared == *" $pid "* ]] || cmp -s "/proc/$pid/cmdline" "/proc/$$/cmdline" || echo "$pid"
+    done
+)

@@ -1,0 +1,208 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+# What the cluster tests share. A test file looks like this:
+#
+#     load helpers
+#     setup_file() { cluster_start --nodes 2; }
+#     @test "..." { run -0 srun --mesh -N2 true; }
+#
+# Each test starts in an empty folder that all users can write. After it, its jobs are cancelled,
+# and a cluster that it started itself is stopped. A file that defines its own setup, teardown or
+# teardown_file calls test_setup, test_teardown or cluster_stop from there. Benchmarks may source
+# this file too. SANDBOX_PREFIX=DIR tests that installation; without it the checkout is built.
+#
+# The cluster
+#   cluster_start [OPTION...]      nodes n1, n2...; returns when all are idle
+#     --nodes N                    4
+#     --cpus, --gpus, --memory N   16, 0 and 16000 (MiB); "4,2,0" goes by node, the last repeats
+#     --conf LINE                  adds a line to slurm.conf, or replaces the one with that key
+#     --plugin-args WORDS          follow state_dir= and ports= in plugstack.conf
+#     --required, --no-plugin, --no-plugin-on NODE
+#     --slurmctld-wrapper WORDS    go before slurmctld: variables (A=b), a command, or both
+#     --network                    a network and host name for each node; clients run on "login"
+#     --cgroup                     proctrack/cgroup; job ids then do not start at 1
+#   cluster_stop                   ends every process of the cluster and removes its folder
+#   cluster_reset                  cancels all jobs and waits until the nodes are idle
+#   cluster_logs [LINES]           the ends of the daemons' logs
+#   slurmctld_stop, slurmctld_start, slurmctld_restart, slurmctld_pid, munged_stop, munged_start
+#
+#   It exports SLURM_CONF, MUNGE_SOCKET, PATH, PYTHONPATH, PKG_CONFIG_PATH, what MPICH and gloo
+#   need (use srun --mpi=pmi2), SANDBOX_PREFIX, CLUSTER_NAME, CLUSTER_NODES, CLUSTER_MESH_PORTS
+#   (LOW-HIGH), WORK (writable by all) and CLUSTER_DIR, which holds etc/plugstack.conf,
+#   log/{slurmctld,n1}.log and state/. SOURCE_DIR is the checkout, and BUILD_DIR/tree its build.
+#
+# Nodes
+#   node_pids NODE                 slurmd and everything that came from it
+#   node_freeze, node_thaw, node_kill NODE...;  node_start NODE
+#   node_partition, node_heal NODE;  on_host HOST COMMAND...;  host_address HOST   (with --network)
+#
+# Tests
+#   wait_for [-t SECONDS] COMMAND...   until it succeeds, 60 s at most; a lone word is shell code.
+#                                      It runs in a subshell, and its output shows only on failure
+#   job_state JOB;  job_is JOB STATE;  job_comment JOB
+#   contains TEXT PART;  lacks TEXT PART;  equal ACTUAL EXPECTED     say what differs
+#   as_user USER COMMAND...        as nobody or daemon, who may be unable to read SOURCE_DIR
+#   compile FILE.c [FLAG...]       to $WORK/bin/FILE, which is on PATH; FILE is looked up in
+#                                  tests/cluster/programs, then in the checkout
+#   compile_mpi FILE.c [FLAG...]   the same with MPICH
+#   use_examples                   copies contrib/examples to $EXAMPLES, which all users can read
+#   PYTHON                         the interpreter that has PyTorch
+#
+# Skipping, with the reason. In setup_file these return, and then every test of the file skips
+#   need COMMAND...;  need_root;  need_network;  need_cgroup;  need_mpi;  need_torch
+#   need_py_spy                    also puts it on PATH
+
+# shellcheck source-path=SCRIPTDIR
+source "$(dirname "${BASH_SOURCE[0]}")/../../contrib/sandbox/cluster.bash"
+
+export PYTHON=${SANDBOX_PYTHON:-/usr/bin/python3}
+
+if declare -F bats_require_minimum_version >/dev/null; then
+    bats_require_minimum_version 1.8.0
+else
+    skip() {
+        echo "skipped: $*"
+        exit 77
+    }
+fi
+
+test_setup() {
+    [[ -z ${SKIP_FILE:-} ]] || skip "$SKIP_FILE"
+    FILE_CLUSTER=${CLUSTER_DIR:-}
+    TEST_DIR=$(mktemp -d /tmp/mesh-test.XXXXXX)
+    chmod 1777 "$TEST_DIR"
+    cd "$TEST_DIR" || return
+}
+
+test_teardown() {
+    [[ ${TEST_DIR:-} ]] || return 0
+    [[ ${BATS_TEST_COMPLETED:-} || -z ${CLUSTER_DIR:-} ]] || cluster_logs 8
+    if [[ ${CLUSTER_DIR:-} != "$FILE_CLUSTER" ]]; then
+        cluster_stop
+    elif [[ -d ${CLUSTER_DIR:-} ]]; then
+        cluster_reset
+    fi || return
+    chmod -R u+rwX "$TEST_DIR" && rm -rf --one-file-system "$TEST_DIR"
+}
+
+setup() {
+    test_setup
+}
+
+teardown() {
+    test_teardown
+}
+
+teardown_file() {
+    cluster_stop
+}
+
+cluster_reset() {
+    local jobs
+    jobs=$(squeue --noheader --format=%F | sort -u)
+    [[ $jobs ]] || return 0
+    # shellcheck disable=SC2086
+    scancel --quiet --full --signal=KILL $jobs 2>/dev/null || true
+    # shellcheck disable=SC2086
+    scancel --quiet $jobs 2>/dev/null || true
+    wait_for '! squeue --noheader | grep .'
+}
+
+job_state() {
+    squeue --noheader --states=all --jobs="$1" --format=%T
+}
+
+job_is() {
+    equal "$(job_state "$1")" "$2"
+}
+
+job_comment() {
+    squeue --noheader --states=all --jobs="$1" --format=%k
+}
+
+equal() {
+    [[ $1 == "$2" ]] || ! printf 'expected: %s\n but got: %s\n' "$2" "$1" >&2
+}
+
+contains() {
+    [[ $1 == *"$2"* ]] || ! printf 'expected to find: %s\nin: %s\n' "$2" "$1" >&2
+}
+
+lacks() {
+    [[ $1 != *"$2"* ]] || ! printf 'did not expect: %s\nin: %s\n' "$2" "$1" >&2
+}
+
+as_user() {
+    local user=$1 home=$CLUSTER_DIR/home/$1
+    shift
+    install -d -o "$user" -g "$(id -g "$user")" "$home"
+    on_host login setpriv --reuid="$user" --regid="$(id -g "$user")" --clear-groups \
+        env -u XDG_STATE_HOME HOME="$home" USER="$user" LOGNAME="$user" "$@"
+}
+
+compile_with() {
+    local compiler=$1 file=$2
+    shift 2
+    [[ -z ${SKIP_FILE:-} ]] || return 0
+    if [[ -f $SOURCE_DIR/tests/cluster/programs/$file ]]; then
+        file=$SOURCE_DIR/tests/cluster/programs/$file
+    elif [[ ! -f $file ]]; then
+        file=$SOURCE_DIR/$file
+    fi
+    mkdir -p "${WORK:?start a cluster first}/bin"
+    [[ :$PATH: == *":$WORK/bin:"* ]] || export PATH=$WORK/bin:$PATH
+    "$compiler" -D_GNU_SOURCE -O1 -g -Wall -Wextra -Werror -I"$SOURCE_DIR" \
+        -o "$WORK/bin/$(basename "$file" .c)" "$file" "$@"
+}
+
+compile() {
+    compile_with cc "$@"
+}
+
+compile_mpi() {
+    compile_with mpicc.mpich "$@"
+}
+
+use_examples() {
+    [[ -z ${SKIP_FILE:-} ]] || return 0
+    export EXAMPLES=${WORK:?start a cluster first}/examples
+    cp -RT "$SOURCE_DIR/contrib/examples" "$EXAMPLES" && chmod -R a+rX "$EXAMPLES"
+}
+
+# bats 1.8 cannot skip from setup_file: there, nothing is started or compiled, and each test skips.
+skip_because() {
+    [[ " ${FUNCNAME[*]} " == *" setup_file "* ]] || skip "$1"
+    export SKIP_FILE=${SKIP_FILE:-$1}
+}
+
+need() {
+    local name
+    for name; do
+        have "$name" || skip_because "$name is not installed"
+    done
+}
+
+need_root() {
+    ((EUID == 0)) || skip_because "needs root"
+}
+
+need_network() {
+    network_available || skip_because "cannot make network namespaces here"
+}
+
+need_cgroup() {
+    cgroup_available || skip_because "needs root and the freezer of cgroup v1"
+}
+
+need_mpi() {
+    need mpicc.mpich
+}
+
+need_torch() {
+    "$PYTHON" -c 'import importlib.util, sys; sys.exit(not importlib.util.find_spec("torch"))' ||
+        skip_because "$PYTHON has no PyTorch"
+}
+
+need_py_spy() {
+    have py-spy || export PATH=$PATH:$BUILD_DIR/tools/py-spy/bin
+    need py-spy
+}
