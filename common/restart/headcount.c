@@ -1,0 +1,57 @@
+/* SPDX-License-Identifier: MIT */
+#include "common/restart/headcount.h"
+
+#include <inttypes.h>
+#include <sys/param.h>
+
+int headcount_of_job(struct headcount *job, const struct headcount *own, int64_t spares,
+                     struct error *error)
+{
+    int64_t nodes = own->nodes;
+    int64_t per_node = own->tasks_per_node;
+
+    if (!nodes && own->tasks > 1 && !per_node)
+        return error_set(error,
+                         "--mesh-spares needs to know how many ranks a spare must hold: add -N or "
+                         "--ntasks-per-node");
+    if (!nodes)
+        nodes = per_node && own->tasks ? howmany(own->tasks, per_node) : 1;
+    if (own->tasks) {
+        nodes = MIN(nodes, own->tasks);
+        per_node = MAX(per_node, howmany(own->tasks, nodes));
+    }
+    *job = (struct headcount){
+        .nodes = nodes + spares,
+        .most_nodes = MAX(nodes, own->most_nodes) + spares,
+        .tasks_per_node = per_node,
+    };
+    return 0;
+}
+
+int headcount_of_step(struct headcount *step, const struct headcount *own,
+                      const struct headcount *job, int64_t spares, struct error *error)
+{
+    int64_t room = job->nodes - spares;
+    int64_t nodes = own->nodes ? MIN(MAX(own->nodes, own->most_nodes), room) : room;
+    int64_t per_node = own->tasks_per_node ? own->tasks_per_node : job->tasks_per_node;
+    int64_t tasks = own->tasks;
+
+    if (room < 1)
+        return error_set(error,
+                         "--mesh-spares=%" PRId64 " leaves no node to work on in a job of %" PRId64
+                         ": ask for more nodes or fewer spares",
+                         spares, job->nodes);
+    if (own->nodes > room)
+        return error_set(error,
+                         "%" PRId64 " working nodes and --mesh-spares=%" PRId64
+                         " do not fit in a job of %" PRId64 ": ask for a job with %" PRId64,
+                         own->nodes, spares, job->nodes, own->nodes + spares);
+    if (!tasks && per_node)
+        tasks = nodes * per_node;
+    if (!tasks && job->tasks)
+        tasks = MAX(1, job->tasks * nodes / job->nodes);
+    if (tasks && per_node && !own->nodes)
+        nodes = MIN(nodes, howmany(tasks, per_node));
+    *step = (struct headcount){.nodes = tasks ? MIN(nodes, tasks) : nodes, .tasks = tasks};
+    return 0;
+}

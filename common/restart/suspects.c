@@ -1,0 +1,123 @@
+/* SPDX-License-Identifier: MIT */
+#include "common/restart/suspects.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include "common/os/clock.h"
+#include "common/os/file.h"
+#include "common/record/state.h"
+#include "common/text/harmless.h"
+
+#define FILE_MAX (SUSPICION_EVIDENCE_MAX * sizeof(struct evidence) * 2)
+#define LOCK_WAIT (2 * SECOND)
+#define LOCK_RETRY (5 * MILLISECOND)
+#define SHOWN 256
+
+static struct path file_in(const char *folder, const char *name)
+{
+    struct path path;
+
+    snprintf(path.text, sizeof(path.text), "%s/%s", folder, name);
+    return path;
+}
+
+int suspects_load(struct suspicion *suspicion, const char *folder, struct error *error)
+{
+    struct path path = file_in(folder, "suspects");
+
+    if (access(path.text, F_OK) < 0 && errno == ENOENT)
+        return 0;
+
+    char *text = file_read_text(path.text, FILE_MAX, error);
+
+    if (!text)
+        return -1;
+
+    int result = suspicion_parse(suspicion, text, error);
+
+    free(text);
+    if (result < 0)
+        return error_prefix(error, "cannot read %s, which `smesh suspects --clear` removes",
+                            HARMLESS(path.text, SHOWN));
+    return 0;
+}
+
+/* Takes the writers' lock, or goes on without it: the holder may be on a frozen node, and some
+ * file systems have no locks. The worst that follows is that one piece of evidence is lost. */
+static int lock(const char *folder)
+{
+    struct path path = file_in(folder, "suspects.lock");
+    int fd = open(path.text, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    int64_t deadline = clock_steady() + LOCK_WAIT;
+
+    while (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK &&
+           clock_steady() < deadline)
+        usleep(LOCK_RETRY);
+    return fd;
+}
+
+static int store(const struct suspicion *suspicion, const char *folder, struct error *error)
+{
+    struct path path = file_in(folder, "suspects");
+    struct text text = {0};
+
+    suspicion_format(suspicion, &text);
+
+    int result = text.failed ? error_set(error, "out of memory")
+                             : file_replace(path.text, text.data, text.length, false, error);
+
+    text_clear(&text);
+    return result;
+}
+
+int suspects_add(const char *folder, const struct evidence *evidence, struct error *error)
+{
+    struct suspicion suspicion = {0};
+    int held = lock(folder);
+    int result = suspects_load(&suspicion, folder, error);
+
+    if (result == 0) {
+        suspicion_fade(&suspicion, evidence->time);
+        result = suspicion_add(&suspicion, evidence) < 0 ? error_set(error, "out of memory")
+                                                         : store(&suspicion, folder, error);
+    }
+    suspicion_clear(&suspicion);
+    if (held >= 0)
+        close(held);
+    return result;
+}
+
+int suspects_forget(const char *folder, struct error *error)
+{
+    struct path path = file_in(folder, "suspects");
+
+    if (unlink(path.text) < 0 && errno != ENOENT)
+        return error_errno(error, "cannot remove %s", HARMLESS(path.text, SHOWN));
+    return 0;
+}
+
+void suspects_hosts(const char *folder, int64_t now, struct text *out)
+{
+    struct suspicion suspicion = {0};
+    const char *previous = "";
+    const char *comma = "";
+
+    suspects_load(&suspicion, folder, NULL);
+    for (size_t i = 0; i < suspicion.count; i++) {
+        const char *node = suspicion.evidence[i].node;
+
+        if (strcmp(node, previous) != 0 &&
+            suspicion_score(&suspicion, node, now) >= SUSPICION_THRESHOLD) {
+            text_add(out, "%s%s", comma, node);
+            comma = ",";
+        }
+        previous = node;
+    }
+    suspicion_clear(&suspicion);
+}
