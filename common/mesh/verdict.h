@@ -17,9 +17,11 @@
  *   exit_code   what srun returns if the mesh is aborted for it
  *   confidence  "sure", "likely" or "unsure"
  *   victims     a rank set
- *   stderr      the culprit's last lines, made harmless
+ *   stderr      the culprit's last lines, made harmless; with no culprit, the first victim's
  *   after       seconds from the start of the attempt
  *   headline    the first line for people: "rank 5 on n2 failed first, after 1h12m: exit 1"
+ *   error       optional: the line of stderr that states the culprit's error
+ *   symptom     optional: what the first victim died of: "connection closed"
  *   stack       optional: frames, innermost first, shown under the headline in place of stderr
  *   notes       optional: more lines for people
  */
@@ -43,13 +45,15 @@ struct inquest *inquest_create(int64_t attempt_started);
 void inquest_destroy(struct inquest *inquest);
 
 /* Keeps what it needs of `death`. Returns whether that rank is Failed: it is if it did not exit 0
- * and was not ended on purpose, and also if it announced an abort before Slurm killed it. */
+ * and was not ended on purpose, and also if it announced an abort before Slurm killed it.
+ * Deaths may come in any order. Of several deaths of one rank, the first that is evidence stays. */
 bool inquest_add(struct inquest *inquest, const struct death *death);
 
 /* Whether ranks have failed and all were victims, so that the culprit may still be alive. */
 bool inquest_only_victims(const struct inquest *inquest);
 
-/* A new verdict from the evidence so far, or NULL if no rank has failed. */
+/* A new verdict from the evidence so far, or NULL if no rank has failed or memory ran out.
+ * Costs O(n log n) for n deaths. */
 json_t *inquest_verdict(const struct inquest *inquest);
 
 /* Adds the message of a Failed rank to `out`: "killed by SIGSEGV", "exit 1: ValueError: x". */
