@@ -3,6 +3,7 @@
 
 SOURCE_DIR=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd -P)
 export SOURCE_DIR BUILD_DIR=${SANDBOX_BUILD:-$SOURCE_DIR/build}
+export PYTHON=${SANDBOX_PYTHON:-/usr/bin/python3}
 [[ :$PATH: == *:/usr/sbin:* ]] || PATH+=:/usr/sbin:/sbin
 
 say() {
@@ -17,6 +18,22 @@ die() {
 have() {
     command -v "$1" >/dev/null
 }
+
+# source_files [PATTERN...]: the project's own files, relative to SOURCE_DIR.
+source_files() (
+    cd "$SOURCE_DIR" || exit
+    if [[ -e .git ]] && have git; then
+        git ls-files --cached --others --exclude-standard
+    else
+        find . \( -name build -o -name build-aux -o -name '*.cache' -o -name .git \) -prune -o \
+            ! -type d -printf '%P\n'
+    fi | sort | while read -r file; do
+        for pattern in "${@:-*}"; do
+            # shellcheck disable=SC2053
+            [[ $file != $pattern || ! -e $file ]] || { echo "$file" && break; }
+        done
+    done
+)
 
 # logged FILE COMMAND...: keeps the command's output in FILE, and shows its end on failure.
 logged() {

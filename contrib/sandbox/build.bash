@@ -23,23 +23,34 @@ make_prefix() {
     fi
 }
 
+# configure_in FOLDER OPTION...: starts afresh when the options have changed.
+configure_in() (
+    tree=$1
+    shift
+    [[ -x $SOURCE_DIR/configure ]] || autoreconf -i "$SOURCE_DIR" || exit
+    [[ -f $tree/options && $(<"$tree/options") == "$*" ]] && exit
+    rm -rf "$tree" && mkdir -p "$tree" && cd "$tree" &&
+        "$(realpath --relative-to=. "$SOURCE_DIR")/configure" "$@" && echo "$*" >options
+)
+
 configure_tree() {
-    local tree=$BUILD_DIR/tree compiler=gcc options
+    local compiler=gcc slurm='' options
     ! have ccache || compiler="ccache gcc"
     options=(--prefix="$(realpath "$BUILD_DIR/prefix")" --enable-werror "INSTALL=/usr/bin/install -C"
         "CC=${CC:-$compiler}" "CFLAGS=${CFLAGS:--O2 -g}")
-    [[ -z ${SANDBOX_SLURM_SOURCE:-} ]] || options+=("--with-slurm-source=$SANDBOX_SLURM_SOURCE")
+    [[ ! -f $BUILD_DIR/slurm/version ]] || slurm=$BUILD_DIR/slurm/source
+    slurm=${SANDBOX_SLURM_SOURCE-$slurm}
+    [[ -z $slurm ]] || options+=("--with-slurm-source=$slurm")
+    configure_in "$BUILD_DIR/tree" "${options[@]}"
+}
 
-    [[ -x $SOURCE_DIR/configure ]] || autoreconf -i "$SOURCE_DIR" || return
-    [[ -f $tree/Makefile && $(cat "$tree/options") == "${options[*]}" ]] && return
-    rm -rf "$tree" && mkdir "$tree" && cd "$tree" &&
-        "$(realpath --relative-to=. "$SOURCE_DIR")/configure" "${options[@]}" &&
-        echo "${options[*]}" >options
+make_in() {
+    make --no-print-directory -j"${SANDBOX_JOBS:-$(nproc)}" -C "$@"
 }
 
 build_and_install() (
     umask 022
-    make_prefix && configure_tree && make -C "$BUILD_DIR/tree" -j"${SANDBOX_JOBS:-$(nproc)}" install
+    make_prefix && configure_tree && make_in "$BUILD_DIR/tree" install
 )
 
 # Sets SANDBOX_PREFIX to an installation of this checkout, unless it names one already.

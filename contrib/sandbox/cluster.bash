@@ -6,6 +6,7 @@ source "${BASH_SOURCE[0]%/*}/base.bash"
 source "${BASH_SOURCE[0]%/*}/build.bash"
 source "${BASH_SOURCE[0]%/*}/config.bash"
 source "${BASH_SOURCE[0]%/*}/network.bash"
+source "${BASH_SOURCE[0]%/*}/packages.bash"
 source "${BASH_SOURCE[0]%/*}/processes.bash"
 
 # Ports 10000-19999 are dealt out in blocks: slurmctld, then the nodes, then the plugin's range.
@@ -38,9 +39,13 @@ claim_block() {
     } 9<"$PORT_LOCKS/$CLUSTER_PORT"
 }
 
+make_port_locks() {
+    mkdir -m 1777 "$PORT_LOCKS" 2>/dev/null || true
+}
+
 claim_ports() {
     local blocks=$((10000 / PORT_BLOCK)) first=$RANDOM i
-    mkdir -m 1777 "$PORT_LOCKS" 2>/dev/null || true
+    make_port_locks
     for ((i = 0; i < blocks; i++)); do
         export CLUSTER_PORT=$((10000 + (first + i) % blocks * PORT_BLOCK))
         claim_block || continue

@@ -50,11 +50,16 @@
 # Skipping, with the reason. In setup_file these return, and then every test of the file skips
 #   need COMMAND...;  need_root;  need_network;  need_cgroup;  need_mpi;  need_torch
 #   need_py_spy                    also puts it on PATH
+#   need_ray;  need_current_torch  for benchmarks: install them with micromamba, and set
+#                                  RAY_PYTHON or CURRENT_TORCH_PYTHON
+#   need_long                      too dear for every run: runs only with SANDBOX_LONG=1
+#
+# A test has 300 s, unless its file sets BATS_TEST_TIMEOUT.
 
 # shellcheck source-path=SCRIPTDIR
 source "$(dirname "${BASH_SOURCE[0]}")/../../contrib/sandbox/cluster.bash"
 
-export PYTHON=${SANDBOX_PYTHON:-/usr/bin/python3}
+: "${BATS_TEST_TIMEOUT:=300}"
 
 if declare -F bats_require_minimum_version >/dev/null; then
     bats_require_minimum_version 1.8.0
@@ -66,6 +71,7 @@ else
 fi
 
 test_setup() {
+    disown -a # or a bare `wait` would wait for bats' own timer
     [[ -z ${SKIP_FILE:-} ]] || skip "$SKIP_FILE"
     FILE_CLUSTER=${CLUSTER_DIR:-}
     TEST_DIR=$(mktemp -d /tmp/mesh-test.XXXXXX)
@@ -203,6 +209,22 @@ need_torch() {
 }
 
 need_py_spy() {
+    have py-spy || install_tool py-spy py-spy || true
     have py-spy || export PATH=$PATH:$BUILD_DIR/tools/py-spy/bin
     need py-spy
+}
+
+need_ray() {
+    install_tool ray python=3.11 ray-core || skip_because "installing Ray takes micromamba"
+    export RAY_PYTHON=$BUILD_DIR/tools/ray/bin/python
+}
+
+need_current_torch() {
+    install_tool torch python=3.11 pytorch-cpu numpy ||
+        skip_because "installing a current PyTorch takes micromamba"
+    export CURRENT_TORCH_PYTHON=$BUILD_DIR/tools/torch/bin/python
+}
+
+need_long() {
+    [[ ${SANDBOX_LONG:-} ]] || skip_because "runs only with SANDBOX_LONG=1"
 }

@@ -1,0 +1,125 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+# Installs what the sandbox needs: from Debian where Debian has it, else from conda-forge.
+
+declare -gA PACKAGES=(
+    [build]="autoconf automake gcc make pkgconf dpkg-dev libc6-dev libarchive-dev libdw-dev
+        libevent-dev libjansson-dev libmd-dev libmunge-dev libsodium-dev libxxhash-dev uthash-dev
+        zlib1g-dev scdoc"
+    [cluster]="iproute2 mount procps tini"
+    [slurm]="libslurm-dev munge slurm-client slurmctld slurmd"
+    [test]="bash-completion bats bubblewrap glpk-utils jq libarchive-tools libcmocka-dev lz4
+        nftables python3 python3-numpy python3-pytest strace systemd time tmux unzip xxhash zip
+        zstd"
+    [mpi]="mpich libmpich-dev"
+    [torch]="python3-torch"
+    [lint]="clang-format clang-tidy flake8 mypy shellcheck libmpich-dev libroaring-dev"
+    [fuzz]="clang libclang-rt-dev"
+    [packaging]="debhelper fakeroot git lintian rpm"
+    [chroot]="mmdebstrap"
+    [bench]="hyperfine libroaring-dev"
+)
+
+as_root() {
+    if ((EUID == 0)); then
+        "$@"
+    else
+        sudo "$@"
+    fi
+}
+
+# A Slurm that was installed by other means is used as it is.
+missing_packages() {
+    local group name present
+    present=$(dpkg-query -W -f '${db:Status-Status} ${Package}\n' | sed -n 's/^installed //p')
+    for group; do
+        if [[ $group == slurm ]] && have slurmd && ! dpkg-query -S "*/sbin/slurmd" &>/dev/null; then
+            continue
+        fi
+        for name in ${PACKAGES[$group]}; do
+            [[ $'\n'$present$'\n' == *$'\n'$name$'\n'* ]] || echo "$name"
+        done
+    done | sort -u
+}
+
+# Runs as root. Debian starts a daemon when it installs it, and at each boot: this does neither.
+apt_install_quietly() (
+    policy=/usr/sbin/policy-rc.d
+    apt-get update || true
+    if apt-get --simulate --no-install-recommends install "$@" |
+        grep -E '^(Inst [^ ]*(slurm|munge)[^ ]* \[|Remv )'; then
+        echo "That would change what this machine has. Install these yourself: $*"
+        exit 1
+    fi
+    if [[ ! -e $policy ]]; then
+        trap 'rm "$policy"' EXIT
+        printf '#!/bin/sh\nexit 101\n' >"$policy" && chmod 755 "$policy"
+    fi
+    DEBIAN_FRONTEND=noninteractive apt-get -y -o DPkg::Lock::Timeout=300 \
+        --no-install-recommends install "$@" || exit
+    for name; do
+        [[ $name =~ ^(munge|slurmctld|slurmd)$ ]] || continue
+        update-rc.d "$name" disable || true
+        rm -f /etc/systemd/system/*.wants/"$name.service"
+    done
+)
+
+# install_packages GROUP...
+install_packages() {
+    local missing
+    have dpkg-query || return 0
+    mapfile -t missing < <(missing_packages "$@")
+    ((${#missing[@]})) || return 0
+    ((EUID == 0)) || have sudo || die "as root, run: apt-get install ${missing[*]}"
+    say "installing Debian's ${missing[*]}"
+    logged "$BUILD_DIR/logs/apt.log" as_root bash -c \
+        "$(declare -f apt_install_quietly); apt_install_quietly \"\$@\"" - "${missing[@]}" </dev/null
+}
+
+# install_tool NAME PACKAGE...: into build/tools/NAME. Fails quietly without micromamba.
+install_tool() (
+    folder=$BUILD_DIR/tools/$1
+    shift
+    mkdir -p "$BUILD_DIR/tools" && exec 9<"$BUILD_DIR/tools" && flock 9 || exit
+    [[ ! -f $folder/installed ]] || exit 0
+    have micromamba || exit
+    say "installing conda-forge's $* in $folder"
+    logged "$BUILD_DIR/logs/micromamba.log" micromamba create --yes --prefix "$folder" \
+        --override-channels --channel conda-forge "$@" && touch "$folder/installed"
+)
+
+# "ADDRESS SUITE COMPONENT" of each of this machine's repositories that has the package.
+repositories_of() {
+    apt-cache madison "$1" | awk -F ' [|] +' '$3 ~ /Packages$/ {
+        split($3, word, " ")
+        sub("/", " ", word[2])
+        print word[1], word[2]
+    }' | sort -u
+}
+
+# Uses a list of sources of its own, so it needs no root and changes nothing on the machine.
+download_slurm_source() (
+    folder=$1 version=$2
+    apt=(apt-get -o Dir::Etc::SourceList="$folder/sources.list" -o Dir::Etc::SourceParts=-
+        -o Dir::State::Lists="$folder/lists" -o Dir::Cache="$folder/lists")
+    rm -rf "$folder" && mkdir -p "$folder/lists/partial" && cd "$folder" || exit
+    repositories_of slurmctld | sed 's/^/deb-src /' >sources.list
+    "${apt[@]}" update &&
+        { "${apt[@]}" source "slurm-wlm=$version" || "${apt[@]}" source slurm-wlm; } &&
+        mv slurm-wlm-*/ source && rm -rf lists slurm-wlm_* && cd source &&
+        CC=gcc CFLAGS=-O0 ./configure --sysconfdir=/etc/slurm --enable-multiple-slurmd \
+            --disable-dependency-tracking &&
+        echo "$version" >../version
+)
+
+# The scheduler plugins are built against the configured source of the installed Slurm.
+fetch_slurm_source() {
+    local folder=$BUILD_DIR/slurm version
+    [[ -z ${SANDBOX_SLURM_SOURCE+set} && -z ${SANDBOX_PREFIX:-} ]] || return 0
+    if ! version=$(dpkg-query -W -f '${source:Version}' slurmctld 2>/dev/null); then
+        say "Slurm is not Debian's: set SANDBOX_SLURM_SOURCE to build the scheduler plugins"
+    elif [[ $(cat "$folder/version" 2>/dev/null) != "$version" ]]; then
+        say "fetching and configuring the source of Slurm $version"
+        [[ $(repositories_of slurmctld) ]] || logged "$BUILD_DIR/logs/apt.log" as_root apt-get update
+        logged "$BUILD_DIR/logs/slurm-source.log" download_slurm_source "$folder" "$version"
+    fi
+}

@@ -1,0 +1,107 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+# The suites of tests. A suite is named KIND/NAME, and suite_KIND NAME runs it and prints TAP.
+
+# What a full run repeats on Debian 13, whose Slurm is newer.
+DEBIAN_13_SUITES=(cluster/sandbox)
+
+list_files() {
+    local kind=$1 ending=$2 file
+    for file in $(source_files "tests/$kind/*$ending"); do
+        echo "$kind/$(basename "$file" "$ending")"
+    done
+}
+
+list_suites() {
+    printf 'lint/%s\n' "${LINTERS[@]}"
+    list_files unit _test.c
+    [[ -z $(source_files 'contrib/python/tests/*.py') ]] || echo python/smesh
+    list_files cluster .bats
+    list_files fuzz _fuzz.c
+    echo dist/distcheck
+    [[ $(slurmd -V 2>/dev/null) =~ \ 2[4-9]\. ]] || echo debian/13
+}
+
+# The groups of packages that these suites need.
+packages_for() {
+    local suite
+    echo build cluster slurm test
+    for suite; do
+        case $suite in
+        lint/*) echo lint ;;
+        fuzz/*) echo fuzz ;;
+        debian/*) echo chroot ;;
+        python/*) echo torch ;;
+        cluster/*)
+            grep -oE 'need_(mpi|torch|packaging)' "$SOURCE_DIR/tests/$suite.bats" | cut -d _ -f 2
+            ;;
+        esac
+    done
+}
+
+# as_one_test NAME COMMAND...
+as_one_test() {
+    local output
+    if output=$("${@:2}" 2>&1); then
+        echo "ok 1 $1"
+    else
+        echo "not ok 1 $1"
+        echo "$output"
+    fi
+}
+
+suite_lint() {
+    as_one_test "$1" "lint_${1//-/_}"
+}
+
+suite_unit() {
+    local program=tests/unit/$1_test
+    make_in "$BUILD_DIR/tree" -s "$program" &&
+        (cd "$BUILD_DIR/tree" &&
+            TESTS_DIR=$SOURCE_DIR/tests CMOCKA_MESSAGE_OUTPUT=TAP timeout 300 "$program")
+}
+
+suite_python() {
+    PYTHONPATH=$SANDBOX_PREFIX/share/slurm-mesh/python PYTHONDONTWRITEBYTECODE=1 \
+        timeout 300 "$PYTHON" -m pytest -p no:cacheprovider -q -rA contrib/python/tests |
+        sed -E 's/^PASSED/ok/; s/^(FAILED|ERROR) /not ok /; s/^SKIPPED (.*)/ok # skip \1/'
+}
+
+suite_cluster() {
+    bats --tap --timing --print-output-on-failure "tests/cluster/$1.bats"
+}
+
+# A finding is kept in build/fuzz, and the inputs that it learns there are used by the next run.
+fuzz() {
+    local tree=$BUILD_DIR/fuzz seeds=$SOURCE_DIR/tests/fuzz/corpus/$1
+    local sanitizers="-fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all"
+    [[ -d $seeds ]] || seeds=''
+    configure_in "$tree" CC=clang "CFLAGS=-O1 -g $sanitizers" &&
+        make_in "$tree" fuzzer FUZZER="$1" && cd "$tree" && mkdir -p "corpus/$1" &&
+        "./$1_fuzz" -max_total_time="${SANDBOX_FUZZ_SECONDS:-3}" -timeout=60 -verbosity=0 \
+            -print_final_stats=1 -artifact_prefix="$tree/$1-" "corpus/$1" ${seeds:+"$seeds"}
+}
+
+suite_fuzz() {
+    as_one_test "fuzz $1" fuzz "$1"
+}
+
+distcheck() {
+    configure_in "$BUILD_DIR/dist" &&
+        make_in "$BUILD_DIR/dist" distcheck DISTCHECK_CONFIGURE_FLAGS=CFLAGS=-O0
+}
+
+suite_dist() {
+    as_one_test "make distcheck" distcheck
+}
+
+suite_debian() {
+    if ((EUID != 0)) || ! unshare --mount --pid --fork true; then
+        echo "ok 1 # skip a chroot needs root and namespaces"
+        return
+    fi
+    local status=0
+    chroot_run "$1" test "${DEBIAN_13_SUITES[@]}" >"$BUILD_DIR/logs/debian-$1.out" 2>&1 || status=$?
+    cat "$BUILD_DIR/debian-$1"/src/build/logs/*.tap || true
+    ((status == 0)) || sed 's/^/# /' "$BUILD_DIR/logs/debian-$1.out"
+    return "$status"
+}
