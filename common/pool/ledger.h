@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #pragma once
 
-#include "common/pool/placement.h"
+#include "common/pool/tally.h"
 
 /* A ledger knows who holds what of a pool, and who waits. It has no clock and stops nobody: its
  * owner calls ledger_serve after each change, and acts on the states of the leases. */
@@ -17,19 +17,6 @@ enum lease_state {
     LEASE_CLAIMING, /* it has its seats, but leases that are ending are still on those nodes */
     LEASE_GRANTED,  /* also once it has expired */
     LEASE_ENDING    /* its room stays taken until its owner has stopped its ranks and removes it */
-};
-
-/* A part of one CPU. CPUs and GPUs are counted from 0 within what the pool has on a node. */
-struct share {
-    uint32_t cpu;
-    uint16_t amount;
-};
-
-/* What one bundle holds. The whole part of its cpu is CPUs that nobody else has a share of. */
-struct seat {
-    struct spot spot;
-    struct share *shares;
-    uint32_t share_count;
 };
 
 /* Read the fields freely. Only `owner` is the caller's to write. */
@@ -60,6 +47,12 @@ struct lease *ledger_find(const struct ledger *ledger, const char *id);
 struct lease *ledger_ask(struct ledger *ledger, const char *id, struct request *request,
                          int64_t ttl, const bool *keep_off, struct error *error);
 
+/* Adds a lease that an earlier ledger of this pool had given `seats`, as CLAIMING or, if it has an
+ * expiry, GRANTED. Takes over `request` and `seats`, unless they are refused as not of this pool.
+ */
+struct lease *ledger_restore(struct ledger *ledger, const char *id, struct request *request,
+                             struct seat *seats, int64_t ttl, int64_t expires, struct error *error);
+
 /* Gives a lease other nodes to keep off. If it is on one of them it waits again, in its old place
  * in the queue. Refused like ledger_ask. */
 int ledger_move(struct ledger *ledger, struct lease *lease, const bool *keep_off,
@@ -67,11 +60,12 @@ int ledger_move(struct ledger *ledger, struct lease *lease, const bool *keep_off
 
 /* Gives room to the waiting leases that fit, oldest first, and ends the expired ones whose room
  * they need. Younger leases may pass the oldest until they alone are in its way; from then on, the
- * room that it needs is kept for it. */
-void ledger_serve(struct ledger *ledger, int64_t now);
+ * room that it needs is kept for it. Returns true if hard requests have used up its budget before
+ * all had their turn: call it again soon. */
+bool ledger_serve(struct ledger *ledger, int64_t now);
 
 /* Moves the expiry of a granted lease to `ttl` from now. */
-void ledger_renew(struct ledger *ledger, struct lease *lease, int64_t ttl, int64_t now);
+void ledger_renew(struct lease *lease, int64_t ttl, int64_t now);
 
 /* Makes a lease ENDING, unless it is already. */
 void ledger_end(struct lease *lease, const char *why);
@@ -89,7 +83,8 @@ int64_t ledger_next_expiry(const struct ledger *ledger, int64_t now);
  * in sight, as on all nodes while a lease waits. */
 void ledger_busy_until(const struct ledger *ledger, int64_t *until);
 
-/* Takes a node out of the pool for good. The leases on it end, as do those that wait in vain. */
+/* Takes a node out of the pool for good. The leases on it end, as do those that wait in vain. One
+ * that never expires is left for its holder to move. */
 void ledger_close_node(struct ledger *ledger, uint32_t node, const char *why);
 
 /* Ends all leases. From now on the pool offers and grants nothing. */
