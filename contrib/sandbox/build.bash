@@ -44,13 +44,19 @@ configure_tree() {
     configure_in "$BUILD_DIR/tree" "${options[@]}"
 }
 
+built_with_slurm_source() {
+    grep -q -e --with-slurm-source "$BUILD_DIR/tree/options"
+}
+
 make_in() {
     make --no-print-directory -j"${SANDBOX_JOBS:-$(nproc)}" -C "$@"
 }
 
 build_and_install() (
     umask 022
-    make_prefix && configure_tree && make_in "$BUILD_DIR/tree" install
+    make_prefix && configure_tree && make_in "$BUILD_DIR/tree" install || exit
+    [[ ! -d $BUILD_DIR/prefix/lib/slurm-mesh/scheduler ]] || ! built_with_slurm_source ||
+        make_in "$BUILD_DIR/tree" sanitized-scheduler
 )
 
 # Sets SANDBOX_PREFIX to an installation of this checkout, unless it names one already.

@@ -19,6 +19,15 @@ cgroup_available() {
     [[ -w $FREEZER/tasks ]]
 }
 
+scheduler_available() {
+    [[ -e $SANDBOX_PREFIX/lib/slurm-mesh/scheduler/select_cons_tres.so ]]
+}
+
+# Fails if ASan or valgrind had anything to say of slurmctld, and prints it.
+sanitizer_is_silent() {
+    ! grep -hs . "$CLUSTER_DIR"/log/sanitizer.* >&2
+}
+
 # The warden holds the lock on the cluster's ports, and cleans up if the owner dies without doing so.
 warden() {
     echo $$ >"$CLUSTER_DIR/run/warden.pid"
@@ -163,6 +172,8 @@ parse_cluster_options() {
         --cgroup) cgroup=cgroup ;;
         --no-plugin) plugin='' ;;
         --required) plugin=required ;;
+        --scheduler) scheduler=on ;;
+        --scheduler=*) scheduler=${1#*=} ;;
         --*=*) set -- "$1" "${1%%=*}" "${1#*=}" "${@:2}" ;;
         *)
             case $1${2+=} in
@@ -189,6 +200,10 @@ check_cluster_options() {
         say "--nodes takes a number from 1 to $MAX_NODES"
         return 2
     fi
+    if [[ ! $scheduler =~ ^(on|off|asan|valgrind)$ ]]; then
+        say "--scheduler takes on, off, asan or valgrind"
+        return 2
+    fi
     for list in "$cpus" "$gpus" "$memory"; do
         [[ ! $list =~ ^(0|[1-9][0-9]*)(,(0|[1-9][0-9]*))*$ ]] || continue
         say "--cpus, --gpus and --memory take a number, or one for each node: 4 or 4,2,2"
@@ -210,10 +225,14 @@ start_daemons() {
 
 cluster_start() {
     local nodes=4 cpus=16 gpus=0 memory=16000 cgroup='' plugin=optional plugin_args='' mask
-    local conf=() bare_nodes=() slurmctld_wrapper=(env)
+    local conf=() bare_nodes=() slurmctld_wrapper=(env) scheduler=${SANDBOX_SCHEDULER:-off}
     [[ -z ${SKIP_FILE:-} ]] || return 0
     export CLUSTER_NETWORK=''
     parse_cluster_options "$@" && check_cluster_options && build || return
+    if [[ $scheduler != off ]] && ! scheduler_available; then
+        say "$SANDBOX_PREFIX has no scheduler plugins: they need Slurm's source"
+        return 1
+    fi
     CLUSTER_NODES=$(seq -s ' ' -f n%g "$nodes")
     export CLUSTER_NODES
     mask=$(umask)
@@ -235,15 +254,16 @@ remove_cgroups() {
 }
 
 cluster_stop() {
-    local families warden
+    local families warden status=0
     [[ ${CLUSTER_DIR:-} == /tmp/mesh.?????? && -d $CLUSTER_DIR ]] || return 0
     mapfile -t families < <(find "$CLUSTER_DIR/run" -name '*.family' -printf '%f\n')
     family_kill "${families[@]%.family}" && wait_for kill_listed client_pids || return
     remove_cgroups
+    sanitizer_is_silent || status=1
     if warden=$(cat "$CLUSTER_DIR/run/warden.pid" 2>/dev/null); then
         signal_all KILL -- "-$warden"
     fi
     [[ $PWD != "$CLUSTER_DIR"* ]] || cd /
     chmod -R u+rwX "$CLUSTER_DIR"
-    rm -rf --one-file-system "$CLUSTER_DIR"
+    rm -rf --one-file-system "$CLUSTER_DIR" && return "$status"
 }

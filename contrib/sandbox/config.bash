@@ -38,6 +38,30 @@ END
     [[ -z $cgroup ]] || echo "FirstJobId=$((CLUSTER_PORT * 1000))"
 }
 
+scheduler_conf() {
+    local stock
+    stock=$(compgen -G '/usr/lib*/*/slurm*/select_cons_tres.so' ||
+        echo "$(dirname "$(command -v slurmctld)")/../lib/slurm/select_cons_tres.so")
+    echo "PluginDir=$SANDBOX_PREFIX/lib/slurm-mesh/scheduler:${stock%/*}"
+    echo "PreemptType=preempt/mesh"
+}
+
+# The words that go before slurmctld, one to a line. Under ASan, the plugins' library gives way to
+# a sanitized build of it.
+slurmctld_words() {
+    local log=$CLUSTER_DIR/log/sanitizer
+    printf '%s\n' "${slurmctld_wrapper[@]}"
+    case $scheduler in
+    valgrind) printf '%s\n' valgrind --quiet "--log-file=$log.%p" ;;
+    asan)
+        printf '%s\n' env "LD_PRELOAD=$(gcc -print-file-name=libasan.so)" \
+            "LD_LIBRARY_PATH=$BUILD_DIR/tree/plugin/scheduler/sanitized" \
+            "ASAN_OPTIONS=detect_leaks=0:detect_odr_violation=0:log_path=$log" \
+            "UBSAN_OPTIONS=print_stacktrace=1:log_path=$log"
+        ;;
+    esac
+}
+
 # nth_value LIST N: the Nth of the comma-separated values; the last one repeats.
 nth_value() {
     local values
@@ -108,9 +132,10 @@ write_configuration() {
             describe_node "$name"
         done
         default_slurm_conf
+        [[ $scheduler == off ]] || scheduler_conf
         printf '%s\n' "${conf[@]}"
     } | keep_last_setting >"$SLURM_CONF"
     write_cgroup_conf
     write_plugstack_conf
-    printf '%s\n' "${slurmctld_wrapper[@]}" >"$CLUSTER_DIR/etc/slurmctld.wrapper"
+    slurmctld_words >"$CLUSTER_DIR/etc/slurmctld.wrapper"
 }

@@ -17,7 +17,7 @@ lint_clang_format() {
 
 # The scheduler plugins cannot be parsed without Slurm's source.
 tidy_files() {
-    if grep -q -e --with-slurm-source "$BUILD_DIR/tree/options"; then
+    if built_with_slurm_source; then
         lint_files '*.c'
     else
         lint_files '*.c' | sed '/^plugin.scheduler/d'

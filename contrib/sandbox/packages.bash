@@ -106,7 +106,7 @@ download_slurm_source() (
     "${apt[@]}" update &&
         { "${apt[@]}" source "slurm-wlm=$version" || "${apt[@]}" source slurm-wlm; } &&
         mv slurm-wlm-*/ source && rm -rf lists slurm-wlm_* && cd source &&
-        CC=gcc CFLAGS=-O0 ./configure --sysconfdir=/etc/slurm --enable-multiple-slurmd \
+        CC=gcc CFLAGS=-O0 ./configure --disable-debug --enable-multiple-slurmd \
             --disable-dependency-tracking &&
         echo "$version" >../version
 )
@@ -120,6 +120,7 @@ fetch_slurm_source() {
     elif [[ $(cat "$folder/version" 2>/dev/null) != "$version" ]]; then
         say "fetching and configuring the source of Slurm $version"
         [[ $(repositories_of slurmctld) ]] || logged "$BUILD_DIR/logs/apt.log" as_root apt-get update
-        logged "$BUILD_DIR/logs/slurm-source.log" download_slurm_source "$folder" "$version"
+        logged "$BUILD_DIR/logs/slurm-source.log" download_slurm_source "$folder" "$version" ||
+            say "going on without the scheduler plugins, whose tests will be skipped"
     fi
 }

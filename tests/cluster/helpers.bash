@@ -19,6 +19,8 @@
 #     --required, --no-plugin, --no-plugin-on NODE
 #     --slurmctld-wrapper WORDS    go before slurmctld: variables (A=b), a command, or both
 #     --network                    a network and host name for each node; clients run on "login"
+#     --scheduler[=HOW]            with the select and preempt plugins: on, asan, valgrind or off;
+#                                  SANDBOX_SCHEDULER=HOW is the default of every cluster
 #     --cgroup                     proctrack/cgroup; job ids then do not start at 1
 #   cluster_stop                   ends every process of the cluster and removes its folder
 #   cluster_reset                  cancels all jobs and waits until the nodes are idle
@@ -49,6 +51,7 @@
 #
 # Skipping, with the reason. In setup_file these return, and then every test of the file skips
 #   need COMMAND...;  need_root;  need_network;  need_cgroup;  need_mpi;  need_torch
+#   need_scheduler                 the installation has the select and preempt plugins
 #   need_py_spy                    also puts it on PATH
 #   need_ray;  need_current_torch  for benchmarks: install them with micromamba, and set
 #                                  RAY_PYTHON or CURRENT_TORCH_PYTHON
@@ -85,7 +88,7 @@ test_teardown() {
     if [[ ${CLUSTER_DIR:-} != "$FILE_CLUSTER" ]]; then
         cluster_stop
     elif [[ -d ${CLUSTER_DIR:-} ]]; then
-        cluster_reset
+        cluster_reset && sanitizer_is_silent
     fi || return
     chmod -R u+rwX "$TEST_DIR" && rm -rf --one-file-system "$TEST_DIR"
 }
@@ -197,6 +200,11 @@ need_network() {
 
 need_cgroup() {
     cgroup_available || skip_because "needs root and the freezer of cgroup v1"
+}
+
+need_scheduler() {
+    build || return
+    scheduler_available || skip_because "the scheduler plugins were not built"
 }
 
 need_mpi() {
