@@ -109,7 +109,7 @@ static const struct pattern patterns[] = {
 
 #define PATTERN_COUNT (sizeof patterns / sizeof *patterns)
 #define KEY_SIZE sizeof(uint32_t)
-#define BUCKET_BITS 13
+#define BUCKET_BITS 15
 #define CHAIN_END UINT8_MAX
 
 _Static_assert(PATTERN_COUNT < CHAIN_END, "a pattern's index must fit in a byte");
@@ -139,6 +139,16 @@ static void index_patterns(void)
     }
 }
 
+/* Skips to the next place where a pattern may start. Nearly all of the time is spent here. */
+static size_t next_candidate(const char *line, size_t length, size_t at)
+{
+    while (at + KEY_SIZE + 3 <= length &&
+           (buckets[bucket_of(line + at)] & buckets[bucket_of(line + at + 1)] &
+            buckets[bucket_of(line + at + 2)] & buckets[bucket_of(line + at + 3)]) == CHAIN_END)
+        at += 4;
+    return at;
+}
+
 /* Searches for the patterns whose meaning is `least` or a later one. */
 static const struct pattern *search(const char *line, size_t length, enum meaning least,
                                     const char **after)
@@ -147,7 +157,7 @@ static const struct pattern *search(const char *line, size_t length, enum meanin
     size_t best = PATTERN_COUNT;
 
     pthread_once(&indexed, index_patterns);
-    for (size_t at = 0; at + KEY_SIZE <= length; at++) {
+    for (size_t at = 0; (at = next_candidate(line, length, at)) + KEY_SIZE <= length; at++) {
         for (size_t i = buckets[bucket_of(line + at)]; i < best; i = chain[i]) {
             size_t size = strlen(patterns[i].phrase);
 

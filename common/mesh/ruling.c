@@ -146,7 +146,7 @@ static void weigh(struct ruling *ruling, const struct inquest *inquest, struct w
             weigh_victim(ruling, clue);
         } else if (clue->likeness == witness->clue.likeness && !precedes(latest, clue, pause)) {
             each->side = SIDE_CULPRIT;
-            latest = clue;
+            latest = clue->time > latest->time ? clue : latest;
             if (clue->rank != witness->clue.rank)
                 limit(ruling, LIKELY);
         } else if (weigh_other(ruling, clue)) {
