@@ -16,7 +16,7 @@ void rankset_clear(struct rankset *set)
 
 static int reserve(struct rankset *set, size_t count)
 {
-    if (count <= set->capacity)
+    if (set->ranges && count <= set->capacity)
         return 0;
 
     struct rankrange *ranges = reallocarray(set->ranges, 2 * count, sizeof *ranges);
