@@ -17,6 +17,9 @@
 /* While a rank waits, its agent says so this often. */
 #define REQUEST_PULSE_SECONDS 2
 
+/* How the sentence for a round that failed begins. Verdicts know a victim by it. */
+#define REQUEST_BROKEN "the ranks cannot all meet"
+
 struct round {
     int64_t number;
     int64_t minimum;

@@ -52,6 +52,64 @@ int smesh_minimum(int64_t *value);
  * the message it goes to stderr. The call returns, so that the caller can clean up and exit. */
 void smesh_abort(int exit_code, const char *message);
 
+/* Checkpoints. A checkpoint is a folder that all ranks share, and each rank's list of the memory
+ * that it saves there. A boundary is a number that the program gives to a moment, such as a count
+ * of steps. One thread at a time may use a checkpoint, and only in the process that opened it.
+ *
+ *     smesh_checkpoint *c = smesh_checkpoint_open("run/ckpt", NULL);
+ *     smesh_checkpoint_add(c, "grid", grid, sizeof(grid), 0, "double");
+ *     for (int64_t step = smesh_checkpoint_restore(c) + 1; step <= steps; step++) {
+ *         work();
+ *         smesh_checkpoint_save(c, step);
+ *     }
+ *     smesh_checkpoint_close(c);
+ *
+ * Open, restore, commit and close are collectives: when one fails, it fails on every rank. */
+typedef struct smesh_checkpoint smesh_checkpoint;
+
+/* Makes `folder` if need be, and takes it for this mesh; EBUSY if another live one has it. `label`
+ * is NULL, or any text that must be the same for a restore to make sense: the configuration, say.
+ */
+smesh_checkpoint *smesh_checkpoint_open(const char *folder, const char *label);
+
+/* How many committed boundaries stay on disk: from 1 to 10000, and 2 unless set. Rank 0 decides. */
+int smesh_checkpoint_keep(smesh_checkpoint *checkpoint, int count);
+
+/* Adds a state, before the first restore, move or save. With a `stride` of 0 it is saved whole.
+ * Otherwise it grows: its first boundary * stride bytes are live, and must not change once saved.
+ * `type` is a name of your choice for its elements, or NULL for "bytes"; a restore compares it.
+ * States may overlap only if they are identical. */
+int smesh_checkpoint_add(smesh_checkpoint *checkpoint, const char *name, void *data, size_t size,
+                         size_t stride, const char *type);
+
+/* Names a block of memory, such as an arena. States that are then added inside it are checked
+ * against its end, and move with it. Any other state is a buffer itself, under its own name. */
+int smesh_checkpoint_buffer(smesh_checkpoint *checkpoint, const char *name, void *data,
+                            size_t size);
+
+/* Says where a buffer is now, after a realloc or a swap of pointers. */
+int smesh_checkpoint_move(smesh_checkpoint *checkpoint, const char *name, void *data, size_t size);
+
+/* Fills the states from the newest boundary that is whole on every rank, and returns it; 0 if none
+ * was ever committed. Damaged ones are passed over, with a line on stderr; EBADMSG if all are.
+ * Another layout, label or mesh size is EINVAL. Memory is written only after all ranks' checks. */
+int64_t smesh_checkpoint_restore(smesh_checkpoint *checkpoint);
+
+/* Copies the live bytes and returns, while a thread writes them. Boundaries start at 1 and rise.
+ * It first waits for the write before. If that one failed (ENOSPC, say), this call reports it and
+ * saves nothing; it can be made again. */
+int smesh_checkpoint_save(smesh_checkpoint *checkpoint, int64_t boundary);
+
+/* Returns once the last save is durable on every rank. Saves are committed without this too. */
+int smesh_checkpoint_commit(smesh_checkpoint *checkpoint);
+
+/* Commits, and frees the checkpoint even if that fails. It accepts NULL. */
+int smesh_checkpoint_close(smesh_checkpoint *checkpoint);
+
+/* For a rank that leaves alone, after an error: lets its own write finish and frees the checkpoint,
+ * without waiting for other ranks. It accepts NULL, and keeps errno and smesh_error. */
+void smesh_checkpoint_abandon(smesh_checkpoint *checkpoint);
+
 #ifdef __cplusplus
 }
 #endif

@@ -1,0 +1,199 @@
+/* SPDX-License-Identifier: MIT */
+/* The two headers of docs/checkpoint-format.md. */
+#include "common/checkpoint/manifest.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "common/checkpoint/envelope.h"
+#include "common/text/harmless.h"
+
+#define PART_MAGIC "SMESHPRT"
+#define DEED_MAGIC "SMESHOWN"
+
+/* Every item of a list has three numbers. */
+#define ITEM_SIZE 24
+
+static void put_boundary(struct text *out, const struct boundary *boundary)
+{
+    envelope_put(out, (uint64_t)boundary->epoch);
+    envelope_put(out, (uint64_t)boundary->number);
+    envelope_put(out, boundary->size);
+}
+
+static void get_boundary(struct envelope *in, struct boundary *boundary)
+{
+    boundary->epoch = (int64_t)envelope_get(in, 1, EPOCH_MAX);
+    boundary->number = (int64_t)envelope_get(in, 1, INT64_MAX);
+    boundary->size = (uint32_t)envelope_get(in, 1, INT32_MAX);
+}
+
+static void put_layout(struct text *out, const struct layout *layout)
+{
+    envelope_put(out, layout_count(layout));
+    for (size_t i = 0; i < layout_count(layout); i++) {
+        const struct state *state = layout_state(layout, i);
+
+        envelope_put_string(out, state->name);
+        envelope_put_string(out, state->buffer);
+        envelope_put_string(out, state->type);
+        envelope_put(out, state->offset);
+        envelope_put(out, state->size);
+        envelope_put(out, state->stride);
+    }
+    envelope_put(out, layout_fingerprint(layout));
+}
+
+/* Like the other lists, it fails only for want of memory, and leaves the rest to `in->bad`. */
+static int get_layout(struct envelope *in, struct manifest *manifest)
+{
+    manifest->layout = layout_new();
+    if (!manifest->layout)
+        return -1;
+    for (size_t left = envelope_get_count(in, ITEM_SIZE); left > 0 && !in->bad; left--) {
+        struct state state;
+
+        state.name = envelope_get_string(in);
+        state.buffer = envelope_get_string(in);
+        state.type = envelope_get_string(in);
+        state.offset = envelope_get(in, 0, INT64_MAX);
+        state.size = envelope_get(in, 0, INT64_MAX);
+        state.stride = envelope_get(in, 0, INT64_MAX);
+        if (layout_add(manifest->layout, &state, NULL) == 0)
+            continue;
+        if (errno == ENOMEM)
+            return -1;
+        in->bad = true;
+    }
+    layout_seal(manifest->layout);
+    in->bad |= envelope_get(in, 0, UINT64_MAX) != layout_fingerprint(manifest->layout);
+    return 0;
+}
+
+static int get_segments(struct envelope *in, struct manifest *manifest)
+{
+    int64_t reached = 0;
+
+    manifest->segment_count = envelope_get_count(in, ITEM_SIZE);
+    manifest->segments = calloc(manifest->segment_count + 1, sizeof(struct segment));
+    if (!manifest->segments)
+        return -1;
+    for (size_t i = 0; i < manifest->segment_count; i++) {
+        struct segment *segment = &manifest->segments[i];
+
+        segment->epoch = (int64_t)envelope_get(in, 1, (uint64_t)manifest->boundary.epoch);
+        segment->boundary = (int64_t)envelope_get(in, 1, (uint64_t)manifest->boundary.number);
+        segment->checksum = envelope_get(in, 0, UINT64_MAX);
+        in->bad |= segment->boundary <= reached;
+        reached = segment->boundary;
+    }
+
+    bool grows = false;
+
+    for (size_t i = 0; i < layout_count(manifest->layout); i++)
+        grows |= layout_state(manifest->layout, i)->stride > 0;
+    in->bad |= reached != (grows ? manifest->boundary.number : 0);
+    return 0;
+}
+
+void manifest_encode(const struct manifest *manifest, struct text *out)
+{
+    envelope_begin(out, PART_MAGIC);
+    put_boundary(out, &manifest->boundary);
+    envelope_put(out, manifest->rank);
+    envelope_put(out, (uint64_t)manifest->saved);
+    envelope_put(out, manifest->label_hash);
+    envelope_put_string(out, manifest->label);
+    envelope_put(out, manifest->checksum);
+    put_layout(out, manifest->layout);
+    envelope_put(out, manifest->segment_count);
+    for (size_t i = 0; i < manifest->segment_count; i++) {
+        envelope_put(out, (uint64_t)manifest->segments[i].epoch);
+        envelope_put(out, (uint64_t)manifest->segments[i].boundary);
+        envelope_put(out, manifest->segments[i].checksum);
+    }
+    envelope_end(out);
+}
+
+int manifest_decode(struct manifest *manifest, const char *bytes, size_t count, struct error *error)
+{
+    struct envelope in;
+
+    *manifest = (struct manifest){0};
+    if (envelope_open(&in, PART_MAGIC, bytes, count, error) < 0)
+        return -1;
+    get_boundary(&in, &manifest->boundary);
+    manifest->rank = (uint32_t)envelope_get(&in, 0, manifest->boundary.size - 1);
+    manifest->saved = (int64_t)envelope_get(&in, 0, INT64_MAX);
+    manifest->label_hash = envelope_get(&in, 0, UINT64_MAX);
+    harmless_string(manifest->label, sizeof(manifest->label), envelope_get_string(&in));
+    manifest->checksum = envelope_get(&in, 0, UINT64_MAX);
+
+    int result = get_layout(&in, manifest) < 0 || get_segments(&in, manifest) < 0
+                     ? error_errno(error, "cannot hold its header")
+                     : envelope_close(&in, error);
+
+    if (result < 0)
+        manifest_clear(manifest);
+    return result;
+}
+
+void manifest_clear(struct manifest *manifest)
+{
+    int saved = errno;
+
+    free(manifest->segments);
+    layout_free(manifest->layout);
+    *manifest = (struct manifest){0};
+    errno = saved;
+}
+
+void deed_encode(const struct deed *deed, struct text *out)
+{
+    envelope_begin(out, DEED_MAGIC);
+    envelope_put(out, (uint64_t)deed->epoch);
+    envelope_put(out, (uint64_t)deed->token);
+    envelope_put(out, deed->size);
+    envelope_put(out, deed->attempt);
+    envelope_put_string(out, deed->run);
+    envelope_put_string(out, deed->holder);
+    envelope_put(out, deed->inherited_count);
+    for (size_t i = 0; i < deed->inherited_count; i++)
+        put_boundary(out, &deed->inherited[i]);
+    envelope_end(out);
+}
+
+int deed_decode(struct deed *deed, const char *bytes, size_t count, struct error *error)
+{
+    struct envelope in;
+
+    *deed = (struct deed){0};
+    if (envelope_open(&in, DEED_MAGIC, bytes, count, error) < 0)
+        return -1;
+    deed->epoch = (int64_t)envelope_get(&in, 1, EPOCH_MAX);
+    deed->token = (int64_t)envelope_get(&in, 1, INT64_MAX);
+    deed->size = (uint32_t)envelope_get(&in, 1, INT32_MAX);
+    deed->attempt = (uint32_t)envelope_get(&in, 0, INT32_MAX);
+    harmless_string(deed->run, sizeof(deed->run), envelope_get_string(&in));
+    harmless_string(deed->holder, sizeof(deed->holder), envelope_get_string(&in));
+    deed->inherited_count = envelope_get_count(&in, ITEM_SIZE);
+    deed->inherited = calloc(deed->inherited_count + 1, sizeof(struct boundary));
+    for (size_t i = 0; deed->inherited && i < deed->inherited_count; i++)
+        get_boundary(&in, &deed->inherited[i]);
+
+    int result =
+        deed->inherited ? envelope_close(&in, error) : error_errno(error, "cannot hold its header");
+
+    if (result < 0)
+        deed_clear(deed);
+    return result;
+}
+
+void deed_clear(struct deed *deed)
+{
+    int saved = errno;
+
+    free(deed->inherited);
+    *deed = (struct deed){0};
+    errno = saved;
+}

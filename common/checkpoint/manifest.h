@@ -1,0 +1,65 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+#include "common/checkpoint/layout.h"
+#include "common/text/text.h"
+
+/* A folder's epoch rises each time that a mesh opens it. */
+#define EPOCH_MAX (INT64_MAX - 1)
+
+#define MANIFEST_LABEL_SIZE 128
+
+/* A boundary as one epoch wrote it. */
+struct boundary {
+    int64_t epoch;
+    int64_t number;
+    uint32_t size; /* of the mesh */
+};
+
+/* The start of one epoch's growth file, up to and with the record of `boundary`. */
+struct segment {
+    int64_t epoch;
+    int64_t boundary;
+    uint64_t checksum;
+};
+
+/* The header of a part, which is what one rank saved at one boundary. */
+struct manifest {
+    struct boundary boundary;
+    uint32_t rank;
+    int64_t saved; /* on the wall clock */
+    uint64_t label_hash;
+    char label[MANIFEST_LABEL_SIZE]; /* its start, for messages */
+    uint64_t checksum;               /* of the whole states, which follow the header */
+    struct segment *segments;        /* where the prefixes are, oldest first */
+    size_t segment_count;
+    struct layout *layout;
+};
+
+/* The length does not depend on the values of numbers. */
+void manifest_encode(const struct manifest *manifest, struct text *out);
+
+/* Fails as envelope_open does, with `manifest` empty. The layout comes sealed. */
+int manifest_decode(struct manifest *manifest, const char *bytes, size_t count,
+                    struct error *error);
+
+/* Frees the segments and the layout. */
+void manifest_clear(struct manifest *manifest);
+
+/* The deed to a folder: who opened it last, and what was committed by then. */
+struct deed {
+    int64_t epoch;
+    int64_t token; /* random, and above 0 */
+    uint32_t size;
+    uint32_t attempt;
+    char run[128];
+    char holder[128];           /* for people: "job 42 on n1" */
+    struct boundary *inherited; /* oldest first */
+    size_t inherited_count;
+};
+
+void deed_encode(const struct deed *deed, struct text *out);
+
+/* Fails as envelope_open does, with `deed` empty. */
+int deed_decode(struct deed *deed, const char *bytes, size_t count, struct error *error);
+void deed_clear(struct deed *deed);

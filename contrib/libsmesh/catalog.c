@@ -1,0 +1,151 @@
+/* SPDX-License-Identifier: MIT */
+#include "contrib/libsmesh/catalog.h"
+
+#include <stdlib.h>
+
+int catalog_read_deed(struct deed *deed, const struct folder *folder, int64_t epoch,
+                      struct error *error)
+{
+    struct path path = folder_path(folder, (struct entry){.kind = ENTRY_DEED, .epoch = epoch});
+    FILE *file = folder_open_file(&path);
+    size_t size = 0;
+
+    *deed = (struct deed){0};
+    if (!file)
+        return error_errno(error, "cannot read %s/%s", folder->shown,
+                           folder_relative(folder, &path));
+
+    char *bytes = folder_read_envelope(file, &size, error);
+    int result = bytes ? deed_decode(deed, bytes, size, error) : -1;
+
+    free(bytes);
+    folder_close_file(file);
+    if (result < 0)
+        return error_prefix(error, "%s/%s", folder->shown, folder_relative(folder, &path));
+    return 0;
+}
+
+static const struct boundary *find_inherited(const struct deed *deed, struct entry entry)
+{
+    for (size_t i = 0; i < deed->inherited_count; i++) {
+        if (deed->inherited[i].epoch == entry.epoch && deed->inherited[i].number == entry.boundary)
+            return &deed->inherited[i];
+    }
+    return NULL;
+}
+
+static int judge(const struct folder *folder, const struct deed *deed, struct entry entry,
+                 struct listing *listing)
+{
+    const struct boundary *inherited = find_inherited(deed, entry);
+    uint32_t *size = &listing->boundary.size;
+
+    *listing = (struct listing){
+        .boundary = {entry.epoch, entry.boundary, entry.epoch == deed->epoch ? deed->size : 0},
+        .standing = STANDING_COMMITTED,
+        .settled = inherited || folder_is_marked(folder, entry),
+    };
+    if (inherited)
+        *size = inherited->size;
+    if (listing->settled && *size > 0)
+        return 0;
+
+    int64_t parts = folder_count_parts(folder, entry, size);
+
+    if (entry.epoch < deed->epoch)
+        listing->standing = STANDING_FENCED;
+    else if (parts == 0 || (parts < *size && !listing->settled))
+        listing->standing = STANDING_PARTIAL;
+    return parts < 0 ? -1 : 0;
+}
+
+static int fill(struct catalog *catalog, const struct folder *folder, struct error *error)
+{
+    catalog->entries = folder_list(folder, &catalog->entry_count, error);
+    if (!catalog->entries)
+        return -1;
+    for (size_t i = 0; i < catalog->entry_count; i++) {
+        struct entry entry = catalog->entries[i];
+
+        if (entry.kind == ENTRY_DEED)
+            catalog->deed_epoch = entry.epoch;
+        if (entry.kind != ENTRY_DRAFT && entry.epoch > catalog->last_epoch)
+            catalog->last_epoch = entry.epoch;
+    }
+    if (catalog->deed_epoch > 0 &&
+        catalog_read_deed(&catalog->deed, folder, catalog->deed_epoch, error) < 0 &&
+        errno != EBADMSG)
+        return -1;
+    catalog->listings = calloc(catalog->entry_count + 1, sizeof(struct listing));
+    if (!catalog->listings)
+        return error_errno(error, "cannot list %s", folder->shown);
+    for (size_t i = 0; i < catalog->entry_count; i++) {
+        if (catalog->entries[i].kind == ENTRY_BOUNDARY &&
+            judge(folder, &catalog->deed, catalog->entries[i],
+                  &catalog->listings[catalog->count++]) < 0)
+            return error_errno(error, "cannot list a boundary in %s", folder->shown);
+    }
+    return 0;
+}
+
+int catalog_read(struct catalog *catalog, const struct folder *folder, struct error *error)
+{
+    *catalog = (struct catalog){0};
+    if (fill(catalog, folder, error) == 0)
+        return 0;
+    catalog_clear(catalog);
+    return -1;
+}
+
+void catalog_clear(struct catalog *catalog)
+{
+    int saved = errno;
+
+    deed_clear(&catalog->deed);
+    free(catalog->listings);
+    free(catalog->entries);
+    *catalog = (struct catalog){0};
+    errno = saved;
+}
+
+/* Another rank's part has its name a moment before that name is durable. */
+static int settle(const struct folder *folder, const struct listing *listing)
+{
+    struct entry entry = folder_entry_of(&listing->boundary);
+
+    if (listing->settled)
+        return 0;
+    if (folder_sync(folder, &entry) < 0)
+        return -1;
+    folder_mark(folder, entry);
+    return 0;
+}
+
+/* Ranks save in order, so a partial boundary below a committed one stays partial. */
+static void prune_boundaries(const struct folder *folder, const struct catalog *catalog, int keep)
+{
+    int kept = 0;
+
+    for (size_t i = catalog->count; i-- > 0;) {
+        const struct listing *listing = &catalog->listings[i];
+
+        if (listing->standing == STANDING_COMMITTED && kept < keep)
+            kept += settle(folder, listing) == 0;
+        else if (listing->standing != STANDING_PARTIAL || kept > 0)
+            folder_remove(folder, folder_entry_of(&listing->boundary));
+    }
+}
+
+void catalog_prune(const struct folder *folder, int64_t token, int keep)
+{
+    struct catalog catalog;
+
+    if (catalog_read(&catalog, folder, NULL) == 0 && catalog.deed.token == token) {
+        for (size_t i = 0; i < catalog.entry_count; i++) {
+            if (catalog.entries[i].kind == ENTRY_TRASH)
+                folder_remove(folder, catalog.entries[i]);
+        }
+        prune_boundaries(folder, &catalog, keep);
+    }
+    catalog_clear(&catalog);
+}

@@ -1,0 +1,210 @@
+/* SPDX-License-Identifier: MIT */
+/* The checkpoint calls of smesh.h: what may be called when, and what ranks must agree on. */
+#include "contrib/libsmesh/checkpoint.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "common/checkpoint/checksum.h"
+#include "common/text/harmless.h"
+#include "contrib/libsmesh/agree.h"
+#include "contrib/libsmesh/failure.h"
+#include "contrib/libsmesh/self.h"
+
+#define KEEP_DEFAULT 2
+#define KEEP_MAX 10000
+
+static int check_usable(const smesh_checkpoint *checkpoint)
+{
+    if (!checkpoint)
+        return FAIL(EINVAL, "the checkpoint is not open");
+    if (checkpoint->pid != getpid())
+        return FAIL(EINVAL, "a forked process cannot use its parent's checkpoint");
+    return 0;
+}
+
+static smesh_checkpoint *create(const char *label)
+{
+    smesh_checkpoint *checkpoint = calloc(1, sizeof(*checkpoint));
+    struct layout *layout = layout_new();
+
+    if (!checkpoint || !layout) {
+        free(checkpoint);
+        layout_free(layout);
+        return NULL;
+    }
+    checkpoint->pid = getpid();
+    checkpoint->keep = KEEP_DEFAULT;
+    checkpoint->memory.layout = layout;
+    checkpoint->manifest.layout = layout;
+    checkpoint->manifest.rank = (uint32_t)smesh_rank();
+    checkpoint->manifest.label_hash = XXH3_64bits(label, strlen(label));
+    harmless_string(checkpoint->manifest.label, sizeof(checkpoint->manifest.label), label);
+    return checkpoint;
+}
+
+static int take_folder(smesh_checkpoint *checkpoint, const char *path, struct error *error)
+{
+    struct folder *folder = &checkpoint->folder;
+    struct claim *claim = &checkpoint->claim;
+    bool first = smesh_rank() == 0;
+    int result = folder_open(folder, path, true, error);
+
+    if (result == 0 && first)
+        result = claim_take(claim, folder, error);
+
+    int64_t epoch = claim->deed.epoch;
+    int64_t token = claim->deed.token;
+
+    if (agree_on_result(result, error) < 0 || agree_on_value(0, &epoch, error) < 0 ||
+        agree_on_value(0, &token, error) < 0)
+        return -1;
+    return agree_on_result(first ? 0 : claim_join(claim, folder, epoch, token, error), error);
+}
+
+smesh_checkpoint *smesh_checkpoint_open(const char *folder, const char *label)
+{
+    if (self_check_agreement() < 0) {
+        error_prefix(failure(), "cannot open a checkpoint");
+        return NULL;
+    }
+
+    smesh_checkpoint *checkpoint = create(label ? label : "");
+
+    if (!checkpoint) {
+        agree_on_result(error_errno(failure(), "cannot open a checkpoint"), failure());
+        return NULL;
+    }
+    if (take_folder(checkpoint, folder, failure()) == 0)
+        return checkpoint;
+    smesh_checkpoint_abandon(checkpoint);
+    return NULL;
+}
+
+int smesh_checkpoint_keep(smesh_checkpoint *checkpoint, int count)
+{
+    if (check_usable(checkpoint) < 0)
+        return -1;
+    if (count < 1 || count > KEEP_MAX)
+        return FAIL(EINVAL, "cannot keep %d boundaries: give from 1 to %d", count, KEEP_MAX);
+    checkpoint->keep = count;
+    return 0;
+}
+
+int smesh_checkpoint_add(smesh_checkpoint *checkpoint, const char *name, void *data, size_t size,
+                         size_t stride, const char *type)
+{
+    struct state state = {
+        .name = name, .type = type ? type : "bytes", .size = size, .stride = stride};
+
+    if (check_usable(checkpoint) < 0)
+        return -1;
+    return memory_add_state(&checkpoint->memory, state, data, failure());
+}
+
+int smesh_checkpoint_buffer(smesh_checkpoint *checkpoint, const char *name, void *data, size_t size)
+{
+    if (check_usable(checkpoint) < 0)
+        return -1;
+    return memory_add_buffer(&checkpoint->memory, name, data, size, failure());
+}
+
+int smesh_checkpoint_move(smesh_checkpoint *checkpoint, const char *name, void *data, size_t size)
+{
+    if (check_usable(checkpoint) < 0)
+        return -1;
+    return memory_move(&checkpoint->memory, name, data, size, failure());
+}
+
+int64_t smesh_checkpoint_restore(smesh_checkpoint *checkpoint)
+{
+    if (check_usable(checkpoint) < 0)
+        return -1;
+    if (checkpoint->begun)
+        return FAIL(EINVAL, "a checkpoint is restored once, before its first save: to go back, "
+                            "close it and open it again");
+    layout_seal(checkpoint->memory.layout);
+    if (restore_newest(checkpoint, failure()) < 0)
+        return -1;
+    checkpoint->begun = true;
+    checkpoint->wanted = checkpoint->manifest.boundary.number;
+    writer_prepare(checkpoint);
+    return checkpoint->wanted;
+}
+
+int smesh_checkpoint_save(smesh_checkpoint *checkpoint, int64_t boundary)
+{
+    if (check_usable(checkpoint) < 0)
+        return -1;
+
+    const struct deed *deed = &checkpoint->claim.deed;
+
+    if (!checkpoint->begun && deed->inherited_count > 0)
+        return FAIL(EINVAL,
+                    "%s holds boundary %" PRId64 " already: restore it before saving, or use "
+                    "another folder",
+                    checkpoint->folder.shown, deed->inherited[deed->inherited_count - 1].number);
+    layout_seal(checkpoint->memory.layout);
+    if (writer_finish(checkpoint, failure()) < 0 ||
+        writer_start(checkpoint, boundary, failure()) < 0)
+        return -1;
+    checkpoint->begun = true;
+    checkpoint->wanted = boundary;
+    return 0;
+}
+
+static int check_last_save(const smesh_checkpoint *checkpoint, int64_t least)
+{
+    if (checkpoint->wanted == least)
+        return 0;
+    return FAIL(checkpoint->wanted == checkpoint->manifest.boundary.number ? EINVAL : EIO,
+                "boundary %" PRId64 " of %s is not committed: a rank has saved only up to %" PRId64,
+                checkpoint->wanted, checkpoint->folder.shown, least);
+}
+
+int smesh_checkpoint_commit(smesh_checkpoint *checkpoint)
+{
+    if (check_usable(checkpoint) < 0 ||
+        agree_on_result(writer_finish(checkpoint, failure()), failure()) < 0)
+        return -1;
+
+    int64_t least = checkpoint->begun ? checkpoint->manifest.boundary.number : 0;
+
+    if (smesh_minimum(&least) < 0)
+        return -1;
+    if (checkpoint->begun)
+        writer_prune(checkpoint);
+
+    int result = check_last_save(checkpoint, least);
+
+    if (result == 0 && checkpoint->writer.boundary > 0)
+        result = claim_check(&checkpoint->claim, &checkpoint->folder, failure());
+    return agree_on_result(result, failure());
+}
+
+int smesh_checkpoint_close(smesh_checkpoint *checkpoint)
+{
+    int result = checkpoint ? smesh_checkpoint_commit(checkpoint) : 0;
+
+    smesh_checkpoint_abandon(checkpoint);
+    return result;
+}
+
+void smesh_checkpoint_abandon(smesh_checkpoint *checkpoint)
+{
+    int saved = errno;
+
+    /* A forked child has neither the thread nor the mappings, and a torn view of the rest. */
+    if (!checkpoint || checkpoint->pid != getpid())
+        return;
+    writer_finish(checkpoint, NULL);
+    stage_clear(&checkpoint->writer.whole);
+    stage_clear(&checkpoint->writer.growth);
+    claim_release(&checkpoint->claim);
+    memory_clear(&checkpoint->memory);
+    manifest_clear(&checkpoint->manifest);
+    free(checkpoint);
+    errno = saved;
+}

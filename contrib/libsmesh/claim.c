@@ -1,0 +1,224 @@
+/* SPDX-License-Identifier: MIT */
+#include "contrib/libsmesh/claim.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+#include "common/os/file.h"
+#include "common/text/harmless.h"
+#include "contrib/libsmesh/self.h"
+
+static struct path deed_path(const struct folder *folder, int64_t epoch)
+{
+    return folder_path(folder, (struct entry){.kind = ENTRY_DEED, .epoch = epoch});
+}
+
+bool claim_is_live(const struct catalog *catalog, const struct folder *folder)
+{
+    struct path path = deed_path(folder, catalog->deed_epoch);
+    FILE *file = folder_open_file(&path);
+    struct flock lock = {.l_type = F_RDLCK};
+    bool live = file && fcntl(fileno(file), F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+
+    folder_close_file(file);
+    return live;
+}
+
+static int refuse_busy(const struct folder *folder, const char *holder, struct error *error)
+{
+    errno = EBUSY;
+    return error_set(error, "%s is in use by %s: wait for it to end, or use another folder",
+                     folder->shown, *holder ? holder : "another job");
+}
+
+static int check_free(const struct catalog *catalog, const struct folder *folder,
+                      struct error *error)
+{
+    const struct deed *deed = &catalog->deed;
+    bool ours = self()->run[0] && strcmp(deed->run, self()->run) == 0;
+
+    if (ours && deed->attempt > (uint32_t)self()->attempt)
+        return refuse_busy(folder, "a later attempt of this mesh", error);
+    if (ours && deed->attempt < (uint32_t)self()->attempt)
+        return 0;
+    return claim_is_live(catalog, folder) ? refuse_busy(folder, deed->holder, error) : 0;
+}
+
+static void describe_holder(char *out, size_t size)
+{
+    const char *job = getenv("SLURM_JOB_ID");
+    char host[HOST_NAME_MAX + 1] = "";
+
+    gethostname(host, sizeof(host) - 1);
+    if (job)
+        snprintf(out, size, "job %s (process %d on %s)", HARMLESS(job, 24), getpid(), host);
+    else
+        snprintf(out, size, "process %d on %s", getpid(), host);
+}
+
+static int draw_up(struct deed *deed, const struct catalog *catalog)
+{
+    uint64_t random = 0;
+
+    *deed = (struct deed){
+        .epoch = catalog->last_epoch + 1,
+        .size = (uint32_t)self()->size,
+        .attempt = (uint32_t)self()->attempt,
+        .inherited = calloc(catalog->count + 1, sizeof(struct boundary)),
+    };
+    if (!deed->inherited || getentropy(&random, sizeof(random)) < 0)
+        return -1;
+    deed->token = (int64_t)(random >> 2) + 1;
+    snprintf(deed->run, sizeof(deed->run), "%s", self()->run);
+    describe_holder(deed->holder, sizeof(deed->holder));
+    for (size_t i = 0; i < catalog->count; i++) {
+        if (catalog->listings[i].standing == STANDING_COMMITTED)
+            deed->inherited[deed->inherited_count++] = catalog->listings[i].boundary;
+    }
+    return 0;
+}
+
+/* The lock lasts as long as the open file, and a mapping keeps that open. Unlike a descriptor, it
+ * is not handed to forked workers, which may outlive the rank. Where the file system has no locks,
+ * the epoch alone keeps writers apart: the later job wins. */
+static void *hold_lock(int fd)
+{
+    void *mapping = MAP_FAILED;
+
+    if (fcntl(fd, F_OFD_SETLK, &(struct flock){.l_type = F_WRLCK}) == 0)
+        mapping = mmap(NULL, 1, PROT_NONE, MAP_PRIVATE, fd, 0);
+    if (mapping == MAP_FAILED)
+        return NULL;
+    madvise(mapping, 1, MADV_DONTFORK);
+    return mapping;
+}
+
+/* The deed appears whole and locked, and link lets only one of two rivals have the name. */
+static int publish(struct claim *claim, const struct folder *folder)
+{
+    struct path draft =
+        folder_path(folder, (struct entry){.kind = ENTRY_DRAFT, .epoch = claim->deed.token});
+    struct text bytes = {0};
+    int fd = open(draft.text, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+
+    if (fd < 0)
+        return -1;
+    claim->lock = hold_lock(fd);
+    deed_encode(&claim->deed, &bytes);
+
+    bool done = !bytes.failed && file_write_all(fd, bytes.data, bytes.length) == 0 &&
+                fdatasync(fd) == 0 &&
+                link(draft.text, deed_path(folder, claim->deed.epoch).text) == 0;
+    int saved = errno;
+
+    text_clear(&bytes);
+    close(fd);
+    unlink(draft.text);
+    errno = saved;
+    return done ? folder_sync(folder, NULL) : -1;
+}
+
+/* Removes earlier deeds, which is how their ranks learn that they are fenced. */
+static int evict(const struct claim *claim, const struct folder *folder, struct error *error)
+{
+    size_t count = 0;
+    struct entry *entries = folder_list(folder, &count, error);
+    int result = entries ? 0 : -1;
+
+    for (size_t i = 0; i < count && result == 0; i++) {
+        struct entry entry = entries[i];
+
+        if (entry.kind == ENTRY_DEED && entry.epoch > claim->deed.epoch)
+            result = refuse_busy(folder, "", error);
+        else if (entry.kind == ENTRY_DRAFT ||
+                 (entry.kind == ENTRY_DEED && entry.epoch < claim->deed.epoch))
+            folder_remove(folder, entry);
+    }
+    free(entries);
+    return result;
+}
+
+/* A disk that failed saves have filled would have no room for the deed. */
+static void drop_unfinished(const struct catalog *catalog, const struct folder *folder)
+{
+    for (size_t i = 0; i < catalog->count; i++) {
+        if (catalog->listings[i].standing != STANDING_COMMITTED)
+            folder_remove(folder, folder_entry_of(&catalog->listings[i].boundary));
+    }
+}
+
+static int take(struct claim *claim, const struct catalog *catalog, const struct folder *folder,
+                struct error *error)
+{
+    if (check_free(catalog, folder, error) < 0)
+        return -1;
+    drop_unfinished(catalog, folder);
+    if (draw_up(&claim->deed, catalog) == 0 && publish(claim, folder) == 0)
+        return evict(claim, folder, error);
+    /* A rival has the name, or has won and swept our draft away. */
+    if (errno == EEXIST || errno == ENOENT)
+        return refuse_busy(folder, "", error);
+    return error_errno(error, "cannot write in %s", folder->shown);
+}
+
+int claim_take(struct claim *claim, const struct folder *folder, struct error *error)
+{
+    struct catalog catalog;
+
+    *claim = (struct claim){0};
+    if (catalog_read(&catalog, folder, error) < 0)
+        return errno == ENOENT ? refuse_busy(folder, "", error) : -1;
+
+    int result = take(claim, &catalog, folder, error);
+
+    catalog_clear(&catalog);
+    if (result < 0)
+        claim_release(claim);
+    return result;
+}
+
+int claim_join(struct claim *claim, const struct folder *folder, int64_t epoch, int64_t token,
+               struct error *error)
+{
+    *claim = (struct claim){0};
+    if (catalog_read_deed(&claim->deed, folder, epoch, error) < 0 && errno != ENOENT)
+        return -1;
+    if (claim->deed.token == token)
+        return 0;
+    claim_release(claim);
+    return REFUSE(error,
+                  "%s is not the folder that rank 0 opened: give all ranks one folder, on a "
+                  "file system that their nodes share",
+                  folder->shown);
+}
+
+int claim_check(const struct claim *claim, const struct folder *folder, struct error *error)
+{
+    struct deed deed;
+
+    if (catalog_read_deed(&deed, folder, claim->deed.epoch, error) < 0 && errno != ENOENT)
+        return -1;
+
+    bool held = deed.token == claim->deed.token;
+
+    deed_clear(&deed);
+    if (held)
+        return 0;
+    errno = ESTALE;
+    return error_set(error, "the folder was removed, or a later attempt or job has taken it over");
+}
+
+void claim_release(struct claim *claim)
+{
+    int saved = errno;
+
+    if (claim->lock)
+        munmap(claim->lock, 1);
+    deed_clear(&claim->deed);
+    claim->lock = NULL;
+    errno = saved;
+}

@@ -1,0 +1,307 @@
+/* SPDX-License-Identifier: MIT */
+/* Saving. The new bytes of prefixes are added to the epoch's growth file, and the whole states go
+ * to a draft. When both are durable the draft gets its name, and with that the part exists. */
+#include <endian.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "common/checkpoint/checksum.h"
+#include "common/os/clock.h"
+#include "common/os/file.h"
+#include "contrib/libsmesh/checkpoint.h"
+
+#define CHUNK ((size_t)1 << 20)
+
+static int write_at(int fd, off_t offset, const void *bytes, size_t count)
+{
+    return lseek(fd, offset, SEEK_SET) < 0 ? -1 : file_write_all(fd, bytes, count);
+}
+
+/* Replaces `checksum`, the seed, by the copy's sum. The disk works on one chunk while the next is
+ * summed, so little is left for the final sync. */
+static int write_copy(int fd, off_t offset, const struct stage *stage, uint64_t *checksum)
+{
+    XXH3_state_t sum;
+
+    XXH3_INITSTATE(&sum);
+    XXH3_64bits_reset_withSeed(&sum, *checksum);
+    for (size_t done = 0; done < stage->size; done += CHUNK) {
+        size_t count = stage->size - done < CHUNK ? stage->size - done : CHUNK;
+
+        XXH3_64bits_update(&sum, stage->data + done, count);
+        if (write_at(fd, offset + (off_t)done, stage->data + done, count) < 0)
+            return -1;
+        if (count == CHUNK)
+            sync_file_range(fd, offset + (off_t)done, (off_t)count, SYNC_FILE_RANGE_WRITE);
+    }
+    *checksum = XXH3_64bits_digest(&sum);
+    return 0;
+}
+
+/* Closes `fd` in any case, and passes on the first failure. */
+static int sync_and_close(int fd, int result)
+{
+    if (result == 0 && fdatasync(fd) == 0)
+        return close(fd);
+
+    int saved = errno;
+
+    close(fd);
+    errno = saved;
+    return -1;
+}
+
+static struct path own_path(const struct smesh_checkpoint *checkpoint, struct entry entry)
+{
+    return folder_rank_path(&checkpoint->folder, entry, checkpoint->manifest.rank,
+                            checkpoint->claim.deed.size);
+}
+
+static struct entry growth_entry(const struct smesh_checkpoint *checkpoint)
+{
+    return (struct entry){.kind = ENTRY_GROWTH, .epoch = checkpoint->claim.deed.epoch};
+}
+
+/* Adds a record to the growth file, and moves `segment` on to it. */
+static int write_growth(const struct smesh_checkpoint *checkpoint, struct segment *segment)
+{
+    const struct writer *writer = &checkpoint->writer;
+    struct entry entry = growth_entry(checkpoint);
+    uint64_t word = htole64((uint64_t)writer->boundary);
+    bool first = writer->growth_end == 0;
+
+    if (first && folder_make(&checkpoint->folder, entry) < 0)
+        return -1;
+
+    int flags = O_WRONLY | O_NOFOLLOW | O_CLOEXEC | (first ? O_CREAT : 0);
+    int fd = open(own_path(checkpoint, entry).text, flags, 0666);
+
+    if (fd < 0)
+        return -1;
+    segment->boundary = writer->boundary;
+    segment->checksum ^= (uint64_t)writer->boundary;
+
+    int result = write_at(fd, writer->growth_end, &word, sizeof(word));
+
+    if (result == 0)
+        result = write_copy(fd, writer->growth_end + (off_t)sizeof(word), &writer->growth,
+                            &segment->checksum);
+    if (sync_and_close(fd, result) < 0)
+        return -1;
+    return first ? folder_sync(&checkpoint->folder, &entry) : 0;
+}
+
+/* The header holds the data's sum, so it is encoded once for its length, and written last. */
+static int write_draft(const char *path, const struct stage *whole, struct manifest *manifest)
+{
+    struct text header = {0};
+    int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0666);
+
+    if (fd < 0)
+        return -1;
+    manifest->checksum = 0;
+    manifest_encode(manifest, &header);
+
+    int result =
+        header.failed ? -1 : write_copy(fd, (off_t)header.length, whole, &manifest->checksum);
+
+    text_clear(&header);
+    if (result == 0) {
+        manifest_encode(manifest, &header);
+        result = header.failed ? -1 : write_at(fd, 0, header.data, header.length);
+        text_clear(&header);
+    }
+    return sync_and_close(fd, result);
+}
+
+static int write_part(const struct smesh_checkpoint *checkpoint, struct manifest *manifest,
+                      struct error *error)
+{
+    const struct folder *folder = &checkpoint->folder;
+    struct entry entry = folder_entry_of(&manifest->boundary);
+    struct path path = own_path(checkpoint, entry);
+    struct path draft;
+    int result = 0;
+
+    snprintf(draft.text, sizeof(draft.text), "%s.draft", path.text);
+    if (folder_make(folder, entry) < 0 ||
+        write_draft(draft.text, &checkpoint->writer.whole, manifest) < 0)
+        result = error_errno(error, "cannot write %s", folder_relative(folder, &path));
+    else if (claim_check(&checkpoint->claim, folder, error) < 0)
+        result = -1;
+    else if (rename(draft.text, path.text) < 0 || folder_sync(folder, &entry) < 0)
+        result = error_errno(error, "cannot name %s", folder_relative(folder, &path));
+    if (result < 0) {
+        int saved = errno;
+
+        unlink(draft.text);
+        unlink(path.text);
+        errno = saved;
+    }
+    return result;
+}
+
+/* Gives the next manifest segments of its own, the last of which is this epoch's. */
+static int extend_segments(const struct smesh_checkpoint *checkpoint, struct manifest *next)
+{
+    const struct manifest *last = &checkpoint->manifest;
+
+    next->segments = calloc(last->segment_count + 1, sizeof(struct segment));
+    if (!next->segments)
+        return -1;
+    for (size_t i = 0; i < last->segment_count; i++)
+        next->segments[i] = last->segments[i];
+    if (checkpoint->writer.growth_end == 0)
+        next->segments[next->segment_count++].epoch = checkpoint->claim.deed.epoch;
+    return 0;
+}
+
+static int write_files(struct smesh_checkpoint *checkpoint, struct manifest *next,
+                       struct error *error)
+{
+    if (claim_check(&checkpoint->claim, &checkpoint->folder, error) < 0)
+        return -1;
+    if (checkpoint->writer.growth.size > 0 &&
+        (extend_segments(checkpoint, next) < 0 ||
+         write_growth(checkpoint, &next->segments[next->segment_count - 1]) < 0))
+        return error_errno(error, "cannot write the growing states");
+    return write_part(checkpoint, next, error);
+}
+
+/* After a failure the manifest is as it was, so the next save has this one's growth too. */
+static int write_boundary(struct smesh_checkpoint *checkpoint, struct error *error)
+{
+    struct writer *writer = &checkpoint->writer;
+    const struct deed *deed = &checkpoint->claim.deed;
+    struct manifest next = checkpoint->manifest;
+
+    next.boundary = (struct boundary){deed->epoch, writer->boundary, deed->size};
+    next.saved = clock_wall();
+    next.segments = NULL;
+    if (write_files(checkpoint, &next, error) < 0) {
+        int saved = errno;
+
+        free(next.segments);
+        /* Only to give back the room: bytes past the last good record are never read. */
+        if (saved == ENOSPC || saved == EDQUOT)
+            (void)!truncate(own_path(checkpoint, growth_entry(checkpoint)).text,
+                            writer->growth_end);
+        errno = saved;
+        return -1;
+    }
+    if (writer->growth.size > 0)
+        writer->growth_end += (off_t)(sizeof(uint64_t) + writer->growth.size);
+    free(checkpoint->manifest.segments);
+    checkpoint->manifest = next;
+    return 0;
+}
+
+void writer_prune(const struct smesh_checkpoint *checkpoint)
+{
+    if (checkpoint->manifest.rank == 0)
+        catalog_prune(&checkpoint->folder, checkpoint->claim.deed.token, checkpoint->keep);
+}
+
+static void *save_behind(void *argument)
+{
+    struct smesh_checkpoint *checkpoint = argument;
+    struct writer *writer = &checkpoint->writer;
+
+    /* Slower ranks have completed the last boundary since rank 0 wrote its part. */
+    if (checkpoint->claim.deed.size > 1)
+        writer_prune(checkpoint);
+    if (write_boundary(checkpoint, &writer->error) == 0) {
+        writer_prune(checkpoint);
+    } else {
+        writer->error_number = errno ? errno : EIO;
+        error_prefix(&writer->error, "boundary %" PRId64 " was not saved in %s", writer->boundary,
+                     checkpoint->folder.shown);
+    }
+    return NULL;
+}
+
+/* The thread takes none of the program's signals. Where there can be no thread, the caller works.
+ */
+static void run_behind(struct smesh_checkpoint *checkpoint, void *(*work)(void *))
+{
+    struct writer *writer = &checkpoint->writer;
+    sigset_t all;
+    sigset_t before;
+
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    writer->running = pthread_create(&writer->thread, NULL, work, checkpoint) == 0;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (!writer->running)
+        work(checkpoint);
+}
+
+static void *warm_behind(void *argument)
+{
+    stage_warm(&((struct smesh_checkpoint *)argument)->writer.whole);
+    return NULL;
+}
+
+void writer_prepare(struct smesh_checkpoint *checkpoint)
+{
+    struct byteplan_scope scope = {.states = BYTEPLAN_WHOLE, .boundary = 1};
+    struct byteplan plan;
+
+    if (byteplan_make(&plan, checkpoint->memory.layout, scope, NULL) == 0 &&
+        stage_resize(&checkpoint->writer.whole, plan.size) == 0)
+        run_behind(checkpoint, warm_behind);
+    byteplan_clear(&plan);
+}
+
+static int copy_to_stage(const struct memory *memory, struct byteplan_scope scope,
+                         struct stage *stage, struct error *error)
+{
+    struct byteplan plan;
+
+    if (byteplan_make(&plan, memory->layout, scope, error) < 0)
+        return -1;
+
+    int result = stage_resize(stage, plan.size) < 0
+                     ? error_errno(error, "cannot hold a copy of %s", size_format(plan.size).text)
+                     : memory_gather(memory, &plan, stage->data, error);
+
+    byteplan_clear(&plan);
+    return result;
+}
+
+int writer_start(struct smesh_checkpoint *checkpoint, int64_t boundary, struct error *error)
+{
+    struct writer *writer = &checkpoint->writer;
+    struct byteplan_scope scope = {
+        .states = BYTEPLAN_PREFIXES,
+        .since = checkpoint->manifest.boundary.number,
+        .boundary = boundary,
+        .label = checkpoint->manifest.label_hash,
+    };
+
+    if (copy_to_stage(&checkpoint->memory, scope, &writer->growth, error) < 0)
+        return -1;
+    scope.states = BYTEPLAN_WHOLE;
+    if (copy_to_stage(&checkpoint->memory, scope, &writer->whole, error) < 0)
+        return -1;
+    writer->boundary = boundary;
+    run_behind(checkpoint, save_behind);
+    return 0;
+}
+
+int writer_finish(struct smesh_checkpoint *checkpoint, struct error *error)
+{
+    struct writer *writer = &checkpoint->writer;
+
+    if (writer->running)
+        pthread_join(writer->thread, NULL);
+    writer->running = false;
+    if (!writer->error_number)
+        return 0;
+    errno = writer->error_number;
+    writer->error_number = 0;
+    return error_set(error, "%s", writer->error.text);
+}

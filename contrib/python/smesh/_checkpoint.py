@@ -1,0 +1,128 @@
+# SPDX-License-Identifier: MIT
+from __future__ import annotations
+
+import os
+import sys
+import threading
+import weakref
+from typing import Any
+
+from ._library import check, encode, integer, library, refusal
+from ._states import State, of_buffer
+
+
+class Checkpoint:
+    """A folder that all ranks share, and this rank's list of the memory that it saves there.
+
+    Making one, restore, commit and close are collectives: when one fails, it raises Error on every
+    rank. `label` is any text that must be the same for a restore to make sense, and `keep` is how
+    many committed boundaries stay on disk. A `with` block closes it, or after an exception leaves
+    without waiting for the other ranks.
+    """
+
+    __module__ = "smesh"
+
+    def __init__(self, folder: str | os.PathLike[str], *, label: str = "", keep: int = 2) -> None:
+        keep = integer("keep", keep, bits=32)
+        self._handle = check(library.smesh_checkpoint_open(encode(folder), encode(label)))
+        self._abandon = weakref.finalize(self, library.smesh_checkpoint_abandon, self._handle)
+        self._lock = threading.RLock()
+        self._states: dict[str, State] = {}
+        self._addresses: dict[str, int] = {}
+        try:
+            self._call("keep", keep)
+        except OSError:
+            self._abandon()
+            raise
+
+    def add(self, name: str, buffer: object, *, stride: int | None = None) -> None:
+        """Adds a writable buffer, array or tensor. It is saved from and restored in place.
+
+        With a `stride` it grows: its first boundary * stride bytes are live, and must not change
+        once they are saved.
+        """
+        if stride is not None and integer(f"the stride of state '{name}'", stride) < 1:
+            raise refusal(f"the stride of state '{name}' must be 1 or more bytes, or None")
+        if "torch" in sys.modules and isinstance(buffer, sys.modules["torch"].Tensor):
+            from ._torch import TensorState
+
+            self._add(name, TensorState(name, lambda: buffer), stride or 0)
+        else:
+            self._add(name, of_buffer(name, buffer, stride is not None), stride or 0)
+
+    def add_torch(self, model: Any, optimizer: Any = None, *others: Any,
+                  name: str = "torch") -> None:
+        """Adds a PyTorch model, its optimizer, and PyTorch's random state.
+
+        `others` are small things with state_dict and load_state_dict, such as a scheduler. A
+        second model needs a `name` of its own.
+        """
+        from ._torch import training_states
+
+        for part, state in training_states(name, model, optimizer, others).items():
+            self._add(part, state, 0)
+
+    def restore(self) -> int:
+        """Fills the states from the newest boundary that is whole on all ranks; 0 without one."""
+        for state in self._states.values():
+            state.before_restore()
+        self._follow_moves()
+        boundary = self._call("restore")
+        for state in self._states.values() if boundary else ():
+            state.after_restore()
+        return boundary
+
+    def save(self, boundary: int) -> None:
+        """Copies the live bytes and returns, while a thread writes them.
+
+        If the write before has failed, this raises its error and saves nothing.
+        """
+        boundary = integer("the boundary", boundary)
+        for state in self._states.values():
+            state.before_save()
+        self._follow_moves()
+        self._call("save", boundary)
+
+    def commit(self) -> None:
+        """Returns once the last save is durable on every rank."""
+        self._call("commit")
+
+    def close(self) -> None:
+        """Commits, and lets go of the folder and the states. It can be repeated."""
+        try:
+            if self._abandon.alive:
+                self.commit()
+        finally:
+            self._leave()
+
+    def __enter__(self) -> Checkpoint:
+        return self
+
+    def __exit__(self, kind: object, value: object, traceback: object) -> None:
+        if kind is None:
+            self.close()
+        else:
+            self._leave()
+
+    def _leave(self) -> None:
+        with self._lock:
+            self._abandon()
+            self._states.clear()
+
+    def _call(self, name: str, *arguments: object) -> int:
+        with self._lock:
+            if not self._abandon.alive:
+                raise refusal("the checkpoint is closed")
+            return check(getattr(library, "smesh_checkpoint_" + name)(self._handle, *arguments))
+
+    def _add(self, name: str, state: State, stride: int) -> None:
+        self._call("add", encode(name), state.address, state.size, stride,
+                   encode(state.type_name(stride > 0)))
+        self._states[name] = state
+        self._addresses[name] = state.address
+
+    def _follow_moves(self) -> None:
+        for name, state in self._states.items():
+            if state.address != self._addresses[name]:
+                self._call("move", encode(name), state.address, state.size)
+                self._addresses[name] = state.address

@@ -1,0 +1,84 @@
+# SPDX-License-Identifier: MIT
+"""The memory behind a state, for buffers and NumPy arrays."""
+
+from __future__ import annotations
+
+import ctypes
+import hashlib
+from typing import Any, Sequence
+
+from ._library import refusal
+
+KINDS = {"bhilqn": "int", "BHILQN": "uint", "efd": "float"}
+
+
+class State:
+    """Memory that the library may read and write for as long as this object lives."""
+
+    def __init__(self, owner: object, address: int, size: int, element: str,
+                 shape: Sequence[int] = ()) -> None:
+        self.owner = owner
+        self.address = address
+        self.size = size
+        self.element = element
+        self.shape = tuple(shape)
+
+    def type_name(self, grows: bool) -> str:
+        """With the shape, where the size does not tell it. A longer run may have more rows."""
+        if len(self.shape) < 2:
+            return self.element
+        sizes = ["*" if grows else str(self.shape[0]), *map(str, self.shape[1:])]
+        return f"{self.element}[{','.join(sizes)}]"
+
+    def before_save(self) -> None:
+        """Brings the bytes, and `address`, up to date."""
+
+    def before_restore(self) -> None:
+        """Brings `address` up to date."""
+
+    def after_restore(self) -> None:
+        """Takes the bytes to where the program uses them."""
+
+
+def _of_array(name: str, array: Any, grows: bool) -> State:
+    if array.dtype.hasobject:
+        raise refusal(f"state '{name}' holds Python objects, which are not in its bytes")
+    if not array.flags.writeable:
+        raise refusal(f"state '{name}' is read-only, so it cannot be restored")
+    by_rows = array.flags.c_contiguous
+    if not by_rows and (grows or not array.flags.f_contiguous):
+        raise refusal(f"state '{name}' is not contiguous: add the array that it is a view of")
+    element = "bytes" if array.dtype == "uint8" else str(array.dtype)
+    if len(element) > 128:
+        element = "record-" + hashlib.sha256(element.encode()).hexdigest()[:16]
+    return State(array, array.ctypes.data, array.nbytes,
+                 element if by_rows else "column-major " + element, array.shape)
+
+
+def _element_of(view: memoryview) -> str:
+    code = view.format.lstrip("@=<")
+    if code in ("B", "c"):
+        return "bytes"
+    for codes, kind in KINDS.items():
+        if len(code) == 1 and code in codes:
+            return f"{kind}{8 * view.itemsize}"
+    return view.format[:128]
+
+
+def of_buffer(name: str, buffer: Any, grows: bool) -> State:
+    if hasattr(buffer, "__array_interface__") and hasattr(buffer, "flags"):
+        return _of_array(name, buffer, grows)
+    try:
+        view = memoryview(buffer)
+    except TypeError:
+        raise refusal(f"state '{name}' is of type {type(buffer).__name__}: give a writable buffer, "
+                      "such as a bytearray, an array or a tensor") from None
+    if view.readonly:
+        raise refusal(f"state '{name}' is read-only, so it cannot be restored")
+    if not view.c_contiguous:
+        raise refusal(f"state '{name}' is not contiguous: add the buffer that it is a view of")
+    if view.format.lstrip("@=<") == "O":
+        raise refusal(f"state '{name}' holds Python objects, which are not in its bytes")
+    address = ctypes.addressof((ctypes.c_char * view.nbytes).from_buffer(view))
+    # While the view lives, the buffer cannot be resized or closed.
+    return State(view, address, view.nbytes, _element_of(view), view.shape or ())

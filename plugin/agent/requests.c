@@ -1,0 +1,350 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* Serves libsmesh; common/checkpoint/request.h has the protocol. When all of this node's ranks have
+ * made their offers, the least goes to the controller. Nothing here has to outlive the agent: ranks
+ * connect again, and repeat themselves. */
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+#include <utlist.h>
+
+#include "common/checkpoint/request.h"
+#include "common/os/timer.h"
+#include "common/text/harmless.h"
+#include "common/text/units.h"
+#include "common/wire/field.h"
+#include "plugin/agent/agent.h"
+
+#define PULSE (REQUEST_PULSE_SECONDS * SECOND)
+#define LEAST_PATIENCE (3 * PULSE)
+#define CLIENTS_PER_RANK 4
+
+/* One connection, which carries one request. */
+struct client {
+    struct agent *agent;
+    struct client *prev, *next;
+    struct event *readable;
+    struct request request; /* of kind 0 until it has come */
+    uint32_t local;         /* its rank's index in the agent */
+};
+
+struct requests {
+    struct event *listener;
+    struct event *pulse;
+    struct client *clients;
+    uint32_t client_count;
+    struct client **offers; /* by local rank */
+    uint32_t offer_count;
+    struct round last;
+    bool synced;         /* no node knew of a later round than `last` */
+    struct error broken; /* why no more rounds can be completed */
+    int64_t unanswered;  /* how long ranks have waited with no word from the controller */
+};
+
+static void drop(struct client *client)
+{
+    struct requests *requests = client->agent->requests;
+
+    if (requests->offers[client->local] == client) {
+        requests->offers[client->local] = NULL;
+        requests->offer_count--;
+    }
+    DL_DELETE(requests->clients, client);
+    requests->client_count--;
+    close(event_get_fd(client->readable));
+    event_free(client->readable);
+    free(client);
+    event_add(requests->listener, NULL);
+}
+
+/* A reply that is lost is asked for again. */
+static void tell(const struct client *client, enum request_kind kind, const char *text)
+{
+    struct request reply = {REQUEST_VERSION, kind, .last = client->agent->requests->last};
+
+    snprintf(reply.text, sizeof(reply.text), "%s", text);
+    send(event_get_fd(client->readable), &reply, sizeof(reply), MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
+static void answer(struct client *client, const char *failure)
+{
+    tell(client, failure ? REPLY_FAILED : REPLY_DONE, failure ? failure : "");
+    drop(client);
+}
+
+/* Answers the request if that can be done now, and says whether it was. */
+static bool try_answer(struct client *client)
+{
+    const struct requests *requests = client->agent->requests;
+    const struct request *request = &client->request;
+    int64_t since = requests->last.number - request->last.number;
+
+    if (request->kind != REQUEST_ASK && request->kind != REQUEST_OFFER)
+        return false;
+    if (request->kind == REQUEST_OFFER && since > 0)
+        answer(client, since == 1 ? NULL : "another process of this rank has taken its turn");
+    else if (requests->broken.text[0])
+        answer(client, requests->broken.text);
+    else if (request->kind == REQUEST_ASK && requests->synced)
+        answer(client, NULL);
+    else
+        return false;
+    return true;
+}
+
+static void answer_all(struct requests *requests)
+{
+    struct client *client;
+    struct client *following;
+
+    DL_FOREACH_SAFE(requests->clients, client, following) {
+        try_answer(client);
+    }
+}
+
+static void adopt(struct requests *requests, struct round round)
+{
+    if (round.number > requests->last.number) {
+        requests->last = round;
+        answer_all(requests);
+    }
+}
+
+/* With `asks`, the controller answers at once, and else when there is news. */
+static void report(struct agent *agent, bool asks)
+{
+    const struct requests *requests = agent->requests;
+    json_t *message = json_pack(
+        "{ss sI sI sb ss}", "type", "round", "number", (json_int_t)requests->last.number, "minimum",
+        (json_int_t)requests->last.minimum, "asks", asks, "broken", requests->broken.text);
+
+    if (requests->offer_count == agent->rank_count) {
+        int64_t least = INT64_MAX;
+
+        for (uint32_t i = 0; i < agent->rank_count; i++) {
+            if (requests->offers[i]->request.value < least)
+                least = requests->offers[i]->request.value;
+        }
+        json_object_set_new(message, "offer", json_integer(least));
+    }
+    uplink_send(agent, message);
+}
+
+static void report_abort(const struct client *client)
+{
+    const struct request *request = &client->request;
+    char text[sizeof(request->text)];
+
+    harmless_bytes(text, sizeof(text), request->text,
+                   strnlen(request->text, sizeof(request->text)));
+    uplink_send(client->agent,
+                json_pack("{ss sI sI ss}", "type", "rank_abort", "rank", (json_int_t)request->rank,
+                          "exit_code", (json_int_t)request->value, "text", text));
+}
+
+static void repeat(struct agent *agent)
+{
+    const struct client *client;
+
+    report(agent, agent->requests->clients != NULL);
+    DL_FOREACH(agent->requests->clients, client) {
+        if (client->request.kind == REQUEST_ABORT)
+            report_abort(client);
+    }
+}
+
+static bool has_hung_up(const struct client *client)
+{
+    return recv(event_get_fd(client->readable), &(char){0}, 1, MSG_DONTWAIT | MSG_PEEK) == 0;
+}
+
+static void take_offer(struct client *client)
+{
+    struct agent *agent = client->agent;
+    struct requests *requests = agent->requests;
+    struct client *earlier = requests->offers[client->local];
+
+    if (earlier && !has_hung_up(earlier)) {
+        answer(client, "two processes of this rank are in a collective at once: start one "
+                       "process for each rank");
+        return;
+    }
+    if (earlier)
+        drop(earlier);
+    requests->offers[client->local] = client;
+    if (++requests->offer_count == agent->rank_count || !requests->synced)
+        report(agent, !requests->synced);
+}
+
+static const char *check_request(const struct agent *agent, const struct request *request,
+                                 ssize_t size, uint32_t *local)
+{
+    if (size != sizeof(*request) || request->version != REQUEST_VERSION ||
+        request->kind < REQUEST_ASK || request->kind > REQUEST_ABORT || request->last.number < 0 ||
+        request->last.number == INT64_MAX)
+        return "the mesh agent does not understand this libsmesh: use the one installed with it";
+    for (uint32_t i = 0; i < agent->rank_count; i++) {
+        if (agent->ranks[i].number == request->rank) {
+            *local = i;
+            return NULL;
+        }
+    }
+    return "MESH_RANK is not a rank of this node: leave it as the mesh set it";
+}
+
+static void on_readable(evutil_socket_t fd, short what, void *arg)
+{
+    struct client *client = arg;
+    struct agent *agent = client->agent;
+    struct request request = {0};
+    ssize_t size = recv(fd, &request, sizeof(request), MSG_DONTWAIT | MSG_TRUNC);
+
+    (void)what;
+    if (size < 0 && (errno == EAGAIN || errno == EINTR))
+        return;
+    if (size <= 0 || client->request.kind) {
+        drop(client);
+        return;
+    }
+
+    const char *fault = check_request(agent, &request, size, &client->local);
+
+    if (fault) {
+        answer(client, fault);
+        return;
+    }
+    adopt(agent->requests, request.last);
+    client->request = request;
+    if (try_answer(client))
+        return;
+    timer_arm_once(agent->requests->pulse, PULSE);
+    if (request.kind == REQUEST_ABORT)
+        report_abort(client);
+    else if (request.kind == REQUEST_OFFER)
+        take_offer(client);
+    else
+        report(agent, true);
+}
+
+static bool is_our_user(int fd)
+{
+    struct ucred peer;
+    socklen_t size = sizeof(peer);
+
+    return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.uid == getuid();
+}
+
+static bool admit(struct agent *agent, int fd)
+{
+    struct client *client = calloc(1, sizeof(*client));
+
+    if (client)
+        client->readable = event_new(agent->base, fd, EV_READ | EV_PERSIST, on_readable, client);
+    if (!client || !client->readable) {
+        free(client);
+        return false;
+    }
+    client->agent = agent;
+    event_add(client->readable, NULL);
+    DL_APPEND(agent->requests->clients, client);
+    agent->requests->client_count++;
+    return true;
+}
+
+static void on_connection(evutil_socket_t listener, short what, void *arg)
+{
+    struct agent *agent = arg;
+    struct requests *requests = agent->requests;
+    int fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+    bool starved = fd < 0 && errno != EAGAIN && errno != ECONNABORTED;
+
+    (void)what;
+    if (fd >= 0 && !(is_our_user(fd) && admit(agent, fd)))
+        close(fd);
+    /* The rest wait in the socket's queue, until a client leaves or the next pulse. */
+    if (starved || requests->client_count >= CLIENTS_PER_RANK * agent->rank_count) {
+        event_del(requests->listener);
+        timer_arm_once(requests->pulse, PULSE);
+    }
+}
+
+static void answer_aborts(struct requests *requests, const char *failure)
+{
+    struct client *client;
+    struct client *following;
+
+    DL_FOREACH_SAFE(requests->clients, client, following) {
+        if (client->request.kind == REQUEST_ABORT)
+            answer(client, failure);
+    }
+}
+
+/* Time is counted in pulses, so that a suspended job loses none. */
+static void on_pulse(evutil_socket_t fd, short what, void *arg)
+{
+    struct agent *agent = arg;
+    struct requests *requests = agent->requests;
+    const struct client *client;
+
+    (void)fd;
+    (void)what;
+    event_add(requests->listener, NULL);
+    if (!requests->clients || agent->paused)
+        requests->unanswered = 0;
+    if (requests->unanswered >= LEAST_PATIENCE &&
+        requests->unanswered >= settings_number(&agent->settings, SETTING_LOST)) {
+        error_set(&requests->broken,
+                  REQUEST_BROKEN ": %s has had no answer from the job's controller for %s",
+                  HARMLESS(agent->board->node, 64), duration_format(requests->unanswered).text);
+        answer_all(requests);
+        answer_aborts(requests, requests->broken.text);
+    }
+    if (!requests->clients)
+        return;
+    DL_FOREACH(requests->clients, client) {
+        tell(client, REPLY_WAIT, "");
+    }
+    requests->unanswered += PULSE;
+    repeat(agent);
+    timer_arm(requests->pulse, PULSE);
+}
+
+static void on_round(struct agent *agent, const json_t *order)
+{
+    struct requests *requests = agent->requests;
+
+    requests->unanswered = 0;
+    requests->synced |= field_flag(order, "synced");
+    adopt(requests, (struct round){field_number(order, "number"), field_number(order, "minimum")});
+    if (!requests->broken.text[0])
+        error_set(&requests->broken, "%s", field_text(order, "broken"));
+    answer_all(requests);
+    if (field_flag(order, "aborted"))
+        answer_aborts(requests, NULL);
+}
+
+static int start(struct agent *agent, struct error *error)
+{
+    struct requests *requests = calloc(1, sizeof(*requests));
+
+    agent->requests = requests;
+    if (requests) {
+        requests->offers = calloc(agent->rank_count, sizeof(struct client *));
+        requests->pulse = evtimer_new(agent->base, on_pulse, agent);
+        requests->listener =
+            event_new(agent->base, AGENT_FD_REQUESTS, EV_READ | EV_PERSIST, on_connection, agent);
+    }
+    if (!requests || !requests->offers || !requests->pulse || !requests->listener ||
+        evutil_make_socket_nonblocking(AGENT_FD_REQUESTS) < 0 ||
+        event_add(requests->listener, NULL) < 0)
+        return error_errno(error, "cannot serve the ranks' requests");
+    return 0;
+}
+
+const struct service requests_service = {
+    .orders = (const struct order_handler[]){{"round", on_round}, {0}},
+    .start = start,
+    .linked = repeat,
+};
