@@ -38,7 +38,7 @@ chroot_enter() {
 
 # chroot_run RELEASE ARGUMENT...: mesh-sandbox with these arguments, on a copy of the checkout.
 chroot_run() {
-    local root=$BUILD_DIR/debian-$1 suite name settings=()
+    local root=$BUILD_DIR/debian-$1 suite name settings=(SANDBOX_IN_CHROOT=yes)
     suite=$(debian_suite "$1") && install_packages chroot && mkdir -p "$BUILD_DIR" || return
     shift
     if [[ ! -d $root/src ]]; then

@@ -11,14 +11,15 @@ list_files() {
     done
 }
 
+# A chroot has no linters, since another release of them would ask for other code.
 list_suites() {
-    printf 'lint/%s\n' "${LINTERS[@]}"
+    [[ ${SANDBOX_IN_CHROOT:-} ]] || printf 'lint/%s\n' "${LINTERS[@]}"
     list_files unit _test.c
     [[ -z $(source_files 'contrib/python/tests/*.py') ]] || echo python/smesh
     list_files cluster .bats
     list_files fuzz _fuzz.c
     echo dist/distcheck
-    [[ $(slurmd -V 2>/dev/null) =~ \ 2[4-9]\. ]] || echo debian/13
+    [[ ${SANDBOX_IN_CHROOT:-} ]] || echo debian/13
 }
 
 # The groups of packages that these suites need.

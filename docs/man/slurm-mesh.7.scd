@@ -1,0 +1,100 @@
+slurm-mesh(7) "slurm-mesh" "slurm-mesh manual"
+
+# NAME
+
+slurm-mesh - the --mesh options of srun, sbatch and salloc
+
+# SYNOPSIS
+
+*srun --mesh*[=_NAME_] [*--mesh-*_OPTION_=_VALUE_...] _PROGRAM_...
+
+# DESCRIPTION
+
+With *--mesh*, each rank of a job step has a status, which *smesh*(1) and the job's
+Comment show. When the step fails or hangs, srun names the rank that caused it,
+and can stop or restart the others. The program needs no change.
+
+Given to sbatch or salloc, an option is the default of each srun inside the job;
+the batch script itself is never a rank. The command line outranks an option's
+variable, and the variable outranks the site's default in *spank_mesh*(8).
+
+# OPTIONS
+
+Unless it says otherwise, each option implies *--mesh*.
+
+@OPTIONS@
+
+*--no-mesh*
+	Do not track this step, whatever the job or the site says.
+
+# VALUES
+
+_TIME_
+	500ms, 30s, 1.5h, 1h30m, 2d, or Slurm's M:S, H:M:S and D-H:M:S. A bare number
+	is refused: Slurm reads it as minutes, and most people as seconds.
+
+_SIZE_
+	A number of MiB, or a number with K, M, G or T. All are powers of 1024.
+
+_SET_
+	Ranks, as in 0-3,7.
+
+_SPEC_
+	Groups of bundles joined by +, each written [COUNT:]KEY=VALUE:KEY=VALUE. The
+	keys are role, cpu, mem, gpu and the resources of the job's pool:
+
+	2:role=learner:cpu=4:gpu=1+8:role=actor:cpu=1:gpu=0.25
+
+# STATUSES
+
+*NotExist*
+	The rank has not started.
+
+*Initializing*, *Running*
+	It is alive. With *--mesh-ready*, it is Running only once it has said so.
+
+*Stopping*, *Stopped*
+	It is being ended on purpose, was ended on purpose, or exited with 0.
+
+*Failed*
+	It exited with another code, or died of a signal.
+
+*Timeout*
+	It missed a deadline, or its node is lost.
+
+*Unknown*
+	Its node is out of contact.
+
+# ENVIRONMENT OF A RANK
+
+*MESH_NAME*, *MESH_RANK*, *MESH_SIZE*, *MESH_ATTEMPT*
+	The mesh, and the rank's place in it. Attempts count from 0.
+
+*MESH_COORD\_*_DIM_
+	Its coordinate in each dimension of *--mesh-shape*.
+
+*MESH_ROLE*, *MESH_ROLE_RANK*, *MESH_ROLE_SIZE*, *MESH_HOSTS\_*_ROLE_
+	Set when the bundles have roles.
+
+*RANK*, *WORLD_SIZE*, *LOCAL_RANK*, *LOCAL_WORLD_SIZE*, *GROUP_RANK*, *MASTER_ADDR*, *MASTER_PORT*
+	For PyTorch, unless the user has set them. No torchrun is needed.
+
+*NOTIFY_SOCKET*, *WATCHDOG_USEC*
+	For systemd's notify protocol; see *sd_notify*(3).
+
+# EXAMPLES
+
+Stop all ranks when one fails, and exit with that rank's code:
+
+	srun --mesh-on-failure=abort -n64 ./solver
+
+Start again after a failure or a hang, with one node in reserve:
+
+```
+srun --mesh=train --mesh-on-failure=restart --mesh-on-hang=restart \\
+     --mesh-spares=1 -N4 --ntasks-per-node=8 python train.py
+```
+
+# SEE ALSO
+
+*smesh*(1), *spank_mesh*(8), *srun*(1), *sbatch*(1), *salloc*(1)

@@ -1,0 +1,59 @@
+smesh(1) "slurm-mesh" "slurm-mesh manual"
+
+# NAME
+
+smesh - look at and control the meshes of Slurm jobs
+
+# SYNOPSIS
+
+*smesh* _COMMAND_ [_OPTION_...] [_JOB_]
+
+# DESCRIPTION
+
+A mesh is a job step whose ranks are tracked, started with *srun --mesh*. *smesh*
+asks the job's controller about it, or reads the job's record once the job has
+ended. A user sees only their own meshes.
+
+_JOB_ is a job id as *squeue* prints it: 42, 42\_7 or 42+1. Inside a job it may be
+left out. *slurm-mesh*(7) describes the statuses, and how times, sizes and sets of
+ranks are written.
+
+# COMMANDS
+
+@COMMANDS@
+
+# EXIT STATUS
+
+*0*
+	Yes, or done.
+
+*1*
+	No, or failed.
+
+*2*
+	Wrong usage, or bad input.
+
+# ENVIRONMENT
+
+*SMESH_STATE_DIR*
+	The folder of the records, if the job was given the same.
+
+*NO_COLOR*
+	Turns colour off. There is colour only on a terminal.
+
+# EXAMPLES
+
+Find out which rank of job 42 failed first, and why:
+
+	smesh status 42 --long
+
+In a batch script, start a client once all the servers are ready:
+
+```
+srun --mesh=servers --mesh-ready=5m ./server &
+smesh wait --name=servers --for=Running && ./client
+```
+
+# SEE ALSO
+
+*slurm-mesh*(7), *spank_mesh*(8), *srun*(1), *squeue*(1)
