@@ -1,0 +1,12 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#pragma once
+
+#include <xxhash.h>
+
+/* XXH3 with 128 bits, as xxh128sum prints it. */
+struct checksum {
+    char text[33];
+};
+
+/* The checksum of what `state` has been given so far. */
+struct checksum checksum_of(const XXH3_state_t *state);

@@ -1,0 +1,29 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#include "contrib/reshard/fault.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+int fault_input(struct fault *fault, const char *format, ...)
+{
+    va_list args;
+
+    va_start(args, format);
+    vsnprintf(fault->error.text, sizeof(fault->error.text), format, args);
+    va_end(args);
+    fault->bad_input = true;
+    return -1;
+}
+
+int fault_system(struct fault *fault, const char *verb, const char *path)
+{
+    bool full = errno == ENOSPC || errno == EDQUOT;
+    char buffer[128];
+
+    fault->bad_input = false;
+    return error_set(&fault->error, "cannot %s %s: %s%s", verb, SHOW(path),
+                     strerror_r(errno, buffer, sizeof(buffer)),
+                     full ? "; make room and run again, which keeps the finished shards" : "");
+}

@@ -1,0 +1,22 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+enum format {
+    FORMAT_TAR,
+    FORMAT_GZIP,
+    FORMAT_ZSTD,
+    FORMAT_LZ4,
+    FORMAT_ZIP
+};
+
+#define FORMAT_SUFFIXES ".tar, .tar.gz, .tgz, .tar.zst, .tar.lz4 or .zip"
+#define FORMAT_MAGIC_SIZE 4
+
+/* The suffix of a shard's name, within `name`, and its format. NULL if it has none that we know. */
+const char *format_suffix(const char *name, enum format *format);
+
+/* The format of a file that starts with these bytes. Whatever has no known mark may be tar. */
+enum format format_detect(const unsigned char magic[FORMAT_MAGIC_SIZE]);

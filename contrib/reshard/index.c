@@ -1,0 +1,55 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#include "contrib/reshard/index.h"
+
+#include <string.h>
+
+bool extent_join(struct extent *extent, const struct extent *next)
+{
+    if (next->input != extent->input || next->place != extent->place ||
+        next->span.offset != extent->span.offset + extent->span.length)
+        return false;
+    extent->span.length += next->span.length;
+    return true;
+}
+
+struct path index_place(const struct work *work, uint32_t input, enum place place)
+{
+    return work_path(work, "%s.%u", place == PLACE_LINKS ? "links" : "unpacked", input);
+}
+
+struct path index_prefix(const struct work *work, int rank)
+{
+    return work_path(work, "index.%d", rank);
+}
+
+int index_add(struct sorter *sorter, const char *name, uint64_t position,
+              const struct extent *extent, const struct key *key, struct fault *fault)
+{
+    const char *record = record_start(name);
+    const char *extension = record_end(record);
+    unsigned char item[SORTER_ITEM_MAX];
+    unsigned char *end = mempcpy(item, record, (size_t)(extension - record));
+
+    *end++ = '\0';
+    end = mempcpy(end, extension, strlen(extension) + 1);
+    end = key_put_number(end, extent->input);
+    end = key_put_number(end, position);
+    end = mempcpy(end, extent, sizeof(*extent));
+    end = mempcpy(end, key->bytes, key->size);
+    return sorter_add(sorter, item, (size_t)(end - item), fault);
+}
+
+struct member index_decode(const unsigned char *item, size_t size)
+{
+    struct member member = {.record = (const char *)item};
+
+    member.extension = strchr(member.record, '\0') + 1;
+
+    const unsigned char *numbers = (const unsigned char *)strchr(member.extension, '\0') + 1;
+
+    member.position = key_get_number(numbers + sizeof(uint64_t));
+    memcpy(&member.extent, numbers + 2 * sizeof(uint64_t), sizeof(member.extent));
+    member.key = numbers + 2 * sizeof(uint64_t) + sizeof(member.extent);
+    member.key_size = (size_t)(item + size - member.key);
+    return member;
+}

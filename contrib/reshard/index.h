@@ -1,0 +1,51 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#pragma once
+
+#include <stdint.h>
+
+#include "contrib/reshard/order.h"
+#include "contrib/reshard/sorter.h"
+#include "contrib/reshard/tar.h"
+#include "contrib/reshard/work.h"
+
+#define MEMBER_NAME_MAX 4096
+
+/* All data is moved as members of uncompressed tar, which lie in one of three files. */
+enum place {
+    PLACE_INPUT,    /* the input shard itself */
+    PLACE_UNPACKED, /* a work file with the shard as plain tar */
+    PLACE_LINKS,    /* a work file with the shard's hard links as files of their own */
+    PLACE_COUNT
+};
+
+struct extent {
+    struct span span;
+    uint32_t input;
+    uint32_t place;
+};
+
+/* Extends `extent` by `next` if that follows it at once. Returns whether it did. */
+bool extent_join(struct extent *extent, const struct extent *next);
+
+/* A file of a record. The index sorts them by record, extension, input and position. */
+struct member {
+    const char *record;
+    const char *extension;
+    uint64_t position; /* within its input */
+    struct extent extent;
+    const unsigned char *key; /* if it is the file that --key names */
+    size_t key_size;
+};
+
+/* The work file for a place other than PLACE_INPUT. */
+struct path index_place(const struct work *work, uint32_t input, enum place place);
+
+/* The runs that hold a rank's index. */
+struct path index_prefix(const struct work *work, int rank);
+
+/* `name` has at most MEMBER_NAME_MAX bytes, and `key` may be empty. */
+int index_add(struct sorter *sorter, const char *name, uint64_t position,
+              const struct extent *extent, const struct key *key, struct fault *fault);
+
+/* The member points into the item. */
+struct member index_decode(const unsigned char *item, size_t size);

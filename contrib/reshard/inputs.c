@@ -1,0 +1,234 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#include "contrib/reshard/inputs.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <glob.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "common/os/file.h"
+#include "contrib/reshard/job.h"
+#include "contrib/reshard/line.h"
+#include "contrib/reshard/spool.h"
+
+#define NAMES_MAX 1000000
+#define LIST_FILE_MAX ((uint64_t)256 * 1024 * 1024)
+#define INPUT_COST 128 /* in memory, besides its path */
+
+struct identity {
+    dev_t device;
+    ino_t inode;
+};
+
+/* An input in the work file. Its path follows. */
+struct stored {
+    uint64_t size;
+    int64_t changed;
+    uint64_t length;
+};
+
+static int64_t time_changed(const struct stat *status)
+{
+    return (int64_t)((uint64_t)status->st_mtim.tv_sec * 1000000000 +
+                     (uint64_t)status->st_mtim.tv_nsec);
+}
+
+static int append(struct job *job, const char *path, struct input input, struct identity identity,
+                  struct fault *fault)
+{
+    struct inputs *inputs = &job->inputs;
+    size_t count = inputs->count;
+
+    if (budget_table_room(&job->budget) < INPUT_COST + strlen(path))
+        return fault_input(fault, "the names of over %zu input shards do not fit: raise --memory",
+                           count);
+    job->budget.tables += INPUT_COST + strlen(path);
+    if ((count & (count + 1)) == 0) {
+        struct input *list = reallocarray(inputs->list, 2 * count + 1, sizeof(*list));
+        struct identity *identities =
+            reallocarray(inputs->identities, 2 * count + 1, sizeof(*identities));
+
+        inputs->list = list ? list : inputs->list;
+        inputs->identities = identities ? identities : inputs->identities;
+        if (!list || !identities)
+            return fault_system(fault, "list", path);
+    }
+    if (!(input.path = strdup(path)))
+        return fault_system(fault, "list", path);
+    inputs->identities[count] = identity;
+    inputs->list[inputs->count++] = input;
+    return 0;
+}
+
+static int add_file(struct job *job, const char *path, struct fault *fault)
+{
+    struct stat status;
+
+    if (meter_add(&job->meter, 0, fault) < 0)
+        return -1;
+    if (stat(path, &status) < 0) {
+        if (errno != ENOENT)
+            return fault_input(fault, "cannot read %s: %s", SHOW(path), strerror(errno));
+        job_count(job, "missing_shards", 1);
+        return job_react(job, job->spec->missing, fault, "--missing=warn goes on without it",
+                         "the input shard %s does not exist", SHOW(path));
+    }
+    if (S_ISDIR(status.st_mode))
+        return fault_input(fault, "%s is a folder: name its shards, like --input='%s/*.tar'",
+                           SHOW(path), SHOW(path));
+    if (!S_ISREG(status.st_mode))
+        return fault_input(fault, "%s is not a regular file: save the shard in one", SHOW(path));
+    return append(
+        job, path,
+        (struct input){.size = (uint64_t)status.st_size, .changed = time_changed(&status)},
+        (struct identity){status.st_dev, status.st_ino}, fault);
+}
+
+static int add_glob(struct job *job, const char *pattern, struct fault *fault)
+{
+    glob_t found;
+    int result = 0;
+
+    if (!strpbrk(pattern, "*?[") || access(pattern, F_OK) == 0)
+        return add_file(job, pattern, fault);
+    if (glob(pattern, GLOB_NOCHECK, NULL, &found) != 0)
+        result = fault_system(fault, "list", pattern);
+    for (size_t i = 0; result == 0 && i < found.gl_pathc; i++)
+        result = add_file(job, found.gl_pathv[i], fault);
+    globfree(&found);
+    return result;
+}
+
+static int add_template(struct job *job, const char *template, struct fault *fault)
+{
+    uint64_t count;
+    struct error error;
+
+    if (access(template, F_OK) == 0)
+        return add_file(job, template, fault);
+    if (template_count(template, &count, &error) < 0)
+        return fault_input(fault, "--input=%s", error.text);
+    if (count > NAMES_MAX)
+        return fault_input(fault, "--input=%s has too many names: the limit is %d", SHOW(template),
+                           NAMES_MAX);
+    for (uint64_t i = 0; i < count; i++) {
+        if (add_glob(job, template_name(template, i).text, fault) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static int add_list(struct job *job, const char *path, struct fault *fault)
+{
+    uint64_t room = budget_table_room(&job->budget) / 2;
+    struct error error;
+    char *text = file_read_text(path, room < LIST_FILE_MAX ? room : LIST_FILE_MAX, &error);
+    char *rest = text;
+    int result = text ? 0 : fault_input(fault, "%s", error.text);
+
+    while (result == 0 && rest) {
+        const char *line = line_next(&rest);
+
+        if (*line && *line != '#')
+            result = add_template(job, line, fault);
+    }
+    free(text);
+    return result;
+}
+
+static int compare_identities(const void *left, const void *right)
+{
+    const struct identity *a = left;
+    const struct identity *b = right;
+
+    if (a->inode != b->inode)
+        return a->inode < b->inode ? -1 : 1;
+    return (a->device > b->device) - (a->device < b->device);
+}
+
+int inputs_save(const struct job *job, struct fault *fault)
+{
+    struct spool *spool = spool_create(work_path(&job->work, "inputs").text, fault);
+    int result = spool ? 0 : -1;
+
+    for (size_t i = 0; result == 0 && i < job->inputs.count; i++) {
+        const struct input *input = &job->inputs.list[i];
+        struct stored stored = {input->size, input->changed, strlen(input->path)};
+
+        result = spool_write(spool, &stored, sizeof(stored), fault);
+        if (result == 0)
+            result = spool_write(spool, input->path, stored.length, fault);
+    }
+    return spool_finish(spool, result, fault);
+}
+
+int inputs_find(struct job *job, struct fault *fault)
+{
+    struct inputs *inputs = &job->inputs;
+    const json_t *given;
+    size_t index;
+
+    json_array_foreach(json_object_get(job->spec->given, "input"), index, given) {
+        const char *text = json_string_value(given);
+
+        if ((*text == '@' ? add_list(job, text + 1, fault) : add_template(job, text, fault)) < 0)
+            return -1;
+    }
+    if (inputs->count == 0)
+        return fault_input(fault, "--input names no shard that exists: check its path");
+    qsort(inputs->identities, inputs->count, sizeof(struct identity), compare_identities);
+    return 0;
+}
+
+int inputs_load(struct job *job, struct fault *fault)
+{
+    struct spool *spool = spool_open(work_path(&job->work, "inputs").text, fault);
+    struct stored stored;
+    int result = spool ? 0 : -1;
+
+    if (!spool)
+        error_prefix(&fault->error, "all ranks must see the output's folder, and rank %d does not",
+                     job->rank);
+    while (result == 0 && (result = spool_read(spool, &stored, sizeof(stored), fault)) > 0) {
+        struct path path = {""};
+
+        result = spool_need(spool, path.text, stored.length % sizeof(path.text), fault);
+        if (result == 0)
+            result = append(job, path.text, (struct input){NULL, stored.size, stored.changed},
+                            (struct identity){0}, fault);
+    }
+    spool_close(spool);
+    return result;
+}
+
+int input_open(const struct input *input, struct fault *fault)
+{
+    int fd = open(input->path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    struct stat status;
+
+    if (fd < 0)
+        return fault_system(fault, "read", input->path);
+    if (fstat(fd, &status) == 0 && (uint64_t)status.st_size == input->size &&
+        time_changed(&status) == input->changed)
+        return fd;
+    close(fd);
+    return fault_input(fault, "%s has changed during the run: run again once nothing writes to it",
+                       SHOW(input->path));
+}
+
+bool inputs_include(const struct inputs *inputs, const struct stat *file)
+{
+    return bsearch(&(struct identity){file->st_dev, file->st_ino}, inputs->identities,
+                   inputs->count, sizeof(struct identity), compare_identities);
+}
+
+void inputs_clear(struct inputs *inputs)
+{
+    for (size_t i = 0; i < inputs->count; i++)
+        free(inputs->list[i].path);
+    free(inputs->list);
+    free(inputs->identities);
+    *inputs = (struct inputs){0};
+}

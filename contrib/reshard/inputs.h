@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#pragma once
+
+#include <sys/stat.h>
+
+#include "contrib/reshard/fault.h"
+#include "contrib/reshard/spec.h"
+
+struct job;
+
+/* An input shard, as it was when the run began. */
+struct input {
+    char *path;
+    uint64_t size;
+    int64_t changed; /* its mtime, in nanoseconds */
+};
+
+/* The input shards in their order. Rank 0 finds them, and the others load its list. */
+struct inputs {
+    struct input *list;
+    size_t count;
+    struct identity *identities; /* on rank 0, sorted */
+};
+
+int inputs_find(struct job *job, struct fault *fault);
+int inputs_save(const struct job *job, struct fault *fault);
+int inputs_load(struct job *job, struct fault *fault);
+
+/* Opens a shard for reading, unless it has changed. Returns the descriptor, or -1. */
+int input_open(const struct input *input, struct fault *fault);
+
+/* Whether this file is an input, under whatever name. Only rank 0 knows. */
+bool inputs_include(const struct inputs *inputs, const struct stat *file);
+
+void inputs_clear(struct inputs *inputs);

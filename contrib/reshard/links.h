@@ -1,0 +1,26 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#pragma once
+
+#include "contrib/reshard/index.h"
+#include "contrib/reshard/job.h"
+
+/* A hard link and its target may go to different shards, so each link becomes a file of its own,
+ * in the work file PLACE_LINKS. This is the state of that for one input. */
+struct links;
+
+/* Reads the headers of the whole tar file `fd` once more. Borrows `fd`, `label` and `fault`, which
+ * each call that fails fills in. */
+struct links *links_open(struct job *job, uint32_t input, int fd, const char *label,
+                         struct fault *fault);
+
+/* Opens the target of `link`, which is the member at `position`, and leaves the reader at the start
+ * of its data. The caller closes it. */
+struct tar *links_follow(struct links *links, struct archive_entry *link, uint64_t position,
+                         struct archive_entry **target);
+
+/* Writes the target under the link's name, and says where. */
+int links_copy(struct links *links, struct archive_entry *link, uint64_t position,
+               struct span *span);
+
+/* Frees `links`, or NULL. Returns `result`, unless the last write fails only now. */
+int links_finish(struct links *links, int result);

@@ -1,0 +1,14 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#pragma once
+
+#include "contrib/reshard/feed.h"
+
+struct sink {
+    int fd;
+    const char *path; /* for errors */
+};
+
+/* Writes a slice as a shard of this format, or with a NULL `sink` only measures it. The same slice
+ * always gives the same bytes. Afterwards the feed has the checksum of the plain tar. */
+int pack(struct feed *feed, const struct slice *slice, enum format format, const struct sink *sink,
+         struct result *result, struct fault *fault);

@@ -1,0 +1,223 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#include "contrib/reshard/plan.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "common/text/units.h"
+#include "contrib/reshard/ratio.h"
+#include "contrib/reshard/spool.h"
+
+/* The names for one group of records. */
+struct naming {
+    struct path template;
+    uint64_t count;
+    uint64_t used;
+    bool takes_all; /* a plain name in the key map, whose shard has no limit of size */
+};
+
+struct cutter {
+    struct job *job;
+    double ratio;
+    uint64_t capacity; /* of a shard, in bytes of plain tar */
+    struct spool *shards;
+    struct runs names; /* sorted, to find those that are used twice */
+    struct sorter *sorter;
+    uint64_t group;
+    struct naming naming;
+    struct slice slice;
+    uint64_t count;
+};
+
+struct path plan_path(const struct spec *spec, const char *name)
+{
+    struct path path;
+
+    snprintf(path.text, sizeof(path.text), "%s%s", spec->folder.text, name);
+    return path;
+}
+
+static int find_naming(const struct job *job, uint32_t group, struct naming *naming,
+                       struct fault *fault)
+{
+    const struct spec *spec = job->spec;
+    bool mapped = group < keymap_groups(job->keymap);
+    const char *template = mapped ? keymap_template(job->keymap, group) : spec->template;
+    enum format format;
+    const char *suffix =
+        format_suffix(template, &format) ? "" : format_suffix(spec->output, &format);
+
+    if (format != spec->format)
+        return fault_input(fault,
+                           "%s in the key map is not of the format of --output: end it in %s",
+                           SHOW(template), format_suffix(spec->output, &format));
+    *naming = (struct naming){.takes_all = mapped && !strchr(template, '{')};
+    snprintf(naming->template.text, sizeof(naming->template.text), "%s%s", template, suffix);
+    return template_count(naming->template.text, &naming->count, &fault->error);
+}
+
+static bool is_same_file(const char *path, const struct stat *file)
+{
+    struct stat status;
+
+    return path && stat(path, &status) == 0 && status.st_dev == file->st_dev &&
+           status.st_ino == file->st_ino;
+}
+
+static int check_target(const struct job *job, const char *path, struct fault *fault)
+{
+    struct stat status;
+
+    if (stat(path, &status) < 0)
+        return 0;
+    if (inputs_include(&job->inputs, &status) || is_same_file(job->spec->key_map, &status) ||
+        is_same_file(job->spec_path, &status))
+        return fault_input(fault, "the output %s would overwrite input: choose another --output",
+                           SHOW(path));
+    if (!S_ISREG(status.st_mode))
+        return fault_input(fault, "the output %s exists, and is no regular file: move it away",
+                           SHOW(path));
+    return 0;
+}
+
+int plan_foresee(const struct job *job, struct fault *fault)
+{
+    struct naming naming;
+
+    for (uint32_t group = 0; group <= keymap_groups(job->keymap); group++) {
+        if (find_naming(job, group, &naming, fault) < 0)
+            return -1;
+    }
+    if (!job->keymap && check_target(job, template_name(job->spec->output, 0).text, fault) < 0)
+        return -1;
+    return check_target(job, job->spec->manifest.text, fault);
+}
+
+/* Past the template's last name it only counts, so that the error can say how many are needed. */
+static int end_shard(struct cutter *cutter, struct fault *fault)
+{
+    struct naming *naming = &cutter->naming;
+    struct shard shard = {.slice = cutter->slice};
+
+    cutter->slice = (struct slice){.first = shard.slice.first + shard.slice.pieces};
+    if (shard.slice.records == 0 || naming->used++ >= naming->count)
+        return 0;
+
+    struct path name = template_name(naming->template.text, naming->used - 1);
+    size_t length = strlen(name.text);
+
+    if (length > NAME_MAX)
+        return fault_input(fault, "the name %s is too long: the limit is %d bytes", SHOW(name.text),
+                           NAME_MAX);
+    memcpy(shard.name, name.text, length);
+    shard.estimate = (uint64_t)((double)(shard.slice.size + TAR_END_SIZE) * cutter->ratio);
+    cutter->count++;
+    if (check_target(cutter->job, plan_path(cutter->job->spec, shard.name).text, fault) < 0 ||
+        sorter_add(cutter->sorter, shard.name, length + 1, fault) < 0)
+        return -1;
+    return spool_write(cutter->shards, &shard, sizeof(shard), fault);
+}
+
+static int end_group(struct cutter *cutter, struct fault *fault)
+{
+    const struct naming *naming = &cutter->naming;
+    const struct spec *spec = cutter->job->spec;
+
+    if (end_shard(cutter, fault) < 0)
+        return -1;
+    if (naming->used > naming->count)
+        return fault_input(fault,
+                           "%s has too few names: %" PRIu64 ", for %" PRIu64 " shards of %s; write "
+                           "a wider range like {0000..9999}, or raise --shard-size",
+                           SHOW(naming->template.text), naming->count, naming->used,
+                           size_format(spec->shard_size).text);
+    if (naming->used == naming->count)
+        return 0;
+
+    struct path next = plan_path(spec, template_name(naming->template.text, naming->used).text);
+
+    if (access(next.text, F_OK) == 0)
+        job_warn(
+            cutter->job,
+            "%s is left from another run, and no part of this one: remove it and those after it",
+            SHOW(next.text));
+    return 0;
+}
+
+static int begin_record(struct cutter *cutter, const struct piece *piece, struct fault *fault)
+{
+    struct slice *slice = &cutter->slice;
+
+    if (slice->records == 0 || piece->group != cutter->group) {
+        if (end_group(cutter, fault) < 0 ||
+            find_naming(cutter->job, (uint32_t)piece->group, &cutter->naming, fault) < 0)
+            return -1;
+        cutter->group = piece->group;
+    } else if (!cutter->naming.takes_all &&
+               slice->size + piece->record_size + TAR_END_SIZE > cutter->capacity &&
+               end_shard(cutter, fault) < 0) {
+        return -1;
+    }
+    slice->records++;
+    slice->size += piece->record_size;
+    return meter_add(&cutter->job->meter, 0, fault);
+}
+
+static int cut_pieces(struct cutter *cutter, struct fault *fault)
+{
+    struct spool *pieces = spool_open(work_path(&cutter->job->work, PLAN_PIECES).text, fault);
+    struct piece piece;
+    int result = pieces ? 0 : -1;
+
+    while (result == 0 && (result = spool_read(pieces, &piece, sizeof(piece), fault)) > 0) {
+        result = piece.record_size > 0 ? begin_record(cutter, &piece, fault) : 0;
+        cutter->slice.pieces++;
+    }
+    spool_close(pieces);
+    if (result < 0 || end_group(cutter, fault) < 0)
+        return -1;
+    return sorter_flush(cutter->sorter, fault);
+}
+
+static int check_names(struct cutter *cutter, struct fault *fault)
+{
+    struct job *job = cutter->job;
+    struct runs scratch = {.prefix = work_path(&job->work, "names-merged")};
+    struct merge *merge = merge_new(&scratch, SORTER_MEMORY_LEAST, &job->meter, fault);
+    int result = merge ? merge_add(merge, &cutter->names, fault) : -1;
+    char last[NAME_MAX + 1] = "";
+    const unsigned char *name;
+    size_t size;
+
+    while (result == 0 && (result = merge_next(merge, &name, &size, fault)) > 0) {
+        result = memcmp(name, last, size) != 0
+                     ? 0
+                     : fault_input(fault, "two shards would be named %s: make the templates differ",
+                                   SHOW(last));
+        memcpy(last, name, size);
+    }
+    merge_free(merge);
+    return result;
+}
+
+int plan_cut(struct job *job, uint64_t size, struct fault *fault)
+{
+    struct cutter cutter = {.job = job, .names = {.prefix = work_path(&job->work, "names")}};
+
+    if (ratio_measure(job, size, &cutter.ratio, fault) < 0)
+        return -1;
+
+    double capacity = (double)job->spec->shard_size / cutter.ratio;
+
+    cutter.capacity = capacity < (double)SIZE_MAX_BYTES ? (uint64_t)capacity : SIZE_MAX_BYTES;
+    cutter.shards = spool_create(work_path(&job->work, PLAN_SHARDS).text, fault);
+    cutter.sorter = sorter_new(&cutter.names, SORTER_MEMORY_LEAST, fault);
+
+    int result = cutter.shards && cutter.sorter ? cut_pieces(&cutter, fault) : -1;
+
+    sorter_free(cutter.sorter);
+    job_count(job, "shards", cutter.count);
+    json_object_set_new(job->counts, "ratio", json_real(cutter.ratio));
+    return spool_finish(cutter.shards, result, fault) < 0 ? -1 : check_names(&cutter, fault);
+}

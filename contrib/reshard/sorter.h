@@ -1,0 +1,47 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#pragma once
+
+#include <stddef.h>
+
+#include "contrib/reshard/meter.h"
+#include "contrib/reshard/template.h"
+
+/* An external sort of byte strings, in the order of memcmp. Sorters turn items into sorted runs on
+ * disk, and a merge reads the runs of any number of them as one sequence. */
+
+#define SORTER_ITEM_MAX 8192
+#define SORTER_MEMORY_LEAST ((size_t)512 * 1024)
+
+/* The files PREFIX.0, PREFIX.1 and so on. Sorters in several threads may share them. */
+struct runs {
+    struct path prefix;
+    _Atomic uint64_t count;
+};
+
+/* Pass the count to another process, by way of the file PREFIX. */
+int runs_save(const struct runs *runs, struct fault *fault);
+int runs_load(struct runs *runs, struct fault *fault);
+
+struct sorter;
+
+/* Never uses more than `memory` bytes, and touches only as many as it needs. Here and for a merge,
+ * `memory` is at least SORTER_MEMORY_LEAST. */
+struct sorter *sorter_new(struct runs *runs, size_t memory, struct fault *fault);
+int sorter_add(struct sorter *sorter, const void *item, size_t size, struct fault *fault);
+
+/* Writes the items that are still in memory as a last run. */
+int sorter_flush(struct sorter *sorter, struct fault *fault);
+void sorter_free(struct sorter *sorter);
+
+struct merge;
+
+/* Where runs are too many to read at once in `memory`, they are first merged into `scratch`. */
+struct merge *merge_new(struct runs *scratch, size_t memory, struct meter *meter,
+                        struct fault *fault);
+
+/* Takes over the files of `runs`, and removes each once it has been read. */
+int merge_add(struct merge *merge, const struct runs *runs, struct fault *fault);
+
+/* Gives the next item, which lasts until the next call. Returns 1, 0 at the end, or -1. */
+int merge_next(struct merge *merge, const unsigned char **item, size_t *size, struct fault *fault);
+void merge_free(struct merge *merge);

@@ -1,0 +1,433 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#include "contrib/reshard/spec.h"
+
+#include <stddef.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "common/os/file.h"
+#include "common/text/units.h"
+#include "contrib/reshard/fault.h"
+
+#define SPEC_FILE_MAX ((size_t)1024 * 1024)
+#define DESCRIPTION_MAX 4096
+#define STEM_MAX 128
+#define THREADS_MAX 1024
+#define BARE_SIZE_MAX (UINT64_C(1) << 40)
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+
+struct setting;
+typedef int parser(struct spec *spec, const struct setting *setting, const char *text,
+                   struct error *error);
+
+struct setting {
+    struct flag flag;
+    const char *fallback;
+    parser *parse;
+    size_t field;
+    int64_t least;
+    int64_t most;
+};
+
+static void *field_of(struct spec *spec, const struct setting *setting)
+{
+    return (char *)spec + setting->field;
+}
+
+static int find_word(const char *text, const char *const *words, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (strcasecmp(text, words[i]) == 0)
+            return (int)i;
+    }
+    return -1;
+}
+
+static int parse_text(struct spec *spec, const struct setting *setting, const char *text,
+                      struct error *error)
+{
+    if ((int64_t)strlen(text) > setting->most)
+        return error_set(error, "%s is too long: the limit is %d bytes", HARMLESS(text, 40),
+                         (int)setting->most);
+    *(const char **)field_of(spec, setting) = text;
+    return 0;
+}
+
+static int parse_switch(struct spec *spec, const struct setting *setting, const char *text,
+                        struct error *error)
+{
+    int found = find_word(text, (const char *[]){"false", "true"}, 2);
+
+    if (found < 0)
+        return error_set(error, "%s is neither true nor false", SHOW(text));
+    *(bool *)field_of(spec, setting) = found;
+    return 0;
+}
+
+static int parse_count(struct spec *spec, const struct setting *setting, const char *text,
+                       struct error *error)
+{
+    return count_parse(text, setting->least, setting->most, field_of(spec, setting), error);
+}
+
+static int parse_size(struct spec *spec, const struct setting *setting, const char *text,
+                      struct error *error)
+{
+    uint64_t *size = field_of(spec, setting);
+
+    if (size_parse(text, size, error) < 0)
+        return -1;
+    if (*size == 0)
+        return error_set(error, "%s is too small: write it like 256M", text);
+    if (*size >= BARE_SIZE_MAX && text[strspn(text, "0123456789.")] == '\0')
+        return error_set(error, "%s would be %s, since a bare size is in MiB: for bytes, write %sB",
+                         text, size_format(*size).text, text);
+    return 0;
+}
+
+static int parse_memory(struct spec *spec, const struct setting *setting, const char *text,
+                        struct error *error)
+{
+    char *end;
+
+    if (!strchr(text, '%'))
+        return parse_size(spec, setting, text, error);
+    spec->memory_share = strtod(text, &end) / 100;
+    if (strcmp(end, "%") != 0 || !(spec->memory_share > 0 && spec->memory_share <= 1))
+        return error_set(error, "%s is not a share: write it like 80%%, up to 100%%", SHOW(text));
+    return 0;
+}
+
+static int parse_reaction(struct spec *spec, const struct setting *setting, const char *text,
+                          struct error *error)
+{
+    return reaction_parse(text, field_of(spec, setting), error);
+}
+
+static int parse_order(struct spec *spec, const struct setting *setting, const char *text,
+                       struct error *error)
+{
+    static const char *const names[] = {[ORDER_NAME] = "name",
+                                        [ORDER_NONE] = "none",
+                                        [ORDER_SHUFFLE] = "shuffle",
+                                        [ORDER_MD5] = "md5",
+                                        [ORDER_CONTENT] = "content"};
+    int found = find_word(text, names, COUNT_OF(names));
+
+    if (found < 0)
+        return error_set(error, "%s is not an order: write name, none, shuffle, md5 or content",
+                         SHOW(text));
+    *(enum order *)field_of(spec, setting) = found;
+    return 0;
+}
+
+static int parse_key(struct spec *spec, const struct setting *setting, const char *text,
+                     struct error *error)
+{
+    static const char *const types[] = {
+        [KEY_INT] = "int", [KEY_FLOAT] = "float", [KEY_STRING] = "string"};
+    const char *extension = text + (*text == '.');
+    const char *colon = strrchr(extension, ':');
+    int type = colon ? find_word(colon + 1, types, COUNT_OF(types)) : -1;
+
+    if (type < 0 || colon == extension || colon - extension >= NAME_MAX)
+        return error_set(error,
+                         "%s is not a key: write an extension and int, float or string, "
+                         "like .cls:int",
+                         SHOW(text));
+    snprintf(field_of(spec, setting), sizeof(spec->key_extension), ".%.*s",
+             (int)(colon - extension), extension);
+    spec->key_type = type;
+    return 0;
+}
+
+/* The name without its braces and suffix, and without the separators that this leaves over. */
+static struct path stem_of(const char *name, const char *suffix)
+{
+    struct path stem;
+    size_t length = 0;
+
+    for (; name < suffix && length < STEM_MAX; name++) {
+        if (*name == '{')
+            name = strchrnul(name, '}');
+        else if (!strchr("-_.", *name) || (length > 0 && !strchr("-_.", stem.text[length - 1])))
+            stem.text[length++] = *name;
+    }
+    if (length > 0 && strchr("-_.", stem.text[length - 1]))
+        length--;
+    stem.text[length] = '\0';
+    return length > 0 ? stem : (struct path){"reshard"};
+}
+
+static int parse_output(struct spec *spec, const struct setting *setting, const char *text,
+                        struct error *error)
+{
+    const char *slash = strrchr(text, '/');
+    const char *suffix = format_suffix(text, &spec->format);
+    uint64_t count;
+
+    if (parse_text(spec, setting, text, error) < 0 || template_count(text, &count, error) < 0)
+        return -1;
+    if (!suffix)
+        return error_set(error, "%s names no format: end it in " FORMAT_SUFFIXES, SHOW(text));
+    spec->template = slash ? slash + 1 : text;
+    snprintf(spec->folder.text, sizeof(spec->folder.text), "%.*s", (int)(spec->template - text),
+             text);
+    if (template_count(spec->folder.text, &count, NULL) < 0 || count > 1)
+        return error_set(error, "%s names several folders: keep the braces in the file's name",
+                         SHOW(text));
+    spec->folder = template_name(spec->folder.text, 0);
+    spec->stem = stem_of(spec->template, suffix);
+    snprintf(spec->manifest.text, sizeof(spec->manifest.text), "%s%s.manifest.json",
+             spec->folder.text, spec->stem.text);
+    return 0;
+}
+
+#define FIELD(name) .field = offsetof(struct spec, name)
+
+static const struct setting settings[] = {
+    {{"input", "SHARDS", "a template, a glob or @FILE with one a line; may be repeated"},
+     .parse = NULL},
+    {{"output", "TEMPLATE", "such as 'out/shard-{0000..9999}.tar'; its suffix sets the format"},
+     .parse = parse_output,
+     FIELD(output),
+     .most = PATH_MAX / 2},
+    {{"shard-size", "SIZE", "the size of a shard on disk (256M)"},
+     "256M",
+     parse_size,
+     FIELD(shard_size)},
+    {{"order", "ORDER", "name, none, shuffle, md5 or content (name; with --key, content)"},
+     "name",
+     parse_order,
+     FIELD(order)},
+    {{"seed", "N", "which shuffle (0)"}, "0", parse_count, FIELD(seed), 0, INT64_MAX},
+    {{"descending", NULL, "reverse the order"}, "false", parse_switch, FIELD(descending)},
+    {{"key", ".EXT:TYPE", "order by the int, float or string in this file of each record"},
+     .parse = parse_key,
+     FIELD(key_extension)},
+    {{"key-map", "FILE", "send records to named shards"},
+     .parse = parse_text,
+     FIELD(key_map),
+     .most = PATH_MAX - 1},
+    {{"duplicates", "REACTION", "ignore, warn or abort at a second file of one name (abort)"},
+     "abort",
+     parse_reaction,
+     FIELD(duplicates)},
+    {{"missing", "REACTION", "the same for a missing shard, key or entry of the key map (abort)"},
+     "abort",
+     parse_reaction,
+     FIELD(missing)},
+    {{"memory", "SIZE|N%", "the most that a rank uses, or its share of what it has (80%)"},
+     "80%",
+     parse_memory,
+     FIELD(memory)},
+    {{"threads", "N", "the most threads of a rank (its CPUs)"},
+     .parse = parse_count,
+     FIELD(threads),
+     1,
+     THREADS_MAX},
+    {{"max-expansion", "N", "a shard may unpack to 256M plus N times its size (200)"},
+     "200",
+     parse_count,
+     FIELD(max_expansion),
+     0,
+     1000000},
+    {{"sync", NULL, "put each shard on the disk before it gets its name"},
+     "false",
+     parse_switch,
+     FIELD(sync)},
+    {{"dry-run", NULL, "read and sort, list the shards, and write none"},
+     "false",
+     parse_switch,
+     FIELD(dry_run)},
+    {{"description", "TEXT", "a note for the manifest"},
+     .parse = parse_text,
+     FIELD(description),
+     .most = DESCRIPTION_MAX},
+};
+
+size_t spec_flags(struct flag *flags)
+{
+    for (size_t i = 0; i < COUNT_OF(settings); i++)
+        flags[i] = settings[i].flag;
+    return COUNT_OF(settings);
+}
+
+static const char *given(const struct spec *spec, const char *name)
+{
+    return json_string_value(json_object_get(spec->given, name));
+}
+
+void spec_give(struct spec *spec, const char *name, const char *text)
+{
+    json_t *value = json_string_nocheck(text); /* a path need not be UTF-8 */
+
+    if (!spec->given)
+        spec->given = json_pack("{s:[]}", "input");
+    if (strcmp(name, "input") == 0)
+        json_array_append_new(json_object_get(spec->given, name), value);
+    else
+        json_object_set_new(spec->given, name, value);
+}
+
+static bool is_given(const struct spec *spec, const char *name)
+{
+    return given(spec, name) || json_array_size(json_object_get(spec->given, name)) > 0;
+}
+
+/* In a file, a name may have _ for -. */
+static const struct setting *find_setting(const char *key)
+{
+    char name[32];
+
+    snprintf(name, sizeof(name), "%s", key);
+    for (char *at = name; (at = strchr(at, '_'));)
+        *at = '-';
+    for (size_t i = 0; i < COUNT_OF(settings); i++) {
+        if (strcasecmp(name, settings[i].flag.name) == 0)
+            return &settings[i];
+    }
+    return NULL;
+}
+
+static int load_value(struct spec *spec, const char *name, const json_t *value, struct error *error)
+{
+    char text[64] = "";
+
+    if (json_is_array(value) || json_is_object(value))
+        return error_set(error, "\"%s\" must be a string, a number, true or false", name);
+    if (json_is_string(value)) {
+        spec_give(spec, name, json_string_value(value));
+    } else if (!json_is_null(value)) {
+        json_dumpb(value, text, sizeof(text) - 1, JSON_ENCODE_ANY);
+        spec_give(spec, name, text);
+    }
+    return 0;
+}
+
+static int load_setting(struct spec *spec, const char *key, const json_t *value,
+                        struct error *error)
+{
+    const struct setting *setting = find_setting(key);
+    const json_t *element;
+    size_t index;
+
+    if (strcmp(key, "version") == 0) {
+        if (json_number_value(value) != SPEC_VERSION)
+            return error_set(error, "its version is not %d, which this smesh reads", SPEC_VERSION);
+        return 0;
+    }
+    if (!setting)
+        return error_set(error, "there is no setting \"%s\": see `smesh reshard --help`",
+                         SHOW(key));
+    if (is_given(spec, setting->flag.name))
+        return 0;
+    if (setting->parse || !json_is_array(value))
+        return load_value(spec, setting->flag.name, value, error);
+    json_array_foreach(value, index, element) {
+        if (load_value(spec, setting->flag.name, element, error) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+int spec_load(struct spec *spec, const char *path, struct error *error)
+{
+    char *text = file_read_text(path, SPEC_FILE_MAX, error);
+    json_error_t syntax;
+    const char *key;
+    json_t *value;
+    int result = 0;
+
+    if (!text)
+        return -1;
+
+    json_t *document = json_loads(text, JSON_REJECT_DUPLICATES, &syntax);
+
+    free(text);
+    if (!document)
+        result = error_set(error, "line %d is not JSON: %s", syntax.line, SHOW(syntax.text));
+    else if (!json_is_object(document))
+        result = error_set(error, "write one object, like {\"order\": \"shuffle\"}");
+    json_object_foreach(document, key, value) {
+        if (result == 0)
+            result = load_setting(spec, key, value, error);
+    }
+    json_decref(document);
+    return result < 0 ? error_prefix(error, "%s", SHOW(path)) : 0;
+}
+
+static int settle_setting(struct spec *spec, const struct setting *setting, struct error *error)
+{
+    const char *name = setting->flag.name;
+    struct error cause;
+
+    if (!given(spec, name) && setting->fallback)
+        spec_give(spec, name, setting->fallback);
+
+    const char *text = given(spec, name);
+
+    if (text && *text == '\0' && setting->field != offsetof(struct spec, description))
+        return error_set(error, "--%s is empty: see `smesh reshard --help`", name);
+    if (text && setting->parse(spec, setting, text, &cause) < 0)
+        return error_set(error, "--%s=%s", name, cause.text);
+    return 0;
+}
+
+int spec_settle(struct spec *spec, struct error *error)
+{
+    if (!is_given(spec, "input") || !is_given(spec, "output"))
+        return error_set(error, "reshard needs --input and --output: see `smesh reshard --help`");
+    if (given(spec, "key") && !given(spec, "order"))
+        spec_give(spec, "order", "content");
+    for (size_t i = 0; i < COUNT_OF(settings); i++) {
+        if (settle_setting(spec, &settings[i], error) < 0)
+            return -1;
+    }
+    if (spec->order == ORDER_CONTENT && !given(spec, "key"))
+        return error_set(error, "--order=content needs a key: add one like --key=.cls:int");
+    if (spec->order != ORDER_CONTENT && given(spec, "key"))
+        return error_set(error, "--key has no use with --order=%s: leave out one of them",
+                         given(spec, "order"));
+    if (spec->order != ORDER_SHUFFLE && spec->seed != 0)
+        return error_set(error, "--seed has no use with --order=%s: write --order=shuffle",
+                         given(spec, "order"));
+    return 0;
+}
+
+json_t *spec_text(const char *text)
+{
+    json_t *value = json_string(text);
+
+    return value ? value : json_string(HARMLESS(text, PATH_MAX));
+}
+
+json_t *spec_to_json(const struct spec *spec)
+{
+    json_t *inputs = json_array();
+    json_t *document = json_pack("{s:i,s:o}", "version", SPEC_VERSION, "input", inputs);
+    json_t *input;
+    size_t index;
+
+    if (!document)
+        return NULL;
+    json_array_foreach(json_object_get(spec->given, "input"), index, input)
+        json_array_append_new(inputs, spec_text(json_string_value(input)));
+    for (size_t i = 0; i < COUNT_OF(settings); i++) {
+        const struct flag *flag = &settings[i].flag;
+        const char *text = given(spec, flag->name);
+
+        if (text)
+            json_object_set_new(document, flag->name,
+                                flag->argument ? spec_text(text)
+                                               : json_boolean(strcasecmp(text, "true") == 0));
+    }
+    return document;
+}
+
+void spec_clear(struct spec *spec)
+{
+    json_decref(spec->given);
+    spec->given = NULL;
+}

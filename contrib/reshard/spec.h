@@ -1,0 +1,61 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#pragma once
+
+#include <jansson.h>
+
+#include "common/mesh/reaction.h"
+#include "contrib/reshard/format.h"
+#include "contrib/reshard/order.h"
+#include "contrib/reshard/template.h"
+#include "contrib/smesh/command.h"
+
+#define SPEC_VERSION 1
+
+/* What the user asked for. Start from {0}. Strings point into `given`. */
+struct spec {
+    json_t *given; /* each setting as text, by the name of its flag; "input" is a list */
+    const char *output;
+    const char *key_map;
+    const char *description;
+    uint64_t shard_size;
+    enum order order;
+    uint64_t seed;
+    bool descending;
+    char key_extension[NAME_MAX + 1];
+    enum key_type key_type;
+    enum reaction duplicates;
+    enum reaction missing;
+    uint64_t memory; /* in bytes, or 0 if it is given as a share */
+    double memory_share;
+    uint64_t threads; /* 0 for as many as there are CPUs */
+    uint64_t max_expansion;
+    bool sync;
+    bool dry_run;
+
+    /* What follows from `output`, here from "out/train-{00..99}.tar". */
+    enum format format;
+    struct path folder;   /* "out/" */
+    const char *template; /* "train-{00..99}.tar" */
+    struct path stem;     /* "train" */
+    struct path manifest; /* "out/train.manifest.json" */
+};
+
+/* Lists the flag of each setting, and returns how many there are. */
+size_t spec_flags(struct flag *flags);
+
+/* Gives a setting its text, in place of any that it had. An input joins those given so far. */
+void spec_give(struct spec *spec, const char *name, const char *text);
+
+/* Takes from a JSON file the settings that have not been given. */
+int spec_load(struct spec *spec, const char *path, struct error *error);
+
+/* Checks what was given, adds the defaults, and fills in the fields. */
+int spec_settle(struct spec *spec, struct error *error);
+
+/* A new document that spec_load would read. */
+json_t *spec_to_json(const struct spec *spec);
+
+/* A new JSON string: the text itself if it is UTF-8, and else its harmless form. */
+json_t *spec_text(const char *text);
+
+void spec_clear(struct spec *spec);

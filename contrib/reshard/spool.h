@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#pragma once
+
+#include <stdio.h>
+
+#include "contrib/reshard/fault.h"
+#include "contrib/reshard/template.h"
+
+#define SPOOL_BUFFER ((size_t)64 * 1024)
+
+/* A work file that one thread writes or reads in sequence, and that names itself in errors. */
+struct spool;
+
+struct spool *spool_create(const char *path, struct fault *fault);
+struct spool *spool_open(const char *path, struct fault *fault);
+
+int spool_write(struct spool *spool, const void *bytes, size_t count, struct fault *fault);
+
+/* Returns 1, 0 at the end of the file, or -1. */
+int spool_read(struct spool *spool, void *bytes, size_t count, struct fault *fault);
+
+/* The same where the end of the file is an error: returns 0 or -1. */
+int spool_need(struct spool *spool, void *bytes, size_t count, struct fault *fault);
+
+int spool_seek(struct spool *spool, uint64_t offset, struct fault *fault);
+
+/* Frees a spool, or NULL. `result` is that of the work on it so far, and is returned unless the
+ * last write fails only now. */
+int spool_finish(struct spool *spool, int result, struct fault *fault);
+
+/* Frees a spool that was only read, or NULL. */
+void spool_close(struct spool *spool);

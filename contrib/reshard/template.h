@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#pragma once
+
+#include <limits.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "common/text/error.h"
+
+/* A template stands for a list of names, as braces do in a shell: {0000..0099}, {0..90..10} and
+ * {train,test}, the last one fastest. Braces do not nest, and those that hold neither ".." nor ","
+ * are plain text. The list is never held in memory. */
+
+#define TEMPLATE_NAMES_MAX UINT64_C(1000000000000000000)
+
+struct path {
+    char text[PATH_MAX];
+};
+
+/* Checks a template, and counts its names. */
+int template_count(const char *template, uint64_t *count, struct error *error);
+
+/* The name at `index`, in a template that template_count accepted. */
+struct path template_name(const char *template, uint64_t index);

@@ -1,0 +1,166 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#include "contrib/reshard/unpack.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+#include <unistd.h>
+#include <zlib.h>
+
+#include "contrib/reshard/charset.h"
+#include "contrib/reshard/expansion.h"
+
+#define BLOCK ((size_t)128 * 1024)
+
+struct unpacker {
+    struct expansion out;
+    int fd;
+    uint64_t metered;
+    char block[BLOCK];
+};
+
+/* Says that the input has been read up to `offset`. */
+static int reach(struct unpacker *unpacker, int64_t offset)
+{
+    uint64_t step = offset > (int64_t)unpacker->metered ? (uint64_t)offset - unpacker->metered : 0;
+
+    unpacker->metered += step;
+    return meter_add(&unpacker->out.job->meter, step, unpacker->out.fault);
+}
+
+static int damaged(const struct unpacker *unpacker, int64_t offset, const char *reason)
+{
+    const struct input *input = unpacker->out.input;
+
+    if (reason && (strcasestr(reason, "truncated") || strstr(reason, "unexpected end")))
+        return fault_input(unpacker->out.fault,
+                           "%s is truncated at byte %" PRIu64 ": fetch or make it again",
+                           SHOW(input->path), input->size);
+    return fault_input(unpacker->out.fault,
+                       "%s is corrupt at or before byte %" PRId64 " (%s): fetch or make it again",
+                       SHOW(input->path), offset, reason ? SHOW(reason) : "bad data");
+}
+
+/* Through zlib, since libarchive does not check the CRC of gzip. */
+static int unpack_gzip(struct unpacker *unpacker)
+{
+    gzFile file = gzdopen(dup(unpacker->fd), "r");
+    int result = 0;
+    int count;
+    int code;
+
+    if (!file)
+        return fault_system(unpacker->out.fault, "read", unpacker->out.input->path);
+    gzbuffer(file, BLOCK / 2);
+    while (result == 0 && (count = gzread(file, unpacker->block, BLOCK)) > 0) {
+        result = expansion_write(&unpacker->out, unpacker->block, (size_t)count);
+        if (result == 0)
+            result = reach(unpacker, gzoffset(file));
+    }
+
+    const char *message = gzerror(file, &code);
+    const char *reason = strchr(message, ' '); /* past zlib's name for the file */
+
+    if (result == 0 && code == Z_ERRNO)
+        result = fault_system(unpacker->out.fault, "read", unpacker->out.input->path);
+    else if (result == 0 && code != Z_OK)
+        result = damaged(unpacker, lseek(unpacker->fd, 0, SEEK_CUR), reason ? reason + 1 : NULL);
+    gzclose(file);
+    return result;
+}
+
+static int explain(const struct unpacker *unpacker, struct archive *reader)
+{
+    if (archive_errno(reader) == EIO || archive_errno(reader) == ENOMEM) {
+        errno = archive_errno(reader);
+        return fault_system(unpacker->out.fault, "read", unpacker->out.input->path);
+    }
+    return damaged(unpacker, lseek(unpacker->fd, 0, SEEK_CUR), archive_error_string(reader));
+}
+
+/* Passes the data of the reader's current entry to `write`. */
+static int pour(struct unpacker *unpacker, struct archive *reader,
+                int (*write)(struct expansion *, const void *, size_t))
+{
+    la_ssize_t count;
+
+    while ((count = archive_read_data(reader, unpacker->block, BLOCK)) > 0) {
+        if (write(&unpacker->out, unpacker->block, (size_t)count) < 0 ||
+            reach(unpacker, archive_filter_bytes(reader, -1)) < 0)
+            return -1;
+    }
+    return count < 0 ? explain(unpacker, reader) : 0;
+}
+
+static int unpack_stream(struct unpacker *unpacker, struct archive *reader)
+{
+    struct archive_entry *entry;
+
+    archive_read_support_filter_zstd(reader);
+    archive_read_support_filter_lz4(reader);
+    archive_read_support_format_raw(reader);
+    if (archive_read_open_fd(reader, unpacker->fd, BLOCK) != ARCHIVE_OK ||
+        archive_read_next_header(reader, &entry) != ARCHIVE_OK)
+        return explain(unpacker, reader);
+    return pour(unpacker, reader, expansion_write);
+}
+
+static int unpack_member(struct unpacker *unpacker, struct archive *reader,
+                         struct archive_entry *entry)
+{
+    if (archive_entry_is_encrypted(entry))
+        return fault_input(unpacker->out.fault, "%s is encrypted: make it without a password",
+                           SHOW(unpacker->out.input->path));
+    if (expansion_begin_member(&unpacker->out, entry) < 0 ||
+        pour(unpacker, reader, expansion_write_member) < 0)
+        return -1;
+    return expansion_end_member(&unpacker->out);
+}
+
+static int unpack_zip(struct unpacker *unpacker, struct archive *reader)
+{
+    static const char empty_tar[1024];
+    struct archive_entry *entry;
+    int result;
+
+    /* Only the directory at the end has the modes. A zip without one has been cut short. */
+    archive_read_support_format_zip_seekable(reader);
+    if (archive_read_open_fd(reader, unpacker->fd, BLOCK) != ARCHIVE_OK)
+        return damaged(unpacker, 0, "truncated");
+    while ((result = charset_read_zip_header(reader, &entry)) != ARCHIVE_EOF) {
+        if (!charset_header_is_good(reader, result) || !archive_entry_pathname(entry))
+            return explain(unpacker, reader);
+        if (unpack_member(unpacker, reader, entry) < 0)
+            return -1;
+    }
+    return unpacker->out.writer ? 0 : expansion_write(&unpacker->out, empty_tar, sizeof(empty_tar));
+}
+
+static int unpack_as(struct unpacker *unpacker, enum format format)
+{
+    if (format == FORMAT_GZIP)
+        return unpack_gzip(unpacker);
+
+    struct archive *reader = archive_read_new();
+
+    if (!reader)
+        return fault_system(unpacker->out.fault, "read", unpacker->out.input->path);
+
+    int result = (format == FORMAT_ZIP ? unpack_zip : unpack_stream)(unpacker, reader);
+
+    archive_read_free(reader);
+    return result;
+}
+
+int unpack(struct job *job, const struct input *input, int fd, enum format format, const char *path,
+           struct fault *fault)
+{
+    struct unpacker unpacker = {.fd = fd};
+    int result = expansion_open(&unpacker.out, job, input, path, fault);
+
+    if (result == 0)
+        result = unpack_as(&unpacker, format);
+    if (result == 0)
+        result = reach(&unpacker, (int64_t)input->size);
+    return expansion_finish(&unpacker.out, result);
+}
