@@ -1,0 +1,73 @@
+/* SPDX-License-Identifier: MIT */
+#include "common/hang/frame.h"
+
+#include <stdbool.h>
+#include <string.h>
+
+/* Both names are prefixes, and the first row that fits decides. Symbols catch the libraries that
+ * are linked into something larger. */
+static const struct {
+    const char *module;
+    const char *symbol;
+    enum frame_kind kind;
+} known[] = {
+    {"", "MPI_Wtime", FRAME_QUERY},
+    {"", "PMPI_Wtime", FRAME_QUERY},
+    {"", "pmpi_wtime", FRAME_QUERY},
+    {"libmpi", "mpi_wtime", FRAME_QUERY},
+
+    {"libmpi.", "", FRAME_WAIT},
+    {"libmpi_", "", FRAME_WAIT},
+    {"libmpich", "", FRAME_WAIT},
+    {"libmpicxx.", "", FRAME_WAIT},
+    {"libmpifort", "", FRAME_WAIT},
+    {"libopen-pal.", "", FRAME_WAIT},
+    {"liboshmem.", "", FRAME_WAIT},
+    {"libpmi", "", FRAME_WAIT},
+    {"libucp.", "", FRAME_WAIT},
+    {"libucs.", "", FRAME_WAIT},
+    {"libuct", "", FRAME_WAIT},
+    {"libucc.", "", FRAME_WAIT},
+    {"libfabric.", "", FRAME_WAIT},
+    {"libgloo", "", FRAME_WAIT},
+    {"libnccl", "", FRAME_WAIT},
+    {"librccl", "", FRAME_WAIT},
+    {"libccl.", "", FRAME_WAIT},
+    {"libnvshmem", "", FRAME_WAIT},
+    {"libcuda.", "", FRAME_WAIT},
+    {"libcudart", "", FRAME_WAIT},
+    {"libamdhip64.", "", FRAME_WAIT},
+    {"libhsa-runtime64.", "", FRAME_WAIT},
+    {"libsmesh.", "smesh_barrier", FRAME_WAIT},
+    {"libsmesh.", "smesh_min", FRAME_WAIT},
+    {"", "PMPI_", FRAME_WAIT},
+    {"", "MPIR_", FRAME_WAIT},
+    {"", "_ZN4c10d", FRAME_WAIT},
+    {"", "_ZNK4c10d", FRAME_WAIT},
+    {"", "_ZN4gloo", FRAME_WAIT},
+
+    {"libgomp", "", FRAME_THREADS},
+    {"libomp.", "", FRAME_THREADS},
+    {"libiomp5.", "", FRAME_THREADS},
+
+    {"libc.", "", FRAME_SYSTEM},
+    {"libc-", "", FRAME_SYSTEM},
+    {"libpthread", "", FRAME_SYSTEM},
+    {"libstdc++.", "", FRAME_SYSTEM},
+    {"ld-", "", FRAME_SYSTEM},
+    {"[vdso", "", FRAME_SYSTEM},
+};
+
+static bool starts_with(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+enum frame_kind frame_kind(const char *module, const char *symbol)
+{
+    for (size_t i = 0; i < sizeof(known) / sizeof(*known); i++) {
+        if (starts_with(module, known[i].module) && starts_with(symbol, known[i].symbol))
+            return known[i].kind;
+    }
+    return FRAME_OWN;
+}

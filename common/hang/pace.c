@@ -1,0 +1,52 @@
+/* SPDX-License-Identifier: MIT */
+#include "common/hang/pace.h"
+
+#include <sys/param.h>
+
+#include "common/text/units.h"
+
+#define SHORTEST (50 * MILLISECOND)
+#define SILENCE (3 * SECOND)
+#define LEAST_ROUNDS 8
+
+/* The agent's looks take 0.05% of a core, and samples 0.25% of each rank's. */
+#define SIGNS_THRIFT 2000
+#define SAMPLE_THRIFT 400
+
+/* A sample stops a spinning rank for about 0.2 ms, and in a program that works in lockstep all the
+ * others wait for it. This keeps the sum of those stops to 0.2% of the time. */
+#define PERIOD_PER_RANK (100 * MILLISECOND)
+
+int64_t pace_silence(int64_t limit)
+{
+    return MIN(limit / 4, SILENCE);
+}
+
+int64_t pace_signs(int64_t limit, int64_t cost)
+{
+    int64_t period = MAX(pace_silence(limit) / 3, cost * SIGNS_THRIFT);
+
+    return MAX(MIN(period, limit / LEAST_ROUNDS), SHORTEST);
+}
+
+static int64_t period(int64_t limit, uint32_t size, int64_t cost)
+{
+    int64_t thrifty = MAX(size * PERIOD_PER_RANK, MIN(cost, MINUTE) * SAMPLE_THRIFT);
+
+    return MIN(MAX(thrifty, SILENCE), limit / LEAST_ROUNDS);
+}
+
+int64_t pace_first_round(int64_t limit, uint32_t size, int64_t cost)
+{
+    return MAX(period(limit, size, cost) - pace_silence(limit), 0);
+}
+
+int64_t pace_next_round(int64_t limit, uint32_t size, int64_t cost, int64_t stall)
+{
+    /* The longer a stall has lasted, the less one more sample tells. */
+    int64_t delay = MAX(period(limit, size, cost), MIN(stall / 4, limit / LEAST_ROUNDS));
+
+    if (stall < limit)
+        delay = MIN(delay, limit - stall);
+    return MAX(delay, SHORTEST);
+}

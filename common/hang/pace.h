@@ -1,0 +1,20 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+#include <stdint.h>
+
+/* How often to look. `limit` is --mesh-hang. Looking often names a hang on time, and looking
+ * seldom leaves a healthy program alone. */
+
+/* How long a node goes without a sign of progress before it says so. */
+int64_t pace_silence(int64_t limit);
+
+/* The time between two looks for those signs, when one look takes `cost` of CPU time. */
+int64_t pace_signs(int64_t limit, int64_t cost);
+
+/* The time from the moment that all nodes are silent to the first round of samples, in a mesh of
+ * `size` ranks where one rank's sample takes `cost`. */
+int64_t pace_first_round(int64_t limit, uint32_t size, int64_t cost);
+
+/* The time to the next round, when the samples have shown a hang for `stall`. */
+int64_t pace_next_round(int64_t limit, uint32_t size, int64_t cost, int64_t stall);

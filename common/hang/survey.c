@@ -1,0 +1,166 @@
+/* SPDX-License-Identifier: MIT */
+#include "common/hang/survey.h"
+
+#include <string.h>
+#include <sys/param.h>
+
+#include "common/wire/field.h"
+
+json_t *survey_create(void)
+{
+    return json_pack("{s:[], s:[], s:[]}", "groups", "threads", "notes");
+}
+
+uint32_t survey_group_size(const json_t *group)
+{
+    struct rankset ranks = {0};
+
+    rankset_parse(&ranks, field_text(group, "ranks"), NULL);
+
+    uint32_t size = rankset_size(&ranks);
+
+    rankset_clear(&ranks);
+    return size;
+}
+
+static bool alike(const json_t *a, const json_t *b)
+{
+    return field_is(a, "state", field_text(b, "state")) &&
+           field_is(a, "name", field_text(b, "name")) &&
+           json_equal(json_object_get(a, "stack"), json_object_get(b, "stack"));
+}
+
+static void join_ranks(json_t *group, const json_t *other)
+{
+    struct rankset ranks = {0};
+    struct rankset more = {0};
+
+    if (rankset_parse(&ranks, field_text(group, "ranks"), NULL) == 0 &&
+        rankset_parse(&more, field_text(other, "ranks"), NULL) == 0 &&
+        rankset_add_set(&ranks, &more) == 0)
+        json_object_set_new(group, "ranks", field_from_ranks(&ranks));
+    rankset_clear(&ranks);
+    rankset_clear(&more);
+}
+
+/* Moves a group that has grown ahead of the smaller ones. */
+static void promote(json_t *groups, size_t index)
+{
+    json_t *group = json_array_get(groups, index);
+    uint32_t size = survey_group_size(group);
+    size_t place = index;
+
+    while (place > 0 && survey_group_size(json_array_get(groups, place - 1)) < size)
+        place--;
+    if (place < index && json_array_insert(groups, place, group) == 0)
+        json_array_remove(groups, index + 1);
+}
+
+static void add_group(json_t *groups, const json_t *group)
+{
+    size_t index = 0;
+
+    if (!json_is_array(json_object_get(group, "stack")) || survey_group_size(group) == 0)
+        return;
+    while (index < json_array_size(groups) && !alike(json_array_get(groups, index), group))
+        index++;
+    if (index < json_array_size(groups))
+        join_ranks(json_array_get(groups, index), group);
+    else if (json_array_append_new(groups, json_deep_copy(group)) < 0)
+        return;
+    promote(groups, index);
+}
+
+void survey_add_note(json_t *survey, const char *note)
+{
+    json_t *notes = json_object_get(survey, "notes");
+    json_t *known;
+    size_t i;
+
+    json_array_foreach(notes, i, known) {
+        if (strcmp(json_string_value(known), note) == 0)
+            return;
+    }
+    json_array_append_new(notes, json_string(note));
+}
+
+void survey_add_progress(json_t *survey)
+{
+    json_object_set_new(survey, "advanced", json_true());
+}
+
+static void set_number(json_t *survey, const char *key, int64_t number)
+{
+    json_object_set_new(survey, key, json_integer(number));
+}
+
+static void merge_figures(json_t *survey, const json_t *more)
+{
+    static const char *const counts[] = {"ranks", "waiters", "busy"};
+    static const char *const peaks[] = {"waited", "cost"};
+    int64_t still = field_number(more, "still");
+
+    if (field_number(more, "ranks") <= 0)
+        return;
+    if (field_number(survey, "ranks") == 0 || still < field_number(survey, "still"))
+        set_number(survey, "still", still);
+    for (size_t i = 0; i < sizeof(counts) / sizeof(*counts); i++) {
+        int64_t count = MIN(MAX(field_number(more, counts[i]), 0), RANK_LIMIT);
+
+        set_number(survey, counts[i], field_number(survey, counts[i]) + count);
+    }
+    for (size_t i = 0; i < sizeof(peaks) / sizeof(*peaks); i++) {
+        if (field_number(more, peaks[i]) > field_number(survey, peaks[i]))
+            set_number(survey, peaks[i], field_number(more, peaks[i]));
+    }
+}
+
+void survey_merge(json_t *survey, const json_t *more)
+{
+    json_t *item;
+    size_t i;
+
+    json_array_foreach(json_object_get(more, "groups"), i, item)
+        add_group(json_object_get(survey, "groups"), item);
+    json_array_foreach(json_object_get(more, "threads"), i, item)
+        add_group(json_object_get(survey, "threads"), item);
+    json_array_foreach(json_object_get(more, "notes"), i, item) {
+        if (json_is_string(item))
+            survey_add_note(survey, json_string_value(item));
+    }
+    if (field_flag(more, "advanced"))
+        survey_add_progress(survey);
+    merge_figures(survey, more);
+}
+
+void survey_add_rank(json_t *survey, uint32_t rank, const struct sighting *sighting,
+                     const char *place, json_t *stack, int64_t cost)
+{
+    json_t *group = json_pack("{s:o, s:s, s:s, s:O}", "ranks", json_sprintf("%u", rank), "state",
+                              rank_state_name(sighting->state), "place", place, "stack", stack);
+    json_t *one =
+        json_pack("{s:[o], s:i, s:i, s:i, s:b, s:I, s:I, s:I}", "groups", group, "ranks", 1,
+                  "waiters", sighting->has_waiter, "busy", sighting->state == RANK_BUSY, "advanced",
+                  sighting->advanced, "waited", (json_int_t)sighting->waited, "still",
+                  (json_int_t)sighting->still, "cost", (json_int_t)cost);
+
+    survey_merge(survey, one);
+    json_decref(one);
+}
+
+void survey_add_thread(json_t *survey, uint32_t rank, const char *name, json_t *stack)
+{
+    json_t *group = json_pack("{s:o, s:s, s:O}", "ranks", json_sprintf("%u", rank), "name", name,
+                              "stack", stack);
+
+    add_group(json_object_get(survey, "threads"), group);
+    json_decref(group);
+}
+
+int64_t survey_stall(const json_t *survey)
+{
+    if (field_flag(survey, "advanced") ||
+        field_number(survey, "busy") > field_number(survey, "waiters"))
+        return 0;
+    return MAX(field_number(survey, "waited"), field_number(survey, "still"));
+}

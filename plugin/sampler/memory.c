@@ -1,0 +1,119 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#include "plugin/sampler/memory.h"
+
+#include <fcntl.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#define RANGE_MAX (4 << 20)
+#define CHUNK_SIZE (64 << 10)
+#define SMALLEST_PAGE 4096
+#define PAGE_PRESENT (UINT64_C(1) << 63)
+
+/* Queues keep their heads and tails at the start of a segment. */
+#define SEGMENT_HEAD (256 << 10)
+#define SEGMENTS_MAX 64
+
+size_t memory_read(pid_t pid, uint64_t address, void *into, size_t count)
+{
+    struct iovec local = {into, count};
+    struct iovec remote = {(void *)(uintptr_t)address, count};
+    ssize_t got = process_vm_readv(pid, &local, 1, &remote, 1, 0);
+
+    return got < 0 ? 0 : (size_t)got;
+}
+
+uint64_t memory_fold(uint64_t hash, const void *bytes, size_t count)
+{
+    return XXH64(bytes, count, hash);
+}
+
+/* Reads the kernel's entry for each page of a range; if it cannot, all pages count as present. */
+static void read_page_map(pid_t pid, uint64_t first, size_t count, uint64_t *entries)
+{
+    char path[32];
+
+    snprintf(path, sizeof(path), "/proc/%d/pagemap", pid);
+
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    size_t size = count * sizeof(*entries);
+
+    if (fd < 0 || pread(fd, entries, size, (off_t)(first * sizeof(*entries))) != (ssize_t)size)
+        memset(entries, 0xff, size);
+    if (fd >= 0)
+        close(fd);
+}
+
+uint64_t memory_fold_range(uint64_t hash, pid_t pid, uint64_t address, uint64_t count)
+{
+    static char chunk[CHUNK_SIZE];
+    uint64_t entries[RANGE_MAX / SMALLEST_PAGE + 1];
+    uint64_t page = (uint64_t)sysconf(_SC_PAGESIZE);
+    uint64_t first = address / page;
+    uint64_t end = address + MIN(count, RANGE_MAX);
+
+    if (end <= address)
+        return hash;
+    read_page_map(pid, first, (end - 1) / page - first + 1, entries);
+    while (address < end) {
+        uint64_t limit = MIN(end, address + CHUNK_SIZE);
+        uint64_t stop = address;
+
+        while (stop < limit && entries[stop / page - first] & PAGE_PRESENT)
+            stop = MIN(limit, (stop / page + 1) * page);
+        if (stop > address)
+            hash = memory_fold(hash, chunk, memory_read(pid, address, chunk, stop - address));
+        address = stop > address ? stop : (address / page + 1) * page;
+    }
+    return hash;
+}
+
+static bool is_segment(const char *mapping)
+{
+    static const char *const names[] = {" /SYSV", " /dev/shm/", " /memfd:", "_segment."};
+
+    if (!strstr(mapping, " rw-s ") || strstr(mapping, " /dev/shm/sem."))
+        return false;
+    for (size_t i = 0; i < sizeof(names) / sizeof(*names); i++) {
+        if (strstr(mapping, names[i]))
+            return true;
+    }
+    return false;
+}
+
+uint64_t memory_hash_shared(pid_t pid)
+{
+    char path[32];
+    char *line = NULL;
+    size_t room = 0;
+    uint64_t hash = 0;
+
+    snprintf(path, sizeof(path), "/proc/%d/maps", pid);
+
+    FILE *maps = fopen(path, "re");
+
+    if (!maps)
+        return 0;
+    for (int seen = 0; seen < SEGMENTS_MAX && getline(&line, &room, maps) > 0;) {
+        if (!is_segment(line))
+            continue;
+
+        char *dash;
+        uint64_t start = strtoull(line, &dash, 16);
+        uint64_t end = strtoull(dash + 1, NULL, 16);
+
+        hash = memory_fold_range(hash, pid, start, MIN(end - start, SEGMENT_HEAD));
+        seen++;
+    }
+    free(line);
+    fclose(maps);
+    return hash;
+}

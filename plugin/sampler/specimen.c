@@ -1,0 +1,188 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#include "plugin/sampler/specimen.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "common/os/clock.h"
+#include "common/text/harmless.h"
+#include "plugin/sampler/memory.h"
+#include "plugin/sampler/python.h"
+
+#define THREADS_MAX 1024
+
+/* A thread computes if it uses more than a twentieth of a core, and more than a trickle could. */
+#define COMPUTING_SHARE 20
+#define COMPUTING_LEAST (5 * MILLISECOND)
+
+static const struct thread *find_thread(const struct specimen *specimen, pid_t tid)
+{
+    for (size_t i = 0; specimen && i < specimen->count; i++) {
+        if (specimen->threads[i].task.tid == tid)
+            return &specimen->threads[i];
+    }
+    return NULL;
+}
+
+static bool has_slept_through(const struct task *now, const struct task *before)
+{
+    if (now->pose == POSE_STOPPED && before->pose == POSE_STOPPED)
+        return now->pc == before->pc && now->sp == before->sp;
+    return now->pose != POSE_RUNNING && now->sleeps == before->sleeps;
+}
+
+static void trace_thread(struct tracer *tracer, struct thread *thread, const struct thread *before)
+{
+    struct task first = thread->task;
+
+    if (before && has_slept_through(&thread->task, &before->task)) {
+        thread->trace = before->trace;
+        json_incref(thread->trace.stack);
+        return;
+    }
+    thread->trace = trace_take(tracer, &thread->task, before ? &before->task : &first);
+
+    /* A library's own thread stays one, also when it is too restless to be traced. */
+    if (before && !thread->trace.stack && thread->task.tid != tracer->pid)
+        thread->trace.waits = before->trace.waits;
+}
+
+/* On a crowded node a thread gets little time, but it computes if it never sleeps. */
+static bool computes(const struct task *now, const struct task *before, int64_t elapsed)
+{
+    int64_t used = now->cpu - before->cpu;
+
+    if (now->pose == POSE_RUNNING && before->pose == POSE_RUNNING &&
+        now->sleeps - before->sleeps <= 1) /* our own stop is one */
+        return true;
+    return used > COMPUTING_LEAST && used > elapsed / COMPUTING_SHARE;
+}
+
+/* Without a trace, a library's threads cannot be told from the program's, and those of gloo wake
+ * all the time. Then only a thread's I/O counts, if that can be seen. */
+static uint64_t activity_of(pid_t pid, const struct thread *thread)
+{
+    bool by_bytes = thread->trace.forbidden && task_bytes(pid, 0) > 0;
+    uint64_t count = by_bytes ? task_bytes(pid, thread->task.tid) : thread->task.sleeps;
+
+    return memory_fold((uint64_t)thread->task.tid, &count, sizeof(count));
+}
+
+static void count_thread(const struct specimen *specimen, const struct thread *thread,
+                         const struct specimen *before, struct member *member)
+{
+    const struct thread *earlier = find_thread(before, thread->task.tid);
+    struct task born = {.pose = POSE_BLOCKED};
+    bool busy = before && computes(&thread->task, earlier ? &earlier->task : &born,
+                                   specimen->time - before->time);
+
+    member->communicates |= thread->trace.waits;
+    if (thread == specimen->threads) {
+        member->computes = busy;
+    } else if (!thread->trace.waits && !thread->trace.idles) {
+        member->helpers_compute |= busy;
+        member->helpers += activity_of(specimen->pid, thread);
+    }
+}
+
+static void describe_main(struct specimen *specimen, const struct specimen *before,
+                          struct member *member)
+{
+    const struct thread *main = specimen->threads;
+    const struct thread *earlier = find_thread(before, specimen->pid);
+
+    member->pose = main->task.pose;
+    member->sleeps = main->task.sleeps;
+    member->bytes = task_bytes(specimen->pid, specimen->pid);
+    member->waits = main->trace.waits;
+    member->fingerprint = main->trace.fingerprint;
+    member->data = main->trace.data;
+    if (!member->fingerprint)
+        return;
+    member->shared = memory_hash_shared(specimen->pid);
+
+    /* Python's variables are not on the stack, so one step of a loop may look like the next. */
+    if (earlier && earlier->trace.fingerprint == member->fingerprint &&
+        !has_slept_through(&main->task, &earlier->task)) {
+        specimen_read_python(specimen);
+        member->script = python_hash(specimen->python, specimen->pid);
+    }
+}
+
+void specimen_take(struct specimen *specimen, struct member *member, const struct specimen *before)
+{
+    pid_t tids[THREADS_MAX];
+    size_t listed = task_list(member->pid, tids, THREADS_MAX);
+    struct tracer tracer = {.pid = member->pid};
+
+    *specimen = (struct specimen){.pid = member->pid, .time = clock_steady()};
+    specimen->threads = calloc(listed + 1, sizeof(*specimen->threads));
+    for (size_t i = 0; specimen->threads && i < listed; i++) {
+        struct thread *thread = &specimen->threads[specimen->count];
+
+        if (task_read(member->pid, tids[i], &thread->task)) {
+            trace_thread(&tracer, thread, find_thread(before, tids[i]));
+            count_thread(specimen, thread, before, member);
+            specimen->count++;
+        } else if (i == 0) {
+            break;
+        }
+    }
+    tracer_clear(&tracer);
+    if (specimen->count > 0)
+        describe_main(specimen, before, member);
+    else
+        member->pose = POSE_RUNNING;
+}
+
+void specimen_clear(struct specimen *specimen)
+{
+    for (size_t i = 0; i < specimen->count; i++)
+        json_decref(specimen->threads[i].trace.stack);
+    free(specimen->threads);
+    json_decref(specimen->python);
+    *specimen = (struct specimen){0};
+}
+
+void specimen_read_python(struct specimen *specimen)
+{
+    if (specimen->count == 0 || !specimen->threads[0].trace.interprets || specimen->py_spy_ran)
+        return;
+    specimen->python = python_dump(specimen->pid);
+    specimen->lacks_py_spy = !specimen->python && errno == ENOENT;
+    specimen->py_spy_ran = true;
+}
+
+static json_t *stack_from_proc(pid_t pid, const struct task *task)
+{
+    struct wait_channel channel = task_wait_channel(pid, task->tid);
+    json_t *stack = json_array();
+
+    if (task->pose != POSE_RUNNING && channel.name[0])
+        json_array_append_new(stack, json_sprintf("%s (kernel)", HARMLESS(channel.name, 64)));
+    json_array_append_new(stack, json_sprintf("? (%s)", HARMLESS(task->name, 32)));
+    return stack;
+}
+
+json_t *specimen_stack(const struct specimen *specimen, size_t thread, size_t *place)
+{
+    const struct trace *trace = &specimen->threads[thread].trace;
+    const struct task *task = &specimen->threads[thread].task;
+
+    *place = 0;
+    if (!trace->stack)
+        return stack_from_proc(specimen->pid, task);
+
+    json_t *stack = json_array();
+
+    if (trace->in_call) {
+        json_array_append(stack, json_array_get(trace->stack, 0));
+        *place = json_array_size(trace->stack) > 1;
+    }
+    if (python_add_frames(specimen->python, specimen->pid, task->tid, stack) > 0) {
+        *place = trace->in_call + python_own_frame(specimen->python, specimen->pid, task->tid);
+        return stack;
+    }
+    json_decref(stack);
+    return json_incref(trace->stack);
+}

@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#pragma once
+
+#include "plugin/sampler/trace.h"
+
+/* One process at one moment: all its threads, each with its trace. */
+struct specimen {
+    pid_t pid;
+    int64_t time;
+    size_t count;
+    struct thread {
+        struct task task;
+        struct trace trace;
+    } * threads;     /* the main one first */
+    json_t *python;  /* py-spy's dump, once it has been needed */
+    bool py_spy_ran; /* or was tried */
+    bool lacks_py_spy;
+};
+
+/* Looks at the process that task_family listed as `member`, and fills in the rest of that, up to
+ * what member_follow concludes. `before` may be NULL. A process that has gone has no threads. */
+void specimen_take(struct specimen *specimen, struct member *member, const struct specimen *before);
+void specimen_clear(struct specimen *specimen);
+
+/* Has Python's lines take the place of the interpreter's frames, where py-spy can tell them. */
+void specimen_read_python(struct specimen *specimen);
+
+/* A new stack for one thread, from /proc if it has no trace. `place` gets the index of the
+ * innermost frame that is the program's own. */
+json_t *specimen_stack(const struct specimen *specimen, size_t thread, size_t *place);

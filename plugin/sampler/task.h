@@ -1,0 +1,38 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#pragma once
+
+#include "common/hang/family.h"
+
+/* What /proc tells of threads and processes without disturbing them. */
+
+struct task {
+    pid_t tid;
+    char name[16];
+    enum pose pose;
+    uint64_t sleeps;
+    int64_t cpu;
+    bool in_call;     /* it is not running, and the next three could be read */
+    bool restartable; /* its call would go on after a stop as if there had been none */
+    uint64_t sp;
+    uint64_t pc;
+};
+
+/* Returns false if the thread has gone. */
+bool task_read(pid_t pid, pid_t tid, struct task *task);
+
+/* Stores the threads of a process, the main one first. Returns how many, up to `most`. */
+size_t task_list(pid_t pid, pid_t *tids, size_t most);
+
+/* The kernel function in which a thread sleeps, or "". */
+struct wait_channel {
+    char name[64];
+};
+struct wait_channel task_wait_channel(pid_t pid, pid_t tid);
+
+/* How much a thread has read and written; with a `tid` of 0, the process and the children that it
+ * has reaped. send and recv do not count. */
+uint64_t task_bytes(pid_t pid, pid_t tid);
+
+/* Lists the live processes of a rank, with pid, parent, background, cpu and pose filled in.
+ * Returns how many; 0 if `root` has gone. */
+size_t task_family(pid_t root, struct member members[FAMILY_MAX]);

@@ -1,0 +1,174 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#include "plugin/sampler/trace.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "common/text/units.h"
+#include "plugin/sampler/memory.h"
+
+#define MAIN_PATIENCE (300 * MILLISECOND)
+#define SIDE_PATIENCE (10 * MILLISECOND)
+#define TRIES 3
+#define MODULES_MAX 8
+
+void tracer_clear(struct tracer *tracer)
+{
+    unwinder_destroy(tracer->unwinder);
+    tracer->unwinder = NULL;
+}
+
+/* A sleeping thread is stopped only if its stack cannot be unwound otherwise. */
+static int unwind_once(struct tracer *tracer, struct task *task, struct unwound *unwound)
+{
+    static struct capture capture;
+
+    if (task->in_call) {
+        if (capture_asleep(task, &capture) < 0)
+            return -1;
+        unwinder_run(tracer->unwinder, &capture, unwound);
+        if (unwound->complete || !task->restartable)
+            return 0;
+    } else if (task->pose != POSE_RUNNING) {
+        errno = EPERM;
+        return -1;
+    }
+    if (capture_stopped(tracer->pid, task, &capture) < 0)
+        return task->in_call && errno != EAGAIN ? 0 : -1;
+    unwinder_run(tracer->unwinder, &capture, unwound);
+    return 0;
+}
+
+static int unwind(struct tracer *tracer, struct task *task, const struct task *before,
+                  struct unwound *unwound)
+{
+    int64_t patience = task->tid == tracer->pid ? MAIN_PATIENCE : SIDE_PATIENCE;
+    char byte;
+
+    /* No address is 0, so this fails either way; but it says whether we may look at all. */
+    if (memory_read(task->tid, 0, &byte, 1) == 0 && errno != EFAULT)
+        return -1;
+    if (!tracer->unwinder && !(tracer->unwinder = unwinder_create(tracer->pid))) {
+        errno = ENOEXEC;
+        return -1;
+    }
+    for (int i = 0; i < TRIES && capture_settle(tracer->pid, task, before, patience); i++) {
+        if (unwind_once(tracer, task, unwound) == 0)
+            return 0;
+        if (errno != EAGAIN || !task_read(tracer->pid, task->tid, task))
+            return -1;
+    }
+    errno = EAGAIN;
+    return -1;
+}
+
+static const struct symbol *symbol_at(struct tracer *tracer, const struct unwound *unwound,
+                                      size_t index)
+{
+    return unwinder_symbol(tracer->unwinder, unwound->frames[index].address);
+}
+
+/* Returns the index of the site: the frame that called the library which the thread is in. */
+static size_t find_site(struct tracer *tracer, const struct unwound *unwound, struct trace *trace)
+{
+    size_t site = 0;
+
+    while (site < unwound->count && symbol_at(tracer, unwound, site)->kind == FRAME_SYSTEM)
+        site++;
+    trace->idles = site < unwound->count && symbol_at(tracer, unwound, site)->kind == FRAME_THREADS;
+    for (size_t i = site; i < unwound->count; i++) {
+        const struct symbol *symbol = symbol_at(tracer, unwound, i);
+
+        trace->interprets |= symbol->interprets;
+        if (symbol->kind == FRAME_WAIT || symbol->kind == FRAME_QUERY) {
+            trace->waits = symbol->kind == FRAME_WAIT;
+            site = i + 1;
+        }
+    }
+    return site;
+}
+
+/* Ranks that do the same must get the same text. So a library shows only as the call into it, and
+ * a running frame only as its function. */
+static json_t *write_stack(struct tracer *tracer, const struct unwound *unwound, size_t site)
+{
+    json_t *stack = json_array();
+
+    json_array_append_new(stack,
+                          json_string(symbol_at(tracer, unwound, site ? site - 1 : 0)->function));
+    for (size_t i = site ? site : 1; i < unwound->count; i++) {
+        const struct symbol *symbol = symbol_at(tracer, unwound, i);
+        bool starts = i == unwound->count - 1 && unwound->complete;
+
+        if (symbol->kind != FRAME_SYSTEM && !starts && json_array_size(stack) < TRACE_FRAMES_MAX)
+            json_array_append_new(stack, json_string(symbol->line));
+    }
+    return stack;
+}
+
+static uint64_t hash_site(struct tracer *tracer, const struct unwound *unwound, size_t site)
+{
+    uint64_t bottom = unwound->frames[site].sp;
+    uint64_t top = unwound->frames[unwound->count - 1].sp;
+    uint64_t hash = unwound->frames[site].registers;
+
+    for (size_t i = site; i < unwound->count; i++)
+        hash = memory_fold(hash, &unwound->frames[i].address, sizeof(uint64_t));
+    return bottom && top > bottom ? memory_fold_range(hash, tracer->pid, bottom, top - bottom)
+                                  : hash;
+}
+
+static bool remember(uint64_t *modules, size_t *count, uint64_t module)
+{
+    for (size_t i = 0; i < *count; i++) {
+        if (modules[i] == module)
+            return false;
+    }
+    modules[(*count)++] = module;
+    return true;
+}
+
+/* The variables of every module on the stack, less those of the library in which the thread waits:
+ * they change as it spins. */
+static uint64_t hash_data(struct tracer *tracer, const struct unwound *unwound, size_t site)
+{
+    uint64_t modules[UNWOUND_MAX];
+    size_t count = 0;
+    size_t hashed = 0;
+    uint64_t hash = 0;
+
+    for (size_t i = 0; i < unwound->count && hashed < MODULES_MAX; i++) {
+        uint64_t address = unwound->frames[i].address;
+
+        if (remember(modules, &count, unwinder_module(tracer->unwinder, address)) && i >= site &&
+            symbol_at(tracer, unwound, i)->kind == FRAME_OWN) {
+            hash = unwinder_fold_data(tracer->unwinder, address, hash);
+            hashed++;
+        }
+    }
+    return hash;
+}
+
+struct trace trace_take(struct tracer *tracer, struct task *task, const struct task *before)
+{
+    static struct unwound unwound;
+    struct trace trace = {0};
+
+    if (unwind(tracer, task, before, &unwound) < 0) {
+        trace.forbidden = errno == EPERM || errno == EACCES || errno == ENOSYS;
+        return trace;
+    }
+    if (unwound.count == 0)
+        return trace;
+
+    size_t site = find_site(tracer, &unwound, &trace);
+
+    trace.in_call = site > 0;
+    trace.stack = write_stack(tracer, &unwound, site);
+    if (task->tid == tracer->pid && site < unwound.count &&
+        member_polls(&(struct member){.pose = task->pose, .waits = trace.waits})) {
+        trace.fingerprint = hash_site(tracer, &unwound, site);
+        trace.data = hash_data(tracer, &unwound, site);
+    }
+    return trace;
+}

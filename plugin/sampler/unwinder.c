@@ -1,0 +1,189 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#include "plugin/sampler/unwinder.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "plugin/sampler/memory.h"
+
+struct unwinder {
+    pid_t pid;
+    Dwfl *dwfl;
+    const struct capture *capture; /* the one being unwound */
+};
+
+/* The process may be in a container, where paths mean other files. */
+static int find_elf(Dwfl_Module *module, void **userdata, const char *name, Dwarf_Addr base,
+                    char **file_name, Elf **elf)
+{
+    const struct unwinder *unwinder = *userdata;
+    char path[PATH_MAX];
+    struct stat file;
+
+    if (unwinder && name[0] == '/') {
+        snprintf(path, sizeof(path), "/proc/%d/root%s", unwinder->pid, name);
+        if (stat(path, &file) == 0)
+            return S_ISREG(file.st_mode) ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+    }
+    return dwfl_linux_proc_find_elf(module, userdata, name, base, file_name, elf);
+}
+
+/* libdw's own search would ask debuginfod servers, from every node of the job. */
+static int find_no_debuginfo(Dwfl_Module *module, void **userdata, const char *name,
+                             Dwarf_Addr base, const char *file_name, const char *link,
+                             GElf_Word checksum, char **found)
+{
+    (void)module, (void)userdata, (void)name, (void)base;
+    (void)file_name, (void)link, (void)checksum, (void)found;
+    return -1;
+}
+
+static int adopt_module(Dwfl_Module *module, void **userdata, const char *name, Dwarf_Addr base,
+                        void *unwinder)
+{
+    (void)module, (void)name, (void)base;
+    *userdata = unwinder;
+    return DWARF_CB_OK;
+}
+
+/* To libdw, the process has one thread: the capture in hand. */
+static pid_t next_thread(Dwfl *dwfl, void *arg, void **thread)
+{
+    struct unwinder *unwinder = arg;
+
+    (void)dwfl;
+    if (*thread)
+        return 0;
+    *thread = unwinder;
+    return unwinder->pid;
+}
+
+static bool read_word(Dwfl *dwfl, Dwarf_Addr address, Dwarf_Word *word, void *arg)
+{
+    const struct unwinder *unwinder = arg;
+    const struct capture *capture = unwinder->capture;
+    uint64_t offset = address - capture->registers[REGISTER_SP];
+
+    (void)dwfl;
+    if (offset >= capture->stack_size || capture->stack_size - offset < sizeof(*word))
+        return memory_read(unwinder->pid, address, word, sizeof(*word)) == sizeof(*word);
+    memcpy(word, capture->stack + offset, sizeof(*word));
+    return true;
+}
+
+static bool set_registers(Dwfl_Thread *thread, void *arg)
+{
+    const struct capture *capture = ((struct unwinder *)arg)->capture;
+
+    dwfl_thread_state_register_pc(thread, capture->pc);
+    if (capture->only_sp)
+        return dwfl_thread_state_registers(thread, REGISTER_SP, 1,
+                                           &capture->registers[REGISTER_SP]);
+    return dwfl_thread_state_registers(thread, 0, REGISTER_COUNT, capture->registers);
+}
+
+struct unwinder *unwinder_create(pid_t pid)
+{
+    static const Dwfl_Callbacks files = {.find_elf = find_elf, .find_debuginfo = find_no_debuginfo};
+    static const Dwfl_Thread_Callbacks threads = {
+        .next_thread = next_thread,
+        .memory_read = read_word,
+        .set_initial_registers = set_registers,
+    };
+    struct unwinder *unwinder = calloc(1, sizeof(*unwinder));
+
+    if (!unwinder)
+        return NULL;
+    unwinder->pid = pid;
+    unwinder->dwfl = dwfl_begin(&files);
+    if (REGISTERS_PRESERVED && unwinder->dwfl && dwfl_linux_proc_report(unwinder->dwfl, pid) == 0 &&
+        dwfl_report_end(unwinder->dwfl, NULL, NULL) == 0 &&
+        dwfl_getmodules(unwinder->dwfl, adopt_module, unwinder, 0) == 0 &&
+        dwfl_attach_state(unwinder->dwfl, NULL, pid, &threads, unwinder))
+        return unwinder;
+    unwinder_destroy(unwinder);
+    return NULL;
+}
+
+void unwinder_destroy(struct unwinder *unwinder)
+{
+    if (unwinder)
+        dwfl_end(unwinder->dwfl);
+    free(unwinder);
+}
+
+static int add_frame(Dwfl_Frame *frame, void *arg)
+{
+    struct unwound *unwound = arg;
+    Dwarf_Word preserved[REGISTER_COUNT] = {0};
+    Dwarf_Word sp = 0;
+    Dwarf_Addr pc;
+    bool innermost;
+
+    if (!dwfl_frame_pc(frame, &pc, &innermost))
+        return DWARF_CB_ABORT;
+    dwfl_frame_reg(frame, REGISTER_SP, &sp);
+    for (unsigned i = 0; i < REGISTER_COUNT; i++) {
+        if (REGISTERS_PRESERVED >> i & 1)
+            dwfl_frame_reg(frame, i, &preserved[i]);
+    }
+    unwound->frames[unwound->count].address = innermost ? pc : pc - 1;
+    unwound->frames[unwound->count].sp = sp;
+    unwound->frames[unwound->count].registers = memory_fold(0, preserved, sizeof(preserved));
+    return ++unwound->count < UNWOUND_MAX ? DWARF_CB_OK : DWARF_CB_ABORT;
+}
+
+/* libdw ends in the same way at the first frame and at one that needs a register which we lack. But
+ * every thread is started by the C library, which is in one of its first two frames. */
+static bool reaches_start(struct unwinder *unwinder, const struct unwound *unwound)
+{
+    size_t count = unwound->count;
+
+    if (count < 3)
+        return false;
+    if (unwinder_symbol(unwinder, unwound->frames[count - 1].address)->kind == FRAME_SYSTEM)
+        return true;
+    return strstr(unwinder_symbol(unwinder, unwound->frames[count - 2].address)->function,
+                  "__libc_start_main") != NULL;
+}
+
+void unwinder_run(struct unwinder *unwinder, const struct capture *capture, struct unwound *unwound)
+{
+    unwinder->capture = capture;
+    unwound->count = 0;
+    dwfl_getthread_frames(unwinder->dwfl, unwinder->pid, add_frame, unwound);
+    unwound->complete = unwound->count == UNWOUND_MAX || reaches_start(unwinder, unwound);
+}
+
+const struct symbol *unwinder_symbol(struct unwinder *unwinder, uint64_t address)
+{
+    return symbol_find(unwinder->dwfl, address);
+}
+
+uint64_t unwinder_module(struct unwinder *unwinder, uint64_t address)
+{
+    Dwfl_Module *module = dwfl_addrmodule(unwinder->dwfl, address);
+    Dwarf_Addr start = 0;
+
+    if (module)
+        dwfl_module_info(module, NULL, &start, NULL, NULL, NULL, NULL, NULL);
+    return start;
+}
+
+uint64_t unwinder_fold_data(struct unwinder *unwinder, uint64_t address, uint64_t hash)
+{
+    Dwfl_Module *module = dwfl_addrmodule(unwinder->dwfl, address);
+    GElf_Addr bias = 0;
+    Elf *elf = module ? dwfl_module_getelf(module, &bias) : NULL;
+    GElf_Phdr segment;
+
+    for (int i = 0; elf && gelf_getphdr(elf, i, &segment); i++) {
+        if (segment.p_type == PT_LOAD && segment.p_flags & PF_W)
+            hash = memory_fold_range(hash, unwinder->pid, bias + segment.p_vaddr, segment.p_memsz);
+    }
+    return hash;
+}

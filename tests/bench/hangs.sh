@@ -1,0 +1,106 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0-or-later
+# The hang watch: alarms on healthy programs, how late a hang is named, and what watching costs.
+#
+#     hangs.sh [healthy] [delay] [slowdown] [agent]
+set -uo pipefail
+
+# shellcheck source-path=SCRIPTDIR
+source "$(dirname "$0")/../cluster/helpers.bash"
+
+HABITS=$SOURCE_DIR/tests/cluster/programs/habits.py
+export OMP_NUM_THREADS=1
+
+# Prints whether a command, watched with a limit of 3 s, ran to its end without an alarm.
+try_healthy() {
+    local name=$1 result="no alarm"
+    shift
+    srun -N2 --mesh-hang=3s "$@" >/dev/null 2>log || result=FAILED
+    ! grep hang: log || result=ALARM
+    printf 'healthy, %-34s %s\n' "$name:" "$result"
+}
+
+healthy() {
+    local habit transport
+    for transport in sm tcp; do
+        for habit in computing chatter slow-rank long-write coordinator; do
+            UCX_TLS=self,$transport try_healthy "MPI over $transport, $habit" \
+                --mpi=pmi2 -n3 habits "$habit" 10
+        done
+    done
+    for habit in computing chatter slow-rank data-loader; do
+        try_healthy "PyTorch, $habit" "$PYTHON" "$HABITS" 10 logger "$habit"
+    done
+}
+
+# The program's last output is a time stamp, and its ranks hang right after it.
+delay() {
+    local limit
+    for limit in ${HANG_LIMITS:-5 30}; do
+        srun -N2 -n3 --mpi=pmi2 --mesh-hang="${limit}s" --mesh-on-hang=abort \
+            bash -c 'date +%s.%N >>began; exec habits oversleep 0' 2>&1 |
+            { grep -q hang: && date +%s.%N >named; cat >/dev/null; }
+        awk -v limit="$limit" -v began="$(sort began | tail -1)" '{
+            printf "named after --mesh-hang=%ds and %.1f s more (target 5 s)\n", limit,
+                $1 - began - limit }' named
+        rm -f began named
+    done
+}
+
+median() {
+    sort -n "$1" | awk '{ v[NR] = $1 } END { print (v[int((NR + 1) / 2)] + v[int(NR / 2) + 1]) / 2 }'
+}
+
+# The program is silent, so it is sampled as often as the default limit ever has it.
+slowdown() {
+    local i
+    for ((i = 0; i < ${HANG_PAIRS:-5}; i++)); do
+        srun -n2 --mpi=pmi2 habits timed 12 >>plain
+        srun -n2 --mpi=pmi2 --mesh habits timed 12 >>watched
+    done
+    awk -v a="$(median plain)" -v b="$(median watched)" 'BEGIN {
+        printf "median run %.3f s watched, %.3f s plain: %+.2f%% (target 0.5%%)\n", b, a,
+            100 * (b / a - 1) }'
+    echo "plain runs: $(sort -n plain | paste -sd' ')"
+}
+
+pid_of() {
+    ps -o pid=,comm= -p "$(node_pids n1 | paste -sd,)" | awk -v name="$1" '$2 == name { print $1 }' |
+        grep .
+}
+
+cpu_of() {
+    cut -d' ' -f1 "/proc/$(pid_of "$1")/schedstat"
+}
+
+agent() {
+    local span=20 name
+    declare -A before
+    srun -N1 -n16 --mesh bash -c 'sleep infinity; true' &>/dev/null &
+    wait_for pid_of smesh-sampler || return
+    for name in smesh-agent smesh-sampler; do
+        before[$name]=$(cpu_of "$name")
+    done
+    sleep "$span"
+    for name in smesh-agent smesh-sampler; do
+        awk -v name="$name" -v used=$(($(cpu_of "$name") - before[$name])) -v span="$span" '/VmRSS/ {
+            printf "%s of 16 silent ranks: %.3f%% of a core, %.1f MB\n", name, used / span / 1e7,
+                $2 / 1024 }' "/proc/$(pid_of "$name")/status"
+    done
+    cluster_reset
+}
+
+need_mpi
+need_torch
+trap cluster_stop EXIT
+cluster_start --nodes 2 || exit
+compile_mpi habits.c -pthread && cd "$WORK" || exit
+(($#)) || set -- healthy delay slowdown agent
+for part; do
+    case $part in
+    healthy) healthy ;;
+    delay) delay ;;
+    slowdown) slowdown ;;
+    agent) agent ;;
+    esac
+done

@@ -1,0 +1,214 @@
+#!/usr/bin/env bats
+# SPDX-License-Identifier: GPL-2.0-or-later
+# Hangs of plain programs and scripts, the policies, and `smesh stacks`.
+# shellcheck disable=SC2016
+load helpers
+
+setup_file() {
+    cluster_start --nodes 2
+    compile sensitive.c -pthread
+}
+
+# Starts a job of one srun with these arguments, and sets JOB. Its stderr goes to the file "err".
+start() {
+    printf '#!/bin/bash\nsrun --mesh=m %s\n' "${*@Q}" >job.sh
+    JOB=$(sbatch --parsable -N2 -n4 -o out -e err job.sh)
+}
+
+verdict() {
+    smesh status "$JOB" --json | jq -r ".meshes[0].verdict.$1"
+}
+
+is_named() {
+    [[ $(verdict kind) == hang ]]
+}
+
+all_are_in() {
+    smesh stacks "$JOB" --json | jq -e --arg program "$1" \
+        '.meshes[0].groups | length == 1 and (.[0].stack | any(contains($program)))'
+}
+
+samplers() {
+    local pid
+    for pid in $(node_pids n1) $(node_pids n2); do
+        [[ $(cat "/proc/$pid/comm" 2>/dev/null) != smesh-sampler ]] || echo "$pid"
+    done
+}
+
+@test "scenario 11: three ranks finish, and the fourth, which blocks, is named" {
+    run -124 srun -N2 -n4 --mesh=m --mesh-hang=1s --mesh-on-hang=abort \
+        bash -c '((MESH_RANK < 3)) || sleep infinity; true'
+    contains "$output" "rank 3 on n2 is blocked in"
+    contains "$output" "(sleep)"
+    contains "$output" "mesh m: ranks 0-2 have finished"
+}
+
+@test "scenario 12: ranks that all block in one place share a stack, and none is blamed" {
+    start --mesh-hang=1s sleep infinity
+    wait_for is_named
+    equal "$(verdict culprit)/$(verdict confidence)" /unsure
+    contains "$(verdict headline)" "all 4 are blocked"
+    contains "$(verdict stack)" nanosleep
+    wait_for grep "mesh m: hang: " err
+    job_is "$JOB" RUNNING
+
+    # The verdict and the stacks outlive the job.
+    scancel "$JOB"
+    wait_for job_is "$JOB" CANCELLED
+    is_named
+    run -0 smesh stacks "$JOB" --saved
+    contains "$output" "ranks 0-3 are blocked"
+}
+
+@test "a script's logger in the background hides no hang" {
+    run -124 srun -n2 --mesh-hang=1s --mesh-on-hang=abort \
+        bash -c 'while sleep 0.2; do echo alive; done & sleep infinity; true'
+    contains "$output" "all 2 are blocked"
+}
+
+@test "scenario 13: no alarm on programs that compute, tick, notify or wait for their own threads" {
+    local watch=(srun --overlap -n1 --mesh-hang=1.5s --mesh-on-hang=abort) pids=() pid
+    "${watch[@]}" timeout --preserve-status 5 bash -c 'trap exit TERM; while :; do :; done' 2>1.err &
+    pids+=($!)
+    "${watch[@]}" bash -c 'for _ in {1..20}; do sleep 0.25; done' 2>2.err &
+    pids+=($!)
+    "${watch[@]}" bash -c 'for _ in {1..20}; do smesh notify WATCHDOG=1; sleep 0.25; done &
+        sleep 5; wait' 2>3.err &
+    pids+=($!)
+    "${watch[@]}" "$PYTHON" -c 'import time, concurrent.futures as f
+f.ThreadPoolExecutor().submit(lambda: [time.sleep(0.25) for _ in range(20)]).result()' 2>4.err &
+    pids+=($!)
+    "${watch[@]}" "$PYTHON" -c 'import time
+for _ in range(20): time.sleep(0.25)' 2>5.err &
+    pids+=($!)
+    for pid in "${pids[@]}"; do
+        wait "$pid" || ! cat ./*.err
+    done
+    equal "$(cat ./*.err)" ""
+}
+
+@test "a verdict is withdrawn when the ranks move on, and given again when they stall again" {
+    mkfifo gate
+    start -N1 -n1 --mesh-hang=1s bash -c 'read -r <gate; until [[ -e stall ]]; do
+        echo working; sleep 0.1; done; read -r <gate'
+    wait_for is_named
+    echo >gate
+    wait_for '! is_named'
+    wait_for grep "moved on" err
+    touch stall
+    wait_for is_named
+    echo >gate
+    wait_for job_is "$JOB" COMPLETED
+    equal "$(verdict kind)" null
+}
+
+@test "smesh update turns the watch on, and aborts a hang that has been named" {
+    start --mesh-hang=off sleep infinity
+    smesh wait "$JOB" --for=Running --timeout=1m
+    equal "$(samplers)" ""
+    smesh update "$JOB" --name=m --hang=1s
+    wait_for is_named
+    smesh update "$JOB" --name=m --on-hang=abort
+    wait_for job_is "$JOB" FAILED
+    contains "$(scontrol show job "$JOB")" ExitCode=124:0
+}
+
+@test "ranks that wait after a failure are stopped by the hang policy, and the failure stays" {
+    run -7 srun -n3 --mesh=m --mesh-hang=1s --mesh-on-hang=abort \
+        bash -c '((MESH_RANK != 1)) || exit 7; sleep infinity'
+    contains "$output" "since the failure"
+    JOB=$(squeue --noheader --states=all --sort=-i --format=%i | head -1)
+    equal "$(verdict kind) $(verdict culprit)" "failure 1"
+}
+
+@test "when only victims have died, the survivor that they waited for is the culprit" {
+    run srun -n3 --mesh=m --mesh-on-failure=abort --mesh-grace=1s bash -c '
+        ((MESH_RANK != 1)) || { touch ready; exec sleep infinity; }
+        until [[ -e ready ]]; do sleep 0.1; done
+        echo "RuntimeError: Timed out waiting 1800000ms for recv operation to complete" >&2; exit 1'
+    JOB=$(squeue --noheader --states=all --sort=-i --format=%i | head -1)
+    equal "$(verdict culprit)" 1
+    lacks "$(verdict confidence)" unsure
+}
+
+@test "there is no verdict while a node is out of contact, and one once it is back" {
+    start --mesh-hang=off --mesh-lost=1h sleep infinity
+    smesh wait "$JOB" --for=Running --timeout=1m
+    node_freeze n2
+    smesh update "$JOB" --name=m --hang=200ms
+
+    # A mesh that starts later, with a longer limit, is the clock.
+    run -124 srun -w n1 --mesh-hang=1.5s --mesh-on-hang=abort sleep infinity
+    local kind
+    kind=$(verdict kind)
+    node_thaw n2
+    equal "$kind" null
+    wait_for is_named
+}
+
+@test "a suspended job is not hung" {
+    start --mesh-hang=3s --mesh-on-hang=abort bash -c 'until [[ -e go ]]; do sleep 0.1; done'
+    smesh wait "$JOB" --for=Running --timeout=1m
+    scontrol suspend "$JOB"
+    run -124 srun --mesh-hang=4s --mesh-on-hang=abort sleep infinity
+    scontrol resume "$JOB"
+    touch go
+    wait_for job_is "$JOB" COMPLETED
+    lacks "$(cat err)" hang
+}
+
+@test "smesh stacks groups the ranks, looks inside scripts and names the odd one" {
+    start bash -c 'if ((MESH_RANK == 2)); then tail -f /dev/null; else sleep infinity; fi; true'
+    wait_for '[[ $(smesh stacks "$JOB") == *"ranks 0-1,3 are blocked"*"(sleep)"*"(tail)"* ]]'
+    run -0 smesh stacks "$JOB"
+    contains "$output" "rank 2 stands out"
+    run -0 smesh stacks "$JOB" --name=m --threads --json
+    equal "$(jq -c '.meshes[0] | [.odd, [.groups[].ranks], .threads[0].name]' <<<"$output")" \
+        '["2",["0-1,3","2"],"process bash"]'
+    run -1 smesh stacks "$JOB" --name=other
+    run -1 smesh stacks "$JOB" --saved
+    contains "$output" "no stacks"
+}
+
+@test "a sampler that dies costs nothing, and one that is not needed ends" {
+    start sleep infinity
+    wait_for all_are_in sleep
+    local pids
+    mapfile -t pids < <(samplers)
+    kill -KILL "${pids[@]}"
+    wait_for all_are_in sleep
+    smesh update "$JOB" --name=m --hang=off
+    all_are_in sleep
+    wait_for '[[ -z $(samplers) ]]'
+    job_is "$JOB" RUNNING
+}
+
+@test "sampling cuts no system call short and loses no signal" {
+    start -N1 -n1 sensitive
+    wait_for all_are_in sensitive
+    for _ in {1..40}; do
+        smesh stacks "$JOB" --threads >>stacks
+    done
+    touch go
+    wait_for '! job_is "$JOB" RUNNING'
+    equal "$(cat err)" ""
+    wait_for job_is "$JOB" COMPLETED
+    contains "$(cat stacks)" "spin (sensitive"
+    contains "$(cat stacks)" "sleep_in_epoll (sensitive.c"
+}
+
+@test "where ptrace is forbidden, /proc stands in and the verdict says so" {
+    need_root
+    # A program that its user may not read cannot be traced.
+    install -m 711 "$(type -P sleep)" closed
+    run -124 as_user nobody srun -n2 --mesh-hang=1s --mesh-on-hang=abort ./closed infinity
+    contains "$output" "all 2 are blocked in ? (closed)"
+    contains "$output" "ptrace is forbidden"
+}
+
+@test "a program's name cannot put escapes on the terminal" {
+    cp "$(type -P sleep)" $'a\e[31m\xff'
+    run -124 srun -n1 --mesh-hang=500ms --mesh-on-hang=abort bash -c 'exec ./a* infinity'
+    contains "$output" "(a?)"
+    lacks "$output" $'\e'
+}

@@ -1,0 +1,40 @@
+#!/usr/bin/env bats
+# SPDX-License-Identifier: GPL-2.0-or-later
+# Hangs of PyTorch programs, whose ranks sleep while they wait.
+load helpers
+
+setup_file() {
+    need_torch
+    cluster_start --nodes 2
+    use_examples
+    export HABITS=$SOURCE_DIR/tests/cluster/programs/habits.py OMP_NUM_THREADS=1
+}
+
+@test "scenario 10: the rank that sleeps is named with its Python lines, though all ranks log" {
+    need_py_spy
+    run -124 srun -N2 --mesh-hang=4s --mesh-on-hang=abort "$PYTHON" "$HABITS" 0 logger oversleep
+    contains "$output" "for rank 1 on n2, which is blocked in oversleep (habits.py:"
+    contains "$output" "rank 0 is waiting in <module> (habits.py:"
+}
+
+@test "without py-spy the rank is named all the same" {
+    [[ ! -e /usr/bin/py-spy ]] || skip "py-spy is in /usr/bin"
+    FAULT=spin:0:2 run -124 srun -N2 --export=ALL,PATH=/usr/bin:/bin --mesh-hang=4s \
+        --mesh-on-hang=abort "$PYTHON" "$EXAMPLES/train.py"
+    contains "$output" "for rank 0 on n1, which is busy"
+    contains "$output" "put py-spy on the job's PATH"
+}
+
+@test "under torchrun the worker that the others wait for speaks for its rank" {
+    need_long
+    need_py_spy
+    FAULT=sleep:1:2 run -124 srun -n1 --mesh-hang=6s --mesh-on-hang=abort --mesh-env=none \
+        "$PYTHON" -m torch.distributed.run --nproc_per_node=2 --master_port=$((20000 + $$ % 9999)) \
+        --redirects=1 --tee=1 "$EXAMPLES/train.py"
+    contains "$output" "rank 0 on n1 is blocked in sleep (fault.py:"
+}
+
+@test "scenario 13: no alarm on a slow rank or a data loader" {
+    run -0 srun -N2 --mesh-hang=4s --mesh-on-hang=abort "$PYTHON" "$HABITS" 6 slow-rank data-loader
+    lacks "$output" hang
+}
