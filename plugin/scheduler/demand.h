@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#pragma once
+
+#include "common/scheduler/hint.h"
+#include "plugin/scheduler/release.h"
+
+/* A job's bundles, read together with what it asked Slurm for, which is what the site's limits and
+ * filters saw. Memory is in MiB. */
+struct demand {
+    job_record_t *job;
+    struct request request;
+    const char *resources; /* that each node adds, or NULL */
+    int64_t cpus;          /* the most that the bundles may take */
+    int64_t gpus;
+    gres_job_state_t *gpu; /* the job's --gpus; NULL if no bundle has any */
+    list_t *other_gres;    /* what each of its nodes must have besides, or NULL */
+    enum {
+        MEMORY_BY_BUNDLE, /* each bundle has its mem */
+        MEMORY_BY_CPU,    /* `memory` for each CPU */
+        MEMORY_BY_NODE    /* `memory` on each node, or all for 0; the bundles must fit in that */
+    } memory_by;
+    int64_t memory;
+    int64_t node_memory_max;
+};
+
+/* Refuses bundles that are malformed, or need more than the job asked for. Clear it either way. */
+int demand_read(struct demand *demand, job_record_t *job, const struct hints *hints,
+                struct error *problem);
+void demand_clear(struct demand *demand);
+
+bool demand_is_gpu(const gres_state_t *gres);

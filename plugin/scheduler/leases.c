@@ -1,0 +1,234 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#include "plugin/scheduler/leases.h"
+
+#include <uthash.h>
+
+#include "common/os/clock.h"
+#include "common/scheduler/mark.h"
+
+#define GRACE_PARAMETER "mesh_grace="
+#define GRACE (2 * MINUTE)
+#define SETTLING_MAX (10 * SECOND)
+
+/* Times are on the wall clock. */
+struct lease {
+    uint32_t job;
+    time_t started;
+    int64_t ttl;
+    int64_t last_step; /* or the job's start */
+    int64_t safe_until;
+    uint32_t claimant;
+    int64_t reclaimed;
+    UT_hash_handle hh;
+};
+
+static struct lease *leases;
+static int64_t opened;
+static int64_t swept;
+
+void leases_open(void)
+{
+    opened = clock_wall();
+}
+
+static void forget(struct lease *lease)
+{
+    HASH_DEL(leases, lease);
+    xfree(lease);
+}
+
+void leases_close(void)
+{
+    while (leases)
+        forget(leases);
+}
+
+static uint32_t leading_id(const job_record_t *job)
+{
+    return job->het_job_id ? job->het_job_id : job->job_id;
+}
+
+static struct lease *lease_of(const job_record_t *job)
+{
+    uint32_t id = leading_id(job);
+    struct lease *lease;
+
+    HASH_FIND(hh, leases, &id, sizeof(id), lease);
+    return lease;
+}
+
+/* The time that owners get to renew once slurmctld is back, since they could not while it was away.
+ */
+static int64_t grace(void)
+{
+    const char *found = xstrcasestr(slurm_conf.sched_params, GRACE_PARAMETER);
+    int64_t duration = GRACE;
+    struct error problem;
+
+    if (!found)
+        return duration;
+    found += strlen(GRACE_PARAMETER);
+
+    char *text = xstrndup(found, strcspn(found, ","));
+
+    if (duration_parse(text, &duration, &problem) < 0)
+        error("mesh: SchedulerParameters: " GRACE_PARAMETER "%s; it is ignored", problem.text);
+    xfree(text);
+    return duration;
+}
+
+void leases_add(const job_record_t *job, int64_t ttl)
+{
+    struct lease *lease = lease_of(job);
+
+    if (lease && lease->started == job->start_time)
+        return;
+    if (lease)
+        forget(lease);
+    lease = xmalloc(sizeof(*lease));
+    *lease = (struct lease){.job = leading_id(job),
+                            .started = job->start_time,
+                            .ttl = ttl,
+                            .last_step = job->start_time * SECOND};
+    if (job->start_time <= opened / SECOND)
+        lease->safe_until = opened + grace();
+    HASH_ADD(hh, leases, job, sizeof(lease->job), lease);
+}
+
+static bool is_stale(const struct mark *mark, const struct lease *lease, const job_record_t *leader)
+{
+    return mark->restarts != leader->restart_cnt ||
+           mark->since / SECOND < lease->last_step / SECOND;
+}
+
+/* That is also how the job's controller learns of a step too short for it to have seen. */
+static void remove_stale_mark(const struct lease *lease, job_record_t *leader)
+{
+    struct mark mark;
+
+    if (!mark_read(&mark, leader->comment) || !is_stale(&mark, lease, leader))
+        return;
+    leader->comment[mark.offset] = '\0';
+    if (mark.offset == 0)
+        xfree(leader->comment);
+    last_job_update = time(NULL);
+}
+
+static int is_users_step(void *step, void *unused)
+{
+    return ((const step_record_t *)step)->step_id.step_id <= SLURM_MAX_NORMAL_STEP_ID;
+}
+
+void leases_note_step(const step_record_t *step)
+{
+    struct lease *lease = lease_of(step->job_ptr);
+
+    if (!lease || !is_users_step((void *)step, NULL))
+        return;
+    lease->last_step = clock_wall();
+
+    job_record_t *leader = find_job_record(lease->job);
+
+    if (leader)
+        remove_stale_mark(lease, leader);
+}
+
+void leases_sweep(void)
+{
+    struct lease *lease;
+    struct lease *next;
+
+    if (!leases || clock_steady() - swept < SECOND)
+        return;
+    swept = clock_steady();
+    HASH_ITER(hh, leases, lease, next) {
+        job_record_t *leader = find_job_record(lease->job);
+
+        if (leader && (IS_JOB_RUNNING(leader) || IS_JOB_SUSPENDED(leader)))
+            remove_stale_mark(lease, leader);
+        else if (!leader || !IS_JOB_COMPLETING(leader))
+            forget(lease);
+    }
+}
+
+/* The components have consecutive ids. Their list is no way to them: Slurm has it locked while it
+ * asks about each. */
+static bool may_be_busy(job_record_t *leader)
+{
+    job_record_t *job = leader;
+
+    while (job && leading_id(job) == leader->job_id) {
+        if (release_hides_steps(job) ||
+            (job->step_list && list_find_first(job->step_list, is_users_step, NULL)))
+            return true;
+        job = leader->het_job_id ? find_job_record(job->job_id + 1) : NULL;
+    }
+    return false;
+}
+
+static int64_t expiry(const struct lease *lease)
+{
+    job_record_t *leader = find_job_record(lease->job);
+    struct mark mark;
+
+    if (!leader || !IS_JOB_RUNNING(leader) || !mark_read(&mark, leader->comment) ||
+        is_stale(&mark, lease, leader))
+        return 0;
+
+    int64_t since = MAX(mark.since, lease->last_step + lease->ttl);
+
+    return clock_wall() < MAX(since, lease->safe_until) || may_be_busy(leader) ? 0 : since;
+}
+
+int64_t leases_expired(const job_record_t *job)
+{
+    const struct lease *lease = lease_of(job);
+
+    return lease ? expiry(lease) : 0;
+}
+
+bool leases_any_expired(void)
+{
+    const struct lease *lease = leases;
+
+    while (lease && !expiry(lease))
+        lease = lease->hh.next;
+    return lease;
+}
+
+void leases_note_claim(const job_record_t *job, const job_record_t *claimant)
+{
+    struct lease *lease = lease_of(job);
+
+    if (lease)
+        lease->claimant = claimant->job_id;
+}
+
+void leases_note_reclaim(job_record_t *job)
+{
+    struct lease *lease = lease_of(job);
+    int64_t now = clock_wall();
+    char *why =
+        xstrdup_printf("mesh: reclaimed for job %u, %s after its lease (--mesh-ttl) expired",
+                       lease->claimant, duration_format(now - expiry(lease)).text);
+
+    lease->reclaimed = now;
+    info("JobId=%u %s", job->job_id, why);
+    srun_user_message(job, why);
+    xstrfmtcat(job->system_comment, "%s%s", job->system_comment ? "; " : "", why);
+    xfree(why);
+}
+
+bool leases_settling(void)
+{
+    int64_t now = clock_wall();
+
+    for (const struct lease *lease = leases; lease; lease = lease->hh.next) {
+        job_record_t *job =
+            now - lease->reclaimed < SETTLING_MAX ? find_job_record(lease->job) : NULL;
+
+        if (job && IS_JOB_COMPLETING(job))
+            return true;
+    }
+    return false;
+}

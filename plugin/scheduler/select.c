@@ -1,0 +1,98 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* The functions of cons_tres that we take over. */
+#include "common/scheduler/hint.h"
+#include "plugin/scheduler/avoid.h"
+#include "plugin/scheduler/bundles.h"
+#include "plugin/scheduler/keys.h"
+#include "plugin/scheduler/leases.h"
+#include "plugin/scheduler/ordinary.h"
+#include "plugin/scheduler/wrapping.h"
+
+static struct {
+    int (*job_starts)(job_record_t *job);
+    int (*step_start)(step_record_t *step);
+    int (*step_finish)(step_record_t *step, bool killed);
+    int (*get_info)(enum select_plugindata_info what, job_record_t *job, void *data);
+} stock;
+
+static int read_hints(struct hints *hints, const job_record_t *job, struct error *problem)
+{
+    return hints_read(hints, job->spank_job_env, job->spank_job_env_size, problem);
+}
+
+static int job_test(job_record_t *job, bitstr_t *nodes, uint32_t min_nodes, uint32_t max_nodes,
+                    uint32_t req_nodes, uint16_t mode, list_t *candidates, list_t **victims,
+                    FENCES_PARAMETERS)
+{
+    struct trial trial = {job,  nodes,      min_nodes, max_nodes,      req_nodes,
+                          mode, candidates, victims,   FENCES_RECEIVED};
+    struct error problem;
+    struct hints hints;
+
+    leases_sweep();
+    if (!job->details || !job->part_ptr || max_nodes == 0)
+        return trial_stock(&trial);
+    if (read_hints(&hints, job, &problem) < 0)
+        return trial_hold(&trial, problem.text);
+    return avoid_test(&trial, &hints, hints.bundles ? bundles_test : ordinary_test);
+}
+
+/* Slurm calls this as a job starts, and again for each job when it reads its state. */
+static int job_starts(job_record_t *job)
+{
+    struct hints hints;
+
+    if ((IS_JOB_RUNNING(job) || IS_JOB_SUSPENDED(job)) && read_hints(&hints, job, NULL) == 0) {
+        if (hints.ttl)
+            leases_add(job, hints.ttl);
+        if (hints.bundles)
+            bundles_started(job);
+    }
+    return stock.job_starts(job);
+}
+
+static int step_start(step_record_t *step)
+{
+    leases_note_step(step);
+    return stock.step_start(step);
+}
+
+static int step_finish(step_record_t *step, bool killed)
+{
+    leases_note_step(step);
+    return stock.step_finish(step, killed);
+}
+
+static void add_key(list_t **pairs, const char *key, bool yes)
+{
+    config_key_pair_t *pair = xmalloc(sizeof(*pair));
+
+    pair->name = xstrdup(key);
+    pair->value = xstrdup(yes ? "yes" : "no");
+    if (!*pairs)
+        *pairs = list_create(destroy_config_key_pair);
+    list_append(*pairs, pair);
+}
+
+static int get_info(enum select_plugindata_info what, job_record_t *job, void *data)
+{
+    int result = stock.get_info(what, job, data);
+
+    if (result == SLURM_SUCCESS && what == SELECT_CONFIG_INFO) {
+        /* scontrol prints no newline after the title of these lines. */
+        add_key(data, "\n" KEY_BUNDLES, true);
+        add_key(data, KEY_RECLAIM, preempt_wrapping.attached);
+    }
+    return result;
+}
+
+static const struct wrapped functions[] = {
+    {"select_p_job_test", job_test, (void **)&trial_stock_function},
+    {"select_p_select_nodeinfo_set", job_starts, (void **)&stock.job_starts},
+    {"select_p_step_start", step_start, (void **)&stock.step_start},
+    {"select_p_step_finish", step_finish, (void **)&stock.step_finish},
+    {"select_p_get_info_from_plugin", get_info, (void **)&stock.get_info},
+    {0},
+};
+
+struct wrapping select_wrapping = {.functions = functions};

@@ -1,0 +1,13 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#pragma once
+
+#include <stdbool.h>
+
+/* What the scheduler plugins do at this site. */
+struct wrapper {
+    bool bundles; /* place bundles, and keep off avoided nodes */
+    bool reclaim; /* give expired leases to pending jobs */
+};
+
+/* Asks slurmctld, which alone knows what it has loaded. No answer reads as no plugins. */
+struct wrapper wrapper_load(void);

@@ -1,0 +1,14 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#pragma once
+
+#include <slurm/spank.h>
+
+#include "common/options/site.h"
+
+/* From the launcher, with the totals that it asks for: what totals_hint gave. */
+#define ENV_BUNDLES_HINT "SLURM_MESH_BUNDLES_HINT"
+
+/* Stores with a new job what the scheduler plugins must know of it, and warns of an option that
+ * this site's scheduler will not act on. Returns 0, or logs one line and returns -1. */
+int hints_submit(spank_t spank, const struct settings *settings, const struct site *site,
+                 bool is_mesh);
