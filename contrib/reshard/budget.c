@@ -17,7 +17,8 @@
 #define PROGRAM_COST (12 * MIB) /* code, libraries and stacks */
 #define THREAD_COST (12 * MIB)  /* buffers, and a codec with a window of 8M */
 #define SORTING_LEAST (2 * MIB)
-#define SORTING_MOST (1024 * MIB) /* longer runs are no faster */
+#define SORTING_MOST (1024 * MIB)  /* longer runs are no faster */
+#define DIRECTORY_MOST (256 * MIB) /* that of a zip with a million files */
 #define MEMORY_LEAST (32 * MIB)
 
 static uint64_t least(uint64_t a, uint64_t b)
@@ -127,16 +128,14 @@ uint64_t budget_table_room(const struct budget *budget)
     return budget->memory > used ? budget->memory - used : 0;
 }
 
-unsigned budget_threads(const struct budget *budget, uint64_t tasks)
+struct allotment budget_allot(const struct budget *budget, uint64_t tasks, uint64_t zip_size)
 {
-    uint64_t fitting = 1 + budget_table_room(budget) / (THREAD_COST + SORTING_LEAST);
+    uint64_t room = budget_table_room(budget) + THREAD_COST + 2 * SORTING_LEAST;
+    uint64_t cost = THREAD_COST + least(zip_size / 4, DIRECTORY_MOST);
+    uint64_t threads = least(least(budget->cpus, tasks), room / (cost + SORTING_LEAST));
 
-    return tasks > 0 ? (unsigned)least(least(budget->cpus, tasks), fitting) : 1;
-}
-
-size_t budget_for_sorting(const struct budget *budget, unsigned threads)
-{
-    uint64_t all = budget_table_room(budget) + THREAD_COST + 2 * SORTING_LEAST;
-
-    return (size_t)least(all / threads - THREAD_COST, SORTING_MOST);
+    if (threads == 0)
+        return (struct allotment){1, SORTING_LEAST};
+    return (struct allotment){(unsigned)threads,
+                              (size_t)least(room / threads - cost, SORTING_MOST)};
 }

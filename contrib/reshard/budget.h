@@ -16,8 +16,11 @@ int budget_find(struct budget *budget, const struct spec *spec, struct error *er
 /* How many more bytes the tables may take. */
 uint64_t budget_table_room(const struct budget *budget);
 
-/* How many threads help with `tasks` tasks, and fit. At least one. */
-unsigned budget_threads(const struct budget *budget, uint64_t tasks);
+struct allotment {
+    unsigned threads; /* at least one */
+    size_t sorting;   /* the memory that each may give to sorting */
+};
 
-/* How much each of `threads` threads may give to sorting, besides its buffers and codecs. */
-size_t budget_for_sorting(const struct budget *budget, unsigned threads);
+/* As many threads as help with `tasks` tasks, and fit. libarchive holds the directory of a zip in
+ * memory, so `zip_size` is the size of the largest one that a task reads or writes, or 0. */
+struct allotment budget_allot(const struct budget *budget, uint64_t tasks, uint64_t zip_size);

@@ -11,6 +11,6 @@
  * and so was kept as it is, causes a warning that is none. */
 bool charset_header_is_good(struct archive *archive, int result);
 
-/* Both return what the call of libarchive does. */
-int charset_read_zip_header(struct archive *zip, struct archive_entry **entry);
+/* Both return what the call of libarchive does. `fd` is the file that `zip` reads. */
+int charset_read_zip_header(struct archive *zip, int fd, struct archive_entry **entry);
 int charset_write_header(struct archive *writer, struct archive_entry *entry);

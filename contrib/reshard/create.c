@@ -219,11 +219,12 @@ int create_run(struct job *job, struct fault *fault)
 {
     struct creation creation = {job,
                                 .results_path = work_path(&job->work, PLAN_RESULTS, job->rank)};
+    uint64_t zip_size = job->spec->format == FORMAT_ZIP ? job->spec->shard_size : 0;
     struct share share = {0};
 
     if (find_share(job, &share, fault) < 0)
         return -1;
-    creation.threads = budget_threads(&job->budget, share.count);
+    creation.threads = budget_allot(&job->budget, share.count, zip_size).threads;
     creation.first = share.first;
     creation.results = open(creation.results_path.text, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
     if (creation.results < 0)

@@ -215,21 +215,35 @@ static struct share find_share(const struct job *job)
     return share;
 }
 
+static uint64_t largest_zip(const struct job *job)
+{
+    uint64_t largest = 0;
+
+    for (size_t i = 0; i < job->inputs.count; i++) {
+        const struct input *input = &job->inputs.list[i];
+        enum format format;
+
+        if (format_suffix(input->path, &format) && format == FORMAT_ZIP && input->size > largest)
+            largest = input->size;
+    }
+    return largest;
+}
+
 int extract_run(struct job *job, struct fault *fault)
 {
     struct share share = find_share(job);
-    unsigned threads = budget_threads(&job->budget, share.count);
+    struct allotment allotment = budget_allot(&job->budget, share.count, largest_zip(job));
     struct extraction extraction = {
         .job = job,
         .runs = {.prefix = index_prefix(&job->work, job->rank)},
-        .sorter_memory = budget_for_sorting(&job->budget, threads),
+        .sorter_memory = allotment.sorting,
     };
 
     meter_start(&job->meter, "extract", share.size);
-    if (crew_run(threads, share.first, share.first + share.count, work, &extraction, &job->meter,
-                 fault) < 0)
+    if (crew_run(allotment.threads, share.first, share.first + share.count, work, &extraction,
+                 &job->meter, fault) < 0)
         return -1;
-    job_count(job, "threads", threads);
+    job_count(job, "threads", allotment.threads);
     job_count(job, "work_bytes", 0);
     job_count(job, "index_runs", extraction.runs.count);
     return runs_save(&extraction.runs, fault);

@@ -207,7 +207,7 @@ static int collect_records(struct sorting *sorting, struct merge *index, struct 
 static int rank_records(struct sorting *sorting, struct runs *runs, struct fault *fault)
 {
     struct job *job = sorting->job;
-    size_t memory = budget_for_sorting(&job->budget, 1);
+    size_t memory = budget_allot(&job->budget, 1, 0).sorting;
     struct runs scratch = {.prefix = work_path(&job->work, "index-merged")};
     struct merge *index = merge_new(&scratch, memory / 4, &job->meter, fault);
     int result = -1;
@@ -228,7 +228,7 @@ static int write_pieces(struct job *job, const struct runs *runs, struct fault *
 {
     struct runs scratch = {.prefix = work_path(&job->work, "order-merged")};
     struct merge *merge =
-        merge_new(&scratch, budget_for_sorting(&job->budget, 1), &job->meter, fault);
+        merge_new(&scratch, budget_allot(&job->budget, 1, 0).sorting, &job->meter, fault);
     struct spool *pieces = spool_create(work_path(&job->work, PLAN_PIECES).text, fault);
     int result = merge && pieces ? merge_add(merge, runs, fault) : -1;
     const unsigned char *item;

@@ -127,7 +127,7 @@ static int unpack_zip(struct unpacker *unpacker, struct archive *reader)
     archive_read_support_format_zip_seekable(reader);
     if (archive_read_open_fd(reader, unpacker->fd, BLOCK) != ARCHIVE_OK)
         return damaged(unpacker, 0, "truncated");
-    while ((result = charset_read_zip_header(reader, &entry)) != ARCHIVE_EOF) {
+    while ((result = charset_read_zip_header(reader, unpacker->fd, &entry)) != ARCHIVE_EOF) {
         if (!charset_header_is_good(reader, result) || !archive_entry_pathname(entry))
             return explain(unpacker, reader);
         if (unpack_member(unpacker, reader, entry) < 0)

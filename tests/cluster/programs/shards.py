@@ -3,6 +3,8 @@
 """Makes shards for the tests of reshard, and reads them back without its code.
 
 shards.py make FOLDER SHARDS RECORDS BYTES    each record is NAME.bin and NAME.cls
+shards.py hollow FOLDER SHARDS RECORDS        each record is 8 MiB of zeros, and a hole on disk
+shards.py archive SHARD NAME=TEXT...          exactly these files
 shards.py list SHARD...                       a line for each file: name, mode, time and MD5
 shards.py records SHARD...                    the records in order; fails if one is split
 """
@@ -34,6 +36,26 @@ def make(folder, shards, records, size):
                     info.size, info.mtime = len(data), 1600000000 + 2 * number
                     info.mode = chance.choice((0o644, 0o600, 0o755))
                     tar.addfile(info, io.BytesIO(data.encode()))
+
+
+def hollow(folder, shards, records):
+    os.makedirs(folder)
+    for shard in range(int(shards)):
+        with open(f"{folder}/in-{shard:03}.tar", "wb") as out:
+            for number in range(int(records)):
+                info = tarfile.TarInfo(f"r{shard}-{number}.bin")
+                info.size = 8 << 20
+                out.write(info.tobuf())
+                out.seek(info.size, os.SEEK_CUR)
+            out.write(bytes(1024))
+
+
+def archive_files(path, *members):
+    with tarfile.open(path, "w:gz" if path.endswith("gz") else "w") as tar:
+        for name, text in (member.split("=") for member in members):
+            info = tarfile.TarInfo(name)
+            info.size = len(text)
+            tar.addfile(info, io.BytesIO(text.encode()))
 
 
 def open_tar(path):
@@ -82,4 +104,6 @@ def list_records(*paths):
 
 
 if __name__ == "__main__":
-    {"make": make, "list": list_files, "records": list_records}[sys.argv[1]](*sys.argv[2:])
+    commands = {"make": make, "hollow": hollow, "archive": archive_files, "list": list_files,
+                "records": list_records}
+    commands[sys.argv[1]](*sys.argv[2:])

@@ -1,0 +1,86 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+
+/* Each input is read as everything that reshard parses: a template, a key, a key map, a spec and a
+ * tar file. */
+#include <assert.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "common/os/file.h"
+#include "contrib/reshard/keymap.h"
+#include "contrib/reshard/spec.h"
+#include "contrib/reshard/tar.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+static void read_template(const char *text)
+{
+    uint64_t count;
+
+    if (template_count(text, &count, NULL) < 0)
+        return;
+    assert(count > 0);
+    assert(strlen(template_name(text, 0).text) <= strlen(text));
+    assert(strlen(template_name(text, count - 1).text) <= strlen(text));
+}
+
+static void read_keymap(const char *text)
+{
+    struct keymap *map = keymap_parse(strdup(text), SIZE_MAX, NULL);
+
+    for (uint32_t group = 0; group < keymap_groups(map); group++)
+        assert(!strchr(keymap_template(map, group), '/'));
+    assert(keymap_find(map, "a") <= keymap_groups(map));
+    keymap_free(map);
+}
+
+static void read_spec(int fd)
+{
+    struct spec spec = {0};
+    struct error error;
+    char path[32];
+
+    snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
+    if (spec_load(&spec, path, &error) == 0 && spec_settle(&spec, &error) == 0)
+        json_decref(spec_to_json(&spec));
+    spec_clear(&spec);
+}
+
+/* Members lie within the file, one after the other. */
+static void read_tar(int fd, size_t size)
+{
+    struct fault fault;
+    struct tar *tar = tar_open(fd, 0, "input", &fault);
+    struct archive_entry *entry;
+    struct span span;
+    uint64_t end = 0;
+
+    while (tar && tar_next(tar, &entry, &fault) > 0 && tar_span(tar, &span, &fault) == 0) {
+        assert(span.offset >= end && span.length >= TAR_BLOCK);
+        end = span.offset + span.length;
+        assert(end <= size);
+    }
+    tar_close(tar);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    char *text = strndup((const char *)data, size);
+    int fd = memfd_create("input", MFD_CLOEXEC);
+    struct key key;
+
+    if (text && fd >= 0 && file_write_all(fd, data, size) == 0) {
+        read_template(text);
+        read_keymap(text);
+        read_spec(fd);
+        read_tar(fd, size);
+    }
+    for (enum key_type type = KEY_INT; size <= KEY_TEXT_MAX && type <= KEY_STRING; type++)
+        key_parse(&key, type, (const char *)data, size, NULL);
+    if (fd >= 0)
+        close(fd);
+    free(text);
+    return 0;
+}

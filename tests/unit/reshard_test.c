@@ -1,0 +1,207 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "common/text/text.h"
+#include "contrib/reshard/keymap.h"
+#include "contrib/reshard/order.h"
+#include "contrib/reshard/sorter.h"
+#include "contrib/reshard/template.h"
+
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+
+static void assert_names(const char *template, const char *expected)
+{
+    struct text names = {0};
+    uint64_t count = 0;
+
+    assert_int_equal(template_count(template, &count, NULL), 0);
+    for (uint64_t i = 0; i < count; i++)
+        text_add(&names, "%s%s", i > 0 ? " " : "", template_name(template, i).text);
+    assert_string_equal(text_string(&names), expected);
+    text_clear(&names);
+}
+
+static void templates_expand_as_in_a_shell(void **state)
+{
+    (void)state;
+    assert_names("plain", "plain");
+    assert_names("s{08..10}.tar", "s08.tar s09.tar s10.tar");
+    assert_names("{9..11}", "9 10 11");
+    assert_names("{0..010..5}", "000 005 010");
+    assert_names("{3..1}", "3 2 1");
+    assert_names("{a,,bc}-{0..1}", "a-0 a-1 -0 -1 bc-0 bc-1");
+    assert_names("{x}{1..2}", "{x}1 {x}2");
+}
+
+static void malformed_and_endless_templates_are_refused(void **state)
+{
+    (void)state;
+    const char *const bad[] = {"{1..",      "{1..x}",     "{..3}",
+                               "{1..5..0}", "{a,{1..2}}", "{0..9999999999}{0..9999999999}"};
+    uint64_t count;
+
+    for (size_t i = 0; i < COUNT_OF(bad); i++)
+        assert_int_equal(template_count(bad[i], &count, NULL), -1);
+}
+
+static void a_record_ends_at_the_first_dot_of_the_base_name(void **state)
+{
+    (void)state;
+    assert_string_equal(record_end("v1.2/a.seg.png"), ".seg.png");
+    assert_string_equal(record_end("v1.2/a"), "");
+    assert_string_equal(record_end("d/._a.jpg"), ".jpg");
+    assert_string_equal(record_start(".//./a/./b"), "a/./b");
+}
+
+static struct key parsed(enum key_type type, const char *text)
+{
+    struct key key = {0};
+
+    assert_int_equal(key_parse(&key, type, text, strlen(text), NULL), 0);
+    return key;
+}
+
+static int compare_keys(enum key_type type, const char *a, const char *b)
+{
+    return memcmp(parsed(type, a).bytes, parsed(type, b).bytes, KEY_TEXT_MAX);
+}
+
+static void keys_compare_as_their_values(void **state)
+{
+    (void)state;
+    const char *const ints[] = {"-9223372036854775808", "-1", "0", "+2", "010", "9007199254740992",
+                                "9007199254740993"};
+    const char *const floats[] = {"-inf", "-1e9", "-.5", "0", "1e-320", "1.5", "10", "inf"};
+    const char *const no_ints[] = {"", "1.0", "1 2", "0x1", "9223372036854775808"};
+    struct key key;
+
+    for (size_t i = 1; i < COUNT_OF(ints); i++)
+        assert_true(compare_keys(KEY_INT, ints[i - 1], ints[i]) < 0);
+    for (size_t i = 1; i < COUNT_OF(floats); i++)
+        assert_true(compare_keys(KEY_FLOAT, floats[i - 1], floats[i]) < 0);
+    assert_int_equal(compare_keys(KEY_FLOAT, "-0", "0"), 0);
+    assert_int_equal(compare_keys(KEY_STRING, "\xef\xbb\xbf a b\r\n", "a b"), 0);
+    for (size_t i = 0; i < COUNT_OF(no_ints); i++)
+        assert_int_equal(key_parse(&key, KEY_INT, no_ints[i], strlen(no_ints[i]), NULL), -1);
+}
+
+/* Chi-squared with 23 degrees of freedom is above 50 once in a thousand. */
+static void a_shuffle_gives_each_order_equally_often(void **state)
+{
+    (void)state;
+    const char *const records[] = {"0", "1", "2", "3"};
+    unsigned seen[256] = {0};
+    double deviation = 0;
+
+    for (uint64_t seed = 0; seed < 24000; seed++) {
+        struct key keys[4];
+        unsigned order = 0;
+
+        for (size_t i = 0; i < 4; i++)
+            key_shuffled(&keys[i], records[i], seed);
+        for (size_t i = 0; i < 16; i++)
+            order += (memcmp(keys[i / 4].bytes, keys[i % 4].bytes, 8) > 0) << (i / 4 * 2);
+        seen[order]++;
+    }
+    for (size_t i = 0; i < COUNT_OF(seen); i++)
+        deviation += seen[i] ? (seen[i] - 1000.0) * (seen[i] - 1000.0) / 1000 : 0;
+    assert_true(deviation < 50);
+}
+
+static void assert_map_refused(const char *text, size_t memory, const char *message)
+{
+    struct error error;
+
+    assert_null(keymap_parse(strdup(text), memory, &error));
+    assert_non_null(strstr(error.text, message));
+}
+
+static void a_key_map_groups_records_and_names_the_line_at_fault(void **state)
+{
+    (void)state;
+    struct keymap *map = keymap_parse(strdup("a b\tz\n./c,{x,y}\n\"d,e\" z\n,\n"), 4096, NULL);
+
+    assert_int_equal(keymap_groups(map), 2);
+    assert_string_equal(keymap_template(map, keymap_find(map, "a b")), "z");
+    assert_string_equal(keymap_template(map, keymap_find(map, "c")), "{x,y}");
+    assert_string_equal(keymap_template(map, keymap_find(map, "d,e")), "z");
+    assert_int_equal(keymap_find(map, "a"), 2);
+    keymap_free(map);
+    assert_map_refused("a x\n\nb\n", 4096, "line 3: write a record's name");
+    assert_map_refused("a.jpg x", 4096, "leave out .jpg");
+    assert_map_refused("a ../x", 4096, "has no /");
+    assert_map_refused("a x\na y", 4096, "lines 1 and 2 send a to different shards");
+    assert_map_refused("a x", 8, "raise --memory");
+}
+
+#define ITEMS 20000
+#define ITEMS_PER_RUN 300
+
+static int by_text(const void *a, const void *b)
+{
+    return strcmp(a, b);
+}
+
+/* The runs are too many for two rounds of merging. */
+static void the_external_sort_agrees_with_qsort_and_leaves_no_file(void **state)
+{
+    (void)state;
+    static char items[ITEMS][12];
+    char folder[] = "/tmp/reshard-test.XXXXXX";
+    struct runs runs = {0};
+    struct runs scratch = {0};
+    struct meter meter = {0};
+    struct fault fault = {0};
+    unsigned seed = 1;
+
+    assert_non_null(mkdtemp(folder));
+    snprintf(runs.prefix.text, PATH_MAX, "%s/run", folder);
+    snprintf(scratch.prefix.text, PATH_MAX, "%s/scratch", folder);
+
+    struct sorter *sorter = sorter_new(&runs, SORTER_MEMORY_LEAST, &fault);
+    struct merge *merge = merge_new(&scratch, SORTER_MEMORY_LEAST, &meter, &fault);
+    const unsigned char *item;
+    size_t size;
+
+    for (size_t i = 0; i < ITEMS; i++) {
+        snprintf(items[i], sizeof(items[i]), "%d", rand_r(&seed) >> i % 24);
+        assert_int_equal(sorter_add(sorter, items[i], strlen(items[i]), &fault), 0);
+        if (i % ITEMS_PER_RUN == 0 || i == ITEMS - 1)
+            assert_int_equal(sorter_flush(sorter, &fault), 0);
+    }
+    qsort(items, ITEMS, sizeof(items[0]), by_text);
+    assert_int_equal(merge_add(merge, &runs, &fault), 0);
+    for (size_t i = 0; i < ITEMS; i++) {
+        assert_int_equal(merge_next(merge, &item, &size, &fault), 1);
+        assert_int_equal(size, strlen(items[i]));
+        assert_memory_equal(item, items[i], size);
+    }
+    assert_int_equal(merge_next(merge, &item, &size, &fault), 0);
+    merge_free(merge);
+    sorter_free(sorter);
+    assert_int_equal(rmdir(folder), 0);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(templates_expand_as_in_a_shell),
+        cmocka_unit_test(malformed_and_endless_templates_are_refused),
+        cmocka_unit_test(a_record_ends_at_the_first_dot_of_the_base_name),
+        cmocka_unit_test(keys_compare_as_their_values),
+        cmocka_unit_test(a_shuffle_gives_each_order_equally_often),
+        cmocka_unit_test(a_key_map_groups_records_and_names_the_line_at_fault),
+        cmocka_unit_test(the_external_sort_agrees_with_qsort_and_leaves_no_file),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
