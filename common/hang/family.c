@@ -27,8 +27,13 @@ static bool has_moved(const struct member *now, const struct member *before)
         return true;
     if (now->script && before->script && now->script != before->script)
         return true;
-    /* A logger writes global variables too, so they count only if no helper can have. */
-    return now->data != before->data && now->helpers == before->helpers;
+
+    /* Loggers write global variables too, and heartbeats go over sockets. So these count only if no
+     * other thread can have been the cause. */
+    if (now->helpers != before->helpers)
+        return false;
+    return now->data != before->data ||
+           (now->traffic != before->traffic && now->library == before->library);
 }
 
 void member_follow(struct member *now, const struct member *before, int64_t time)

@@ -42,11 +42,13 @@ struct member {
     bool communicates; /* some thread is inside such a library */
     bool helpers_compute;
     uint64_t helpers; /* changes whenever a helper wakes */
+    uint64_t library; /* the same for the libraries' own threads */
 
     /* Hashes, each 0 where it is unknown. */
     uint64_t fingerprint; /* the site, and the registers and stack that its caller owns */
     uint64_t data;        /* the program's global variables */
     uint64_t shared;      /* the shared memory through which messages pass */
+    uint64_t traffic;     /* the counts of its TCP sockets */
     uint64_t script;      /* Python's lines and local variables */
 
     /* What member_follow concludes. */

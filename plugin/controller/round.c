@@ -43,7 +43,6 @@ static void finish(struct round *round)
 {
     struct text note = {0};
 
-    LL_DELETE(*round->list, round);
     for (uint32_t i = 0; i < round->mesh->node_count; i++) {
         if (round->awaits[i] && !round->mesh->nodes[i].done)
             miss(round, &round->mesh->nodes[i], "it did not answer in time");
@@ -62,8 +61,11 @@ static void finish(struct round *round)
 
 static void on_deadline(evutil_socket_t fd, short what, void *arg)
 {
+    struct round *round = arg;
+
     (void)fd, (void)what;
-    finish(arg);
+    LL_DELETE(*round->list, round);
+    finish(round);
 }
 
 static void ask_nodes(struct round *round)
@@ -137,19 +139,20 @@ void round_take(struct round **rounds, const struct node *node, const json_t *re
 
 void round_end_all(struct round **rounds)
 {
-    while (*rounds)
-        finish(*rounds);
+    for (struct round *round; (round = *rounds);) {
+        *rounds = round->next;
+        finish(round);
+    }
 }
 
 void round_cancel(struct round **rounds, const void *arg)
 {
-    struct round *round;
-    struct round *next;
-
-    LL_FOREACH_SAFE(*rounds, round, next) {
+    for (struct round *round; (round = *rounds);) {
         if (round->plan.arg == arg) {
-            LL_DELETE(*rounds, round);
+            *rounds = round->next;
             destroy(round);
+        } else {
+            rounds = &round->next;
         }
     }
 }

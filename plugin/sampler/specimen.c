@@ -8,6 +8,7 @@
 #include "common/text/harmless.h"
 #include "plugin/sampler/memory.h"
 #include "plugin/sampler/python.h"
+#include "plugin/sampler/traffic.h"
 
 #define THREADS_MAX 1024
 
@@ -79,7 +80,9 @@ static void count_thread(const struct specimen *specimen, const struct thread *t
     member->communicates |= thread->trace.waits;
     if (thread == specimen->threads) {
         member->computes = busy;
-    } else if (!thread->trace.waits && !thread->trace.idles) {
+    } else if (thread->trace.waits) {
+        member->library += activity_of(specimen->pid, thread);
+    } else if (!thread->trace.idles) {
         member->helpers_compute |= busy;
         member->helpers += activity_of(specimen->pid, thread);
     }
@@ -100,6 +103,7 @@ static void describe_main(struct specimen *specimen, const struct specimen *befo
     if (!member->fingerprint)
         return;
     member->shared = memory_hash_shared(specimen->pid);
+    member->traffic = traffic_bytes(specimen->pid);
 
     /* Python's variables are not on the stack, so one step of a loop may look like the next. */
     if (earlier && earlier->trace.fingerprint == member->fingerprint &&
@@ -129,7 +133,7 @@ void specimen_take(struct specimen *specimen, struct member *member, const struc
         }
     }
     tracer_clear(&tracer);
-    if (specimen->count > 0)
+    if (specimen->threads && specimen->count > 0)
         describe_main(specimen, before, member);
     else
         member->pose = POSE_RUNNING;

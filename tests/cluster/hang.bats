@@ -15,6 +15,10 @@ start() {
     JOB=$(sbatch --parsable -N2 -n4 -o out -e err job.sh)
 }
 
+find_last_job() {
+    JOB=$(squeue --noheader --states=all --sort=-i --format=%i | head -1)
+}
+
 verdict() {
     smesh status "$JOB" --json | jq -r ".meshes[0].verdict.$1"
 }
@@ -117,7 +121,7 @@ for _ in range(20): time.sleep(0.25)' 2>5.err &
     run -7 srun -n3 --mesh=m --mesh-hang=1s --mesh-on-hang=abort \
         bash -c '((MESH_RANK != 1)) || exit 7; sleep infinity'
     contains "$output" "since the failure"
-    JOB=$(squeue --noheader --states=all --sort=-i --format=%i | head -1)
+    find_last_job
     equal "$(verdict kind) $(verdict culprit)" "failure 1"
 }
 
@@ -126,7 +130,7 @@ for _ in range(20): time.sleep(0.25)' 2>5.err &
         ((MESH_RANK != 1)) || { touch ready; exec sleep infinity; }
         until [[ -e ready ]]; do sleep 0.1; done
         echo "RuntimeError: Timed out waiting 1800000ms for recv operation to complete" >&2; exit 1'
-    JOB=$(squeue --noheader --states=all --sort=-i --format=%i | head -1)
+    find_last_job
     equal "$(verdict culprit)" 1
     lacks "$(verdict confidence)" unsure
 }
@@ -187,14 +191,14 @@ for _ in range(20): time.sleep(0.25)' 2>5.err &
     start -N1 -n1 sensitive
     wait_for all_are_in sensitive
     for _ in {1..40}; do
-        smesh stacks "$JOB" --threads >>stacks
+        smesh stacks "$JOB" --threads >>seen
     done
     touch go
     wait_for '! job_is "$JOB" RUNNING'
     equal "$(cat err)" ""
     wait_for job_is "$JOB" COMPLETED
-    contains "$(cat stacks)" "spin (sensitive"
-    contains "$(cat stacks)" "sleep_in_epoll (sensitive.c"
+    contains "$(cat seen)" "spin (sensitive"
+    contains "$(cat seen)" "sleep_in_epoll (sensitive.c"
 }
 
 @test "where ptrace is forbidden, /proc stands in and the verdict says so" {

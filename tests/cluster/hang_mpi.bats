@@ -54,6 +54,8 @@ watched() {
         watched --mesh-hang=3s habits "$habit" 8 logger >/dev/null 2>"$habit.err" &
         pids+=($!)
     done
+    UCX_TLS=self,tcp watched --mesh-hang=3s habits slow-rank 8 2>tcp.err &
+    pids+=($!)
     for pid in "${pids[@]}"; do
         wait "$pid" || ! grep . ./*.err
     done

@@ -67,8 +67,8 @@ static void a_rank_that_spins_in_one_wait_has_waited(void **state)
 
 static void any_change_in_what_a_waiter_owns_is_progress(void **state)
 {
-    uint64_t *const evidence[] = {&now->fingerprint, &now->data, &now->shared, &now->script,
-                                  &now->bytes};
+    uint64_t *const evidence[] = {&now->fingerprint, &now->data,    &now->shared,
+                                  &now->script,      &now->traffic, &now->bytes};
     struct member waiter = spinning;
 
     waiter.script = 1;
@@ -95,6 +95,15 @@ static void a_loggers_variables_do_not_hide_a_wait(void **state)
     add(spinning, 0);
     now->data++;
     now->helpers++;
+    assert_int_equal(sight().waited, SPAN);
+}
+
+static void a_librarys_heartbeat_does_not_hide_a_wait(void **state)
+{
+    (void)state;
+    add(spinning, 0);
+    now->traffic++;
+    now->library++;
     assert_int_equal(sight().waited, SPAN);
 }
 
@@ -248,6 +257,7 @@ int main(void)
         TEST(any_change_in_what_a_waiter_owns_is_progress),
         TEST(a_waiter_without_a_fingerprint_is_taken_to_move),
         TEST(a_loggers_variables_do_not_hide_a_wait),
+        TEST(a_librarys_heartbeat_does_not_hide_a_wait),
         TEST(a_waiter_that_wakes_from_a_lock_has_moved),
         TEST(a_rank_whose_threads_compute_does_not_wait),
         TEST(computing_is_neither_progress_nor_stillness),
