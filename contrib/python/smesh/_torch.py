@@ -77,6 +77,7 @@ def _first_step_state(optimizer: Any, group: dict[str, Any], parameter: Any) -> 
         if not callable(value):
             vars(trial).setdefault(key, value)
     trial.state, trial.param_groups = defaultdict(dict), [{**group, "params": [stand_in]}]
+    trial.state[stand_in] = copy.deepcopy(optimizer.state.get(parameter, {}))
     try:
         trial.step()
     except Exception as reason:

@@ -1,0 +1,165 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+# shellcheck disable=SC2016
+# libsmesh as it is installed, and its collectives through real agents and controllers.
+
+load helpers
+
+setup_file() {
+    cluster_start --nodes 3
+    # shellcheck disable=SC2046
+    compile meet.c $(pkg-config --cflags --libs smesh)
+}
+
+# The pids of this cluster's processes of that name.
+pids_of() {
+    local pid
+    for pid in $(pgrep -x "${1:0:15}"); do
+        grep -qsF "$CLUSTER_DIR" "/proc/$pid/environ" "/proc/$pid/cmdline" && echo "$pid"
+    done | grep .
+}
+
+agent_of() {
+    grep -Fxf <(node_pids "$1") <(pgrep -x smesh-agent)
+}
+
+is_other_than() {
+    local old=$1 new
+    shift
+    new=$("$@") && [[ $new != "$old" ]]
+}
+
+# Kills the process that the command names, and waits for the one that takes its place.
+replace() {
+    local pid
+    wait_for "$@"
+    pid=$("$@")
+    kill -KILL "$pid"
+    wait_for is_other_than "$pid" "$@"
+}
+
+last_job() {
+    squeue --noheader --states=all --format=%A | sort -n | tail -1
+}
+
+@test "the library loads only libc, and exports only versioned calls of its header" {
+    local library=$SANDBOX_PREFIX/lib/libsmesh.so
+    run -0 readelf -d "$library"
+    contains "$output" "soname: [libsmesh.so.1]"
+    equal "$(grep NEEDED <<<"$output" | grep -Ev 'libc\.so|ld-linux|ld64|libpthread|san\.so')" ""
+    equal "$(nm -D --defined-only "$library" | awk '$2 != "A" { print $3 }' | sort)" \
+        "$(grep -E '^[a-z]' "$SANDBOX_PREFIX/include/smesh.h" | grep -Eo 'smesh_[a-z_]+\(' |
+            sed 's/(/@@SMESH_1/' | sort)"
+}
+
+@test "a C++ program builds with pkg-config and runs alone" {
+    need c++
+    printf '#include <smesh.h>\nint main() { return smesh_barrier() + smesh_size() - 1; }\n' >alone.cc
+    # shellcheck disable=SC2046
+    c++ -Wall -Wextra -pedantic -Werror -o alone alone.cc $(pkg-config --cflags --libs smesh)
+    ./alone
+}
+
+@test "each rank knows its place" {
+    run -0 srun --mesh-shape=dp=2,tp=2 -N2 -n4 meet who
+    equal "$(sort <<<"$output")" "$(printf '%s/4 attempt=0 role= tp=%s\n' 0 0 1 1 2 0 3 1)"
+}
+
+@test "ready, beats and progress reach the mesh" {
+    srun --mesh-ready=5m -n1 meet ready progress=halfway touch=up await=go &
+    wait_for test -e up
+    wait_for "smesh status $(last_job) --long | grep Running | grep halfway"
+    touch go
+    wait $!
+}
+
+@test "minimums are right, also when a rank runs one program after another" {
+    run -0 srun --mesh -N3 -n7 sh -c 'meet rounds=50 && meet rounds=1 && meet rounds=20'
+}
+
+@test "nobody leaves a barrier before the last has come" {
+    run -0 srun --mesh -N2 -n4 sh -c 'touch "in.$MESH_RANK"; meet barrier; ls in.* | wc -l'
+    equal "$output" $'4\n4\n4\n4'
+}
+
+@test "rounds go on while agents and controllers are killed" {
+    srun --mesh -N3 -n6 meet barrier touch=up until=stop rounds=10 &
+    wait_for test -e up
+    for node in n1 n2 n3; do
+        replace agent_of "$node"
+        replace pids_of smesh-controller
+    done
+    touch stop
+    wait $!
+}
+
+@test "a barrier fails, and names the rank, when one has ended" {
+    run -1 srun --mesh -N2 -n4 meet barrier 2:exit=0 barrier
+    equal "$(grep -c '^meet: the ranks cannot all meet: rank [0-9] has' <<<"$output")" 3
+    contains "$output" "rank 2 has ended"
+}
+
+@test "the verdict blames the rank that crashed, and not those whose barrier failed" {
+    run srun --mesh -N2 -n4 meet barrier 2:kill barrier
+    contains "$output" "rank 2 has failed"
+    equal "$(smesh status "$(last_job)" --json | jq -r '.meshes[0].verdict.culprit')" 2
+}
+
+@test "a barrier fails when the controller stays out of reach" {
+    # The keeper beside srun would start another controller.
+    srun --mesh-lost=3s -N2 -n2 sh -c 'meet barrier touch=up idle=go barrier 2>"said.$MESH_RANK"' &
+    wait_for test -e up
+    local frozen
+    mapfile -t frozen < <(pids_of smesh-keeper && pids_of smesh-controller)
+    kill -STOP "${frozen[@]}"
+    touch go
+    wait_for "grep 'no answer from the job.s controller' said.0" || true
+    kill -CONT "${frozen[@]}"
+    wait $! || true
+    contains "$(cat said.0)" "no answer from the job's controller"
+}
+
+@test "an abort gives srun its code and message, and frees ranks from their barrier" {
+    run -7 srun --mesh -N2 -n4 sh -c 'trap "" TERM; meet barrier 3:abort=7 3:exit=0 barrier'
+    contains "$output" "meet: the ranks cannot all meet: rank 3 aborted: the input is gone"
+    lacks "$output" $'\033'
+    equal "$(smesh status "$(last_job)" --json | jq -r '.meshes[0].state')" aborted
+}
+
+@test "only the first abort counts" {
+    run -7 srun --mesh -N2 -n2 sh -c \
+        'trap "" TERM; meet barrier 0:abort=7 0:touch=first 1:idle=first 1:abort=9'
+    lacks "$output" "rank 1 aborted"
+}
+
+@test "an abort is not retried" {
+    run -7 srun --mesh-on-failure=restart -N2 -n2 meet who barrier 1:abort=7 1:exit=7 barrier
+    lacks "$output" "attempt=1"
+}
+
+@test "tasks that are no mesh, or that respawn, are told why they cannot agree" {
+    run -1 srun -n2 meet barrier
+    contains "$output" "2 tasks (SLURM_STEP_NUM_TASKS) are not a tracked mesh"
+    run srun --mesh-on-failure=respawn --mesh-restarts=1 -n2 meet barrier
+    contains "$output" "under --mesh-on-failure=respawn"
+    run -0 salloc -n2 meet barrier
+}
+
+@test "an agent serves neither another user nor another node's rank" {
+    need_root
+    run -1 srun --mesh -N2 -n2 sh -c 'MESH_RANK=$((1 - MESH_RANK)) meet barrier'
+    contains "$output" "MESH_RANK is not a rank of this node"
+
+    cat >knock.py <<'END'
+import os, socket
+os.setuid(int(os.environ["AS"]))
+agent = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+agent.connect("\0" + os.environ["MESH_AGENT"][1:])
+try:
+    agent.send(b"hello")
+    print("answered" if agent.recv(999) else "turned away")
+except ConnectionError:
+    print("turned away")
+END
+    run -0 srun --mesh -n1 sh -c "AS=0 $PYTHON knock.py; AS=1 $PYTHON knock.py"
+    equal "$output" $'answered\nturned away'
+}

@@ -1,0 +1,56 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+
+/* The input is the body of a header. It gets a good envelope, or nothing would pass the checksum.
+ * Whatever is accepted as a manifest can be planned or refused, and reads back from its own bytes.
+ */
+#include <assert.h>
+
+#include "common/checkpoint/byteplan.h"
+#include "common/checkpoint/envelope.h"
+#include "common/checkpoint/manifest.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+static void wrap(struct text *out, const char *magic, const uint8_t *data, size_t size)
+{
+    text_clear(out);
+    envelope_begin(out, magic);
+    text_add_bytes(out, data, size);
+    envelope_end(out);
+}
+
+static void check_manifest(const struct manifest *manifest)
+{
+    struct byteplan_scope scope = {.boundary = manifest->boundary.number};
+    struct text bytes = {0};
+    struct manifest again;
+    struct byteplan plan;
+
+    byteplan_make(&plan, manifest->layout, scope, NULL);
+    byteplan_clear(&plan);
+    manifest_encode(manifest, &bytes);
+    assert(manifest_decode(&again, bytes.data, bytes.length, NULL) == 0);
+    assert(layout_compare(manifest->layout, again.layout, NULL) == 0);
+    manifest_clear(&again);
+    text_clear(&bytes);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    struct text bytes = {0};
+    struct manifest manifest;
+    struct deed deed;
+    struct error error;
+
+    deed_decode(&deed, (const char *)data, size, &error);
+    deed_clear(&deed);
+    wrap(&bytes, "SMESHOWN", data, size);
+    deed_decode(&deed, bytes.data, bytes.length, &error);
+    deed_clear(&deed);
+    wrap(&bytes, "SMESHPRT", data, size);
+    if (manifest_decode(&manifest, bytes.data, bytes.length, &error) == 0)
+        check_manifest(&manifest);
+    manifest_clear(&manifest);
+    text_clear(&bytes);
+    return 0;
+}

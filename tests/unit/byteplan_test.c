@@ -1,0 +1,307 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/checkpoint/byteplan.h"
+
+#define BUFFERS 3
+#define SPAN 64
+#define TRIES 12
+
+static const char *const buffer_names[BUFFERS] = {"a", "b", "c"};
+static struct error error;
+
+#define assert_refused(call, words)                                                                \
+    do {                                                                                           \
+        assert_int_equal(call, -1);                                                                \
+        assert_int_equal(errno, EINVAL);                                                           \
+        if (!strstr(error.text, words))                                                            \
+            fail_msg("'%s' is not in: %s", words, error.text);                                     \
+    } while (0)
+
+/* Takes states up to one without a name. */
+static struct layout *layout_of(const struct state *states)
+{
+    struct layout *layout = layout_new();
+
+    for (; states->name; states++)
+        assert_int_equal(layout_add(layout, states, &error), 0);
+    return layout;
+}
+
+#define LAYOUT(...) layout_of((const struct state[]){__VA_ARGS__, {0}})
+
+static int add(struct layout *layout, struct state state)
+{
+    return layout_add(layout, &state, &error);
+}
+
+static int plan_for(struct layout *layout, int64_t boundary, struct byteplan *plan)
+{
+    layout_seal(layout);
+    return byteplan_make(plan, layout, (struct byteplan_scope){.boundary = boundary, .label = 7},
+                         &error);
+}
+
+static void touching_ranges_merge_and_buffers_come_in_name_order(void **unused)
+{
+    struct layout *layout = LAYOUT({"log", "z", "u8", 8, 80, 8}, {"head", "z", "u8", 0, 8, 0},
+                                   {"tail", "z", "u8", 88, 4, 0}, {"other", "m", "u8", 5, 3, 0});
+    struct byteplan plan;
+
+    (void)unused;
+    assert_int_equal(plan_for(layout, 2, &plan), 0);
+    assert_int_equal(plan.count, 2);
+    assert_string_equal(plan.buffers[0].name, "m");
+    assert_int_equal(plan.buffers[1].count, 2);
+    assert_memory_equal(plan.buffers[1].ranges, ((struct byterange[]){{0, 24, 3}, {88, 4, 27}}),
+                        2 * sizeof(struct byterange));
+    assert_int_equal(plan.size, 31);
+    assert_int_equal(plan.label, 7);
+    assert_int_equal(plan.fingerprint, layout_fingerprint(layout));
+    byteplan_clear(&plan);
+
+    assert_int_equal(plan_for(layout, 10, &plan), 0);
+    assert_int_equal(plan.buffers[1].count, 1);
+    assert_int_equal(plan.buffers[1].size, 92);
+    byteplan_clear(&plan);
+    layout_free(layout);
+}
+
+static void overlap_is_judged_at_the_largest_extent_from_the_offset(void **unused)
+{
+    struct layout *layout = LAYOUT({"log", "m", "f32", 100, 80, 8});
+
+    (void)unused;
+    assert_refused(add(layout, (struct state){"x", "m", "f32", 179, 4, 0}),
+                   "'log' and 'x' overlap");
+    assert_refused(add(layout, (struct state){"x", "m", "f32", 100, 80, 0}), "overlap");
+    assert_refused(add(layout, (struct state){"x", "m", "f32", 100, 80, 4}), "overlap");
+    assert_refused(add(layout, (struct state){"x", "m", "i32", 100, 80, 8}), "overlap");
+    assert_int_equal(add(layout, (struct state){"twin", "m", "f32", 100, 80, 8}), 0);
+    assert_int_equal(add(layout, (struct state){"before", "m", "f32", 0, 100, 0}), 0);
+    assert_int_equal(add(layout, (struct state){"after", "m", "f32", 180, 4, 0}), 0);
+    assert_int_equal(add(layout, (struct state){"elsewhere", "n", "f32", 104, 4, 0}), 0);
+    layout_free(layout);
+}
+
+static void bad_states_are_refused_by_name(void **unused)
+{
+    struct layout *layout = LAYOUT({"w", "m", "u8", 0, 8, 0});
+    char long_name[LAYOUT_NAME_MAX + 2] = "";
+
+    (void)unused;
+    memset(long_name, 'x', LAYOUT_NAME_MAX + 1);
+    assert_refused(add(layout, (struct state){"w", "n", "u8", 0, 8, 0}), "'w' is added twice");
+    assert_refused(add(layout, (struct state){"", "n", "u8", 0, 8, 0}), "needs a name");
+    assert_refused(add(layout, (struct state){long_name, "n", "u8", 0, 8, 0}), "longer than 255");
+    assert_refused(add(layout, (struct state){"a\033[2J", "n", "u8", 0, 8, 0}), "not printable");
+    assert_refused(add(layout, (struct state){"v", "n", "u8", 8, UINT64_MAX, 0}), "'v' overflows");
+    assert_refused(add(layout, (struct state){"v", "n", "u8", INT64_MAX, 1, 0}), "'v' overflows");
+    assert_refused(add(layout, (struct state){"v", "n", "u8", 0, 8, 9}), "stride of state 'v'");
+    layout_seal(layout);
+    assert_refused(add(layout, (struct state){"v", "n", "u8", 0, 8, 0}), "'v' comes too late");
+    assert_int_equal(layout_count(layout), 1);
+    layout_free(layout);
+}
+
+static void bad_boundaries_are_refused_by_name(void **unused)
+{
+    struct layout *layout = LAYOUT({"log", "m", "u8", 0, 80, 8});
+    struct layout *huge = LAYOUT({"p", "p", "u8", 0, INT64_MAX, 0}, {"q", "q", "u8", 0, 1, 0});
+    struct byteplan plan;
+
+    (void)unused;
+    assert_refused(byteplan_make(&plan, layout, (struct byteplan_scope){.boundary = 1}, &error),
+                   "sealed");
+    assert_refused(plan_for(layout, 0, &plan), "boundary 0");
+    assert_refused(plan_for(layout, -3, &plan), "boundary -3");
+    assert_refused(plan_for(layout, 11, &plan), "past the end of state 'log'");
+    assert_refused(plan_for(layout, INT64_C(1) << 61, &plan), "state 'log' overflows");
+    assert_refused(plan_for(huge, 1, &plan), "overflows at state 'q'");
+    layout_free(layout);
+    layout_free(huge);
+}
+
+/* With NULL for `difference`, the two must mean the same. */
+static void assert_compares(struct layout *ours, const char *difference)
+{
+    struct layout *saved = LAYOUT({"w", "m", "f32", 0, 8, 0}, {"log", "m", "u8", 8, 80, 8});
+
+    layout_seal(saved);
+    layout_seal(ours);
+    assert_int_equal(layout_fingerprint(saved) == layout_fingerprint(ours), !difference);
+    if (difference)
+        assert_refused(layout_compare(saved, ours, &error), difference);
+    else
+        assert_int_equal(layout_compare(saved, ours, &error), 0);
+    layout_free(saved);
+    layout_free(ours);
+}
+
+static void the_fingerprint_changes_just_when_the_meaning_does(void **unused)
+{
+    const struct state w = {"w", "m", "f32", 0, 8, 0};
+    const struct state log = {"log", "m", "u8", 8, 80, 8};
+
+    (void)unused;
+    assert_compares(LAYOUT(log, w), NULL);
+    assert_compares(LAYOUT(w, {"log", "m", "u8", 8, 800, 8}), NULL);
+    assert_compares(LAYOUT(log), "'w' was saved, and is not added");
+    assert_compares(LAYOUT(w, log, {"v", "v", "u8", 0, 1, 0}), "'v' is added here");
+    assert_compares(LAYOUT(log, {"w", "m", "i32", 0, 8, 0}), "saved as f32, and is i32");
+    assert_compares(LAYOUT(log, {"w", "m", "f32", 0, 4, 0}), "8 bytes, and has 4");
+    assert_compares(LAYOUT(log, {"w", "m", "f32", 90, 8, 0}), "is at byte 90");
+    assert_compares(LAYOUT(w, {"log", "m", "u8", 8, 80, 4}), "stride 8, and has 4");
+}
+
+/* The naive twin: a list of states, and a flag for each byte. */
+struct twin {
+    struct state states[TRIES];
+    size_t count;
+    bool live[BUFFERS][SPAN];
+};
+
+static bool twin_accepts(const struct twin *twin, const struct state *b)
+{
+    for (const struct state *a = twin->states; a < twin->states + twin->count; a++) {
+        bool same = a->offset == b->offset && a->size == b->size && a->stride == b->stride &&
+                    a->type == b->type;
+
+        for (uint64_t byte = b->offset; byte < b->offset + b->size; byte++) {
+            if (a->buffer == b->buffer && byte >= a->offset && byte < a->offset + a->size && !same)
+                return false;
+        }
+    }
+    return true;
+}
+
+static bool twin_plans(struct twin *twin, struct byteplan_scope scope)
+{
+    memset(twin->live, 0, sizeof(twin->live));
+    for (const struct state *state = twin->states; state < twin->states + twin->count; state++) {
+        uint64_t end = state->stride ? (uint64_t)scope.boundary * state->stride : state->size;
+
+        if (scope.states == (state->stride ? BYTEPLAN_WHOLE : BYTEPLAN_PREFIXES))
+            continue;
+        if (end > state->size)
+            return false;
+        for (uint64_t byte = (uint64_t)scope.since * state->stride; byte < end; byte++)
+            twin->live[state->buffer[0] - 'a'][state->offset + byte] = true;
+    }
+    return true;
+}
+
+static void assert_plan_is_twins(const struct byteplan *plan, const struct twin *twin)
+{
+    uint64_t packed = 0;
+    size_t buffers = 0;
+
+    for (size_t b = 0; b < BUFFERS; b++) {
+        struct byterange runs[SPAN];
+        uint64_t start = packed;
+        size_t count = 0;
+
+        for (uint64_t byte = 0; byte < SPAN; byte++) {
+            if (!twin->live[b][byte])
+                continue;
+            if (count == 0 || !twin->live[b][byte - 1])
+                runs[count++] = (struct byterange){byte, 0, packed};
+            runs[count - 1].size++;
+            packed++;
+        }
+        if (count == 0)
+            continue;
+        assert_true(buffers < plan->count);
+        assert_string_equal(plan->buffers[buffers].name, buffer_names[b]);
+        assert_int_equal(plan->buffers[buffers].size, packed - start);
+        assert_int_equal(plan->buffers[buffers].count, count);
+        assert_memory_equal(plan->buffers[buffers++].ranges, runs, count * sizeof(*runs));
+    }
+    assert_int_equal(plan->count, buffers);
+    assert_int_equal(plan->size, packed);
+}
+
+static uint64_t below(unsigned *seed, unsigned limit)
+{
+    return (unsigned)rand_r(seed) % limit;
+}
+
+static struct layout *random_layout(unsigned *seed, struct twin *twin)
+{
+    static const char *const types[] = {"u8", "f32"};
+    struct layout *layout = layout_new();
+
+    for (int i = 0; i < TRIES; i++) {
+        char name[] = {(char)('z' - i), '\0'};
+        struct state state = {name,
+                              buffer_names[below(seed, BUFFERS)],
+                              types[below(seed, 2)],
+                              4 * below(seed, 12),
+                              4 * below(seed, 5),
+                              0};
+
+        if (state.size > 0 && below(seed, 2))
+            state.stride = 1 + below(seed, 2);
+        if (twin->count > 0 && below(seed, 6) == 0)
+            state = twin->states[below(seed, (unsigned)twin->count)];
+        state.name = name;
+
+        bool accepted = twin_accepts(twin, &state);
+
+        assert_int_equal(add(layout, state) == 0, accepted);
+        state.name = NULL;
+        if (accepted)
+            twin->states[twin->count++] = state;
+    }
+    layout_seal(layout);
+    return layout;
+}
+
+static void plans_match_a_byte_map_on_random_layouts(void **unused)
+{
+    int planned = 0;
+
+    (void)unused;
+    for (unsigned round = 0; round < 5000; round++) {
+        unsigned seed = round;
+        struct twin twin = {0};
+        struct layout *layout = random_layout(&seed, &twin);
+        struct byteplan_scope scope = {.states = below(&seed, 3),
+                                       .boundary = 1 + (int64_t)below(&seed, 4)};
+        struct byteplan plan;
+
+        scope.since = (int64_t)below(&seed, (unsigned)scope.boundary);
+
+        bool possible = twin_plans(&twin, scope);
+
+        assert_int_equal(byteplan_make(&plan, layout, scope, &error) == 0, possible);
+        if (possible)
+            assert_plan_is_twins(&plan, &twin);
+        planned += possible;
+        byteplan_clear(&plan);
+        layout_free(layout);
+    }
+    assert_in_range(planned, 3000, 4900);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(touching_ranges_merge_and_buffers_come_in_name_order),
+        cmocka_unit_test(overlap_is_judged_at_the_largest_extent_from_the_offset),
+        cmocka_unit_test(bad_states_are_refused_by_name),
+        cmocka_unit_test(bad_boundaries_are_refused_by_name),
+        cmocka_unit_test(the_fingerprint_changes_just_when_the_meaning_does),
+        cmocka_unit_test(plans_match_a_byte_map_on_random_layouts),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
