@@ -46,15 +46,16 @@ static int add_range(struct byteplan *plan, const struct state *state, struct by
                      struct error *error)
 {
     struct bytebuffer *buffer = current_buffer(plan, state->buffer);
-    struct byterange *last = buffer->count ? &buffer->ranges[buffer->count - 1] : NULL;
+    struct byterange *next = buffer->ranges + buffer->count;
+    uint64_t end = buffer->count ? next[-1].offset + next[-1].size : 0;
 
-    if (last && range.offset < last->offset + last->size)
+    if (range.offset < end)
         return 0;
     if (range.size > INT64_MAX - plan->size)
         return REFUSE(error, "the checkpoint's size overflows at state '%s'", state->name);
     range.packed = plan->size;
-    if (last && range.offset == last->offset + last->size)
-        last->size += range.size;
+    if (buffer->count && range.offset == end)
+        next[-1].size += range.size;
     else
         buffer->ranges[buffer->count++] = range;
     buffer->size += range.size;

@@ -56,7 +56,7 @@ def compile_library() -> bytes | None:
                 f"-Wl,-soname,libsmesh.so.1,--version-script={ROOT}/contrib/libsmesh/libsmesh.map",
                 "-o", str(output), *sources], check=True)
         except (OSError, subprocess.CalledProcessError):
-            print("cannot compile libsmesh: the package will use the installed one", file=sys.stderr)
+            print("cannot compile libsmesh: the installed one will be used", file=sys.stderr)
             return None
         return output.read_bytes()
 

@@ -40,6 +40,8 @@ struct requests {
     struct round last;
     bool synced;         /* no node knew of a later round than `last` */
     struct error broken; /* why no more rounds can be completed */
+    bool aborted;        /* the controller has taken a rank's abort */
+    bool cut_off;        /* ranks have waited too long for the controller */
     int64_t unanswered;  /* how long ranks have waited with no word from the controller */
 };
 
@@ -80,18 +82,30 @@ static bool try_answer(struct client *client)
     const struct requests *requests = client->agent->requests;
     const struct request *request = &client->request;
     int64_t since = requests->last.number - request->last.number;
+    bool done = false;
+    bool hopeless = requests->broken.text[0];
 
-    if (request->kind != REQUEST_ASK && request->kind != REQUEST_OFFER)
+    switch (request->kind) {
+    case REQUEST_ASK:
+        done = requests->synced && !hopeless;
+        break;
+    case REQUEST_OFFER:
+        if (since > 1) {
+            answer(client, "another process of this rank has taken its turn");
+            return true;
+        }
+        done = since == 1;
+        break;
+    case REQUEST_ABORT:
+        done = requests->aborted;
+        hopeless = requests->cut_off;
+        break;
+    default:
         return false;
-    if (request->kind == REQUEST_OFFER && since > 0)
-        answer(client, since == 1 ? NULL : "another process of this rank has taken its turn");
-    else if (requests->broken.text[0])
-        answer(client, requests->broken.text);
-    else if (request->kind == REQUEST_ASK && requests->synced)
-        answer(client, NULL);
-    else
-        return false;
-    return true;
+    }
+    if (done || hopeless)
+        answer(client, done ? NULL : requests->broken.text);
+    return done || hopeless;
 }
 
 static void answer_all(struct requests *requests)
@@ -270,17 +284,6 @@ static void on_connection(evutil_socket_t listener, short what, void *arg)
     }
 }
 
-static void answer_aborts(struct requests *requests, const char *failure)
-{
-    struct client *client;
-    struct client *following;
-
-    DL_FOREACH_SAFE(requests->clients, client, following) {
-        if (client->request.kind == REQUEST_ABORT)
-            answer(client, failure);
-    }
-}
-
 /* Time is counted in pulses, so that a suspended job loses none. */
 static void on_pulse(evutil_socket_t fd, short what, void *arg)
 {
@@ -298,8 +301,8 @@ static void on_pulse(evutil_socket_t fd, short what, void *arg)
         error_set(&requests->broken,
                   REQUEST_BROKEN ": %s has had no answer from the job's controller for %s",
                   HARMLESS(agent->board->node, 64), duration_format(requests->unanswered).text);
+        requests->cut_off = true;
         answer_all(requests);
-        answer_aborts(requests, requests->broken.text);
     }
     if (!requests->clients)
         return;
@@ -316,13 +319,13 @@ static void on_round(struct agent *agent, const json_t *order)
     struct requests *requests = agent->requests;
 
     requests->unanswered = 0;
+    requests->cut_off = false;
+    requests->aborted |= field_flag(order, "aborted");
     requests->synced |= field_flag(order, "synced");
     adopt(requests, (struct round){field_number(order, "number"), field_number(order, "minimum")});
     if (!requests->broken.text[0])
         error_set(&requests->broken, "%s", field_text(order, "broken"));
     answer_all(requests);
-    if (field_flag(order, "aborted"))
-        answer_aborts(requests, NULL);
 }
 
 static int start(struct agent *agent, struct error *error)

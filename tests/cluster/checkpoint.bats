@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-# shellcheck disable=SC2016
+# shellcheck disable=SC2016,SC2030,SC2031
 # Checkpoints of several ranks. tests/unit/checkpoint_test.c has what one process can show.
 
 [[ -z ${SANDBOX_LONG:-} ]] || export BATS_TEST_TIMEOUT=3600

@@ -13,12 +13,13 @@ import torch
 from ._library import refusal
 
 
+# Checkpoints name this function, so it keeps its name and module.
 def _tensor(values: Any, element: str, device: str) -> Any:
     return torch.tensor(values, dtype=vars(torch)[element], device=device)
 
 
-ALLOWED = {(maker.__module__, maker.__name__): maker
-           for maker in (_tensor, Counter, OrderedDict, bool, complex, float, int, range)}
+MAKERS: list[Any] = [_tensor, Counter, OrderedDict, bool, complex, float, int, range]
+ALLOWED = {(maker.__module__, maker.__name__): maker for maker in MAKERS}
 
 
 class Writer(pickle.Pickler):

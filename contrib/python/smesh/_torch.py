@@ -96,7 +96,9 @@ class Training(State):
         self.moments: dict[tuple[int, str], tuple[TensorState, Any]] = {}
         room = SMALL_ROOM + SMALL_ROOM_PER_PARAMETER * len(self.parameters)
         self.bytes = ctypes.create_string_buffer(room)
-        super().__init__(self.bytes, ctypes.addressof(self.bytes), room, "pickle")
+        sources = [type(source).__name__ for source in (optimizer, *others) if source is not None]
+        super().__init__(self.bytes, ctypes.addressof(self.bytes), room,
+                         f"pickle({','.join(sources)[:200]};groups={len(self._groups())})")
 
     def _groups(self) -> Any:
         return self.optimizer.param_groups if self.optimizer else []
@@ -162,8 +164,6 @@ class Training(State):
 
     def after_restore(self) -> None:
         small = _plain.load(self.name, self.bytes.raw)
-        if (len(small["groups"]), len(small["others"])) != (len(self._groups()), len(self.others)):
-            raise refusal(f"'{self.name}' was saved with other arguments to add_torch")
         if small["weights"]:
             self.model.load_state_dict(small["weights"], strict=False)
         for group, saved in zip(self._groups(), small["groups"]):

@@ -35,7 +35,7 @@ def main():
         ckpt.add_torch(model)
         ckpt.restore()
         report("Checkpoint.save", ckpt.save, lambda _: ckpt.commit())
-    report("torch.save, which does not sync", lambda _: torch.save(model.state_dict(), folder / "pt"),
+    report("torch.save, with no sync", lambda _: torch.save(model.state_dict(), folder / "pt"),
            lambda _: (folder / "pt").unlink())
     try:
         from torch.distributed.checkpoint import async_save
