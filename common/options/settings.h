@@ -98,6 +98,8 @@ const char *settings_text(const struct settings *settings, enum setting setting)
 /* The same as a number: a duration (0 for off), a count, or one of the enums above. */
 int64_t settings_number(const struct settings *settings, enum setting setting);
 
+const char *settings_policy_name(enum policy policy);
+
 /* Whether either policy is `restart`. */
 bool settings_restart(const struct settings *settings);
 

@@ -16,6 +16,11 @@
 
 static const char *const policies[] = {"ignore", "warn", "abort", "restart", "respawn"};
 
+const char *settings_policy_name(enum policy policy)
+{
+    return policies[policy];
+}
+
 static bool made_of(const char *text, const char *marks)
 {
     while (*text && (isalnum((unsigned char)*text) || strchr(marks, *text)))

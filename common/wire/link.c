@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "common/os/timer.h"
@@ -152,6 +153,13 @@ void link_destroy(struct link *link)
 bool link_is_open(const struct link *link)
 {
     return link && channel_is_open(link->channel);
+}
+
+bool link_reached_host(const struct link *link)
+{
+    struct sockaddr_storage address;
+
+    return getpeername(link->fd, (struct sockaddr *)&address, &(socklen_t){sizeof(address)}) == 0;
 }
 
 void link_send(struct link *link, const json_t *message)

@@ -23,6 +23,9 @@ void link_destroy(struct link *link);
 
 bool link_is_open(const struct link *link);
 
+/* Whether the other host has accepted the connection, even if nothing answers there. */
+bool link_reached_host(const struct link *link);
+
 /* Sends a message, or a heartbeat for NULL, on an open link. */
 void link_send(struct link *link, const json_t *message);
 

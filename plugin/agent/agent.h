@@ -27,7 +27,9 @@ struct rank {
     const char *overdue; /* why it is Timeout */
     int64_t overdue_after;
     bool dirty; /* the controller has not been told */
+    int64_t hold_until; /* its report waits for more evidence */
     struct event *death;
+    struct oom *oom;
 };
 
 /* The state of a node's agent. */
@@ -37,8 +39,13 @@ struct agent {
     struct settings settings; /* follows `smesh update` */
     struct rank *ranks;
     uint32_t rank_count;
+    int64_t started;
     bool paused; /* Slurm has suspended the job */
 
+    int64_t cancelled; /* when Slurm last told the step to end, or 0 */
+    int cancel_signal;
+
+    struct parent *parent;
     struct uplink *uplink;
     struct roster *roster;
     struct stopper *stopper;
@@ -62,10 +69,24 @@ struct service {
     void (*linked)(struct agent *agent); /* each time it reaches a controller, maybe a new one */
     void (*settings_changed)(struct agent *agent);
     void (*rank_changed)(struct rank *rank);
+    bool passive_too; /* it also runs in a mesh that only records statuses */
 };
 
 /* Ends with NULL. */
-extern const struct service *const services[];
+extern const struct service *services[];
+
+#define SERVICES_CALL(agent, hook, ...) \
+    do { \
+        for (const struct service *const *service = services; *service; service++) { \
+            if ((*service)->hook && service_runs(*service, agent)) \
+                (*service)->hook(__VA_ARGS__); \
+        } \
+    } while (0)
+
+static inline bool service_runs(const struct service *service, const struct agent *agent)
+{
+    return service->passive_too || !agent->board->passive;
+}
 
 /* Sends a message to the controller, taking the reference. Returns false, and drops it, while there
  * is no connection: send it again from `linked`. */

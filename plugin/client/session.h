@@ -25,6 +25,12 @@ const struct identity *session_identity(const struct session *session);
 const char *session_host(const struct session *session);
 uint16_t session_port(const struct session *session);
 
+/* Asks for a heartbeat, and returns when anything was last heard, on the steady clock. */
+int64_t session_ping(struct session *session);
+
+/* Closes the session, and kills a controller on this host, so that another can take its place. */
+void session_kill(struct session *session);
+
 /* Sends {"type": ...}, whose reference it takes, and returns the reply. On failure it returns NULL,
  * with errno EINVAL if the controller refused, ETIMEDOUT, or another if the connection is gone. */
 json_t *session_call(struct session *session, json_t *request, int64_t timeout,

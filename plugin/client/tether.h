@@ -18,5 +18,6 @@ struct session *tether_session(const struct tether *tether);
 /* Like session_call, but sends the request again to a new controller until `timeout`. */
 json_t *tether_call(struct tether *tether, json_t *request, int64_t timeout, struct error *error);
 
-/* Like session_receive, but the connection's end is mended and not reported. */
+/* Like session_receive, but the connection's end is mended and not reported. The reply to a
+ * repeated greeting comes as a message of type "greeted". */
 json_t *tether_receive(struct tether *tether, int wake, int64_t deadline);

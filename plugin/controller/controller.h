@@ -59,7 +59,7 @@ struct service {
 };
 
 /* Ends with NULL. */
-extern const struct service *const services[];
+extern const struct service *services[];
 
 #define SERVICES_CALL(hook, ...)                                                                   \
     do {                                                                                           \

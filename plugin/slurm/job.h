@@ -4,6 +4,7 @@
 /* This folder holds every call of libslurm, and every difference between Slurm's releases. Calls
  * that ask slurmctld block, so the controller makes them on a worker. */
 
+#include <jansson.h>
 #include <stdbool.h>
 
 #include "common/record/identity.h"
@@ -29,9 +30,22 @@ struct job {
     char alloc_host[HOST_MAX]; /* where sbatch, salloc or srun ran */
 };
 
+/* A job as squeue calls it: 42, or with a joint and an index, 42_7 or 42+1. */
+struct job_name {
+    uint32_t id;
+    char joint;
+    uint32_t index;
+};
+
+/* errno is EINVAL if it is none of those. */
+int job_name_parse(struct job_name *parsed, const char *name, struct error *error);
+
 /* Loads the job that squeue would call `name` (42, 42_7, 42+1). errno is ESRCH if there is none. */
 int job_load(struct job *job, const char *name, struct error *error);
 
 /* The job's Comment, for the caller to free; "" if it has none. */
 char *job_read_comment(uint32_t job, struct error *error);
 int job_write_comment(uint32_t job, const char *comment, struct error *error);
+
+/* The ids of a user's jobs that hold an allocation, as strings. */
+json_t *job_list_running(uid_t uid);

@@ -5,6 +5,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#include "common/text/units.h"
 #include "plugin/spank/ticket.h"
 
 /* The board is the memory in which slurmstepd posts what it knows of its ranks. The agent maps it
@@ -30,6 +31,8 @@ struct slot {
     int64_t exited;
     _Atomic uint64_t tail_bytes; /* all the stderr so far; byte i is at tail[i % TAIL_SIZE] */
     char tail[TAIL_SIZE];
+    char log[1024];     /* where stderr is a file, it has no tail here but this path */
+    int64_t log_offset; /* and the file's size at the start */
 };
 
 struct board {
@@ -39,15 +42,29 @@ struct board {
     char sockets[64]; /* abstract names: this for requests, and this with "/LOCAL" for notify */
     char settings[4096];
     bool passive;
-    uint32_t size; /* of the mesh */
+    uint16_t port_taken; /* MASTER_PORT, if something else held it at the start */
+    uint32_t size;       /* of the mesh */
     uint32_t slot_count;
     _Atomic int64_t agent_killed; /* when an agent last died unasked, or 0 */
+    _Atomic uint32_t agent_restarts;
     struct slot slots[];
 };
 
+static inline size_t board_size(uint32_t slot_count)
+{
+    return sizeof(struct board) + slot_count * sizeof(struct slot);
+}
+
+/* How often an agent shows that it is alive, for a given --mesh-lost. */
+static inline int64_t board_heartbeat(int64_t lost)
+{
+    return lost / 8 < 5 * SECOND ? lost / 8 : 5 * SECOND;
+}
+
 /* The agent's descriptors. slurmstepd holds the sockets too, so that they outlive an agent. */
 enum {
-    AGENT_FD_CONTROL = 3, /* slurmstepd sends a byte for each change on the board */
+    AGENT_FD_CONTROL = 3, /* a socket to slurmstepd, which ends when that does */
+    AGENT_FD_BELL,        /* a byte comes for each change on the board */
     AGENT_FD_BOARD,
     AGENT_FD_REQUESTS, /* a listening SOCK_SEQPACKET socket; ranks find its name in MESH_AGENT */
     AGENT_FD_NOTIFY,   /* and onwards: a datagram socket for each slot */

@@ -1,0 +1,14 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+/* The count of out-of-memory kills in the cgroup that Slurm has made for a rank. */
+struct oom;
+
+/* NULL where Slurm does not confine memory. Call it while the process lives. */
+struct oom *oom_watch(pid_t pid);
+
+/* Whether the kernel has killed a process there. Accepts NULL. */
+bool oom_has_struck(const struct oom *oom);

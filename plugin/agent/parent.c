@@ -1,0 +1,139 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#include "plugin/agent/parent.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "common/os/clock.h"
+#include "common/os/timer.h"
+#include "plugin/agent/roster.h"
+#include "plugin/agent/stopper.h"
+
+/* Slurm suspends a job with SIGTSTP and, two seconds later, SIGSTOP. */
+#define PAUSE_PATIENCE (5 * SECOND)
+
+struct parent {
+    pid_t pid;
+    int signals;
+    bool gone;
+    int64_t beat;
+    struct event *pulse;
+    struct event *unpause;
+    struct event *control;
+};
+
+static void tell(char word)
+{
+    send(AGENT_FD_CONTROL, &word, 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
+static void set_paused(struct agent *agent, bool paused)
+{
+    if (paused)
+        timer_arm(agent->parent->unpause, PAUSE_PATIENCE);
+    if (agent->paused == paused)
+        return;
+    agent->paused = paused;
+    tell(paused ? AGENT_PAUSED : AGENT_ALIVE);
+    uplink_send(agent, json_pack("{ss sb}", "type", "paused", "paused", paused));
+}
+
+void parent_read_signals(struct agent *agent)
+{
+    struct signalfd_siginfo info;
+
+    while (read(agent->parent->signals, &info, sizeof(info)) == sizeof(info)) {
+        if ((pid_t)info.ssi_pid != agent->parent->pid)
+            continue;
+        if (info.ssi_signo == SIGTSTP || info.ssi_signo == SIGCONT) {
+            set_paused(agent, info.ssi_signo == SIGTSTP);
+        } else {
+            agent->cancelled = clock_steady();
+            agent->cancel_signal = (int)info.ssi_signo;
+        }
+    }
+}
+
+static void on_signal(evutil_socket_t fd, short what, void *arg)
+{
+    parent_read_signals(arg);
+}
+
+static void on_unpause(evutil_socket_t fd, short what, void *arg)
+{
+    set_paused(arg, false);
+}
+
+static void on_pulse(evutil_socket_t fd, short what, void *arg)
+{
+    struct agent *agent = arg;
+
+    tell(agent->paused ? AGENT_PAUSED : AGENT_ALIVE);
+    timer_arm(agent->parent->pulse, agent->parent->beat);
+}
+
+static void announce_loss(struct agent *agent)
+{
+    if (agent->parent->gone)
+        uplink_send(agent, json_pack("{ss}", "type", "orphaned"));
+}
+
+/* slurmstepd writes nothing here, so this is its end. Nobody will report the ranks' exits now. */
+static void on_control(evutil_socket_t fd, short what, void *arg)
+{
+    struct agent *agent = arg;
+
+    if (roster_all_exited(agent))
+        parent_release();
+    agent->parent->gone = true;
+    announce_loss(agent);
+    if (settings_restart(&agent->settings))
+        stopper_stop_all(agent, "its slurmstepd died", 0);
+    roster_review(agent);
+}
+
+bool parent_is_gone(const struct agent *agent)
+{
+    return agent->parent->gone;
+}
+
+void parent_release(void)
+{
+    tell(AGENT_DONE);
+    exit(0);
+}
+
+/* Every signal is blocked from the start, since the agent gets all that the step gets. */
+static int start(struct agent *agent, struct error *error)
+{
+    static struct parent parent;
+    static const int watched[] = {SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGTSTP, SIGCONT};
+    sigset_t mask;
+
+    sigemptyset(&mask);
+    for (size_t i = 0; i < sizeof(watched) / sizeof(*watched); i++)
+        sigaddset(&mask, watched[i]);
+    parent = (struct parent){
+        .pid = getppid(),
+        .signals = signalfd(-1, &mask, SFD_NONBLOCK | SFD_CLOEXEC),
+        .beat = board_heartbeat(settings_number(&agent->settings, SETTING_LOST)),
+        .pulse = evtimer_new(agent->base, on_pulse, agent),
+        .unpause = evtimer_new(agent->base, on_unpause, agent),
+        .control = event_new(agent->base, AGENT_FD_CONTROL, EV_READ, on_control, agent),
+    };
+    agent->parent = &parent;
+
+    struct event *signals = event_new(agent->base, parent.signals, EV_READ | EV_PERSIST, on_signal, agent);
+
+    if (parent.signals < 0 || !parent.pulse || !parent.unpause || !parent.control || !signals)
+        return error_errno(error, "cannot watch slurmstepd");
+    event_add(signals, NULL);
+    event_add(parent.control, NULL);
+    timer_arm(parent.pulse, parent.beat);
+    return 0;
+}
+
+const struct service parent_service = {.start = start, .linked = announce_loss, .passive_too = true};

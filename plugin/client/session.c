@@ -1,0 +1,288 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#include "plugin/client/session.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "common/os/clock.h"
+#include "common/wire/field.h"
+#include "common/wire/ports.h"
+#include "common/wire/tcp.h"
+#include "plugin/client/home.h"
+#include "plugin/slurm/conf.h"
+
+#define PATIENCE (10 * SECOND)
+#define PROBE_PATIENCE SECOND
+#define SILENT_PROBES_MAX 3
+
+struct session {
+    int fd;
+    struct home home;
+    struct channel *channel;
+    struct evbuffer *in;
+    struct evbuffer *out;
+    json_t *pushed; /* what came while a reply was awaited */
+    int64_t last_heard;
+};
+
+/* Moves bytes both ways, once. Returns -1 with errno as for session_receive. */
+static int pump(struct session *session, int wake, int64_t deadline)
+{
+    size_t waiting = evbuffer_get_length(session->out);
+    struct pollfd fds[] = {{session->fd, (short)(POLLIN | (waiting ? POLLOUT : 0)), 0},
+                           {wake, POLLIN, 0}};
+    char bytes[65536];
+    ssize_t count = poll(fds, 2, clock_poll_timeout(deadline));
+
+    if (count <= 0 || !fds[0].revents) {
+        errno = count == 0 ? ETIMEDOUT : EINTR;
+        return count < 0 ? 0 : -1;
+    }
+    if (fds[0].revents == POLLOUT) {
+        count = send(session->fd, evbuffer_pullup(session->out, -1), waiting, MSG_NOSIGNAL);
+        if (count > 0)
+            return evbuffer_drain(session->out, (size_t)count);
+    } else if ((count = read(session->fd, bytes, sizeof(bytes))) > 0) {
+        session->last_heard = clock_steady();
+        return evbuffer_add(session->in, bytes, (size_t)count);
+    }
+    if (count < 0 && (errno == EAGAIN || errno == EINTR))
+        return 0;
+    errno = ECONNRESET;
+    return -1;
+}
+
+static int await(struct session *session, enum channel_event wanted, json_t **message, int wake,
+                 int64_t deadline, struct error *error)
+{
+    for (;;) {
+        enum channel_event event = channel_read(session->channel, message, error);
+
+        if (event == wanted)
+            return 0;
+        if (event == CHANNEL_BROKEN)
+            return -1;
+        if (event == CHANNEL_STARVED && pump(session, wake, deadline) < 0)
+            return error_errno(error, "no answer from the job's controller");
+    }
+}
+
+/* A stranger on the port may never speak, so it is not given long to begin. */
+static int shake_hands(struct session *session, struct error *error)
+{
+    int64_t now = clock_steady();
+
+    if (pump(session, -1, now + (session->home.pid ? PATIENCE : PROBE_PATIENCE)) < 0)
+        return error_errno(error, "no answer from the job's controller");
+    return await(session, CHANNEL_OPENED, &(json_t *){NULL}, -1, now + PATIENCE, error);
+}
+
+static struct session *dial(const struct home *home, struct error *error)
+{
+    struct realm realm = {.identity = home->identity};
+    struct session *session = malloc(sizeof(*session));
+
+    if (!session) {
+        error_errno(error, "cannot connect");
+        return NULL;
+    }
+    snprintf(realm.munge_socket, sizeof(realm.munge_socket), "%s", conf_munge_socket());
+    *session = (struct session){
+        .home = *home, .in = evbuffer_new(), .out = evbuffer_new(), .pushed = json_array()};
+    session->channel = channel_create(&realm, false, session->in, session->out);
+    session->fd = tcp_connect(home->host, home->port, 0, error);
+    if (session->in && session->out && session->channel && session->fd >= 0 &&
+        shake_hands(session, error) == 0)
+        return session;
+    session_close(session);
+    return NULL;
+}
+
+static struct session *probe_host(const struct job *job, const char *host, struct error *error)
+{
+    struct home home = {.identity = job->identity};
+    struct session *session = NULL;
+    struct site site;
+    int silent = 0;
+
+    conf_site(&site);
+    site_clear(&site);
+    snprintf(home.host, sizeof(home.host), "%s", host);
+    for (unsigned i = 0; !session && silent < SILENT_PROBES_MAX; i++) {
+        home.port = ports_controller(site.ports, job->identity.job, i);
+        if (!home.port)
+            break;
+        session = dial(&home, error);
+        if (!session && (errno == EACCES || errno == EHOSTUNREACH))
+            break;
+        silent += !session && errno == ETIMEDOUT;
+    }
+    return session;
+}
+
+/* The controller is where the script or salloc runs; or, where salloc opens its shell on the job's
+ * first node, there. */
+static struct session *probe(const struct job *job, struct error *error)
+{
+    struct session *session = NULL;
+    char address[HOST_MAX];
+
+    errno = 0;
+    if (!job->batch)
+        session = probe_host(job, job->alloc_host, error);
+    if (!session && errno != EACCES && *job->batch_host &&
+        conf_node_address(job->batch_host, address, sizeof(address), error) == 0)
+        session = probe_host(job, address, error);
+    if (!session && errno != EACCES) {
+        error_set(error, "job %s has no controller", job->label);
+        errno = ESRCH;
+    }
+    return session;
+}
+
+/* Returns 1 with `home` filled in if the controller is on this host, else 0 with `job`, or -1. */
+static int locate(const char *name, struct home *home, struct job *job, struct error *error)
+{
+    struct job_name parsed;
+
+    if (job_name_parse(&parsed, name, error) < 0)
+        return -1;
+
+    bool plain = parsed.joint != '_';
+
+    errno = ESRCH;
+    if (plain && home_ask_beacon(home, parsed.id) == 0)
+        return 1;
+    if (errno == ETIMEDOUT)
+        return error_set(error, "the controller of job %s (pid %d) does not answer", name,
+                         home->pid);
+    if (job_load(job, name, error) < 0)
+        return -1;
+    if (job->identity.uid != getuid() && getuid() != 0) {
+        errno = EACCES;
+        return error_set(error, "job %s belongs to another user", name);
+    }
+    if (job->phase == JOB_IS_PENDING || job->phase == JOB_IS_OVER) {
+        errno = ESRCH;
+        return error_set(error, "job %s is not running", name);
+    }
+    return (!plain || job->identity.job != parsed.id) &&
+           home_ask_beacon(home, job->identity.job) == 0;
+}
+
+struct session *session_find(const char *job, struct error *error)
+{
+    struct home home;
+    struct job loaded;
+    int here = locate(job, &home, &loaded, error);
+
+    if (here < 0)
+        return NULL;
+    return here ? dial(&home, error) : probe(&loaded, error);
+}
+
+struct session *session_start(const char *job, pid_t anchor, struct error *error)
+{
+    struct home home;
+    struct job loaded;
+    int here = locate(job, &home, &loaded, error);
+
+    if (here < 0)
+        return NULL;
+    if (!here) {
+        /* A caller that has the job's anchor is at its home, and need not look elsewhere. */
+        if (!anchor)
+            anchor = home_anchor(&loaded);
+
+        struct session *session = anchor ? NULL : probe(&loaded, error);
+
+        if (session || home_start(&home, &loaded, anchor, error) < 0)
+            return session;
+    }
+    return dial(&home, error);
+}
+
+void session_close(struct session *session)
+{
+    int saved = errno;
+
+    if (!session)
+        return;
+    if (session->fd >= 0)
+        close(session->fd);
+    channel_destroy(session->channel);
+    if (session->in)
+        evbuffer_free(session->in);
+    if (session->out)
+        evbuffer_free(session->out);
+    json_decref(session->pushed);
+    free(session);
+    errno = saved;
+}
+
+const struct identity *session_identity(const struct session *session)
+{
+    return &session->home.identity;
+}
+
+const char *session_host(const struct session *session)
+{
+    return session->home.host;
+}
+
+uint16_t session_port(const struct session *session)
+{
+    return session->home.port;
+}
+
+int64_t session_ping(struct session *session)
+{
+    channel_write(session->channel, NULL, NULL);
+    return session->last_heard;
+}
+
+void session_kill(struct session *session)
+{
+    if (session->home.pid > 0)
+        kill(session->home.pid, SIGKILL);
+    session_close(session);
+}
+
+json_t *session_call(struct session *session, json_t *request, int64_t timeout, struct error *error)
+{
+    int64_t deadline = clock_steady() + timeout;
+    int result = channel_write(session->channel, request, error);
+    json_t *message = NULL;
+
+    json_decref(request);
+    while (result == 0 &&
+           (result = await(session, CHANNEL_MESSAGE, &message, -1, deadline, error)) == 0 &&
+           !field_is(message, "type", "reply"))
+        json_array_append_new(session->pushed, message);
+    if (result < 0)
+        return NULL;
+    if (!json_object_get(message, "error")) {
+        json_object_del(message, "type");
+        return message;
+    }
+    error_set(error, "%s", field_text(message, "error"));
+    json_decref(message);
+    errno = EINVAL;
+    return NULL;
+}
+
+json_t *session_receive(struct session *session, int wake, int64_t deadline)
+{
+    json_t *message = json_incref(json_array_get(session->pushed, 0));
+
+    if (message)
+        json_array_remove(session->pushed, 0);
+    else
+        await(session, CHANNEL_MESSAGE, &message, wake, deadline, NULL);
+    return message;
+}

@@ -1,0 +1,137 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#include "plugin/slurm/conf.h"
+
+#include <glob.h>
+#include <pthread.h>
+#include <slurm/slurm.h>
+#include <slurm/slurm_errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "common/os/file.h"
+#include "plugin/spank/ticket.h"
+
+#define INCLUDE_DEPTH_MAX 8
+#define PLUGSTACK_MAX (1 << 20)
+
+/* libslurm exports the configuration that it read, though its header gives only the type. Asking
+ * slurmctld for it instead would cost a call for every srun and every smesh. */
+extern slurm_conf_t slurm_conf;
+
+static char munge_socket[108];
+
+static void load(void)
+{
+    slurm_init(NULL);
+
+    const char *info = slurm_conf.authinfo ? slurm_conf.authinfo : "";
+    const char *path = strstr(info, "socket=");
+
+    if (path)
+        path += strlen("socket=");
+    else
+        path = *info == '/' ? info : "";
+    snprintf(munge_socket, sizeof(munge_socket), "%.*s", (int)strcspn(path, ","), path);
+}
+
+void conf_load(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+    pthread_once(&once, load);
+}
+
+const char *conf_cluster(void)
+{
+    conf_load();
+    return slurm_conf.cluster_name;
+}
+
+const char *conf_munge_socket(void)
+{
+    conf_load();
+    return munge_socket;
+}
+
+/* `name`, from the folder of `base` unless it is absolute. */
+static void resolve(char path[PATH_MAX], const char *base, const char *name)
+{
+    const char *slash = *name == '/' ? NULL : strrchr(base, '/');
+
+    snprintf(path, PATH_MAX, "%.*s%s", slash ? (int)(slash + 1 - base) : 0, base, name);
+}
+
+static bool read_plugstack(struct site *site, const char *pattern, int depth);
+
+static bool read_line(struct site *site, const char *path, char *line, int depth)
+{
+    char *rest = NULL;
+
+    line[strcspn(line, "#")] = '\0';
+
+    const char *kind = strtok_r(line, " \t", &rest);
+    const char *name = kind ? strtok_r(NULL, " \t", &rest) : NULL;
+    char included[PATH_MAX];
+
+    if (!name)
+        return false;
+    if (strcasecmp(kind, "include") == 0) {
+        resolve(included, path, name);
+        return depth < INCLUDE_DEPTH_MAX && read_plugstack(site, included, depth + 1);
+    }
+    if (strcmp(basename(name), "spank_mesh.so") != 0)
+        return false;
+    site_set_line(site, rest);
+    return true;
+}
+
+static bool read_plugstack(struct site *site, const char *pattern, int depth)
+{
+    bool found = false;
+    glob_t files;
+
+    if (glob(pattern, 0, NULL, &files) != 0)
+        return false;
+    for (size_t i = 0; i < files.gl_pathc && !found; i++) {
+        char *text = file_read_text(files.gl_pathv[i], PLUGSTACK_MAX, NULL);
+
+        for (char *rest = text; rest && !found;)
+            found = read_line(site, files.gl_pathv[i], strsep(&rest, "\n"), depth);
+        free(text);
+    }
+    globfree(&files);
+    return found;
+}
+
+bool conf_site(struct site *site)
+{
+    const char *passed = getenv(ENV_SITE);
+    char path[PATH_MAX];
+
+    site_init(site);
+    if (passed) {
+        site_set_line(site, passed);
+        return true;
+    }
+    conf_load();
+    resolve(path, slurm_conf.slurm_conf ? slurm_conf.slurm_conf : "",
+            slurm_conf.plugstack ? slurm_conf.plugstack : "plugstack.conf");
+    return read_plugstack(site, path, 0);
+}
+
+int conf_node_address(const char *node, char *address, size_t size, struct error *error)
+{
+    node_info_msg_t *info = NULL;
+
+    conf_load();
+    if (slurm_load_node_single(&info, (char *)node, SHOW_ALL) != SLURM_SUCCESS)
+        return error_set(error, "cannot look up node %s: %s", node, slurm_strerror(errno));
+
+    const char *found = info->record_count > 0 ? info->node_array[0].node_addr : NULL;
+
+    snprintf(address, size, "%s", found ? found : node);
+    slurm_free_node_info_msg(info);
+    return 0;
+}

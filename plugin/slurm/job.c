@@ -1,0 +1,177 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#include "plugin/slurm/job.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <slurm/slurm.h>
+#include <slurm/slurm_errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/text/harmless.h"
+#include "common/text/units.h"
+#include "plugin/slurm/conf.h"
+
+int job_name_parse(struct job_name *parsed, const char *name, struct error *error)
+{
+    size_t length = strcspn(name, "_+");
+    char digits[16];
+    int64_t id;
+    int64_t index = 0;
+
+    snprintf(digits, sizeof(digits), "%.*s", (int)length, name);
+    if (count_parse(digits, 1, INT32_MAX * INT64_C(2), &id, NULL) < 0 ||
+        (name[length] && count_parse(name + length + 1, 0, INT32_MAX, &index, NULL) < 0)) {
+        errno = EINVAL;
+        return error_set(error,
+                         "%s is not a job's id: write it as squeue does, like 42, 42_7 or 42+1",
+                         HARMLESS(name, 48));
+    }
+    *parsed = (struct job_name){(uint32_t)id, name[length], (uint32_t)index};
+    return 0;
+}
+
+/* An id gives all the elements of an array, and all the components of a heterogeneous job. */
+static job_info_msg_t *ask(uint32_t id, struct error *error)
+{
+    job_info_msg_t *info = NULL;
+
+    conf_load();
+    if (slurm_load_job(&info, id, SHOW_ALL) == SLURM_SUCCESS)
+        return info;
+
+    bool unknown = errno == ESLURM_INVALID_JOB_ID;
+
+    error_set(error, "cannot ask Slurm about job %" PRIu32 ": %s", id, slurm_strerror(errno));
+    errno = unknown ? ESRCH : EIO;
+    return NULL;
+}
+
+static const job_info_t *pick(const job_info_msg_t *info, const struct job_name *name)
+{
+    const job_info_t *waiting = NULL;
+
+    for (uint32_t i = 0; i < info->record_count; i++) {
+        const job_info_t *job = &info->job_array[i];
+
+        if (name->joint == '_' ? job->array_job_id && job->array_task_id == name->index
+                               : job->job_id == name->id)
+            return job;
+        /* The elements that have not started share one record. */
+        if (name->joint == '_' && job->array_task_str)
+            waiting = job;
+    }
+    return waiting;
+}
+
+static enum job_phase phase_of(const job_info_t *info)
+{
+    switch (info->job_state & JOB_STATE_BASE) {
+    case JOB_PENDING:
+        return JOB_IS_PENDING;
+    case JOB_RUNNING:
+        return JOB_IS_RUNNING;
+    case JOB_SUSPENDED:
+        return JOB_IS_SUSPENDED;
+    default:
+        return JOB_IS_OVER;
+    }
+}
+
+static void describe(struct job *job, const job_info_t *info)
+{
+    *job = (struct job){
+        .identity = {.job = info->job_id, .restarts = info->restart_cnt, .uid = info->user_id},
+        .submitted = info->submit_time * SECOND,
+        .phase = phase_of(info),
+        .batch = info->batch_flag,
+    };
+    snprintf(job->identity.cluster, sizeof(job->identity.cluster), "%s", conf_cluster());
+    snprintf(job->batch_host, HOST_MAX, "%s", info->batch_host ? info->batch_host : "");
+    snprintf(job->alloc_host, HOST_MAX, "%s", info->alloc_node ? info->alloc_node : "");
+    if (info->array_job_id && info->array_task_id != NO_VAL)
+        snprintf(job->label, sizeof(job->label), "%" PRIu32 "_%" PRIu32, info->array_job_id,
+                 info->array_task_id);
+    else
+        snprintf(job->label, sizeof(job->label), "%" PRIu32, info->job_id);
+}
+
+int job_load(struct job *job, const char *name, struct error *error)
+{
+    struct job_name wanted;
+
+    if (job_name_parse(&wanted, name, error) < 0)
+        return -1;
+    for (;;) {
+        job_info_msg_t *info = ask(wanted.id, error);
+
+        if (!info)
+            return -1;
+
+        const job_info_t *found = pick(info, &wanted);
+        uint32_t leader = found && found->het_job_id != found->job_id ? found->het_job_id : 0;
+        bool missing = !found;
+
+        if (found && !leader)
+            describe(job, found);
+        slurm_free_job_info_msg(info);
+        if (missing) {
+            errno = ESRCH;
+            return error_set(error, "Slurm knows no job %s", name);
+        }
+        if (!leader)
+            return 0;
+        wanted = (struct job_name){.id = leader};
+    }
+}
+
+char *job_read_comment(uint32_t job, struct error *error)
+{
+    job_info_msg_t *info = ask(job, error);
+
+    if (!info)
+        return NULL;
+
+    const job_info_t *found = pick(info, &(struct job_name){.id = job});
+    char *comment = found ? strdup(found->comment ? found->comment : "") : NULL;
+
+    if (!comment)
+        error_set(error, "cannot read the Comment of job %" PRIu32, job);
+    slurm_free_job_info_msg(info);
+    return comment;
+}
+
+int job_write_comment(uint32_t job, const char *comment, struct error *error)
+{
+    job_desc_msg_t update;
+
+    conf_load();
+    slurm_init_job_desc_msg(&update);
+    update.job_id = job; /* as a number it means one element of an array, and not all */
+    update.comment = (char *)comment;
+    if (slurm_update_job(&update) != SLURM_SUCCESS)
+        return error_set(error, "cannot write the Comment of job %" PRIu32 ": %s", job,
+                         slurm_strerror(errno));
+    return 0;
+}
+
+json_t *job_list_running(uid_t uid)
+{
+    job_info_msg_t *info = NULL;
+    json_t *ids = json_array();
+
+    conf_load();
+    if (slurm_load_job_user(&info, uid, SHOW_ALL) != SLURM_SUCCESS)
+        return ids;
+    for (uint32_t i = 0; i < info->record_count; i++) {
+        const job_info_t *job = &info->job_array[i];
+        enum job_phase phase = phase_of(job);
+
+        if ((phase == JOB_IS_RUNNING || phase == JOB_IS_SUSPENDED) &&
+            (!job->het_job_id || job->het_job_id == job->job_id))
+            json_array_append_new(ids, json_sprintf("%" PRIu32, job->job_id));
+    }
+    slurm_free_job_info_msg(info);
+    return ids;
+}

@@ -1,0 +1,14 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#pragma once
+
+#include <jansson.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "common/text/error.h"
+
+/* Which ranks a step has on each of its nodes: {"n1": "0-3", "n2": "4-7"}. */
+json_t *step_layout(uint32_t job, uint32_t step, struct error *error);
+
+/* Whether the step's slurmstepd on that node answers. It may block for Slurm's MessageTimeout. */
+bool step_answers(uint32_t job, uint32_t step, const char *node);

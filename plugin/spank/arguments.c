@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#include "plugin/spank/arguments.h"
+
+#include <string.h>
+#include <unistd.h>
+
+static int count;
+static char **words;
+
+/* glibc gives the program's arguments to a library's constructors. */
+__attribute__((constructor)) static void remember(int argc, char **argv)
+{
+    count = argc;
+    words = argv;
+}
+
+const char *arguments_find(const char *name, char letter)
+{
+    size_t length = strlen(name);
+    const char *found = NULL;
+
+    for (int i = 1; i < optind && i < count; i++) {
+        const char *word = words[i];
+        const char *next = i + 1 < count ? words[i + 1] : "";
+
+        if (strncmp(word, "--", 2) == 0 && strncmp(word + 2, name, length) == 0 &&
+            strchr("=", word[2 + length]))
+            found = word[2 + length] ? word + 3 + length : next;
+        else if (letter && word[0] == '-' && word[1] == letter)
+            found = word[2] ? word + 2 : next;
+    }
+    return found;
+}
+
+bool arguments_are_heterogeneous(void)
+{
+    for (int i = 1; i < count; i++) {
+        if (strcmp(words[i], ":") == 0)
+            return true;
+    }
+    return false;
+}

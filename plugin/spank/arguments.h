@@ -1,0 +1,14 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#pragma once
+
+#include <stdbool.h>
+
+/* SPANK shows a plugin none of srun's own options, so the few that matter are read from its command
+ * line. Valid in init_post_opt, when `optind` marks the user's command. */
+
+/* The value of the last --NAME=VALUE, --NAME VALUE, -LVALUE or -L VALUE; or NULL. `letter` may be
+ * 0. For a flag that takes no value, only whether the result is NULL has a meaning. */
+const char *arguments_find(const char *name, char letter);
+
+/* Whether the command line has several components, joined by ":". */
+bool arguments_are_heterogeneous(void);

@@ -1,0 +1,226 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#include "plugin/spank/nanny.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <sys/random.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "common/os/abstract.h"
+#include "common/os/clock.h"
+#include "common/os/spawn.h"
+#include "paths.h"
+#include "plugin/spank/thread.h"
+
+/* An agent that dies this often, each time within a second, is not started again. */
+#define QUICK_DEATHS_MAX 10
+#define MISSED_BEATS_MAX 4
+#define BEAT_LEAST (250 * MILLISECOND)
+
+struct nanny {
+    struct board *board;
+    struct spawn_user user;
+    char path[4096]; /* the job's PATH, where the sampler looks for py-spy */
+    int beat_ms;
+    pthread_t thread;
+    int bell;      /* our end; a socket, since the agent could make an eventfd block us */
+    int dismissal; /* an eventfd that ends the thread */
+    int ended;     /* and one that the thread sets when it ends */
+    int fd_count;
+    int fds[]; /* the agent's */
+};
+
+enum fate {
+    AGENT_DIED,
+    AGENT_STUCK,
+    AGENT_FINISHED
+};
+
+/* Beats are counted and not timed, so that a slurmstepd that was frozen too blames nobody. */
+static enum fate mind(struct nanny *nanny, int control)
+{
+    struct pollfd fds[] = {{control, POLLIN, 0}, {nanny->dismissal, POLLIN, 0}};
+    char word = AGENT_ALIVE;
+
+    for (int missed = 0; missed < MISSED_BEATS_MAX;) {
+        if (poll(fds, 2, word == AGENT_PAUSED ? -1 : nanny->beat_ms) <= 0) {
+            missed++;
+            continue;
+        }
+        if (fds[1].revents)
+            return AGENT_FINISHED;
+        if (recv(control, &word, 1, 0) <= 0)
+            return AGENT_DIED;
+        if (word == AGENT_DONE)
+            return AGENT_FINISHED;
+        missed = 0;
+    }
+    return AGENT_STUCK;
+}
+
+static enum fate run_agent(struct nanny *nanny)
+{
+    static char program[] = MESH_LIBEXECDIR "/smesh-agent";
+    enum fate fate = AGENT_FINISHED;
+    int pair[2];
+
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
+        return fate;
+    nanny->fds[AGENT_FD_CONTROL] = pair[1];
+
+    pid_t pid = spawn_program(&(struct spawn){.path = program,
+                                              .argv = (char *[]){program, NULL},
+                                              .envp = (char *[]){nanny->path, NULL},
+                                              .fds = nanny->fds,
+                                              .fd_count = nanny->fd_count,
+                                              .user = &nanny->user});
+
+    nanny->fds[AGENT_FD_CONTROL] = -1;
+    close(pair[1]);
+    if (pid > 0)
+        fate = mind(nanny, pair[0]);
+    /* slurmstepd reaps all its children, but while the socket is open the pid is the agent's. */
+    if (fate == AGENT_STUCK)
+        kill(pid, SIGKILL);
+    close(pair[0]);
+    return fate;
+}
+
+/* Once they are closed, a rank that writes to them gets an error and does not block. */
+static void close_from(struct nanny *nanny, int first)
+{
+    for (int i = first; i < nanny->fd_count; i++) {
+        if (nanny->fds[i] >= 0)
+            close(nanny->fds[i]);
+        nanny->fds[i] = -1;
+    }
+}
+
+static void *run(void *arg)
+{
+    struct nanny *nanny = arg;
+
+    for (int quick_deaths = 0; quick_deaths < QUICK_DEATHS_MAX;) {
+        int64_t born = clock_steady();
+        enum fate fate = run_agent(nanny);
+
+        if (fate == AGENT_FINISHED)
+            break;
+        if (fate == AGENT_DIED)
+            nanny->board->agent_killed = clock_steady();
+        nanny->board->agent_restarts++;
+        quick_deaths = clock_steady() - born < SECOND ? quick_deaths + 1 : 0;
+    }
+    close_from(nanny, AGENT_FD_REQUESTS);
+    eventfd_write(nanny->ended, 1);
+    return NULL;
+}
+
+static bool open_sockets(struct nanny *nanny)
+{
+    struct board *board = nanny->board;
+    uint64_t secret = (uint64_t)clock_wall();
+    bool opened = getrandom(&secret, sizeof(secret), GRND_NONBLOCK) > 0;
+
+    snprintf(board->sockets, sizeof(board->sockets), "slurm-mesh/%016" PRIx64, secret);
+    for (int i = AGENT_FD_REQUESTS; i < nanny->fd_count && opened; i++) {
+        char name[96];
+
+        snprintf(name, sizeof(name), "%s/%d", board->sockets, i - AGENT_FD_NOTIFY);
+        nanny->fds[i] = i == AGENT_FD_REQUESTS
+                            ? abstract_bind(board->sockets, SOCK_SEQPACKET | SOCK_NONBLOCK)
+                            : abstract_bind(name, SOCK_DGRAM | SOCK_NONBLOCK);
+        opened = nanny->fds[i] >= 0 &&
+                 (i == AGENT_FD_REQUESTS ||
+                  setsockopt(nanny->fds[i], SOL_SOCKET, SO_PASSCRED, &(int){1}, sizeof(int)) == 0);
+    }
+    return opened;
+}
+
+static bool learn_user(struct nanny *nanny, spank_t spank)
+{
+    struct spawn_user *user = &nanny->user;
+    gid_t *groups = NULL;
+    size_t skip = (size_t)snprintf(nanny->path, sizeof(nanny->path), "PATH=");
+    bool known = spank_get_item(spank, S_JOB_UID, &user->uid) == ESPANK_SUCCESS &&
+                 spank_get_item(spank, S_JOB_GID, &user->gid) == ESPANK_SUCCESS &&
+                 spank_get_item(spank, S_JOB_SUPPLEMENTARY_GIDS, &groups, &user->group_count) ==
+                     ESPANK_SUCCESS;
+
+    user->groups = groups;
+    spank_getenv(spank, "PATH", nanny->path + skip, (int)(sizeof(nanny->path) - skip));
+    return known;
+}
+
+static void release(struct nanny *nanny)
+{
+    close_from(nanny, 0);
+    if (nanny->bell >= 0)
+        close(nanny->bell);
+    if (nanny->dismissal >= 0)
+        close(nanny->dismissal);
+    if (nanny->ended >= 0)
+        close(nanny->ended);
+    free(nanny);
+}
+
+struct nanny *nanny_start(spank_t spank, struct board *board, int board_fd, int64_t lost)
+{
+    int fd_count = board->passive ? AGENT_FD_REQUESTS : AGENT_FD_NOTIFY + (int)board->slot_count;
+    struct nanny *nanny = calloc(1, sizeof(*nanny) + (size_t)fd_count * sizeof(int));
+    int64_t beat = board_heartbeat(lost);
+    int bell[] = {-1, -1};
+
+    if (!nanny)
+        return NULL;
+    nanny->board = board;
+    nanny->beat_ms = (int)((beat > BEAT_LEAST ? beat : BEAT_LEAST) / MILLISECOND);
+    nanny->fd_count = fd_count;
+    for (int i = 0; i < fd_count; i++)
+        nanny->fds[i] = -1;
+    socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, bell);
+    nanny->bell = bell[0];
+    nanny->fds[AGENT_FD_BELL] = bell[1];
+    nanny->fds[AGENT_FD_BOARD] = fcntl(board_fd, F_DUPFD_CLOEXEC, 0);
+    nanny->dismissal = eventfd(0, EFD_CLOEXEC);
+    nanny->ended = eventfd(0, EFD_CLOEXEC);
+    if (nanny->fds[AGENT_FD_BELL] >= 0 && nanny->fds[AGENT_FD_BOARD] >= 0 &&
+        nanny->dismissal >= 0 && nanny->ended >= 0 && learn_user(nanny, spank) &&
+        open_sockets(nanny) && thread_start(&nanny->thread, run, nanny))
+        return nanny;
+    release(nanny);
+    return NULL;
+}
+
+void nanny_ring(const struct nanny *nanny)
+{
+    if (nanny)
+        send(nanny->bell, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
+void nanny_finish(struct nanny *nanny, int64_t patience)
+{
+    int64_t deadline = clock_steady() + patience;
+
+    if (!nanny)
+        return;
+    TEMP_FAILURE_RETRY(
+        poll(&(struct pollfd){nanny->ended, POLLIN, 0}, 1, clock_poll_timeout(deadline)));
+    eventfd_write(nanny->dismissal, 1);
+}
+
+void nanny_destroy(struct nanny *nanny)
+{
+    if (!nanny)
+        return;
+    eventfd_write(nanny->dismissal, 1);
+    pthread_join(nanny->thread, NULL);
+    release(nanny);
+}

@@ -1,0 +1,21 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#pragma once
+
+#include <slurm/spank.h>
+
+#include "plugin/spank/board.h"
+
+/* A thread of slurmstepd that starts the step's agent, and again when it dies or stops. It reads
+ * nothing from it but single fixed bytes. All but nanny_start accept NULL. */
+struct nanny;
+
+/* Names and opens the board's sockets. Returns NULL if there can be no agent. */
+struct nanny *nanny_start(spank_t spank, struct board *board, int board_fd, int64_t lost);
+
+/* Tells the agent that the board has changed. Never blocks, and works in a task's process. */
+void nanny_ring(const struct nanny *nanny);
+
+/* Waits until the agent has reported the end, or cannot, for at most `patience`. */
+void nanny_finish(struct nanny *nanny, int64_t patience);
+
+void nanny_destroy(struct nanny *nanny);

@@ -1,0 +1,204 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#include "plugin/spank/options.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "plugin/spank/ticket.h"
+
+#define NO_MESH SETTING_COUNT
+
+/* How sbatch and salloc pass a plugin's option on to the commands in the job. */
+#define INHERITED_PREFIX "SLURM_SPANK__SLURM_SPANK_OPTION_mesh_"
+
+static struct options options;
+static enum origin wish_origin;
+static struct text site_words;
+
+void options_refuse(const char *format, ...)
+{
+    struct error error;
+    va_list args;
+
+    va_start(args, format);
+    vsnprintf(error.text, sizeof(error.text), format, args);
+    va_end(args);
+    slurm_error("%s", error.text);
+    exit(1);
+}
+
+static const char *flag_of(int option)
+{
+    return option == NO_MESH ? "no-mesh" : setting_info(option)->flag;
+}
+
+/* Of two wishes from one source, --no-mesh wins. */
+static void wish(bool wanted, enum origin origin)
+{
+    if (origin > wish_origin || (origin == wish_origin && !wanted)) {
+        options.wish = wanted ? MESH_WANTED : MESH_REFUSED;
+        wish_origin = origin;
+    }
+}
+
+static void take(int option, const char *value, enum origin origin)
+{
+    struct error error;
+
+    if (option == NO_MESH || !setting_info(option)->of_job)
+        wish(option != NO_MESH, origin);
+    /* A bare --mesh asks for a mesh, and leaves its name to the other sources. */
+    if (option == NO_MESH || (option == SETTING_NAME && *value == '\0'))
+        return;
+    if (settings_set(&options.settings, option, value, origin, &error) < 0)
+        options_refuse("--%s=%s", flag_of(option), error.text);
+}
+
+/* The variable is removed, or Slurm would replay it to us as if it were this command's own flag. */
+static void take_inherited(int option)
+{
+    char name[128];
+
+    snprintf(name, sizeof(name), INHERITED_PREFIX "%s", flag_of(option));
+    for (char *dash = name; (dash = strchr(dash, '-'));)
+        *dash = '_';
+
+    const char *value = getenv(name);
+
+    if (value && spank_context() == S_CTX_LOCAL)
+        take(option, strcmp(value, "(null)") == 0 ? "" : value, ORIGIN_JOB);
+    if (value)
+        unsetenv(name);
+}
+
+void options_begin(int argc, char **argv)
+{
+    struct error error;
+
+    site_init(&options.site);
+    for (int i = 0; i < argc; i++) {
+        text_add(&site_words, "%s ", argv[i]);
+        site_set(&options.site, argv[i], &error);
+    }
+    for (int option = 0; option <= NO_MESH; option++)
+        take_inherited(option);
+}
+
+static int on_flag(int option, const char *value, int remote)
+{
+    if (!remote)
+        take(option, value ? value : "", ORIGIN_FLAG);
+    return 0;
+}
+
+void options_register(spank_t spank)
+{
+    static char usages[SETTING_COUNT][160];
+
+    for (enum setting setting = 0; setting < SETTING_COUNT; setting++) {
+        const struct setting_info *info = setting_info(setting);
+
+        snprintf(usages[setting], sizeof(usages[setting]),
+                 info->fallback ? "%s (default: %s)" : "%s", info->help, info->fallback);
+        spank_option_register(spank, &(struct spank_option){(char *)info->flag,
+                                                            (char *)info->argument, usages[setting],
+                                                            setting == SETTING_NAME ? 2 : 1,
+                                                            (int)setting, on_flag});
+    }
+    spank_option_register(spank,
+                          &(struct spank_option){"no-mesh", NULL, "Do not track this step's ranks",
+                                                 0, NO_MESH, on_flag});
+}
+
+static const char *variable(const char *name)
+{
+    const char *value = getenv(name);
+
+    return value && *value ? value : NULL;
+}
+
+static bool is_any_of(const char *value, const char *first, const char *second, const char *third)
+{
+    return strcasecmp(value, first) == 0 || strcasecmp(value, second) == 0 ||
+           strcasecmp(value, third) == 0;
+}
+
+static void take_variable(enum setting setting, const char *name)
+{
+    const char *value = variable(name);
+    struct error error;
+
+    if (value && settings_set(&options.settings, setting, value, ORIGIN_VARIABLE, &error) < 0)
+        options_refuse("%s=%s", name, error.text);
+}
+
+static void take_switches(void)
+{
+    const char *mesh = variable("SMESH_MESH");
+    const char *no_mesh = variable("SMESH_NO_MESH");
+
+    if (mesh) {
+        bool off = is_any_of(mesh, "0", "off", "no");
+
+        wish(!off, ORIGIN_VARIABLE);
+        if (!off && !is_any_of(mesh, "1", "on", "yes"))
+            take_variable(SETTING_NAME, "SMESH_MESH");
+    }
+    if (no_mesh && !is_any_of(no_mesh, "0", "off", "no"))
+        wish(false, ORIGIN_VARIABLE);
+}
+
+/* A flag of sbatch or salloc outranks a variable that was set beside it, also inside the job. */
+static void hide_outranked_variables(void)
+{
+    for (enum setting setting = 0; setting < SETTING_COUNT; setting++) {
+        if (options.settings.origin[setting] == ORIGIN_FLAG)
+            unsetenv(setting_info(setting)->variable);
+    }
+    if (wish_origin == ORIGIN_FLAG) {
+        unsetenv("SMESH_MESH");
+        unsetenv("SMESH_NO_MESH");
+    }
+}
+
+/* The site's mistakes are shown to those who use a mesh, and stop nobody. */
+static void report_site_mistakes(void)
+{
+    char *words = strdup(text_string(&site_words));
+    char *rest = NULL;
+    struct error error;
+
+    for (char *word = words ? strtok_r(words, " ", &rest) : NULL; word;
+         word = strtok_r(NULL, " ", &rest)) {
+        if (site_set(&options.site, word, &error) < 0)
+            slurm_error("mesh: plugstack.conf: %s; it is ignored", error.text);
+    }
+    free(words);
+}
+
+struct options *options_resolve(void)
+{
+    take_switches();
+    if (spank_context() == S_CTX_ALLOCATOR)
+        hide_outranked_variables();
+    for (enum setting setting = 0; setting < SETTING_COUNT; setting++) {
+        const char *site_value = options.site.defaults.text[setting];
+
+        if (options.wish != MESH_WANTED && !setting_info(setting)->of_job)
+            continue;
+        take_variable(setting, setting_info(setting)->variable);
+        if (site_value)
+            settings_set(&options.settings, setting, site_value, ORIGIN_SITE, NULL);
+    }
+    if (options.wish == MESH_WANTED)
+        report_site_mistakes();
+    return &options;
+}
+
+void options_export_site(void)
+{
+    setenv(ENV_SITE, text_string(&site_words), 1);
+}

@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#pragma once
+
+#include <slurm/spank.h>
+
+#include "common/options/site.h"
+
+/* The --mesh options of this srun, sbatch or salloc, gathered from all their sources. */
+struct options {
+    struct site site;
+    struct settings settings;
+    enum {
+        MESH_IF_DEFAULT,
+        MESH_WANTED,
+        MESH_REFUSED
+    } wish;
+};
+
+/* Takes the site's words and what the job's sbatch or salloc was given. */
+void options_begin(int argc, char **argv);
+
+void options_register(spank_t spank);
+
+/* Adds the environment's variables to the flags that Slurm has parsed by now. */
+struct options *options_resolve(void);
+
+/* Sets ENV_SITE, for the programs that this command starts. */
+void options_export_site(void);
+
+/* Ends the command with one line. Slurm ignores the failure of an optional plugin's hook. */
+_Noreturn void options_refuse(const char *format, ...) __attribute__((format(printf, 1, 2)));

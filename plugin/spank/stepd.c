@@ -1,0 +1,233 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#include "plugin/spank/stepd.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "common/os/abstract.h"
+#include "common/os/clock.h"
+#include "common/wire/ports.h"
+#include "plugin/spank/board.h"
+#include "plugin/spank/nanny.h"
+#include "plugin/spank/relay.h"
+#include "plugin/spank/variables.h"
+
+__attribute__((weak)) int respawn_supervise(spank_t spank, const struct board *board,
+                                            uint32_t slot);
+__attribute__((weak)) int binding_apply(spank_t spank, uint32_t rank);
+__attribute__((weak)) void job_options_batch(spank_t spank);
+
+/* Step ids from here on are Slurm's own: the batch script, the extern step and so on. */
+#define FIRST_SPECIAL_STEP 0xfffffff0U
+#define BATCH_STEP 0xfffffffbU
+#define JOB_END_PATIENCE_MS 4000
+#define AGENT_END_PATIENCE (6 * SECOND)
+
+#ifndef F_SEAL_FUTURE_WRITE
+#define F_SEAL_FUTURE_WRITE 0x10
+#endif
+
+static struct {
+    struct board *board; /* NULL unless the step is a mesh */
+    struct settings settings;
+    struct nanny *nanny;
+    struct relay *relay;
+    uint32_t exits;
+} step;
+
+static uint32_t item(spank_t spank, spank_item_t name)
+{
+    uint32_t value = 0;
+
+    spank_get_item(spank, name, &value);
+    return value;
+}
+
+/* Returns the board's descriptor, through which it can from now on only be read. */
+static int map_board(uint32_t slot_count)
+{
+    size_t size = board_size(slot_count);
+    int fd = memfd_create("slurm-mesh", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    void *memory = MAP_FAILED;
+
+    if (fd >= 0 && ftruncate(fd, (off_t)size) == 0)
+        memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    if (memory == MAP_FAILED) {
+        if (fd >= 0)
+            close(fd);
+        return -1;
+    }
+    fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW);
+    fcntl(fd, F_ADD_SEALS, F_SEAL_FUTURE_WRITE); /* from Linux 5.1; root relies on no field */
+    step.board = memory;
+    return fd;
+}
+
+/* Without a ticket the ranks still get their variables. */
+static void fill_ticket(spank_t spank, struct ticket *ticket)
+{
+    const char *name = settings_text(&step.settings, SETTING_NAME);
+    char encoded[4096];
+
+    if (spank_getenv(spank, ENV_TICKET, encoded, sizeof(encoded)) != ESPANK_SUCCESS ||
+        ticket_decode(ticket, encoded) < 0) {
+        ticket->identity.job = item(spank, S_JOB_ID);
+        ticket->step = item(spank, S_JOB_STEPID);
+        if (name)
+            snprintf(ticket->name, sizeof(ticket->name), "%s", name);
+        else
+            snprintf(ticket->name, sizeof(ticket->name), "%u", ticket->step);
+    }
+    if (*ticket->controller == '\0')
+        spank_getenv(spank, "SLURM_LAUNCH_NODE_IPADDR", ticket->controller,
+                     sizeof(ticket->controller));
+}
+
+static void fill_board(spank_t spank, struct board *board)
+{
+    struct text encoded = {0};
+
+    board->version = BOARD_VERSION;
+    board->size = item(spank, S_JOB_TOTAL_TASK_COUNT);
+    board->slot_count = item(spank, S_JOB_LOCAL_TASK_COUNT);
+    board->passive = variables_has(spank, ENV_PASSIVE);
+    fill_ticket(spank, &board->ticket);
+    spank_getenv(spank, "SLURMD_NODENAME", board->node, sizeof(board->node));
+    for (uint32_t i = 0; i < board->slot_count; i++)
+        spank_get_item(spank, S_JOB_LOCAL_TO_GLOBAL_ID, i, &board->slots[i].rank);
+    /* These are the launcher's business, and can be long. */
+    settings_unset(&step.settings, SETTING_BUNDLES);
+    settings_unset(&step.settings, SETTING_RESOURCES);
+    settings_unset(&step.settings, SETTING_AVOID);
+    settings_encode(&step.settings, &encoded);
+    snprintf(board->settings, sizeof(board->settings), "%s", text_string(&encoded));
+    text_clear(&encoded);
+}
+
+static bool read_settings(spank_t spank)
+{
+    enum {
+        ENCODED_MAX = 8 * SETTING_TEXT_MAX
+    };
+    char *encoded = malloc(ENCODED_MAX);
+    bool found = encoded &&
+                 spank_getenv(spank, ENV_SETTINGS, encoded, ENCODED_MAX) == ESPANK_SUCCESS &&
+                 settings_decode(&step.settings, encoded, NULL) == 0;
+
+    free(encoded);
+    return found;
+}
+
+void stepd_begin(spank_t spank)
+{
+    if (item(spank, S_JOB_STEPID) >= FIRST_SPECIAL_STEP || !read_settings(spank))
+        return;
+
+    int board_fd = map_board(item(spank, S_JOB_LOCAL_TASK_COUNT));
+
+    if (board_fd < 0) {
+        slurm_error("mesh: this node's ranks run untracked: %m");
+        return;
+    }
+    fill_board(spank, step.board);
+    variables_set_for_step(spank, step.board, &step.settings);
+    if (step.board->ticket.tracked)
+        step.nanny =
+            nanny_start(spank, step.board, board_fd, settings_number(&step.settings, SETTING_LOST));
+    close(board_fd);
+    if (step.nanny && !step.board->passive)
+        step.relay = relay_start(step.board);
+}
+
+/* The task's place on the board, or NULL. */
+static struct slot *slot_of(spank_t spank)
+{
+    int local = -1;
+
+    spank_get_item(spank, S_TASK_ID, &local);
+    return step.board && local >= 0 ? &step.board->slots[local] : NULL;
+}
+
+int stepd_task_begin(spank_t spank)
+{
+    struct slot *slot = slot_of(spank);
+
+    if (item(spank, S_JOB_STEPID) == BATCH_STEP && job_options_batch)
+        job_options_batch(spank);
+    if (!slot)
+        return 0;
+
+    uint32_t local = (uint32_t)(slot - step.board->slots);
+    bool served = step.nanny && !step.board->passive;
+
+    variables_set_for_rank(spank, step.board, &step.settings, local, served);
+    if (binding_apply && binding_apply(spank, slot->rank) < 0)
+        return -1;
+    variables_hide_ours(spank);
+    if (served) {
+        relay_attach(step.relay, slot, local);
+        prctl(PR_SET_PTRACER, getppid()); /* under Yama, lets the agent sample stacks */
+    }
+    slot->pid = getpid();
+    slot->started = clock_steady();
+    slot->phase = SLOT_STARTED;
+    nanny_ring(step.nanny);
+    if (respawn_supervise && settings_number(&step.settings, SETTING_ON_FAILURE) == POLICY_RESPAWN)
+        return respawn_supervise(spank, step.board, local);
+    return 0;
+}
+
+/* The job completes when its script has ended, and its Comment cannot be written after that. So its
+ * controller, if it has one, is given a moment for its last write. It answers by hanging up. */
+static void end_job(spank_t spank)
+{
+    char cluster[64] = "";
+    uid_t uid = 0;
+
+    spank_getenv(spank, "SLURM_CLUSTER_NAME", cluster, sizeof(cluster));
+    spank_get_item(spank, S_JOB_UID, &uid);
+
+    int fd = abstract_connect(ports_beacon(cluster, item(spank, S_JOB_ID)).text,
+                              SOCK_SEQPACKET | SOCK_NONBLOCK);
+
+    if (fd < 0)
+        return;
+    if (abstract_peer_is(fd, uid) && send(fd, &(char){BEACON_END}, 1, MSG_NOSIGNAL) == 1)
+        poll(&(struct pollfd){fd, POLLIN, 0}, 1, JOB_END_PATIENCE_MS);
+    close(fd);
+}
+
+void stepd_task_end(spank_t spank)
+{
+    struct slot *slot = slot_of(spank);
+
+    if (item(spank, S_JOB_STEPID) == BATCH_STEP)
+        end_job(spank);
+    if (!slot)
+        return;
+    slot->exited = clock_steady();
+    spank_get_item(spank, S_TASK_EXIT_STATUS, &slot->wait_status);
+    if (slot->wait_status != 0)
+        relay_drain(step.relay, (uint32_t)(slot - step.board->slots));
+    slot->phase = SLOT_EXITED;
+    nanny_ring(step.nanny);
+    /* Slurm kills all that is left of the step when the last task's hook returns. */
+    if (++step.exits == item(spank, S_JOB_LOCAL_TASK_COUNT))
+        nanny_finish(step.nanny,
+                     settings_number(&step.settings, SETTING_GRACE) + AGENT_END_PATIENCE);
+}
+
+void stepd_end(void)
+{
+    nanny_destroy(step.nanny);
+    relay_destroy(step.relay);
+    step.nanny = NULL;
+    step.relay = NULL;
+}

@@ -1,0 +1,15 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#pragma once
+
+#include <slurm/spank.h>
+
+/* The plugin inside slurmstepd, in the order of the hooks. All that the user's side sent is
+ * untrusted here. Whatever goes wrong costs tracking, and never the step. */
+
+void stepd_begin(spank_t spank);
+
+/* In the task's own process, before it is exec'ed. */
+int stepd_task_begin(spank_t spank);
+
+void stepd_task_end(spank_t spank);
+void stepd_end(void);

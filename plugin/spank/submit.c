@@ -1,0 +1,178 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#include "plugin/spank/submit.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+#include "common/options/shape.h"
+#include "common/os/clock.h"
+#include "common/status/rankset.h"
+#include "plugin/spank/arguments.h"
+#include "plugin/spank/escort.h"
+#include "plugin/spank/options.h"
+#include "plugin/spank/ticket.h"
+
+__attribute__((weak)) int relaunch_if_needed(spank_t spank, const struct settings *settings,
+                                             bool is_mesh);
+__attribute__((weak)) void relaunch_early(spank_t spank);
+__attribute__((weak)) void relaunch_park(spank_t spank);
+__attribute__((weak)) int job_options_submit(spank_t spank, const struct settings *settings);
+__attribute__((weak)) int hints_submit(spank_t spank, const struct settings *settings);
+
+static struct {
+    struct settings *settings; /* NULL unless the step is a mesh */
+    bool passive;
+    bool own_job;
+} step;
+
+void submit_begin(spank_t spank, int argc, char **argv)
+{
+    options_begin(argc, argv);
+    if (relaunch_early)
+        relaunch_early(spank);
+}
+
+static void export_settings(const struct settings *settings)
+{
+    struct text encoded = {0};
+
+    settings_encode(settings, &encoded);
+    setenv(ENV_SETTINGS, text_string(&encoded), 1);
+    text_clear(&encoded);
+    options_export_site();
+}
+
+/* Inheriting must not break a script, so a shape that is not this srun's own flag gives way. */
+static void check_shape(struct settings *settings, uint32_t ranks)
+{
+    const char *text = settings_text(settings, SETTING_SHAPE);
+    struct shape shape;
+    struct error error;
+
+    if (!text || shape_fit(&shape, text, ranks, &error) == 0)
+        return;
+    if (settings->origin[SETTING_SHAPE] == ORIGIN_FLAG)
+        options_refuse("--mesh-shape=%s", error.text);
+    settings_unset(settings, SETTING_SHAPE);
+}
+
+static int64_t count_argument(const char *name, char letter)
+{
+    const char *text = arguments_find(name, letter);
+    int64_t count = 0;
+
+    if (text)
+        count_parse(text, 1, RANK_LIMIT, &count, NULL);
+    return count;
+}
+
+/* The number of ranks, where the command line leaves no doubt of it; else 0. */
+static uint32_t ranks_asked_for(void)
+{
+    int64_t ranks = count_argument("ntasks", 'n');
+
+    if (!ranks && !getenv("SLURM_NTASKS"))
+        ranks = count_argument("nodes", 'N') * count_argument("ntasks-per-node", 0);
+    return ranks <= RANK_LIMIT && !arguments_are_heterogeneous() ? (uint32_t)ranks : 0;
+}
+
+static void decide_step(struct options *options)
+{
+    bool interactive = arguments_find("pty", 0) || arguments_find("interactive", 0);
+    uint32_t ranks = ranks_asked_for();
+
+    step.own_job = !getenv("SLURM_JOB_ID") && !getenv("SLURM_JOBID") && !arguments_find("jobid", 0);
+    step.passive = options->wish == MESH_IF_DEFAULT && options->site.default_on && !interactive;
+    step.settings = options->wish == MESH_WANTED || step.passive ? &options->settings : NULL;
+    /* The shell that salloc opens on a node stands for the batch script, and is never a rank. */
+    if (arguments_find("interactive", 0))
+        step.settings = NULL;
+    unsetenv(ENV_SETTINGS);
+    unsetenv(ENV_PASSIVE);
+    if (!step.settings)
+        return;
+    if (ranks)
+        check_shape(step.settings, ranks);
+    if (step.passive)
+        setenv(ENV_PASSIVE, "1", 1);
+    export_settings(step.settings);
+}
+
+void submit_decide(spank_t spank)
+{
+    static struct settings launched;
+    const char *encoded = getenv(ENV_SETTINGS);
+    struct error error;
+
+    if (getenv(ENV_LAUNCH) && spank_context() == S_CTX_LOCAL) {
+        if (encoded && settings_decode(&launched, encoded, &error) < 0)
+            options_refuse("%s", error.text);
+        step.settings = encoded ? &launched : NULL;
+        if ((hints_submit && hints_submit(spank, &launched) < 0) ||
+            (relaunch_if_needed && relaunch_if_needed(spank, &launched, encoded) < 0))
+            exit(1);
+        return;
+    }
+
+    struct options *options = options_resolve();
+
+    if (spank_context() == S_CTX_LOCAL)
+        decide_step(options);
+    if ((job_options_submit && job_options_submit(spank, &options->settings) < 0) ||
+        (hints_submit && hints_submit(spank, &options->settings) < 0) ||
+        (relaunch_if_needed &&
+         relaunch_if_needed(spank, &options->settings,
+                            spank_context() == S_CTX_LOCAL ? step.settings != NULL
+                                                           : options->wish == MESH_WANTED) < 0))
+        exit(1);
+}
+
+static void choose_token(struct errand *errand)
+{
+    const char *launch = getenv(ENV_LAUNCH);
+    uint64_t bits[2] = {(uint64_t)clock_wall(), (uint64_t)getpid()};
+    char *next;
+
+    if (launch) {
+        size_t length = strcspn(launch, " ");
+
+        snprintf(errand->token, sizeof(errand->token), "%.*s", (int)length, launch);
+        errand->attempt = (uint32_t)strtoul(launch + length, &next, 10);
+        errand->anchor = (pid_t)strtol(next, NULL, 10);
+        errand->company = "launched";
+        return;
+    }
+    if (getrandom(bits + 1, sizeof(*bits), GRND_NONBLOCK) < 0)
+        bits[1] = (uint64_t)getpid();
+    snprintf(errand->token, sizeof(errand->token), "%016" PRIx64 "%016" PRIx64, bits[0], bits[1]);
+    errand->anchor = step.own_job ? getpid() : 0;
+    errand->company = step.own_job ? "alone" : "shared";
+}
+
+void submit_launch(spank_t spank)
+{
+    struct errand errand = {.passive = step.passive};
+    uint32_t ranks = 0;
+
+    if (relaunch_park)
+        relaunch_park(spank);
+    if (!step.settings)
+        return;
+    spank_get_item(spank, S_JOB_ID, &errand.job);
+    spank_get_item(spank, S_JOB_STEPID, &errand.step);
+    spank_get_item(spank, S_JOB_TOTAL_TASK_COUNT, &ranks);
+    if (!arguments_are_heterogeneous())
+        check_shape(step.settings, ranks);
+    export_settings(step.settings);
+    choose_token(&errand);
+    escort_begin(&errand);
+}
+
+void submit_end(void)
+{
+    escort_end();
+}

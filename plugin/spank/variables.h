@@ -1,0 +1,20 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#pragma once
+
+#include <slurm/spank.h>
+
+#include "plugin/spank/board.h"
+
+/* What a rank finds in its environment. */
+
+bool variables_has(spank_t spank, const char *name);
+
+/* Sets what all ranks share. Notes on the board if rank 0 is here and its MASTER_PORT is taken. */
+void variables_set_for_step(spank_t spank, struct board *board, const struct settings *settings);
+
+/* `served` says that an agent answers on the board's sockets. */
+void variables_set_for_rank(spank_t spank, const struct board *board,
+                            const struct settings *settings, uint32_t local, bool served);
+
+/* Removes the variables that our own programs pass on. */
+void variables_hide_ours(spank_t spank);
