@@ -67,14 +67,13 @@ static int is_record(const struct dirent *entry)
 /* Only a label such as 42_7 needs the record opened to be matched. */
 static bool may_be(const char *folder, const char *job)
 {
-    return !job || strpbrk(job, "_+") ||
+    return !job || strchr(job, '_') ||
            (strncmp(folder, job, strlen(job)) == 0 && folder[strlen(job)] == '.');
 }
 
 static bool is_labelled(const json_t *head, const char *job)
 {
-    return !job || !strpbrk(job, "_+") || field_is(head, "label", job) ||
-           json_object_get(json_object_get(head, "components"), job);
+    return !job || !strchr(job, '_') || field_is(head, "label", job);
 }
 
 json_t *record_list(const struct path *state, const char *job)

@@ -27,9 +27,19 @@ bool field_is(const json_t *object, const char *key, const char *text)
     return strcmp(field_text(object, key), text) == 0;
 }
 
+json_t *field_at(const json_t *object, const char *key, size_t index)
+{
+    return json_array_get(json_object_get(object, key), index);
+}
+
 int64_t field_seconds(const json_t *object, const char *key)
 {
-    double seconds = json_number_value(json_object_get(object, key));
+    return field_to_microseconds(json_object_get(object, key));
+}
+
+int64_t field_to_microseconds(const json_t *value)
+{
+    double seconds = json_number_value(value);
 
     return seconds > 0 && seconds < 1e12 ? (int64_t)(seconds * 1000 + 0.5) * MILLISECOND : 0;
 }

@@ -14,8 +14,12 @@ int64_t field_number(const json_t *object, const char *key);
 bool field_flag(const json_t *object, const char *key);
 bool field_is(const json_t *object, const char *key, const char *text);
 
+/* An element of the array in that field, or NULL. */
+json_t *field_at(const json_t *object, const char *key, size_t index);
+
 /* Times and durations are seconds in what users read, and microseconds in the code. */
 int64_t field_seconds(const json_t *object, const char *key);
+int64_t field_to_microseconds(const json_t *seconds);
 json_t *field_from_seconds(int64_t microseconds);
 
 json_t *field_from_ranks(const struct rankset *ranks);

@@ -77,10 +77,13 @@ static int signal_from_slurm(const struct rank *rank)
     const struct agent *agent = rank->agent;
     int64_t killed = agent->board->agent_killed;
 
-    if (agent->cancelled && rank->ended > agent->cancelled - SECOND && rank->ended < agent->cancelled + CANCEL_MEMORY &&
-        (rank->ended >= agent->cancelled || fatal_signal(rank->wait_status) == agent->cancel_signal))
+    if (agent->cancelled && rank->ended > agent->cancelled - SECOND &&
+        rank->ended < agent->cancelled + CANCEL_MEMORY &&
+        (rank->ended >= agent->cancelled ||
+         fatal_signal(rank->wait_status) == agent->cancel_signal))
         return agent->cancel_signal;
-    if (killed && llabs(rank->ended - killed) < SECOND && fatal_signal(rank->wait_status) == SIGKILL)
+    if (killed && llabs(rank->ended - killed) < SECOND &&
+        fatal_signal(rank->wait_status) == SIGKILL)
         return SIGKILL;
     return 0;
 }
@@ -89,9 +92,7 @@ static void describe_end(const struct rank *rank, json_t *entry)
 {
     json_object_set_new(entry, "ended", json_integer(rank->ended));
     json_object_set_new(entry, "wait_status", json_integer(rank->wait_status));
-    if (rank->stop_reason)
-        json_object_set_new(entry, "stopped", json_string(rank->stop_reason));
-    else if (signal_from_slurm(rank))
+    if (!rank->stop_reason && signal_from_slurm(rank))
         json_object_set_new(entry, "cancelled", json_integer(signal_from_slurm(rank)));
     if (rank->wait_status == 0)
         return;
@@ -102,9 +103,10 @@ static void describe_end(const struct rank *rank, json_t *entry)
 
 static json_t *describe(const struct rank *rank)
 {
-    json_t *entry = json_pack("{sI sI si si sI ss*}", "rank", (json_int_t)rank->number, "incarnation",
-                              (json_int_t)rank->incarnation, "pid", rank->pid, "status", rank->status, "started",
-                              (json_int_t)rank->started, "progress", rank->progress);
+    json_t *entry = json_pack("{sI sI si si sI ss* ss*}", "rank", (json_int_t)rank->number,
+                              "incarnation", (json_int_t)rank->incarnation, "pid", rank->pid,
+                              "status", rank->status, "started", (json_int_t)rank->started,
+                              "progress", rank->progress, "stopped", rank->stop_reason);
 
     if (rank->exited) {
         describe_end(rank, entry);
@@ -189,7 +191,8 @@ static void begin(struct rank *rank, pid_t pid, int64_t started, bool alive)
 
     rank->pid = pid;
     rank->started = started;
-    rank->status = settings_number(&agent->settings, SETTING_READY) ? STATUS_INITIALIZING : STATUS_RUNNING;
+    rank->status =
+        settings_number(&agent->settings, SETTING_READY) ? STATUS_INITIALIZING : STATUS_RUNNING;
     if (alive && !rank->oom)
         rank->oom = oom_watch(pid);
     if (fd >= 0 && (rank->death = event_new(agent->base, fd, EV_READ, on_death, rank)))
@@ -259,7 +262,8 @@ static void report_all(struct agent *agent)
     for (uint32_t i = 0; i < agent->rank_count; i++)
         agent->ranks[i].dirty = agent->ranks[i].pid || agent->ranks[i].exited;
     if (agent->board->port_taken && !agent->board->agent_restarts && !agent->roster->port_told)
-        agent->roster->port_told = uplink_send(agent, json_pack("{ss si}", "type", "port-taken", "port", agent->board->port_taken));
+        agent->roster->port_told = uplink_send(
+            agent, json_pack("{ss si}", "type", "port-taken", "port", agent->board->port_taken));
     roster_review(agent);
 }
 

@@ -8,6 +8,13 @@
 /* Something that the Comment shows may have changed. */
 void comment_touch(struct controller *controller);
 
+/* The same for a mesh's first failure, which is written soon whatever the budget. */
+void comment_hurry(struct controller *controller);
+
+/* The job may end once this mesh's srun has: writes now if a budget kept for that allows it. */
+void comment_settle(struct controller *controller, void (*done)(bool written, void *arg),
+                    void *arg);
+
 /* Writes without waiting for the budget, if anything has changed. `done` may be NULL. */
 void comment_flush(struct controller *controller, void (*done)(bool written, void *arg), void *arg);
 

@@ -3,6 +3,7 @@
 
 #include <event2/event.h>
 #include <jansson.h>
+#include <unistd.h>
 
 #include "common/options/site.h"
 #include "plugin/slurm/job.h"
@@ -15,9 +16,13 @@ struct controller {
     struct settings settings; /* the job's own: those that are `of_job` */
     bool lone;                /* the job is one srun's, and ends with its mesh */
     struct mesh *meshes;      /* the live ones, oldest first: a utlist */
-    struct worker *slurm;     /* for calls of libslurm */
+    uint32_t mesh_count;      /* the next mesh's id */
+    int64_t epoch;            /* one more than that of the job's last controller */
+    uint16_t port;
+    struct worker *slurm; /* for calls of libslurm */
 
     struct server *server;
+    struct registry *registry;
     struct journal *journal;
     struct comment *comment;
     struct lifetime *lifetime;
@@ -52,11 +57,21 @@ struct service {
     void (*stop)(struct controller *controller);
     void (*attempt_began)(struct mesh *mesh); /* also when it is restored from the record */
     void (*attempt_ended)(struct mesh *mesh);
-    void (*mesh_changed)(struct mesh *mesh);                   /* its statuses or settings */
-    void (*mesh_closed)(struct mesh *mesh);                    /* just before it is freed */
+    void (*attempt_freed)(struct mesh *mesh); /* before the next one begins, or the mesh is freed */
+    void (*mesh_changed)(struct mesh *mesh);  /* its statuses or settings */
+    void (*mesh_closed)(struct mesh *mesh);   /* just before it is freed */
     void (*node_joined)(struct mesh *mesh, struct node *node); /* each time its agent connects */
     void (*peer_gone)(struct controller *controller, struct peer *peer);
 };
+
+/* For small allocations that a service cannot do without. If one fails the controller ends, and the
+ * next one takes over from the record. */
+static inline void *must(void *allocated)
+{
+    if (!allocated)
+        _exit(1);
+    return allocated;
+}
 
 /* Ends with NULL. */
 extern const struct service *services[];

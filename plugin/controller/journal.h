@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #pragma once
 
+#include "common/record/record.h"
 #include "plugin/controller/mesh.h"
 
 /* The journal writes the job's record, on a worker of its own, and feeds those who follow it. A
@@ -12,6 +13,19 @@ void journal_event(struct controller *controller, const struct mesh *mesh, json_
 
 /* Stores the mesh soon. Many calls make one write. */
 void journal_mesh(struct mesh *mesh);
+
+/* Stores the mesh as it is now. */
+void journal_mesh_now(struct mesh *mesh);
+
+/* Marks the record as final. */
+void journal_seal(struct controller *controller);
+
+/* The record, or NULL if there is none. Read it on journal_worker, behind the writes. */
+const struct record *journal_record(const struct controller *controller);
+struct worker *journal_worker(const struct controller *controller);
+
+/* From now on `peer` is sent each event. */
+void journal_follow(struct controller *controller, struct peer *peer);
 
 /* Stores a document of a service as NAME.json, taking the reference. */
 void journal_store(struct controller *controller, const char *name, json_t *document);

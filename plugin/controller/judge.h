@@ -14,5 +14,11 @@ void judge_pronounce(struct mesh *mesh, json_t *verdict, enum policy policy);
 /* Withdraws the verdict if it is of that kind and nothing was stopped for it, saying `why`. */
 void judge_withdraw(struct mesh *mesh, const char *kind, const char *why);
 
+/* Offers survivors that stand out as the culprit, for a verdict that names nobody. */
+void judge_suspect(struct mesh *mesh, const struct rankset *ranks, const json_t *stack);
+
+/* Slurm has signalled the step: ranks that fail for want of the others are nobody's fault. */
+void judge_cancel(struct mesh *mesh, int signal);
+
 /* Decides now, since no more evidence will come. */
 void judge_conclude(struct mesh *mesh);

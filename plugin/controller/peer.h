@@ -13,6 +13,13 @@ void peer_reply(struct peer *peer, json_t *reply);
 /* Answers the open request with an error. */
 void peer_refuse(struct peer *peer, const char *sentence);
 
+/* A reply that is to be sent later, and is dropped if its peer has gone by then. */
+struct promise;
+struct promise *peer_promise(struct peer *peer);
+
+/* Sends the reply, whose reference it takes, and frees the promise, which may be NULL. */
+void promise_keep(struct promise *promise, json_t *reply);
+
 /* From now on the peer is the agent of `node`, and its messages are reports. With NULLs, it is
  * hung up on once what it was sent has gone out. */
 void peer_bind(struct peer *peer, struct mesh *mesh, struct node *node);

@@ -3,9 +3,9 @@
 
 /* How srun's plugin and its keeper talk: a datagram for each line, on KEEPER_FD.
  *
- *     smesh-keeper JOB STEP TOKEN ATTEMPT ANCHOR-PID active|passive alone|launched|shared
+ *     smesh-keeper JOB STEP TOKEN ATTEMPT ANCHOR-PID active|passive launched|plain
  *
- * `alone` means that the job is this srun's own, and `launched` that a launcher runs this srun. */
+ * The anchor is 0 unless the job is this srun's own, or that of the launcher that runs it. */
 #define KEEPER_FD 3
 #define KEEPER_LINE_MAX 2048
 

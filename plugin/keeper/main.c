@@ -108,7 +108,7 @@ static int open_mesh(struct keeper *keeper, char **argv, const struct settings *
             json_pack("{ss ss sI sI ss sb sb sb so}", "type", "open", "token", keeper->ticket.token,
                       "step", (json_int_t)ticket->step, "attempt", (json_int_t)ticket->attempt,
                       "settings", getenv(ENV_SETTINGS), "passive", strcmp(argv[6], "passive") == 0,
-                      "alone", strcmp(argv[7], "alone") == 0, "launched",
+                      "alone", strcmp(argv[5], "0") != 0, "launched",
                       strcmp(argv[7], "launched") == 0, "layout", layout);
 
         if (settings_number(settings, SETTING_ENV) == RANK_ENV_TORCH &&

@@ -159,18 +159,18 @@ int job_write_comment(uint32_t job, const char *comment, struct error *error)
 json_t *job_list_running(uid_t uid)
 {
     job_info_msg_t *info = NULL;
-    json_t *ids = json_array();
+    json_t *ids = json_object();
 
     conf_load();
     if (slurm_load_job_user(&info, uid, SHOW_ALL) != SLURM_SUCCESS)
         return ids;
     for (uint32_t i = 0; i < info->record_count; i++) {
-        const job_info_t *job = &info->job_array[i];
-        enum job_phase phase = phase_of(job);
+        uint32_t leader = info->job_array[i].het_job_id;
+        struct job job;
 
-        if ((phase == JOB_IS_RUNNING || phase == JOB_IS_SUSPENDED) &&
-            (!job->het_job_id || job->het_job_id == job->job_id))
-            json_array_append_new(ids, json_sprintf("%" PRIu32, job->job_id));
+        describe(&job, &info->job_array[i]);
+        if ((job.phase == JOB_IS_RUNNING || job.phase == JOB_IS_SUSPENDED) && (!leader || leader == job.identity.job))
+            json_object_set_new(ids, job.label, json_integer(job.identity.restarts));
     }
     slurm_free_job_info_msg(info);
     return ids;

@@ -60,7 +60,7 @@ static int start_keeper(void)
                     numbers[2],
                     numbers[3],
                     errand->passive ? "passive" : "active",
-                    (char *)errand->company,
+                    errand->launched ? "launched" : "plain",
                     NULL};
     int pair[2];
 

@@ -15,7 +15,7 @@ struct errand {
     uint32_t attempt;
     pid_t anchor;
     bool passive;
-    const char *company;
+    bool launched;
 };
 
 /* Sets ENV_TICKET, or ends srun if the mesh is refused. If the keeper fails or is slow, the ranks

@@ -143,14 +143,13 @@ static void choose_token(struct errand *errand)
         snprintf(errand->token, sizeof(errand->token), "%.*s", (int)length, launch);
         errand->attempt = (uint32_t)strtoul(launch + length, &next, 10);
         errand->anchor = (pid_t)strtol(next, NULL, 10);
-        errand->company = "launched";
+        errand->launched = true;
         return;
     }
     if (getrandom(bits + 1, sizeof(*bits), GRND_NONBLOCK) < 0)
         bits[1] = (uint64_t)getpid();
     snprintf(errand->token, sizeof(errand->token), "%016" PRIx64 "%016" PRIx64, bits[0], bits[1]);
     errand->anchor = step.own_job ? getpid() : 0;
-    errand->company = step.own_job ? "alone" : "shared";
 }
 
 void submit_launch(spank_t spank)

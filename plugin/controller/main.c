@@ -1,0 +1,100 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* The controller owns one job's meshes, pool and record. The first client that needs it starts it:
+ *
+ *     smesh-controller JOB ANCHOR-PID
+ *
+ * It closes descriptor 3 when it is ready or has lost the host's election to another, and first
+ * writes a sentence there if it cannot run. */
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "common/os/file.h"
+#include "plugin/controller/controller.h"
+#include "plugin/controller/lifetime.h"
+#include "plugin/controller/restore.h"
+#include "plugin/controller/worker.h"
+#include "plugin/slurm/conf.h"
+#include "plugin/spank/ticket.h"
+
+#define READY_FD 3
+
+extern const struct service server_service, journal_service, comment_service, lifetime_service,
+    registry_service, reports_service, judge_service, overdue_service, stop_service,
+    contact_service, finish_service, queries_service, update_service;
+extern const struct service hangs_service __attribute__((weak)),
+    collectives_service __attribute__((weak)), leasing_service __attribute__((weak)),
+    expiry_service __attribute__((weak));
+
+const struct service *services[] = {
+    &server_service,   &journal_service,     &comment_service,
+    &registry_service, &reports_service,     &judge_service,
+    &overdue_service,  &stop_service,        &contact_service,
+    &finish_service,   &queries_service,     &update_service,
+    &hangs_service,    &collectives_service, &leasing_service,
+    &expiry_service,   &lifetime_service,    NULL,
+};
+
+static void read_job_settings(struct settings *settings)
+{
+    const char *encoded = getenv(ENV_SETTINGS);
+
+    if (encoded)
+        settings_decode(settings, encoded, NULL);
+    for (enum setting setting = 0; setting < SETTING_COUNT; setting++) {
+        if (!setting_info(setting)->of_job)
+            settings_unset(settings, setting);
+    }
+}
+
+static int start(struct controller *controller, const char *job, pid_t anchor, struct error *error)
+{
+    struct rlimit files;
+
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+    if (job_load(&controller->job, job, error) < 0)
+        return -1;
+    if (controller->job.identity.uid != getuid())
+        return error_set(error, "job %s belongs to another user", job);
+    if (controller->job.phase == JOB_IS_OVER)
+        return error_set(error, "job %s has ended", job);
+    conf_site(&controller->site);
+    read_job_settings(&controller->settings);
+    controller->base = event_base_new();
+    if (!controller->base)
+        return error_errno(error, "cannot start the controller");
+    if (lifetime_elect(controller, anchor, error) < 0 ||
+        !(controller->slurm = worker_create(controller->base, error)))
+        return -1;
+    for (const struct service *const *service = services; *service; service++) {
+        if ((*service)->start && (*service)->start(controller, error) < 0)
+            return -1;
+    }
+    restore_meshes(controller);
+    return 0;
+}
+
+int main(int argc, char **argv)
+{
+    static struct controller controller;
+    static const struct service nothing;
+    struct error error = {""};
+
+    for (size_t i = 0; i + 1 < sizeof(services) / sizeof(*services); i++)
+        services[i] = services[i] ? services[i] : &nothing;
+    if (argc != 3) {
+        fputs("smesh-controller is started by srun --mesh, and not by hand\n", stderr);
+        return 2;
+    }
+    if (start(&controller, argv[1], (pid_t)strtol(argv[2], NULL, 10), &error) < 0) {
+        file_write_all(READY_FD, error.text, strlen(error.text));
+        _exit(1);
+    }
+    close(READY_FD);
+    event_base_dispatch(controller.base);
+    /* A worker may be blocked in libslurm, whose exit handlers would wait for it. */
+    _exit(0);
+}

@@ -1,0 +1,312 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#include "plugin/controller/mesh.h"
+
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+#include <utlist.h>
+
+#include "common/os/clock.h"
+#include "common/text/harmless.h"
+#include "common/wire/field.h"
+#include "plugin/controller/comment.h"
+#include "plugin/controller/journal.h"
+#include "plugin/controller/peer.h"
+#include "plugin/controller/view.h"
+
+#define LINE_SIZE 1024
+#define UNSAID_MAX 16384
+
+struct mesh *mesh_create(struct controller *controller, uint32_t id, const char *token)
+{
+    struct mesh *mesh = malloc(sizeof(*mesh));
+
+    if (!mesh)
+        return NULL;
+    *mesh = (struct mesh){
+        .controller = controller, .id = id, .earlier = json_array(), .extras = json_object()};
+    snprintf(mesh->token, sizeof(mesh->token), "%s", token);
+    DL_APPEND(controller->meshes, mesh);
+    return mesh;
+}
+
+static void free_attempt(struct mesh *mesh)
+{
+    if (mesh->finish)
+        SERVICES_CALL(attempt_freed, mesh);
+    for (uint32_t i = 0; i < mesh->node_count; i++) {
+        if (mesh->nodes[i].agent)
+            peer_bind(mesh->nodes[i].agent, NULL, NULL);
+        free(mesh->nodes[i].name);
+        rankset_clear(&mesh->nodes[i].ranks);
+    }
+    for (uint32_t i = 0; mesh->ranks && i < mesh->size; i++)
+        free(mesh->ranks[i].progress);
+    free(mesh->nodes);
+    free(mesh->ranks);
+    rankmap_destroy(mesh->statuses);
+    json_decref(mesh->node_index);
+    json_decref(mesh->verdict);
+    json_decref(mesh->abort);
+    mesh->nodes = NULL;
+    mesh->ranks = NULL;
+    mesh->statuses = NULL;
+    mesh->node_index = mesh->verdict = mesh->abort = NULL;
+    mesh->size = mesh->node_count = 0;
+    mesh->ended = 0;
+}
+
+void mesh_destroy(struct mesh *mesh)
+{
+    free_attempt(mesh);
+    DL_DELETE(mesh->controller->meshes, mesh);
+    settings_clear(&mesh->settings);
+    warnings_clear(&mesh->warnings);
+    text_clear(&mesh->unsaid);
+    json_decref(mesh->earlier);
+    json_decref(mesh->extras);
+    free(mesh);
+}
+
+static int read_nodes(struct mesh *mesh, const json_t *layout, struct error *error)
+{
+    struct rankset all = {0};
+    uint64_t total = 0;
+    const char *name;
+    json_t *ranks;
+    int result = 0;
+
+    json_object_foreach((json_t *)layout, name, ranks) {
+        struct node *node = &mesh->nodes[mesh->node_count];
+
+        json_object_set_new(mesh->node_index, name, json_integer(mesh->node_count++));
+        *node = (struct node){.name = strdup(name), .last_heard = clock_steady()};
+        if (!node->name || !json_is_string(ranks) ||
+            rankset_parse(&node->ranks, json_string_value(ranks), NULL) < 0 ||
+            rankset_add_set(&all, &node->ranks) < 0)
+            result = -1;
+        total += rankset_size(&node->ranks);
+    }
+    if (result < 0 || all.count != 1 || all.ranges[0].first != 0 || rankset_size(&all) != total)
+        result = error_set(error, "the step's layout does not give each rank one node");
+    else
+        mesh->size = (uint32_t)total;
+    rankset_clear(&all);
+    return result;
+}
+
+int mesh_lay_out(struct mesh *mesh, const json_t *layout, struct error *error)
+{
+    free_attempt(mesh);
+    mesh->started = clock_wall();
+    mesh->node_index = json_object();
+    mesh->nodes = calloc(json_object_size(layout) + 1, sizeof(*mesh->nodes));
+    if (!mesh->nodes || read_nodes(mesh, layout, error) < 0)
+        return -1;
+    mesh->ranks = calloc(mesh->size, sizeof(*mesh->ranks));
+    if (!mesh->ranks || !(mesh->statuses = rankmap_create()))
+        return error_errno(error, "cannot track %u ranks", mesh->size);
+    for (uint32_t i = 0; i < mesh->node_count; i++) {
+        const struct rankset *ranks = &mesh->nodes[i].ranks;
+
+        for (uint32_t r = rankset_next(ranks, 0); r != RANK_NONE; r = rankset_next(ranks, r + 1))
+            mesh->ranks[r].node = i;
+    }
+    return rankmap_set(mesh->statuses, 0, mesh->size - 1,
+                       &(struct rankvalue){STATUS_NOT_EXIST, NULL, 0}, error);
+}
+
+struct mesh *mesh_find(const struct controller *controller, const char *name)
+{
+    struct mesh *mesh = controller->meshes;
+
+    while (mesh && strcmp(mesh->name, name) != 0)
+        mesh = mesh->next;
+    return mesh;
+}
+
+struct mesh *mesh_find_token(const struct controller *controller, const char *token)
+{
+    struct mesh *mesh = controller->meshes;
+
+    while (mesh && strcmp(mesh->token, token) != 0)
+        mesh = mesh->next;
+    return mesh;
+}
+
+struct node *mesh_find_node(const struct mesh *mesh, const char *name)
+{
+    return json_object_get(mesh->node_index, name)
+               ? &mesh->nodes[field_number(mesh->node_index, name)]
+               : NULL;
+}
+
+struct mesh *mesh_of_request(const struct controller *controller, const json_t *request,
+                             struct error *error)
+{
+    const char *name = field_text(request, "name");
+    const char *job = controller->job.label;
+    struct mesh *mesh = *name ? mesh_find(controller, name) : controller->meshes;
+
+    if (!mesh)
+        error_set(error, "job %s has no live mesh%s%s: see `smesh list %s`", job,
+                  *name ? " named " : "", HARMLESS(name, MESH_NAME_SIZE), job);
+    if (mesh && !*name && mesh->next) {
+        error_set(error, "job %s has several live meshes: choose one with --name", job);
+        return NULL;
+    }
+    return mesh;
+}
+
+enum status mesh_status(const struct mesh *mesh, uint32_t rank)
+{
+    struct rankvalue value = {0};
+
+    rankmap_get(mesh->statuses, rank, &value);
+    return value.status;
+}
+
+uint32_t mesh_live_count(const struct mesh *mesh)
+{
+    return mesh->size - rankmap_count(mesh->statuses, STATUS_STOPPED) -
+           rankmap_count(mesh->statuses, STATUS_FAILED);
+}
+
+int64_t mesh_age(const struct mesh *mesh)
+{
+    return clock_wall() - mesh->started;
+}
+
+void mesh_gather(const struct mesh *mesh, enum contact_state state, struct text *names,
+                 struct rankset *ranks)
+{
+    for (const struct node *node = mesh->nodes; node < mesh->nodes + mesh->node_count; node++) {
+        if (node->contact != state)
+            continue;
+        if (names)
+            text_add(names, "%s%s", names->length ? "," : "", node->name);
+        for (uint32_t r = rankset_next(&node->ranks, 0); ranks && r != RANK_NONE;
+             r = rankset_next(&node->ranks, r + 1)) {
+            if (!status_is_final(mesh_status(mesh, r)))
+                rankset_add(ranks, r, r);
+        }
+    }
+}
+
+static void record_change(const struct rankvalue *value, const struct rankset *ranks, void *arg)
+{
+    struct mesh *mesh = arg;
+    json_t *event = view_of_value(value, ranks);
+
+    json_object_set_new(event, "event", json_string("status"));
+    journal_event(mesh->controller, mesh, event);
+}
+
+void mesh_apply(struct mesh *mesh, const struct rankmap *changes)
+{
+    struct rankmap *accepted = rankmap_create();
+    struct rankrun run;
+
+    for (uint32_t next = 0; accepted && rankmap_next_run(changes, next, &run);
+         next = run.last + 1) {
+        for (uint32_t rank = run.first; rank <= run.last && rank < mesh->size; rank++) {
+            enum status now = mesh_status(mesh, rank);
+
+            if (now != run.value.status && status_may_follow(now, run.value.status, mesh->abort))
+                rankmap_set(accepted, rank, rank, &run.value, NULL);
+        }
+    }
+    if (accepted && rankmap_next_rank(accepted, 0) != RANK_NONE &&
+        rankmap_overlay(mesh->statuses, accepted, NULL) == 0) {
+        rankmap_invert(accepted, record_change, mesh);
+        mesh_touch(mesh);
+    }
+    rankmap_destroy(accepted);
+}
+
+void mesh_mark(struct mesh *mesh, const struct rankset *ranks, const struct rankvalue *value)
+{
+    struct rankmap *changes = rankmap_create();
+
+    if (!changes)
+        return;
+    for (size_t i = 0; i < ranks->count; i++)
+        rankmap_set(changes, ranks->ranges[i].first, ranks->ranges[i].last, value, NULL);
+    mesh_apply(mesh, changes);
+    rankmap_destroy(changes);
+}
+
+void mesh_revive(struct mesh *mesh, uint32_t rank, uint32_t incarnation)
+{
+    struct rankvalue value = {.status = STATUS_INITIALIZING};
+    struct rankset one = {&(struct rankrange){rank, rank}, 1, 1};
+
+    free(mesh->ranks[rank].progress);
+    mesh->ranks[rank] = (struct rank){.node = mesh->ranks[rank].node, .incarnation = incarnation};
+    rankmap_set(mesh->statuses, rank, rank, &value, NULL);
+    record_change(&value, &one, mesh);
+}
+
+void mesh_touch(struct mesh *mesh)
+{
+    journal_mesh(mesh);
+    comment_touch(mesh->controller);
+    SERVICES_CALL(mesh_changed, mesh);
+}
+
+void mesh_broadcast(struct mesh *mesh, json_t *message)
+{
+    for (uint32_t i = 0; i < mesh->node_count; i++) {
+        if (mesh->nodes[i].agent)
+            peer_send(mesh->nodes[i].agent, json_incref(message));
+    }
+    json_decref(message);
+}
+
+void mesh_print(struct mesh *mesh, const char *lines)
+{
+    if (mesh->keeper)
+        peer_send(mesh->keeper, json_pack("{ss ss}", "type", "say", "text", lines));
+    else if (mesh->unsaid.length < UNSAID_MAX)
+        text_add(&mesh->unsaid, "%s", lines);
+}
+
+__attribute__((format(printf, 3, 0))) static void speak(struct mesh *mesh, bool warning,
+                                                        const char *format, va_list args)
+{
+    char raw[LINE_SIZE];
+    char line[LINE_SIZE + MESH_NAME_SIZE + 8];
+
+    vsnprintf(raw, sizeof(raw), format, args);
+
+    const char *clean = HARMLESS(raw, LINE_SIZE);
+
+    snprintf(line, sizeof(line), "mesh %s: %s\n", mesh->name, clean);
+    /* Nobody asked for a passive mesh, so it prints nothing. */
+    if (!mesh->passive)
+        mesh_print(mesh, line);
+    if (warning) {
+        warnings_add(&mesh->warnings, clean);
+        journal_event(mesh->controller, mesh,
+                      json_pack("{ss ss}", "event", "warning", "text", clean));
+        journal_mesh(mesh);
+    }
+}
+
+void mesh_say(struct mesh *mesh, const char *format, ...)
+{
+    va_list args;
+
+    va_start(args, format);
+    speak(mesh, false, format, args);
+    va_end(args);
+}
+
+void mesh_warn(struct mesh *mesh, const char *format, ...)
+{
+    va_list args;
+
+    va_start(args, format);
+    speak(mesh, true, format, args);
+    va_end(args);
+}

@@ -1,0 +1,133 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* Verdicts on ranks that have missed --mesh-ready or --mesh-watchdog. When one rank stalls, those
+ * that wait for it soon miss theirs too, so the verdict waits a moment to see who else does. */
+#include <stdlib.h>
+
+#include "common/os/timer.h"
+#include "common/wire/field.h"
+#include "plugin/controller/judge.h"
+
+__attribute__((weak)) void hangs_sample_survivors(struct mesh *mesh);
+
+#define GATHER_MAX SECOND
+#define EXIT_TIMED_OUT 124
+#define NODES_SHOWN 8
+
+struct overdue {
+    struct event *timer;
+    bool pronounced;
+};
+
+/* A Timeout of a lost node's rank is not one of these. */
+static void gather(const struct mesh *mesh, struct rankset *ranks, struct text *nodes,
+                   struct rankvalue *first)
+{
+    uint32_t last_node = UINT32_MAX;
+    uint32_t node_count = 0;
+    struct rankvalue value;
+
+    for (uint32_t i = 0; i < mesh->size; i++) {
+        uint32_t node = mesh->ranks[i].node;
+
+        if (!rankmap_get(mesh->statuses, i, &value) || value.status != STATUS_TIMEOUT ||
+            mesh->nodes[node].contact != CONTACT_GOOD)
+            continue;
+        if (ranks->count == 0)
+            *first = value;
+        rankset_add(ranks, i, i);
+        if ((last_node == UINT32_MAX || node > last_node) && node_count++ < NODES_SHOWN) {
+            text_add(nodes, "%s%s", nodes->length ? "," : "", mesh->nodes[node].name);
+            last_node = node;
+        }
+    }
+}
+
+static json_t *compose(const struct mesh *mesh, const struct rankset *ranks, const char *nodes,
+                       const struct rankvalue *value)
+{
+    uint32_t count = rankset_size(ranks);
+    bool all = count > 1 && count == mesh_live_count(mesh);
+    struct text set = {0};
+    struct text cause = {0};
+
+    rankset_format_short(ranks, 4, &set);
+    text_add(&cause, "%s for %s", value->message ? value->message : "was silent",
+             duration_format(value->duration).text);
+
+    json_t *headline = all ? json_sprintf("all %u live ranks %s", count, text_string(&cause))
+                           : json_sprintf("rank%s %s on %s %s", count > 1 ? "s" : "",
+                                          text_string(&set), nodes, text_string(&cause));
+    json_t *verdict =
+        json_pack("{ss so ss ss ss si ss ss s[] so so}", "kind", "hang", "culprit",
+                  all ? json_string("") : field_from_ranks(ranks), "nodes", all ? "" : nodes,
+                  "cause", text_string(&cause), "tag", "timeout", "exit_code", EXIT_TIMED_OUT,
+                  "confidence", all ? "unsure" : "likely", "victims", "", "stderr", "after",
+                  field_from_seconds(mesh_age(mesh) - value->duration), "headline", headline);
+
+    text_clear(&set);
+    text_clear(&cause);
+    return verdict;
+}
+
+/* It is both a failure and a hang, so the sterner policy holds. */
+static enum policy policy_of(const struct mesh *mesh)
+{
+    enum policy on_failure = settings_number(&mesh->settings, SETTING_ON_FAILURE);
+    enum policy on_hang = settings_number(&mesh->settings, SETTING_ON_HANG);
+
+    return on_hang > POLICY_WARN && on_hang > on_failure ? on_hang : on_failure;
+}
+
+static void on_timer(evutil_socket_t fd, short what, void *arg)
+{
+    struct mesh *mesh = arg;
+    struct rankset ranks = {0};
+    struct text nodes = {0};
+    struct rankvalue first = {0};
+
+    gather(mesh, &ranks, &nodes, &first);
+    if (ranks.count > 0 && !mesh->abort && !mesh->ended) {
+        mesh->overdue->pronounced = true;
+        judge_pronounce(mesh, compose(mesh, &ranks, text_string(&nodes), &first), policy_of(mesh));
+    }
+    rankset_clear(&ranks);
+    text_clear(&nodes);
+}
+
+static void mesh_changed(struct mesh *mesh)
+{
+    struct overdue *overdue = mesh->overdue;
+    bool any = rankmap_count(mesh->statuses, STATUS_TIMEOUT) > 0;
+
+    if (overdue->pronounced && !any) {
+        overdue->pronounced = false;
+        if (field_is(mesh->verdict, "tag", "timeout") || field_is(mesh->verdict, "tag", "stalled"))
+            judge_withdraw(mesh, "hang", "no rank is overdue any more");
+    }
+    if (!any || overdue->pronounced || mesh->abort || evtimer_pending(overdue->timer, NULL))
+        return;
+
+    int64_t limit = settings_number(&mesh->settings, SETTING_WATCHDOG);
+
+    if (!limit && !(limit = settings_number(&mesh->settings, SETTING_READY)))
+        return;
+    timer_arm(overdue->timer, limit / 2 < GATHER_MAX ? limit / 2 : GATHER_MAX);
+    if (hangs_sample_survivors)
+        hangs_sample_survivors(mesh);
+}
+
+static void attempt_began(struct mesh *mesh)
+{
+    mesh->overdue = must(calloc(1, sizeof(*mesh->overdue)));
+    mesh->overdue->timer = must(evtimer_new(mesh->controller->base, on_timer, mesh));
+}
+
+static void attempt_freed(struct mesh *mesh)
+{
+    timer_free(mesh->overdue->timer);
+    free(mesh->overdue);
+    mesh->overdue = NULL;
+}
+
+const struct service overdue_service = {
+    .attempt_began = attempt_began, .attempt_freed = attempt_freed, .mesh_changed = mesh_changed};

@@ -1,0 +1,147 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* The requests by which smesh reads a job. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/wire/field.h"
+#include "plugin/controller/journal.h"
+#include "plugin/controller/peer.h"
+#include "plugin/controller/registry.h"
+#include "plugin/controller/view.h"
+#include "plugin/controller/worker.h"
+
+/* A request that needs the record, which is read on the journal's worker. */
+struct query {
+    const struct record *record;
+    struct promise *promise;
+    json_t *request;
+    json_t *known; /* the meshes that are in memory, by their documents' names */
+    uint32_t mesh_count;
+    json_t *reply;
+};
+
+static bool is_wanted(const json_t *request, const char *name)
+{
+    return *field_text(request, "name") == '\0' || field_is(request, "name", name);
+}
+
+static json_t *load_mesh(const struct query *query, uint32_t id)
+{
+    struct record_name name = record_mesh_name(id);
+    json_t *known = json_object_get(query->known, name.text);
+
+    if (known)
+        return json_is_string(known) ? json_loads(json_string_value(known), 0, NULL)
+                                     : json_incref(known);
+    return query->record ? record_load(query->record, name.text, NULL) : NULL;
+}
+
+/* With "latest", the live meshes; or if there are none, the last one. */
+static void run_status(void *arg)
+{
+    struct query *query = arg;
+    bool latest = field_flag(query->request, "latest");
+    json_t *meshes = json_array();
+
+    for (uint32_t id = query->mesh_count; id-- > 0;) {
+        bool live = json_is_object(json_object_get(query->known, record_mesh_name(id).text));
+        json_t *view =
+            live || !latest ||
+                    (json_array_size(meshes) == 0 && !field_flag(query->request, "any_live"))
+                ? load_mesh(query, id)
+                : NULL;
+
+        json_object_del(view, "resume");
+        if (!field_flag(query->request, "long"))
+            json_object_del(view, "columns");
+        if (view && is_wanted(query->request, field_text(view, "name")))
+            json_array_insert(meshes, 0, view);
+        json_decref(view);
+    }
+    query->reply = json_pack("{so}", "meshes", meshes);
+}
+
+static void run_events(void *arg)
+{
+    struct query *query = arg;
+    int64_t offset = field_number(query->request, "offset");
+    json_t *events = query->record ? record_events(query->record, &offset) : json_array();
+
+    query->reply = json_pack("{so sI}", "events", events, "offset", (json_int_t)offset);
+}
+
+static void end_query(void *arg)
+{
+    struct query *query = arg;
+
+    promise_keep(query->promise, query->reply);
+    json_decref(query->request);
+    json_decref(query->known);
+    free(query);
+}
+
+static struct query *create_query(struct controller *controller, struct peer *peer,
+                                  const json_t *request)
+{
+    struct query *query = must(malloc(sizeof(*query)));
+
+    *query = (struct query){.record = journal_record(controller),
+                            .promise = peer_promise(peer),
+                            .request = json_deep_copy(request),
+                            .known = json_object(),
+                            .mesh_count = controller->mesh_count};
+    return query;
+}
+
+static json_t *handle_status(struct controller *controller, struct peer *peer,
+                             const json_t *request, struct error *error)
+{
+    struct query *query = create_query(controller, peer, request);
+    enum view_depth depth = field_flag(request, "long") ? VIEW_RECORD : VIEW_MESH;
+    bool any_live = false;
+    const char *name;
+    json_t *closed;
+
+    json_object_foreach((json_t *)registry_recent(controller), name, closed)
+        json_object_set(query->known, name, json_object_get(closed, "text"));
+    for (const struct mesh *mesh = controller->meshes; mesh; mesh = mesh->next) {
+        bool wanted = is_wanted(request, mesh->name);
+
+        json_object_set_new(query->known, record_mesh_name(mesh->id).text,
+                            wanted ? view_of_mesh(mesh, depth) : json_object());
+        any_live = any_live || wanted;
+    }
+    json_object_set_new(query->request, "any_live", json_boolean(any_live));
+    /* What memory alone can answer does not wait for a slow file system. */
+    if (json_object_size(query->known) == query->mesh_count ||
+        (any_live && field_flag(request, "latest")) ||
+        worker_add(journal_worker(controller), run_status, end_query, query) < 0) {
+        run_status(query);
+        end_query(query);
+    }
+    return REPLY_LATER;
+}
+
+static json_t *handle_events(struct controller *controller, struct peer *peer,
+                             const json_t *request, struct error *error)
+{
+    struct query *query = create_query(controller, peer, request);
+
+    if (worker_add(journal_worker(controller), run_events, end_query, query) == 0)
+        return REPLY_LATER;
+    end_query(query);
+    return NULL;
+}
+
+static json_t *handle_follow(struct controller *controller, struct peer *peer,
+                             const json_t *request, struct error *error)
+{
+    journal_follow(controller, peer);
+    return json_object();
+}
+
+const struct service queries_service = {
+    .requests =
+        (const struct request_handler[]){
+            {"status", handle_status}, {"events", handle_events}, {"follow", handle_follow}, {0}},
+};

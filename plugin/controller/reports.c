@@ -1,0 +1,203 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* Admits agents, and turns what they report of their ranks into statuses and evidence. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/os/clock.h"
+#include "common/wire/field.h"
+#include "plugin/controller/contact.h"
+#include "plugin/controller/journal.h"
+#include "plugin/controller/judge.h"
+#include "plugin/controller/peer.h"
+
+/* Two steady clocks drift apart by no more than one part in this many. */
+#define DRIFT 10000
+
+static json_t *clock_order(const char *type, const json_t *asked)
+{
+    return json_pack("{ss sI sI}", "type", type, "sent", (json_int_t)field_number(asked, "sent"),
+                     "clock", (json_int_t)clock_steady());
+}
+
+static json_t *handle_hello(struct controller *controller, struct peer *peer, const json_t *request,
+                            struct error *error)
+{
+    struct mesh *mesh = mesh_find_token(controller, field_text(request, "token"));
+    int64_t attempt = field_number(request, "attempt");
+    struct node *node =
+        mesh && mesh->attempt == attempt ? mesh_find_node(mesh, field_text(request, "node")) : NULL;
+    struct text settings = {0};
+
+    if (!node || (mesh->ended && !node->done)) {
+        peer_send(peer, json_pack("{ss sb}", "type", "stranger", "replaced",
+                                  mesh && (mesh->attempt > attempt || mesh->abort)));
+        return REPLY_LATER;
+    }
+    if (node->agent)
+        peer_bind(node->agent, NULL, NULL);
+    peer_bind(peer, mesh, node);
+    node->joined = true;
+    node->paused = false;
+    settings_encode(&mesh->settings, &settings);
+
+    json_t *welcome = clock_order("welcome", request);
+
+    json_object_set_new(welcome, "epoch", json_integer(controller->epoch));
+    json_object_set_new(welcome, "settings", json_string(text_string(&settings)));
+    text_clear(&settings);
+    peer_send(peer, welcome);
+    SERVICES_CALL(node_joined, mesh, node);
+    return REPLY_LATER;
+}
+
+static void take_clock(struct mesh *mesh, struct node *node, const json_t *report)
+{
+    peer_send(node->agent, clock_order("clock", report));
+}
+
+static int64_t clock_error(const struct node *node)
+{
+    return node->clock_error + (clock_steady() - node->clock_read) / DRIFT;
+}
+
+static void take_offset(struct mesh *mesh, struct node *node, const json_t *report)
+{
+    if (node->clock_read && field_number(report, "error") > clock_error(node))
+        return;
+    node->clock_offset = field_number(report, "offset");
+    node->clock_error = field_number(report, "error");
+    node->clock_read = clock_steady();
+}
+
+static int64_t wall_time(const struct node *node, int64_t agent_time)
+{
+    return agent_time ? agent_time + node->clock_offset - clock_steady() + clock_wall() : 0;
+}
+
+/* Adds to `reason` why the rank was ended on purpose, if it was. An agent that was started again
+ * has forgotten that it signalled the rank, but the status still shows it. */
+static void find_reason(const struct mesh *mesh, uint32_t rank, const json_t *entry,
+                        struct text *reason)
+{
+    int cancelled = (int)field_number(entry, "cancelled");
+    struct rankvalue value = {0};
+
+    rankmap_get(mesh->statuses, rank, &value);
+    if (*field_text(entry, "stopped"))
+        text_add(reason, "%s", field_text(entry, "stopped"));
+    else if (value.status == STATUS_STOPPING && value.message)
+        text_add(reason, "%s", value.message);
+    else if (cancelled)
+        text_add(reason, "ended by Slurm, with signal %d", cancelled);
+}
+
+static void take_end(struct mesh *mesh, uint32_t number, const json_t *entry,
+                     struct rankmap *changes)
+{
+    struct rank *rank = &mesh->ranks[number];
+    const struct node *node = &mesh->nodes[rank->node];
+    struct text message = {0};
+
+    rank->ended = wall_time(node, field_number(entry, "ended"));
+    rank->wait_status = (int)field_number(entry, "wait_status");
+    rank->judged = true;
+    find_reason(mesh, number, entry, &message);
+
+    struct death death = {
+        .rank = number,
+        .node = node->name,
+        .time = rank->ended,
+        .time_error = clock_error(node),
+        .wait_status = rank->wait_status,
+        .out_of_memory = field_flag(entry, "out_of_memory"),
+        .on_purpose = message.length > 0,
+        .tail = json_string_value(json_object_get(entry, "tail")),
+    };
+
+    if (field_number(entry, "cancelled"))
+        judge_cancel(mesh, (int)field_number(entry, "cancelled"));
+
+    bool failed = mesh_status(mesh, number) != STATUS_STOPPED && judge_death(mesh, &death);
+
+    if (failed) {
+        text_clear(&message);
+        death_describe(&death, &message);
+    }
+    rankmap_set(changes, number, number,
+                &(struct rankvalue){failed ? STATUS_FAILED : STATUS_STOPPED, message.data, 0},
+                NULL);
+    text_clear(&message);
+}
+
+static void take_entry(struct mesh *mesh, uint32_t number, const json_t *entry,
+                       struct rankmap *changes)
+{
+    struct rank *rank = &mesh->ranks[number];
+    const char *progress = json_string_value(json_object_get(entry, "progress"));
+    int64_t status = field_number(entry, "status");
+
+    if (field_number(entry, "incarnation") > rank->incarnation)
+        mesh_revive(mesh, number, (uint32_t)field_number(entry, "incarnation"));
+    if (field_number(entry, "incarnation") < rank->incarnation || rank->judged)
+        return;
+    rank->pid = (pid_t)field_number(entry, "pid");
+    if (!rank->started)
+        rank->started = wall_time(&mesh->nodes[rank->node], field_number(entry, "started"));
+    if (progress) {
+        free(rank->progress);
+        rank->progress = strdup(progress);
+    }
+    if (json_object_get(entry, "ended")) {
+        take_end(mesh, number, entry, changes);
+    } else if (status > STATUS_NOT_EXIST && status < STATUS_COUNT) {
+        const char *key = status == STATUS_TIMEOUT ? "overdue" : "stopped";
+
+        rankmap_set(changes, number, number,
+                    &(struct rankvalue){status, json_string_value(json_object_get(entry, key)),
+                                        field_number(entry, "after")},
+                    NULL);
+    }
+}
+
+static void take_report(struct mesh *mesh, struct node *node, const json_t *report)
+{
+    struct rankmap *changes = must(rankmap_create());
+    json_t *entry;
+    size_t i;
+
+    if (contact_heard(mesh, node) && !mesh->ended) {
+        json_array_foreach(json_object_get(report, "ranks"), i, entry) {
+            uint32_t number = (uint32_t)field_number(entry, "rank");
+
+            if (rankset_has(&node->ranks, number))
+                take_entry(mesh, number, entry, changes);
+        }
+        mesh_apply(mesh, changes);
+    }
+    rankmap_destroy(changes);
+}
+
+static void take_port_taken(struct mesh *mesh, struct node *node, const json_t *report)
+{
+    mesh_warn(
+        mesh,
+        "something on %s holds MASTER_PORT %d: if the ranks cannot meet, set another MASTER_PORT",
+        node->name, (int)field_number(report, "port"));
+}
+
+static void take_revived(struct mesh *mesh, struct node *node, const json_t *report)
+{
+    if (!mesh->told_of_agent)
+        mesh_warn(mesh, "the agent on %s died and was started again; the ranks run on", node->name);
+    mesh->told_of_agent = true;
+}
+
+const struct service reports_service = {
+    .requests = (const struct request_handler[]){{"hello", handle_hello}, {0}},
+    .reports = (const struct report_handler[]){{"report", take_report},
+                                               {"clock", take_clock},
+                                               {"offset", take_offset},
+                                               {"port-taken", take_port_taken},
+                                               {"revived", take_revived},
+                                               {0}},
+};

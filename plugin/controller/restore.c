@@ -1,0 +1,146 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#include "plugin/controller/restore.h"
+
+#include "common/wire/field.h"
+#include "plugin/controller/journal.h"
+
+/* Takes {"ranks", "status", "message", "duration"}. */
+static void restore_value(struct mesh *mesh, const json_t *entry, const char *status,
+                          const char *ranks_text)
+{
+    struct rankvalue value = {.message = json_string_value(json_object_get(entry, "message")),
+                              .duration = field_seconds(entry, "duration")};
+    struct rankset ranks = {0};
+
+    if (ranks_text && status_parse(status, &value.status) &&
+        rankset_parse(&ranks, ranks_text, NULL) == 0) {
+        for (size_t i = 0; i < ranks.count && ranks.ranges[i].last < mesh->size; i++)
+            rankmap_set(mesh->statuses, ranks.ranges[i].first, ranks.ranges[i].last, &value, NULL);
+    }
+    rankset_clear(&ranks);
+}
+
+static void restore_entry(struct mesh *mesh, const json_t *entry)
+{
+    restore_value(mesh, entry, field_text(entry, "status"), field_text(entry, "ranks"));
+}
+
+static void restore_ranks(struct mesh *mesh, const json_t *view)
+{
+    const json_t *columns = json_object_get(view, "columns");
+    const char *status;
+    json_t *entry;
+    size_t i;
+
+    json_object_foreach(json_object_get(view, "ranks"), status, entry)
+        restore_value(mesh, NULL, status, json_string_value(entry));
+    json_array_foreach(json_object_get(view, "messages"), i, entry)
+        restore_entry(mesh, entry);
+    for (i = 0; i < mesh->size; i++) {
+        struct rank *rank = &mesh->ranks[i];
+
+        rank->pid = (pid_t)json_integer_value(field_at(columns, "pid", i));
+        rank->incarnation = (uint32_t)json_integer_value(field_at(columns, "incarnation", i));
+        rank->wait_status = (int)json_integer_value(field_at(columns, "wait_status", i));
+        rank->started = field_to_microseconds(field_at(columns, "started", i));
+        rank->ended = field_to_microseconds(field_at(columns, "ended", i));
+    }
+}
+
+static json_t *object_or_null(const json_t *view, const char *key)
+{
+    json_t *value = json_object_get(view, key);
+
+    return json_is_object(value) ? json_incref(value) : NULL;
+}
+
+static void restore_mesh(struct controller *controller, uint32_t id, const json_t *view)
+{
+    const json_t *resume = json_object_get(view, "resume");
+    json_t *attempts = json_object_get(view, "attempts");
+    struct mesh *mesh = mesh_create(controller, id, field_text(resume, "token"));
+
+    if (!mesh)
+        return;
+    if (settings_decode(&mesh->settings, field_text(resume, "settings"), NULL) < 0 ||
+        mesh_lay_out(mesh, json_object_get(view, "layout"), NULL) < 0) {
+        mesh_destroy(mesh);
+        return;
+    }
+    snprintf(mesh->name, sizeof(mesh->name), "%s", field_text(view, "name"));
+    mesh->passive = field_flag(resume, "passive");
+    mesh->launcher_awaited = field_flag(resume, "launched");
+    mesh->attempt = (uint32_t)field_number(view, "attempt");
+    mesh->step = (uint32_t)field_number(view, "step");
+    mesh->started = field_seconds(view, "started");
+    mesh->ended = field_seconds(view, "ended");
+    mesh->keeper_awaited = !mesh->ended || !mesh->launcher_awaited;
+    mesh->time_lost = field_seconds(json_object_get(view, "metrics"), "time_lost");
+    mesh->verdict = object_or_null(view, "verdict");
+    mesh->abort = object_or_null(view, "abort");
+    json_array_remove(attempts, json_array_size(attempts) - 1);
+    json_array_extend(mesh->earlier, attempts);
+    json_object_update(mesh->extras, json_object_get(resume, "extras"));
+    warnings_from_json(&mesh->warnings, json_object_get(view, "warnings"));
+    restore_ranks(mesh, view);
+}
+
+/* A mesh is stored a moment after it changes, but its events at once. */
+static void replay_events(struct controller *controller, const struct record *record)
+{
+    int64_t offset = 0;
+
+    for (int64_t before = -1; offset > before;) {
+        before = offset;
+
+        json_t *events = record_events(record, &offset);
+        json_t *event;
+        size_t i;
+
+        json_array_foreach(events, i, event) {
+            struct mesh *mesh = field_is(event, "event", "status")
+                                    ? mesh_find(controller, field_text(event, "name"))
+                                    : NULL;
+
+            if (mesh && field_number(event, "step") == mesh->step)
+                restore_entry(mesh, event);
+        }
+        json_decref(events);
+    }
+}
+
+static void restore_nodes(struct mesh *mesh)
+{
+    for (uint32_t i = 0; i < mesh->node_count; i++)
+        mesh->nodes[i].done = true;
+    for (uint32_t i = 0; i < mesh->size; i++) {
+        struct node *node = &mesh->nodes[mesh->ranks[i].node];
+        enum status status = mesh_status(mesh, i);
+
+        node->done = node->done && status_is_final(status);
+        node->joined = node->joined || mesh->ranks[i].pid ||
+                       (status != STATUS_NOT_EXIST && status != STATUS_UNKNOWN);
+    }
+}
+
+void restore_meshes(struct controller *controller)
+{
+    const struct record *record = journal_record(controller);
+
+    if (!record || controller->epoch == 1)
+        return;
+    controller->mesh_count = record_mesh_count(record);
+    for (uint32_t id = 0; id < controller->mesh_count; id++) {
+        json_t *view = record_load(record, record_mesh_name(id).text, NULL);
+
+        if (json_object_get(view, "resume"))
+            restore_mesh(controller, id, view);
+        json_decref(view);
+    }
+    if (controller->meshes)
+        replay_events(controller, record);
+    for (struct mesh *mesh = controller->meshes; mesh; mesh = mesh->next) {
+        restore_nodes(mesh);
+        SERVICES_CALL(attempt_began, mesh);
+    }
+}

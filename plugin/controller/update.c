@@ -1,0 +1,88 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* `smesh update`: changes a live mesh's policy. */
+#include "common/os/clock.h"
+#include "common/wire/field.h"
+#include "plugin/controller/journal.h"
+#include "plugin/controller/peer.h"
+
+/* Restarts and respawns are arranged at the launch, by a launcher or a parent for each rank. */
+static int check(const struct mesh *mesh, enum setting setting, int64_t value, struct error *error)
+{
+    const struct setting_info *info = setting_info(setting);
+    int64_t before = settings_number(&mesh->settings, setting);
+
+    if (!info->live)
+        return error_set(error, "--%s cannot change while the mesh runs", info->key);
+    if (setting != SETTING_ON_FAILURE && setting != SETTING_ON_HANG)
+        return 0;
+    if (value != before && (value > POLICY_ABORT || before > POLICY_ABORT))
+        return error_set(error,
+                         "--%s cannot change to or from %s while the mesh runs: give it to srun",
+                         info->key, settings_policy_name(value > before ? value : before));
+    return 0;
+}
+
+static void announce(struct mesh *mesh, const json_t *changed)
+{
+    struct text encoded = {0};
+    struct text words = {0};
+    const char *key;
+    json_t *value;
+
+    json_object_foreach((json_t *)changed, key, value)
+        text_add(&words, "%s%s=%s", words.length ? " " : "", key, json_string_value(value));
+    settings_encode(&mesh->settings, &encoded);
+    mesh_broadcast(mesh,
+                   json_pack("{ss ss}", "type", "settings", "settings", text_string(&encoded)));
+    journal_event(mesh->controller, mesh,
+                  json_pack("{ss ss}", "event", "update", "text", text_string(&words)));
+    journal_mesh_now(mesh);
+    mesh_touch(mesh);
+    text_clear(&encoded);
+    text_clear(&words);
+}
+
+static json_t *apply(struct mesh *mesh, const struct settings *wanted, struct error *error)
+{
+    for (enum setting setting = 0; setting < SETTING_COUNT; setting++) {
+        if (wanted->text[setting] &&
+            check(mesh, setting, settings_number(wanted, setting), error) < 0)
+            return NULL;
+    }
+
+    json_t *changed = json_object();
+
+    for (enum setting setting = 0; setting < SETTING_COUNT; setting++) {
+        if (!wanted->text[setting] ||
+            settings_number(wanted, setting) == settings_number(&mesh->settings, setting))
+            continue;
+        settings_set(&mesh->settings, setting, wanted->text[setting], ORIGIN_FLAG, NULL);
+        json_object_set_new(changed, setting_info(setting)->key,
+                            json_string(wanted->text[setting]));
+        /* The agents have not yet been beating at the pace that a shorter time needs. */
+        for (uint32_t i = 0; setting == SETTING_LOST && i < mesh->node_count; i++)
+            mesh->nodes[i].last_heard = clock_steady();
+    }
+    if (json_object_size(changed) > 0)
+        announce(mesh, changed);
+    return json_pack("{ss so}", "name", mesh->name, "changed", changed);
+}
+
+static json_t *handle_update(struct controller *controller, struct peer *peer,
+                             const json_t *request, struct error *error)
+{
+    struct mesh *mesh = mesh_of_request(controller, request, error);
+    struct settings wanted = {0};
+    json_t *reply = NULL;
+
+    if (mesh && mesh->passive)
+        error_set(error, "mesh %s only records statuses: start it with --mesh to give it a policy",
+                  mesh->name);
+    else if (mesh && settings_decode(&wanted, field_text(request, "settings"), error) == 0)
+        reply = apply(mesh, &wanted, error);
+    settings_clear(&wanted);
+    return reply;
+}
+
+const struct service update_service = {
+    .requests = (const struct request_handler[]){{"update", handle_update}, {0}}};
