@@ -31,7 +31,7 @@ MESH_NEED_HEADER([md5.h], [libmd-dev], [libmd-devel])
 MESH_NEED_MODULE([JANSSON], [jansson >= 2.12], [libjansson-dev], [jansson-devel])
 MESH_NEED_MODULE([EVENT], [libevent_core >= 2.1], [libevent-dev], [libevent-devel])
 MESH_NEED_MODULE([SODIUM], [libsodium], [libsodium-dev], [libsodium-devel])
-MESH_NEED_MODULE([DW], [libdw], [libdw-dev], [elfutils-devel])
+MESH_NEED_MODULE([DW], [libdw >= 0.188], [libdw-dev], [elfutils-devel])
 MESH_NEED_MODULE([ARCHIVE], [libarchive], [libarchive-dev], [libarchive-devel])
 MESH_REPORT_MISSING
 

@@ -96,12 +96,12 @@ static void clean_final(void *arg)
     if (!finish->reason)
         contact_conclude(mesh);
     settle_ranks(mesh);
+    SERVICES_CALL(attempt_ended, mesh);
     judge_conclude(mesh);
     mesh->ended = clock_wall();
     journal_event(
         mesh->controller, mesh,
         json_pack("{ss ss}", "event", "end", "state", mesh->abort ? "aborted" : "finished"));
-    SERVICES_CALL(attempt_ended, mesh);
     mesh_touch(mesh);
     if (mesh->abort && finish->done_count < mesh->node_count && !finish->srun_gone &&
         !mesh->launcher_awaited) {

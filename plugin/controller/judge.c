@@ -12,10 +12,9 @@
 #include "common/os/timer.h"
 #include "common/wire/field.h"
 #include "plugin/controller/comment.h"
+#include "plugin/controller/hangs.h"
 #include "plugin/controller/journal.h"
 #include "plugin/controller/stop.h"
-
-__attribute__((weak)) void hangs_sample_survivors(struct mesh *mesh);
 
 #define GATHER_TIME (250 * MILLISECOND)
 
@@ -257,7 +256,7 @@ static bool await_culprit(struct mesh *mesh)
     int64_t left =
         judge->first_failure + settings_number(&mesh->settings, SETTING_GRACE) - clock_steady();
 
-    if (!judge->sampled && hangs_sample_survivors)
+    if (!judge->sampled)
         hangs_sample_survivors(mesh);
     judge->sampled = true;
     if (left > 0)

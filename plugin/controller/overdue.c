@@ -4,10 +4,10 @@
 #include <stdlib.h>
 
 #include "common/os/timer.h"
+#include "common/text/units.h"
 #include "common/wire/field.h"
+#include "plugin/controller/hangs.h"
 #include "plugin/controller/judge.h"
-
-__attribute__((weak)) void hangs_sample_survivors(struct mesh *mesh);
 
 #define GATHER_MAX SECOND
 #define EXIT_TIMED_OUT 124
@@ -112,8 +112,7 @@ static void mesh_changed(struct mesh *mesh)
     if (!limit && !(limit = settings_number(&mesh->settings, SETTING_READY)))
         return;
     timer_arm(overdue->timer, limit / 2 < GATHER_MAX ? limit / 2 : GATHER_MAX);
-    if (hangs_sample_survivors)
-        hangs_sample_survivors(mesh);
+    hangs_sample_survivors(mesh);
 }
 
 static void attempt_began(struct mesh *mesh)

@@ -41,9 +41,13 @@ json_t *step_layout(uint32_t job, uint32_t step, struct error *error)
     return nodes;
 }
 
-static int has_pids(void *pids, void *unused)
+static bool has_pids(const job_step_pids_response_msg_t *response)
 {
-    return ((const job_step_pids_t *)pids)->pid_cnt > 0;
+    void *cursor = slurm_list_iterator_create(response->pid_list);
+    const job_step_pids_t *pids = slurm_list_next(cursor);
+
+    slurm_list_iterator_destroy(cursor);
+    return pids && pids->pid_cnt > 0;
 }
 
 bool step_answers(uint32_t job, uint32_t step, const char *node)
@@ -54,9 +58,8 @@ bool step_answers(uint32_t job, uint32_t step, const char *node)
     conf_load();
 
     bool answered = slurm_job_step_get_pids(&id, (char *)node, &response) == SLURM_SUCCESS &&
-                    response && response->pid_list;
+                    response && response->pid_list && has_pids(response);
 
-    answered = answered && slurm_list_find_first(response->pid_list, has_pids, NULL);
     if (response)
         slurm_job_step_pids_response_msg_free(response);
     return answered;

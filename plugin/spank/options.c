@@ -198,6 +198,11 @@ struct options *options_resolve(void)
     return &options;
 }
 
+const struct site *options_site(void)
+{
+    return &options.site;
+}
+
 void options_export_site(void)
 {
     setenv(ENV_SITE, text_string(&site_words), 1);

@@ -24,6 +24,8 @@ void options_register(spank_t spank);
 /* Adds the environment's variables to the flags that Slurm has parsed by now. */
 struct options *options_resolve(void);
 
+const struct site *options_site(void);
+
 /* Sets ENV_SITE, for the programs that this command starts. */
 void options_export_site(void);
 

@@ -21,7 +21,9 @@ __attribute__((weak)) int relaunch_if_needed(spank_t spank, const struct setting
 __attribute__((weak)) void relaunch_early(spank_t spank);
 __attribute__((weak)) void relaunch_park(spank_t spank);
 __attribute__((weak)) int job_options_submit(spank_t spank, const struct settings *settings);
-__attribute__((weak)) int hints_submit(spank_t spank, const struct settings *settings);
+__attribute__((weak)) void job_options_step(spank_t spank);
+__attribute__((weak)) int hints_submit(spank_t spank, const struct settings *settings,
+                                       const struct site *site, bool is_mesh);
 
 static struct {
     struct settings *settings; /* NULL unless the step is a mesh */
@@ -102,32 +104,40 @@ static void decide_step(struct options *options)
     export_settings(step.settings);
 }
 
-void submit_decide(spank_t spank)
+/* The launcher has settled everything for the commands that it runs. */
+static void decide_launched(spank_t spank)
 {
-    static struct settings launched;
+    static struct settings settings;
     const char *encoded = getenv(ENV_SETTINGS);
     struct error error;
 
+    if (encoded && settings_decode(&settings, encoded, &error) < 0)
+        options_refuse("%s", error.text);
+    step.settings = encoded ? &settings : NULL;
+    if ((hints_submit && hints_submit(spank, &settings, options_site(), encoded) < 0) ||
+        (relaunch_if_needed && relaunch_if_needed(spank, &settings, encoded) < 0))
+        exit(1);
+}
+
+void submit_decide(spank_t spank)
+{
     if (getenv(ENV_LAUNCH) && spank_context() == S_CTX_LOCAL) {
-        if (encoded && settings_decode(&launched, encoded, &error) < 0)
-            options_refuse("%s", error.text);
-        step.settings = encoded ? &launched : NULL;
-        if ((hints_submit && hints_submit(spank, &launched) < 0) ||
-            (relaunch_if_needed && relaunch_if_needed(spank, &launched, encoded) < 0))
-            exit(1);
+        decide_launched(spank);
         return;
     }
 
     struct options *options = options_resolve();
+    bool is_mesh = options->wish == MESH_WANTED;
 
-    if (spank_context() == S_CTX_LOCAL)
+    if (spank_context() == S_CTX_LOCAL) {
         decide_step(options);
+        is_mesh = step.settings && !step.passive;
+    }
+    if (is_mesh)
+        options_export_site();
     if ((job_options_submit && job_options_submit(spank, &options->settings) < 0) ||
-        (hints_submit && hints_submit(spank, &options->settings) < 0) ||
-        (relaunch_if_needed &&
-         relaunch_if_needed(spank, &options->settings,
-                            spank_context() == S_CTX_LOCAL ? step.settings != NULL
-                                                           : options->wish == MESH_WANTED) < 0))
+        (hints_submit && hints_submit(spank, &options->settings, &options->site, is_mesh) < 0) ||
+        (relaunch_if_needed && relaunch_if_needed(spank, &options->settings, is_mesh) < 0))
         exit(1);
 }
 
@@ -159,6 +169,8 @@ void submit_launch(spank_t spank)
 
     if (relaunch_park)
         relaunch_park(spank);
+    if (job_options_step)
+        job_options_step(spank);
     if (!step.settings)
         return;
     spank_get_item(spank, S_JOB_ID, &errand.job);
