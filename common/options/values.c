@@ -7,6 +7,8 @@
 
 #include "common/options/settings.h"
 #include "common/options/shape.h"
+#include "common/pool/offers.h"
+#include "common/pool/request.h"
 #include "common/text/harmless.h"
 #include "common/text/units.h"
 
@@ -112,20 +114,35 @@ int value_lost(const char *text, int64_t *number, struct error *error)
     return time_from(text, SECOND, number, error);
 }
 
+/* A file is read by the launcher, since the plugin has no JSON parser. */
 int value_bundles(const char *text, int64_t *number, struct error *error)
 {
+    struct request request = {0};
+    int result = *text == '@' ? 0 : request_parse(&request, text, error);
+
     *number = 0;
-    return *text ? 0 : error_set(error, " is empty");
+    request_clear(&request);
+    return result < 0 ? error_prefix(error, "%s", HARMLESS(text, SHOWN)) : 0;
 }
 
 int value_strategy(const char *text, int64_t *number, struct error *error)
 {
-    return value_bundles(text, number, error);
+    enum strategy strategy;
+
+    if (strategy_parse(text, &strategy, error) < 0)
+        return -1;
+    *number = strategy;
+    return 0;
 }
 
 int value_resources(const char *text, int64_t *number, struct error *error)
 {
-    return value_bundles(text, number, error);
+    struct offers offers = {0};
+    int result = offers_add_resources(&offers, text, error);
+
+    *number = 0;
+    offers_clear(&offers);
+    return result < 0 ? error_prefix(error, "%s", HARMLESS(text, SHOWN)) : 0;
 }
 
 int value_lease(const char *text, int64_t *number, struct error *error)

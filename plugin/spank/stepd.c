@@ -86,12 +86,13 @@ static void fill_ticket(spank_t spank, struct ticket *ticket)
             snprintf(ticket->name, sizeof(ticket->name), "%u", ticket->step);
     }
     if (*ticket->controller == '\0')
-        spank_getenv(spank, "SLURM_LAUNCH_NODE_IPADDR", ticket->controller,
+        spank_getenv(spank, "SLURM_SRUN_COMM_HOST", ticket->controller,
                      sizeof(ticket->controller));
 }
 
 static void fill_board(spank_t spank, struct board *board)
 {
+    const char *node = getenv("SLURMD_NODENAME"); /* slurmstepd's own; the job's is not set yet */
     struct text encoded = {0};
 
     board->version = BOARD_VERSION;
@@ -99,7 +100,7 @@ static void fill_board(spank_t spank, struct board *board)
     board->slot_count = item(spank, S_JOB_LOCAL_TASK_COUNT);
     board->passive = variables_has(spank, ENV_PASSIVE);
     fill_ticket(spank, &board->ticket);
-    spank_getenv(spank, "SLURMD_NODENAME", board->node, sizeof(board->node));
+    snprintf(board->node, sizeof(board->node), "%s", node ? node : "");
     for (uint32_t i = 0; i < board->slot_count; i++)
         spank_get_item(spank, S_JOB_LOCAL_TO_GLOBAL_ID, i, &board->slots[i].rank);
     /* These are the launcher's business, and can be long. */
