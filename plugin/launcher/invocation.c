@@ -48,7 +48,8 @@ static const struct option known[] = {
     {0},
 };
 
-/* Every letter must be known, to tell where one ends in "-lN4". The "-" keeps the words in order. */
+/* Every letter must be known, to tell where one ends in "-lN4". The "-" keeps the words in order.
+ */
 #define LETTERS "-A:B:b:C:c:D:d:e:F:G:HI::i:J:K::k::L:M:m:N:n:Oo:p:Qq:S:st:vw:x:"
 static const char *const letters[] = {
     [TOOL_SRUN] = LETTERS "Elr:T:uW:XZ",
@@ -71,9 +72,9 @@ struct invocation {
     bool failed;
 };
 
-__attribute__((format(printf, 4, 0))) static void
-append_list(struct invocation *invocation, struct item **list, const char *name, const char *format,
-            va_list arguments)
+__attribute__((format(printf, 4, 0))) static void append_list(struct invocation *invocation,
+                                                              struct item **list, const char *name,
+                                                              const char *format, va_list arguments)
 {
     struct item *item = calloc(1, sizeof(*item));
 

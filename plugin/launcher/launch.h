@@ -23,12 +23,22 @@ struct launch {
     int wake;          /* readable when a signal has come: call launch_interrupted */
     int ending_signal; /* the signal by which the user ended the run, or 0 */
     int64_t last_interrupt;
+    pid_t srun;           /* the child that gets our signals, or 0 */
+    bool shares_terminal; /* it is in our process group, and hears the terminal itself */
 
     struct claim *claim; /* belongs to bundles.h */
 };
 
-/* Takes the signals that have come, while no srun runs. Returns whether the user wants to end. */
+/* From now on, the signals that srun would handle come through `wake`. */
+int launch_catch_signals(struct launch *launch, struct error *error);
+
+/* Takes the signals that have come, and passes them on to `srun`. Returns whether the user wants
+ * the run to end. */
 bool launch_interrupted(struct launch *launch);
+
+/* Waits for a signal, the end of a child, a message from the controller, or `deadline` on the
+ * steady clock. Returns the message, if that came. */
+json_t *launch_wait(struct launch *launch, int64_t deadline);
 
 /* Waits until `deadline` on the steady clock. Returns false, sooner, if the user wants to end. */
 bool launch_pause(struct launch *launch, int64_t deadline);
@@ -36,3 +46,12 @@ bool launch_pause(struct launch *launch, int64_t deadline);
 /* Prints "mesh NAME: " and a line on stderr. */
 void launch_say(const struct launch *launch, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
+
+/* Prints a line as Slurm's own errors are: "srun: error: ...". Returns the exit code for that. */
+int launch_refuse(const struct launch *launch, const struct error *error);
+
+/* Whether a policy in `settings` is restart; whether the ranks run on bundles. */
+bool launch_restarts(const struct launch *launch);
+bool launch_has_bundles(const struct launch *launch);
+
+uint32_t launch_job_id(const struct launch *launch);

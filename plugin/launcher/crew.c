@@ -1,0 +1,238 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#include "plugin/launcher/crew.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "common/wire/field.h"
+#include "plugin/launcher/bundles.h"
+#include "plugin/launcher/docket.h"
+#include "plugin/launcher/layout.h"
+#include "plugin/launcher/probe.h"
+
+void crew_clear(struct crew *crew)
+{
+    sentry_dismiss(&crew->sentry);
+    lineup_clear(&crew->lineup);
+    json_decref(crew->layout);
+    *crew = (struct crew){0};
+}
+
+static int place_bundles(struct crew *crew, struct launch *launch, struct invocation *srun,
+                         struct error *error)
+{
+    json_t *avoid = json_array();
+
+    for (size_t i = 0; i < crew->lineup.count; i++) {
+        if (!crew->lineup.members[i].working)
+            json_array_append_new(avoid, json_string(crew->lineup.members[i].name));
+    }
+    json_decref(crew->layout);
+    crew->layout = bundles_place(launch, avoid, srun, error);
+    json_decref(avoid);
+    return crew->layout ? layout_impose(crew->layout, srun, error) : -1;
+}
+
+int crew_place(struct crew *crew, struct launch *launch, struct invocation *srun,
+               struct error *error)
+{
+    if (launch_has_bundles(launch))
+        return place_bundles(crew, launch, srun, error);
+    if (crew->bereaved) {
+        if (invocation_value(srun, "exclusive"))
+            invocation_add(srun, "--exact");
+        invocation_drop(srun, "exclusive");
+        invocation_add(srun, "--overlap");
+    }
+    return crew->changed ? layout_impose(crew->layout, srun, error) : 0;
+}
+
+void crew_guard(struct crew *crew, struct launch *launch, const struct tenure *tenure)
+{
+    const struct member *post = lineup_find(&crew->lineup, crew->sentry.node);
+
+    if (!tenure->batch || !settings_number(&launch->settings, SETTING_SPARES) ||
+        (post && post->working && !post->lost))
+        return;
+    /* On a working node, since the loss of a spare is not noticed. */
+    const struct member *best = NULL;
+
+    for (size_t i = 0; i < crew->lineup.count; i++) {
+        const struct member *member = &crew->lineup.members[i];
+
+        if (!member->lost && strcmp(member->name, tenure->batch_host) != 0 &&
+            (!best || member->working > best->working))
+            best = member;
+    }
+    if (best && best != post)
+        sentry_post(&crew->sentry, launch, best->name);
+}
+
+static void convict(const struct member *member, void *arg)
+{
+    const struct launch *launch = arg;
+
+    if (member->blames == 1) {
+        docket_add(launch, member->name, CHARGE_ONCE, "mesh %s failed on it once, and not on %s",
+                   launch->name, member->stand_in->name);
+        return;
+    }
+    docket_add(launch, member->name, CHARGE_FOLLOWED,
+               "mesh %s failed on it %" PRIu32 " times, and not on %s", launch->name,
+               member->blames, member->stand_in->name);
+    launch_say(launch, "the failures followed %s, which is now a suspect: see `smesh suspects`",
+               member->name);
+}
+
+static void lose(struct crew *crew, const struct launch *launch, struct member *member,
+                 const char *how)
+{
+    lineup_lose(&crew->lineup, member);
+    docket_add(launch, member->name, CHARGE_LOST, "%s", how);
+    crew->bereaved = true;
+}
+
+void crew_review(struct crew *crew, const struct launch *launch, const struct attempt *attempt)
+{
+    const json_t *verdict = json_object_get(attempt->view, "verdict");
+    json_t *layout = json_object_get(attempt->view, "layout");
+    struct member *blamed = NULL;
+
+    if (layout) {
+        json_decref(crew->layout);
+        crew->layout = json_copy(layout);
+    }
+    if (attempt->exit_code != 0 && !field_is(verdict, "kind", "node-loss"))
+        blamed = lineup_find(&crew->lineup, field_text(verdict, "nodes"));
+    lineup_review(&crew->lineup, blamed, attempt->ran, attempt->exit_code == 0, convict,
+                  (void *)launch);
+    for (size_t i = 0; i < crew->lineup.count; i++) {
+        if (attempt_lost(attempt->view, crew->lineup.members[i].name))
+            lose(crew, launch, &crew->lineup.members[i], "it fell silent while it ran ranks");
+    }
+}
+
+static size_t probe_unfinished(struct crew *crew, struct launch *launch, const json_t *view)
+{
+    json_t *unfinished = attempt_unfinished(view);
+    size_t dead = 0;
+
+    for (size_t first = 0; first < json_array_size(unfinished); first += PROBES_MAX) {
+        size_t count = MIN(PROBES_MAX, json_array_size(unfinished) - first);
+        const char *nodes[PROBES_MAX];
+        bool alive[PROBES_MAX];
+
+        for (size_t i = 0; i < count; i++)
+            nodes[i] = json_string_value(json_array_get(unfinished, first + i));
+        if (!probe_nodes(launch, nodes, count, alive))
+            break;
+        for (size_t i = 0; i < count; i++) {
+            struct member *member = lineup_find(&crew->lineup, nodes[i]);
+
+            if (!alive[i] && member && !member->lost) {
+                launch_say(launch, "%s is lost: it cannot start a task", member->name);
+                lose(crew, launch, member, "it could not start a task");
+                dead++;
+            }
+        }
+    }
+    json_decref(unfinished);
+    return dead;
+}
+
+size_t crew_call_roll(struct crew *crew, struct launch *launch, const struct attempt *attempt,
+                      const struct tenure *tenure)
+{
+    size_t gone = 0;
+
+    for (size_t i = 0; i < crew->lineup.count; i++) {
+        struct member *member = &crew->lineup.members[i];
+
+        if (json_object_get(crew->layout, member->name) && !member->lost &&
+            !tenure_has(tenure, member->name)) {
+            launch_say(launch, "%s is lost: Slurm took it from the job", member->name);
+            lose(crew, launch, member, "Slurm took it from the job");
+            gone++;
+        }
+    }
+    return gone + probe_unfinished(crew, launch, attempt->view);
+}
+
+static struct member *find_stand_in(struct crew *crew, struct launch *launch,
+                                    struct member *leaving)
+{
+    struct member *candidate;
+    bool alive;
+
+    while ((candidate = lineup_candidate(&crew->lineup, leaving)) &&
+           probe_nodes(launch, (const char *[]){candidate->name}, 1, &alive)) {
+        if (alive)
+            return candidate;
+        if (!candidate->lost) {
+            launch_say(launch, "the spare %s is dead: it cannot start a task", candidate->name);
+            docket_add(launch, candidate->name, CHARGE_LOST,
+                       "as a spare, it could not start a task");
+        }
+        lineup_pass_over(&crew->lineup, candidate);
+    }
+    return NULL;
+}
+
+static void replace(struct crew *crew, const struct launch *launch, struct member *leaving,
+                    struct member *stand_in)
+{
+    if (stand_in == leaving)
+        launch_say(launch, "%s answers again, and keeps its ranks", leaving->name);
+    else if (leaving->lost)
+        launch_say(launch, "%s replaces %s, which was lost", stand_in->name, leaving->name);
+    else
+        launch_say(launch, "%s replaces %s, where %" PRIu32 " attempt%s failed", stand_in->name,
+                   leaving->name, leaving->blames, leaving->blames == 1 ? "" : "s");
+    layout_move(crew->layout, leaving->name, stand_in->name);
+    lineup_replace(&crew->lineup, leaving, stand_in);
+    crew->changed = true;
+}
+
+/* Returns how many were replaced, and adds the lost nodes that were not to `short_of`. */
+static int mend_some(struct crew *crew, struct launch *launch, bool lost, bool last,
+                     struct text *short_of)
+{
+    int replaced = 0;
+
+    for (size_t i = 0; i < crew->lineup.count; i++) {
+        struct member *member = &crew->lineup.members[i];
+
+        if ((member->lost != 0) != lost || !lineup_should_leave(member, last))
+            continue;
+
+        struct member *stand_in = find_stand_in(crew, launch, member);
+
+        if (stand_in) {
+            replace(crew, launch, member, stand_in);
+            replaced++;
+        } else if (lost && launch_has_bundles(launch)) {
+            lineup_replace(&crew->lineup, member, NULL); /* the others may have room */
+        } else if (lost) {
+            text_add(short_of, "%s%s", short_of->length ? "," : "", member->name);
+        }
+    }
+    return replaced;
+}
+
+int crew_mend(struct crew *crew, struct launch *launch, bool last, struct error *error)
+{
+    struct text short_of = {0};
+    int replaced = mend_some(crew, launch, true, last, &short_of);
+
+    if (short_of.length)
+        replaced =
+            error_set(error,
+                      "no spare is left to replace %.200s: run with more than "
+                      "--mesh-spares=%" PRId64,
+                      text_string(&short_of), settings_number(&launch->settings, SETTING_SPARES));
+    else
+        replaced += mend_some(crew, launch, false, last, &short_of);
+    text_clear(&short_of);
+    return replaced;
+}

@@ -1,0 +1,14 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#pragma once
+
+#include "common/restart/suspicion.h"
+#include "plugin/launcher/launch.h"
+
+/* The launcher's use of the user's suspects. A fault here never stops a run. */
+
+/* For the caller to clear. */
+struct suspicion docket_read(const struct launch *launch);
+
+/* Adds evidence against `node`, or says why it cannot. */
+void docket_add(const struct launch *launch, const char *node, enum charge charge,
+                const char *format, ...) __attribute__((format(printf, 4, 5)));

@@ -1,0 +1,256 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#include "plugin/launcher/series.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "common/os/clock.h"
+#include "common/restart/backoff.h"
+#include "common/wire/field.h"
+#include "plugin/launcher/crew.h"
+#include "plugin/launcher/handover.h"
+#include "plugin/launcher/holder.h"
+#include "plugin/launcher/replay.h"
+#include "plugin/launcher/spares.h"
+
+/* As long as a backup slurmctld may take to step in, and more. */
+#define SLURMCTLD_PATIENCE (10 * MINUTE)
+
+struct series {
+    struct launch *launch;
+    struct invocation *step; /* what all attempts have in common */
+    struct tenure tenure;
+    struct crew crew;
+    struct backoff backoff;
+    struct replay *replay; /* NULL where srun is simply left with our standard input */
+    struct attempt last;
+};
+
+static int load_tenure(struct series *series, struct error *error)
+{
+    int64_t deadline = clock_steady() + SLURMCTLD_PATIENCE;
+    struct launch *launch = series->launch;
+
+    tenure_clear(&series->tenure);
+    for (int tries = 0; tenure_load(&series->tenure, launch_job_id(launch), error) < 0; tries++) {
+        if (launch->attempt == 0 && !series->last.view)
+            return -1;
+        if (tries == 0)
+            launch_say(launch, "%s; trying again", error->text);
+        if (clock_steady() > deadline || !launch_pause(launch, clock_steady() + SECOND))
+            return -1;
+    }
+    return 0;
+}
+
+static void warn_of_spares(const struct launch *launch)
+{
+    if (!launch_restarts(launch))
+        launch_say(launch, "the spares stand idle without --mesh-on-failure=restart");
+    else if (!launch->own_job && !getenv(ENV_NO_KILL))
+        launch_say(launch,
+                   "unless this job has --no-kill, Slurm ends it once a lost node is marked "
+                   "down: give sbatch or salloc that flag, or --mesh-spares");
+}
+
+static int prepare(struct series *series, struct error *error)
+{
+    struct launch *launch = series->launch;
+    bool spares = settings_number(&launch->settings, SETTING_SPARES) > 0;
+
+    series->step = invocation_copy(launch->typed);
+    if (!series->step)
+        return error_set(error, "out of memory");
+    if (launch->own_job)
+        holder_strip(series->step);
+    if (!launch_restarts(launch) && !spares)
+        return 0;
+    /* The mesh ends the step itself, so that it can tell the culprit from the ranks it stopped. */
+    if (settings_number(&launch->settings, SETTING_ON_FAILURE) == POLICY_RESTART)
+        invocation_add(series->step, "--kill-on-bad-exit=0");
+    if (!invocation_value(launch->typed, "input") && !getenv("SLURM_STDINMODE"))
+        series->replay = replay_create();
+    if (load_tenure(series, error) < 0 ||
+        spares_set_aside(launch, &series->tenure, &series->crew.lineup, series->step, error) < 0)
+        return -1;
+    if (spares)
+        warn_of_spares(launch);
+    return 0;
+}
+
+static int run_with_input(struct series *series, struct invocation *srun, struct child *child,
+                          struct error *error)
+{
+    child->input = series->replay ? replay_begin(series->replay, error) : STDIN_FILENO;
+    if (child->input < 0)
+        return -1;
+    json_decref(series->last.view);
+    series->last.view = NULL;
+
+    int result = attempt_run(&series->last, series->launch, srun, child, error);
+
+    if (series->replay)
+        replay_end(series->replay);
+    return result;
+}
+
+static int run_once(struct series *series, struct error *error)
+{
+    struct launch *launch = series->launch;
+    struct invocation *srun = invocation_copy(series->step);
+
+    if (!srun)
+        return error_set(error, "out of memory");
+    if (launch->attempt > 0)
+        invocation_add(srun, "--open-mode=append");
+    crew_guard(&series->crew, launch, &series->tenure);
+
+    struct child child = {.passed = crew_place(&series->crew, launch, srun, error)};
+    int result = child.passed < 0 || launch_interrupted(launch)
+                     ? -1
+                     : run_with_input(series, srun, &child, error);
+
+    if (child.passed > 0)
+        close(child.passed);
+    invocation_destroy(srun);
+    return result;
+}
+
+/* slurmstepd's own last words when it cannot exec a task. */
+static bool could_not_exec(const json_t *verdict)
+{
+    const json_t *lines = json_object_get(verdict, "stderr");
+    const char *last = json_string_value(json_array_get(lines, json_array_size(lines) - 1));
+
+    return last && strstr(last, "error: execve(): ");
+}
+
+/* The policy is read from the view, since `smesh update` may have changed it. */
+static bool policy_restarts(const json_t *view, const char *key)
+{
+    return field_is(json_object_get(view, "settings"), key, "restart");
+}
+
+static bool verdict_restarts(const json_t *view)
+{
+    const json_t *verdict = json_object_get(view, "verdict");
+    const json_t *abort = json_object_get(view, "abort");
+    bool aborted = field_is(abort, "by", "verdict");
+
+    if (field_is(verdict, "kind", "hang"))
+        return aborted && policy_restarts(view, "on-hang");
+    /* When all ranks fail at once, the step is over before there is anything to abort. */
+    return json_is_object(verdict) && (aborted || !json_is_object(abort)) &&
+           policy_restarts(view, "on-failure");
+}
+
+/* Whether the attempt ended by a fault that the user wants mended, and not by anybody's wish. */
+static bool wants_another(struct series *series)
+{
+    struct launch *launch = series->launch;
+    const json_t *view = series->last.view;
+    const json_t *abort = json_object_get(view, "abort");
+    struct error error;
+
+    if (!view || !launch_restarts(launch) || launch_interrupted(launch))
+        return false;
+    if (json_is_object(abort) && !field_is(abort, "by", "verdict") &&
+        !field_is(abort, "by", "slurm"))
+        return false;
+    if (series->last.exit_code == 0)
+        return false;
+    if (load_tenure(series, &error) < 0) {
+        launch_say(launch, "no restart: %s", error.text);
+        return false;
+    }
+    if (!series->tenure.running)
+        return false;
+
+    size_t lost = crew_call_roll(&series->crew, launch, &series->last, &series->tenure);
+
+    return verdict_restarts(view) || (lost && policy_restarts(view, "on-failure"));
+}
+
+static int check_obstacles(const struct series *series, int64_t limit, struct error *error)
+{
+    if (could_not_exec(json_object_get(series->last.view, "verdict")))
+        return error_set(error, "the command cannot be run");
+    if (invocation_value(series->launch->typed, "pty"))
+        return error_set(error, "this is a session on a terminal");
+    if (series->launch->attempt >= limit)
+        return error_set(error, "attempt %" PRId64 " was the last, by --mesh-restarts=%" PRId64,
+                         limit, limit);
+    if (series->replay && !replay_is_whole(series->replay))
+        return error_set(error,
+                         "over %s came through standard input, which cannot be given again: "
+                         "read it from a file",
+                         size_format(REPLAY_MAX).text);
+    return 0;
+}
+
+/* Returns whether the next attempt can start. */
+static bool get_ready(struct series *series)
+{
+    struct launch *launch = series->launch;
+    int64_t limit = settings_number(&launch->settings, SETTING_RESTARTS);
+    uint32_t next = launch->attempt + 1;
+    struct error error;
+    int replaced = check_obstacles(series, limit, &error) < 0
+                       ? -1
+                       : crew_mend(&series->crew, launch, next == limit, &error);
+
+    if (launch_interrupted(launch))
+        return false;
+    if (replaced < 0) {
+        launch_say(launch, "no restart: %s", error.text);
+        return false;
+    }
+
+    int64_t pause = backoff_after(&series->backoff, series->last.ran);
+
+    if (replaced || !pause) {
+        launch_say(launch, "restart %" PRIu32 " of %" PRId64, next, limit);
+        return true;
+    }
+    launch_say(launch, "restart %" PRIu32 " of %" PRId64 ", in %s", next, limit,
+               duration_format(pause).text);
+    return launch_pause(launch, clock_steady() + pause) && load_tenure(series, NULL) == 0 &&
+           series->tenure.running;
+}
+
+static void run_attempts(struct series *series)
+{
+    struct launch *launch = series->launch;
+    struct error error;
+
+    for (;; launch->attempt++) {
+        if (run_once(series, &error) < 0) {
+            int code = launch_refuse(launch, &error);
+
+            series->last.exit_code = launch->attempt ? series->last.exit_code : code;
+            return;
+        }
+        crew_review(&series->crew, launch, &series->last);
+        if (!wants_another(series) || !get_ready(series))
+            return;
+    }
+}
+
+int series_run(struct launch *launch)
+{
+    struct series series = {.launch = launch};
+    struct error error;
+
+    if (prepare(&series, &error) < 0)
+        series.last.exit_code = launch_refuse(launch, &error);
+    else
+        run_attempts(&series);
+    crew_clear(&series.crew);
+    tenure_clear(&series.tenure);
+    replay_destroy(series.replay);
+    invocation_destroy(series.step);
+    json_decref(series.last.view);
+    return series.last.exit_code;
+}

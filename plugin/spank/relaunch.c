@@ -1,0 +1,203 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#include "plugin/spank/relaunch.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "common/os/file.h"
+#include "common/text/units.h"
+#include "paths.h"
+#include "plugin/launcher/handover.h"
+#include "plugin/spank/arguments.h"
+#include "plugin/spank/ticket.h"
+
+#define LAUNCHER MESH_LIBEXECDIR "/smesh-launcher"
+#define LEADING_WORDS 5
+
+static char **arguments;
+static int argument_count;
+
+/* SPANK does not give the command line, but glibc gives it to constructors. */
+__attribute__((constructor)) static void remember_arguments(int argc, char **argv)
+{
+    arguments = argv;
+    argument_count = argc;
+}
+
+static bool has_word(const char *start, int end)
+{
+    for (int i = 1; i < end; i++) {
+        if (strncmp(arguments[i], start, strlen(start)) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* Slurm's log has the name that the program was called by, which a link may have changed. */
+static const char *own_tool(char program[PATH_MAX])
+{
+    ssize_t length = readlink("/proc/self/exe", program, PATH_MAX - 1);
+
+    program[length < 0 ? 0 : length] = '\0';
+    if (spank_context() == S_CTX_LOCAL)
+        return "srun";
+    return strstr(basename(program), "salloc") ? "salloc" : "sbatch";
+}
+
+static bool script_is_on_stdin(const char *tool)
+{
+    if (strcmp(tool, "sbatch") != 0)
+        return false;
+    if (optind >= argument_count)
+        return !has_word("--wr", argument_count);
+    return strncmp(arguments[optind], "/dev/stdin", 10) == 0 ||
+           strncmp(arguments[optind], "/dev/fd/", 8) == 0;
+}
+
+/* For the sbatch that cannot be run again, a variable that is set this early is the only way. */
+void relaunch_early(spank_t spank)
+{
+    (void)spank;
+    if (spank_context() != S_CTX_ALLOCATOR)
+        return;
+    if (has_word("--mesh-spares", argument_count) && !has_word("--mesh-spares=0", argument_count))
+        setenv("SBATCH_NO_KILL", "set", 0);
+}
+
+static int run_and_wait(char *const *argv)
+{
+    pid_t pid;
+    int status = 0;
+
+    errno = posix_spawn(&pid, LAUNCHER, NULL, NULL, argv, environ);
+    if (errno)
+        return -1;
+    while (waitpid(pid, &status, 0) < 0 && errno == EINTR)
+        ;
+    if (status != 0)
+        exit(1);
+    return 0;
+}
+
+static int hand_over(const struct settings *settings)
+{
+    char program[PATH_MAX];
+    const char *tool = own_tool(program);
+    bool advise = script_is_on_stdin(tool);
+    char **argv = calloc(LEADING_WORDS + (size_t)argument_count + 1, sizeof(*argv));
+    struct text encoded = {0};
+    char command[16];
+    int result = -1;
+
+    settings_encode(settings, &encoded);
+    snprintf(command, sizeof(command), "%d", optind);
+    if (argv && !encoded.failed) {
+        const char *leading[LEADING_WORDS] = {LAUNCHER, advise ? "advise" : tool, program, command,
+                                              text_string(&encoded)};
+
+        memcpy(argv, leading, sizeof(leading));
+        memcpy(argv + LEADING_WORDS, arguments, (size_t)argument_count * sizeof(*argv));
+        result = advise ? run_and_wait(argv) : execv(LAUNCHER, argv);
+    }
+    if (result < 0)
+        slurm_error("mesh: cannot run " LAUNCHER ": %s; check with `smesh doctor`",
+                    strerror(errno));
+    text_clear(&encoded);
+    free(argv);
+    return result;
+}
+
+static bool has_no_kill(void)
+{
+    const char *variable = getenv("SBATCH_NO_KILL");
+
+    if (has_word("--no-kill=", optind) || has_word("-koff", optind))
+        return false;
+    return has_word("--no-kill", optind) || has_word("-k", optind) ||
+           (variable && strcmp(variable, "set") == 0);
+}
+
+/* sbatch gives its script's arguments no meaning. */
+static bool is_heterogeneous(void)
+{
+    if (spank_context() == S_CTX_LOCAL)
+        return arguments_are_heterogeneous();
+    return optind < argument_count && strcmp(arguments[optind], ":") == 0;
+}
+
+/* The setting that needs the launcher, the user's own flag before others; or SETTING_COUNT. */
+static enum setting reason_for(const struct settings *settings)
+{
+    bool step = spank_context() == S_CTX_LOCAL;
+    const bool needs[SETTING_COUNT] = {
+        [SETTING_ON_FAILURE] =
+            step && settings_number(settings, SETTING_ON_FAILURE) == POLICY_RESTART,
+        [SETTING_ON_HANG] = step && settings_number(settings, SETTING_ON_HANG) == POLICY_RESTART,
+        [SETTING_SPARES] = settings_number(settings, SETTING_SPARES) > 0,
+        [SETTING_BUNDLES] = settings_text(settings, SETTING_BUNDLES),
+        [SETTING_LEASE] = step && settings_text(settings, SETTING_LEASE),
+    };
+    enum setting reason = SETTING_COUNT;
+
+    for (enum setting setting = 0; setting < SETTING_COUNT; setting++) {
+        if (needs[setting] &&
+            (reason == SETTING_COUNT || settings->origin[setting] > settings->origin[reason]))
+            reason = setting;
+    }
+    return reason;
+}
+
+/* Inheriting must not break a script, so only the command's own flag is refused. */
+static int decline(const struct settings *settings, enum setting reason)
+{
+    const char *flag = setting_info(reason)->flag;
+
+    if (settings->origin[reason] < ORIGIN_FLAG) {
+        slurm_info("mesh: --%s does not apply to a heterogeneous command line", flag);
+        return 0;
+    }
+    slurm_error("--%s does not work with components joined by \":\": describe the roles with "
+                "--mesh-bundles alone",
+                flag);
+    return -1;
+}
+
+int relaunch_if_needed(spank_t spank, const struct settings *settings, bool is_mesh)
+{
+    static bool settled; /* this hook runs once for each heterogeneous component */
+    enum setting reason = reason_for(settings);
+
+    (void)spank;
+    settled = settled || getenv(ENV_HANDED_BACK) || getenv(ENV_LAUNCH);
+    unsetenv(ENV_HANDED_BACK);
+    if (spank_context() == S_CTX_ALLOCATOR && has_no_kill())
+        setenv(ENV_NO_KILL, "1", 1);
+    if (settled || !is_mesh || reason == SETTING_COUNT)
+        return 0;
+    settled = true;
+    return is_heterogeneous() ? decline(settings, reason) : hand_over(settings);
+}
+
+/* When it exits without having finished, srun's own clean-up process gives up the job. */
+void relaunch_park(spank_t spank)
+{
+    const char *socket = getenv(ENV_HOLDER);
+    int64_t fd;
+    char byte;
+
+    (void)spank;
+    if (!socket || count_parse(socket, 0, INT_MAX, &fd, NULL) < 0)
+        return;
+    for (char **variable = environ; *variable; variable++)
+        file_write_all((int)fd, *variable, strlen(*variable) + 1);
+    file_write_all((int)fd, "", 1);
+    while (read((int)fd, &byte, 1) < 0 && errno == EINTR)
+        ;
+    _exit(1);
+}
