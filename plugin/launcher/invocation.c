@@ -12,9 +12,10 @@
 #include "common/text/harmless.h"
 
 /* The options that the launcher reads or drops. One whose name begins another's must be here too,
- * or it would be taken for an abbreviation. */
+ * or it would be taken for an abbreviation; and one whose value may start with a dash. */
 static const struct option known[] = {
     {"begin", required_argument, NULL, 'b'},
+    {"comment", required_argument, NULL, 0},
     {"constraint", required_argument, NULL, 'C'},
     {"core-spec", required_argument, NULL, 'S'},
     {"cpus-per-task", required_argument, NULL, 'c'},
@@ -29,6 +30,7 @@ static const struct option known[] = {
     {"het-group", required_argument, NULL, 0},
     {"immediate", optional_argument, NULL, 'I'},
     {"input", required_argument, NULL, 'i'},
+    {"job-name", required_argument, NULL, 'J'},
     {"jobid", required_argument, NULL, 0},
     {"mem", required_argument, NULL, 0},
     {"mem-per-cpu", required_argument, NULL, 0},

@@ -8,6 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "common/text/units.h"
 #include "plugin/launcher/bundles.h"
 #include "plugin/launcher/handover.h"
 #include "plugin/launcher/holder.h"

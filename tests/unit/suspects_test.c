@@ -1,0 +1,155 @@
+/* SPDX-License-Identifier: MIT */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "common/restart/suspects.h"
+#include "common/text/units.h"
+
+#define THEN (1700000000 * SECOND)
+#define WRITERS 4
+#define EACH 10
+
+static void add(struct suspicion *suspicion, const char *node, enum charge charge, int64_t time)
+{
+    struct evidence evidence = {.charge = charge, .time = time};
+
+    snprintf(evidence.node, sizeof(evidence.node), "%s", node);
+    assert_int_equal(suspicion_add(suspicion, &evidence), 0);
+}
+
+static void suspicion_halves_each_day_and_is_then_dropped(void **state)
+{
+    struct suspicion suspicion = {0};
+
+    (void)state;
+    add(&suspicion, "n1", CHARGE_LOST, THEN);
+    assert_float_equal(suspicion_score(&suspicion, "n1", THEN), 1, 1e-6);
+    assert_float_equal(suspicion_score(&suspicion, "n1", THEN + 2 * DAY), 0.25, 1e-6);
+    assert_float_equal(suspicion_score(&suspicion, "n2", THEN), 0, 1e-6);
+    assert_in_range(suspicion_ends(&suspicion, "n1", THEN) - THEN, DAY, DAY + MINUTE);
+    suspicion_fade(&suspicion, THEN + 6 * DAY);
+    assert_int_equal(suspicion.count, 1);
+    suspicion_fade(&suspicion, THEN + 7 * DAY);
+    assert_int_equal(suspicion.count, 0);
+    suspicion_clear(&suspicion);
+}
+
+static void one_failure_makes_no_suspect_but_two_jobs_do(void **state)
+{
+    struct suspicion suspicion = {0};
+
+    (void)state;
+    add(&suspicion, "n1", CHARGE_ONCE, THEN);
+    assert_true(suspicion_score(&suspicion, "n1", THEN) < SUSPICION_THRESHOLD);
+    add(&suspicion, "n1", CHARGE_ONCE, THEN + DAY);
+    assert_true(suspicion_score(&suspicion, "n1", THEN + DAY) >= SUSPICION_THRESHOLD);
+    suspicion_clear(&suspicion);
+}
+
+static void a_clock_far_ahead_does_not_blame_for_ever(void **state)
+{
+    struct suspicion suspicion = {0};
+
+    (void)state;
+    add(&suspicion, "n1", CHARGE_LOST, THEN + 400 * DAY);
+    add(&suspicion, "n2", CHARGE_LOST, THEN + MINUTE);
+    assert_float_equal(suspicion_score(&suspicion, "n1", THEN), 0, 1e-6);
+    assert_float_equal(suspicion_score(&suspicion, "n2", THEN), 1, 1e-6);
+    suspicion_clear(&suspicion);
+}
+
+static void too_much_evidence_loses_the_oldest(void **state)
+{
+    struct suspicion suspicion = {0};
+
+    (void)state;
+    add(&suspicion, "z", CHARGE_LOST, THEN - 1);
+    for (int i = 0; i < SUSPICION_EVIDENCE_MAX; i++)
+        add(&suspicion, "a", CHARGE_LOST, THEN);
+    assert_int_equal(suspicion.count, SUSPICION_EVIDENCE_MAX);
+    assert_float_equal(suspicion_score(&suspicion, "z", THEN), 0, 1e-6);
+    suspicion_clear(&suspicion);
+}
+
+static void the_sample_of_version_1_is_read(void **state)
+{
+    struct text folder = {0};
+    struct text hosts = {0};
+
+    (void)state;
+    text_add(&folder, "%s/samples/suspects-1", getenv("TESTS_DIR"));
+    suspects_hosts(text_string(&folder), THEN, &hosts);
+    assert_string_equal(text_string(&hosts), "n2,n10");
+    text_clear(&folder);
+    text_clear(&hosts);
+}
+
+static void damaged_lines_are_passed_over_and_another_version_is_refused(void **state)
+{
+    char damaged[] = "slurm-mesh suspects 1\nn1 lost\nn[1-9] lost 5 1 x\nn1 what 5 1 x\n"
+                     "n1 lost -5 1 x\nn3 lost 5 1 \033[2Jtext\nn4 lost 5 1";
+    char newer[] = "slurm-mesh suspects 2\n";
+    struct suspicion suspicion = {0};
+
+    (void)state;
+    assert_int_equal(suspicion_parse(&suspicion, damaged, NULL), 0);
+    assert_int_equal(suspicion.count, 2);
+    assert_string_equal(suspicion.evidence[0].text, "text");
+    suspicion_clear(&suspicion);
+    assert_int_equal(suspicion_parse(&suspicion, newer, NULL), -1);
+}
+
+static void *write_some(void *folder)
+{
+    for (int i = 0; i < EACH; i++)
+        suspects_add(folder, &(struct evidence){.node = "n1", .time = THEN}, NULL);
+    return NULL;
+}
+
+static void jobs_that_write_at_once_lose_nothing(void **state)
+{
+    char folder[] = "/tmp/suspects-test.XXXXXX";
+    struct suspicion suspicion = {0};
+    struct text lock = {0};
+    pthread_t threads[WRITERS];
+
+    (void)state;
+    assert_non_null(mkdtemp(folder));
+    for (int i = 0; i < WRITERS; i++)
+        pthread_create(&threads[i], NULL, write_some, folder);
+    for (int i = 0; i < WRITERS; i++)
+        pthread_join(threads[i], NULL);
+    assert_int_equal(suspects_load(&suspicion, folder, NULL), 0);
+    assert_int_equal(suspicion.count, WRITERS * EACH);
+    suspicion_clear(&suspicion);
+
+    assert_int_equal(suspects_forget(folder, NULL), 0);
+    text_add(&lock, "%s/suspects.lock", folder);
+    unlink(text_string(&lock));
+    text_clear(&lock);
+    assert_int_equal(rmdir(folder), 0);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(suspicion_halves_each_day_and_is_then_dropped),
+        cmocka_unit_test(one_failure_makes_no_suspect_but_two_jobs_do),
+        cmocka_unit_test(a_clock_far_ahead_does_not_blame_for_ever),
+        cmocka_unit_test(too_much_evidence_loses_the_oldest),
+        cmocka_unit_test(the_sample_of_version_1_is_read),
+        cmocka_unit_test(damaged_lines_are_passed_over_and_another_version_is_refused),
+        cmocka_unit_test(jobs_that_write_at_once_lose_nothing),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
