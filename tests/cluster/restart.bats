@@ -1,0 +1,224 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+# shellcheck disable=SC2016,SC2154
+load helpers
+load lives
+
+RESTART=--mesh-on-failure=restart
+
+setup_file() {
+    cluster_start --nodes 2
+    install_live
+}
+
+@test "all ranks run again as a new step of the same job, once the old ones are gone" {
+    begin srun --mesh=train $RESTART -N2 -n4 sh -c '
+        [ $MESH_ATTEMPT = 0 ] || for up in up.0.*; do ! kill -0 $(cut -d" " -f4 $up) || exit 9; done 2>&-
+        exec live 1'
+    await_running 0 0-3
+    kill -SEGV "$(fact pid 0.2)"
+    finish
+    equal "$status" 0
+    contains "$output" "mesh train: rank 2 on n"
+    contains "$output" "mesh train: restart 1 of 3"
+    equal "$(fact job 1.3)" "$JOB"
+    (($(fact step 1.0) > $(fact step 0.0)))
+    equal "$(nodes_of 1)" "$(nodes_of 0)"
+    mesh_has "$JOB" '[.attempt, .state, .ranks]' '[1,"finished",{"Stopped":"0-3"}]'
+    wait_for job_is "$JOB" COMPLETED
+}
+
+@test "when every attempt fails, all verdicts are kept and the last gives the exit code" {
+    run -12 srun $RESTART --mesh-restarts=2 -K -n2 sh -c '
+        live 0; [ $MESH_RANK = 0 ] && exec sleep 280; exit $((10 + MESH_ATTEMPT))'
+    contains "$output" "restart 2 of 2, in 500ms"
+    contains "$output" "no restart: attempt 2 was the last"
+    equal "$(echo up.*.1)" "up.0.1 up.1.1 up.2.1"
+    JOB=$(fact job 0.1)
+    mesh_has "$JOB" '[.attempts[].verdict | [.culprit, .exit_code]]' '[["1",10],["1",11],["1",12]]'
+    wait_for job_is "$JOB" FAILED
+    contains "$(scontrol show job "$JOB")" "ExitCode=12:0"
+}
+
+@test "under sbatch the policy is inherited, and output files keep all attempts" {
+    echo stale >rank.0
+    run -0 sbatch --wait $RESTART -N2 -o out --wrap '
+        srun -o rank.%t sh -c "echo attempt \$MESH_ATTEMPT; [ \$MESH_ATTEMPT.\$MESH_RANK != 0.0 ]"'
+    equal "$(paste -sd, rank.0)" "attempt 0,attempt 1"
+}
+
+@test "under salloc, ranks that all fail at once are restarted" {
+    run -0 salloc -N2 srun $RESTART sh -c 'echo attempt $MESH_ATTEMPT; [ $MESH_ATTEMPT = 1 ]'
+    equal "$(grep -c '^attempt 1' <<<"$output")" 2
+}
+
+@test "ranks see what they would see under plain srun" {
+    local show='env | grep ^SLURM | grep -v "ID=\|PORT\|PID" | sort'
+    local options=(-N2 -n2 -c2 --exclusive --time=5 --mem=200 -J same -o 'env.%t')
+    srun --mesh "${options[@]}" sh -c "$show"
+    mv env.1 plain
+    srun $RESTART "${options[@]}" sh -c "$show"
+    run diff plain env.1
+    lacks "$output" "<"
+}
+
+@test "an MPI program starts again" {
+    need_mpi
+    compile_mpi contrib/examples/heat.c
+    FAULT=segfault:2:5:0 run -0 srun $RESTART --mpi=pmi2 -N2 -n4 heat
+    contains "$output" "rank 2 on"
+    contains "$output" "4 ranks, 20 steps: heat 207.010"
+}
+
+@test "a PyTorch job starts again, with one new attempt number and a fresh port" {
+    need_torch
+    use_examples
+    FAULT=exception:1:3:0 run -0 srun $RESTART -N2 sh -c '
+        echo $MESH_ATTEMPT $MASTER_PORT >>ports; exec "$PYTHON" "$EXAMPLES/train.py"'
+    contains "$output" "2 ranks, 20 steps: loss 0.0895"
+    equal "$(sort -u ports | cut -d' ' -f1 | paste -sd,)" 0,1
+    equal "$(cut -d' ' -f2 ports | sort -u | wc -l)" 2
+}
+
+@test "a hang restarts under --mesh-on-hang=restart, and a failure then does not" {
+    run -7 srun --mesh-on-hang=restart --mesh-hang=1s --mesh-on-failure=abort -n2 sh -c '
+        live 1; exit 7'
+    contains "$output" "restart 1 of 3"
+    lacks "$output" "restart 2"
+}
+
+@test "every attempt reads the same standard input, from a pipe or a file" {
+    local twice=(srun "$RESTART" sh -c 'cksum >sum.$MESH_ATTEMPT; [ $MESH_ATTEMPT = 1 ]')
+    seq 200000 >input
+    seq 200000 | "${twice[@]}"
+    equal "$(sort -u sum.0 sum.1)" "$(cksum <input)"
+    rm sum.*
+    "${twice[@]}" <input
+    equal "$(sort -u sum.0 sum.1)" "$(cksum <input)"
+}
+
+@test "input that is too long to be kept prevents the restart" {
+    run -1 bash -c "head -c 65M /dev/zero | srun $RESTART sh -c 'wc -c; false'"
+    contains "$output" $((65 << 20))
+    contains "$output" "no restart: over 64M came through standard input"
+}
+
+@test "a signal reaches each rank exactly once, and a restart still works after it" {
+    compile tally_signals.c
+    begin setsid srun $RESTART -N2 sh -c 'live 0; [ $MESH_ATTEMPT = 1 ] || exec tally_signals'
+    await_running 0 0-1
+    wait_for test -e signals.0 -a -e signals.1
+    local sent=0 sender
+    for sender in "scancel --signal=USR1 $JOB" "kill -USR1 $BEGUN" "kill -USR1 -- -$BEGUN"; do
+        $sender
+        sent=$((sent + 1))
+        wait_for "[[ \$(cat signals.0 signals.1 | wc -l) -ge $((2 * sent)) ]]"
+    done
+    kill -SEGV "$(fact pid 0.1)"
+    finish
+    equal "$status $(wc -l <signals.0) $(wc -l <signals.1)" "0 3 3"
+    [[ -e up.1.1 ]]
+}
+
+# ends_for_good COMMAND: the command is run on a mesh of two running ranks.
+ends_for_good() {
+    rm -f up.*
+    begin srun $RESTART -N2 live 1
+    await_running 0 0-1
+    eval "$1"
+    finish
+    ((status != 0))
+    wait_for was_left_alone
+    wait_for "! squeue --noheader | grep ."
+}
+
+@test "scancel of the job or of the step starts no attempt and blames no rank" {
+    ends_for_good 'scancel $JOB'
+    job_is "$JOB" CANCELLED
+    ends_for_good 'scancel $JOB.$(fact step 0.0)'
+    ends_for_good 'scancel --signal=TERM $JOB'
+}
+
+@test "SIGTERM to srun starts no attempt and blames no rank" {
+    ends_for_good 'kill -TERM $BEGUN'
+    job_is "$JOB" CANCELLED
+}
+
+@test "on a terminal, one Ctrl-C asks for the status and two end the run" {
+    mkfifo keys
+    exec 8<>keys
+    begin sh -c "exec script -qec 'srun $RESTART -N2 live 2' /dev/null <keys"
+    await_running 0 0-1
+    printf '\003' >&8
+    wait_for grep -q "one more within 1 sec" out
+    kill -SEGV "$(fact pid 0.1)"
+    await_running 1 0-1
+    wait_for "printf '\003' >&8; is_gone $BEGUN"
+    exec 8>&-
+    [[ ! -e up.2.0 ]]
+    mesh_has "$JOB" '[.attempt, .ranks.Failed]' '[1,null]'
+}
+
+@test "a time limit starts no attempt and blames no rank" {
+    need_long # Slurm looks at time limits twice a minute
+    ends_for_good 'scontrol update job $JOB EndTime=now+1; wait_for -t 120 is_gone $BEGUN'
+    job_is "$JOB" TIMEOUT
+}
+
+@test "a preemption starts no attempt" {
+    cluster_start --nodes 1 --conf PreemptType=preempt/partition_prio --conf PreemptMode=CANCEL \
+        --conf "PartitionName=urgent Nodes=ALL PriorityTier=9"
+    begin srun $RESTART --exclusive -n2 live 1
+    await_running 0 0-1
+    srun --partition=urgent --exclusive true
+    finish
+    job_is "$JOB" PREEMPTED
+    wait_for was_left_alone
+}
+
+@test "smesh stop starts no attempt" {
+    begin srun --mesh=train $RESTART -N2 live 1
+    await_running 0 0-1
+    smesh stop "$JOB" --name=train --reason=enough
+    finish
+    was_left_alone
+}
+
+@test "a cancel during the back-off starts no attempt" {
+    begin srun $RESTART --mesh-restarts=9 sh -c 'live 0; false'
+    wait_for grep -q "in 2s" out
+    scancel "$(fact job 0.0)"
+    finish
+    equal "$status" 1
+    lacks "$output" "in 4s"
+}
+
+@test "a command that does not exist is not retried" {
+    run -2 srun $RESTART -N2 no-such-command
+    contains "$output" "no restart: the command cannot be run"
+    lacks "$output" "restart 1"
+}
+
+@test "a killed launcher leaves no rank and no job, running or pending" {
+    begin srun $RESTART --exclusive -N2 live 1
+    await_running 0 0-1
+    local running=$BEGUN
+    begin srun $RESTART -N2 true
+    wait_for grep -q "queued and waiting" out
+    kill -KILL "$BEGUN"
+    wait_for "! squeue --noheader --states=PENDING | grep ."
+    kill -KILL "$running"
+    wait_for "! squeue --noheader | grep ."
+    wait_for is_gone "$(fact pid 0.1)"
+    wait_for '[[ -z $(client_pids) ]]'
+}
+
+@test "options that cannot work with restart are refused before a job is made" {
+    run -1 srun $RESTART --pty true
+    contains "$output" "leave out --pty"
+    run -1 srun $RESTART -n1 true : -n1 true
+    contains "$output" 'components joined by ":"'
+    run -1 srun $RESTART -Z -w n1 true
+    contains "$output" "leave out --no-allocate"
+    run -1 srun $RESTART -N3 --partition=nowhere true
+    contains "$output" "nvalid partition"
+}
