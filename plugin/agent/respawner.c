@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* Decides, under `respawn`, whether a rank that has failed runs again. See plugin/spank/respawn.h.
  * It needs no controller, so ranks are also respawned on a node that is cut off. */
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/param.h>
@@ -26,6 +27,7 @@ struct ward {
     struct rank *rank;
     int fd; /* or -1 */
     struct event *timer;
+    struct event *overdue;
     struct backoff backoff;
     int64_t due;
 };
@@ -76,6 +78,28 @@ static void take_death(struct ward *ward, int wait_status)
     ward->due = rank->ended + backoff_after(&ward->backoff, rank->ended - rank->started);
     ward->due = MAX(ward->due, rank->hold_until);
     timer_arm(ward->timer, 0);
+}
+
+static void kill_overdue(evutil_socket_t fd, short what, void *arg)
+{
+    const struct rank *rank = arg;
+
+    (void)fd;
+    (void)what;
+    if (may_run_again(rank))
+        kill(rank->pid, SIGKILL);
+}
+
+/* A rank that misses its watchdog has the grace to come round. */
+static void rank_changed(struct rank *rank)
+{
+    struct agent *agent = rank->agent;
+    struct ward *ward = agent->respawner ? &agent->respawner->wards[rank - agent->ranks] : NULL;
+
+    if (ward && rank->status == STATUS_TIMEOUT && !rank->exited)
+        timer_arm_once(ward->overdue, settings_number(&agent->settings, SETTING_GRACE));
+    else if (ward)
+        event_del(ward->overdue);
 }
 
 static void take_life(struct ward *ward, const struct life *life)
@@ -155,7 +179,8 @@ static int start(struct agent *agent, struct error *error)
 
         *ward = (struct ward){.rank = &agent->ranks[i], .fd = -1};
         ward->timer = evtimer_new(agent->base, decide, ward);
-        if (!ward->timer)
+        ward->overdue = evtimer_new(agent->base, kill_overdue, ward->rank);
+        if (!ward->timer || !ward->overdue)
             return error_errno(error, "cannot start the respawner");
     }
     agent->respawner->listener = event_new(agent->base, fd, EV_READ | EV_PERSIST, on_call, agent);
@@ -164,4 +189,4 @@ static int start(struct agent *agent, struct error *error)
     return 0;
 }
 
-const struct service respawner_service = {.start = start};
+const struct service respawner_service = {.start = start, .rank_changed = rank_changed};

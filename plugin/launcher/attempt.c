@@ -9,8 +9,9 @@
 #include "common/wire/field.h"
 #include "plugin/spank/ticket.h"
 
-#define LOOK_INTERVAL (250 * MILLISECOND)
-#define LOOK_PATIENCE (2 * SECOND)
+/* What a stranded srun is given to print the output of the nodes that did end. */
+#define LAST_OUTPUT (500 * MILLISECOND)
+
 #define OUTCOME_PATIENCE (30 * SECOND)
 
 bool attempt_lost(const json_t *view, const char *node)
@@ -61,50 +62,38 @@ json_t *attempt_unfinished(const json_t *view)
     return nodes;
 }
 
-static void learn_name(struct launch *launch, const json_t *view)
+/* Whether the controller has closed an aborted attempt, and Slurm cannot. */
+static bool is_stranded(const struct launch *launch, const json_t *message)
 {
-    if (view)
-        snprintf(launch->name, sizeof(launch->name), "%s", field_text(view, "name"));
-}
+    const json_t *view = json_object_get(message, "mesh");
 
-static bool only_the_lost_remain(struct launch *launch)
-{
-    json_t *request = json_pack("{ss ss}", "type", "status", "name", launch->name);
-    json_t *reply = tether_call(launch->tether, request, LOOK_PATIENCE, NULL);
-    const json_t *meshes = json_object_get(reply, "meshes");
-    const json_t *view = json_array_get(meshes, json_array_size(meshes) - 1);
+    if (!field_is(message, "type", "aborted") ||
+        field_number(message, "attempt") != launch->attempt || !field_seconds(view, "ended"))
+        return false;
+
     json_t *unfinished = attempt_unfinished(view);
-    bool only = *field_text(view, "lost") && json_array_size(unfinished) == 0;
+    bool stranded = *field_text(view, "lost") || json_array_size(unfinished) > 0;
 
     json_decref(unfinished);
-    json_decref(reply);
-    return only;
+    return stranded;
 }
 
-/* srun would wait minutes for a lost node. It is killed one look after the other ranks have gone,
- * which lets their last output through. Returns whether it ended by itself. */
+/* srun would wait minutes for a lost node. Returns whether it ended by itself. */
 static bool watch(struct attempt *attempt, struct launch *launch)
 {
-    int64_t next_look = INT64_MAX;
-    bool stranded = false;
+    int64_t deadline = INT64_MAX;
 
     while (!child_reap(launch->srun, &attempt->exit_code)) {
-        json_t *message = launch_wait(launch, next_look);
-
-        if (field_is(message, "type", "aborted") &&
-            field_number(message, "attempt") == launch->attempt) {
-            learn_name(launch, json_object_get(message, "mesh"));
-            next_look = clock_steady() + LOOK_INTERVAL;
-        }
-        json_decref(message);
-        if (clock_steady() < next_look)
-            continue;
-        if (stranded) {
+        if (clock_steady() >= deadline) {
             child_kill(launch->srun);
             return false;
         }
-        stranded = only_the_lost_remain(launch);
-        next_look = clock_steady() + LOOK_INTERVAL;
+
+        json_t *message = launch_wait(launch, deadline);
+
+        if (deadline == INT64_MAX && is_stranded(launch, message))
+            deadline = clock_steady() + LAST_OUTPUT;
+        json_decref(message);
     }
     return true;
 }
@@ -117,7 +106,7 @@ static json_t *ask_outcome(struct launch *launch)
     json_t *reply = tether_call(launch->tether, request, OUTCOME_PATIENCE, &error);
     json_t *view = json_object_get(reply, "mesh");
 
-    if (!reply && launch_restarts(launch))
+    if (!reply && settings_restart(&launch->settings))
         launch_say(launch, "cannot tell how the attempt ended: %s", error.text);
     view = json_is_object(view) ? json_incref(view) : NULL;
     json_decref(reply);
@@ -148,7 +137,8 @@ int attempt_run(struct attempt *attempt, struct launch *launch, struct invocatio
     launch->srun = 0;
     attempt->ran = clock_steady() - started;
     attempt->view = launch->tether ? ask_outcome(launch) : NULL;
-    learn_name(launch, attempt->view);
+    if (attempt->view)
+        snprintf(launch->name, sizeof(launch->name), "%s", field_text(attempt->view, "name"));
 
     int code = (int)field_number(json_object_get(attempt->view, "abort"), "exit_code");
 

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "common/os/clock.h"
+#include "common/wire/field.h"
 
 /* srun ends a step at the second interrupt within a second. Ours is the wider window, so that we
  * never restart what srun took for the user's abort. */
@@ -60,7 +61,15 @@ bool launch_interrupted(struct launch *launch)
 
     while (read(launch->wake, &info, sizeof(info)) == sizeof(info))
         take_signal(launch, &info);
-    return launch->ending_signal != 0;
+    return launch->ending_signal || launch->stopped;
+}
+
+bool launch_was_stopped(const json_t *view)
+{
+    const json_t *abort = json_object_get(view, "abort");
+
+    return json_is_object(abort) && !field_is(abort, "by", "verdict") &&
+           !field_is(abort, "by", "slurm");
 }
 
 json_t *launch_wait(struct launch *launch, int64_t deadline)
@@ -72,15 +81,20 @@ json_t *launch_wait(struct launch *launch, int64_t deadline)
         message = tether_receive(launch->tether, launch->wake, deadline);
     else
         poll(&wake, 1, clock_poll_timeout(deadline));
+    launch->stopped = launch->stopped || launch_was_stopped(json_object_get(message, "mesh"));
     launch_interrupted(launch);
     return message;
 }
 
 bool launch_pause(struct launch *launch, int64_t deadline)
 {
-    while (!launch_interrupted(launch) && clock_steady() < deadline)
-        json_decref(launch_wait(launch, deadline));
-    return !launch->ending_signal;
+    json_t *message;
+
+    do {
+        message = launch_wait(launch, deadline);
+        json_decref(message);
+    } while (!launch_interrupted(launch) && (message || clock_steady() < deadline));
+    return !launch_interrupted(launch);
 }
 
 void launch_say(const struct launch *launch, const char *format, ...)
@@ -100,14 +114,9 @@ int launch_refuse(const struct launch *launch, const struct error *error)
 
     if (launch->ending_signal)
         return 128 + launch->ending_signal;
-    fprintf(stderr, "%s: error: %s\n", names[launch->tool], error->text);
+    if (!launch->stopped)
+        fprintf(stderr, "%s: error: %s\n", names[launch->tool], error->text);
     return 1;
-}
-
-bool launch_restarts(const struct launch *launch)
-{
-    return settings_number(&launch->settings, SETTING_ON_FAILURE) == POLICY_RESTART ||
-           settings_number(&launch->settings, SETTING_ON_HANG) == POLICY_RESTART;
 }
 
 bool launch_has_bundles(const struct launch *launch)

@@ -22,6 +22,7 @@ struct launch {
 
     int wake;          /* readable when a signal has come: call launch_interrupted */
     int ending_signal; /* the signal by which the user ended the run, or 0 */
+    bool stopped;      /* by `smesh stop`, a rank or the pool */
     int64_t last_interrupt;
     pid_t srun;           /* the child that gets our signals, or 0 */
     bool shares_terminal; /* it is in our process group, and hears the terminal itself */
@@ -35,6 +36,9 @@ int launch_catch_signals(struct launch *launch, struct error *error);
 /* Takes the signals that have come, and passes them on to `srun`. Returns whether the user wants
  * the run to end. */
 bool launch_interrupted(struct launch *launch);
+
+/* Whether a view shows an abort by the user, a rank or the pool, which no attempt may follow. */
+bool launch_was_stopped(const json_t *view);
 
 /* Waits for a signal, the end of a child, a message from the controller, or `deadline` on the
  * steady clock. Returns the message, if that came. */
@@ -50,8 +54,6 @@ void launch_say(const struct launch *launch, const char *format, ...)
 /* Prints a line as Slurm's own errors are: "srun: error: ...". Returns the exit code for that. */
 int launch_refuse(const struct launch *launch, const struct error *error);
 
-/* Whether a policy in `settings` is restart; whether the ranks run on bundles. */
-bool launch_restarts(const struct launch *launch);
 bool launch_has_bundles(const struct launch *launch);
 
 uint32_t launch_job_id(const struct launch *launch);

@@ -132,7 +132,7 @@ static int check_options(const struct launch *launch, struct error *error)
 
     if (invocation_value(launch->typed, "no-allocate"))
         return error_set(error, "restart, spares and bundles need a job: leave out --no-allocate");
-    if (invocation_value(launch->typed, "pty") && launch_restarts(launch) && own_policy)
+    if (invocation_value(launch->typed, "pty") && settings_restart(&launch->settings) && own_policy)
         return error_set(error, "a session on a terminal cannot be restarted: leave out --pty, or "
                                 "use the policy abort");
     return spares_check(launch, error);

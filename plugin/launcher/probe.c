@@ -45,11 +45,11 @@ bool probe_nodes(struct launch *launch, const char *const *nodes, size_t count, 
         pids[i] = start(launch, nodes[i]);
         alive[i] = false;
     }
-    while (reap(pids, count, alive) && !launch->ending_signal && clock_steady() < deadline)
+    while (reap(pids, count, alive) && !launch_interrupted(launch) && clock_steady() < deadline)
         json_decref(launch_wait(launch, deadline));
     for (size_t i = 0; i < count; i++) {
         if (pids[i])
             child_kill(pids[i]);
     }
-    return !launch->ending_signal;
+    return !launch_interrupted(launch);
 }

@@ -47,7 +47,7 @@ static int load_tenure(struct series *series, struct error *error)
 
 static void warn_of_spares(const struct launch *launch)
 {
-    if (!launch_restarts(launch))
+    if (!settings_restart(&launch->settings))
         launch_say(launch, "the spares stand idle without --mesh-on-failure=restart");
     else if (!launch->own_job && !getenv(ENV_NO_KILL))
         launch_say(launch,
@@ -65,7 +65,7 @@ static int prepare(struct series *series, struct error *error)
         return error_set(error, "out of memory");
     if (launch->own_job)
         holder_strip(series->step);
-    if (!launch_restarts(launch) && !spares)
+    if (!settings_restart(&launch->settings) && !spares)
         return 0;
     /* The mesh ends the step itself, so that it can tell the culprit from the ranks it stopped. */
     if (settings_number(&launch->settings, SETTING_ON_FAILURE) == POLICY_RESTART)
@@ -138,12 +138,14 @@ static bool verdict_restarts(const json_t *view)
     const json_t *verdict = json_object_get(view, "verdict");
     const json_t *abort = json_object_get(view, "abort");
     bool aborted = field_is(abort, "by", "verdict");
+    bool overdue = field_is(verdict, "tag", "timeout") || field_is(verdict, "tag", "stalled");
 
-    if (field_is(verdict, "kind", "hang"))
+    /* When all ranks fail at once, the step may be over before there is anything to abort. */
+    if (field_is(verdict, "kind", "failure"))
+        return (aborted || !json_is_object(abort)) && policy_restarts(view, "on-failure");
+    if (field_is(verdict, "kind", "hang") && !overdue)
         return aborted && policy_restarts(view, "on-hang");
-    /* When all ranks fail at once, the step is over before there is anything to abort. */
-    return json_is_object(verdict) && (aborted || !json_is_object(abort)) &&
-           policy_restarts(view, "on-failure");
+    return aborted;
 }
 
 /* Whether the attempt ended by a fault that the user wants mended, and not by anybody's wish. */
@@ -151,26 +153,19 @@ static bool wants_another(struct series *series)
 {
     struct launch *launch = series->launch;
     const json_t *view = series->last.view;
-    const json_t *abort = json_object_get(view, "abort");
     struct error error;
 
-    if (!view || !launch_restarts(launch) || launch_interrupted(launch))
+    if (!policy_restarts(view, "on-failure") && !policy_restarts(view, "on-hang"))
         return false;
-    if (json_is_object(abort) && !field_is(abort, "by", "verdict") &&
-        !field_is(abort, "by", "slurm"))
-        return false;
-    if (series->last.exit_code == 0)
+    if (series->last.exit_code == 0 || launch_was_stopped(view) || launch_interrupted(launch))
         return false;
     if (load_tenure(series, &error) < 0) {
         launch_say(launch, "no restart: %s", error.text);
         return false;
     }
-    if (!series->tenure.running)
-        return false;
-
-    size_t lost = crew_call_roll(&series->crew, launch, &series->last, &series->tenure);
-
-    return verdict_restarts(view) || (lost && policy_restarts(view, "on-failure"));
+    return series->tenure.running &&
+           (crew_call_roll(&series->crew, launch, &series->last, &series->tenure) > 0 ||
+            verdict_restarts(view));
 }
 
 static int check_obstacles(const struct series *series, int64_t limit, struct error *error)
@@ -201,7 +196,7 @@ static bool get_ready(struct series *series)
                        ? -1
                        : crew_mend(&series->crew, launch, next == limit, &error);
 
-    if (launch_interrupted(launch))
+    if (!launch_pause(launch, 0))
         return false;
     if (replaced < 0) {
         launch_say(launch, "no restart: %s", error.text);

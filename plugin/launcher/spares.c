@@ -31,7 +31,7 @@ int spares_check(const struct launch *launch, struct error *error)
 
     if (!spare_count(launch))
         return 0;
-    if (!launch_restarts(launch) && settings->origin[SETTING_SPARES] == ORIGIN_FLAG &&
+    if (!settings_restart(&launch->settings) && settings->origin[SETTING_SPARES] == ORIGIN_FLAG &&
         settings->origin[SETTING_ON_FAILURE] == ORIGIN_FLAG)
         return error_set(error,
                          "--mesh-on-failure=%s never moves a rank to a spare: use restart, or "

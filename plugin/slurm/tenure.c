@@ -9,13 +9,14 @@
 #include <sys/wait.h>
 
 #include "plugin/slurm/conf.h"
+#include "plugin/slurm/version.h"
 
 json_t *tenure_expand(const char *hostlist)
 {
     conf_load();
 
     json_t *names = json_array();
-    __auto_type hosts = slurm_hostlist_create(hostlist); /* its type changed in 23.11 */
+    hostlist_ptr hosts = slurm_hostlist_create(hostlist);
 
     if (!hosts)
         return names;

@@ -50,7 +50,7 @@ await_life() {
 }
 
 @test "a rank that misses its watchdog is killed and respawned" {
-    run -0 srun $RESPAWN --mesh-watchdog=2s live 1
+    run -0 srun $RESPAWN --mesh-watchdog=2s --mesh-grace=0s live 1
     [[ -e up.1.0 ]]
 }
 
