@@ -60,8 +60,6 @@ static void decide(evutil_socket_t fd, short what, void *arg)
     int64_t left = ward->due - clock_steady();
     char answer = may_run_again(ward->rank) ? RESPAWN_AGAIN : RESPAWN_END;
 
-    (void)fd;
-    (void)what;
     if (answer == RESPAWN_AGAIN && left > 0)
         timer_arm(ward->timer, MIN(left, LOOK_INTERVAL));
     else
@@ -84,8 +82,6 @@ static void kill_overdue(evutil_socket_t fd, short what, void *arg)
 {
     const struct rank *rank = arg;
 
-    (void)fd;
-    (void)what;
     if (may_run_again(rank))
         kill(rank->pid, SIGKILL);
 }
@@ -123,7 +119,6 @@ static void on_message(evutil_socket_t fd, short what, void *arg)
     struct caller *caller = arg;
     struct life life;
 
-    (void)what;
     if (recv(fd, &life, sizeof(life), MSG_DONTWAIT) == sizeof(life) &&
         life.slot < caller->agent->rank_count && life.pid > 0) {
         caller->ward = &caller->agent->respawner->wards[life.slot];
@@ -145,7 +140,6 @@ static void on_call(evutil_socket_t listener, short what, void *arg)
     struct caller *caller =
         fd >= 0 && abstract_peer_is(fd, getuid()) ? calloc(1, sizeof(*caller)) : NULL;
 
-    (void)what;
     if (caller) {
         caller->agent = agent;
         caller->event = event_new(agent->base, fd, EV_READ | EV_PERSIST, on_message, caller);

@@ -63,7 +63,6 @@ static bool script_is_on_stdin(const char *tool)
 /* For the sbatch that cannot be run again, a variable that is set this early is the only way. */
 void relaunch_early(spank_t spank)
 {
-    (void)spank;
     if (spank_context() != S_CTX_ALLOCATOR)
         return;
     if (has_word("--mesh-spares", argument_count) && !has_word("--mesh-spares=0", argument_count))
@@ -173,7 +172,6 @@ int relaunch_if_needed(spank_t spank, const struct settings *settings, bool is_m
     static bool settled; /* this hook runs once for each heterogeneous component */
     enum setting reason = reason_for(settings);
 
-    (void)spank;
     settled = settled || getenv(ENV_HANDED_BACK) || getenv(ENV_LAUNCH);
     unsetenv(ENV_HANDED_BACK);
     if (spank_context() == S_CTX_ALLOCATOR && has_no_kill())
@@ -191,7 +189,6 @@ void relaunch_park(spank_t spank)
     int64_t fd;
     char byte;
 
-    (void)spank;
     if (!socket || count_parse(socket, 0, INT_MAX, &fd, NULL) < 0)
         return;
     for (char **variable = environ; *variable; variable++)
