@@ -11,6 +11,7 @@
 #include "common/pool/problem.h"
 
 #define IMPROVEMENT_SHARE 16
+#define SHORT_SEARCH_SHARE 32
 
 /* The best placement so far. */
 struct record {
@@ -40,8 +41,35 @@ static bool deal(struct problem *problem, uint32_t bins, uint32_t peak, enum dea
     return greedy_deal(problem, bins, by);
 }
 
+/* Keeps the solvers that follow to a part of what is left. Returns the limit to go back to. */
+static int64_t ration(struct budget *budget, int64_t parts)
+{
+    int64_t limit = budget->limit;
+
+    budget->limit = MIN(limit, budget->spent + (limit - budget->spent) / parts);
+    return limit;
+}
+
+/* A short search settles what is small. Pricing cannot prove anything, but is better at the rest.
+ */
 static enum fit search(struct problem *problem, uint32_t bins, uint32_t peak)
 {
+    int64_t limit = ration(&problem->budget, SHORT_SEARCH_SHARE);
+
+    problem_reset(problem, peak);
+
+    enum fit fit = search_all(problem, bins);
+
+    problem->budget.limit = limit;
+    if (fit != FIT_UNKNOWN)
+        return fit;
+    ration(&problem->budget, 2);
+
+    bool filled = pricing_fill(problem, bins, peak);
+
+    problem->budget.limit = limit;
+    if (filled)
+        return FIT_YES;
     problem_reset(problem, peak);
     return search_all(problem, bins);
 }
@@ -69,10 +97,7 @@ static enum fit place_first(struct problem *problem)
     }
     if (strategy == STRATEGY_SPREAD) {
         /* Dealing can be slow where few bins have room, and must leave the others their turn. */
-        int64_t limit = problem->budget.limit;
-
-        problem->budget.limit -= (limit - problem->budget.spent) / 2;
-
+        int64_t limit = ration(&problem->budget, 2);
         bool dealt = deal(problem, bins, BUNDLES_MAX, DEAL_BY_COUNT);
 
         problem->budget.limit = limit;

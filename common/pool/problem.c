@@ -52,30 +52,35 @@ static void list_dimensions(struct problem *problem)
         problem->resource[problem->whole_cpus] = RESOURCE_CPU;
     }
     for (uint32_t n = 0; n < offers->count; n++) {
-        for (int d = 0; d < problem->dimensions; d++)
-            problem->supply[d] += problem_offered(problem, &offers->nodes[n], d);
+        for (int d = 0; d < problem->dimensions; d++) {
+            int64_t offered = problem_offered(problem, &offers->nodes[n], d);
+
+            problem->supply[d] += offered;
+            problem->suppliers[d] += offered > 0;
+        }
     }
 }
 
 static struct kind kind_of(const struct problem *problem, const struct group *group)
 {
-    struct kind kind = {.need = {1}, .group = group, .count = group->count};
+    struct kind kind = {.need = {1}, .group = group, .count = group->count, .reach = OFFERS_MAX};
 
     for (int d = 1; d < problem->dimensions; d++) {
         int64_t amount = group->amounts[problem->resource[d]];
 
         kind.need[d] = d == problem->whole_cpus ? whole_part(amount) : amount;
+        kind.reach = kind.need[d] > 0 ? MIN(kind.reach, problem->suppliers[d]) : kind.reach;
         kind.weight = MAX(kind.weight, (double)kind.need[d] / (double)(problem->supply[d] + 1));
     }
     kind.pieces = sizes_cut(&problem->sizes, group->amounts[RESOURCE_GPU], &kind.size);
     return kind;
 }
 
-static int by_weight(const void *left, const void *right)
+static int by_difficulty(const void *left, const void *right)
 {
     const struct kind *a = left;
     const struct kind *b = right;
-    int order = COMPARE(b->weight, a->weight);
+    int order = a->reach != b->reach ? COMPARE(a->reach, b->reach) : COMPARE(b->weight, a->weight);
 
     for (int d = 1; order == 0 && d < DIMENSIONS_MAX; d++)
         order = COMPARE(b->need[d], a->need[d]);
@@ -92,7 +97,7 @@ static void list_kinds(struct problem *problem)
 
     for (uint32_t g = 0; g < groups; g++)
         kinds[g] = kind_of(problem, &request->groups[g + request->empty_head]);
-    qsort(kinds, groups, sizeof(*kinds), by_weight);
+    qsort(kinds, groups, sizeof(*kinds), by_difficulty);
     for (uint32_t g = 0; g < groups; g++) {
         struct kind next = kinds[g];
 
@@ -303,4 +308,13 @@ uint32_t problem_peak(const struct problem *problem)
     for (uint32_t b = 0; b < problem->bin_count; b++)
         peak = MAX(peak, problem->bins[b].load);
     return peak;
+}
+
+bool problem_bins_alike(const struct problem *problem, const struct bin *a, const struct bin *b)
+{
+    if (memcmp(a->capacity, b->capacity, sizeof(a->capacity)) != 0)
+        return false;
+    return problem->sizes.count == 1 ||
+           (a->offer->gpu_count == b->offer->gpu_count &&
+            memcmp(a->offer->gpus, b->offer->gpus, a->offer->gpu_count * sizeof(uint16_t)) == 0);
 }

@@ -24,7 +24,8 @@ struct kind {
     uint32_t left; /* the last of its items, which are in no bin */
     int size;      /* of its pieces of GPUs */
     uint32_t pieces;
-    double weight; /* its largest share of anything that is on offer */
+    uint32_t reach; /* at most this many nodes have some of all that it needs */
+    double weight;  /* its largest share of anything that is on offer */
 };
 
 struct bin {
@@ -45,10 +46,11 @@ struct problem {
     int whole_cpus;               /* that dimension, or 0 */
     int64_t demand[DIMENSIONS_MAX];
     int64_t supply[DIMENSIONS_MAX]; /* on all open nodes */
+    uint32_t suppliers[DIMENSIONS_MAX];
     struct sizes sizes;
     bool wants_gpus;
 
-    struct kind *kinds; /* the heaviest first */
+    struct kind *kinds; /* those of least reach first, and of those the heaviest */
     uint32_t kind_count;
     uint32_t studied;
     struct bin *bins; /* the most useful first, and of those the one that is best spent */
@@ -86,6 +88,9 @@ void problem_charge(struct problem *problem, struct bin *bin, const struct kind 
 void problem_put(struct problem *problem, struct bin *bin, struct kind *kind, uint32_t count);
 void problem_take(struct problem *problem, struct bin *bin, struct kind *kind, uint32_t count);
 
+/* Whether two bins, when empty, hold just the same. */
+bool problem_bins_alike(const struct problem *problem, const struct bin *a, const struct bin *b);
+
 /* The load of the heaviest bin. */
 uint32_t problem_peak(const struct problem *problem);
 
@@ -100,6 +105,9 @@ enum deal {
     DEAL_BY_FULLNESS
 };
 bool greedy_deal(struct problem *problem, uint32_t bins, enum deal by);
+
+/* pricing.c: fills the first `bins` with care, in several rounds. It empties them itself. */
+bool pricing_fill(struct problem *problem, uint32_t bins, uint32_t peak);
 
 /* search.c: tries every way of using at most `bins` of the bins, whichever they are. */
 enum fit search_all(struct problem *problem, uint32_t bins);

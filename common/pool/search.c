@@ -6,7 +6,6 @@
  *   - never tries what differs from an earlier try only by swapping bins that are alike.
  * Its stack is on the heap, since it runs on slurmctld's threads. */
 #include <stdlib.h>
-#include <string.h>
 #include <sys/param.h>
 
 #include "common/pool/problem.h"
@@ -43,15 +42,6 @@ struct search {
     uint32_t bins_left; /* that may still be opened */
 };
 
-static bool alike(const struct problem *problem, const struct bin *a, const struct bin *b)
-{
-    if (memcmp(a->free, b->free, sizeof(a->free)) != 0)
-        return false;
-    return problem->sizes.count == 1 ||
-           (a->offer->gpu_count == b->offer->gpu_count &&
-            memcmp(a->offer->gpus, b->offer->gpus, a->offer->gpu_count * sizeof(uint16_t)) == 0);
-}
-
 static void sum_tails(struct search *search)
 {
     struct problem *problem = search->problem;
@@ -61,7 +51,7 @@ static void sum_tails(struct search *search)
     for (uint32_t b = problem->bin_count; b-- > 0;) {
         const struct bin *bin = &problem->bins[b];
         struct tail *tail = &search->tails[b];
-        bool has_twin = b + 1 < problem->bin_count && alike(problem, bin, bin + 1);
+        bool has_twin = b + 1 < problem->bin_count && problem_bins_alike(problem, bin, bin + 1);
 
         for (int d = 0; d < problem->dimensions; d++) {
             tail->sum[d] = tail[1].sum[d] + bin->free[d];

@@ -1,0 +1,50 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+
+/* A SPEC that is accepted prints as one that means the same, and can be given to placement. */
+#include <assert.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/pool/placement.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+static void place(const struct request *request)
+{
+    struct placement placement = {0};
+    struct offers offers = {0};
+
+    for (int n = 1; n <= 4; n++) {
+        struct offer *offer = offers_add(&offers, (char[]){'n', (char)('0' + n), 0}, NULL);
+
+        offer->amounts[RESOURCE_CPU] = 8 * n * AMOUNT_ONE;
+        offer->amounts[RESOURCE_MEM] = AMOUNT_MAX / n;
+        offer->cpu_scraps = n / 2 * AMOUNT_ONE;
+        offer_set_gpus(offer, (n - 1) * 3 * AMOUNT_ONE / 2);
+    }
+    offers_add_resources(&offers, "seat=2,disk=1P", NULL);
+    if (placement_find(request, &offers, 20000, &placement, &(struct error){0}) == FIT_YES)
+        assert(placement.spots[request->bundle_count - 1].node < offers.count);
+    placement_clear(&placement);
+    offers_clear(&offers);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    char *spec = strndup((const char *)data, size);
+    struct request request = {.strategy = (enum strategy)(size % 4)};
+    struct request again = request;
+    struct text canonical = {0};
+
+    if (request_parse(&request, spec, &(struct error){0}) == 0) {
+        request_format(&request, &canonical);
+        request_parse(&again, text_string(&canonical), NULL);
+        assert(request_equal(&request, &again) && request_hash(&request) == request_hash(&again));
+        place(&request);
+    }
+    text_clear(&canonical);
+    request_clear(&again);
+    request_clear(&request);
+    free(spec);
+    return 0;
+}

@@ -1,0 +1,310 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <sys/param.h>
+
+#include "common/pool/lease_json.h"
+#include "common/pool/offers_json.h"
+
+#define NODES 2
+#define CPUS 4
+#define GPUS 2
+
+static struct ledger *create(void)
+{
+    static const char text[] = "[{'node': 'n1', 'resources': {'cpu': 4, 'gpu': 2, 'seat': 1}},"
+                               " {'node': 'n2', 'resources': {'cpu': 4, 'gpu': 2}}]";
+    struct offers total = {0};
+
+    assert_int_equal(offers_parse_json(&total, text, NULL), 0);
+
+    struct ledger *ledger = ledger_create(&total);
+
+    offers_clear(&total);
+    return ledger;
+}
+
+static int set_up(void **state)
+{
+    *state = create();
+    return 0;
+}
+
+static int tear_down(void **state)
+{
+    ledger_destroy(*state);
+    return 0;
+}
+
+static struct lease *ask(struct ledger *ledger, const char *spec, int64_t ttl, int64_t now)
+{
+    static unsigned serial;
+    struct request request = {0};
+    char id[16];
+
+    snprintf(id, sizeof(id), "%u", serial++);
+    assert_int_equal(request_parse(&request, spec, NULL), 0);
+
+    struct lease *lease = ledger_ask(ledger, id, &request, ttl, NULL, NULL);
+
+    request_clear(&request);
+    ledger_serve(ledger, now);
+    return lease;
+}
+
+static void release(struct ledger *ledger, struct lease *lease, int64_t now)
+{
+    ledger_remove(ledger, lease, now);
+    ledger_serve(ledger, now);
+}
+
+static int64_t on_offer(struct ledger *ledger, int resource, int64_t now)
+{
+    struct offers offers = {0};
+    int64_t sum = 0;
+
+    assert_int_equal(ledger_offers(ledger, now, &offers), 0);
+    for (uint32_t n = 0; n < offers.count; n++)
+        sum += offers.nodes[n].closed ? 0 : offers.nodes[n].amounts[resource];
+    offers_clear(&offers);
+    return sum / AMOUNT_ONE;
+}
+
+static void an_offer_is_the_total_less_the_unexpired_leases(void **state)
+{
+    struct lease *lease = ask(*state, "2:cpu=4", 10, 0);
+
+    assert_int_equal(lease->state, LEASE_GRANTED);
+    assert_int_equal(on_offer(*state, RESOURCE_CPU, 9), 0);
+    assert_int_equal(on_offer(*state, RESOURCE_GPU, 9), 4);
+    assert_int_equal(ledger_next_expiry(*state, 9), 10);
+    assert_int_equal(on_offer(*state, RESOURCE_CPU, 10), 8);
+    ledger_serve(*state, 50);
+    assert_int_equal(lease->state, LEASE_GRANTED);
+    ledger_renew(lease, 10, 50);
+    assert_int_equal(on_offer(*state, RESOURCE_CPU, 59), 0);
+}
+
+static void reclaim_takes_the_longest_expired_of_those_that_help(void **state)
+{
+    struct lease *no_help = ask(*state, "gpu=1", 1, 0);
+    struct lease *later = ask(*state, "cpu=4", 20, 0);
+    struct lease *longest = ask(*state, "cpu=4", 10, 0);
+    struct lease *newcomer = ask(*state, "cpu=3", 10, 30);
+
+    assert_int_equal(no_help->state, LEASE_GRANTED);
+    assert_int_equal(later->state, LEASE_GRANTED);
+    assert_int_equal(longest->state, LEASE_ENDING);
+    assert_non_null(strstr(longest->why.text, "was reclaimed"));
+    assert_int_equal(newcomer->state, LEASE_CLAIMING);
+
+    /* What is left of a lease that is ending is used before another is ended, but not yet. */
+    struct lease *second = ask(*state, "cpu=1", 10, 31);
+
+    assert_int_equal(second->state, LEASE_CLAIMING);
+    assert_int_equal(later->state, LEASE_GRANTED);
+    release(*state, longest, 35);
+    assert_int_equal(second->state, LEASE_GRANTED);
+    assert_int_equal(newcomer->expires, 45);
+}
+
+static void a_request_that_cannot_be_met_evicts_nobody(void **state)
+{
+    struct lease *expired = ask(*state, "cpu=4", 1, 0);
+    struct lease *live = ask(*state, "cpu=4", 100, 0);
+
+    assert_null(ask(*state, "3:cpu=4", 10, 5));
+
+    struct lease *waiting = ask(*state, "2:cpu=4", 10, 5);
+
+    assert_int_equal(expired->state, LEASE_GRANTED);
+    assert_int_equal(waiting->state, LEASE_WAITING);
+    assert_string_equal(waiting->why.text, "cpu is short: the bundles need 8, with 4 on offer");
+    ledger_serve(*state, 100);
+    assert_int_equal(expired->state, LEASE_ENDING);
+    assert_int_equal(live->state, LEASE_ENDING);
+}
+
+static void small_requests_pass_the_oldest_but_cannot_starve_it(void **state)
+{
+    struct lease *elder = ask(*state, "cpu=1", NEVER, 0);
+    struct lease *large = ask(*state, "2:cpu=4", NEVER, 0);
+    struct lease *passer = ask(*state, "cpu=1", NEVER, 0);
+
+    assert_int_equal(passer->state, LEASE_GRANTED);
+    release(*state, elder, 1);
+
+    struct lease *barred = ask(*state, "cpu=1", NEVER, 1);
+
+    assert_int_equal(barred->state, LEASE_WAITING);
+    assert_non_null(strstr(barred->why.text, "room is kept for the older lease"));
+    assert_int_equal(ask(*state, "gpu=1", NEVER, 1)->state, LEASE_GRANTED);
+    release(*state, passer, 2);
+    assert_int_equal(large->state, LEASE_GRANTED);
+    release(*state, large, 3);
+    assert_int_equal(barred->state, LEASE_GRANTED);
+}
+
+static void a_lease_moves_off_a_node_without_losing_its_turn(void **state)
+{
+    struct lease *mover = ask(*state, "cpu=4", NEVER, 0);
+    struct lease *other = ask(*state, "cpu=4", NEVER, 0);
+    struct lease *younger = ask(*state, "2:cpu=4", NEVER, 0);
+
+    assert_int_equal(ledger_move(*state, mover, (bool[]){true, true}, NULL), -1);
+    assert_int_equal(mover->state, LEASE_GRANTED);
+    assert_int_equal(ledger_move(*state, mover, (bool[]){true, false}, NULL), 0);
+    release(*state, other, 1);
+    assert_int_equal(mover->seats[0].spot.node, 1);
+    assert_int_equal(younger->state, LEASE_WAITING);
+}
+
+static void nodes_are_busy_until_their_leases_expire_or_go(void **state)
+{
+    struct lease *lease = ask(*state, "seat=1", 10, 5);
+    int64_t until[NODES];
+
+    ledger_busy_until(*state, until);
+    assert_memory_equal(until, ((int64_t[]){15, 0}), sizeof(until));
+
+    struct lease *waiting = ask(*state, "seat=1", 10, 6);
+
+    ledger_busy_until(*state, until);
+    assert_int_equal(until[1], NEVER);
+    release(*state, waiting, 7);
+    release(*state, lease, 8);
+    ledger_busy_until(*state, until);
+    assert_memory_equal(until, ((int64_t[]){8, 0}), sizeof(until));
+}
+
+static void a_closed_node_or_a_stopped_pool_grants_nothing(void **state)
+{
+    struct lease *holder = ask(*state, "seat=1", 10, 0);
+    struct lease *waiting = ask(*state, "seat=1", 10, 0);
+    struct lease *elsewhere = ask(*state, "cpu=4:gpu=1+cpu=4:gpu=1", NEVER, 0);
+
+    ledger_close_node(*state, 0, "n1 is gone");
+    assert_int_equal(holder->state, LEASE_ENDING);
+    assert_int_equal(waiting->state, LEASE_ENDING);
+    assert_int_equal(elsewhere->state, LEASE_GRANTED);
+    ledger_stop(*state, "the job ends");
+    assert_int_equal(elsewhere->state, LEASE_ENDING);
+    assert_int_equal(on_offer(*state, RESOURCE_GPU, 0), 0);
+    assert_null(ask(*state, "gpu=1", 10, 0));
+}
+
+static void a_stored_pool_of_version_1_is_read(void **state)
+{
+    char path[4096];
+
+    snprintf(path, sizeof(path), "%s/samples/pool-1.json", getenv("TESTS_DIR"));
+
+    json_t *document = json_load_file(path, 0, NULL);
+    json_t *saved = json_array_get(json_object_get(document, "leases"), 0);
+    struct lease *lease = lease_load(*state, saved, NULL);
+
+    assert_non_null(lease);
+    assert_int_equal(on_offer(*state, RESOURCE_CPU, 0), 5);
+
+    json_t *again = lease_save(*state, lease);
+
+    assert_true(json_equal(again, saved));
+    json_array_set_new(json_array_get(json_object_get(saved, "seats"), 0), 2, json_integer(CPUS));
+    assert_null(lease_load(*state, saved, NULL));
+    json_decref(again);
+    json_decref(document);
+}
+
+/* Adds up, from nothing, what the leases that may have ranks hold. */
+static void assert_nothing_is_held_twice(const struct ledger *ledger)
+{
+    int64_t cpus[NODES][CPUS] = {{0}};
+    int64_t gpus[NODES][GPUS] = {{0}};
+
+    for (const struct lease *lease = ledger_leases(ledger); lease; lease = lease->next) {
+        for (uint32_t b = 0; lease->state == LEASE_GRANTED && b < lease->request.bundle_count;
+             b++) {
+            const int64_t *amounts = request_group(&lease->request, b)->amounts;
+            const struct seat *seat = &lease->seats[b];
+            int64_t whole = 0;
+            int64_t sum = 0;
+
+            for (const struct share *s = seat->shares; s && s < seat->shares + seat->share_count;
+                 s++) {
+                assert_true((cpus[seat->spot.node][s->cpu] += s->amount) <= AMOUNT_ONE);
+                whole += s->amount == AMOUNT_ONE;
+                sum += s->amount;
+            }
+            assert_int_equal(sum, amounts[RESOURCE_CPU]);
+            assert_int_equal(whole, amounts[RESOURCE_CPU] / AMOUNT_ONE);
+            for (int d = 0; d < GPUS; d++) {
+                gpus[seat->spot.node][d] +=
+                    (int64_t)(seat->spot.gpus >> d & 1) * MIN(amounts[RESOURCE_GPU], AMOUNT_ONE);
+                assert_true(gpus[seat->spot.node][d] <= AMOUNT_ONE);
+            }
+        }
+    }
+}
+
+static void under_endless_traffic_all_are_served_and_kept_apart(void **state)
+{
+    static const char *const specs[] = {
+        "cpu=1",       "cpu=0.3",      "cpu=1.6:gpu=0.5", "3:cpu=0.7",     "gpu=0.3",
+        "cpu=2+gpu=2", "seat=1:cpu=1", "cpu=1",           "2:cpu=4:gpu=2",
+    };
+    unsigned seed = 1;
+    int served = 0;
+
+    for (int64_t now = 0; now < 20000; now++) {
+        struct lease *lease = ledger_leases(*state);
+        int count = 0;
+
+        /* A granted lease is released by chance, or is forgotten and expires. */
+        for (struct lease *next; lease; lease = next, count++) {
+            next = lease->next;
+            if (lease->state == LEASE_WAITING)
+                assert_true(now - (intptr_t)lease->owner < 400);
+            else if (lease->state != LEASE_CLAIMING && rand_r(&seed) % 8 == 0)
+                ledger_remove(*state, lease, now);
+        }
+        if (count < 12) {
+            lease = ask(*state, specs[rand_r(&seed) % 9], 1 + rand_r(&seed) % 30, now);
+            lease->owner = (void *)(intptr_t)now; // NOLINT(performance-no-int-to-ptr)
+            served++;
+        }
+        ledger_serve(*state, now);
+        assert_nothing_is_held_twice(*state);
+    }
+    while (ledger_leases(*state))
+        ledger_remove(*state, ledger_leases(*state), 0);
+    assert_true(served > 5000);
+    assert_int_equal(on_offer(*state, RESOURCE_CPU, 0), NODES * CPUS);
+    assert_int_equal(on_offer(*state, RESOURCE_GPU, 0), NODES * GPUS);
+}
+
+#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        TEST(an_offer_is_the_total_less_the_unexpired_leases),
+        TEST(reclaim_takes_the_longest_expired_of_those_that_help),
+        TEST(a_request_that_cannot_be_met_evicts_nobody),
+        TEST(small_requests_pass_the_oldest_but_cannot_starve_it),
+        TEST(a_lease_moves_off_a_node_without_losing_its_turn),
+        TEST(nodes_are_busy_until_their_leases_expire_or_go),
+        TEST(a_closed_node_or_a_stopped_pool_grants_nothing),
+        TEST(a_stored_pool_of_version_1_is_read),
+        TEST(under_endless_traffic_all_are_served_and_kept_apart),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,232 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/pool/offers_json.h"
+#include "common/pool/request_json.h"
+
+#define COUNT(array) (sizeof(array) / sizeof(*(array)))
+
+static struct request load(const char *bundles)
+{
+    struct request request = {0};
+    struct error error;
+
+    if (request_load(&request, bundles, NULL, &error) < 0)
+        fail_msg("%s: %s", bundles, error.text);
+    return request;
+}
+
+static void assert_says(const char *input, const struct error *error, const char *part)
+{
+    if (!strstr(error->text, part))
+        fail_msg("%s: expected '%s' in '%s'", input, part, error->text);
+}
+
+static void every_spelling_gives_the_canonical_request(void **state)
+{
+    static const char *const cases[][2] = {
+        {"2:role=learner:cpu=4:gpu=1+8:role=actor:cpu=1:gpu=0.25:mem=2G",
+         "2:role=learner:cpu=4:gpu=1+8:role=actor:cpu=1:mem=2G:gpu=0.25"},
+        {" 1, CPU = 1.0 + cpu=1:gpu=0:nope=0 ", "2:cpu=1"},
+        {"Seat=2:DISK=1G+mem=1536+memory=1.5GiB", "disk=1024:seat=2+2:mem=1536M"},
+        {"role=head+cpu=.5", "role=head+cpu=0.5"},
+        {"mem=1K+mem=1e3+mem=1P", "mem=0.001M+mem=1000M+mem=1P"},
+        {"[{}, {\"CPU\": 1}]", "cpu=0+cpu=1"},
+        {"[{\"CPU\":1,\"GPU\":0.5,\"memory\":1073741824}]", "cpu=1:mem=1G:gpu=0.5"},
+        {"[{'CPU': 1.0, 'memory': 2e9, 'GPU': None},] # from Python", "cpu=1:mem=1907.3486M"},
+        {"{\"bundles\":[{\"role\":\"a\",\"count\":3,\"num_gpus\":\"2\"}],\"name\":\"x\"}",
+         "3:role=a:gpu=2"},
+        {"{'bundles': {0: {'CPU': 2.0}, 1: {'GPU': 1.0}}, 'state': 'CREATED'}", "cpu=2+gpu=1"},
+        {"[{\"GPU\":0.3333333333,\"accelerator_type:A100\":0.001}]",
+         "gpu=0.3333:accelerator_type:a100=0.001"},
+    };
+
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        struct request spelled = load(cases[i][0]);
+        struct request canonical = load(cases[i][1]);
+        struct text spec = {0};
+
+        request_format(&spelled, &spec);
+        assert_string_equal(text_string(&spec), cases[i][1]);
+        assert_true(request_equal(&spelled, &canonical));
+        assert_int_equal(request_hash(&spelled), request_hash(&canonical));
+        text_clear(&spec);
+        request_clear(&spelled);
+        request_clear(&canonical);
+    }
+}
+
+static void requests_that_mean_other_things_differ(void **state)
+{
+    static const char *const cases[] = {
+        "cpu=1",       "2:cpu=1",      "cpu=0+cpu=1",
+        "gpu=1",       "role=a:cpu=1", "cpu=1+cpu=2",
+        "cpu=2+cpu=1", "a=1",          "{'bundles': [{'CPU': 1}], 'strategy': 'SPREAD'}",
+        "b=1",         "cpu=1.0001",   "role=a+cpu=1",
+    };
+
+    for (size_t i = 0; i < COUNT(cases) * COUNT(cases); i++) {
+        struct request a = load(cases[i / COUNT(cases)]);
+        struct request b = load(cases[i % COUNT(cases)]);
+        bool same = i / COUNT(cases) == i % COUNT(cases);
+
+        assert_int_equal(request_equal(&a, &b), same);
+        assert_int_equal(request_hash(&a) == request_hash(&b), same);
+        request_clear(&a);
+        request_clear(&b);
+    }
+}
+
+static void the_hash_never_changes(void **state)
+{
+    struct request request = load("2:role=learner:cpu=4:gpu=1+seat=1");
+
+    assert_int_equal(request_hash(&request), UINT64_C(0xd12374b6650f140a));
+    request_clear(&request);
+}
+
+static void totals_are_exact_and_cannot_overflow(void **state)
+{
+    struct request tenths = load("10:cpu=0.1+role=x:gpu=1");
+    struct request huge = load("100000:mem=1P");
+
+    assert_int_equal(request_total(&tenths, RESOURCE_CPU), AMOUNT_ONE);
+    assert_string_equal(request_group(&tenths, 9)->role, "");
+    assert_string_equal(request_group(&tenths, 10)->role, "x");
+    assert_int_equal(request_total(&huge, RESOURCE_MEM) / BUNDLES_MAX, AMOUNT_MAX);
+    request_clear(&tenths);
+    request_clear(&huge);
+}
+
+static void a_chosen_strategy_outranks_that_of_the_file(void **state)
+{
+    static const char file[] = "{\"bundles\": [{\"CPU\": 1}], \"strategy\": \"STRICT_SPREAD\"}";
+    struct request request = load(file);
+
+    assert_int_equal(request.strategy, STRATEGY_STRICT_SPREAD);
+    assert_int_equal(request_load(&request, file, "Strict-Pack", NULL), 0);
+    assert_int_equal(request.strategy, STRATEGY_STRICT_PACK);
+    assert_int_equal(request_load(&request, file, "strict", NULL), -1);
+    request_clear(&request);
+}
+
+static void bad_requests_are_refused_by_name_and_change_nothing(void **state)
+{
+    static const char *const cases[][2] = {
+        {"", "there are no bundles"},
+        {"[]", "there are no bundles"},
+        {"role=head", "bundle 0 is an empty head"},
+        {"2:role=head+cpu=1", "group 1, column 1: bundle 1 is empty"},
+        {"cpu=1+role=x", "group 2, column 7: bundle 1 is empty"},
+        {"cpu=1+", "group 2, column 7: a field is missing"},
+        {"cpu=1+2:cpu=-1", "group 2, column 9: cpu=-1 is negative"},
+        {"cpu=nan", "cpu=nan is not a number"},
+        {"cpu=1G", "cpu=1G is not a number"},
+        {"cpu=1e999", "cpu=1e999 is too large"},
+        {"mem=2P", "mem=2P is too large"},
+        {"cpu=0.00001", "is too small"},
+        {"cpu=1:gpu=1.5", "column 7: gpu=1.5 is a fraction above one"},
+        {"cpu=1,CPU=2", "cpu is given twice"},
+        {"0:cpu=1", "the count 0 is not"},
+        {"100000:cpu=1+cpu=2", "too many bundles"},
+        {"cpu", "cpu has no value"},
+        {"role=a b:cpu=1", "cannot be a role"},
+        {"role=a-b:cpu=1+role=A_B:cpu=1", "too alike"},
+        {"a\033[2J$=1", "'a$' cannot name a resource"},
+        {"a=1:b=1:c=1:d=1:e=1:f=1:g=1:h=1:i=1:j=1:k=1:l=1:m=1:n=1", "n is one resource too many"},
+        {"[{\"CPU\":1},{\"CPU\":0}]", "entry 2 of the list: bundle 1 is empty"},
+        {"[{\"CPU\":-1}]", "entry 1 of the list: CPU=-1 is negative"},
+        {"[{\"CPU\":1e30}]", "is too large"},
+        {"[\n{\"CPU\":NaN}]", "line 2"},
+        {"[{\"CPU\":1,\"CPU\":2}]", "duplicate"},
+        {"[{\"CPU\":true}]", "CPU is not a number"},
+        {"[{\"memory\":\"1000\"}]", "memory is text with no unit"},
+        {"[{\"CPU\":1,\"count\":1.5}]", "count is not a whole number"},
+        {"[1]", "it is not an object"},
+        {"{\"CPU\":1}", "there is no list of bundles"},
+        {"{\"bundles\":[{\"CPU\":1}],\"strategy\":\"TIGHT\"}", "TIGHT is not a strategy"},
+        {"@/no/such/file", "/no/such/file"},
+    };
+    struct request request = load("cpu=3");
+    struct error error;
+
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        assert_int_equal(request_load(&request, cases[i][0], NULL, &error), -1);
+        assert_says(cases[i][0], &error, cases[i][1]);
+        assert_int_equal(request_total(&request, RESOURCE_CPU), 3 * AMOUNT_ONE);
+    }
+    request_clear(&request);
+}
+
+static void offers_read_back_as_they_were_printed(void **state)
+{
+    static const char text[] = "{\"version\":1,\"offers\":[{\"node\":\"n1\",\"resources\":{\"cpu\":"
+                               "2.5,\"mem\":100,\"gpu\":1,"
+                               "\"seat\":2},\"gpus\":[0.5,0,0.5],\"cpu_scraps\":1.5}]}";
+    struct offers offers = {0};
+
+    assert_int_equal(offers_parse_json(&offers, text, NULL), 0);
+
+    json_t *document = offers_to_json(&offers);
+    char *printed = json_dumps(document, JSON_COMPACT);
+
+    assert_string_equal(printed, text);
+    free(printed);
+    json_decref(document);
+    offers_clear(&offers);
+}
+
+static void bad_offers_and_resources_are_refused(void **state)
+{
+    static const char *const files[][2] = {
+        {"{\"version\":2,\"offers\":[]}", "version"},
+        {"{}", "no list of offers"},
+        {"[{\"resources\":{}}]", "names no node"},
+        {"[{\"node\":\"a\",\"resources\":{}},{\"node\":\"a\",\"resources\":{}}]",
+         "a is on offer twice"},
+        {"[{\"node\":\"a\",\"resources\":{\"cpu\":-1}}]", "cpu=-1 is negative"},
+        {"[{\"node\":\"a\",\"resources\":{\"gpu\":65}}]", "too many GPUs"},
+        {"[{\"node\":\"a\",\"resources\":{\"gpu\":1},\"gpus\":[0.5]}]", "add up"},
+    };
+    static const char *const options[][2] = {
+        {"", "no resource is named"},       {"seat", "has no amount"},
+        {"gpu=2", "comes from Slurm"},      {"a=1,A=2", "given twice"},
+        {"seat=-2", "seat=-2 is negative"},
+    };
+    struct offers offers = {0};
+    struct error error;
+
+    for (size_t i = 0; i < COUNT(files); i++) {
+        assert_int_equal(offers_parse_json(&offers, files[i][0], &error), -1);
+        assert_says(files[i][0], &error, files[i][1]);
+    }
+    for (size_t i = 0; i < COUNT(options); i++) {
+        assert_int_equal(offers_add_resources(&offers, options[i][0], &error), -1);
+        assert_says(options[i][0], &error, options[i][1]);
+    }
+    assert_int_equal(offers.count + offers.resources.custom_count, 0);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_spelling_gives_the_canonical_request),
+        cmocka_unit_test(requests_that_mean_other_things_differ),
+        cmocka_unit_test(the_hash_never_changes),
+        cmocka_unit_test(totals_are_exact_and_cannot_overflow),
+        cmocka_unit_test(a_chosen_strategy_outranks_that_of_the_file),
+        cmocka_unit_test(bad_requests_are_refused_by_name_and_change_nothing),
+        cmocka_unit_test(offers_read_back_as_they_were_printed),
+        cmocka_unit_test(bad_offers_and_resources_are_refused),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
