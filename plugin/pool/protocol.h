@@ -7,6 +7,7 @@
  * A LEASE is
  *   id, bundles (a canonical SPEC), strategy, size (its number of bundles)
  *   state      "waiting", "granted", "expired" (it still works) or "ended"
+ *   claiming   it has its room, and waits only for the ranks of reclaimed leases to end
  *   reason     what it waits for, or why it ended
  *   ttl, expires_in   null where it lasts as long as its step
  *   nodes      those that it is on
@@ -54,5 +55,5 @@
  * are in the job's order, without those that it has given back. */
 #define POOL_OFFERS "offers"
 
-/* {} -> {}: a step starts, so the job is not idle. */
+/* {nodes} -> {}: a step starts on the nodes that are the keys of `nodes`, so they are not idle. */
 #define POOL_TOUCH "pool-touch"

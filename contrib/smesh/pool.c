@@ -1,0 +1,140 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#include "contrib/smesh/pool.h"
+
+#include <errno.h>
+#include <netdb.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "common/pool/offers_json.h"
+#include "common/pool/request_json.h"
+#include "plugin/client/home.h"
+#include "plugin/client/tether.h"
+#include "plugin/pool/protocol.h"
+#include "plugin/pool/warden.h"
+#include "plugin/slurm/allocation.h"
+#include "plugin/slurm/conf.h"
+#include "plugin/spank/ticket.h"
+
+int pool_read_request(const struct call *call, struct request *request)
+{
+    const char *bundles = call_flag(call, "bundles");
+    const char *strategy = call_flag(call, "strategy");
+    struct error error;
+
+    if (!bundles)
+        return call_fail(EXIT_USAGE, "%s needs --bundles, such as --bundles=2:cpu=4:gpu=1",
+                         call->command->name);
+    if (strategy && strategy_parse(strategy, &request->strategy, &error) < 0)
+        return call_fail(EXIT_USAGE, "--strategy=%s", error.text);
+    if (request_load(request, bundles, strategy, &error) < 0)
+        return call_fail(EXIT_USAGE, "--bundles: %s", error.text);
+    return EXIT_YES;
+}
+
+/* Only this host's own addresses can be bound. */
+static bool is_our_address(const char *host)
+{
+    struct addrinfo *found;
+    bool ours = false;
+
+    if (getaddrinfo(host, NULL, &(struct addrinfo){.ai_socktype = SOCK_DGRAM}, &found) != 0)
+        return false;
+    for (const struct addrinfo *address = found; address && !ours; address = address->ai_next) {
+        int fd = socket(address->ai_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+
+        if (fd >= 0) {
+            ours = bind(fd, address->ai_addr, address->ai_addrlen) == 0;
+            close(fd);
+        }
+    }
+    freeaddrinfo(found);
+    return ours;
+}
+
+static bool is_home(const struct job *job)
+{
+    char address[HOST_MAX];
+
+    if (home_anchor(job))
+        return true;
+    if (!job->batch)
+        return allocation_is_this_host(job->alloc_host);
+    return conf_node_address(job->batch_host, address, sizeof(address), NULL) == 0 &&
+           is_our_address(address);
+}
+
+/* A controller that we start must get this job's options, and no other's. */
+static void pass_on_settings(const struct job *job)
+{
+    const char *inside = getenv("SLURM_JOB_ID");
+    const char *settings = getenv(ENV_JOB_SETTINGS);
+
+    if (settings && inside && strtoul(inside, NULL, 10) == job->identity.job)
+        setenv(ENV_SETTINGS, settings, 1);
+    else
+        unsetenv(ENV_SETTINGS);
+}
+
+int pool_prepare(const char *job, struct error *error)
+{
+    struct session *session = session_find(job, error);
+    struct job loaded;
+
+    if (!session && (errno == ESRCH || errno == ECONNRESET)) {
+        if (job_load(&loaded, job, error) < 0 || loaded.phase == JOB_IS_PENDING ||
+            loaded.phase == JOB_IS_OVER) {
+            errno = EINVAL;
+            return -1;
+        }
+        if (!is_home(&loaded)) {
+            errno = ESRCH;
+            return error_set(error, "job %s has no pool yet: first use it on %s, where its %s runs",
+                             job, loaded.batch ? loaded.batch_host : loaded.alloc_host,
+                             loaded.batch ? "script" : "salloc");
+        }
+        pass_on_settings(&loaded);
+        session = session_start(job, 0, error);
+    }
+    session_close(session);
+    return session ? 0 : -1;
+}
+
+json_t *pool_call(const char *job, json_t *request, struct error *error)
+{
+    json_t *reply = NULL;
+
+    if (pool_prepare(job, error) == 0)
+        tether_close(tether_open(job, 0, json_incref(request), &reply, error));
+    json_decref(request);
+    return reply;
+}
+
+int pool_load_offers(const char *job, bool total, struct offers *offers, struct error *error)
+{
+    struct job loaded;
+
+    if (!job)
+        return allocation_load_cluster(offers, error);
+
+    json_t *reply =
+        pool_call(job, json_pack("{ss sb}", "type", POOL_OFFERS, "total", total), error);
+
+    /* With no controller there are no leases, and all that the job has is on offer. */
+    if (!reply && errno == ESRCH && job_load(&loaded, job, error) == 0)
+        return allocation_load(loaded.identity.job, offers, error);
+
+    int result = reply ? offers_from_json(offers, reply, error) : -1;
+
+    json_decref(reply);
+    return result;
+}
+
+int pool_fail(const char *job, const struct error *error)
+{
+    bool misspelled = job && job_name_parse(&(struct job_name){0}, job, NULL) < 0;
+
+    return call_fail(misspelled ? EXIT_USAGE : EXIT_NO, "%s", error->text);
+}

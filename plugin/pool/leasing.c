@@ -1,0 +1,277 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#include "plugin/pool/leasing.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <utlist.h>
+
+#include "common/os/clock.h"
+#include "common/os/timer.h"
+#include "common/pool/lease_json.h"
+#include "common/wire/field.h"
+#include "plugin/controller/journal.h"
+#include "plugin/pool/gate.h"
+#include "plugin/pool/idle.h"
+#include "plugin/pool/outbox.h"
+#include "plugin/pool/protocol.h"
+
+#define ENDINGS_KEPT 32
+
+int leasing_adopt(struct leasing *leasing, struct lease *lease, struct error *error)
+{
+    lease->owner = calloc(1, sizeof(struct tenure));
+    if (lease->owner)
+        return 0;
+    ledger_remove(leasing->ledger, lease, clock_steady());
+    return error_errno(error, "cannot hold the lease");
+}
+
+static bool must_wait(const struct lease *lease, const struct claim *claim)
+{
+    const struct tenure *tenure = lease->owner;
+
+    if (lease->state == LEASE_GRANTED)
+        return claim && claim->kind == CLAIM_VISITS && tenure->tenant != claim;
+    return lease->state != LEASE_ENDING;
+}
+
+json_t *leasing_view(const struct leasing *leasing, const struct lease *lease,
+                     const struct claim *claim, bool with_placement)
+{
+    const struct tenure *tenure = lease->owner;
+    const struct mesh *mesh = tenure->tenant ? claim_mesh(leasing, tenure->tenant) : NULL;
+    const char *name = mesh && *mesh->name ? mesh->name : NULL;
+    json_t *view = lease_view(leasing->ledger, lease, clock_steady());
+
+    json_object_set_new(view, "mesh", name ? json_string(name) : json_null());
+    if (lease->state == LEASE_GRANTED && must_wait(lease, claim)) {
+        json_object_set_new(view, "state", json_string("waiting"));
+        json_object_set_new(view, "reason",
+                            json_sprintf("%s%s runs on lease %s", name ? "mesh " : "another step",
+                                         name ? name : "", lease->id));
+    } else if (lease->state == LEASE_GRANTED && with_placement) {
+        json_object_set_new(view, "placement", lease_placement_view(leasing->ledger, lease));
+    }
+    return view;
+}
+
+static void send_news(struct leasing *leasing, struct claim *claim)
+{
+    if (claim->waits && claim->peer)
+        outbox_push(leasing->outbox, claim->peer,
+                    json_pack("{ss so}", "type", POOL_NEWS, "lease",
+                              leasing_view(leasing, claim->lease, claim, true)));
+    claim->waits = false;
+}
+
+static void free_tenure(struct lease *lease)
+{
+    struct tenure *tenure = lease->owner;
+
+    json_decref(tenure->saved);
+    free(tenure);
+}
+
+static void remove_lease(struct leasing *leasing, struct lease *lease, int64_t now)
+{
+    struct claim *claim, *next;
+
+    DL_FOREACH_SAFE(leasing->claims, claim, next) {
+        if (claim->lease == lease) {
+            send_news(leasing, claim);
+            claim_remove(leasing, claim);
+        }
+    }
+    if (lease->ttl != NEVER && lease->seats) {
+        json_object_set_new(leasing->ended, lease->id, json_string(lease->why.text));
+        journal_event(
+            leasing->controller, NULL,
+            json_pack("{ss ss ss}", "event", "lease", "lease", lease->id, "text", lease->why.text));
+    }
+    if (json_object_size(leasing->ended) > ENDINGS_KEPT)
+        json_object_del(leasing->ended, json_object_iter_key(json_object_iter(leasing->ended)));
+    leasing->unsaved |= lease->seats != NULL;
+    free_tenure(lease);
+    ledger_remove(leasing->ledger, lease, now);
+}
+
+/* Returns whether any lease has gone. */
+static bool remove_ended(struct leasing *leasing, int64_t now)
+{
+    struct lease *first = ledger_leases(leasing->ledger);
+    bool any = false;
+
+    for (struct lease *lease = first, *next; lease; lease = next) {
+        struct claim *tenant = ((struct tenure *)lease->owner)->tenant;
+
+        next = lease->next;
+        if (lease->state == LEASE_ENDING && (!tenant || claim_evict(leasing, tenant))) {
+            remove_lease(leasing, lease, now);
+            any = true;
+        }
+    }
+    return any;
+}
+
+static void end_waits(struct leasing *leasing)
+{
+    struct claim *claim, *next;
+
+    DL_FOREACH_SAFE(leasing->claims, claim, next) {
+        if (must_wait(claim->lease, claim))
+            continue;
+        send_news(leasing, claim);
+        if (claim->kind == CLAIM_ASKS)
+            claim_remove(leasing, claim);
+    }
+}
+
+void leasing_settle(struct leasing *leasing)
+{
+    int64_t now = clock_steady();
+
+    if (!leasing->ledger)
+        return;
+
+    int64_t again = claims_review(leasing, now);
+
+    remove_ended(leasing, now);
+    do {
+        if (ledger_serve(leasing->ledger, now))
+            again = now;
+    } while (remove_ended(leasing, now));
+    end_waits(leasing);
+    store_save(leasing);
+    outbox_flush(leasing->outbox);
+
+    int64_t expiry = ledger_next_expiry(leasing->ledger, now);
+
+    if (MIN(again, expiry) != NEVER)
+        timer_arm(leasing->timer, MIN(again, expiry) - now);
+}
+
+void leasing_settle_soon(struct leasing *leasing)
+{
+    if (leasing->ledger)
+        event_active(leasing->soon, EV_TIMEOUT, 0);
+}
+
+static void on_timer(evutil_socket_t fd, short what, void *arg)
+{
+    leasing_settle(arg);
+}
+
+static void stop(struct controller *controller)
+{
+    struct leasing *leasing = controller->leasing;
+
+    if (!leasing)
+        return;
+    while (leasing->claims)
+        claim_remove(leasing, leasing->claims);
+    if (leasing->ledger) {
+        for (struct lease *lease = ledger_leases(leasing->ledger); lease; lease = lease->next)
+            free_tenure(lease);
+    }
+    ledger_destroy(leasing->ledger);
+    idle_destroy(leasing->idle);
+    gate_destroy(leasing->gate);
+    outbox_destroy(leasing->outbox);
+    timer_free(leasing->timer);
+    timer_free(leasing->soon);
+    json_decref(leasing->ended);
+    free(leasing);
+    controller->leasing = NULL;
+}
+
+static int start(struct controller *controller, struct error *error)
+{
+    struct leasing *leasing = controller->leasing = calloc(1, sizeof(*leasing));
+
+    if (!leasing)
+        return error_errno(error, "cannot hold the pool");
+
+    json_t *stored = journal_load(controller, STORE_NAME);
+    bool watches = !controller->lone && settings_number(&controller->settings, SETTING_IDLE) > 0;
+
+    leasing->controller = controller;
+    leasing->ended = json_object();
+    leasing->timer = evtimer_new(controller->base, on_timer, leasing);
+    leasing->soon = evtimer_new(controller->base, on_timer, leasing);
+    leasing->outbox = outbox_create(controller);
+    leasing->gate = gate_create(leasing, stored);
+    leasing->idle = watches ? idle_create(leasing) : NULL;
+    if (!leasing->ended || !leasing->timer || !leasing->soon || !leasing->outbox ||
+        !leasing->gate || (watches && !leasing->idle))
+        return error_errno(error, "cannot hold the pool");
+    if (stored || watches)
+        gate_refresh(leasing->gate);
+    return 0;
+}
+
+static void attempt_changed(struct mesh *mesh)
+{
+    struct leasing *leasing = mesh->controller->leasing;
+
+    if (!leasing)
+        return;
+    for (uint32_t n = 0; leasing->idle && n < mesh->node_count; n++)
+        idle_touch(leasing->idle, mesh->nodes[n].name);
+    leasing_settle_soon(leasing);
+}
+
+static void mesh_closed(struct mesh *mesh)
+{
+    struct leasing *leasing = mesh->controller->leasing;
+    struct claim *claim = leasing ? claim_find(leasing, mesh->token) : NULL;
+
+    if (claim) {
+        claim->over = true;
+        leasing_settle_soon(leasing);
+    }
+}
+
+static void peer_gone(struct controller *controller, struct peer *peer)
+{
+    struct leasing *leasing = controller->leasing;
+
+    if (!leasing)
+        return;
+    gate_forget(leasing->gate, peer);
+    outbox_forget(leasing->outbox, peer);
+    for (struct claim *claim = leasing->claims; claim; claim = claim->next) {
+        if (claim->peer == peer) {
+            claim->peer = NULL;
+            claim->over |= claim->waits;
+            leasing_settle_soon(leasing);
+        }
+    }
+}
+
+static json_t *handle(struct controller *controller, struct peer *peer, const json_t *request,
+                      struct error *error)
+{
+    const struct request_handler *handler = pool_requests;
+
+    while (!field_is(request, "type", handler->type))
+        handler++;
+    return gate_pass(controller->leasing->gate, handler, peer, request, error);
+}
+
+const struct service leasing_service = {
+    .requests = (const struct request_handler[]){{POOL_ACQUIRE, handle},
+                                                 {POOL_USE, handle},
+                                                 {POOL_RENEW, handle},
+                                                 {POOL_RELEASE, handle},
+                                                 {POOL_LIST, handle},
+                                                 {POOL_OFFERS, handle},
+                                                 {POOL_TOUCH, handle},
+                                                 {0}},
+    .start = start,
+    .stop = stop,
+    .attempt_began = attempt_changed,
+    .attempt_ended = attempt_changed,
+    .mesh_closed = mesh_closed,
+    .peer_gone = peer_gone,
+};

@@ -1,0 +1,21 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#pragma once
+
+#include "plugin/controller/controller.h"
+
+/* Holds messages back until the record has caught up with them, so that no client is told of a
+ * lease that the next controller would not know. A record that hangs holds them for a second at
+ * most. */
+struct outbox;
+
+struct outbox *outbox_create(struct controller *controller);
+void outbox_destroy(struct outbox *outbox);
+
+/* Both take the reference to their JSON, and keep the order. */
+void outbox_reply(struct outbox *outbox, struct peer *peer, json_t *reply);
+void outbox_push(struct outbox *outbox, struct peer *peer, json_t *message);
+
+/* Sends what is held, once all that the journal has been given so far is written. */
+void outbox_flush(struct outbox *outbox);
+
+void outbox_forget(struct outbox *outbox, const struct peer *peer);

@@ -1,0 +1,98 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#include "plugin/pool/warden.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "common/os/clock.h"
+#include "common/os/process.h"
+#include "plugin/client/tether.h"
+#include "plugin/pool/protocol.h"
+#include "plugin/slurm/allocation.h"
+#include "plugin/slurm/step.h"
+#include "plugin/spank/ticket.h"
+
+#define PATIENCE (10 * SECOND)
+#define ANCHOR_INTERVAL SECOND
+
+static int answer(bool done, const struct error *error)
+{
+    const char *text = done ? WARDEN_DONE : error->text;
+
+    send(WARDEN_FD, text, strlen(text), MSG_NOSIGNAL);
+    close(WARDEN_FD);
+    return done ? 0 : 1;
+}
+
+static int report_step(const char *job, uint32_t step)
+{
+    struct error error;
+    json_t *nodes = step_layout((uint32_t)strtoul(job, NULL, 10), step, &error);
+    struct session *session = nodes ? session_find(job, &error) : NULL;
+    json_t *reply = NULL;
+
+    if (session)
+        reply = session_call(session, json_pack("{ss sO}", "type", POOL_TOUCH, "nodes", nodes),
+                             PATIENCE, &error);
+
+    int status = answer(reply, &error);
+
+    json_decref(reply);
+    json_decref(nodes);
+    session_close(session);
+    return status;
+}
+
+static int guard(const char *job, pid_t anchor)
+{
+    const char *settings = getenv(ENV_JOB_SETTINGS);
+    int anchor_fd = anchor ? process_watch(anchor) : -1;
+    struct error error;
+    json_t *reply = NULL;
+
+    setenv(ENV_SETTINGS, settings ? settings : "", 1);
+
+    struct tether *tether =
+        tether_open(job, anchor, json_pack("{ss}", "type", POOL_TOUCH), &reply, &error);
+    int status = answer(tether, &error);
+
+    while (tether && anchor && (kill(anchor, 0) == 0 || errno == EPERM)) {
+        json_decref(reply);
+        reply = tether_receive(tether, anchor_fd, clock_steady() + ANCHOR_INTERVAL);
+        if (!reply && errno == EINTR)
+            break;
+    }
+    json_decref(reply);
+    tether_close(tether);
+    return status;
+}
+
+int main(int argc, char **argv)
+{
+    char job[64] = "";
+    struct error error;
+
+    if (recv(WARDEN_FD, job, sizeof(job) - 1, 0) <= 0)
+        return 0;
+
+    char *dot = strchrnul(job, '.');
+    int64_t detail = *dot ? strtoll(dot + 1, NULL, 10) : 0;
+
+    *dot = '\0';
+    if (argc < 2)
+        return report_step(job, (uint32_t)detail);
+    if (*job == '?') {
+        uint32_t found = allocation_of_salloc((pid_t)strtol(job + 1, NULL, 10), detail, &error);
+
+        if (!found)
+            return answer(false, &error);
+        snprintf(job, sizeof(job), "%" PRIu32, found);
+    }
+    return guard(job, (pid_t)strtol(argv[1], NULL, 10));
+}
