@@ -6,6 +6,18 @@
 #include <stdio.h>
 #include <string.h>
 
+char *fault_show(char out[SHOWN_SIZE], const char *name)
+{
+    static const char cut[] = "...";
+    size_t room = SHOWN_SIZE - strlen(cut);
+    size_t length = name ? strlen(name) : 0;
+
+    if (length < SHOWN_SIZE)
+        return harmless_string(out, SHOWN_SIZE, name);
+    harmless_string(mempcpy(out, cut, strlen(cut)), room, name + length - (room - 1));
+    return out;
+}
+
 int fault_input(struct fault *fault, const char *format, ...)
 {
     va_list args;

@@ -6,8 +6,12 @@
 #include "common/text/error.h"
 #include "common/text/harmless.h"
 
-/* A path or a member's name, fit for a message. */
-#define SHOW(name) HARMLESS(name, 160)
+#define SHOWN_SIZE 140
+
+/* A path or a member's name, fit for a message, until the end of the enclosing block. A long one
+ * loses its start, since its end tells it from the others. */
+#define SHOW(name) fault_show((char[SHOWN_SIZE]){0}, name)
+char *fault_show(char out[SHOWN_SIZE], const char *name);
 
 /* An error, and whose it is: the exit status depends on that. Start from {0}. */
 struct fault {

@@ -60,6 +60,15 @@ static char *find_last(char *line, const char *separators)
     return found;
 }
 
+static bool is_plain_name(const char *name)
+{
+    size_t length = 0;
+
+    while ((unsigned char)name[length] >= ' ' && !strchr("/\"", name[length]))
+        length++;
+    return name[length] == '\0' && length <= TEMPLATE_MAX;
+}
+
 static int parse_line(char *line, struct entry *entry, struct error *error)
 {
     char *gap = strrchr(line, '\t');
@@ -77,10 +86,10 @@ static int parse_line(char *line, struct entry *entry, struct error *error)
     if (*record_end(entry->record))
         return error_set(error, "%s is not a record's name: leave out %s", SHOW(entry->record),
                          SHOW(record_end(entry->record)));
-    if (strchr(entry->template, '/') || strlen(entry->template) > TEMPLATE_MAX)
+    if (!is_plain_name(entry->template))
         return error_set(error,
-                         "%s is not a name for a shard: it lies in the folder of --output, has "
-                         "no /, and at most %d bytes",
+                         "%s is not a name for a shard: write at most %d bytes, with no /, quote "
+                         "or control character",
                          SHOW(entry->template), TEMPLATE_MAX);
     return template_count(entry->template, &count, error);
 }
@@ -93,7 +102,9 @@ static int parse_lines(struct keymap *keymap, struct error *error)
         char *line = line_next(&rest);
 
         number++;
-        if (*line == '#' || line[strspn(line, ",;")] == '\0')
+        for (char *end = strchr(line, '\0'); end > line && strchr(",;", end[-1]);)
+            *--end = '\0'; /* the empty cells of a spreadsheet */
+        if (*line == '#' || *line == '\0')
             continue;
         keymap->entries[keymap->count].line = number;
         if (parse_line(line, &keymap->entries[keymap->count++], error) < 0)

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "contrib/reshard/pack.h"
 
+#include <string.h>
+
 #include "common/os/file.h"
 #include "contrib/reshard/charset.h"
 
@@ -110,11 +112,17 @@ static int write_member(struct packer *packer, struct archive *tar, struct archi
 
     if (!charset_header_is_good(packer->writer, charset_write_header(packer->writer, entry)))
         return explain(packer, packer->writer);
-    while ((count = archive_read_data(tar, block, sizeof(block))) > 0) {
+    for (la_int64_t left = archive_entry_size(entry); left > 0; left -= count) {
+        if ((count = archive_read_data(tar, block, sizeof(block))) < 0)
+            return explain(packer, tar);
+        if (count == 0) { /* libarchive leaves out a hole that ends a sparse file */
+            count = left < (la_int64_t)sizeof(block) ? left : (la_ssize_t)sizeof(block);
+            memset(block, 0, (size_t)count);
+        }
         if (archive_write_data(packer->writer, block, (size_t)count) < 0)
             return explain(packer, packer->writer);
     }
-    return count < 0 ? explain(packer, tar) : 0;
+    return 0;
 }
 
 static int write_members(struct packer *packer, struct archive *tar)

@@ -38,6 +38,14 @@ struct path plan_path(const struct spec *spec, const char *name)
     return path;
 }
 
+/* Other tools number their shards by "%06d", which here would be one odd name. */
+static bool has_printf_number(const char *template)
+{
+    const char *percent = strchr(template, '%');
+
+    return percent && percent[1 + strspn(percent + 1, "0123456789")] == 'd';
+}
+
 static int find_naming(const struct job *job, uint32_t group, struct naming *naming,
                        struct fault *fault)
 {
@@ -48,6 +56,9 @@ static int find_naming(const struct job *job, uint32_t group, struct naming *nam
     const char *suffix =
         format_suffix(template, &format) ? "" : format_suffix(spec->output, &format);
 
+    if (has_printf_number(template))
+        return fault_input(fault, "%s is not a template: write a range like {000000..999999}",
+                           SHOW(template));
     if (format != spec->format)
         return fault_input(fault,
                            "%s in the key map is not of the format of --output: end it in %s",

@@ -36,7 +36,7 @@ static int take_samples(struct sampler *sampler, struct spool *pieces, uint64_t 
 {
     uint64_t shard_size = sampler->job->spec->shard_size;
     uint64_t window = shard_size < SAMPLE_SIZE / 4 ? 4 * shard_size : SAMPLE_SIZE;
-    uint64_t stride = size / SAMPLES > window ? size / SAMPLES + 1 : window;
+    uint64_t stride = (size / SAMPLES > window ? size / SAMPLES : window) + 1;
     struct slice *slice = &sampler->slice;
     uint64_t offset = 0;
     uint64_t due = 0;

@@ -92,7 +92,7 @@ static int explain(struct tar *tar, struct fault *fault)
                            "or zip",
                            SHOW(tar->label));
     return fault_input(fault, "%s is corrupt at byte %" PRIu64 " (%s): fetch or make it again",
-                       SHOW(tar->label), tar->start, SHOW(reason));
+                       SHOW(tar->label), tar->start, reason ? SHOW(reason) : "bad header");
 }
 
 struct tar *tar_open(int fd, uint64_t offset, const char *label, struct fault *fault)

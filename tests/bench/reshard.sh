@@ -32,7 +32,7 @@ use_data() {
     MADE=$*
 }
 
-# measure TIMES COMMAND...: sets TIME to the median in seconds, and PEAK to the most memory in MiB.
+# measure TIMES COMMAND...: sets TIME and CPU to the median run's seconds, and PEAK to the most MiB.
 measure() {
     local times=$1
     shift
@@ -40,9 +40,9 @@ measure() {
     for _ in $(seq "$times"); do
         rm -rf out
         sync --file-system .
-        /usr/bin/time --append --output=runs --format='%e %M' "$@" >/dev/null
+        /usr/bin/time --append --output=runs --format='%e %M %U %S' "$@" >/dev/null
     done
-    TIME=$(sort -n runs | awk -v middle=$((times / 2 + 1)) 'NR == middle { print $1 }')
+    read -r TIME CPU < <(sort -n runs | awk "NR == $((times / 2 + 1))"' { print $1, $3 + $4 }')
     PEAK=$(sort -nk2 runs | awk 'END { printf "%.1f", $2 / 1024 }')
 }
 
@@ -79,8 +79,8 @@ figure_python() {
     measure 3 "${PLAIN[@]}"
     local ours=$TIME
     measure 1 "$PYTHON" "$PROGRAMS/reshard_data.py" shuffle in out 64
-    echo "2 KB records: ${ours}s, tarfile ${TIME}s and ${PEAK}M:" \
-        "$(ratio "$TIME" "$ours") as fast (target: 10x)"
+    echo "2 KB records: ${ours}s, tarfile ${CPU}s of CPU time alone and ${PEAK}M:" \
+        "$(ratio "$CPU" "$ours") as fast (target: 10x)"
 }
 
 # compare_ranks SUFFIX TIMES: each rank has one thread.

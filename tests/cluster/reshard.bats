@@ -99,6 +99,8 @@ awkward_files() {
     equal "$(tar -xOf out/1.tar b.cls)" 7
     contains "$(tar -tvf out/2.tar)" "c.txt -> a.cls"
     tar -xOf out/3.tar d.bin | cmp - d.bin
+    smesh reshard --input=in.tar --output=all.zip
+    unzip -p all.zip d.bin | cmp - d.bin
     tar --delete -f in.tar a.cls
     rm -r out
     refused "b.cls in in.tar is a hard link to a.cls" --input=in.tar --output=out/a.tar
@@ -374,6 +376,8 @@ awkward_files() {
     refused "end it in .tar, .tar.gz" --input=in.tar --output=out/a.rar
     refused "put its template in 'quotes'" --input=in.tar --output=out/{0..9}.tar
     refused "malformed braces" --input='in{0..x}.tar' --output=out/a.tar
+    refused "write a range like" --input=in.tar --output=out/%06d.tar
+    refused "/the-end.tar does not exist" --input="$(seq -s/ 99)/the-end.tar" --output=out/a.tar
     refused "names several folders" --input=in.tar --output='{a,b}/a.tar'
     refused ". is a folder" --input=. --output=out/a.tar
     refused "write name, none, shuffle, md5 or content" "${good[@]}" --order=random

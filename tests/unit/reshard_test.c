@@ -128,7 +128,7 @@ static void assert_map_refused(const char *text, size_t memory, const char *mess
 static void a_key_map_groups_records_and_names_the_line_at_fault(void **state)
 {
     (void)state;
-    struct keymap *map = keymap_parse(strdup("a b\tz\n./c,{x,y}\n\"d,e\" z\n,\n"), 4096, NULL);
+    struct keymap *map = keymap_parse(strdup("a b\tz\n./c,{x,y},\n\"d,e\" z\n,\n"), 4096, NULL);
 
     assert_int_equal(keymap_groups(map), 2);
     assert_string_equal(keymap_template(map, keymap_find(map, "a b")), "z");
@@ -138,7 +138,8 @@ static void a_key_map_groups_records_and_names_the_line_at_fault(void **state)
     keymap_free(map);
     assert_map_refused("a x\n\nb\n", 4096, "line 3: write a record's name");
     assert_map_refused("a.jpg x", 4096, "leave out .jpg");
-    assert_map_refused("a ../x", 4096, "has no /");
+    assert_map_refused("a ../x", 4096, "with no /");
+    assert_map_refused("a,\"x\ny\"", 4096, "line 1");
     assert_map_refused("a x\na y", 4096, "lines 1 and 2 send a to different shards");
     assert_map_refused("a x", 8, "raise --memory");
 }
