@@ -96,22 +96,20 @@ static void set_number(json_t *survey, const char *key, int64_t number)
 
 static void merge_figures(json_t *survey, const json_t *more)
 {
-    static const char *const counts[] = {"ranks", "waiters", "busy"};
-    static const char *const peaks[] = {"waited", "cost"};
+    static const char *const sums[] = {"ranks", "waiters", "busy", "cost"};
+    int64_t waited = field_number(more, "waited");
     int64_t still = field_number(more, "still");
 
     if (field_number(more, "ranks") <= 0)
         return;
     if (field_number(survey, "ranks") == 0 || still < field_number(survey, "still"))
         set_number(survey, "still", still);
-    for (size_t i = 0; i < sizeof(counts) / sizeof(*counts); i++) {
-        int64_t count = MIN(MAX(field_number(more, counts[i]), 0), RANK_LIMIT);
+    if (waited > field_number(survey, "waited"))
+        set_number(survey, "waited", waited);
+    for (size_t i = 0; i < sizeof(sums) / sizeof(*sums); i++) {
+        int64_t term = MIN(MAX(field_number(more, sums[i]), 0), INT32_MAX);
 
-        set_number(survey, counts[i], field_number(survey, counts[i]) + count);
-    }
-    for (size_t i = 0; i < sizeof(peaks) / sizeof(*peaks); i++) {
-        if (field_number(more, peaks[i]) > field_number(survey, peaks[i]))
-            set_number(survey, peaks[i], field_number(more, peaks[i]));
+        set_number(survey, sums[i], field_number(survey, sums[i]) + term);
     }
 }
 

@@ -15,7 +15,7 @@
  *   ranks, waiters, busy   how many ranks there are, have a process that waits, and compute
  *   advanced, waited       as in struct sighting, for any rank
  *   still                  as in struct sighting, for all ranks
- *   cost                   the most CPU time that one rank's sample took
+ *   cost                   the CPU time that the samples took
  */
 
 /* How much a round of samples is to find out. */

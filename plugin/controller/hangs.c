@@ -175,7 +175,7 @@ static void on_round_done(struct mesh *mesh, json_t *survey, bool whole, void *a
     if (hangs->failures == FAILURES_TOLD)
         mesh_warn(mesh, "hangs cannot be found: %s",
                   json_string_value(json_array_get(notes, json_array_size(notes) - 1)));
-    hangs->cost = field_number(survey, "cost");
+    hangs->cost = field_number(survey, "cost") / MAX(field_number(survey, "ranks"), 1);
     hangs->stall = whole ? MIN(survey_stall(survey), now - hangs->silent_since) : 0;
     hangs->stall_seen = now;
 

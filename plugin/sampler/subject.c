@@ -124,7 +124,9 @@ void subject_sample(struct subject *subject, enum detail detail, json_t *survey)
     int64_t time = clock_steady();
     int64_t cpu = cpu_used();
     struct sample sample = sample_take(subject->pid, &subject->last, time);
-    int64_t cost = cpu_used() - cpu;
+
+    /* A first sample has symbols to look up, and says nothing of what the next will cost. */
+    int64_t cost = subject->last.count ? cpu_used() - cpu : 0;
 
     sample_clear(&subject->last);
     subject->last = sample;
@@ -136,10 +138,13 @@ void subject_sample(struct subject *subject, enum detail detail, json_t *survey)
     struct sighting sighting = family_sight(sample.members, sample.count, time);
     struct specimen *speaker = &sample.specimens[sighting.speaker - sample.members];
 
+    /* A script's command may end under our eyes. */
     if (speaker->count == 0) {
+        speaker = sample.specimens;
         survey_add_progress(survey);
-        return;
     }
+    if (speaker->count == 0)
+        return;
     if (detail >= DETAIL_STACKS)
         specimen_read_python(speaker);
     report_rank(subject->rank, &sighting, speaker, cost, survey);
