@@ -203,14 +203,14 @@ json_t *diagnosis_verdict(const struct diagnosis *diagnosis, const json_t *surve
     text_add(&cause, "no progress for %s: ", duration_format(circumstances->stall).text);
     describe(diagnosis->group, &cause);
 
-    json_t *verdict = json_pack(
-        "{s:s, s:o, s:s, s:s, s:s, s:i, s:s, s:o, s:[], s:o, s:s, s:o, s:o}", "kind", "hang",
-        "culprit", field_from_ranks(&diagnosis->culprit), "nodes", circumstances->nodes, "cause",
-        text_string(&cause), "tag", "hang", "exit_code", HANG_EXIT_CODE, "confidence",
-        confidence_of(diagnosis), "victims", field_from_ranks(&victims), "stderr", "after",
-        field_from_seconds(circumstances->after), "headline", text_string(&headline), "stack",
-        top_of_stack(diagnosis->group), "notes",
-        write_notes(diagnosis, survey, circumstances->finished));
+    json_t *verdict =
+        json_pack("{ss so ss ss ss si ss so s[] so ss so so}", "kind", "hang", "culprit",
+                  field_from_ranks(&diagnosis->culprit), "nodes", circumstances->nodes, "cause",
+                  text_string(&cause), "tag", "hang", "exit_code", HANG_EXIT_CODE, "confidence",
+                  confidence_of(diagnosis), "victims", field_from_ranks(&victims), "stderr",
+                  "after", field_from_seconds(circumstances->after), "headline",
+                  text_string(&headline), "stack", top_of_stack(diagnosis->group), "notes",
+                  write_notes(diagnosis, survey, circumstances->finished));
 
     text_clear(&headline);
     text_clear(&cause);

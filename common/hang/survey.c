@@ -8,7 +8,7 @@
 
 json_t *survey_create(void)
 {
-    return json_pack("{s:[], s:[], s:[]}", "groups", "threads", "notes");
+    return json_pack("{s[] s[] s[]}", "groups", "threads", "notes");
 }
 
 uint32_t survey_group_size(const json_t *group)
@@ -134,13 +134,12 @@ void survey_merge(json_t *survey, const json_t *more)
 void survey_add_rank(json_t *survey, uint32_t rank, const struct sighting *sighting,
                      const char *place, json_t *stack, int64_t cost)
 {
-    json_t *group = json_pack("{s:o, s:s, s:s, s:O}", "ranks", json_sprintf("%u", rank), "state",
+    json_t *group = json_pack("{so ss ss sO}", "ranks", json_sprintf("%u", rank), "state",
                               rank_state_name(sighting->state), "place", place, "stack", stack);
-    json_t *one =
-        json_pack("{s:[o], s:i, s:i, s:i, s:b, s:I, s:I, s:I}", "groups", group, "ranks", 1,
-                  "waiters", sighting->has_waiter, "busy", sighting->state == RANK_BUSY, "advanced",
-                  sighting->advanced, "waited", (json_int_t)sighting->waited, "still",
-                  (json_int_t)sighting->still, "cost", (json_int_t)cost);
+    json_t *one = json_pack("{s[o] si si si sb sI sI sI}", "groups", group, "ranks", 1, "waiters",
+                            sighting->has_waiter, "busy", sighting->state == RANK_BUSY, "advanced",
+                            sighting->advanced, "waited", (json_int_t)sighting->waited, "still",
+                            (json_int_t)sighting->still, "cost", (json_int_t)cost);
 
     survey_merge(survey, one);
     json_decref(one);
@@ -148,8 +147,8 @@ void survey_add_rank(json_t *survey, uint32_t rank, const struct sighting *sight
 
 void survey_add_thread(json_t *survey, uint32_t rank, const char *name, json_t *stack)
 {
-    json_t *group = json_pack("{s:o, s:s, s:O}", "ranks", json_sprintf("%u", rank), "name", name,
-                              "stack", stack);
+    json_t *group =
+        json_pack("{so ss sO}", "ranks", json_sprintf("%u", rank), "name", name, "stack", stack);
 
     add_group(json_object_get(survey, "threads"), group);
     json_decref(group);
@@ -161,4 +160,12 @@ int64_t survey_stall(const json_t *survey)
         field_number(survey, "busy") > field_number(survey, "waiters"))
         return 0;
     return MAX(field_number(survey, "waited"), field_number(survey, "still"));
+}
+
+struct word survey_document(uint32_t mesh, uint32_t attempt)
+{
+    struct word name;
+
+    snprintf(name.text, sizeof(name.text), "stacks-%u-%u", mesh, attempt);
+    return name;
 }

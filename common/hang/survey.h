@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 #include "common/hang/family.h"
+#include "common/text/units.h"
 
 /* A survey is one round of samples: of a rank, a node or a mesh. It is a JSON object, since it is
  * sent and stored as it is, and its size goes with the number of different stacks, not of ranks.
@@ -44,3 +45,6 @@ uint32_t survey_group_size(const json_t *group);
  * one wait or no rank moves, unless more ranks compute than wait: a coordinator may well wait for
  * its workers for hours. */
 int64_t survey_stall(const json_t *survey);
+
+/* The name under which a job's record keeps the stacks of an attempt. */
+struct word survey_document(uint32_t mesh, uint32_t attempt);

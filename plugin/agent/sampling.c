@@ -21,7 +21,7 @@
 #define SAMPLER MESH_LIBEXECDIR "/smesh-sampler"
 #define ANSWER_MAX (16 << 20)
 #define ANSWER_PATIENCE (2 * MINUTE)
-#define LINGER_LEAST (10 * SECOND)
+#define LINGER_LEAST (3 * SECOND)
 
 struct sampling {
     struct agent *agent;
@@ -37,7 +37,7 @@ struct sampling {
 
 static void fail(struct sampling *sampling, const char *what, const char *why)
 {
-    sampling->listener(sampling->agent, json_pack("{s:s++}", "error", what, *why ? ": " : "", why));
+    sampling->listener(sampling->agent, json_pack("{ss++}", "error", what, *why ? ": " : "", why));
 }
 
 static void end_sampler(struct sampling *sampling)
@@ -61,7 +61,6 @@ static void end_sampler(struct sampling *sampling)
 
 static void on_timer(evutil_socket_t fd, short what, void *arg)
 {
-    (void)fd, (void)what;
     end_sampler(arg);
 }
 
@@ -77,7 +76,6 @@ static void on_readable(evutil_socket_t fd, short what, void *arg)
 {
     struct sampling *sampling = arg;
 
-    (void)what;
     if (evbuffer_read(sampling->input, fd, -1) <= 0 ||
         evbuffer_get_length(sampling->input) > ANSWER_MAX) {
         end_sampler(sampling);
@@ -89,8 +87,8 @@ static void on_readable(evutil_socket_t fd, short what, void *arg)
         sampling->open_rounds -= sampling->open_rounds > 0;
         set_timer(sampling);
         sampling->listener(sampling->agent,
-                           json_pack("{s:I, s:o?}", "round",
-                                     (json_int_t)field_number(survey, "round"), "survey", survey));
+                           json_pack("{sI so?}", "round", (json_int_t)field_number(survey, "round"),
+                                     "survey", survey));
     }
 }
 

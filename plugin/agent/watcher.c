@@ -36,8 +36,8 @@ static void report(struct agent *agent)
 {
     static const char *const names[] = {"unknown", "moving", "silent"};
 
-    uplink_send(agent, json_pack("{s:s, s:s}", "type", "activity", "state",
-                                 names[agent->watcher->activity]));
+    uplink_send(agent,
+                json_pack("{ss ss}", "type", "activity", "state", names[agent->watcher->activity]));
 }
 
 static void set_activity(struct agent *agent, enum activity activity)
@@ -81,7 +81,6 @@ static void look(struct agent *agent)
 
 static void on_timer(evutil_socket_t fd, short what, void *arg)
 {
-    (void)fd, (void)what;
     look(arg);
 }
 

@@ -17,18 +17,25 @@
 #include "plugin/controller/round.h"
 #include "plugin/controller/stop.h"
 
-#define STACKS_VERSION 1
 #define ROUND_PATIENCE MINUTE
-#define REQUEST_PATIENCE (30 * SECOND)
+#define REQUEST_PATIENCE (20 * SECOND)
 #define FAILURES_TOLD 3
 
 /* Ranks that are being killed stir too. This is the time for news of their end to come in. */
 #define WITHDRAWAL_DELAY SECOND
 
+/* With less grace than this, the signals of an abort would overtake the samples of the survivors.
+ */
+#define SHORT_GRACE (2 * SECOND)
+
+/* Victims die in bunches. After each, those that are left are sampled again. */
+#define VICTIMS_DELAY (200 * MILLISECOND)
+
 struct hangs {
     struct round *rounds;
     struct event *next_round;
     struct event *withdrawal;
+    struct event *more_victims;
     int64_t limit;
     int64_t silent_since; /* 0 unless all nodes are silent */
     int64_t stall;        /* as the last round found it */
@@ -39,20 +46,28 @@ struct hangs {
     bool declared;
     enum policy policy;  /* by which it was */
     uint32_t casualties; /* at that time */
+    uint32_t survivors;  /* how many there were when they were last sampled, or 0 */
     bool silent[];       /* by node */
 };
 
+/* A survey as users read it. */
+static json_t *stacks_of(const struct mesh *mesh, const json_t *survey)
+{
+    struct diagnosis diagnosis = diagnosis_make(survey, mesh->size - mesh_live_count(mesh));
+    json_t *stacks =
+        json_pack("{ss si so so sO sO sO}", "name", mesh->name, "attempt", mesh->attempt, "time",
+                  field_from_seconds(clock_wall()), "odd", field_from_ranks(&diagnosis.culprit),
+                  "groups", json_object_get(survey, "groups"), "threads",
+                  json_object_get(survey, "threads"), "notes", json_object_get(survey, "notes"));
+
+    rankset_clear(&diagnosis.culprit);
+    return must(stacks);
+}
+
 static void store_stacks(struct mesh *mesh, const json_t *survey)
 {
-    char name[64];
-
-    snprintf(name, sizeof(name), "stacks-%u-%u", mesh->id, mesh->attempt);
-    journal_store(
-        mesh->controller, name,
-        json_pack("{s:i, s:s, s:i, s:o, s:O, s:O, s:O}", "version", STACKS_VERSION, "name",
-                  mesh->name, "attempt", mesh->attempt, "time", field_from_seconds(clock_wall()),
-                  "groups", json_object_get(survey, "groups"), "threads",
-                  json_object_get(survey, "threads"), "notes", json_object_get(survey, "notes")));
+    journal_store(mesh->controller, survey_document(mesh->id, mesh->attempt).text,
+                  stacks_of(mesh, survey));
 }
 
 /* Returns how many ranks have failed or been stopped, and adds those that ended by themselves to
@@ -99,14 +114,13 @@ static void pronounce(struct mesh *mesh, const json_t *survey, enum policy polic
                                             .finished = &finished,
                                             .nodes = text_string(&nodes),
                                             .stall = mesh->hangs->stall,
-                                            .after = clock_wall() - mesh->started,
+                                            .after = mesh_age(mesh),
                                         });
 
     rankset_clear(&diagnosis.culprit);
     rankset_clear(&finished);
     text_clear(&nodes);
-    if (verdict)
-        judge_pronounce(mesh, verdict, policy);
+    judge_pronounce(mesh, verdict, policy);
 }
 
 /* The hang is only the failure's consequence, so the failure stays the verdict. */
@@ -139,13 +153,15 @@ static void declare(struct mesh *mesh, const json_t *survey)
         pronounce(mesh, survey, policy);
 }
 
+static void withdraw(struct mesh *mesh)
+{
+    if (count_casualties(mesh, NULL) == mesh->hangs->casualties)
+        judge_withdraw(mesh, "hang", "the ranks have moved on");
+}
+
 static void on_withdrawal(evutil_socket_t fd, short what, void *arg)
 {
-    struct mesh *mesh = arg;
-
-    (void)fd, (void)what;
-    if (!mesh->abort && count_casualties(mesh, NULL) == mesh->hangs->casualties)
-        judge_withdraw(mesh, "hang", "the ranks have moved on");
+    withdraw(arg);
 }
 
 static void note_progress(struct hangs *hangs)
@@ -194,7 +210,6 @@ static void on_next_round(evutil_socket_t fd, short what, void *arg)
     bool due =
         hangs->stall > 0 && hangs->stall + clock_steady() - hangs->stall_seen >= hangs->limit;
 
-    (void)fd, (void)what;
     hangs->detail = due && is_news(mesh) ? DETAIL_THREADS : DETAIL_MOTION;
     round_begin(&hangs->rounds, mesh,
                 &(struct round_plan){.detail = hangs->detail,
@@ -261,31 +276,60 @@ static void on_survey(struct mesh *mesh, struct node *node, const json_t *report
 
 static void on_survivors_done(struct mesh *mesh, json_t *survey, bool whole, void *arg)
 {
-    uint32_t live = (uint32_t)field_number(survey, "ranks");
-    struct diagnosis diagnosis = diagnosis_make(survey, mesh->size - MIN(live, mesh->size));
+    uint32_t live = mesh_live_count(mesh);
+    struct diagnosis diagnosis = diagnosis_make(survey, mesh->size - live);
 
-    (void)arg;
-    if (live > 0)
+    if (field_number(survey, "ranks") > 0)
         store_stacks(mesh, survey);
-    if (whole && diagnosis_names_laggards(&diagnosis))
+
+    /* Ranks that have died meanwhile were victims on their way out, and no suspects. */
+    if (whole && (mesh->abort || field_number(survey, "ranks") == live) &&
+        diagnosis_names_laggards(&diagnosis))
         judge_suspect(mesh, &diagnosis.culprit, json_object_get(diagnosis.group, "stack"));
     rankset_clear(&diagnosis.culprit);
 }
 
 void hangs_sample_survivors(struct mesh *mesh)
 {
-    if (mesh->hangs)
-        round_begin(&mesh->hangs->rounds, mesh,
-                    &(struct round_plan){.detail = DETAIL_STACKS,
-                                         .urgent = true,
-                                         .patience = REQUEST_PATIENCE,
-                                         .done = on_survivors_done});
+    struct hangs *hangs = mesh->hangs;
+
+    if (!hangs)
+        return;
+    hangs->survivors = mesh_live_count(mesh);
+    round_begin(&hangs->rounds, mesh,
+                &(struct round_plan){
+                    .detail = DETAIL_STACKS,
+                    .urgent = settings_number(&mesh->settings, SETTING_GRACE) < SHORT_GRACE,
+                    .patience = REQUEST_PATIENCE,
+                    .done = on_survivors_done,
+                });
+}
+
+static void on_more_victims(evutil_socket_t fd, short what, void *arg)
+{
+    struct mesh *mesh = arg;
+
+    if (!mesh->abort && mesh_live_count(mesh) > 0)
+        hangs_sample_survivors(mesh);
+}
+
+static bool culprit_is_open(const json_t *verdict)
+{
+    return !*field_text(verdict, "culprit") || field_is(verdict, "tag", "stalled");
+}
+
+static void mesh_changed(struct mesh *mesh)
+{
+    struct hangs *hangs = mesh->hangs;
+
+    review(mesh);
+    if (hangs && mesh_live_count(mesh) < hangs->survivors && culprit_is_open(mesh->verdict))
+        timer_arm_once(hangs->more_victims, VICTIMS_DELAY);
 }
 
 static void on_stacks_done(struct mesh *mesh, json_t *survey, bool whole, void *peer)
 {
-    peer_reply(peer,
-               json_pack("{s:s, s:b, s:O}", "name", mesh->name, "whole", whole, "survey", survey));
+    peer_reply(peer, json_pack("{sb so}", "whole", whole, "stacks", stacks_of(mesh, survey)));
 }
 
 static json_t *on_stacks(struct controller *controller, struct peer *peer, const json_t *request,
@@ -305,29 +349,31 @@ static json_t *on_stacks(struct controller *controller, struct peer *peer, const
         error_set(error, "mesh %s only records statuses: start it with --mesh", mesh->name);
     else if (!mesh->hangs)
         error_set(error, "mesh %s has no running ranks", mesh->name);
-    else if (round_begin(&mesh->hangs->rounds, mesh, &plan) < 0)
-        error_set(error, "out of memory");
     else
-        return REPLY_LATER;
-    return NULL;
+        round_begin(&mesh->hangs->rounds, mesh, &plan);
+    return mesh->hangs ? REPLY_LATER : NULL;
 }
 
-static void attempt_ended(struct mesh *mesh)
+static void attempt_freed(struct mesh *mesh)
 {
     struct hangs *hangs = mesh->hangs;
 
     if (!hangs)
         return;
-    if (hangs->declared || (hangs->withdrawal && evtimer_pending(hangs->withdrawal, NULL))) {
-        if (rankmap_count(mesh->statuses, STATUS_STOPPED) == mesh->size)
-            on_withdrawal(-1, 0, mesh);
-    }
     round_cancel(&hangs->rounds, hangs);
     round_end_all(&hangs->rounds);
     timer_free(hangs->next_round);
     timer_free(hangs->withdrawal);
+    timer_free(hangs->more_victims);
     free(hangs);
     mesh->hangs = NULL;
+}
+
+static void attempt_ended(struct mesh *mesh)
+{
+    if (mesh->hangs && rankmap_count(mesh->statuses, STATUS_STOPPED) == mesh->size)
+        withdraw(mesh);
+    attempt_freed(mesh);
 }
 
 static void attempt_began(struct mesh *mesh)
@@ -335,17 +381,13 @@ static void attempt_began(struct mesh *mesh)
     if (mesh->passive || mesh->ended)
         return;
 
-    struct hangs *hangs = calloc(1, sizeof(*hangs) + mesh->node_count * sizeof(bool));
+    struct event_base *base = mesh->controller->base;
+    struct hangs *hangs = must(calloc(1, sizeof(*hangs) + mesh->node_count * sizeof(bool)));
 
-    if (!hangs)
-        return;
     mesh->hangs = hangs;
-    hangs->next_round = evtimer_new(mesh->controller->base, on_next_round, mesh);
-    hangs->withdrawal = evtimer_new(mesh->controller->base, on_withdrawal, mesh);
-    if (!hangs->next_round || !hangs->withdrawal) {
-        attempt_ended(mesh);
-        return;
-    }
+    hangs->next_round = must(evtimer_new(base, on_next_round, mesh));
+    hangs->withdrawal = must(evtimer_new(base, on_withdrawal, mesh));
+    hangs->more_victims = must(evtimer_new(base, on_more_victims, mesh));
     hangs->declared = field_is(mesh->verdict, "kind", "hang");
     hangs->policy = (enum policy)settings_number(&mesh->settings, SETTING_ON_HANG);
     hangs->casualties = count_casualties(mesh, NULL);
@@ -372,8 +414,8 @@ const struct service hangs_service = {
         (const struct report_handler[]){{"activity", on_activity}, {"survey", on_survey}, {0}},
     .attempt_began = attempt_began,
     .attempt_ended = attempt_ended,
-    .mesh_changed = review,
-    .mesh_closed = attempt_ended,
+    .attempt_freed = attempt_freed,
+    .mesh_changed = mesh_changed,
     .node_joined = node_joined,
     .peer_gone = peer_gone,
 };

@@ -4,7 +4,7 @@
 #include "plugin/controller/mesh.h"
 
 /* Has the ranks sampled while all nodes are silent, and names a hang. It also answers the request
- * `stacks {name?, threads?}` with {name, whole, survey}. */
+ * `stacks {name?, threads?}` with {whole, stacks}. */
 extern const struct service hangs_service;
 
 /* For when only victims have died. The agents take the samples before they obey a stop that is

@@ -63,16 +63,14 @@ static void on_deadline(evutil_socket_t fd, short what, void *arg)
 {
     struct round *round = arg;
 
-    (void)fd, (void)what;
     LL_DELETE(*round->list, round);
     finish(round);
 }
 
 static void ask_nodes(struct round *round)
 {
-    json_t *order =
-        json_pack("{s:s, s:I, s:i, s:b}", "type", "sample", "round", (json_int_t)round->id,
-                  "detail", round->plan.detail, "urgent", round->plan.urgent);
+    json_t *order = json_pack("{ss sI si sb}", "type", "sample", "round", (json_int_t)round->id,
+                              "detail", round->plan.detail, "urgent", round->plan.urgent);
 
     for (uint32_t i = 0; i < round->mesh->node_count; i++) {
         const struct node *node = &round->mesh->nodes[i];
@@ -92,19 +90,13 @@ static void ask_nodes(struct round *round)
     json_decref(order);
 }
 
-int round_begin(struct round **rounds, struct mesh *mesh, const struct round_plan *plan)
+void round_begin(struct round **rounds, struct mesh *mesh, const struct round_plan *plan)
 {
     static int64_t last_id;
-    struct round *round = calloc(1, sizeof(*round) + mesh->node_count * sizeof(bool));
+    struct round *round = must(calloc(1, sizeof(*round) + mesh->node_count * sizeof(bool)));
 
-    if (!round)
-        return -1;
-    round->deadline = evtimer_new(mesh->controller->base, on_deadline, round);
-    round->survey = survey_create();
-    if (!round->deadline || !round->survey) {
-        destroy(round);
-        return -1;
-    }
+    round->deadline = must(evtimer_new(mesh->controller->base, on_deadline, round));
+    round->survey = must(survey_create());
 
     /* An answer that was meant for an earlier controller must fit no round of ours. */
     round->id = last_id = last_id ? last_id + 1 : clock_wall();
@@ -114,7 +106,6 @@ int round_begin(struct round **rounds, struct mesh *mesh, const struct round_pla
     LL_APPEND(*rounds, round);
     ask_nodes(round);
     timer_arm(round->deadline, round->awaited ? plan->patience : 0);
-    return 0;
 }
 
 void round_take(struct round **rounds, const struct node *node, const json_t *report)

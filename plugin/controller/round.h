@@ -19,8 +19,7 @@ struct round_plan {
     void *arg;
 };
 
-/* Returns 0, or -1 if memory ran out. */
-int round_begin(struct round **rounds, struct mesh *mesh, const struct round_plan *plan);
+void round_begin(struct round **rounds, struct mesh *mesh, const struct round_plan *plan);
 
 /* Takes a node's {round, survey}, or its {error}, which answers all rounds. */
 void round_take(struct round **rounds, const struct node *node, const json_t *report);

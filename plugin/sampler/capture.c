@@ -149,7 +149,6 @@ int capture_stopped(pid_t pid, struct task *task, struct capture *capture)
 
 int capture_stopped(pid_t pid, struct task *task, struct capture *capture)
 {
-    (void)pid, (void)task, (void)capture;
     errno = ENOEXEC;
     return -1;
 }

@@ -168,6 +168,11 @@ static json_t *stack_from_proc(pid_t pid, const struct task *task)
     return stack;
 }
 
+static bool is_named(const json_t *frame)
+{
+    return json_is_string(frame) && json_string_value(frame)[0] != '?';
+}
+
 json_t *specimen_stack(const struct specimen *specimen, size_t thread, size_t *place)
 {
     const struct trace *trace = &specimen->threads[thread].trace;
@@ -181,7 +186,7 @@ json_t *specimen_stack(const struct specimen *specimen, size_t thread, size_t *p
 
     if (trace->in_call) {
         json_array_append(stack, json_array_get(trace->stack, 0));
-        *place = json_array_size(trace->stack) > 1;
+        *place = is_named(json_array_get(trace->stack, 1));
     }
     if (python_add_frames(specimen->python, specimen->pid, task->tid, stack) > 0) {
         *place = trace->in_call + python_own_frame(specimen->python, specimen->pid, task->tid);

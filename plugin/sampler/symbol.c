@@ -56,6 +56,8 @@ static void name_for_people(const char *symbol, char name[NAME_SIZE])
         shorten(plain);
     if (strncmp(symbol, "PMPI_", 5) == 0)
         symbol++;
+    if (strncmp(symbol, "__", 2) == 0 && !strstr(symbol, "_MOD_"))
+        symbol += 2; /* the C library's aliases, but not Fortran's modules */
     harmless_string(name, NAME_SIZE, plain ? plain : symbol);
     name[strcspn(name, "@")] = '\0';
     free(plain);

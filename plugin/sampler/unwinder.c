@@ -37,15 +37,12 @@ static int find_no_debuginfo(Dwfl_Module *module, void **userdata, const char *n
                              Dwarf_Addr base, const char *file_name, const char *link,
                              GElf_Word checksum, char **found)
 {
-    (void)module, (void)userdata, (void)name, (void)base;
-    (void)file_name, (void)link, (void)checksum, (void)found;
     return -1;
 }
 
 static int adopt_module(Dwfl_Module *module, void **userdata, const char *name, Dwarf_Addr base,
                         void *unwinder)
 {
-    (void)module, (void)name, (void)base;
     *userdata = unwinder;
     return DWARF_CB_OK;
 }
@@ -55,7 +52,6 @@ static pid_t next_thread(Dwfl *dwfl, void *arg, void **thread)
 {
     struct unwinder *unwinder = arg;
 
-    (void)dwfl;
     if (*thread)
         return 0;
     *thread = unwinder;
@@ -68,7 +64,6 @@ static bool read_word(Dwfl *dwfl, Dwarf_Addr address, Dwarf_Word *word, void *ar
     const struct capture *capture = unwinder->capture;
     uint64_t offset = address - capture->registers[REGISTER_SP];
 
-    (void)dwfl;
     if (offset >= capture->stack_size || capture->stack_size - offset < sizeof(*word))
         return memory_read(unwinder->pid, address, word, sizeof(*word)) == sizeof(*word);
     memcpy(word, capture->stack + offset, sizeof(*word));
@@ -148,7 +143,7 @@ static bool reaches_start(struct unwinder *unwinder, const struct unwound *unwou
     if (unwinder_symbol(unwinder, unwound->frames[count - 1].address)->kind == FRAME_SYSTEM)
         return true;
     return strstr(unwinder_symbol(unwinder, unwound->frames[count - 2].address)->function,
-                  "__libc_start_main") != NULL;
+                  "libc_start_main") != NULL;
 }
 
 void unwinder_run(struct unwinder *unwinder, const struct capture *capture, struct unwound *unwound)

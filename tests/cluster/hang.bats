@@ -28,8 +28,8 @@ is_named() {
 }
 
 all_are_in() {
-    smesh stacks "$JOB" --json | jq -e --arg program "$1" \
-        '.meshes[0].groups | length == 1 and (.[0].stack | any(contains($program)))'
+    equal "$(smesh stacks "$JOB" --json | jq --arg program "$1" \
+        '.meshes[0].groups | length == 1 and (.[0].stack | any(contains($program)))')" true
 }
 
 samplers() {
@@ -52,7 +52,7 @@ samplers() {
     wait_for is_named
     equal "$(verdict culprit)/$(verdict confidence)" /unsure
     contains "$(verdict headline)" "all 4 are blocked"
-    contains "$(verdict stack)" nanosleep
+    contains "$(verdict stack)" "(sleep)"
     wait_for grep "mesh m: hang: " err
     job_is "$JOB" RUNNING
 
@@ -129,7 +129,9 @@ for _ in range(20): time.sleep(0.25)' 2>5.err &
     run srun -n3 --mesh=m --mesh-on-failure=abort --mesh-grace=1s bash -c '
         ((MESH_RANK != 1)) || { touch ready; exec sleep infinity; }
         until [[ -e ready ]]; do sleep 0.1; done
-        echo "RuntimeError: Timed out waiting 1800000ms for recv operation to complete" >&2; exit 1'
+        echo "RuntimeError: [gloo/transport/tcp/unbound_buffer.cc:81] Timed out waiting" \
+            "1800000ms for recv operation to complete" >&2
+        exit 1'
     find_last_job
     equal "$(verdict culprit)" 1
     lacks "$(verdict confidence)" unsure
@@ -172,6 +174,18 @@ for _ in range(20): time.sleep(0.25)' 2>5.err &
     run -1 smesh stacks "$JOB" --name=other
     run -1 smesh stacks "$JOB" --saved
     contains "$output" "no stacks"
+}
+
+@test "stacks that version 1 saved can be read" {
+    srun --mesh=heat true
+    find_last_job
+    wait_for 'ls -d "$CLUSTER_DIR"/state/*/*/"$JOB".0/mesh-0.json'
+    local records=("$CLUSTER_DIR"/state/*/*/"$JOB".0)
+    cp "$SOURCE_DIR/tests/samples/stacks-v1.json" "${records[0]}/stacks-0-0.json"
+    run -0 smesh stacks "$JOB" --saved --threads
+    contains "$output" $'mesh heat: rank 2 is blocked\n  | pause (libc.so.6)\n  | fault_strike'
+    contains "$output" "mesh heat: ranks 0-3, thread async"
+    contains "$output" "mesh heat: rank 2 stands out"
 }
 
 @test "a sampler that dies costs nothing, and one that is not needed ends" {
