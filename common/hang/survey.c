@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "common/hang/survey.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -43,14 +44,24 @@ static void join_ranks(json_t *group, const json_t *other)
     rankset_clear(&more);
 }
 
-/* Moves a group that has grown ahead of the smaller ones. */
+static bool goes_before(const json_t *group, uint32_t size, const json_t *other)
+{
+    uint32_t other_size = survey_group_size(other);
+
+    if (size != other_size)
+        return size > other_size;
+    return strtol(field_text(group, "ranks"), NULL, 10) <
+           strtol(field_text(other, "ranks"), NULL, 10);
+}
+
+/* Keeps the order, whichever node answers first. */
 static void promote(json_t *groups, size_t index)
 {
     json_t *group = json_array_get(groups, index);
     uint32_t size = survey_group_size(group);
     size_t place = index;
 
-    while (place > 0 && survey_group_size(json_array_get(groups, place - 1)) < size)
+    while (place > 0 && goes_before(group, size, json_array_get(groups, place - 1)))
         place--;
     if (place < index && json_array_insert(groups, place, group) == 0)
         json_array_remove(groups, index + 1);
