@@ -86,6 +86,16 @@ static void prepare_process(void)
     signal(SIGXFSZ, SIG_IGN);
 }
 
+/* Ranks that cannot meet would overwrite each other's work. All know it, and one says it. */
+static int refuse_ranks(void)
+{
+    if (errno != ENOTSUP)
+        return smesh_rank() == 0 ? call_fail(EXIT_NO, "%s", smesh_error()) : EXIT_NO;
+    if (smesh_rank() == 0)
+        smesh_abort(EXIT_USAGE, smesh_error());
+    return EXIT_USAGE;
+}
+
 static int run_command(const struct call *call)
 {
     struct run_options options = {.spec_path = call_flag(call, "spec"),
@@ -97,10 +107,8 @@ static int run_command(const struct call *call)
 
     prepare_process();
     smesh_ready();
-    if (smesh_barrier() < 0) {
-        status = errno == ENOTSUP ? EXIT_USAGE : EXIT_NO;
-        return smesh_rank() == 0 ? call_fail(status, "%s", smesh_error()) : status;
-    }
+    if (smesh_barrier() < 0)
+        return refuse_ranks();
     if (read_spec(&spec, call, &error) < 0)
         smesh_abort(status, error.text);
     else

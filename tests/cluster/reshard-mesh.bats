@@ -1,0 +1,102 @@
+#!/usr/bin/env bats
+# SPDX-License-Identifier: GPL-2.0-or-later
+# smesh reshard on several ranks.
+load helpers
+load reshard
+
+setup_file() {
+    need jq
+    cluster_start --nodes 2
+}
+
+SLOW=(smesh reshard '--input=slow/*' '--output=out/{0..9}.tgz' --shard-size=8M)
+
+status_shows() {
+    smesh status "$(squeue --noheader --format=%i)" --long | grep -E "$1"
+}
+
+@test "any number of ranks and threads writes the same bytes, and one manifest" {
+    shards make in 5 60 2000
+    gzip in/in-001.tar
+    for format in tar tar.gz zip; do
+        flags=('--input=in/*' --order=shuffle --seed=3 --shard-size=64K)
+        smesh reshard "${flags[@]}" --output="alone/{00..99}.$format" --threads=1
+        for ranks in 2 7; do
+            run -0 srun --mesh -N2 -n$ranks smesh reshard "${flags[@]}" --threads=3 \
+                --output="mesh/{00..99}.$format"
+            equal "${#lines[@]}" 1
+            diff -r --exclude='*.json' alone mesh
+            equal "$(jq -c .shards mesh/*.json)" "$(jq -c .shards alone/*.json)"
+            equal "$(jq -c '[.ranks, .phases.extract.files]' mesh/*.json)" "[$ranks,600]"
+            rm -r mesh
+        done
+        rm -r alone
+    done
+}
+
+@test "the warnings of all ranks are in the manifest" {
+    shards make in 2 20 2000
+    smesh reshard --input='in/*' --output='out/{0..9}.tar' --shard-size=40K
+    srun --mesh -N2 smesh reshard --input='in/*' --output='out/{0..9}.tar' --shard-size=40K \
+        --descending
+    equal "$(jq -c '[.warnings.count, (.warnings.first | length)]' out/*.json)" '[4,4]'
+}
+
+@test "several tasks that are no mesh, or that respawn, are refused once, with the cure" {
+    archive in.tar a.x=1
+    run -2 srun -n3 smesh reshard --input=in.tar --output=out/a.tar
+    equal "$(grep -c 'start them with srun --mesh' <<<"$output")" 1
+    run -2 srun --mesh-on-failure=respawn -n2 smesh reshard --input=in.tar --output=out/a.tar
+    equal "$(grep -c 'use --mesh-on-failure=restart' <<<"$output")" 1
+    [[ ! -e out ]]
+}
+
+@test "an error in each rank's input is reported once, and all work files go" {
+    shards make in 4 20 2000
+    truncate -s 5000 in/*
+    run -2 srun --mesh -N2 -n4 smesh reshard --input='in/*' --output='out/{0..9}.tar'
+    equal "$(grep -c 'is truncated at byte 5000' <<<"$output")" 1
+    lacks "$output" "cannot"
+    equal "$(ls -A out)" ""
+}
+
+@test "wrong settings are reported once, and are not restarted" {
+    run -2 srun --mesh-on-failure=restart -N2 -n4 smesh reshard --input=none.tar --output=a.tar
+    equal "$(grep -c 'none.tar does not exist' <<<"$output")" 1
+    run -2 srun --mesh -N2 -n4 smesh reshard --input=none.tar --output=a.rar
+    equal "$(grep -c 'names no format' <<<"$output")" 1
+}
+
+@test "smesh status shows the progress, and scancel leaves no work files" {
+    slow_input
+    srun --mesh -N2 "${SLOW[@]}" >log 2>&1 3>&- &
+    wait_for status_shows 'create [0-9]+%'
+    scancel "$(squeue --noheader --format=%i)"
+    wait $! || true
+    wait_for '! compgen -G "out/.*work*"'
+}
+
+# Runs a command in which rank 0 or 1 of the first attempt is killed once a shard is there.
+# shellcheck disable=SC2016
+KILLING='if ((MESH_RANK == $0 && MESH_ATTEMPT == 0)); then
+    (until [[ -e out/00.tgz ]]; do sleep 0.01; done; kill -KILL $$) &
+fi
+exec "$@"'
+
+@test "when rank 0 is killed, the others end and remove the work files" {
+    shards hollow slow 2 24
+    run ! srun --mesh -N2 bash -c "$KILLING" 0 smesh reshard --input='slow/*' \
+        --output='out/{00..99}.tgz' --shard-size=64K
+    contains "$output" SIGKILL
+    equal "$(find out -mindepth 1 ! -name '*.tgz')" ""
+}
+
+@test "after a rank is killed midway under restart, each record is there once" {
+    shards make in 4 100 50000
+    srun --mesh-on-failure=restart -N2 bash -c "$KILLING" 1 smesh reshard --input='in/*' \
+        --output='out/{00..99}.tgz' --shard-size=256K --order=shuffle --threads=1
+    jq -e '.attempt == 1 and .phases.create.kept > 0 and .warnings.count == 0' out/*.json
+    same_files in out
+    equal "$(names out/*.tgz | wc -w)" 800
+    equal "$(find out -mindepth 1 ! -name '*.tgz')" out/reshard.manifest.json
+}
