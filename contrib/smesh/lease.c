@@ -123,8 +123,8 @@ static int run_acquire(const struct call *call)
     if (tether)
         reply = await_lease(tether, request, reply, deadline, &error);
 
-    int status =
-        reply ? print_grant(call, json_object_get(reply, "lease")) : pool_fail(job, &error);
+    int status = reply ? print_grant(call, json_object_get(reply, "lease"))
+                       : call_fail(EXIT_NO, "%s", error.text);
 
     tether_close(tether);
     json_decref(reply);
@@ -147,7 +147,7 @@ static int converse(const struct call *call, const char *operand, json_t *reques
     }
 
     json_t *reply = pool_call(job, request, &error);
-    int status = reply ? show(call, reply) : pool_fail(job, &error);
+    int status = reply ? show(call, reply) : call_fail(EXIT_NO, "%s", error.text);
 
     json_decref(reply);
     return status;

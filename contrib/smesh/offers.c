@@ -47,7 +47,7 @@ static int run(const struct call *call)
     if (!cluster && !job)
         return EXIT_USAGE;
     if (pool_load_offers(job, call_flag(call, "total"), &offers, &error) < 0)
-        status = pool_fail(job, &error);
+        status = call_fail(EXIT_NO, "%s", error.text);
     else if (call_flag(call, "json"))
         call_print_json(offers_to_json(&offers));
     else

@@ -10,6 +10,7 @@
 #include "contrib/smesh/commands.h"
 #include "contrib/smesh/pool.h"
 #include "contrib/smesh/table.h"
+#include "contrib/smesh/target.h"
 
 #define STEPS_MAX (1000 * PLACEMENT_STEPS)
 
@@ -45,9 +46,10 @@ static int read_offers(const struct call *call, struct offers *offers)
         return call_fail(EXIT_USAGE, "give only one of --offers, --job and --cluster");
     if (path)
         return read_offers_file(path, offers);
-    if (!job && !cluster)
-        job = getenv("SLURM_JOB_ID");
-    return pool_load_offers(job, false, offers, &error) < 0 ? pool_fail(job, &error) : EXIT_YES;
+    if ((job || (!cluster && getenv("SLURM_JOB_ID"))) && !(job = target_job(job)))
+        return EXIT_USAGE;
+    return pool_load_offers(job, false, offers, &error) < 0 ? call_fail(EXIT_NO, "%s", error.text)
+                                                            : EXIT_YES;
 }
 
 static void print_json(const struct plan *plan)

@@ -131,10 +131,3 @@ int pool_load_offers(const char *job, bool total, struct offers *offers, struct 
     json_decref(reply);
     return result;
 }
-
-int pool_fail(const char *job, const struct error *error)
-{
-    bool misspelled = job && job_name_parse(&(struct job_name){0}, job, NULL) < 0;
-
-    return call_fail(misspelled ? EXIT_USAGE : EXIT_NO, "%s", error->text);
-}

@@ -34,6 +34,3 @@ json_t *pool_call(const char *job, json_t *request, struct error *error);
 
 /* Replaces `offers` by what the job's pool has free, or in `total`. With no job, the cluster's. */
 int pool_load_offers(const char *job, bool total, struct offers *offers, struct error *error);
-
-/* Prints a failure of the three above, and returns the exit status. */
-int pool_fail(const char *job, const struct error *error);

@@ -10,14 +10,10 @@
 
 #define EXIT_EVICTED 1
 
-struct claim *claim_add(struct leasing *leasing, const struct claim *model, struct error *error)
+struct claim *claim_add(struct leasing *leasing, const struct claim *model)
 {
-    struct claim *claim = malloc(sizeof(*claim));
+    struct claim *claim = must(malloc(sizeof(*claim)));
 
-    if (!claim) {
-        error_errno(error, "cannot hold the request");
-        return NULL;
-    }
     *claim = *model;
     DL_APPEND(leasing->claims, claim);
     return claim;
@@ -30,15 +26,6 @@ struct claim *claim_find(const struct leasing *leasing, const char *token)
     while (claim && (claim->over || strcmp(claim->token, token) != 0))
         claim = claim->next;
     return claim;
-}
-
-struct mesh *claim_mesh(const struct leasing *leasing, const struct claim *claim)
-{
-    struct mesh *mesh = leasing->controller->meshes;
-
-    while (mesh && strcmp(mesh->token, claim->token) != 0)
-        mesh = mesh->next;
-    return mesh;
 }
 
 void claim_remove(struct leasing *leasing, struct claim *claim)
@@ -60,7 +47,7 @@ int64_t claims_review(struct leasing *leasing, int64_t now)
 
     DL_FOREACH_SAFE(leasing->claims, claim, next) {
         struct lease *lease = claim->lease;
-        bool unattended = !claim->peer && !claim_mesh(leasing, claim);
+        bool unattended = !claim->peer && !mesh_find_token(leasing->controller, claim->token);
 
         if (unattended && claim->patience > now)
             again = MIN(again, claim->patience);
@@ -85,11 +72,11 @@ int64_t claims_review(struct leasing *leasing, int64_t now)
  * attempt has failed. Only an abort of ours rules that out. */
 bool claim_evict(struct leasing *leasing, struct claim *claim)
 {
-    struct mesh *mesh = claim_mesh(leasing, claim);
+    struct mesh *mesh = mesh_find_token(leasing->controller, claim->token);
 
     if (claim->waits)
         return true;
-    if (mesh && mesh->size > 0 && !mesh->ended)
+    if (mesh && !mesh->ended)
         stop_abort(mesh, "pool", claim->lease->why.text, EXIT_EVICTED);
     return claim->over || (mesh && mesh->ended && field_is(mesh->abort, "by", "pool"));
 }

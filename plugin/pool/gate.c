@@ -36,13 +36,11 @@ struct gate {
 
 struct gate *gate_create(struct leasing *leasing, json_t *stored)
 {
-    struct gate *gate = malloc(sizeof(*gate));
+    struct gate *gate = must(calloc(1, sizeof(*gate)));
 
-    if (gate)
-        *gate = (struct gate){
-            .leasing = leasing, .stored = stored, .job = leasing->controller->job.identity.job};
-    else
-        json_decref(stored);
+    gate->leasing = leasing;
+    gate->stored = stored;
+    gate->job = leasing->controller->job.identity.job;
     return gate;
 }
 
@@ -51,16 +49,6 @@ static void dismiss(struct gate *gate, struct visitor *visitor)
     DL_DELETE(gate->visitors, visitor);
     json_decref(visitor->request);
     free(visitor);
-}
-
-void gate_destroy(struct gate *gate)
-{
-    if (!gate)
-        return;
-    while (gate->visitors)
-        dismiss(gate, gate->visitors);
-    json_decref(gate->stored);
-    free(gate);
 }
 
 static void admit_all(struct gate *gate)
@@ -90,11 +78,7 @@ static void create_ledger(struct gate *gate)
         error_prefix(&gate->error, "--mesh-resources");
         return;
     }
-    leasing->ledger = ledger_create(&gate->allocation);
-    if (!leasing->ledger) {
-        error_errno(&gate->error, "cannot hold the pool");
-        return;
-    }
+    leasing->ledger = must(ledger_create(&gate->allocation));
     store_restore(leasing, gate->stored);
     json_decref(gate->stored);
     gate->stored = NULL;
@@ -152,12 +136,8 @@ json_t *gate_pass(struct gate *gate, const struct request_handler *handler, stru
     if (gate->leasing->ledger && !gate->shut)
         return handler->handle(gate->leasing->controller, peer, request, error);
 
-    struct visitor *visitor = malloc(sizeof(*visitor));
+    struct visitor *visitor = must(malloc(sizeof(*visitor)));
 
-    if (!visitor) {
-        error_errno(error, "cannot hold the request");
-        return NULL;
-    }
     *visitor =
         (struct visitor){.handler = handler, .peer = peer, .request = json_deep_copy(request)};
     DL_APPEND(gate->visitors, visitor);

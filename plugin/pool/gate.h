@@ -9,7 +9,6 @@ struct gate;
 
 /* Takes the reference to the document that an earlier controller stored, which may be NULL. */
 struct gate *gate_create(struct leasing *leasing, json_t *stored);
-void gate_destroy(struct gate *gate);
 
 /* Answers a request with `handler`, now or once the gate is open. */
 json_t *gate_pass(struct gate *gate, const struct request_handler *handler, struct peer *peer,

@@ -1,4 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
+/* One round is under way at a time: look at the steps, judge, and perhaps shrink or end the job.
+ * Each call of Slurm is a run_ function on the worker, followed by an end_ function on the loop. */
 #include "plugin/pool/idle.h"
 
 #include <errno.h>
@@ -18,332 +20,307 @@
 #define LOOKS_PER_LIMIT 4
 #define LOOK_INTERVAL_MIN (250 * MILLISECOND)
 #define LOOK_INTERVAL_MAX (30 * SECOND)
+#define NAMES_SHOWN 8
 
 /* Slurm passes a message on in its own time, and drops it if the job has ended by then. */
 #define MESSAGE_HEAD_START_MS 500
 
-/* One errand to Slurm. The worker owns it until it is done. */
-struct errand {
-    enum {
-        LOOK,
-        SHRINK,
-        END
-    } aim;
-    uint32_t job;
-    json_t *leaving; /* the keys are the nodes to give back */
-    struct text keep;
-    bool may_lock; /* nothing of ours will need to update the job again */
-    struct error notice;
+#define KEEPS_NODES "the job keeps its idle nodes until all are idle"
 
-    json_t *busy; /* the nodes with steps, or NULL if Slurm did not say */
-    bool done;
-    bool last; /* there will be no other shrink */
+/* What a round works with. It is the worker's while a run_ function is under way. */
+struct round {
+    json_t *busy;    /* the nodes with steps, or NULL if Slurm did not say */
+    json_t *leaving; /* the index of each node to give back */
+    struct text staying;
+    struct error notice;
+    bool acted;
 };
 
 struct idle {
     struct leasing *leasing;
     struct event *timer;
+    uint32_t job;
     int64_t limit;
-    int64_t born;
+    int64_t all_needed; /* the last time that no node could be spared */
+    int64_t any_stepped;
     json_t *stepping; /* the nodes that have had a step since the last look */
     json_t *stepped;  /* for each node, the first look that found its last step gone */
-    int64_t any_stepped;
+    bool may_lock;    /* nothing of ours needs to update the job */
     bool shrinks;
-    struct errand errand;
+    struct round round;
 };
 
-static bool overlap(json_t *a, const json_t *b)
+static void call_slurm(struct idle *idle, void (*run)(void *), void (*end)(void *))
 {
-    const char *key;
-    json_t *value;
-
-    json_object_foreach(a, key, value) {
-        if (json_object_get(b, key))
-            return true;
-    }
-    return false;
+    if (worker_add(idle->leasing->controller->slurm, run, end, idle) < 0)
+        must(NULL);
 }
 
-static void shrink(struct errand *errand, enum shrinking shrinking)
+static void finish_round(struct idle *idle, int64_t wait)
 {
-    struct error notice = errand->notice;
-    struct error fault;
+    int64_t interval =
+        MAX(MIN(idle->limit / LOOKS_PER_LIMIT, LOOK_INTERVAL_MAX), LOOK_INTERVAL_MIN);
 
-    errand->last = shrinking == SHRINKING_LOCKS_JOB;
-    if (errand->last && !errand->may_lock) {
-        error_set(&errand->notice,
-                  "mesh: the job keeps its idle nodes until all are idle: without slurmdbd, Slurm "
-                  "before 24.11 refuses every update of a job once it has shrunk");
-    } else if (allocation_shrink(errand->job, text_string(&errand->keep), &fault) == 0) {
-        errand->done = true;
-        if (errand->last)
-            error_set(&errand->notice, "%s; this Slurm allows no further update of the job",
-                      notice.text);
-    } else if (errno == ENOTSUP) {
-        errand->last = true;
-        error_set(&errand->notice, "mesh: the job keeps its idle nodes until all are idle: %s",
-                  fault.text);
-    }
-    if (errand->done || errand->last)
-        allocation_tell(errand->job, errand->notice.text);
+    json_decref(idle->round.busy);
+    json_decref(idle->round.leaving);
+    text_clear(&idle->round.staying);
+    idle->round = (struct round){0};
+    timer_arm(idle->timer, MIN(wait, interval));
 }
 
-/* Looks at the steps once more just before it acts, since Slurm would kill one that it found. */
-static void run_errand(void *arg)
+static void tell_user(const struct idle *idle)
 {
-    struct errand *errand = &((struct idle *)arg)->errand;
-    enum shrinking shrinking = errand->aim == SHRINK ? allocation_shrinking() : SHRINKING_UNKNOWN;
+    struct error line;
 
-    errand->busy = allocation_busy_nodes(errand->job, NULL);
-    if (!errand->busy)
-        return;
-    if (shrinking != SHRINKING_UNKNOWN && !overlap(errand->leaving, errand->busy))
-        shrink(errand, shrinking);
-    if (errand->aim == END && json_object_size(errand->busy) == 0) {
-        allocation_tell(errand->job, errand->notice.text);
-        poll(NULL, 0, MESSAGE_HEAD_START_MS);
-        errand->done = true;
-    }
+    error_set(&line, "mesh: %s", idle->round.notice.text);
+    allocation_tell(idle->job, line.text);
 }
 
-static void cancel_job(void *arg)
+static void record_notice(const struct idle *idle)
 {
-    struct errand *errand = &((struct idle *)arg)->errand;
-
-    errand->done = allocation_cancel(errand->job, NULL) == 0;
+    journal_event(idle->leasing->controller, NULL,
+                  json_pack("{ss ss}", "event", "idle", "text", idle->round.notice.text));
 }
 
-static void on_cancelled(void *arg);
-
-static void start_cancel(void *arg)
+static void run_look(void *arg)
 {
     struct idle *idle = arg;
 
-    worker_add(idle->leasing->controller->slurm, cancel_job, on_cancelled, idle);
+    json_decref(idle->round.busy);
+    idle->round.busy = allocation_busy_nodes(idle->job, NULL);
 }
 
-/* The user has been told, so it is tried until it works. */
-static void on_cancelled(void *arg)
-{
-    struct idle *idle = arg;
-
-    if (!idle->errand.done)
-        timer_arm(idle->timer, LOOK_INTERVAL_MAX);
-}
-
-static void note_steps(struct idle *idle, json_t *busy, int64_t now)
+/* Slurm would kill a step that has started since the look, so it is asked once more. */
+static bool leavers_are_still_idle(struct idle *idle)
 {
     const char *node;
     json_t *value;
 
-    json_object_update(idle->stepping, busy);
+    run_look(idle);
+    json_object_foreach(idle->round.busy, node, value) {
+        if (json_object_get(idle->round.leaving, node))
+            return false;
+    }
+    return idle->round.busy;
+}
+
+static void run_shrink(void *arg)
+{
+    struct idle *idle = arg;
+    struct round *round = &idle->round;
+    enum shrinking shrinking = allocation_shrinking();
+    struct error notice = round->notice;
+    struct error fault;
+
+    if (shrinking == SHRINKING_UNKNOWN || !leavers_are_still_idle(idle))
+        return;
+    if (shrinking == SHRINKING_LOCKS_JOB && !idle->may_lock) {
+        idle->shrinks = false;
+        error_set(&round->notice,
+                  KEEPS_NODES ": without slurmdbd, Slurm before 24.11 refuses every "
+                              "update of a job once it has shrunk");
+    } else if (allocation_shrink(idle->job, text_string(&round->staying), &fault) == 0) {
+        round->acted = true;
+        idle->shrinks = shrinking == SHRINKING_WORKS;
+        if (!idle->shrinks)
+            error_set(&round->notice, "%s; this Slurm allows no further update of the job",
+                      notice.text);
+    } else if (errno == ENOTSUP) {
+        idle->shrinks = false;
+        error_set(&round->notice, KEEPS_NODES ": %s", fault.text);
+    }
+    if (round->acted || !idle->shrinks)
+        tell_user(idle);
+}
+
+static void end_shrink(void *arg)
+{
+    struct idle *idle = arg;
+    struct round *round = &idle->round;
+    const char *node;
+    json_t *index;
+
+    if (round->acted || !idle->shrinks)
+        record_notice(idle);
+    json_object_foreach(round->leaving, node, index) {
+        if (round->acted)
+            ledger_close_node(idle->leasing->ledger, (uint32_t)json_integer_value(index),
+                              round->notice.text);
+    }
+    json_object_update(idle->stepping, round->busy);
+    finish_round(idle, NEVER);
+    leasing_settle(idle->leasing);
+    gate_open(idle->leasing->gate);
+}
+
+/* The user has been told, so it is tried until it works. */
+static void run_cancel(void *arg)
+{
+    const struct idle *idle = arg;
+
+    poll(NULL, 0, MESSAGE_HEAD_START_MS);
+    while (allocation_cancel(idle->job) < 0)
+        poll(NULL, 0, LOOK_INTERVAL_MAX / MILLISECOND);
+}
+
+static void run_farewell(void *arg)
+{
+    struct idle *idle = arg;
+
+    run_look(idle);
+    idle->round.acted = idle->round.busy && json_object_size(idle->round.busy) == 0;
+    if (idle->round.acted)
+        tell_user(idle);
+}
+
+static void end_farewell(void *arg)
+{
+    struct idle *idle = arg;
+
+    if (idle->round.acted) {
+        record_notice(idle);
+        ledger_stop(idle->leasing->ledger, idle->round.notice.text);
+        leasing_settle(idle->leasing);
+        call_slurm(idle, run_cancel, NULL);
+    } else {
+        json_object_update(idle->stepping, idle->round.busy);
+        finish_round(idle, NEVER);
+    }
+    gate_open(idle->leasing->gate);
+}
+
+static void note_steps(struct idle *idle, int64_t now)
+{
+    const char *node;
+    json_t *value;
+
+    json_object_update(idle->stepping, idle->round.busy);
     json_object_foreach(idle->stepping, node, value) {
         json_object_set_new(idle->stepped, node, json_integer(now));
         idle->any_stepped = now;
     }
     json_object_clear(idle->stepping);
-    json_object_update(idle->stepping, busy);
+    json_object_update(idle->stepping, idle->round.busy);
 }
 
-/* A mesh that is between attempts may want any node, and one with spares keeps them idle on
- * purpose. */
+/* A mesh between attempts may want any node, and one with spares keeps them idle on purpose. */
 static bool meshes_need_all(const struct controller *controller)
 {
     for (const struct mesh *mesh = controller->meshes; mesh; mesh = mesh->next) {
-        if (mesh->launcher_awaited && (mesh->size == 0 || mesh->ended ||
-                                       settings_number(&mesh->settings, SETTING_SPARES) > 0))
+        if (mesh->launcher_awaited &&
+            (mesh->ended || settings_number(&mesh->settings, SETTING_SPARES) > 0))
             return true;
     }
     return false;
 }
 
-static void describe_shrink(struct idle *idle)
+/* Sorts the nodes into those that stay and those that leave. Returns when the next will have been
+ * idle for long enough, or NEVER if all have been. */
+static int64_t sort_nodes(struct idle *idle, int64_t now)
+{
+    const struct offers *total = ledger_total(idle->leasing->ledger);
+    const char *first_node = idle->leasing->controller->job.batch_host;
+    int64_t *leased_until = must(calloc(total->count, sizeof(*leased_until)));
+    struct round *round = &idle->round;
+    int64_t next = NEVER;
+
+    ledger_busy_until(idle->leasing->ledger, leased_until);
+    round->leaving = must(json_object());
+    for (uint32_t n = 0; n < total->count; n++) {
+        const char *node = total->nodes[n].node;
+        int64_t stepped = field_number(idle->stepped, node);
+        int64_t due = MAX(MAX(stepped, idle->all_needed), MIN(leased_until[n], now)) + idle->limit;
+
+        if (total->nodes[n].closed)
+            continue;
+        if (due > now)
+            next = MIN(next, due);
+        if (due > now || strcmp(node, first_node) == 0)
+            text_add(&round->staying, "%s%s", round->staying.length ? "," : "", node);
+        else
+            json_object_set_new(round->leaving, node, json_integer(n));
+    }
+    free(leased_until);
+    return next;
+}
+
+static void word_shrink(struct idle *idle)
 {
     struct text names = {0};
+    size_t count = 0;
     const char *node;
     json_t *value;
-    size_t shown = 0;
 
-    json_object_foreach(idle->errand.leaving, node, value) {
-        if (shown++ < 8)
+    json_object_foreach(idle->round.leaving, node, value) {
+        if (count++ < NAMES_SHOWN)
             text_add(&names, "%s%s", names.length ? "," : "", node);
     }
-    if (shown > 8)
-        text_add(&names, " and %zu more", shown - 8);
-    error_set(&idle->errand.notice, "mesh: job %s gave %s back to Slurm: idle for %s (--mesh-idle)",
+    if (count > NAMES_SHOWN)
+        text_add(&names, " and %zu more", count - NAMES_SHOWN);
+    error_set(&idle->round.notice, "job %s gave %s back to Slurm: idle for %s (--mesh-idle)",
               idle->leasing->controller->job.label, text_string(&names),
               duration_format(idle->limit).text);
     text_clear(&names);
 }
 
-/* Sorts the nodes into those to keep and those to give back. Returns when the next of those that
- * are kept will have been idle long enough, or 0 if all have been. */
-static int64_t sort_nodes(struct idle *idle, const int64_t *leased_until, int64_t now)
-{
-    const struct offers *total = ledger_total(idle->leasing->ledger);
-    const char *home = idle->leasing->controller->job.batch_host;
-    int64_t next = 0;
-
-    for (uint32_t n = 0; n < total->count; n++) {
-        const char *node = total->nodes[n].node;
-        int64_t stepped = field_number(idle->stepped, node);
-        int64_t due = MAX(MAX(stepped, idle->born), MIN(leased_until[n], now)) + idle->limit;
-
-        if (total->nodes[n].closed)
-            continue;
-        if (due > now)
-            next = next ? MIN(next, due) : due;
-        if (due > now || strcmp(node, home) == 0)
-            text_add(&idle->errand.keep, "%s%s", idle->errand.keep.length ? "," : "", node);
-        else
-            json_object_set_new(idle->errand.leaving, node, json_integer(n));
-    }
-    return next;
-}
-
-static void on_errand_done(void *arg);
-
-static void send_errand(struct idle *idle)
-{
-    if (worker_add(idle->leasing->controller->slurm, run_errand, on_errand_done, idle) < 0)
-        on_errand_done(idle);
-}
-
-static int64_t look_interval(const struct idle *idle)
-{
-    return MAX(MIN(idle->limit / LOOKS_PER_LIMIT, LOOK_INTERVAL_MAX), LOOK_INTERVAL_MIN);
-}
-
-static void decide(struct idle *idle, int64_t now)
-{
-    struct leasing *leasing = idle->leasing;
-    struct errand *errand = &idle->errand;
-    int64_t *leased_until = calloc(ledger_total(leasing->ledger)->count, sizeof(*leased_until));
-    int64_t next = now + look_interval(idle);
-
-    if (meshes_need_all(leasing->controller))
-        idle->born = now;
-    if (leased_until) {
-        ledger_busy_until(leasing->ledger, leased_until);
-        next = sort_nodes(idle, leased_until, now);
-        free(leased_until);
-    }
-    if (next == 0 && idle->any_stepped + idle->limit <= now) {
-        errand->aim = END;
-        error_set(&errand->notice, "mesh: job %s ends: it has been idle for %s (--mesh-idle)",
-                  leasing->controller->job.label, duration_format(idle->limit).text);
-    } else if (next != 0 && idle->shrinks && json_object_size(errand->leaving) > 0 &&
-               !errand->keep.failed) {
-        errand->aim = SHRINK;
-        describe_shrink(idle);
-    } else {
-        timer_arm(idle->timer, next ? MIN(next - now, look_interval(idle)) : look_interval(idle));
-        return;
-    }
-    gate_shut(leasing->gate);
-    send_errand(idle);
-}
-
-static void record_outcome(struct idle *idle)
-{
-    struct leasing *leasing = idle->leasing;
-    struct errand *errand = &idle->errand;
-    const char *text = errand->notice.text + strlen("mesh: ");
-    const char *node;
-    json_t *index;
-
-    if (errand->done || errand->last)
-        journal_event(leasing->controller, NULL,
-                      json_pack("{ss ss}", "event", "idle", "text", text));
-    if (errand->done && errand->aim == END) {
-        ledger_stop(leasing->ledger, text);
-        journal_flush(leasing->controller, start_cancel, idle);
-    } else if (errand->done) {
-        json_object_foreach(errand->leaving, node, index)
-            ledger_close_node(leasing->ledger, (uint32_t)json_integer_value(index), text);
-    }
-    idle->shrinks &= !errand->last;
-    leasing_settle(leasing);
-    gate_open(leasing->gate);
-}
-
-static void on_errand_done(void *arg)
+static void end_look(void *arg)
 {
     struct idle *idle = arg;
-    struct errand *errand = &idle->errand;
-    bool may_decide = errand->aim == LOOK && errand->busy && idle->leasing->ledger;
+    struct leasing *leasing = idle->leasing;
+    struct round *round = &idle->round;
     int64_t now = clock_steady();
 
-    if (errand->busy)
-        note_steps(idle, errand->busy, now);
-    if (errand->aim != LOOK)
-        record_outcome(idle);
-    json_decref(errand->busy);
-    json_object_clear(errand->leaving);
-    text_clear(&errand->keep);
-    errand->busy = NULL;
-    if (errand->aim == END && errand->done)
+    if (!round->busy || !leasing->ledger || meshes_need_all(leasing->controller)) {
+        idle->all_needed = now;
+        finish_round(idle, NEVER);
         return;
-    errand->aim = LOOK;
-    errand->done = errand->last = false;
-    if (may_decide)
-        decide(idle, now);
-    else
-        timer_arm(idle->timer, look_interval(idle));
+    }
+    note_steps(idle, now);
+
+    int64_t next = sort_nodes(idle, now);
+
+    if (next == NEVER && idle->any_stepped + idle->limit <= now) {
+        error_set(&round->notice, "job %s ends: it has been idle for %s (--mesh-idle)",
+                  leasing->controller->job.label, duration_format(idle->limit).text);
+        gate_shut(leasing->gate);
+        call_slurm(idle, run_farewell, end_farewell);
+    } else if (next != NEVER && idle->shrinks && json_object_size(round->leaving) > 0 &&
+               !round->staying.failed) {
+        word_shrink(idle);
+        gate_shut(leasing->gate);
+        call_slurm(idle, run_shrink, end_shrink);
+    } else {
+        finish_round(idle, next - now);
+    }
 }
 
 static void on_timer(evutil_socket_t fd, short what, void *arg)
 {
     struct idle *idle = arg;
 
-    if (idle->errand.aim == END) {
-        start_cancel(idle);
-        return;
-    }
     gate_refresh(idle->leasing->gate);
-    json_object_clear(idle->errand.leaving);
-    text_clear(&idle->errand.keep);
-    send_errand(idle);
+    call_slurm(idle, run_look, end_look);
 }
 
 struct idle *idle_create(struct leasing *leasing)
 {
     struct controller *controller = leasing->controller;
-    struct idle *idle = malloc(sizeof(*idle));
+    struct idle *idle = must(malloc(sizeof(*idle)));
 
-    if (!idle)
-        return NULL;
     *idle = (struct idle){
         .leasing = leasing,
-        .timer = evtimer_new(controller->base, on_timer, idle),
+        .timer = must(evtimer_new(controller->base, on_timer, idle)),
+        .job = controller->job.identity.job,
         .limit = settings_number(&controller->settings, SETTING_IDLE),
-        .born = clock_steady(),
-        .stepping = json_object(),
-        .stepped = json_object(),
+        .all_needed = clock_steady(),
+        .stepping = must(json_object()),
+        .stepped = must(json_object()),
+        .may_lock = controller->site.comment_interval == 0 &&
+                    settings_number(&controller->settings, SETTING_TTL) == 0,
         .shrinks = true,
-        .errand = {.job = controller->job.identity.job,
-                   .leaving = json_object(),
-                   .may_lock = controller->site.comment_interval == 0 &&
-                               settings_number(&controller->settings, SETTING_TTL) == 0},
     };
-    if (!idle->timer || !idle->stepping || !idle->stepped || !idle->errand.leaving) {
-        idle_destroy(idle);
-        return NULL;
-    }
-    timer_arm(idle->timer, look_interval(idle));
+    finish_round(idle, NEVER);
     return idle;
-}
-
-void idle_destroy(struct idle *idle)
-{
-    if (!idle)
-        return;
-    timer_free(idle->timer);
-    json_decref(idle->stepping);
-    json_decref(idle->stepped);
-    json_decref(idle->errand.leaving);
-    text_clear(&idle->errand.keep);
-    free(idle);
 }
 
 void idle_touch(struct idle *idle, const char *node)

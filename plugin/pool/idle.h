@@ -8,7 +8,6 @@
 struct idle;
 
 struct idle *idle_create(struct leasing *leasing);
-void idle_destroy(struct idle *idle);
 
 /* A step is on this node, or has just been. */
 void idle_touch(struct idle *idle, const char *node);

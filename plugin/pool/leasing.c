@@ -18,15 +18,6 @@
 
 #define ENDINGS_KEPT 32
 
-int leasing_adopt(struct leasing *leasing, struct lease *lease, struct error *error)
-{
-    lease->owner = calloc(1, sizeof(struct tenure));
-    if (lease->owner)
-        return 0;
-    ledger_remove(leasing->ledger, lease, clock_steady());
-    return error_errno(error, "cannot hold the lease");
-}
-
 static bool must_wait(const struct lease *lease, const struct claim *claim)
 {
     const struct tenure *tenure = lease->owner;
@@ -40,8 +31,9 @@ json_t *leasing_view(const struct leasing *leasing, const struct lease *lease,
                      const struct claim *claim, bool with_placement)
 {
     const struct tenure *tenure = lease->owner;
-    const struct mesh *mesh = tenure->tenant ? claim_mesh(leasing, tenure->tenant) : NULL;
-    const char *name = mesh && *mesh->name ? mesh->name : NULL;
+    const struct mesh *mesh =
+        tenure->tenant ? mesh_find_token(leasing->controller, tenure->tenant->token) : NULL;
+    const char *name = mesh ? mesh->name : NULL;
     json_t *view = lease_view(leasing->ledger, lease, clock_steady());
 
     json_object_set_new(view, "mesh", name ? json_string(name) : json_null());
@@ -65,16 +57,9 @@ static void send_news(struct leasing *leasing, struct claim *claim)
     claim->waits = false;
 }
 
-static void free_tenure(struct lease *lease)
-{
-    struct tenure *tenure = lease->owner;
-
-    json_decref(tenure->saved);
-    free(tenure);
-}
-
 static void remove_lease(struct leasing *leasing, struct lease *lease, int64_t now)
 {
+    struct tenure *tenure = lease->owner;
     struct claim *claim, *next;
 
     DL_FOREACH_SAFE(leasing->claims, claim, next) {
@@ -92,7 +77,8 @@ static void remove_lease(struct leasing *leasing, struct lease *lease, int64_t n
     if (json_object_size(leasing->ended) > ENDINGS_KEPT)
         json_object_del(leasing->ended, json_object_iter_key(json_object_iter(leasing->ended)));
     leasing->unsaved |= lease->seats != NULL;
-    free_tenure(lease);
+    json_decref(tenure->saved);
+    free(tenure);
     ledger_remove(leasing->ledger, lease, now);
 }
 
@@ -162,60 +148,35 @@ static void on_timer(evutil_socket_t fd, short what, void *arg)
     leasing_settle(arg);
 }
 
-static void stop(struct controller *controller)
-{
-    struct leasing *leasing = controller->leasing;
-
-    if (!leasing)
-        return;
-    while (leasing->claims)
-        claim_remove(leasing, leasing->claims);
-    if (leasing->ledger) {
-        for (struct lease *lease = ledger_leases(leasing->ledger); lease; lease = lease->next)
-            free_tenure(lease);
-    }
-    ledger_destroy(leasing->ledger);
-    idle_destroy(leasing->idle);
-    gate_destroy(leasing->gate);
-    outbox_destroy(leasing->outbox);
-    timer_free(leasing->timer);
-    timer_free(leasing->soon);
-    json_decref(leasing->ended);
-    free(leasing);
-    controller->leasing = NULL;
-}
-
 static int start(struct controller *controller, struct error *error)
 {
-    struct leasing *leasing = controller->leasing = calloc(1, sizeof(*leasing));
-
-    if (!leasing)
-        return error_errno(error, "cannot hold the pool");
-
+    struct leasing *leasing = controller->leasing = must(calloc(1, sizeof(*leasing)));
     json_t *stored = journal_load(controller, STORE_NAME);
-    bool watches = !controller->lone && settings_number(&controller->settings, SETTING_IDLE) > 0;
 
     leasing->controller = controller;
-    leasing->ended = json_object();
-    leasing->timer = evtimer_new(controller->base, on_timer, leasing);
-    leasing->soon = evtimer_new(controller->base, on_timer, leasing);
+    leasing->ended = must(json_object());
+    leasing->timer = must(evtimer_new(controller->base, on_timer, leasing));
+    leasing->soon = must(evtimer_new(controller->base, on_timer, leasing));
     leasing->outbox = outbox_create(controller);
     leasing->gate = gate_create(leasing, stored);
-    leasing->idle = watches ? idle_create(leasing) : NULL;
-    if (!leasing->ended || !leasing->timer || !leasing->soon || !leasing->outbox ||
-        !leasing->gate || (watches && !leasing->idle))
-        return error_errno(error, "cannot hold the pool");
-    if (stored || watches)
+    if (!controller->lone && settings_number(&controller->settings, SETTING_IDLE) > 0)
+        leasing->idle = idle_create(leasing);
+    if (stored)
         gate_refresh(leasing->gate);
     return 0;
+}
+
+static void stop(struct controller *controller)
+{
+    if (controller->leasing->ledger)
+        ledger_stop(controller->leasing->ledger, "the job has ended");
+    leasing_settle(controller->leasing);
 }
 
 static void attempt_changed(struct mesh *mesh)
 {
     struct leasing *leasing = mesh->controller->leasing;
 
-    if (!leasing)
-        return;
     for (uint32_t n = 0; leasing->idle && n < mesh->node_count; n++)
         idle_touch(leasing->idle, mesh->nodes[n].name);
     leasing_settle_soon(leasing);
@@ -224,7 +185,7 @@ static void attempt_changed(struct mesh *mesh)
 static void mesh_closed(struct mesh *mesh)
 {
     struct leasing *leasing = mesh->controller->leasing;
-    struct claim *claim = leasing ? claim_find(leasing, mesh->token) : NULL;
+    struct claim *claim = claim_find(leasing, mesh->token);
 
     if (claim) {
         claim->over = true;
@@ -236,8 +197,6 @@ static void peer_gone(struct controller *controller, struct peer *peer)
 {
     struct leasing *leasing = controller->leasing;
 
-    if (!leasing)
-        return;
     gate_forget(leasing->gate, peer);
     outbox_forget(leasing->outbox, peer);
     for (struct claim *claim = leasing->claims; claim; claim = claim->next) {

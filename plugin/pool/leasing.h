@@ -52,13 +52,9 @@ void leasing_settle_soon(struct leasing *leasing);
 json_t *leasing_view(const struct leasing *leasing, const struct lease *lease,
                      const struct claim *claim, bool with_placement);
 
-/* leasing.c: gives a new lease its tenure, or removes it if memory ran out. */
-int leasing_adopt(struct leasing *leasing, struct lease *lease, struct error *error);
-
 /* claim.c */
-struct claim *claim_add(struct leasing *leasing, const struct claim *model, struct error *error);
+struct claim *claim_add(struct leasing *leasing, const struct claim *model);
 struct claim *claim_find(const struct leasing *leasing, const char *token);
-struct mesh *claim_mesh(const struct leasing *leasing, const struct claim *claim);
 void claim_remove(struct leasing *leasing, struct claim *claim);
 
 /* claim.c: drops the claims that nobody stands behind, and gives each lease its tenant. Returns

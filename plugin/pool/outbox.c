@@ -54,35 +54,17 @@ static void on_written(void *arg)
 
 struct outbox *outbox_create(struct controller *controller)
 {
-    struct outbox *outbox = calloc(1, sizeof(*outbox));
+    struct outbox *outbox = must(calloc(1, sizeof(*outbox)));
 
-    if (!outbox)
-        return NULL;
     outbox->controller = controller;
-    outbox->overdue = evtimer_new(controller->base, on_overdue, outbox);
-    if (outbox->overdue)
-        return outbox;
-    free(outbox);
-    return NULL;
-}
-
-void outbox_destroy(struct outbox *outbox)
-{
-    if (!outbox)
-        return;
-    send_up_to(outbox, UINT64_MAX);
-    timer_free(outbox->overdue);
-    free(outbox);
+    outbox->overdue = must(evtimer_new(controller->base, on_overdue, outbox));
+    return outbox;
 }
 
 static void hold(struct outbox *outbox, struct letter model)
 {
-    struct letter *letter = malloc(sizeof(*letter));
+    struct letter *letter = must(malloc(sizeof(*letter)));
 
-    if (!letter) {
-        model.send(model.peer, model.message);
-        return;
-    }
     *letter = model;
     letter->flush = outbox->flushes_begun + 1;
     DL_APPEND(outbox->letters, letter);

@@ -9,7 +9,6 @@
 struct outbox;
 
 struct outbox *outbox_create(struct controller *controller);
-void outbox_destroy(struct outbox *outbox);
 
 /* Both take the reference to their JSON, and keep the order. */
 void outbox_reply(struct outbox *outbox, struct peer *peer, json_t *reply);

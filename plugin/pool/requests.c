@@ -130,7 +130,8 @@ static struct lease *ask(struct leasing *leasing, const char *id, const json_t *
         lease = ledger_move(leasing->ledger, lease, keep_off, error) < 0 ? NULL : lease;
     } else {
         lease = ledger_ask(leasing->ledger, id, &bundles, ttl, keep_off, error);
-        lease = lease && leasing_adopt(leasing, lease, error) == 0 ? lease : NULL;
+        if (lease)
+            lease->owner = must(calloc(1, sizeof(struct tenure)));
     }
     request_clear(&bundles);
     return lease;
@@ -151,7 +152,7 @@ static struct claim *stake(struct leasing *leasing, const struct claim *model, s
     struct claim *claim = claim_find(leasing, model->token);
 
     if (!claim)
-        return claim_add(leasing, model, error);
+        return claim_add(leasing, model);
     if (claim->lease != model->lease) {
         error_set(error, "this step has lease %s already", claim->lease->id);
         return NULL;

@@ -3,14 +3,13 @@
  * that wait are not in it, since their clients ask again. Its times are on the steady clock, which
  * the next controller shares, as it runs on this host. */
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "common/os/clock.h"
 #include "common/pool/lease_json.h"
 #include "common/wire/field.h"
 #include "plugin/controller/journal.h"
 #include "plugin/pool/leasing.h"
-
-#define STORE_VERSION 1
 
 /* For a launcher to find its new controller. */
 #define RETURN_PATIENCE (30 * SECOND)
@@ -51,14 +50,14 @@ void store_save(struct leasing *leasing)
             json_object_set_new(tenants, lease->id, json_string(tenure->tenant->token));
     }
     journal_store(leasing->controller, STORE_NAME,
-                  json_pack("{si so so so}", "version", STORE_VERSION, "leases", leases, "tenants",
-                            tenants, "ended", json_copy(leasing->ended)));
+                  json_pack("{so so so}", "leases", leases, "tenants", tenants, "ended",
+                            json_copy(leasing->ended)));
     leasing->unsaved = false;
 }
 
 static void restore_tenant(struct leasing *leasing, struct lease *lease, const char *token)
 {
-    struct tenure *tenure = lease->owner;
+    struct tenure *tenure = lease->owner = must(calloc(1, sizeof(*tenure)));
     struct claim model = {
         .kind = lease->ttl == NEVER ? CLAIM_OWNS : CLAIM_VISITS,
         .lease = lease,
@@ -67,7 +66,7 @@ static void restore_tenant(struct leasing *leasing, struct lease *lease, const c
 
     snprintf(model.token, sizeof(model.token), "%s", token);
     if (*token)
-        tenure->tenant = claim_add(leasing, &model, NULL);
+        tenure->tenant = claim_add(leasing, &model);
     if (!tenure->tenant && model.kind == CLAIM_OWNS)
         ledger_end(lease, "whoever asked for it has gone");
 }
@@ -78,14 +77,12 @@ void store_restore(struct leasing *leasing, const json_t *document)
     json_t *saved;
     size_t i;
 
-    if (field_number(document, "version") != STORE_VERSION)
-        return;
     json_object_update(leasing->ended, json_object_get(document, "ended"));
     json_array_foreach(json_object_get(document, "leases"), i, saved) {
         struct error error;
         struct lease *lease = lease_load(leasing->ledger, saved, &error);
 
-        if (lease && leasing_adopt(leasing, lease, &error) == 0)
+        if (lease)
             restore_tenant(leasing, lease, field_text(tenants, lease->id));
         else
             json_object_set_new(leasing->ended, field_text(saved, "id"), json_string(error.text));

@@ -287,12 +287,12 @@ void allocation_tell(uint32_t job, const char *line)
     slurm_notify_job(job, (char *)line);
 }
 
-int allocation_cancel(uint32_t job, struct error *error)
+int allocation_cancel(uint32_t job)
 {
     conf_load();
-    if (slurm_kill_job(job, SIGKILL, 0) != SLURM_SUCCESS)
-        return error_set(error, "Slurm refused to end the job: %s", slurm_strerror(errno));
-    return 0;
+    if (slurm_kill_job(job, SIGKILL, 0) == SLURM_SUCCESS)
+        return 0;
+    return errno == ESLURM_ALREADY_DONE || errno == ESLURM_INVALID_JOB_ID ? 0 : -1;
 }
 
 bool allocation_is_this_host(const char *name)

@@ -34,7 +34,8 @@ int allocation_shrink(uint32_t job, const char *keep, struct error *error);
 /* Has salloc, or the job's output file, show a line. */
 void allocation_tell(uint32_t job, const char *line);
 
-int allocation_cancel(uint32_t job, struct error *error);
+/* Returns 0 also if the job has ended already. */
+int allocation_cancel(uint32_t job);
 
 /* The one running job that a salloc of `session` has asked for since the wall time `since`; or 0.
  */
