@@ -103,16 +103,11 @@ strike() {
     ((attempt == before || attempt % 4 != 0)) || sleep 5
 }
 
-leftovers() {
+only_slurmd_is_left() {
     local node
-    client_pids
     for node in n1 n2 n3 n4; do
-        node_pids "$node" | xargs ps -o pid=,comm= | awk '$2 != "slurmd" { print $1 }'
+        equal "$(node_pids "$node" | xargs ps -o comm=)" slurmd || return
     done
-}
-
-is_clean() {
-    leftovers | xargs -r ps -o pid=,args= | { ! grep .; }
 }
 
 report() {
@@ -143,7 +138,8 @@ finish >/dev/null
 equal "$status" 0
 read -r _ result _ expected _ steps _ < <(grep '^result' out)
 equal "$result" "$expected"
-wait_for is_clean
+wait_for only_slurmd_is_left
+wait_for no_client_is_left
 touch finished
 echo "chaos, seed $SEED: $FAULTS faults and $((attempt + 1)) attempts in $SECONDS s;" \
     "the right result after $steps steps; no process left"

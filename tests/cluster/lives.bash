@@ -64,6 +64,10 @@ await_running() {
     wait_for "! ls new.*"
 }
 
+no_client_is_left() {
+    ! client_pids | xargs -r ps -o comm=,args= | grep -E '^(srun|smesh-)'
+}
+
 # Fails if a second attempt started, or a rank was blamed.
 was_left_alone() {
     [[ ! -e up.1.0 ]] && lacks "$(<out)" "restart 1" && lacks "$(<out)" "failed" &&

@@ -104,7 +104,8 @@ setup_file() {
 
 @test "a signal reaches each rank exactly once, and a restart still works after it" {
     compile tally_signals.c
-    begin setsid srun $RESTART -N2 sh -c 'live 0; [ $MESH_ATTEMPT = 1 ] || exec tally_signals'
+    begin setsid srun $RESTART -N2 sh -c '
+        echo $$ >pid.$MESH_RANK; live 0; [ $MESH_ATTEMPT = 1 ] || exec tally_signals'
     await_running 0 0-1
     wait_for test -e signals.0 -a -e signals.1
     local sent=0 sender
@@ -113,7 +114,7 @@ setup_file() {
         sent=$((sent + 1))
         wait_for "[[ \$(cat signals.0 signals.1 | wc -l) -ge $((2 * sent)) ]]"
     done
-    kill -SEGV "$(fact pid 0.1)"
+    kill -SEGV "$(<pid.1)"
     finish
     equal "$status $(wc -l <signals.0) $(wc -l <signals.1)" "0 3 3"
     [[ -e up.1.1 ]]
@@ -209,7 +210,7 @@ ends_for_good() {
     kill -KILL "$running"
     wait_for "! squeue --noheader | grep ."
     wait_for is_gone "$(fact pid 0.1)"
-    wait_for '[[ -z $(client_pids) ]]'
+    wait_for no_client_is_left
 }
 
 @test "options that cannot work with restart are refused before a job is made" {
