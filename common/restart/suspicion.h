@@ -35,6 +35,14 @@ struct suspicion {
     size_t count;
 };
 
+#define EVIDENCE_SILENT "it fell silent while it ran ranks"
+
+/* When several nodes all fall silent, the fault is more likely at the listener's end. */
+static inline bool silence_is_evidence(size_t silent, size_t nodes)
+{
+    return silent < nodes || nodes == 1;
+}
+
 /* "lost", "followed" or "once". */
 const char *charge_name(enum charge charge);
 

@@ -14,7 +14,7 @@
 
 #define OUTCOME_PATIENCE (30 * SECOND)
 
-bool attempt_lost(const json_t *view, const char *node)
+static bool is_lost(const json_t *view, const char *node)
 {
     const char *lost = field_text(view, "lost");
 
@@ -53,7 +53,7 @@ json_t *attempt_unfinished(const json_t *view)
     rankset_parse(&failed, field_text(statuses, "Failed"), NULL);
     json_object_foreach(layout, node, value) {
         rankset_parse(&ranks, field_text(layout, node), NULL);
-        if (!attempt_lost(view, node) && !all_among(&ranks, &stopped, &failed))
+        if (!is_lost(view, node) && !all_among(&ranks, &stopped, &failed))
             json_array_append_new(nodes, json_string(node));
     }
     rankset_clear(&stopped);

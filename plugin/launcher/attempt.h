@@ -14,8 +14,5 @@ struct attempt {
 int attempt_run(struct attempt *attempt, struct launch *launch, struct invocation *srun,
                 struct child *child, struct error *error);
 
-/* What a view says of one node. */
-bool attempt_lost(const json_t *view, const char *node);
-
 /* A new array of the nodes that are not lost, and have ranks that are not known to have ended. */
 json_t *attempt_unfinished(const json_t *view);

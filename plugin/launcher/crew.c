@@ -86,11 +86,29 @@ static void convict(const struct member *member, void *arg)
 }
 
 static void lose(struct crew *crew, const struct launch *launch, struct member *member,
-                 const char *how)
+                 const char *evidence)
 {
     lineup_lose(&crew->lineup, member);
-    docket_add(launch, member->name, CHARGE_LOST, "%s", how);
+    if (evidence)
+        docket_add(launch, member->name, CHARGE_LOST, "%s", evidence);
     crew->bereaved = true;
+}
+
+static void review_losses(struct crew *crew, const struct launch *launch, const json_t *view)
+{
+    json_t *lost = tenure_expand(field_text(view, "lost"));
+    bool blame = silence_is_evidence(json_array_size(lost), json_object_size(crew->layout));
+
+    for (size_t i = 0; i < json_array_size(lost); i++) {
+        const char *node = json_string_value(json_array_get(lost, i));
+        struct member *member = lineup_find(&crew->lineup, node);
+
+        if (member)
+            lose(crew, launch, member, blame ? EVIDENCE_SILENT : NULL);
+        else if (blame)
+            docket_add(launch, node, CHARGE_LOST, EVIDENCE_SILENT);
+    }
+    json_decref(lost);
 }
 
 void crew_review(struct crew *crew, const struct launch *launch, const struct attempt *attempt)
@@ -107,10 +125,7 @@ void crew_review(struct crew *crew, const struct launch *launch, const struct at
         blamed = lineup_find(&crew->lineup, field_text(verdict, "nodes"));
     lineup_review(&crew->lineup, blamed, attempt->ran, attempt->exit_code == 0, convict,
                   (void *)launch);
-    for (size_t i = 0; i < crew->lineup.count; i++) {
-        if (attempt_lost(attempt->view, crew->lineup.members[i].name))
-            lose(crew, launch, &crew->lineup.members[i], "it fell silent while it ran ranks");
-    }
+    review_losses(crew, launch, attempt->view);
 }
 
 static size_t probe_unfinished(struct crew *crew, struct launch *launch, const json_t *view)

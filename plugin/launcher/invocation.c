@@ -62,8 +62,7 @@ static const char *const letters[] = {
 /* An option, a word of the command, or a change to the environment. */
 struct item {
     struct item *prev, *next;
-    const char *name; /* of a known option of the user's, or NULL */
-    char *word;       /* "--nodes=2", "-o", "NAME=VALUE"; or "NAME", to unset it */
+    char *word; /* "--nodes=2", "-o", "NAME=VALUE"; or "NAME", to unset it */
 };
 
 struct invocation {
@@ -74,8 +73,8 @@ struct invocation {
     bool failed;
 };
 
-__attribute__((format(printf, 4, 0))) static void append_list(struct invocation *invocation,
-                                                              struct item **list, const char *name,
+__attribute__((format(printf, 3, 0))) static void append_list(struct invocation *invocation,
+                                                              struct item **list,
                                                               const char *format, va_list arguments)
 {
     struct item *item = calloc(1, sizeof(*item));
@@ -85,18 +84,32 @@ __attribute__((format(printf, 4, 0))) static void append_list(struct invocation 
         free(item);
         return;
     }
-    item->name = name;
     DL_APPEND(*list, item);
 }
 
-__attribute__((format(printf, 4, 5))) static void
-append(struct invocation *invocation, struct item **list, const char *name, const char *format, ...)
+__attribute__((format(printf, 3, 4))) static void
+append(struct invocation *invocation, struct item **list, const char *format, ...)
 {
     va_list arguments;
 
     va_start(arguments, format);
-    append_list(invocation, list, name, format, arguments);
+    append_list(invocation, list, format, arguments);
     va_end(arguments);
+}
+
+/* Known options are kept as --NAME or --NAME=VALUE. Returns the value, or NULL for another word. */
+static const char *value_in(const struct item *item, const char *name)
+{
+    size_t length = strlen(name);
+
+    if (strncmp(item->word, "--", 2) != 0 || strncmp(item->word + 2, name, length) != 0)
+        return NULL;
+
+    const char *rest = item->word + 2 + length;
+
+    if (*rest == '=')
+        return rest + 1;
+    return *rest ? NULL : rest;
 }
 
 static void discard(struct item **list, struct item *item)
@@ -120,13 +133,13 @@ static void keep_option(struct invocation *invocation, const struct option *opti
     struct item **list = &invocation->options;
 
     if (option && optarg)
-        append(invocation, list, option->name, "--%s=%s", option->name, optarg);
+        append(invocation, list, "--%s=%s", option->name, optarg);
     else if (option)
-        append(invocation, list, option->name, "--%s", option->name);
+        append(invocation, list, "--%s", option->name);
     else
-        append(invocation, list, NULL, "-%c%s", letter, optarg ? optarg : "");
+        append(invocation, list, "-%c%s", letter, optarg ? optarg : "");
     if (!option && optarg && !*optarg)
-        append(invocation, list, NULL, "%s", "");
+        append(invocation, list, "%s", "");
 }
 
 /* A long option that is not known is kept as it stands, and so is the word after it, if that is its
@@ -142,7 +155,7 @@ static void parse_options(struct invocation *invocation, enum tool tool, char *c
         if (letter == -1)
             return;
         if (letter == '?' || letter == 1)
-            append(invocation, &invocation->options, NULL, "%s", argv[optind - 1]);
+            append(invocation, &invocation->options, "%s", argv[optind - 1]);
         else
             keep_option(invocation, index >= 0 ? &known[index] : known_by_letter(letter), letter);
     }
@@ -156,7 +169,7 @@ static struct invocation *create(const char *program, const char *const *command
         return NULL;
     invocation->program = program;
     for (; command && *command; command++)
-        append(invocation, &invocation->command, NULL, "%s", *command);
+        append(invocation, &invocation->command, "%s", *command);
     return invocation;
 }
 
@@ -178,7 +191,7 @@ struct invocation *invocation_bare(const struct invocation *invocation, const ch
 static void copy_list(struct invocation *copy, struct item **to, const struct item *from)
 {
     for (; from; from = from->next)
-        append(copy, to, from->name, "%s", from->word);
+        append(copy, to, "%s", from->word);
 }
 
 struct invocation *invocation_copy(const struct invocation *invocation)
@@ -220,11 +233,8 @@ const char *invocation_value(const struct invocation *invocation, const char *na
     const char *value = NULL;
 
     for (const struct item *item = invocation->options; item; item = item->next) {
-        if (item->name && strcmp(item->name, name) == 0) {
-            const char *equals = strchr(item->word, '=');
-
-            value = equals ? equals + 1 : "";
-        }
+        if (value_in(item, name))
+            value = value_in(item, name);
     }
     return value;
 }
@@ -244,7 +254,7 @@ void invocation_drop(struct invocation *invocation, const char *name)
     struct item *next;
 
     DL_FOREACH_SAFE(invocation->options, item, next) {
-        if (item->name && strcmp(item->name, name) == 0)
+        if (value_in(item, name))
             discard(&invocation->options, item);
     }
 }
@@ -254,13 +264,13 @@ void invocation_add(struct invocation *invocation, const char *format, ...)
     va_list arguments;
 
     va_start(arguments, format);
-    append_list(invocation, &invocation->options, NULL, format, arguments);
+    append_list(invocation, &invocation->options, format, arguments);
     va_end(arguments);
 }
 
 void invocation_setenv(struct invocation *invocation, const char *name, const char *value)
 {
-    append(invocation, &invocation->variables, NULL, "%s%s%s", name, value ? "=" : "",
+    append(invocation, &invocation->variables, "%s%s%s", name, value ? "=" : "",
            value ? value : "");
 }
 

@@ -25,13 +25,13 @@ void invocation_destroy(struct invocation *invocation);
 /* The same program, with no options and this command, which ends with NULL. */
 struct invocation *invocation_bare(const struct invocation *invocation, const char *const *command);
 
-/* The last value that the user's line gives an option: "" if it has none, NULL if it is absent. */
+/* The last value that the line gives an option: "" if it has none, NULL if it is absent. */
 const char *invocation_value(const struct invocation *invocation, const char *name);
 
 /* Word `index` of the command, or NULL past its end. */
 const char *invocation_word(const struct invocation *invocation, int index);
 
-/* Takes an option off the user's line. */
+/* Takes an option off the line. */
 void invocation_drop(struct invocation *invocation, const char *name);
 
 /* Adds one word, such as "--nodes=2", after the other options, which it therefore overrides. */

@@ -22,6 +22,7 @@
 
 static char **arguments;
 static int argument_count;
+static bool lent_no_kill;
 
 /* SPANK does not give the command line, but glibc gives it to constructors. */
 __attribute__((constructor)) static void remember_arguments(int argc, char **argv)
@@ -39,7 +40,7 @@ static bool has_word(const char *start, int end)
     return false;
 }
 
-/* Slurm's log has the name that the program was called by, which a link may have changed. */
+/* Also fills in the program's path. */
 static const char *own_tool(char program[PATH_MAX])
 {
     ssize_t length = readlink("/proc/self/exe", program, PATH_MAX - 1);
@@ -60,13 +61,32 @@ static bool script_is_on_stdin(const char *tool)
            strncmp(arguments[optind], "/dev/fd/", 8) == 0;
 }
 
+/* Before Slurm has parsed the line, this is the first word that surely is no option's value. */
+static int guess_script(void)
+{
+    int i = 1;
+
+    for (bool may_be_value = false; i < argument_count; i++) {
+        const char *word = arguments[i];
+
+        if (*word != '-' && !may_be_value)
+            break;
+        may_be_value = *word == '-' && (word[1] == '-' ? !strchr(word, '=') : strlen(word) == 2);
+    }
+    return i;
+}
+
 /* For the sbatch that cannot be run again, a variable that is set this early is the only way. */
 void relaunch_early(spank_t spank)
 {
-    if (spank_context() != S_CTX_ALLOCATOR)
-        return;
-    if (has_word("--mesh-spares", argument_count) && !has_word("--mesh-spares=0", argument_count))
-        setenv("SBATCH_NO_KILL", "set", 0);
+    char program[PATH_MAX];
+
+    lent_no_kill = spank_context() == S_CTX_ALLOCATOR && guess_script() == argument_count &&
+                   has_word("--mesh-spares", argument_count) &&
+                   !has_word("--mesh-spares=0", argument_count) && !getenv("SBATCH_NO_KILL") &&
+                   strcmp(own_tool(program), "sbatch") == 0;
+    if (lent_no_kill)
+        setenv("SBATCH_NO_KILL", "set", 1);
 }
 
 static int run_and_wait(char *const *argv)
@@ -112,14 +132,16 @@ static int hand_over(const struct settings *settings)
     return result;
 }
 
-static bool has_no_kill(void)
+static void mark_no_kill(void)
 {
-    const char *variable = getenv("SBATCH_NO_KILL");
+    bool off = has_word("--no-kill=", optind) || has_word("-koff", optind);
 
-    if (has_word("--no-kill=", optind) || has_word("-koff", optind))
-        return false;
-    return has_word("--no-kill", optind) || has_word("-k", optind) ||
-           (variable && strcmp(variable, "set") == 0);
+    if (!off && (lent_no_kill || has_word("--no-kill", optind) || has_word("-k", optind)))
+        setenv(ENV_NO_KILL, "1", 1);
+    else
+        unsetenv(ENV_NO_KILL);
+    if (lent_no_kill)
+        unsetenv("SBATCH_NO_KILL");
 }
 
 /* sbatch gives its script's arguments no meaning. */
@@ -174,8 +196,8 @@ int relaunch_if_needed(spank_t spank, const struct settings *settings, bool is_m
 
     settled = settled || getenv(ENV_HANDED_BACK) || getenv(ENV_LAUNCH);
     unsetenv(ENV_HANDED_BACK);
-    if (spank_context() == S_CTX_ALLOCATOR && has_no_kill())
-        setenv(ENV_NO_KILL, "1", 1);
+    if (spank_context() == S_CTX_ALLOCATOR)
+        mark_no_kill();
     if (settled || !is_mesh || reason == SETTING_COUNT)
         return 0;
     settled = true;

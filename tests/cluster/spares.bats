@@ -20,7 +20,7 @@ suspects() {
 }
 
 @test "a new job gets the spares on top, and inherited counts are reduced" {
-    run -0 srun "${SPARE[@]}" -N2 -n4 sh -c 'live 0; echo $SLURM_JOB_NODELIST'
+    run -0 srun "${SPARE[@]}" -N2 -n4 sh -c 'live 0; squeue --noheader --jobs=$SLURM_JOB_ID --format=%N'
     equal "${lines[0]} $(nodes_of 0)" "n[1-3] n1 n1 n2 n2"
     rm up.*
     run -0 sbatch --wait "${SPARE[@]}" -N4 -n8 -o out --wrap 'srun live 0'

@@ -58,6 +58,7 @@ static void edits_leave_the_other_words_alone(void **state)
     struct invocation *copy = invocation_copy(srun);
 
     (void)state;
+    invocation_add(copy, "--nodes=3");
     invocation_drop(copy, "nodes");
     invocation_add(copy, "--ntasks=%d", 5);
     assert_words(copy, "-l --mpi pmi2 -o-N7 -K --mesh-restarts=2 --ntasks=5 program -N3\n");
