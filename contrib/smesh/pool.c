@@ -2,11 +2,7 @@
 #include "contrib/smesh/pool.h"
 
 #include <errno.h>
-#include <netdb.h>
 #include <stdlib.h>
-#include <string.h>
-#include <sys/socket.h>
-#include <unistd.h>
 
 #include "common/pool/offers_json.h"
 #include "common/pool/request_json.h"
@@ -34,26 +30,6 @@ int pool_read_request(const struct call *call, struct request *request)
     return EXIT_YES;
 }
 
-/* Only this host's own addresses can be bound. */
-static bool is_our_address(const char *host)
-{
-    struct addrinfo *found;
-    bool ours = false;
-
-    if (getaddrinfo(host, NULL, &(struct addrinfo){.ai_socktype = SOCK_DGRAM}, &found) != 0)
-        return false;
-    for (const struct addrinfo *address = found; address && !ours; address = address->ai_next) {
-        int fd = socket(address->ai_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-
-        if (fd >= 0) {
-            ours = bind(fd, address->ai_addr, address->ai_addrlen) == 0;
-            close(fd);
-        }
-    }
-    freeaddrinfo(found);
-    return ours;
-}
-
 static bool is_home(const struct job *job)
 {
     char address[HOST_MAX];
@@ -63,7 +39,7 @@ static bool is_home(const struct job *job)
     if (!job->batch)
         return allocation_is_this_host(job->alloc_host);
     return conf_node_address(job->batch_host, address, sizeof(address), NULL) == 0 &&
-           is_our_address(address);
+           allocation_is_this_host(address);
 }
 
 /* A controller that we start must get this job's options, and no other's. */

@@ -203,7 +203,8 @@ static void note_steps(struct idle *idle, int64_t now)
     json_object_update(idle->stepping, idle->round.busy);
 }
 
-/* A mesh between attempts may want any node, and one with spares keeps them idle on purpose. */
+/* A mesh between attempts may want any node, and one with spares keeps them idle on purpose. The
+ * job of a lone srun ends with it anyway. */
 static bool meshes_need_all(const struct controller *controller)
 {
     for (const struct mesh *mesh = controller->meshes; mesh; mesh = mesh->next) {
@@ -211,7 +212,7 @@ static bool meshes_need_all(const struct controller *controller)
             (mesh->ended || settings_number(&mesh->settings, SETTING_SPARES) > 0))
             return true;
     }
-    return false;
+    return controller->lone;
 }
 
 /* Sorts the nodes into those that stay and those that leave. Returns when the next will have been

@@ -159,7 +159,8 @@ static int start(struct controller *controller, struct error *error)
     leasing->soon = must(evtimer_new(controller->base, on_timer, leasing));
     leasing->outbox = outbox_create(controller);
     leasing->gate = gate_create(leasing, stored);
-    if (!controller->lone && settings_number(&controller->settings, SETTING_IDLE) > 0)
+    store_job_settings(controller);
+    if (settings_number(&controller->settings, SETTING_IDLE) > 0)
         leasing->idle = idle_create(leasing);
     if (stored)
         gate_refresh(leasing->gate);

@@ -69,5 +69,9 @@ bool claim_evict(struct leasing *leasing, struct claim *claim);
 void store_save(struct leasing *leasing);
 void store_restore(struct leasing *leasing, const json_t *document);
 
+/* store.c: keeps the job's own options for the next controller, which may be started by a command
+ * from outside the job; or takes them from the last. */
+void store_job_settings(struct controller *controller);
+
 /* requests.c: the handlers of protocol.h. They need the ledger. */
 extern const struct request_handler pool_requests[];

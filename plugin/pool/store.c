@@ -11,6 +11,8 @@
 #include "plugin/controller/journal.h"
 #include "plugin/pool/leasing.h"
 
+#define OPTIONS_NAME "options"
+
 /* For a launcher to find its new controller. */
 #define RETURN_PATIENCE (30 * SECOND)
 
@@ -87,4 +89,22 @@ void store_restore(struct leasing *leasing, const json_t *document)
         else
             json_object_set_new(leasing->ended, field_text(saved, "id"), json_string(error.text));
     }
+}
+
+void store_job_settings(struct controller *controller)
+{
+    json_t *stored = journal_load(controller, OPTIONS_NAME);
+    struct text encoded = {0};
+
+    if (stored) {
+        settings_decode(&controller->settings, field_text(stored, "settings"), NULL);
+        json_decref(stored);
+        return;
+    }
+    settings_encode(&controller->settings, &encoded);
+    if (controller->settings.text[SETTING_RESOURCES] || controller->settings.text[SETTING_IDLE] ||
+        controller->settings.text[SETTING_TTL])
+        journal_store(controller, OPTIONS_NAME,
+                      json_pack("{ss}", "settings", text_string(&encoded)));
+    text_clear(&encoded);
 }

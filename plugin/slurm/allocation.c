@@ -3,11 +3,13 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <netdb.h>
 #include <signal.h>
 #include <slurm/slurm_errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "plugin/slurm/conf.h"
@@ -295,13 +297,33 @@ int allocation_cancel(uint32_t job)
     return errno == ESLURM_ALREADY_DONE || errno == ESLURM_INVALID_JOB_ID ? 0 : -1;
 }
 
+/* Only this host's own addresses can be bound. */
+static bool is_our_address(const char *host)
+{
+    struct addrinfo *found;
+    bool ours = false;
+
+    if (getaddrinfo(host, NULL, &(struct addrinfo){.ai_socktype = SOCK_DGRAM}, &found) != 0)
+        return false;
+    for (const struct addrinfo *address = found; address && !ours; address = address->ai_next) {
+        int fd = socket(address->ai_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+
+        if (fd >= 0) {
+            ours = bind(fd, address->ai_addr, address->ai_addrlen) == 0;
+            close(fd);
+        }
+    }
+    freeaddrinfo(found);
+    return ours;
+}
+
 bool allocation_is_this_host(const char *name)
 {
     char host[256] = "";
 
     gethostname(host, sizeof(host) - 1);
     host[strcspn(host, ".")] = '\0';
-    return name && strcspn(name, ".") == strlen(host) && strncmp(name, host, strlen(host)) == 0;
+    return name && (strcmp(name, host) == 0 || is_our_address(name));
 }
 
 uint32_t allocation_of_salloc(pid_t session, int64_t since, struct error *error)

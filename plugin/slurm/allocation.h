@@ -41,5 +41,5 @@ int allocation_cancel(uint32_t job);
  */
 uint32_t allocation_of_salloc(pid_t session, int64_t since, struct error *error);
 
-/* Whether a job's AllocNode, which is a short host name, is this host. It asks nobody. */
+/* Whether a name or an address from Slurm, such as a job's AllocNode, is this host. */
 bool allocation_is_this_host(const char *name);

@@ -1,0 +1,89 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* Times grants as a client of the job's controller sees them: from sending the request until the
+ * lease, with its placement, is in the record and has come back. It needs a job with 16 CPUs. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "common/os/clock.h"
+#include "common/wire/field.h"
+#include "plugin/client/session.h"
+#include "plugin/pool/protocol.h"
+
+#define RUNS 201
+
+static struct session *session;
+
+static json_t *call(json_t *request)
+{
+    struct error error;
+    json_t *reply = session_call(session, request, MINUTE, &error);
+
+    if (!reply) {
+        fprintf(stderr, "%s\n", error.text);
+        exit(1);
+    }
+    return reply;
+}
+
+static json_t *acquire(const char *bundles, const char *state)
+{
+    static unsigned serial;
+    json_t *reply =
+        call(json_pack("{ss so ss si}", "type", POOL_ACQUIRE, "token",
+                       json_sprintf("%032x", ++serial), "bundles", bundles, "ttl", 600));
+
+    if (!field_is(json_object_get(reply, "lease"), "state", state)) {
+        fprintf(stderr, "%s is not %s\n", bundles, state);
+        exit(1);
+    }
+    return reply;
+}
+
+static int ascending(const void *a, const void *b)
+{
+    return (int)(*(const int64_t *)a - *(const int64_t *)b);
+}
+
+static void measure(const char *title, const char *bundles)
+{
+    int64_t times[RUNS];
+
+    for (int run = 0; run < RUNS; run++) {
+        int64_t start = clock_steady();
+        json_t *reply = acquire(bundles, "granted");
+
+        times[run] = clock_steady() - start;
+        json_decref(call(json_pack("{ss ss}", "type", POOL_RELEASE, "id",
+                                   field_text(json_object_get(reply, "lease"), "id"))));
+        json_decref(reply);
+    }
+    qsort(times, RUNS, sizeof(*times), ascending);
+
+    int64_t median = times[RUNS / 2];
+    int64_t slow = times[RUNS * 9 / 10];
+
+    printf("  %-44s median %6.2f ms, 90%% within %6.2f ms\n", title, (double)median / MILLISECOND,
+           (double)slow / MILLISECOND);
+}
+
+int main(void)
+{
+    const char *job = getenv("SLURM_JOB_ID");
+    struct error error = {"run this inside a job"};
+
+    if (!job || !(session = session_start(job, 0, &error))) {
+        fprintf(stderr, "%s\n", error.text);
+        return 1;
+    }
+    measure("1 bundle", "cpu=1");
+    measure("128 bundles", "128:cpu=0.125");
+    json_decref(acquire("cpu=1", "granted"));
+    for (int i = 0; i < 50; i++)
+        json_decref(acquire("16:cpu=1", "waiting"));
+    measure("1 bundle, behind 50 requests that wait", "cpu=1");
+    for (int i = 0; i < 500; i++)
+        json_decref(acquire("cpu=0.01", "granted"));
+    measure("the same, beside 500 leases", "cpu=1");
+    session_close(session);
+    return 0;
+}
