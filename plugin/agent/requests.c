@@ -11,6 +11,7 @@
 #include <utlist.h>
 
 #include "common/checkpoint/request.h"
+#include "common/os/abstract.h"
 #include "common/os/timer.h"
 #include "common/text/harmless.h"
 #include "common/text/units.h"
@@ -215,7 +216,6 @@ static void on_readable(evutil_socket_t fd, short what, void *arg)
     struct request request = {0};
     ssize_t size = recv(fd, &request, sizeof(request), MSG_DONTWAIT | MSG_TRUNC);
 
-    (void)what;
     if (size < 0 && (errno == EAGAIN || errno == EINTR))
         return;
     if (size <= 0 || client->request.kind) {
@@ -242,14 +242,6 @@ static void on_readable(evutil_socket_t fd, short what, void *arg)
         report(agent, true);
 }
 
-static bool is_our_user(int fd)
-{
-    struct ucred peer;
-    socklen_t size = sizeof(peer);
-
-    return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.uid == getuid();
-}
-
 static bool admit(struct agent *agent, int fd)
 {
     struct client *client = calloc(1, sizeof(*client));
@@ -274,8 +266,7 @@ static void on_connection(evutil_socket_t listener, short what, void *arg)
     int fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
     bool starved = fd < 0 && errno != EAGAIN && errno != ECONNABORTED;
 
-    (void)what;
-    if (fd >= 0 && !(is_our_user(fd) && admit(agent, fd)))
+    if (fd >= 0 && !(abstract_peer_is(fd, getuid()) && admit(agent, fd)))
         close(fd);
     /* The rest wait in the socket's queue, until a client leaves or the next pulse. */
     if (starved || requests->client_count >= CLIENTS_PER_RANK * agent->rank_count) {
@@ -291,8 +282,6 @@ static void on_pulse(evutil_socket_t fd, short what, void *arg)
     struct requests *requests = agent->requests;
     const struct client *client;
 
-    (void)fd;
-    (void)what;
     event_add(requests->listener, NULL);
     if (!requests->clients || agent->paused)
         requests->unanswered = 0;

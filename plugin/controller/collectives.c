@@ -6,11 +6,15 @@
 #include <stdlib.h>
 
 #include "common/checkpoint/request.h"
+#include "common/os/clock.h"
 #include "common/text/harmless.h"
 #include "common/wire/field.h"
 #include "plugin/controller/mesh.h"
 #include "plugin/controller/peer.h"
 #include "plugin/controller/stop.h"
+
+#define UNTRACKED_PATIENCE 4 /* times --mesh-lost */
+#define BROKEN_SIZE 400      /* leaves room in a reply to a rank */
 
 struct collectives {
     struct round last;
@@ -59,12 +63,21 @@ static bool find_ended(const struct mesh *mesh, enum status status, struct error
     return false;
 }
 
+/* A node without an agent may only be slow to start its ranks, so it gets longer than a lost one.
+ */
 static bool find_absent(const struct mesh *mesh, struct error *obstacle)
 {
+    int64_t patience = UNTRACKED_PATIENCE * settings_number(&mesh->settings, SETTING_LOST);
+
     for (const struct node *node = mesh->nodes; node < mesh->nodes + mesh->node_count; node++) {
-        if (node->contact == CONTACT_LOST || node->contact == CONTACT_UNTRACKED)
-            return error_set(obstacle, REQUEST_BROKEN ": node %s %s", HARMLESS(node->name, 64),
-                             node->contact == CONTACT_LOST ? "is lost" : "runs no mesh agent");
+        if (node->contact == CONTACT_LOST)
+            return error_set(obstacle, REQUEST_BROKEN ": node %s is lost",
+                             HARMLESS(node->name, 64));
+        if (node->contact == CONTACT_UNTRACKED &&
+            (node->joined ? clock_steady() - node->last_heard : mesh_age(mesh)) > patience)
+            return error_set(obstacle,
+                             REQUEST_BROKEN ": node %s runs no mesh agent: see `smesh doctor`",
+                             HARMLESS(node->name, 64));
     }
     return false;
 }
@@ -79,7 +92,7 @@ static bool breaks(struct mesh *mesh)
         return false;
     if (field_is(mesh->abort, "by", "rank"))
         return error_set(broken, REQUEST_BROKEN ": %s",
-                         HARMLESS(field_text(mesh->abort, "reason"), 400));
+                         HARMLESS(field_text(mesh->abort, "reason"), BROKEN_SIZE));
     return find_ended(mesh, STATUS_FAILED, broken) || find_ended(mesh, STATUS_STOPPED, broken) ||
            find_absent(mesh, broken);
 }
@@ -111,10 +124,6 @@ static bool take_offer(struct mesh *mesh, struct seat *seat, int64_t offer)
 static void on_round(struct mesh *mesh, struct node *node, const json_t *report)
 {
     struct collectives *collectives = mesh->collectives;
-
-    if (!collectives)
-        return;
-
     struct seat *seat = &collectives->seats[node - mesh->nodes];
     struct round known = {field_number(report, "number"), field_number(report, "minimum")};
     bool offers = json_object_get(report, "offer");
@@ -130,7 +139,7 @@ static void on_round(struct mesh *mesh, struct node *node, const json_t *report)
     if (offers && !behind)
         news |= take_offer(mesh, seat, field_number(report, "offer"));
     if (*field_text(report, "broken") && !collectives->broken.text[0]) {
-        harmless_string(collectives->broken.text, 450, field_text(report, "broken"));
+        harmless_string(collectives->broken.text, BROKEN_SIZE, field_text(report, "broken"));
         news = true;
     }
     if (asks)
@@ -156,16 +165,11 @@ static void on_abort(struct mesh *mesh, struct node *node, const json_t *report)
     int64_t exit_code = field_number(report, "exit_code");
     struct error reason;
 
-    (void)node;
-    if (!mesh->collectives)
-        return;
     error_set(&reason, "rank %" PRId64 " aborted: %s", field_number(report, "rank"),
-              HARMLESS(field_text(report, "text"), 480));
+              HARMLESS(field_text(report, "text"), sizeof(reason.text)));
     if (!verdict_will_abort(mesh))
         stop_abort(mesh, "rank", reason.text,
                    exit_code >= 1 && exit_code <= 255 ? (int)exit_code : 1);
-    if (!mesh->collectives)
-        return;
     mesh->collectives->used = true;
     mesh->collectives->aborted = true;
     breaks(mesh);
@@ -184,18 +188,15 @@ static void end(struct mesh *mesh)
     mesh->collectives = NULL;
 }
 
-/* Without the memory, agents get no answer, and tell their ranks so. */
 static void begin(struct mesh *mesh)
 {
-    end(mesh);
     mesh->collectives =
-        calloc(1, sizeof(struct collectives) + mesh->node_count * sizeof(struct seat));
+        must(calloc(1, sizeof(struct collectives) + mesh->node_count * sizeof(struct seat)));
 }
 
 const struct service collectives_service = {
     .reports = (const struct report_handler[]){{"round", on_round}, {"rank_abort", on_abort}, {0}},
     .attempt_began = begin,
-    .attempt_ended = end,
     .mesh_changed = on_change,
-    .mesh_closed = end,
+    .attempt_freed = end,
 };

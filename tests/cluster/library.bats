@@ -118,6 +118,26 @@ last_job() {
     contains "$(cat said.0)" "no answer from the job's controller"
 }
 
+@test "a barrier fails when a node is lost" {
+    srun --mesh-lost=3s -N2 -n2 sh -c 'meet barrier touch=up 1:idle=go barrier 2>"said.$MESH_RANK"' &
+    wait_for test -e up
+    node_freeze n2
+    wait_for test -s said.0 || true
+    node_thaw n2
+    touch go
+    wait $! || true
+    contains "$(cat said.0)" "node n2 is lost"
+}
+
+@test "a barrier fails when a node has no plugin" {
+    cluster_start --nodes 2 --no-plugin-on n2
+    # shellcheck disable=SC2046
+    compile meet.c $(pkg-config --cflags --libs smesh)
+    run -1 srun --mesh-lost=1500ms -N2 -n2 meet barrier
+    contains "$output" "node n2 runs no mesh agent"
+    contains "$output" "are not a tracked mesh"
+}
+
 @test "an abort gives srun its code and message, and frees ranks from their barrier" {
     run -7 srun --mesh -N2 -n4 sh -c 'trap "" TERM; meet barrier 3:abort=7 3:exit=0 barrier'
     contains "$output" "meet: the ranks cannot all meet: rank 3 aborted: the input is gone"
