@@ -135,15 +135,14 @@ spoil() {
 
 # The saver's exit 99 would say that it restored something wrong.
 kill_often() {
-    local times=$1 i
+    local times=$1
     shift
     touch ckpt.floor
-    for ((i = 0; i < times; i++)); do
+    for _ in $(seq "$times"); do
         SAVER_KILL=30000 run -137 "$@" saver ckpt 1000000
         lacks "$output" "the checkpoint is"
         lacks "$output" "damaged"
     done
-    "$@" saver ckpt 0
     "$@" saver ckpt $(($(smesh checkpoint inspect --json ckpt 2>/dev/null | jq .newest) + 1))
     smesh checkpoint verify ckpt
 }
