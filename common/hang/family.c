@@ -19,7 +19,7 @@ static bool has_moved(const struct member *now, const struct member *before)
 {
     if (now->pose == POSE_STOPPED && before->pose == POSE_STOPPED)
         return now->cpu != before->cpu;
-    if (now->pose != POSE_RUNNING && now->sleeps == before->sleeps)
+    if (now->pose != POSE_RUNNING && before->pose != POSE_RUNNING && now->sleeps == before->sleeps)
         return false;
     if (!member_polls(now) || !now->fingerprint)
         return true;
@@ -177,7 +177,7 @@ static void count_lead(const struct member *lead, int64_t time, struct sighting 
 {
     if (!sighting->speaker || speaks_before(lead, sighting->speaker))
         sighting->speaker = lead;
-    sighting->advanced |= lead->advanced || (lead->wrote && lead->communicates);
+    sighting->advanced |= lead->advanced || lead->prompts || (lead->wrote && lead->communicates);
     if (only_waits(lead)) {
         sighting->has_waiter = true;
         sighting->waited = MAX(sighting->waited, time - MAX(lead->moved, lead->computed));
@@ -218,5 +218,6 @@ struct sighting family_sight(const struct member *members, size_t count, int64_t
     sighting.advanced |= sighting.speaker->wrote;
     sighting.still = time - MAX(moved, computed);
     sighting.state = state_of(sighting.speaker, computed == time);
+    sighting.may_wait = sighting.speaker->hidden && sighting.speaker->pose == POSE_RUNNING;
     return sighting;
 }

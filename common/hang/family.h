@@ -37,7 +37,9 @@ struct member {
     uint64_t sleeps; /* how often it has gone to sleep */
     uint64_t bytes;  /* how much it has read and written */
     bool computes;
-    bool waits; /* inside a FRAME_WAIT library */
+    bool waits;   /* inside a FRAME_WAIT library */
+    bool prompts; /* it is waiting for a person at a terminal */
+    bool hidden;  /* its stack may not be read */
 
     bool communicates; /* some thread is inside such a library */
     bool helpers_compute;
@@ -84,6 +86,7 @@ struct sighting {
     const struct member *speaker; /* the process whose stack stands for the rank */
     enum rank_state state;
     bool has_waiter; /* under torchrun, some workers may wait while the speaker does not */
+    bool may_wait;   /* it runs unseen, so it may be spinning in a wait */
     bool advanced;   /* it has made progress since the last look */
     int64_t waited;  /* how long a process has been in one and the same wait */
     int64_t still;   /* how long nothing has moved but trickles */

@@ -107,16 +107,18 @@ static void set_number(json_t *survey, const char *key, int64_t number)
 
 static void merge_figures(json_t *survey, const json_t *more)
 {
-    static const char *const sums[] = {"ranks", "waiters", "busy", "cost"};
-    int64_t waited = field_number(more, "waited");
+    static const char *const sums[] = {"ranks", "waiters", "busy", "unseen", "cost"};
+    static const char *const peaks[] = {"waited", "stillest"};
     int64_t still = field_number(more, "still");
 
     if (field_number(more, "ranks") <= 0)
         return;
     if (field_number(survey, "ranks") == 0 || still < field_number(survey, "still"))
         set_number(survey, "still", still);
-    if (waited > field_number(survey, "waited"))
-        set_number(survey, "waited", waited);
+    for (size_t i = 0; i < sizeof(peaks) / sizeof(*peaks); i++) {
+        if (field_number(more, peaks[i]) > field_number(survey, peaks[i]))
+            set_number(survey, peaks[i], field_number(more, peaks[i]));
+    }
     for (size_t i = 0; i < sizeof(sums) / sizeof(*sums); i++) {
         int64_t term = MIN(MAX(field_number(more, sums[i]), 0), INT32_MAX);
 
@@ -147,11 +149,16 @@ void survey_add_rank(json_t *survey, uint32_t rank, const struct sighting *sight
 {
     json_t *group = json_pack("{so ss ss sO}", "ranks", json_sprintf("%u", rank), "state",
                               rank_state_name(sighting->state), "place", place, "stack", stack);
-    json_t *one = json_pack("{s[o] si si si sb sI sI sI}", "groups", group, "ranks", 1, "waiters",
-                            sighting->has_waiter, "busy", sighting->state == RANK_BUSY, "advanced",
-                            sighting->advanced, "waited", (json_int_t)sighting->waited, "still",
-                            (json_int_t)sighting->still, "cost", (json_int_t)cost);
+    json_t *one = json_pack("{s[o] sb}", "groups", group, "advanced", sighting->advanced);
 
+    set_number(one, "ranks", 1);
+    set_number(one, "waiters", sighting->has_waiter);
+    set_number(one, "busy", sighting->state == RANK_BUSY);
+    set_number(one, "unseen", sighting->may_wait);
+    set_number(one, "waited", sighting->waited);
+    set_number(one, "still", sighting->still);
+    set_number(one, "stillest", sighting->still);
+    set_number(one, "cost", cost);
     survey_merge(survey, one);
     json_decref(one);
 }
@@ -171,6 +178,11 @@ int64_t survey_stall(const json_t *survey)
         field_number(survey, "busy") > field_number(survey, "waiters"))
         return 0;
     return MAX(field_number(survey, "waited"), field_number(survey, "still"));
+}
+
+int64_t survey_doubt(const json_t *survey)
+{
+    return field_number(survey, "unseen") > 0 ? field_number(survey, "stillest") : 0;
 }
 
 struct word survey_document(uint32_t mesh, uint32_t attempt)

@@ -13,10 +13,11 @@
  *             first, and `place` is the innermost one that is the program's own
  *   threads   [{ranks, name, stack}]: other threads and processes, if they were asked for
  *   notes     sentences on what could not be seen
- *   ranks, waiters, busy   how many ranks there are, have a process that waits, and compute
- *   advanced, waited       as in struct sighting, for any rank
- *   still                  as in struct sighting, for all ranks
- *   cost                   the CPU time that the samples took
+ *   ranks, waiters, busy, unseen   how many ranks there are, have a process that waits, compute,
+ *                                  and run with a stack that may not be read
+ *   advanced, waited, stillest     as in struct sighting, for any rank
+ *   still                          the same for all ranks
+ *   cost                           the CPU time that the samples took
  */
 
 /* How much a round of samples is to find out. */
@@ -45,6 +46,9 @@ uint32_t survey_group_size(const json_t *group);
  * one wait or no rank moves, unless more ranks compute than wait: a coordinator may well wait for
  * its workers for hours. */
 int64_t survey_stall(const json_t *survey);
+
+/* For how long a rank has not moved, if others run unseen and so may be waiting for it; else 0. */
+int64_t survey_doubt(const json_t *survey);
 
 /* The name under which a job's record keeps the stacks of an attempt. */
 struct word survey_document(uint32_t mesh, uint32_t attempt);

@@ -43,6 +43,7 @@ struct hangs {
     int64_t cost;
     enum detail detail; /* of the last round */
     unsigned failures;
+    bool doubted; /* the user has been told of a hang that cannot be proved */
     bool declared;
     enum policy policy;  /* by which it was */
     uint32_t casualties; /* at that time */
@@ -181,16 +182,32 @@ static bool is_news(const struct mesh *mesh)
            mesh->hangs->policy != settings_number(&mesh->settings, SETTING_ON_HANG);
 }
 
+/* What keeps us from a verdict is said once, so that nobody counts on a watch that is blind. */
+static void admit_blindness(struct mesh *mesh, const json_t *survey, bool whole)
+{
+    struct hangs *hangs = mesh->hangs;
+    const json_t *notes = json_object_get(survey, "notes");
+    int64_t doubt = MIN(survey_doubt(survey), clock_steady() - hangs->silent_since);
+
+    if (!whole && ++hangs->failures == FAILURES_TOLD)
+        mesh_warn(mesh, "hangs may go unseen: %s",
+                  json_string_value(json_array_get(notes, json_array_size(notes) - 1)));
+    if (doubt >= hangs->limit && !hangs->doubted) {
+        mesh_warn(
+            mesh,
+            "a rank has not moved for %s while others run in silence. ptrace is forbidden, so "
+            "it is unknown whether they wait for it: see `smesh stacks %s`",
+            duration_format(doubt).text, mesh->controller->job.label);
+        hangs->doubted = true;
+    }
+}
+
 static void on_round_done(struct mesh *mesh, json_t *survey, bool whole, void *arg)
 {
     struct hangs *hangs = arg;
     int64_t now = clock_steady();
-    const json_t *notes = json_object_get(survey, "notes");
 
-    hangs->failures = whole ? 0 : hangs->failures + 1;
-    if (hangs->failures == FAILURES_TOLD)
-        mesh_warn(mesh, "hangs cannot be found: %s",
-                  json_string_value(json_array_get(notes, json_array_size(notes) - 1)));
+    admit_blindness(mesh, survey, whole);
     hangs->cost = field_number(survey, "cost") / MAX(field_number(survey, "ranks"), 1);
     hangs->stall = whole ? MIN(survey_stall(survey), now - hangs->silent_since) : 0;
     hangs->stall_seen = now;

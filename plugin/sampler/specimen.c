@@ -36,12 +36,14 @@ static void trace_thread(struct tracer *tracer, struct thread *thread, const str
 {
     struct task first = thread->task;
 
-    if (before && has_slept_through(&thread->task, &before->task)) {
+    if (before && before->lasting && has_slept_through(&thread->task, &before->task)) {
+        thread->lasting = true;
         thread->trace = before->trace;
         json_incref(thread->trace.stack);
         return;
     }
     thread->trace = trace_take(tracer, &thread->task, before ? &before->task : &first);
+    thread->lasting = first.pose != POSE_RUNNING && thread->trace.stack;
 
     /* A library's own thread stays one, also when it is too restless to be traced. */
     if (before && !thread->trace.stack && thread->task.tid != tracer->pid)
@@ -98,6 +100,9 @@ static void describe_main(struct specimen *specimen, const struct specimen *befo
     member->sleeps = main->task.sleeps;
     member->bytes = task_bytes(specimen->pid, specimen->pid);
     member->waits = main->trace.waits;
+    member->hidden = main->trace.forbidden;
+    member->prompts = (member->pose == POSE_POLL || member->pose == POSE_BLOCKED) &&
+                      !member->waits && task_has_terminal(specimen->pid);
     member->fingerprint = main->trace.fingerprint;
     member->data = main->trace.data;
     if (!member->fingerprint)

@@ -203,6 +203,8 @@ static uint64_t read_sleeps(pid_t pid, pid_t tid)
 
 bool task_read(pid_t pid, pid_t tid, struct task *task)
 {
+    /* First, so that a thread which wakes while we read shows a higher count next time. */
+    uint64_t sleeps = read_sleeps(pid, tid);
     struct page page;
 
     if (!read_page(pid, tid, "stat", &page) || !*stat_field(&page, STAT_STATE))
@@ -210,7 +212,8 @@ bool task_read(pid_t pid, pid_t tid, struct task *task)
 
     const char *name = strchr(page.text, '(') + 1;
 
-    *task = (struct task){.tid = tid, .pose = pose_by_state(&page), .cpu = stat_cpu(&page)};
+    *task = (struct task){
+        .tid = tid, .pose = pose_by_state(&page), .sleeps = sleeps, .cpu = stat_cpu(&page)};
     snprintf(task->name, sizeof(task->name), "%.*s", (int)(strrchr(name, ')') - name), name);
     if (task->pose != POSE_RUNNING)
         read_call(pid, task);
@@ -218,7 +221,6 @@ bool task_read(pid_t pid, pid_t tid, struct task *task)
         task->pose = pose_by_channel(pid, tid);
     if (read_page(pid, tid, "schedstat", &page) && page.text[0] != '0')
         task->cpu = strtoll(page.text, NULL, 10) / 1000;
-    task->sleeps = read_sleeps(pid, tid);
     return true;
 }
 
@@ -252,6 +254,16 @@ uint64_t task_bytes(pid_t pid, pid_t tid)
     read_page(pid, tid, "io", &page);
     return labelled(&page, "rchar:") + labelled(&page, "wchar:") +
            labelled(&page, "\nread_bytes:") + labelled(&page, "\nwrite_bytes:");
+}
+
+bool task_has_terminal(pid_t pid)
+{
+    static const char prefix[] = "/dev/pts/";
+    char path[32];
+    char target[sizeof(prefix)] = "";
+
+    snprintf(path, sizeof(path), "/proc/%d/fd/0", pid);
+    return readlink(path, target, sizeof(target) - 1) > 0 && strcmp(target, prefix) == 0;
 }
 
 static bool read_member(pid_t pid, struct member *member)

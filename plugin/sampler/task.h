@@ -33,6 +33,9 @@ struct wait_channel task_wait_channel(pid_t pid, pid_t tid);
  * has reaped. send and recv do not count. */
 uint64_t task_bytes(pid_t pid, pid_t tid);
 
+/* Whether its standard input is one. */
+bool task_has_terminal(pid_t pid);
+
 /* Lists the live processes of a rank, with pid, parent, background, cpu and pose filled in.
  * Returns how many; 0 if `root` has gone. */
 size_t task_family(pid_t root, struct member members[FAMILY_MAX]);

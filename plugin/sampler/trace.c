@@ -23,6 +23,10 @@ static int unwind_once(struct tracer *tracer, struct task *task, struct unwound 
 {
     static struct capture capture;
 
+    if (!tracer->unwinder && !(tracer->unwinder = unwinder_create(tracer->pid))) {
+        errno = ENOEXEC;
+        return -1;
+    }
     if (task->in_call) {
         if (capture_asleep(task, &capture) < 0)
             return -1;
@@ -48,10 +52,6 @@ static int unwind(struct tracer *tracer, struct task *task, const struct task *b
     /* No address is 0, so this fails either way; but it says whether we may look at all. */
     if (memory_read(task->tid, 0, &byte, 1) == 0 && errno != EFAULT)
         return -1;
-    if (!tracer->unwinder && !(tracer->unwinder = unwinder_create(tracer->pid))) {
-        errno = ENOEXEC;
-        return -1;
-    }
     for (int i = 0; i < TRIES && capture_settle(tracer->pid, task, before, patience); i++) {
         if (unwind_once(tracer, task, unwound) == 0)
             return 0;

@@ -224,6 +224,30 @@ for _ in range(20): time.sleep(0.25)' 2>5.err &
     contains "$output" "ptrace is forbidden"
 }
 
+@test "ranks that spin where ptrace is forbidden get a warning, and no verdict" {
+    need_root
+    install -m 711 "$BASH" closed
+    mkfifo -m 666 gate
+    as_user nobody srun -n2 --mesh-hang=1s --mesh-on-hang=abort ./closed -c \
+        'if ((MESH_RANK)); then read -r <gate; else until [[ -e go ]]; do :; done; fi' 2>err &
+    wait_for grep "a rank has not moved.*ptrace is forbidden" err
+    touch go
+    echo >gate
+    wait $!
+}
+
+@test "a prompt on a terminal is no hang" {
+    need script
+    mkfifo keys
+    script -qec "srun --pty --mesh-hang=500ms --mesh-on-hang=abort bash -c 'touch up; read -r'" \
+        /dev/null <>keys >shown &
+    wait_for test -e up
+    run -124 srun --mesh-hang=2s --mesh-on-hang=abort sleep infinity
+    echo >keys
+    wait $!
+    lacks "$(cat shown)" hang
+}
+
 @test "a program's name cannot put escapes on the terminal" {
     cp "$(type -P sleep)" $'a\e[31m\xff'
     run -124 srun -n1 --mesh-hang=500ms --mesh-on-hang=abort bash -c 'exec ./a* infinity'
