@@ -14,7 +14,9 @@
 #include "common/os/clock.h"
 #include "plugin/sampler/memory.h"
 
+/* A thread that yields as it spins gets many turns, and on a crowded node next to no time. */
 #define STEADY_RUN (2 * MILLISECOND)
+#define STEADY_TURNS 4
 
 #if defined(__x86_64__)
 
@@ -93,7 +95,7 @@ bool capture_settle(pid_t pid, struct task *task, const struct task *before, int
     while (task->pose == POSE_RUNNING) {
         if (task->sleeps != since.sleeps)
             since = *task;
-        else if (task->cpu - since.cpu >= STEADY_RUN)
+        else if (task->cpu - since.cpu >= STEADY_RUN || task->turns - since.turns >= STEADY_TURNS)
             break;
         if (clock_steady() >= deadline)
             return false;

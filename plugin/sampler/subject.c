@@ -17,6 +17,7 @@
 
 /* A rank's processes at one moment. The two arrays go together. */
 struct sample {
+    int64_t time;
     size_t count;
     struct member *members;
     struct specimen *specimens;
@@ -53,7 +54,17 @@ void subject_destroy(struct subject *subject)
     free(subject);
 }
 
-static struct sample sample_take(pid_t root, const struct sample *last, int64_t time)
+/* Returns `count` if the process is not in the sample. */
+static size_t sample_find(const struct sample *sample, pid_t pid)
+{
+    size_t i = 0;
+
+    while (i < sample->count && sample->members[i].pid != pid)
+        i++;
+    return i;
+}
+
+static struct sample sample_take(pid_t root, const struct sample *last)
 {
     static struct member listed[FAMILY_MAX];
     size_t count = task_family(root, listed);
@@ -62,16 +73,20 @@ static struct sample sample_take(pid_t root, const struct sample *last, int64_t 
         .specimens = calloc(count + 1, sizeof(*sample.specimens)),
     };
 
-    for (; sample.members && sample.specimens && sample.count < count; sample.count++) {
-        struct member *member = &sample.members[sample.count];
-        size_t i = 0;
+    sample.count = sample.members && sample.specimens ? count : 0;
+    for (size_t i = 0; i < sample.count; i++) {
+        size_t known = sample_find(last, listed[i].pid);
 
-        *member = listed[sample.count];
-        while (i < last->count && last->members[i].pid != member->pid)
-            i++;
-        specimen_take(&sample.specimens[sample.count], member,
-                      i < last->count ? &last->specimens[i] : NULL);
-        member_follow(member, i < last->count ? &last->members[i] : NULL, time);
+        sample.members[i] = listed[i];
+        specimen_take(&sample.specimens[i], &sample.members[i],
+                      known < last->count ? &last->specimens[known] : NULL);
+    }
+    sample.time = clock_steady();
+    for (size_t i = 0; i < sample.count; i++) {
+        size_t known = sample_find(last, listed[i].pid);
+
+        member_follow(&sample.members[i], known < last->count ? &last->members[known] : NULL,
+                      sample.time);
     }
     return sample;
 }
@@ -121,9 +136,8 @@ static void report_rank(uint32_t rank, const struct sighting *sighting,
 
 void subject_sample(struct subject *subject, enum detail detail, json_t *survey)
 {
-    int64_t time = clock_steady();
     int64_t cpu = cpu_used();
-    struct sample sample = sample_take(subject->pid, &subject->last, time);
+    struct sample sample = sample_take(subject->pid, &subject->last);
 
     /* A first sample has symbols to look up, and says nothing of what the next will cost. */
     int64_t cost = subject->last.count ? cpu_used() - cpu : 0;
@@ -135,7 +149,7 @@ void subject_sample(struct subject *subject, enum detail detail, json_t *survey)
         return;
     }
 
-    struct sighting sighting = family_sight(sample.members, sample.count, time);
+    struct sighting sighting = family_sight(sample.members, sample.count, sample.time);
     struct specimen *speaker = &sample.specimens[sighting.speaker - sample.members];
 
     /* A script's command may end under our eyes. */

@@ -219,8 +219,10 @@ bool task_read(pid_t pid, pid_t tid, struct task *task)
         read_call(pid, task);
     if (task->pose == POSE_BLOCKED)
         task->pose = pose_by_channel(pid, tid);
-    if (read_page(pid, tid, "schedstat", &page) && page.text[0] != '0')
+    if (read_page(pid, tid, "schedstat", &page) && page.text[0] != '0' && strchr(page.text, ' ')) {
         task->cpu = strtoll(page.text, NULL, 10) / 1000;
+        task->turns = strtoull(strrchr(page.text, ' '), NULL, 10);
+    }
     return true;
 }
 

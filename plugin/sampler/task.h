@@ -10,6 +10,7 @@ struct task {
     char name[16];
     enum pose pose;
     uint64_t sleeps;
+    uint64_t turns; /* on a CPU */
     int64_t cpu;
     bool in_call;     /* it is not running, and the next three could be read */
     bool restartable; /* its call would go on after a stop as if there had been none */
