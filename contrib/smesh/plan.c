@@ -6,11 +6,13 @@
 #include "common/os/file.h"
 #include "common/pool/lease_json.h"
 #include "common/pool/offers_json.h"
+#include "common/pool/reclaim.h"
 #include "common/status/rankset.h"
 #include "contrib/smesh/commands.h"
 #include "contrib/smesh/pool.h"
 #include "contrib/smesh/table.h"
 #include "contrib/smesh/target.h"
+#include "plugin/slurm/expired.h"
 
 #define STEPS_MAX (1000 * PLACEMENT_STEPS)
 
@@ -20,6 +22,9 @@ struct plan {
     struct placement placement;
     enum fit fit;
     struct error why;
+    int64_t budget;
+    struct expired_jobs expired; /* on the cluster */
+    bool *reclaims;              /* for each of those; NULL unless it needs some */
 };
 
 static int read_offers_file(const char *path, struct offers *offers)
@@ -35,7 +40,7 @@ static int read_offers_file(const char *path, struct offers *offers)
     return result < 0 ? call_fail(EXIT_USAGE, "--offers: %s", error.text) : EXIT_YES;
 }
 
-static int read_offers(const struct call *call, struct offers *offers)
+static int read_offers(const struct call *call, struct plan *plan)
 {
     const char *path = call_flag(call, "offers");
     const char *job = call_flag(call, "job");
@@ -45,11 +50,55 @@ static int read_offers(const struct call *call, struct offers *offers)
     if ((path != NULL) + (job != NULL) + cluster > 1)
         return call_fail(EXIT_USAGE, "give only one of --offers, --job and --cluster");
     if (path)
-        return read_offers_file(path, offers);
+        return read_offers_file(path, &plan->offers);
     if ((job || (!cluster && getenv("SLURM_JOB_ID"))) && !(job = target_job(job)))
         return EXIT_USAGE;
-    return pool_load_offers(job, false, offers, &error) < 0 ? call_fail(EXIT_NO, "%s", error.text)
-                                                            : EXIT_YES;
+    if (pool_load_offers(job, false, &plan->offers, &error) < 0 ||
+        (!job && expired_load(&plan->expired, &error) < 0))
+        return call_fail(EXIT_NO, "%s", error.text);
+    return EXIT_YES;
+}
+
+static bool fits_without(const bool *gone, void *arg)
+{
+    struct plan *plan = arg;
+    struct placement placement = {0};
+    struct offers offers = {0};
+    bool fits = offers_copy(&offers, &plan->offers) == 0;
+
+    expired_release(&plan->expired, gone, &offers);
+    fits =
+        fits && placement_find(&plan->request, &offers, plan->budget, &placement, NULL) == FIT_YES;
+    if (fits) {
+        placement_clear(&plan->placement);
+        plan->placement = placement;
+    }
+    offers_clear(&offers);
+    return fits;
+}
+
+/* As slurmctld would. The last set that passes is the one that is chosen. */
+static void plan_reclaim(struct plan *plan)
+{
+    bool *gone = calloc(plan->expired.count, sizeof(*gone));
+
+    if (gone && reclaim_choose(plan->expired.count, fits_without, plan, gone)) {
+        plan->fit = FIT_YES;
+        plan->reclaims = gone;
+    } else {
+        free(gone);
+    }
+}
+
+static json_t *reclaimed_jobs(const struct plan *plan)
+{
+    json_t *jobs = json_array();
+
+    for (size_t i = 0; i < plan->expired.count; i++) {
+        if (plan->reclaims[i])
+            json_array_append_new(jobs, json_integer(plan->expired.jobs[i].id));
+    }
+    return jobs;
 }
 
 static void print_json(const struct plan *plan)
@@ -68,6 +117,8 @@ static void print_json(const struct plan *plan)
     } else {
         json_object_set_new(document, "reason", json_string(plan->why.text));
     }
+    if (plan->reclaims)
+        json_object_set_new(document, "reclaims", reclaimed_jobs(plan));
     call_print_json(document);
 }
 
@@ -107,19 +158,27 @@ static void print_table(const struct plan *plan, const struct call *call)
     for (uint32_t bundle = 0; bundle < plan->request.bundle_count;)
         bundle = add_row(&table, plan, bundle);
     table_print(&table, call);
+    for (size_t i = 0; plan->reclaims && i < plan->expired.count; i++) {
+        if (plan->reclaims[i])
+            call_fail(EXIT_YES, "it would reclaim job %" PRIu32 ", whose lease has expired",
+                      plan->expired.jobs[i].id);
+    }
 }
 
 static int make_plan(struct plan *plan, const struct call *call)
 {
     const char *steps = call_flag(call, "steps");
-    int64_t budget = PLACEMENT_STEPS;
     int status = pool_read_request(call, &plan->request);
 
-    if (status == EXIT_YES && steps && count_parse(steps, 1, STEPS_MAX, &budget, &plan->why) < 0)
+    if (status == EXIT_YES && steps &&
+        count_parse(steps, 1, STEPS_MAX, &plan->budget, &plan->why) < 0)
         status = call_fail(EXIT_USAGE, "--steps=%s", plan->why.text);
-    if (status != EXIT_YES || (status = read_offers(call, &plan->offers)) != EXIT_YES)
+    if (status != EXIT_YES || (status = read_offers(call, plan)) != EXIT_YES)
         return status;
-    plan->fit = placement_find(&plan->request, &plan->offers, budget, &plan->placement, &plan->why);
+    plan->fit =
+        placement_find(&plan->request, &plan->offers, plan->budget, &plan->placement, &plan->why);
+    if (plan->fit == FIT_NO && plan->expired.count > 0)
+        plan_reclaim(plan);
     if (call_flag(call, "json"))
         print_json(plan);
     else if (plan->fit == FIT_YES)
@@ -132,9 +191,11 @@ static int make_plan(struct plan *plan, const struct call *call)
 
 static int run(const struct call *call)
 {
-    struct plan plan = {0};
+    struct plan plan = {.budget = PLACEMENT_STEPS};
     int status = make_plan(&plan, call);
 
+    free(plan.reclaims);
+    expired_clear(&plan.expired);
     placement_clear(&plan.placement);
     offers_clear(&plan.offers);
     request_clear(&plan.request);

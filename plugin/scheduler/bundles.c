@@ -204,8 +204,8 @@ static int test_demand(const struct trial *trial, const struct demand *demand)
         plan_nodes(search.plan.portions, search.plan.count, trial->nodes);
     if (!trial_starts(trial, answer))
         rest_note(user, request, cost, clock_steady());
-    log_flag(SELECT_TYPE, "mesh: JobId=%u mode=%u answer=%d nodes=%zu usec=%" PRId64,
-             trial->job->job_id, trial->mode, answer, search.plan.count, cost);
+    debug("mesh: JobId=%u mode=%u answer=%d nodes=%zu usec=%" PRId64, trial->job->job_id,
+          trial->mode, answer, search.plan.count, cost);
     plan_clear(&search.plan);
     census_clear(&search.census);
     return answer;

@@ -23,13 +23,7 @@ struct lease {
 };
 
 static struct lease *leases;
-static int64_t opened;
 static int64_t swept;
-
-void leases_open(void)
-{
-    opened = clock_wall();
-}
 
 static void forget(struct lease *lease)
 {
@@ -37,7 +31,7 @@ static void forget(struct lease *lease)
     xfree(lease);
 }
 
-void leases_close(void)
+void leases_forget(void)
 {
     while (leases)
         forget(leases);
@@ -81,18 +75,19 @@ void leases_add(const job_record_t *job, int64_t ttl)
 {
     struct lease *lease = lease_of(job);
 
-    if (lease && lease->started == job->start_time)
-        return;
-    if (lease)
-        forget(lease);
-    lease = xmalloc(sizeof(*lease));
-    *lease = (struct lease){.job = leading_id(job),
-                            .started = job->start_time,
-                            .ttl = ttl,
-                            .last_step = job->start_time * SECOND};
-    if (job->start_time <= opened / SECOND)
-        lease->safe_until = opened + grace();
-    HASH_ADD(hh, leases, job, sizeof(lease->job), lease);
+    if (!lease || lease->started != job->start_time) {
+        if (lease)
+            forget(lease);
+        lease = xmalloc(sizeof(*lease));
+        *lease = (struct lease){.job = leading_id(job),
+                                .started = job->start_time,
+                                .ttl = ttl,
+                                .last_step = job->start_time * SECOND};
+        HASH_ADD(hh, leases, job, sizeof(lease->job), lease);
+    }
+    /* The two are equal as a job starts, and differ for one that is read from the saved state. */
+    if (job->time_last_active != job->start_time)
+        lease->safe_until = clock_wall() + grace();
 }
 
 static bool is_stale(const struct mark *mark, const struct lease *lease, const job_record_t *leader)

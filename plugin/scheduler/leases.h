@@ -6,10 +6,8 @@
 /* The running jobs that were submitted with --mesh-ttl. Any component of a heterogeneous job stands
  * for the whole. Nothing here is saved: slurmctld's own state is enough to start again. */
 
-void leases_open(void);
-void leases_close(void);
-
 void leases_add(const job_record_t *job, int64_t ttl);
+void leases_forget(void);
 
 /* A step has started or ended, which renews its job's lease. */
 void leases_note_step(const step_record_t *step);

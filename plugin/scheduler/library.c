@@ -52,8 +52,6 @@ static int attach(const char *type)
     }
     for (const struct wrapped *function = wrapping->functions; function->name; function++)
         *function->stock = wraps ? dlsym(wrapping->stock, function->name) : NULL;
-    if (wrapping == &select_wrapping)
-        leases_open();
     wrapping->attached = true;
     info("mesh: %s is in use", type);
     return 0;
@@ -64,7 +62,7 @@ static void detach(const char *type)
     struct wrapping *wrapping = wrapping_of(type);
 
     if (wrapping == &select_wrapping) {
-        leases_close();
+        leases_forget();
         rest_forget();
     }
     plugin_unload(wrapping->stock);

@@ -117,15 +117,18 @@ static int compare_merits(const void *left, const void *right)
     return a->offer < b->offer ? -1 : 1;
 }
 
-/* Closes all offers but `count`: the required nodes, then those of the plan, then the roomiest. */
-static void keep_best_offers(struct census *census, const struct plan *plan, size_t count)
+/* The open offers, best first: the required nodes, then those of the plan, then the roomiest. */
+static struct merit *rank_offers(const struct census *census, const struct plan *plan,
+                                 size_t *count)
 {
-    struct offers *offers = &census->offers;
+    const struct offers *offers = &census->offers;
     struct merit *merits = xcalloc(offers->count, sizeof(*merits));
 
+    *count = 0;
     for (uint32_t i = 0; i < offers->count; i++) {
         const struct offer *offer = &offers->nodes[i];
 
+        *count += !offer->closed;
         merits[i] = (struct merit){i,
                                    {offer->closed ? -1 : is_required(census, census->nodes[i]), 0,
                                     offer->amounts[RESOURCE_GPU], offer->amounts[RESOURCE_CPU]}};
@@ -133,26 +136,36 @@ static void keep_best_offers(struct census *census, const struct plan *plan, siz
     for (size_t i = 0; i < plan->count; i++)
         merits[census->places[plan->portions[i].node]].keys[1] = 1;
     qsort(merits, offers->count, sizeof(*merits), compare_merits);
-    for (size_t i = count; i < offers->count; i++)
-        offers->nodes[merits[i].offer].closed = true;
-    xfree(merits);
+    return merits;
 }
 
 /* Placement knows nothing of node counts or required nodes. So it gets just the nodes that the job
- * may have, and is told to use them all. */
+ * is to have, and is told to use them all: first the fewest, then those of its own plan too. */
 static enum fit place_on_right_nodes(struct plan *plan, struct census *census, struct error *why)
 {
-    const struct request *request = &census->demand->request;
-    size_t most = MIN(census->trial->max_nodes, request->bundle_count - request->empty_head);
-    size_t count = required_count(census);
+    enum strategy strategy = census->demand->request.strategy;
+    size_t fewest = MAX(required_count(census), census->trial->min_nodes);
+    size_t most = required_count(census);
+    size_t open;
+    struct merit *merits = rank_offers(census, plan, &open);
+    enum fit fit = FIT_NO;
 
     for (size_t i = 0; i < plan->count; i++)
-        count += !is_required(census, plan->portions[i].node);
-    if (request->strategy == STRATEGY_STRICT_PACK)
-        most = 1;
-    keep_best_offers(census, plan, MIN(MAX(count, census->trial->min_nodes), most));
-    return place(plan, census,
-                 request->strategy == STRATEGY_PACK ? STRATEGY_SPREAD : request->strategy, why);
+        most += !is_required(census, plan->portions[i].node);
+    /* With more nodes than bundles, a required one could be left out. */
+    most =
+        MIN(MAX(most, fewest), MIN(census->trial->max_nodes, census->demand->request.bundle_count));
+
+    size_t counts[] = {strategy == STRATEGY_SPREAD ? most : fewest, most};
+
+    strategy = strategy == STRATEGY_PACK ? STRATEGY_SPREAD : strategy;
+    for (int try = 0; fit == FIT_NO && try <= (counts[1] > counts[0]); try++) {
+        for (size_t i = 0; i < open; i++)
+            census->offers.nodes[merits[i].offer].closed = i >= counts[try];
+        fit = place(plan, census, strategy, why);
+    }
+    xfree(merits);
+    return fit;
 }
 
 static enum fit try_plan(struct plan *plan, struct census *census, struct error *why)

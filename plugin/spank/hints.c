@@ -23,6 +23,12 @@
  */
 #define ENV_WARNED "SLURM_MESH_WARNED"
 
+void hints_early(void)
+{
+    if (spank_context() == S_CTX_LOCAL && getenv("SLURM_SPANK_" HINT_BUNDLES))
+        unsetenv("SLURM_GPUS");
+}
+
 static bool makes_job(void)
 {
     return spank_context() == S_CTX_ALLOCATOR ||

@@ -8,6 +8,10 @@
 /* From the launcher, with the totals that it asks for: what totals_hint gave. */
 #define ENV_BUNDLES_HINT "SLURM_MESH_BUNDLES_HINT"
 
+/* For srun's slurm_spank_init. In a job that asked for totals, --gpus was for no single step, and
+ * is not inherited. */
+void hints_early(void);
+
 /* Stores with a new job what the scheduler plugins must know of it, and warns of an option that
  * this site's scheduler will not act on. Returns 0, or logs one line and returns -1. */
 int hints_submit(spank_t spank, const struct settings *settings, const struct site *site,

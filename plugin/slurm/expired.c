@@ -1,0 +1,110 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#include "plugin/slurm/expired.h"
+
+#include <slurm/slurm.h>
+#include <slurm/slurm_errno.h>
+#include <stdlib.h>
+
+#include "common/scheduler/mark.h"
+#include "plugin/slurm/allocation.h"
+#include "plugin/slurm/wrapper.h"
+
+static void add_amounts(struct offer *to, const struct offer *from)
+{
+    to->amounts[RESOURCE_CPU] += from->amounts[RESOURCE_CPU];
+    to->amounts[RESOURCE_MEM] += from->amounts[RESOURCE_MEM];
+    offer_set_gpus(to, to->amounts[RESOURCE_GPU] + from->amounts[RESOURCE_GPU]);
+}
+
+/* A job that has ended meanwhile adds nothing. */
+static void add_component(struct offers *held, uint32_t job)
+{
+    struct offers part = {0};
+
+    if (allocation_load(job, &part, NULL) < 0)
+        offers_clear(&part);
+    for (const struct offer *from = part.nodes; from < part.nodes + part.count; from++) {
+        int n = offers_find(held, from->node);
+        struct offer *to = n < 0 ? offers_add(held, from->node, NULL) : &held->nodes[n];
+
+        if (to)
+            add_amounts(to, from);
+    }
+    offers_clear(&part);
+}
+
+static bool has_expired(const job_info_t *job, struct mark *mark)
+{
+    return (job->job_state & JOB_STATE_BASE) == JOB_RUNNING &&
+           (!job->het_job_id || job->het_job_id == job->job_id) && mark_read(mark, job->comment) &&
+           mark->restarts == job->restart_cnt;
+}
+
+static int compare_expiries(const void *left, const void *right)
+{
+    const struct expired *a = left;
+    const struct expired *b = right;
+
+    if (a->since != b->since)
+        return a->since < b->since ? -1 : 1;
+    return (a->id > b->id) - (a->id < b->id);
+}
+
+static void collect(struct expired_jobs *expired, const job_info_msg_t *info)
+{
+    const job_info_t *end = info->job_array + info->record_count;
+    struct mark mark;
+
+    for (const job_info_t *job = info->job_array; job < end; job++) {
+        if (!has_expired(job, &mark))
+            continue;
+
+        struct expired *found = &expired->jobs[expired->count++];
+
+        *found = (struct expired){.id = job->job_id, .since = mark.since};
+        add_component(&found->held, job->job_id);
+        for (const job_info_t *part = info->job_array; job->het_job_id && part < end; part++) {
+            if (part != job && part->het_job_id == job->job_id)
+                add_component(&found->held, part->job_id);
+        }
+    }
+    qsort(expired->jobs, expired->count, sizeof(*expired->jobs), compare_expiries);
+}
+
+int expired_load(struct expired_jobs *expired, struct error *error)
+{
+    job_info_msg_t *info = NULL;
+
+    expired->reclaimable = wrapper_load().reclaim;
+    if (!expired->reclaimable)
+        return 0;
+    if (slurm_load_jobs(0, &info, SHOW_ALL) != SLURM_SUCCESS)
+        return error_set(error, "cannot ask Slurm about the jobs: %s", slurm_strerror(errno));
+    expired->jobs = calloc(info->record_count + 1, sizeof(*expired->jobs));
+    if (expired->jobs)
+        collect(expired, info);
+    slurm_free_job_info_msg(info);
+    return expired->jobs ? 0 : error_set(error, "cannot hold the jobs: memory ran out");
+}
+
+void expired_clear(struct expired_jobs *expired)
+{
+    for (size_t i = 0; i < expired->count; i++)
+        offers_clear(&expired->jobs[i].held);
+    free(expired->jobs);
+    *expired = (struct expired_jobs){0};
+}
+
+void expired_release(const struct expired_jobs *expired, const bool *gone, struct offers *offers)
+{
+    for (size_t i = 0; i < expired->count; i++) {
+        const struct offers *held = &expired->jobs[i].held;
+
+        for (uint32_t h = 0; gone[i] && h < held->count; h++) {
+            int n = offers_find(offers, held->nodes[h].node);
+
+            if (n >= 0)
+                add_amounts(&offers->nodes[n], &held->nodes[h]);
+        }
+    }
+}
