@@ -79,12 +79,25 @@ static int copy_stack(pid_t tid, struct capture *capture)
     return capture->stack_size > 0 ? 0 : -1;
 }
 
-int capture_asleep(const struct task *task, struct capture *capture)
+/* The thread must still be in the run in which it was seen, or asleep in the same place: one that
+ * polls may have slept again since. */
+static bool is_unchanged(pid_t pid, const struct task *task)
+{
+    struct task now;
+    bool same = task_read(pid, task->tid, &now) && now.pose == task->pose && now.pc == task->pc &&
+                now.sp == task->sp && (now.pose != POSE_RUNNING || now.sleeps == task->sleeps);
+
+    if (!same)
+        errno = EAGAIN;
+    return same;
+}
+
+int capture_asleep(pid_t pid, const struct task *task, struct capture *capture)
 {
     capture->pc = task->pc;
     capture->registers[REGISTER_SP] = task->sp;
     capture->only_sp = true;
-    return copy_stack(task->tid, capture);
+    return copy_stack(task->tid, capture) == 0 && is_unchanged(pid, task) ? 0 : -1;
 }
 
 bool capture_settle(pid_t pid, struct task *task, const struct task *before, int64_t patience)
@@ -108,24 +121,12 @@ bool capture_settle(pid_t pid, struct task *task, const struct task *before, int
 
 #if REGISTERS_PRESERVED
 
-/* The thread must still be in the sleep, or the run, in which it was seen. */
-static bool is_unchanged(pid_t pid, const struct task *task)
-{
-    struct task now;
-
-    return task_read(pid, task->tid, &now) && now.pose == task->pose && now.sleeps == task->sleeps;
-}
-
 int capture_stopped(pid_t pid, struct task *task, struct capture *capture)
 {
     pid_t tid = task->tid;
     int status;
 
-    if (!is_unchanged(pid, task)) {
-        errno = EAGAIN;
-        return -1;
-    }
-    if (ptrace(PTRACE_SEIZE, tid, NULL, NULL) < 0)
+    if (!is_unchanged(pid, task) || ptrace(PTRACE_SEIZE, tid, NULL, NULL) < 0)
         return -1;
     ptrace(PTRACE_INTERRUPT, tid, NULL, NULL);
     if (waitpid(tid, &status, __WALL) < 0 || !WIFSTOPPED(status)) {

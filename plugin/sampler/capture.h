@@ -31,8 +31,9 @@ struct capture {
     char stack[CAPTURE_STACK_SIZE];
 };
 
-/* Copies a thread that is `in_call`, without stopping it. Returns 0, or -1 with errno set. */
-int capture_asleep(const struct task *task, struct capture *capture);
+/* Copies a thread that is `in_call`, without stopping it. Returns 0, or -1 with errno set:
+ * to EAGAIN, here and below, if the thread has not kept to what `task` says. */
+int capture_asleep(pid_t pid, const struct task *task, struct capture *capture);
 
 /* Waits for `patience` at most until a running thread is either asleep, or has run for a while
  * without sleeping: one that is in and out of blocking calls must not be stopped. `before` is an

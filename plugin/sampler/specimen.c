@@ -11,6 +11,7 @@
 #include "plugin/sampler/traffic.h"
 
 #define THREADS_MAX 1024
+#define MISSES_MAX 2
 
 /* A thread computes if it uses more than a twentieth of a core, and more than a trickle could. */
 #define COMPUTING_SHARE 20
@@ -45,9 +46,15 @@ static void trace_thread(struct tracer *tracer, struct thread *thread, const str
     thread->trace = trace_take(tracer, &thread->task, before ? &before->task : &first);
     thread->lasting = first.pose != POSE_RUNNING && thread->trace.stack;
 
-    /* A library's own thread stays one, also when it is too restless to be traced. */
-    if (before && !thread->trace.stack && thread->task.tid != tracer->pid)
-        thread->trace.waits = before->trace.waits;
+    /* A thread that polls fast may slip through our fingers. One miss among thousands of ranks must
+     * not pass for progress, and a library's own thread stays one. */
+    if (thread->trace.stack || thread->trace.forbidden || !before || !before->trace.waits)
+        return;
+    thread->misses = before->misses + 1;
+    if (thread->misses <= MISSES_MAX || thread->task.tid != tracer->pid) {
+        thread->trace = before->trace;
+        json_incref(thread->trace.stack);
+    }
 }
 
 /* On a crowded node a thread gets little time, but it computes if it never sleeps. */

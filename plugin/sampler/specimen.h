@@ -11,10 +11,11 @@ struct specimen {
     struct thread {
         struct task task;
         struct trace trace;
-        bool lasting; /* it was traced asleep, so the trace holds until it wakes */
-    } * threads;      /* the main one first */
-    json_t *python;   /* py-spy's dump, once it has been needed */
-    bool py_spy_ran;  /* or was tried */
+        bool lasting;    /* it was traced asleep, so the trace holds until it wakes */
+        unsigned misses; /* how many rounds old the trace is, since none could be taken */
+    } * threads;         /* the main one first */
+    json_t *python;      /* py-spy's dump, once it has been needed */
+    bool py_spy_ran;     /* or was tried */
     bool lacks_py_spy;
 };
 

@@ -9,7 +9,7 @@
 
 #define MAIN_PATIENCE (300 * MILLISECOND)
 #define SIDE_PATIENCE (10 * MILLISECOND)
-#define TRIES 3
+#define TRIES 12
 #define MODULES_MAX 8
 
 void tracer_clear(struct tracer *tracer)
@@ -28,13 +28,13 @@ static int unwind_once(struct tracer *tracer, struct task *task, struct unwound 
         return -1;
     }
     if (task->in_call) {
-        if (capture_asleep(task, &capture) < 0)
+        if (capture_asleep(tracer->pid, task, &capture) < 0)
             return -1;
         unwinder_run(tracer->unwinder, &capture, unwound);
         if (unwound->complete || !task->restartable)
             return 0;
     } else if (task->pose != POSE_RUNNING) {
-        errno = EPERM;
+        errno = EAGAIN;
         return -1;
     }
     if (capture_stopped(tracer->pid, task, &capture) < 0)

@@ -7,6 +7,7 @@ load helpers
 setup_file() {
     cluster_start --nodes 2
     compile sensitive.c -pthread
+    compile poller.c -O0
 }
 
 # Starts a job of one srun with these arguments, and sets JOB. Its stderr goes to the file "err".
@@ -70,6 +71,11 @@ samplers() {
     contains "$output" "all 2 are blocked"
 }
 
+@test "ranks that wait by polling with short naps are seen to wait" {
+    run -124 timeout --signal=KILL 2m srun -n4 --mesh-hang=2s --mesh-on-hang=abort poller
+    contains "$output" "for rank 1 on n1, which is busy in main"
+}
+
 @test "scenario 13: no alarm on programs that compute, tick, notify or wait for their own threads" {
     local watch=(srun --overlap -n1 --mesh-hang=1.5s --mesh-on-hang=abort) pids=() pid
     "${watch[@]}" timeout --preserve-status 5 bash -c 'trap exit TERM; while :; do :; done' 2>1.err &
@@ -115,6 +121,13 @@ for _ in range(20): time.sleep(0.25)' 2>5.err &
     smesh update "$JOB" --name=m --on-hang=abort
     wait_for job_is "$JOB" FAILED
     contains "$(scontrol show job "$JOB")" ExitCode=124:0
+}
+
+@test "--mesh-on-hang=restart runs the ranks again" {
+    run -0 srun -n2 --mesh-hang=1s --mesh-on-hang=restart \
+        bash -c '((MESH_ATTEMPT)) || sleep infinity; echo "attempt $MESH_ATTEMPT"'
+    contains "$output" "hang: no progress"
+    contains "$output" "attempt 1"
 }
 
 @test "ranks that wait after a failure are stopped by the hang policy, and the failure stays" {

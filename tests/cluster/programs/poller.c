@@ -1,0 +1,29 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* Waits as GPU libraries do, by polling with short naps. Rank 1 spins instead. The function's name
+ * makes it pass for a part of an MPI that is linked statically. */
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static volatile unsigned long polls;
+
+static void poll_device(void)
+{
+    for (int i = 0; i < 5000; i++)
+        polls++;
+}
+
+static void PMPI_Wait(void)
+{
+    for (;; usleep(50))
+        poll_device();
+}
+
+int main(void)
+{
+    const char *rank = getenv("MESH_RANK");
+
+    while (rank && strcmp(rank, "1") == 0)
+        continue;
+    PMPI_Wait();
+}
