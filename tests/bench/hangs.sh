@@ -2,7 +2,7 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 # The hang watch: alarms on healthy programs, how late a hang is named, and what watching costs.
 #
-#     hangs.sh [healthy] [delay] [slowdown] [agent]
+#     hangs.sh [healthy] [delay] [slowdown] [cost]
 set -uo pipefail
 
 # shellcheck source-path=SCRIPTDIR
@@ -73,21 +73,29 @@ cpu_of() {
     cut -d' ' -f1 "/proc/$(pid_of "$1")/schedstat"
 }
 
-agent() {
-    local span=20 name
+# What the watch itself uses on a node whose ranks are silent.
+try_cost() {
+    local ranks=$1 span=15 name
     declare -A before
-    srun -N1 -n16 --mesh bash -c 'sleep infinity; true' &>/dev/null &
+    shift
+    srun -N1 --mesh "$@" &>/dev/null &
     wait_for pid_of smesh-sampler || return
+    sleep 4 # the first sample has symbols to look up
     for name in smesh-agent smesh-sampler; do
         before[$name]=$(cpu_of "$name")
     done
     sleep "$span"
     for name in smesh-agent smesh-sampler; do
-        awk -v name="$name" -v used=$(($(cpu_of "$name") - before[$name])) -v span="$span" '/VmRSS/ {
-            printf "%s of 16 silent ranks: %.3f%% of a core, %.1f MB\n", name, used / span / 1e7,
-                $2 / 1024 }' "/proc/$(pid_of "$name")/status"
+        awk -v what="$name of $ranks" -v share=$((($(cpu_of "$name") - before[$name]) / span)) \
+            '/VmRSS/ { printf "%s: %.3f%% of a core, %.1f MB\n", what, share / 1e7, $2 / 1024 }' \
+            "/proc/$(pid_of "$name")/status"
     done
     cluster_reset
+}
+
+cost() {
+    try_cost "16 sleeping scripts" -n16 bash -c 'sleep infinity; true'
+    try_cost "2 busy MPI ranks" -n2 --mpi=pmi2 habits chatter 60
 }
 
 need_mpi
@@ -95,12 +103,12 @@ need_torch
 trap cluster_stop EXIT
 cluster_start --nodes 2 || exit
 compile_mpi habits.c -pthread && cd "$WORK" || exit
-(($#)) || set -- healthy delay slowdown agent
+(($#)) || set -- healthy delay slowdown cost
 for part; do
     case $part in
     healthy) healthy ;;
     delay) delay ;;
     slowdown) slowdown ;;
-    agent) agent ;;
+    cost) cost ;;
     esac
 done

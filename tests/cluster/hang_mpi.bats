@@ -33,6 +33,7 @@ watched() {
 }
 
 @test "a rank that a signal has stopped is named" {
+    need_long
     FAULT=stop:0:1 run -124 watched --mesh-grace=1s heat
     contains "$output" "for rank 0 on n1, which is stopped by a signal in fault_strike"
 }
@@ -44,6 +45,7 @@ watched() {
 }
 
 @test "scenario 12: a deadlock in one place has no culprit" {
+    need_long
     run -124 watched habits deadlock 0
     contains "$output" "no rank stands out; all 3 are waiting in receive_in_vain"
 }

@@ -10,9 +10,10 @@ setup_file() {
     export HABITS=$SOURCE_DIR/tests/cluster/programs/habits.py OMP_NUM_THREADS=1
 }
 
-@test "scenario 10: the rank that sleeps is named with its Python lines, though all ranks log" {
+@test "scenario 10: a slow rank raises no alarm, and one that sleeps is named, though all log" {
     need_py_spy
-    run -124 srun -N2 --mesh-hang=4s --mesh-on-hang=abort "$PYTHON" "$HABITS" 0 logger oversleep
+    run -124 srun -N2 --mesh-hang=4s --mesh-on-hang=abort \
+        "$PYTHON" "$HABITS" 6 logger slow-rank oversleep
     contains "$output" "for rank 1 on n2, which is blocked in oversleep (habits.py:"
     contains "$output" "rank 0 is waiting in <module> (habits.py:"
 }
@@ -34,7 +35,8 @@ setup_file() {
     contains "$output" "rank 0 on n1 is blocked in sleep (fault.py:"
 }
 
-@test "scenario 13: no alarm on a slow rank or a data loader" {
-    run -0 srun -N2 --mesh-hang=4s --mesh-on-hang=abort "$PYTHON" "$HABITS" 6 slow-rank data-loader
+@test "scenario 13: no alarm on a data loader in child processes" {
+    need_long
+    run -0 srun -N2 --mesh-hang=4s --mesh-on-hang=abort "$PYTHON" "$HABITS" 6 data-loader
     lacks "$output" hang
 }
