@@ -5,20 +5,58 @@
 
 #include "common/pool/problem.h"
 
+#define ROW 32
+
+/* No bin in a row of them has more free than this. With thousands of kinds it saves most tests. */
+struct ceiling {
+    bool known;
+    int64_t free[DIMENSIONS_MAX];
+};
+
+static bool covers(const struct problem *problem, const int64_t *free, const int64_t *need)
+{
+    for (int d = 0; d < problem->dimensions; d++) {
+        if (free[d] < need[d])
+            return false;
+    }
+    return true;
+}
+
+static void fill_row(struct problem *problem, struct kind *kind, struct bin *bin,
+                     const struct bin *end, struct ceiling *ceiling)
+{
+    struct ceiling found = {.known = true};
+
+    problem->budget.spent++;
+    if (ceiling->known && !covers(problem, ceiling->free, kind->need))
+        return;
+    for (; bin < end; bin++) {
+        uint32_t count = problem_room(problem, bin, kind, kind->left);
+
+        if (count > 0)
+            problem_put(problem, bin, kind, count);
+        if (kind->left == 0)
+            return;
+        for (int d = 0; d < problem->dimensions; d++)
+            found.free[d] = MAX(found.free[d], bin->free[d]);
+    }
+    *ceiling = found;
+}
+
 bool greedy_fill(struct problem *problem, uint32_t bins)
 {
-    for (uint32_t k = 0; k < problem->kind_count; k++) {
+    struct ceiling *ceilings = calloc(bins / ROW + 1, sizeof(*ceilings));
+
+    for (uint32_t k = 0; ceilings && k < problem->kind_count; k++) {
         struct kind *kind = &problem->kinds[k];
 
-        for (uint32_t b = 0; b < bins && kind->left > 0; b++) {
-            uint32_t count = problem_room(problem, &problem->bins[b], kind, kind->left);
-
-            if (count > 0)
-                problem_put(problem, &problem->bins[b], kind, count);
-        }
+        for (uint32_t b = 0; b < bins && kind->left > 0; b += ROW)
+            fill_row(problem, kind, &problem->bins[b], &problem->bins[MIN(b + ROW, bins)],
+                     &ceilings[b / ROW]);
         if (kind->left > 0 || budget_is_gone(&problem->budget))
             break;
     }
+    free(ceilings);
     return problem->left == 0;
 }
 
@@ -27,7 +65,7 @@ struct entry {
     uint32_t bin;
 };
 
-/* The first `count` entries are a heap. Those after it have no room for the present kind. */
+/* The first `count` entries are a heap. Those after it had no room for a recent kind. */
 struct heap {
     struct entry *entries;
     uint32_t count;
@@ -112,10 +150,15 @@ bool greedy_deal(struct problem *problem, uint32_t bins, enum deal by)
         heap.entries[b].bin = b;
     for (uint32_t k = 0; k < problem->kind_count; k++) {
         deal_kind(problem, &heap, &problem->kinds[k], by);
+        /* The bins that had no room are tried again only when the others run out, or now and then.
+         */
+        if (problem->kinds[k].left > 0 || k % (1 + problem->kind_count / KINDS_STUDIED) == 0) {
+            while (heap.count < bins)
+                take_one_back(&heap);
+            deal_kind(problem, &heap, &problem->kinds[k], by);
+        }
         if (problem->kinds[k].left > 0)
             break;
-        while (heap.count < bins)
-            take_one_back(&heap);
     }
     free(heap.entries);
     return problem->left == 0;

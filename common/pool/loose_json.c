@@ -9,9 +9,14 @@
 #define SPACE " \t\r\n"
 #define DIGITS "0123456789"
 
+static bool starts_comment(const char *c)
+{
+    return *c == '#' || strncmp(c, "//", 2) == 0;
+}
+
 static const char *skip_blanks(const char *c)
 {
-    for (c += strspn(c, SPACE); *c == '#'; c += strspn(c, SPACE))
+    for (c += strspn(c, SPACE); starts_comment(c); c += strspn(c, SPACE))
         c += strcspn(c, "\n");
     return c;
 }
@@ -34,7 +39,7 @@ static const char *copy_token(const char *c, struct text *out)
 
     if (*c == '"' || *c == '\'')
         return copy_string(c, out);
-    if (*c == '#')
+    if (starts_comment(c))
         return c + strcspn(c, "\n");
     if (strncmp(c, "None", 4) == 0) {
         text_add(out, "null");

@@ -4,8 +4,8 @@
 #include "common/pool/offers.h"
 #include "common/pool/request.h"
 
-/* A step is about one test of a bundle against a node: some 5 ns. The budget is not a time, so that
- * the same request on the same offers always gets the same answer. */
+/* A step is about one test of a bundle against a node: 5 to 10 ns. The budget is not a time, so
+ * that the same request on the same offers always gets the same answer. */
 #define PLACEMENT_STEPS INT64_C(40000000)
 
 enum fit {

@@ -25,7 +25,7 @@ static int read_amount(struct draft *draft, const char *name, const json_t *valu
 
     if (text && amount_parse(text, resource, &amount, &fault) < 0)
         return error_set(error, "%s=%s", HARMLESS(name, 48), fault.text);
-    if (!text && !json_is_number(value) && !json_is_null(value))
+    if (!text && !json_is_number(value))
         return error_set(error, "%s is not a number: write it like 2 or 0.5", HARMLESS(name, 48));
     if (text && in_bytes && text[strspn(text, "0123456789.eE")] == '\0')
         return error_set(error, "%s is text with no unit: write bytes as a number, or \"2G\"",
@@ -137,9 +137,7 @@ int request_parse_json(struct request *request, const char *text, struct error *
 
 static int parse_either(struct request *request, const char *text, struct error *error)
 {
-    const char *start = text + strspn(text, " \t\r\n");
-
-    if (*start && strchr("[{#", *start))
+    if (strpbrk(text, "[{"))
         return request_parse_json(request, text, error);
     return request_parse(request, text, error);
 }

@@ -213,7 +213,7 @@ const struct command plan_command = {
             {"offers", "FILE", "plan on what `smesh offers --json` printed; - is standard input"},
             {"job", "JOB", "plan on that job's pool (the default inside a job)"},
             {"cluster", NULL, "plan on the cluster (the default outside a job)"},
-            {"steps", "N", "the budget of the search (40000000, about 0.2s)"},
+            {"steps", "N", "the budget of the search (40000000, about 0.3s)"},
             FLAGS_TABLE,
             {0}},
     .run = run,

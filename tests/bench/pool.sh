@@ -8,8 +8,8 @@ trap cluster_stop EXIT
 
 "$BUILD_DIR/tree/tests/bench/programs/placement"
 
-cluster_start --nodes 1 --cpus 16
-echo "Leases on one node of 16 CPUs (targets: 1 ms for one; a tenth of Ray's time for 128 bundles)"
+cluster_start --nodes 1 --cpus 128
+echo "Leases on one node of 128 CPUs (targets: 1 ms for one; a tenth of Ray's time for 128 bundles)"
 salloc --quiet --exclusive "$BUILD_DIR/tree/tests/bench/programs/leases"
 
 # Ray gets a network of its own, with only loopback.

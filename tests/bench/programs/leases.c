@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* Times grants as a client of the job's controller sees them: from sending the request until the
- * lease, with its placement, is in the record and has come back. It needs a job with 16 CPUs. */
+ * lease, with its placement, is in the record and has come back. It needs a job with 128 CPUs. */
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -76,10 +76,10 @@ int main(void)
         return 1;
     }
     measure("1 bundle", "cpu=1");
-    measure("128 bundles", "128:cpu=0.125");
+    measure("128 bundles", "128:cpu=1");
     json_decref(acquire("cpu=1", "granted"));
     for (int i = 0; i < 50; i++)
-        json_decref(acquire("16:cpu=1", "waiting"));
+        json_decref(acquire("128:cpu=1", "waiting"));
     measure("1 bundle, behind 50 requests that wait", "cpu=1");
     for (int i = 0; i < 500; i++)
         json_decref(acquire("cpu=0.01", "granted"));

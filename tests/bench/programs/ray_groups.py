@@ -1,12 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Times Ray's placement groups on one node of 16 CPUs, from the request until they are placed."""
+"""Times Ray's placement groups on one node of 128 CPUs, from the request until they are placed."""
 import sys
 import time
 
 import ray
 from ray.util import placement_group, placement_group_table, remove_placement_group
 
-RUNS = 41
+RUNS = 11
 
 
 def measure(title, bundles):
@@ -18,16 +18,15 @@ def measure(title, bundles):
         times.append(1000 * (time.perf_counter() - start))
         remove_placement_group(group)
         while (placement_group_table(group)["state"] != "REMOVED"
-               or ray.available_resources().get("CPU") != 16):
+               or ray.available_resources().get("CPU") != 128):
             time.sleep(0.01)
     times.sort()
-    print(f"  {title:44} median {times[RUNS // 2]:6.2f} ms, "
-          f"90% within {times[RUNS * 9 // 10]:6.2f} ms")
+    print(f"  {title:44} median {times[RUNS // 2]:6.2f} ms, best {times[0]:6.2f} ms")
 
 
-ray.init(num_cpus=16, num_gpus=0, include_dashboard=False, object_store_memory=100 << 20,
+ray.init(num_cpus=128, include_dashboard=False, object_store_memory=100 << 20,
          logging_level="ERROR", _node_ip_address="127.0.0.1", _temp_dir=sys.argv[1])
 print(f"Placement groups of Ray {ray.__version__}")
 measure("1 bundle", [{"CPU": 1}])
-measure("128 bundles", [{"CPU": 0.125}] * 128)
+measure("128 bundles", [{"CPU": 1}] * 128)
 ray.shutdown()
