@@ -80,7 +80,7 @@ static void print_table(const struct listing *listing, const struct call *call)
         table_add(&table, "%s", evidence->node);
         table_add(&table, "%.2f", score_of(listing, evidence));
         table_add(&table, "%s", left ? duration_format(left).text : "-");
-        table_add(&table, "%s", duration_format(age - age % SECOND).text);
+        table_add(&table, "%s", duration_format(age - age % SECOND + SECOND).text);
         table_add(&table, "%" PRIu32, evidence->job);
         table_add(&table, "%s", charge_name(evidence->charge));
         table_add(&table, "%s", evidence->text);

@@ -62,6 +62,7 @@ strike_agent() {
     wait_for has_agent "$node"
     # shellcheck disable=SC2046
     kill -KILL $(pids_on "$node" smesh-agent)
+    sleep 1.1 # within a second, SIGKILL to a rank too would read as scancel of the step
 }
 
 strike_controller() {
@@ -122,9 +123,8 @@ install_live
 compile_mpi chain.c
 cd "$WORK"
 
-# shellcheck disable=SC2016
 begin srun --mesh=chaos --mesh-on-failure=restart --mesh-restarts=1000 --mesh-spares=2 \
-    --mesh-lost=3s --mesh-grace=1s --mpi=pmi2 -N2 -n4 sh -c 'live 0; exec chain'
+    --mesh-lost=3s --mesh-grace=1s --mpi=pmi2 -N2 -n4 live 1001 chain
 await_running 0 0-3
 left=()
 for ((fault = 0; fault < FAULTS; fault++)); do

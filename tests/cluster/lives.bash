@@ -1,8 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 # What the tests of restart, respawn and spares share. Load it after helpers.
 
-# Puts `live LAST` on PATH: a rank that leaves "JOB STEP NODE PID MASTER" in up.ATTEMPT.RANK, and
-# then sleeps, unless its attempt is LAST or later.
+# Puts `live LAST [COMMAND...]` on PATH: a rank that leaves "JOB STEP NODE PID MASTER" in
+# up.ATTEMPT.RANK. From attempt LAST on it then exits; before, it becomes the command, or sleeps.
 install_live() {
     [[ -z ${SKIP_FILE:-} ]] || return 0
     mkdir -p "$WORK/bin"
@@ -11,7 +11,10 @@ install_live() {
 #!/bin/sh
 echo "$SLURM_JOB_ID $SLURM_STEP_ID $SLURMD_NODENAME $$ $MASTER_ADDR" >"new.$MESH_ATTEMPT.$MESH_RANK"
 mv "new.$MESH_ATTEMPT.$MESH_RANK" "up.$MESH_ATTEMPT.$MESH_RANK"
-[ "$MESH_ATTEMPT" -ge "$1" ] || exec sleep 280
+[ "$MESH_ATTEMPT" -lt "$1" ] || exit 0
+shift
+[ $# -gt 0 ] || set -- sleep 280
+exec "$@"
 END
     chmod +x "$WORK/bin/live"
 }

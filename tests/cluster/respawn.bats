@@ -56,7 +56,7 @@ await_life() {
 
 @test "a signal reaches each rank once, and a stopped or cancelled rank stays so" {
     compile tally_signals.c
-    begin srun --mesh=pool $RESPAWN -n2 sh -c 'live 0; exec tally_signals'
+    begin srun --mesh=pool $RESPAWN -n2 live 9 tally_signals
     await_running 0 0-1
     wait_for test -e signals.0 -a -e signals.1
     scancel --signal=USR1 "$JOB"

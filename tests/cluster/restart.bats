@@ -41,8 +41,9 @@ setup_file() {
 
 @test "under sbatch the policy is inherited, and output files keep all attempts" {
     echo stale >rank.0
-    run -0 sbatch --wait $RESTART -N2 -o out --wrap '
+    run -0 sbatch --parsable $RESTART -N2 -o out --wrap '
         srun -o rank.%t sh -c "echo attempt \$MESH_ATTEMPT; [ \$MESH_ATTEMPT.\$MESH_RANK != 0.0 ]"'
+    wait_for job_is "$output" COMPLETED
     equal "$(paste -sd, rank.0)" "attempt 0,attempt 1"
 }
 
@@ -104,8 +105,7 @@ setup_file() {
 
 @test "a signal reaches each rank exactly once, and a restart still works after it" {
     compile tally_signals.c
-    begin setsid srun $RESTART -N2 sh -c '
-        echo $$ >pid.$MESH_RANK; live 0; [ $MESH_ATTEMPT = 1 ] || exec tally_signals'
+    begin setsid srun $RESTART -N2 live 1 tally_signals
     await_running 0 0-1
     wait_for test -e signals.0 -a -e signals.1
     local sent=0 sender
@@ -114,7 +114,7 @@ setup_file() {
         sent=$((sent + 1))
         wait_for "[[ \$(cat signals.0 signals.1 | wc -l) -ge $((2 * sent)) ]]"
     done
-    kill -SEGV "$(<pid.1)"
+    kill -SEGV "$(fact pid 0.1)"
     finish
     equal "$status $(wc -l <signals.0) $(wc -l <signals.1)" "0 3 3"
     [[ -e up.1.1 ]]
@@ -186,11 +186,11 @@ ends_for_good() {
 
 @test "a cancel during the back-off starts no attempt" {
     begin srun $RESTART --mesh-restarts=9 sh -c 'live 0; false'
-    wait_for grep -q "in 2s" out
+    wait_for grep -q "in 1s" out
     scancel "$(fact job 0.0)"
     finish
     equal "$status" 1
-    lacks "$output" "in 4s"
+    lacks "$output" "restart 5"
 }
 
 @test "a command that does not exist is not retried" {

@@ -23,7 +23,8 @@ suspects() {
     run -0 srun "${SPARE[@]}" -N2 -n4 sh -c 'live 0; squeue --noheader --jobs=$SLURM_JOB_ID --format=%N'
     equal "${lines[0]} $(nodes_of 0)" "n[1-3] n1 n1 n2 n2"
     rm up.*
-    run -0 sbatch --wait "${SPARE[@]}" -N4 -n8 -o out --wrap 'srun live 0'
+    run -0 sbatch --parsable "${SPARE[@]}" -N4 -n8 -o out --wrap 'srun live 0'
+    wait_for job_is "$output" COMPLETED
     equal "$(nodes_of 0 | wc -w) $(nodes_of 0 | xargs -n1 | sort -u | xargs)" "6 n1 n2 n3"
     equal "$(<out)" ""
 }
@@ -51,61 +52,37 @@ suspects() {
     equal "$(suspects --all)" ""
 }
 
-@test "when the node of rank 0 is lost, its ranks move to the spare, with a new MASTER_ADDR" {
+@test "cut off, the ranks of the first node stop, and then run on the spare with a new MASTER_ADDR" {
     need_network
     cluster_start --nodes 3 --network
-    begin on_host login srun "${SPARE[@]}" -N2 -n4 live 1
+    begin on_host login srun "${SPARE[@]}" -N2 -n4 sh -c '
+        [ $MESH_ATTEMPT = 0 ] || ! ps -o state= -p $(cut -d" " -f4 up.0.1) | grep -v Z || touch twice
+        exec live 1'
     await_running 0 0-3
-    node_freeze n1
+    node_partition n1
     finish
+    [[ ! -e twice ]]
     equal "$status $(nodes_of 1)" "0 n3 n3 n2 n2"
     equal "$(fact master 0.3) $(fact master 1.3)" "$(host_address n1) $(host_address n3)"
+    mesh_has "$JOB" '.attempts[0].verdict | [.kind, .nodes]' '["node-loss","n1"]'
     equal "$(suspects)" n1:lost
-    node_thaw n1
-    wait_for is_gone "$(fact pid 0.0)"
 }
 
-@test "ranks that are cut off stop by themselves before their second copy starts" {
-    need_network
-    cluster_start --nodes 3 --network
-    begin on_host login srun "${SPARE[@]}" -N2 sh -c '
-        [ $MESH_ATTEMPT = 0 ] || ! ps -o state= -p $(cut -d" " -f4 up.0.1) | grep -v Z || touch twice
-        exec live 2'
-    await_running 0 0-1
-    node_partition n2
-    await_running 1 0-1
-    [[ ! -e twice ]]
-    node_heal n2
-    mesh_has "$JOB" '[.attempt, .ranks, .attempts[0].verdict.kind]' '[1,{"Running":"0-1"},"node-loss"]'
-}
-
-@test "two nodes lost with one spare end the run, and the shortage is named" {
-    cluster_start --nodes 4
-    begin srun "${SPARE[@]}" -N3 live 1
+@test "a dead spare is passed over, no spare is used twice, and the shortage is named" {
+    cluster_start --nodes 5
+    begin srun "${SPARE[@]}" --mesh-spares=2 -N3 live 1
     await_running 0 0-2
-    node_kill n2 n3
+    node_kill n2 n3 n4
     finish
     ((status != 0))
+    contains "$output" "the spare n4 is dead"
+    equal "$(grep -c 'n5 replaces' out)" 1
     contains "$output" "no restart: no spare is left to replace n3"
-    equal "$(grep -c 'n4 replaces' out)" 1
-    equal "$(suspects)" "n2:lost n3:lost"
-}
-
-@test "a dead spare is passed over" {
-    cluster_start --nodes 4
-    begin srun "${SPARE[@]}" --mesh-spares=2 -N2 live 2
-    await_running 0 0-1
-    node_kill n3 n2
-    await_running 1 0-1
-    equal "$(nodes_of 1)" "n1 n4"
-    contains "$(<out)" "the spare n3 is dead"
-    node_kill n4
-    finish
-    ((status != 0))
-    contains "$output" "no restart: no spare is left to replace n4"
+    equal "$(suspects)" "n2:lost n3:lost n4:lost"
 }
 
 @test "a node that is dead before the ranks start is replaced" {
+    need_long # srun tries to reach it for 10 s
     cluster_start --nodes 3
     node_kill n2
     run -0 srun "${SPARE[@]}" -N2 live 1
