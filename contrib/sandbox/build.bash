@@ -48,8 +48,9 @@ built_with_slurm_source() {
     grep -q -e --with-slurm-source "$BUILD_DIR/tree/options"
 }
 
+# bats holds descriptors 3 and 4. Make's job server would then get 5 and 6, which autoconf takes.
 make_in() {
-    make --no-print-directory -j"${SANDBOX_JOBS:-$(nproc)}" -C "$@"
+    make --no-print-directory -j"${SANDBOX_JOBS:-$(nproc)}" -C "$@" 3>&- 4>&-
 }
 
 build_and_install() (

@@ -7,14 +7,14 @@ declare -gA PACKAGES=(
         zlib1g-dev scdoc"
     [cluster]="iproute2 mount procps tini"
     [slurm]="libslurm-dev munge slurm-client slurmctld slurmd"
-    [test]="bash-completion bats bubblewrap glpk-utils jq libarchive-tools libcmocka-dev lz4
-        nftables python3 python3-numpy python3-pytest strace systemd time tmux unzip xxhash zip
-        zstd"
+    [test]="bats bubblewrap g++ glpk-utils jq libarchive-tools libcmocka-dev lz4 nftables python3
+        python3-numpy python3-pip python3-pytest strace systemd time tmux unzip xxhash zip zstd"
     [mpi]="mpich libmpich-dev"
     [torch]="python3-torch"
     [lint]="clang-format clang-tidy flake8 mypy shellcheck libmpich-dev libroaring-dev"
     [fuzz]="clang libclang-rt-dev"
     [packaging]="debhelper fakeroot git lintian rpm"
+    [accounting]="mariadb-client-core mariadb-server-core slurmdbd"
     [chroot]="mmdebstrap"
     [bench]="hyperfine libroaring-dev"
 )
@@ -57,7 +57,7 @@ apt_install_quietly() (
     DEBIAN_FRONTEND=noninteractive apt-get -y -o DPkg::Lock::Timeout=300 \
         --no-install-recommends install "$@" || exit
     for name; do
-        [[ $name =~ ^(munge|slurmctld|slurmd)$ ]] || continue
+        [[ $name =~ ^(munge|slurmctld|slurmd|slurmdbd)$ ]] || continue
         update-rc.d "$name" disable || true
         rm -f /etc/systemd/system/*.wants/"$name.service"
     done

@@ -32,6 +32,7 @@ packages_for() {
         fuzz/*) echo fuzz ;;
         debian/*) echo chroot ;;
         python/*) echo torch ;;
+        cluster/scheduler_accounting) [[ -z ${SANDBOX_LONG:-} ]] || echo accounting ;;
         cluster/*)
             grep -oE 'need_(mpi|torch|packaging)' "$SOURCE_DIR/tests/$suite.bats" | cut -d _ -f 2
             ;;

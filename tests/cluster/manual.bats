@@ -1,0 +1,57 @@
+#!/usr/bin/env bats
+# SPDX-License-Identifier: GPL-2.0-or-later
+# The manual pages and the completion keep up with the programs.
+
+load helpers
+
+setup_file() {
+    cluster_start --nodes 1
+}
+
+# page NAME.SECTION: its source, without the markup.
+page() {
+    sed -E 's/\\f[BIRP]|\\&//g; s/\\-/-/g' "$SANDBOX_PREFIX/share/man/man${1##*.}/$1"
+}
+
+# completions WORD...: the last word is the one being typed.
+completions() {
+    # shellcheck source=/dev/null
+    source "$SANDBOX_PREFIX/share/bash-completion/completions/smesh"
+    # shellcheck disable=SC2034
+    COMP_WORDS=("$@") COMP_CWORD=$(($# - 1))
+    _smesh || true
+    echo "${COMPREPLY[*]}"
+}
+
+@test "slurm-mesh(7) has the options that srun has" {
+    equal "$(page slurm-mesh.7 | grep -Eo '^--(no-)?mesh[-a-z]*' | sort -u)" \
+        "$(srun --help | grep -Eo '^ +--(no-)?mesh[-a-z]*' | tr -d ' ' | sort -u)"
+}
+
+@test "smesh(1) has every command and its options" {
+    manual=$(page smesh.1)
+    mapfile -t commands < <(smesh --help | grep '^  ' | cut -c 3-21)
+    ((${#commands[@]} >= 5))
+    for command in "${commands[@]}"; do
+        read -ra words <<<"$command"
+        contains "$manual" ".SS smesh ${words[*]} "
+        for option in $(smesh "${words[@]}" --help | grep -Eo '^ +--[-a-z0-9]+' | grep -v help); do
+            contains "$manual" $'\n'"$option"
+        done
+    done
+}
+
+@test "spank_mesh(8) has every argument of the plugin" {
+    equal "$(page spank_mesh.8 | grep -Eo '^[a-z_]+=' | tr -d = | sort)" \
+        "$(grep -Po 'strcasecmp\(key, "\K\w+' "$SOURCE_DIR/common/options/site.c" | sort)"
+}
+
+@test "bash completes commands, options, values and jobs" {
+    job=$(sbatch --parsable --hold --wrap true)
+    equal "$(completions smesh stat)" status
+    equal "$(completions smesh lease re)" "release renew"
+    equal "$(completions smesh wait --ti)" --timeout=
+    equal "$(completions smesh wait --for = Sto)" "Stopped Stopping"
+    equal "$(completions smesh status '')" "$job"
+    equal "$(completions smesh nonesuch --)" ""
+}
