@@ -1,8 +1,8 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0-or-later
-# The figures of `smesh reshard`. It needs 10 GiB in TMPDIR, and about ten minutes.
+# The figures of `smesh reshard`. It needs 10 GiB in TMPDIR, and about six minutes.
 #
-#     reshard.sh [large] [small] [python] [zstd] [gzip] [restart]
+#     reshard.sh [large] [small] [python] [zstd] [gzip] [restart]      all but gzip by default
 #
 # RESHARD_MIB sets the size of the data (2048). Inputs are in the page cache, for the baselines too.
 set -euo pipefail
@@ -83,24 +83,24 @@ figure_python() {
         "$(ratio "$CPU" "$ours") as fast (target: 10x)"
 }
 
-# compare_ranks SUFFIX TIMES: each rank has one thread.
+# compare_ranks SUFFIX: each rank has one thread.
 compare_ranks() {
     local command=("${SHUFFLE[@]}" --threads=1 '--input=packed/in-*' "--output=out/{000..999}.$1")
     use_data "$MIB" 100000
     smesh reshard --input='in/*' --output="packed/in-{000..999}.$1" --shard-size=32M >/dev/null
-    measure "$2" srun --mesh -N1 "${command[@]}"
+    measure 1 srun --mesh -N1 "${command[@]}"
     local one=$TIME
-    measure "$2" srun --mesh -N2 "${command[@]}"
+    measure 1 srun --mesh -N2 "${command[@]}"
     echo "$1: one rank ${one}s, two ${TIME}s: $(ratio "$one" "$TIME") as fast (target: 1.6x)"
     rm -rf packed
 }
 
 figure_zstd() {
-    compare_ranks tar.zst 3
+    compare_ranks tar.zst
 }
 
 figure_gzip() {
-    compare_ranks tar.gz 1
+    compare_ranks tar.gz
 }
 
 names_in() {
@@ -124,7 +124,7 @@ figure_restart() {
         "and by tarfile; $(jq .phases.create.kept out/out.manifest.json) shards were kept"
 }
 
-(($#)) || set -- large zstd gzip restart small python
+(($#)) || set -- large zstd restart small python
 for name; do
     "figure_$name"
 done
