@@ -14,6 +14,8 @@
 #include "contrib/smesh/table.h"
 
 #define PROBLEMS_SHOWN 10
+#define BAD_PARTS_MAX 65536 /* a stray name can claim any number of ranks */
+#define LOOKS_MAX 5
 
 static const char *const standings[] = {
     [STANDING_PARTIAL] = "partial",
@@ -29,6 +31,7 @@ struct tally {
     char label[MANIFEST_LABEL_SIZE];
     uint64_t bytes;
     int64_t saved;
+    uint32_t bad_parts;
     bool damaged;
     bool unreadable;
 };
@@ -66,6 +69,21 @@ static void count_good(struct tally *tally, const struct manifest *manifest)
     }
 }
 
+/* Only a committed boundary is expected to have all its parts. */
+static void count_bad(struct tally *tally, bool committed, const struct error *error)
+{
+    tally->bad_parts++;
+    if (!committed)
+        return;
+    if (part_is_damage(errno))
+        tally->damaged = true;
+    else
+        tally->unreadable = true;
+    if (tally->bad_parts <= PROBLEMS_SHOWN)
+        json_array_append_new(tally->problems,
+                              json_string(HARMLESS(error->text, sizeof(error->text))));
+}
+
 static void count_part(struct tally *tally, const struct folder *folder,
                        const struct listing *listing, uint32_t rank, bool deep)
 {
@@ -74,13 +92,10 @@ static void count_part(struct tally *tally, const struct folder *folder,
     struct part part;
 
     if (part_open(&part, folder, &listing->boundary, rank, &error) == 0 &&
-        (!deep || !committed || part_read(&part, NULL, &error) == 0)) {
+        (!deep || !committed || part_read(&part, NULL, &error) == 0))
         count_good(tally, &part.manifest);
-    } else if (committed) {
-        *(part_is_damage(errno) ? &tally->damaged : &tally->unreadable) = true;
-        if (json_array_size(tally->problems) < PROBLEMS_SHOWN)
-            json_array_append_new(tally->problems, json_string(HARMLESS(error.text, 512)));
-    }
+    else
+        count_bad(tally, committed, &error);
     part_close(&part);
 }
 
@@ -91,7 +106,7 @@ static json_t *describe_boundary(const struct folder *folder, const struct listi
     const struct boundary *boundary = &listing->boundary;
     struct tally tally = {.problems = json_array()};
 
-    for (uint32_t rank = 0; rank < boundary->size && rank < RANK_LIMIT; rank++)
+    for (uint32_t rank = 0; rank < boundary->size && tally.bad_parts < BAD_PARTS_MAX; rank++)
         count_part(&tally, folder, listing, rank, deep);
 
     const char *state = tally.damaged      ? "damaged"
@@ -105,7 +120,8 @@ static json_t *describe_boundary(const struct folder *folder, const struct listi
         "problems", tally.problems, "states", tally.states ? tally.states : json_array());
 
     rankset_clear(&tally.good);
-    if (access(folder_path(folder, folder_entry_of(boundary)).text, F_OK) == 0)
+    if (tally.bad_parts == 0 ||
+        access(folder_path(folder, folder_entry_of(boundary)).text, F_OK) == 0)
         return view;
     json_decref(view);
     return NULL;
@@ -124,8 +140,9 @@ static json_t *describe_folder(const struct folder *folder, const struct catalog
             newest = field_number(view, "boundary");
         json_array_append_new(boundaries, view);
     }
-    return json_pack("{si ss sI ss? sb so}", "version", 1, "folder",
-                     HARMLESS(folder->path, PATH_MAX), "newest", (json_int_t)newest, "in_use_by",
+    return json_pack("{si sI ss sI ss? sb so}", "version", 1, "epoch",
+                     (json_int_t)catalog->last_epoch, "folder", HARMLESS(folder->path, PATH_MAX),
+                     "newest", (json_int_t)newest, "in_use_by",
                      claim_is_live(catalog, folder) ? catalog->deed.holder : NULL, "deed_damaged",
                      catalog->deed_epoch > 0 && catalog->deed.epoch == 0, "boundaries", boundaries);
 }
@@ -228,24 +245,40 @@ static void print_report(const struct call *call, json_t *report, bool deep)
         printf("A restore gets boundary %" PRId64 ".\n", field_number(report, "newest"));
 }
 
+/* A job that saves often can prune all that was listed before it is read, so we look again. */
+static json_t *survey(const struct folder *folder, bool deep, struct error *error)
+{
+    json_t *report = NULL;
+
+    for (int look = 0; look < LOOKS_MAX; look++) {
+        struct catalog catalog;
+
+        json_decref(report);
+        if (catalog_read(&catalog, folder, error) < 0)
+            return NULL;
+        report = describe_folder(folder, &catalog, deep);
+        catalog_clear(&catalog);
+        if (field_number(report, "newest") > 0 || !*field_text(report, "in_use_by"))
+            break;
+    }
+    return report;
+}
+
 static int examine(const struct call *call, bool deep)
 {
     struct folder folder;
-    struct catalog catalog;
     struct error error;
+    json_t *report = folder_open(&folder, call->operands[0], false, &error) < 0
+                         ? NULL
+                         : survey(&folder, deep, &error);
 
-    if (folder_open(&folder, call->operands[0], false, &error) < 0 ||
-        catalog_read(&catalog, &folder, &error) < 0)
+    if (!report)
         return call_fail(EXIT_USAGE, "%s", error.text);
-    if (catalog.entry_count == 0) {
-        catalog_clear(&catalog);
+    if (field_number(report, "epoch") == 0) {
+        json_decref(report);
         return call_fail(EXIT_NO, "%s holds no checkpoint: give the folder that the program opened",
                          folder.shown);
     }
-
-    json_t *report = describe_folder(&folder, &catalog, deep);
-
-    catalog_clear(&catalog);
     print_report(call, report, deep);
     fflush(stdout);
 

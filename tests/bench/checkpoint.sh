@@ -41,7 +41,7 @@ part_kills() {
     local killed=0
     touch "$scratch/killed.floor"
     for _ in {1..1000}; do
-        { SAVER_KILL=20000 saver "$scratch/killed" 1000000 >"$scratch/log" 2>&1; } 2>/dev/null ||
+        { SAVER_KILL=50000 saver "$scratch/killed" 1000000 >"$scratch/log" 2>&1; } 2>/dev/null ||
             (($? != 137)) || killed=$((killed + 1))
     done
     echo "1000 SIGKILLs of a saving process: $((1000 - killed)) torn, mixed or lost;" \

@@ -133,6 +133,16 @@ spoil() {
     contains "$output" "A restore gets boundary 5."
 }
 
+@test "verify sees no damage in what a running job prunes" {
+    saver ckpt 1000000 &
+    wait_for smesh checkpoint verify ckpt
+    local said
+    said=$(for _ in {1..30}; do smesh checkpoint verify ckpt 2>&1 || true; done)
+    kill $!
+    contains "$said" "A restore gets"
+    lacks "$said" damaged
+}
+
 # The saver's exit 99 would say that it restored something wrong.
 kill_often() {
     local times=$1

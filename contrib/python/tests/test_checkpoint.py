@@ -173,3 +173,5 @@ def test_pip_installs_a_package_that_needs_nothing_else(tmp_path):
                   PYTHONPATH=str(tmp_path))
     assert done.stdout == f"{tmp_path}/smesh/libsmesh.so.1 1\n"
     assert (tmp_path / "smesh/py.typed").exists()
+    version = next(tmp_path.glob("smesh-*.dist-info")).stem.split("-")[1]
+    assert f"[slurm-mesh], [{version}]" in (Path(__file__).parents[3] / "configure.ac").read_text()
