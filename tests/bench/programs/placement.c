@@ -5,14 +5,19 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
+#include <time.h>
 
-#include "common/os/clock.h"
-#include "common/pool/ledger.h"
+#include "common/pool/placement.h"
 
 #define RUNS 7
 #define PLANTINGS 40
 
 static unsigned seed = 1;
+
+static int64_t cpu_time(void)
+{
+    return clock() * SECOND / CLOCKS_PER_SEC;
+}
 
 static void parse(struct request *request, const char *spec)
 {
@@ -60,10 +65,10 @@ static void time_one(const char *title, const char *spec, enum strategy strategy
 
     parse(&request, spec);
     for (int run = 0; run < RUNS; run++) {
-        int64_t start = clock_steady();
+        int64_t start = cpu_time();
 
         fit = placement_find(&request, &offers, PLACEMENT_STEPS, &placement, NULL);
-        times[run] = clock_steady() - start;
+        times[run] = cpu_time() - start;
     }
     qsort(times, RUNS, sizeof(*times), ascending);
 
@@ -87,7 +92,7 @@ static void time_large_requests(void)
     for (int i = 0; i < 10000; i++)
         text_add(&unlike, "%scpu=%d:mem=%d", i ? "+" : "", 1 + rand_r(&seed) % 6,
                  1000 + rand_r(&seed) % 20000);
-    puts("10,000 bundles on 1,000 nodes (median of 7; target 100 ms)");
+    puts("10,000 bundles on 1,000 nodes (CPU time, median of 7; target 100 ms)");
     for (enum strategy strategy = STRATEGY_PACK; strategy <= STRATEGY_SPREAD; strategy++) {
         time_one("all alike", "10000:cpu=4:mem=8G", strategy, nodes);
         time_one("three roles, with GPU fractions", roles, strategy, nodes);
@@ -148,10 +153,10 @@ static void try_planted(int nodes, int kinds, int percent)
         plant(&spec, nodes, kinds, percent);
         parse(&request, text_string(&spec));
 
-        int64_t start = clock_steady();
+        int64_t start = cpu_time();
 
         found += placement_find(&request, &offers, PLACEMENT_STEPS, &placement, NULL) == FIT_YES;
-        start = clock_steady() - start;
+        start = cpu_time() - start;
         slowest = MAX(slowest, start);
         best += placement.best;
         placement_clear(&placement);

@@ -1,0 +1,208 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+# smesh plan, offers and lease, and --mesh-resources.
+
+load helpers
+
+setup_file() {
+    cluster_start --nodes 3 --cpus 4 --gpus 2,1,0 --memory 4000
+}
+
+# Starts a job on n1 and n2 that does nothing, and makes the test's commands mean that job.
+start_job() {
+    JOB=$(sbatch --parsable -w 'n[1-2]' --exclusive --mem=1000 --gres=gpu:1 "$@" \
+        --wrap 'touch started; exec sleep 600')
+    wait_for test -e started
+    export SLURM_JOB_ID=$JOB
+}
+
+free_of() {
+    smesh offers --json | jq "[.offers[].resources.$1] | add"
+}
+
+states() {
+    smesh lease list --json | jq -r '[.leases[].state] | join(" ")'
+}
+
+states_are() {
+    equal "$(states)" "$1"
+}
+
+controller_pid() {
+    pgrep -f "^$SANDBOX_PREFIX/libexec/slurm-mesh/smesh-controller $JOB " | while read -r pid; do
+        grep -qzx "SLURM_CONF=$SLURM_CONF" "/proc/$pid/environ" && echo "$pid"
+    done
+}
+
+@test "the same bundles on the same offers get the same placement, with no Slurm" {
+    echo '{"version": 1, "offers": [{"node": "a", "resources": {"cpu": 4}},
+        {"node": "b", "resources": {"cpu": 8, "gpu": 2}}]}' >offers.json
+    echo '[{"role": "learner", "CPU": 4, "GPU": 1}, {"CPU": 1, "GPU": 0.25, "count": 4}, {"CPU": 3}]' >ray.json
+    export SLURM_CONF=/nonexistent
+    run -0 smesh plan --offers=offers.json --bundles=@ray.json --json
+    equal "$(jq -c '[.placement[] | [.bundle, .node, .gpus[]]]' <<<"$output")" \
+        '[[0,"b",0],[1,"b",1],[2,"b",1],[3,"b",1],[4,"b",1],[5,"a"]]'
+    equal "$(smesh plan --offers=offers.json --json \
+        --bundles=role=learner,GPU=1,cpu=4+4:gpu=.25:cpu=1+cpu=3)" "$output"
+    run -0 smesh plan --offers=offers.json --bundles=@ray.json --parsable2 --noheader
+    equal "${lines[1]}" '1-4|-|b|1|cpu=1:gpu=0.25'
+    export SLURM_CONF=$CLUSTER_DIR/etc/slurm.conf
+}
+
+@test "plan tells no from unknown from bad input" {
+    echo '[{"node": "a", "resources": {"cpu": 10}}, {"node": "b", "resources": {"cpu": 10}}]' >offers.json
+    run -1 smesh plan --offers=offers.json --bundles=3:cpu=6 --json
+    equal "$(jq -c '[.feasible, .reason[:12]]' <<<"$output")" '[false,"cpu is short"]'
+    run -1 smesh plan --offers=offers.json --bundles=cpu=5+2:cpu=4+cpu=3+2:cpu=2 --steps=1 --json
+    equal "$(jq .feasible <<<"$output")" null
+    run -2 smesh plan --offers=offers.json --bundles=cpu=1+gpu=1.5
+    contains "$output" "group 2, column 7: gpu=1.5 is a fraction above one"
+    run -2 smesh plan --offers=offers.json --bundles=cpu=1 --strategy=tight
+    contains "$output" "--strategy=tight is not a strategy"
+    run -2 smesh plan --offers=nothing.json --bundles=cpu=1
+    contains "$output" nothing.json
+}
+
+@test "placements are as good as those of an exact solver" {
+    need glpsol
+    python3 "$BATS_TEST_DIRNAME/programs/placement_oracle.py" "$([[ ${SANDBOX_LONG:-} ]] && echo 2000 || echo 150)"
+}
+
+@test "offers --cluster shows what no job has, and plan uses it outside a job" {
+    JOB=$(sbatch --parsable -w n1 -c 3 --mem=1500 --gres=gpu:1 --wrap 'sleep 600')
+    wait_for job_is "$JOB" RUNNING
+    scontrol update nodename=n3 state=drain reason=test
+    run smesh offers --cluster --parsable2
+    scontrol update nodename=n3 state=resume
+    equal "$output" $'NODE|CPU|MEM|GPU\nn1|1|2500M|1\nn2|4|4000M|1\nn3|0|0|0'
+    run -0 smesh plan --bundles=cpu=2:gpu=1 --json
+    equal "$(jq -r '.placement[0].node' <<<"$output")" n2
+}
+
+@test "the pool is the job's allocation, and an offer is that less the leases" {
+    start_job --mesh-resources=disk=1G,seat=2
+    equal "$(smesh offers --json | jq -c '.offers[1]')" \
+        '{"node":"n2","resources":{"cpu":4,"mem":1000,"gpu":1,"disk":1024,"seat":2}}'
+    lease=$(smesh lease acquire --bundles=2:cpu=4:gpu=0.25:seat=1)
+    equal "$(free_of cpu) $(free_of seat) $(free_of mem)" "0 2 2000"
+    run -1 smesh plan --bundles=cpu=1
+    smesh offers --json | smesh plan --offers=- --bundles=2:gpu=0.75
+    run -0 smesh lease list --id="$lease" --json
+    equal "$(jq -c '.leases[0].placement[1] | [.node, .cpus, .gpus]' <<<"$output")" '["n2",[0,1,2,3],[0]]'
+    unset SLURM_JOB_ID
+    smesh lease release --job="$JOB" "$lease"
+    run -0 smesh lease release --job="$JOB" "$lease"
+    equal "$output" ""
+    run -1 smesh lease renew --job="$JOB" "$lease"
+    contains "$output" "was released"
+    equal "$(SLURM_JOB_ID=$JOB free_of cpu)" 8
+}
+
+@test "a lease that the job could never hold is refused at once, and evicts nobody" {
+    start_job
+    smesh lease acquire --bundles=cpu=1 --ttl=1ms
+    run -1 smesh lease acquire --bundles=3:cpu=1:mem=600
+    equal "${#lines[@]}" 1
+    contains "$output" "the job can never hold these bundles: mem is short"
+    run -1 smesh lease acquire --bundles=seat=1
+    contains "$output" "seat is short"
+    wait_for states_are expired
+}
+
+@test "a request that has to wait says what for, is passed by one that fits, and gets its turn" {
+    start_job
+    first=$(smesh lease acquire --bundles=cpu=4)
+    run -1 smesh lease acquire --bundles=2:cpu=4 --timeout=0s
+    contains "$output" "no lease within 0s: cpu is short: the bundles need 8, with 4 on offer"
+    run -1 smesh lease acquire --bundles=2:cpu=4 --timeout=200ms
+    states_are granted
+    smesh lease acquire --bundles=2:cpu=4 >large 2>said 3>&- &
+    wait_for grep -q "waiting for the lease: cpu is short" said
+    passer=$(smesh lease acquire --bundles=cpu=1 --timeout=0s)
+    smesh lease release "$first"
+    run -1 smesh lease acquire --bundles=cpu=1 --timeout=0s
+    contains "$output" "room is kept for the older lease"
+    smesh lease release "$passer"
+    wait $!
+    equal "$(smesh lease list --noheader --parsable2 | cut -d'|' -f1,2)" "$(<large)|granted"
+}
+
+@test "a request leaves the queue with its sender" {
+    start_job
+    smesh lease acquire --bundles=2:cpu=4
+    smesh lease acquire --bundles=cpu=1 3>&- &
+    wait_for states_are "granted waiting"
+    kill -KILL $!
+    wait_for states_are granted
+}
+
+@test "an expired lease works and can be renewed until its room is needed" {
+    start_job
+    older=$(smesh lease acquire --bundles=cpu=4 --ttl=1ms)
+    newer=$(smesh lease acquire --bundles=cpu=4 --ttl=1ms)
+    wait_for states_are "expired expired"
+    equal "$(free_of cpu)" 8
+    smesh lease acquire --bundles=cpu=1 --timeout=0s
+    run -1 smesh lease renew "$older"
+    contains "$output" "lease $older was reclaimed"
+    smesh lease renew "$newer" --ttl=1h
+    states_are "granted granted"
+    contains "$(smesh events "$JOB")" "lease $older was reclaimed"
+}
+
+@test "a waiting request gets the room of a lease when that expires" {
+    start_job
+    smesh lease acquire --bundles=2:cpu=4 --ttl=1s
+    smesh lease acquire --bundles=cpu=1 --timeout=60s
+    states_are granted
+}
+
+@test "the ranks of a reclaimed lease are Stopped, and gone before the new lease is granted" {
+    start_job
+    lease=$(smesh lease acquire --bundles=2:cpu=4 --ttl=1ms)
+    # shellcheck disable=SC2016
+    srun --mesh=old --mesh-lease="$lease" --mesh-grace=1s --mesh-on-failure=restart \
+        sh -c 'trap "" TERM; echo $$ >pid$MESH_RANK; exec sleep 600' 3>&- &
+    wait_for test -s pid0 -a -s pid1
+    smesh lease acquire --bundles=cpu=1 --timeout=0s
+    [[ ! -e /proc/$(<pid0) && ! -e /proc/$(<pid1) ]]
+    wait $! && false
+    run -0 smesh status --name=old --long
+    contains "$output" Stopped
+    contains "$output" "lease $lease was reclaimed"
+}
+
+@test "leases, the job's resources and a waiting request survive the controller" {
+    start_job --mesh-resources=seat=1
+    lease=$(smesh lease acquire --bundles=2:seat=1:cpu=1.5 --ttl=1h)
+    before=$(smesh lease list --id="$lease" --json | jq -c '.leases[0].placement')
+    smesh lease acquire --bundles=seat=1 >second 3>&- &
+    wait_for states_are "granted waiting"
+    kill -KILL "$(controller_pid)"
+    equal "$(smesh lease list --id="$lease" --json | jq -c '.leases[0].placement')" "$before"
+    equal "$(free_of cpu) $(free_of seat)" "5 0"
+    smesh lease release "$lease"
+    wait $!
+    smesh lease renew "$(<second)"
+}
+
+@test "salloc's resources are there for its first command, and a step cannot change them" {
+    run -0 salloc -Q -N2 --mesh-resources=seat=3 smesh lease acquire --bundles=2:seat=3
+    run -1 salloc -Q srun --mesh-resources=seat=3 true
+    contains "$output" "--mesh-resources belongs to the job"
+    run -1 sbatch --mesh-resources=seat=-3 --wrap true
+    contains "$output" "seat=-3 is negative"
+}
+
+@test "bad input to the lease commands gets one line" {
+    run -2 smesh lease acquire --bundles=cpu=1
+    equal "${#lines[@]}" 1
+    run -2 smesh lease list --job=x
+    run -1 smesh lease list --job=999999
+    start_job
+    run -2 smesh lease acquire --bundles=cpu=1 --ttl=5
+    contains "$output" "--ttl=5 has no unit"
+    run -1 smesh lease renew $'no\e[2Jsuch'
+    contains "$output" "has no lease nosuch"
+    run -1 smesh lease renew
+    contains "$output" "--mesh-ttl"
+}
