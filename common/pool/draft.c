@@ -141,7 +141,7 @@ static int by_name(const void *a, const void *b)
 static void sort_resources(struct request *request)
 {
     struct resources unsorted = request->resources;
-    int from[RESOURCES_MAX];
+    int from[RESOURCES_MAX] = {0};
 
     qsort(request->resources.custom, (size_t)unsorted.custom_count, RESOURCE_NAME_SIZE, by_name);
     for (int r = RESOURCE_CUSTOM; r < resources_count(&unsorted); r++)

@@ -344,6 +344,14 @@ void ledger_busy_until(const struct ledger *ledger, int64_t *until)
         until[n] = NEVER;
 }
 
+static void end_because(struct lease *lease, const char *cause)
+{
+    struct error why;
+
+    error_set(&why, "lease %s ended: %s", lease->id, cause);
+    ledger_end(lease, why.text);
+}
+
 void ledger_close_node(struct ledger *ledger, uint32_t node, const char *why)
 {
     struct lease *lease;
@@ -356,11 +364,11 @@ void ledger_close_node(struct ledger *ledger, uint32_t node, const char *why)
         for (uint32_t b = 0; lease->seats && b < lease->request.bundle_count; b++)
             is_there |= lease->seats[b].spot.node == node;
         if (is_there && lease->ttl != NEVER)
-            ledger_end(lease, why);
+            end_because(lease, why);
         if (lease->state == LEASE_WAITING &&
             check_possible(ledger, &lease->request, lease->keep_off, &fault) < 0) {
             error_prefix(&fault, "%s", why);
-            ledger_end(lease, fault.text);
+            end_because(lease, fault.text);
         }
     }
 }
@@ -372,5 +380,5 @@ void ledger_stop(struct ledger *ledger, const char *why)
     for (uint32_t n = 0; n < ledger->total.count; n++)
         ledger->total.nodes[n].closed = true;
     for (struct lease *lease = ledger->leases; lease; lease = lease->next)
-        ledger_end(lease, why);
+        end_because(lease, why);
 }

@@ -88,7 +88,7 @@ static int read_field(struct draft *draft, char *field, bool is_first, int64_t *
 static int read_group(struct reader *reader, struct error *error)
 {
     const char *start = reader->next;
-    char field[FIELD_MAX + 1];
+    char field[FIELD_MAX + 1] = "";
     int64_t count = 0;
 
     for (bool is_first = true;; is_first = false, reader->next++) {

@@ -19,7 +19,7 @@
 #include "plugin/spank/ticket.h"
 
 #define PATIENCE (10 * SECOND)
-#define ANCHOR_INTERVAL SECOND
+#define LOOK_INTERVAL (5 * SECOND)
 
 static int answer(bool done, const struct error *error)
 {
@@ -49,6 +49,18 @@ static int report_step(const char *job, uint32_t step)
     return status;
 }
 
+/* salloc can outlive its job. Slurm is asked only while there is no controller. */
+static bool job_goes_on(const char *job, pid_t anchor, const struct tether *tether)
+{
+    struct job loaded;
+
+    if (kill(anchor, 0) < 0 && errno == ESRCH)
+        return false;
+    if (tether_session(tether))
+        return true;
+    return job_load(&loaded, job, NULL) < 0 ? errno != ESRCH : loaded.phase != JOB_IS_OVER;
+}
+
 static int guard(const char *job, pid_t anchor)
 {
     const char *settings = getenv(ENV_JOB_SETTINGS);
@@ -62,9 +74,9 @@ static int guard(const char *job, pid_t anchor)
         tether_open(job, anchor, json_pack("{ss}", "type", POOL_TOUCH), &reply, &error);
     int status = answer(tether, &error);
 
-    while (tether && anchor && (kill(anchor, 0) == 0 || errno == EPERM)) {
+    while (tether && anchor && job_goes_on(job, anchor, tether)) {
         json_decref(reply);
-        reply = tether_receive(tether, anchor_fd, clock_steady() + ANCHOR_INTERVAL);
+        reply = tether_receive(tether, anchor_fd, clock_steady() + LOOK_INTERVAL);
         if (!reply && errno == EINTR)
             break;
     }

@@ -68,8 +68,8 @@ controller_pid() {
 }
 
 @test "offers --cluster shows what no job has, and plan uses it outside a job" {
-    JOB=$(sbatch --parsable -w n1 -c 3 --mem=1500 --gres=gpu:1 --wrap 'sleep 600')
-    wait_for job_is "$JOB" RUNNING
+    other=$(sbatch --parsable -w n1 -c 3 --mem=1500 --gres=gpu:1 --wrap 'sleep 600')
+    wait_for job_is "$other" RUNNING
     scontrol update nodename=n3 state=drain reason=test
     run smesh offers --cluster --parsable2
     scontrol update nodename=n3 state=resume
@@ -172,7 +172,7 @@ controller_pid() {
 }
 
 @test "leases, the job's resources and a waiting request survive the controller" {
-    start_job --mesh-resources=seat=1
+    start_job --mesh-resources=seat=1 --export=NONE
     lease=$(smesh lease acquire --bundles=2:seat=1:cpu=1.5 --ttl=1h)
     before=$(smesh lease list --id="$lease" --json | jq -c '.leases[0].placement')
     smesh lease acquire --bundles=seat=1 >second 3>&- &
@@ -183,6 +183,27 @@ controller_pid() {
     smesh lease release "$lease"
     wait $!
     smesh lease renew "$(<second)"
+}
+
+@test "a node that the user takes from the job leaves the pool, and its leases end" {
+    start_job
+    lease=$(smesh lease acquire --bundles=2:cpu=4 --ttl=1h)
+    scontrol update jobid="$JOB" nodelist=n1
+    wait_for states_are ""
+    run -1 smesh lease renew "$lease"
+    contains "$output" "the job no longer has n2"
+    kill -KILL "$(controller_pid)"
+    equal "$(smesh offers --noheader --parsable2)" "n1|4|1000M|1"
+}
+
+@test "a user who is not root has a pool too, and no other user can use it" {
+    need_root
+    job=$(as_user nobody sbatch --parsable --mesh-resources=seat=1 \
+        --wrap 'smesh lease acquire --bundles=seat=1 >lease; sleep 600')
+    wait_for test -s lease
+    run -1 as_user daemon smesh lease release --job="$job" "$(<lease)"
+    contains "$output" "belongs to another user"
+    as_user nobody smesh lease renew --job="$job" "$(<lease)"
 }
 
 @test "salloc's resources are there for its first command, and a step cannot change them" {

@@ -115,7 +115,7 @@ static int64_t checked_cost(const struct trial *trial)
         assert_true(take(trial, b, &left.nodes[spots[b].node], spots[b].gpus));
         loads[spots[b].node]++;
     }
-    if (trial->request.empty_head)
+    if (spots && trial->request.empty_head)
         assert_int_equal(spots[0].node, spots[1].node);
 
     int64_t cost = cost_of(trial->request.strategy, loads, left.count);

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Checks `smesh plan` against glpsol, on seeded random requests. Usage: placement_oracle.py CASES"""
+"""Checks `smesh plan` against glpsol on seeded random cases. Usage: placement_oracle.py CASES"""
 import collections
 import itertools
 import json
