@@ -57,6 +57,7 @@ static void on_quit(evutil_socket_t fd, short what, void *arg)
     struct mesh *mesh = arg;
     int64_t code = field_number(mesh->abort, "exit_code");
 
+    judge_speak(mesh);
     if (mesh->keeper && mesh->keeper_awaited)
         peer_send(mesh->keeper,
                   json_pack("{ss sI}", "type", "quit", "exit_code", (json_int_t)(code ? code : 1)));

@@ -18,8 +18,7 @@
 
 #define GATHER_TIME (250 * MILLISECOND)
 
-/* The block of an aborted mesh waits this long for the ranks to stop, so that it is the last word.
- */
+/* The block of a mesh that is ending waits this long for srun's end, so that it is the last word. */
 #define PRINT_PATIENCE (2 * SECOND)
 #define BLOCKS_MAX 10
 
@@ -155,7 +154,7 @@ static void react(struct mesh *mesh, enum policy policy)
                                                         : field_text(verdict, "kind"));
         stop_abort(mesh, "verdict", reason, (int)field_number(verdict, "exit_code"));
     }
-    if (mesh->abort)
+    if (mesh->abort || mesh_live_count(mesh) == 0)
         timer_arm_once(judge->print, PRINT_PATIENCE);
     else
         print(mesh);
@@ -313,9 +312,12 @@ bool judge_death(struct mesh *mesh, const struct death *death)
 void judge_conclude(struct mesh *mesh)
 {
     decide(mesh, true);
-    print(mesh);
     event_del(mesh->judge->gather);
-    event_del(mesh->judge->print);
+}
+
+void judge_speak(struct mesh *mesh)
+{
+    print(mesh);
 }
 
 /* A controller that takes over keeps the verdict that it finds. Without one, the Failed ranks whose

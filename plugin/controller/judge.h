@@ -22,3 +22,6 @@ void judge_cancel(struct mesh *mesh, int signal);
 
 /* Decides now, since no more evidence will come. */
 void judge_conclude(struct mesh *mesh);
+
+/* Prints a verdict that was waiting for srun to end. */
+void judge_speak(struct mesh *mesh);

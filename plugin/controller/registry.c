@@ -11,6 +11,7 @@
 #include "plugin/controller/comment.h"
 #include "plugin/controller/finish.h"
 #include "plugin/controller/journal.h"
+#include "plugin/controller/judge.h"
 #include "plugin/controller/peer.h"
 #include "plugin/controller/view.h"
 
@@ -80,6 +81,7 @@ static void collect_waits(struct mesh *mesh, struct wait **due)
     LL_FOREACH_SAFE(registry->waits, wait, next) {
         if (wait->mesh != mesh)
             continue;
+        judge_speak(mesh);
         wait->reply =
             json_pack("{sI so*}", "exit_code", (json_int_t)field_number(mesh->abort, "exit_code"),
                       "mesh", wait->wants_view ? view_of_mesh(mesh, VIEW_MESH) : NULL);
@@ -116,6 +118,7 @@ void registry_close(struct mesh *mesh)
     struct wait *due = NULL;
 
     mesh->launcher_awaited = false;
+    judge_speak(mesh);
     SERVICES_CALL(mesh_closed, mesh);
 
     json_t *view = view_of_mesh(mesh, VIEW_RECORD);

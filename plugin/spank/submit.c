@@ -18,6 +18,7 @@
 
 __attribute__((weak)) int relaunch_if_needed(spank_t spank, const struct settings *settings,
                                              bool is_mesh);
+__attribute__((weak)) void hints_early(void);
 __attribute__((weak)) void relaunch_early(spank_t spank);
 __attribute__((weak)) void relaunch_park(spank_t spank);
 __attribute__((weak)) int job_options_submit(spank_t spank, const struct settings *settings);
@@ -34,6 +35,8 @@ static struct {
 void submit_begin(spank_t spank, int argc, char **argv)
 {
     options_begin(argc, argv);
+    if (hints_early)
+        hints_early();
     if (relaunch_early)
         relaunch_early(spank);
 }

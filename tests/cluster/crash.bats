@@ -1,0 +1,175 @@
+#!/usr/bin/env bats
+# SPDX-License-Identifier: GPL-2.0-or-later
+# Verdicts on crashes, the policies for them, and the user's output.
+# shellcheck disable=SC2016,SC2030,SC2031,SC2153,SC2154
+
+load helpers
+load meshes
+
+setup_file() {
+    cluster_start
+}
+
+@test "scenario 6: a rank that exits 0 early stops nothing under abort" {
+    launch_mesh --mesh-on-failure=abort -N2 -n3 sh -c "[ \$RANK = 0 ] || { $STAY; echo done; }"
+    wait_for mesh_has "$JOB" .ranks '{"Running":"1-2","Stopped":"0"}'
+    touch go
+    srun_returns 0
+    equal "$(cat out err | xargs)" "done done"
+}
+
+@test "scenario 7: under abort srun returns the culprit's code, and the others are Stopped" {
+    run -139 srun --mesh=m --mesh-on-failure=abort -N4 sh -c '[ $RANK != 2 ] || kill -SEGV $$; exec sleep 600'
+    contains "$output" "mesh m: rank 2 on n3 failed first"
+    contains "$output" "ranks 0-1,3 were stopped"
+    mesh_has "$(last_job)" '[.state, .ranks, (.verdict | .kind, .culprit, .nodes, .cause, .exit_code, .confidence)]' \
+        '["aborted",{"Stopped":"0-1,3","Failed":"2"},"failure","2","n3","killed by SIGSEGV",139,"sure"]'
+}
+
+@test "scenario 8: the culprit that exits after its victims is named, with its exception" {
+    need_torch
+    use_examples
+    FAULT=slow-exception:2:1 run -1 srun --mesh-on-failure=abort --mesh-grace=60s -N3 "$PYTHON" "$EXAMPLES/train.py"
+    mesh_has "$(last_job)" '.verdict | [.culprit, .victims != "", (.stderr[-1] | startswith("RuntimeError"))]' '["2",true,true]'
+    equal "$(grep -c '^mesh 0: rank' <<<"$output")" 2
+}
+
+@test "MPI_Abort names its caller, though Slurm kills every rank" {
+    need_mpi
+    compile_mpi contrib/examples/heat.c
+    FAULT=abort:3:2 run ! srun --mesh --mpi=pmi2 -N2 -n4 heat
+    mesh_has "$(last_job)" '[.verdict.culprit, .ranks.Failed]' '["3","3"]'
+}
+
+@test "scenario 9: last words without a newline are in the verdict and the output" {
+    run -137 --separate-stderr srun --mesh sh -c 'printf "last words" >&2; kill -KILL $$'
+    equal "$(grep -c 'last words' <<<"$stderr")" 2
+    mesh_has "$(last_job)" .verdict.stderr '["last words"]'
+}
+
+@test "where each rank has a file of its own, the tail comes from there" {
+    run -1 srun --mesh -n2 --output=log.%t sh -c 'echo one; echo "two $RANK" >&2; echo three; exit $RANK'
+    equal "$(xargs <log.1)" "one two 1 three"
+    mesh_has "$(last_job)" .verdict.stderr '["one","two 1","three"]'
+}
+
+@test "ignore records the verdict and prints nothing; warn stops nobody" {
+    run -3 srun --mesh-on-failure=ignore sh -c 'exit 3'
+    lacks "$output" "mesh 0"
+    mesh_has "$(last_job)" .verdict.exit_code 3
+    launch_mesh --mesh -n2 sh -c "[ \$RANK = 0 ] || exit 4; $STAY; echo survived"
+    wait_for grep "rank 1 on n1 failed first" err
+    touch go
+    srun_returns 4
+    equal "$(<out)" survived
+}
+
+@test "64 ranks that fail alike make one short block" {
+    run -1 srun --mesh -N4 -n64 sh -c 'echo "ValueError: no data" >&2; exit 1'
+    (($(grep -c '^mesh 0:\|^  | ' <<<"$output") <= 5))
+    mesh_has "$(last_job)" .verdict.culprit 0-63
+}
+
+@test "binary, huge and escaping stderr is passed on whole, and shown harmless" {
+    head -c 3000000 /dev/urandom >noise
+    printf '\n\e[2J\e]0;title\a\xff%05000d\n' 0 >>noise
+    run -1 sh -c "srun --mesh --error=copy sh -c 'cat noise >&2; exit 1' 2>said"
+    cmp -n "$(stat -c %s noise)" noise copy
+    smesh status "$(last_job)" --long >>said
+    (($(wc -c <said) < 8000))
+    iconv -f UTF-8 -t UTF-8 said >/dev/null
+    run -1 env LC_ALL=C grep -a '[[:cntrl:]]' said
+}
+
+@test "each stream is byte for byte what it is without the mesh" {
+    local flags mode
+    printf '#!/bin/sh\nseq 30000; seq 30000 >&2; printf tail; printf "\\0\\377tail" >&2\n' >talk
+    chmod +x talk
+    for flags in '' -l -u '-o o.%t -e e.%t' '-l -o o.%N' '-o o -e e'; do
+        for mode in mesh no-mesh; do
+            mkdir "$mode"
+            # shellcheck disable=SC2086
+            (cd "$mode" && srun "--$mode" -w n1 $flags ../talk >stdout 2>stderr)
+        done
+        if [[ $flags == '-l -o o.%N' ]]; then # Slurm interleaves the two streams as they come
+            equal "$(tr -cd 0-9 <mesh/o.n1 | wc -c)" "$(tr -cd 0-9 <no-mesh/o.n1 | wc -c)"
+        else
+            diff -r mesh no-mesh
+        fi
+        rm -r mesh no-mesh
+    done
+}
+
+@test "no output is lost when our processes are killed, or its reader is slow" {
+    mkfifo pipe
+    srun --mesh sh -c "seq 400000 >&2; $STAY; seq 400000 >&2" 2>pipe 3>&- &
+    exec 5<pipe
+    wait_for 'squeue --noheader | grep .'
+    local job
+    job=$(last_job)
+    smesh wait "$job" --for=Running --timeout=60s
+    kill -KILL "$(agent_pid "$job" 0)" "$(controller_pid "$job")" "$(our_pids "smesh-keeper $job ")"
+    touch go
+    sed 's/mesh 0: .*; the ranks run on$/\r/' <&5 | tr -d '\r\n' | cmp - <({ seq 400000; seq 400000; } | tr -d '\n')
+    wait $!
+}
+
+@test "scenario 14: children that hold the output open are ended with their rank" {
+    cat >rank <<'EOF'
+#!/bin/sh
+(trap '' TERM; setsid sleep 600 & echo $! >"child.$RANK")
+[ "$RANK" = 0 ] && exec sleep 600
+until [ -s child.0 ]; do sleep 0.05; done
+exit 6
+EOF
+    run -6 srun --mesh-on-failure=abort --mesh-grace=500ms -N2 sh rank
+    wait_for is_gone "$(<child.0)"
+    wait_for is_gone "$(<child.1)"
+}
+
+@test "a rank gets its grace, also behind a shell, and then SIGKILL" {
+    cat >rank <<'EOF'
+if [ "$RANK" = 0 ]; then
+    sh -c 'trap "sleep 0.5; touch saved; exit" TERM; touch ready0; while :; do sleep 0.05; done'
+else
+    trap '' TERM; touch ready1; exec sleep 600
+fi
+EOF
+    start_mesh --mesh=m --mesh-grace=4s -N2 sh rank
+    wait_for test -e ready0 -a -e ready1
+    smesh stop "$JOB" --name=m --reason=test
+    wait "$SRUN" || true
+    [[ -e saved ]]
+    mesh_has "$JOB" '[.ranks, .verdict]' '[{"Stopped":"0-1"},null]'
+}
+
+@test "scenario 16: each rank gets scancel's signal once, and nothing of ours dies" {
+    start_mesh --mesh -N2 -n4 bash -c 'trap "echo got \$RANK" USR1; touch ready$RANK; exec 4<> <(:)
+        until [ -e go ]; do read -rt 0.05 -u4; done; true'
+    wait_for test -e ready0 -a -e ready1 -a -e ready2 -a -e ready3
+    local agent
+    agent=$(agent_pid "$JOB" 0)
+    scancel --signal=USR1 "$JOB"
+    wait_for '(($(wc -l <out) >= 4))'
+    equal "$(agent_pid "$JOB" 0)" "$agent"
+    touch go
+    srun_returns 0
+    equal "$(sort out err | xargs)" "got 0 got 1 got 2 got 3"
+}
+
+@test "ranks that scancel ends are Stopped, and nobody is blamed" {
+    local what
+    for what in '' .0; do
+        start_mesh --mesh -N2 -n4 sleep 600
+        scancel "$JOB$what"
+        wait "$SRUN" || true
+        mesh_has "$JOB" '[.state, .ranks, .verdict, .abort.by]' '["aborted",{"Stopped":"0-3"},null,"slurm"]'
+        lacks "$(<err)" "mesh 0"
+    done
+}
+
+@test "srun -K does not hide the culprit" {
+    run ! srun --mesh -K -N2 -n4 sh -c '[ $RANK != 3 ] || { until [ -e 0 -a -e 1 -a -e 2 ]; do sleep 0.05; done; exit 8; }
+        touch $RANK; exec sleep 600'
+    mesh_has "$(last_job)" '[.ranks.Failed, .verdict.culprit]' '["3","3"]'
+}

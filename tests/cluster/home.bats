@@ -1,0 +1,76 @@
+#!/usr/bin/env bats
+# SPDX-License-Identifier: GPL-2.0-or-later
+# Where the controller lives and for how long, with a network and host name for each node.
+# shellcheck disable=SC2016,SC2030,SC2031,SC2153,SC2154
+
+load helpers
+load meshes
+
+setup_file() {
+    need_network
+    cluster_start --nodes 3 --network
+}
+
+lives_on() {
+    equal "$(readlink "/proc/$(controller_pid "$1")/ns/net")" "$(on_host "$2" readlink /proc/self/ns/net)"
+}
+
+@test "srun alone: beside srun, found from another host, gone with the job" {
+    start_mesh --mesh -N3 sh -c "$STAY"
+    lives_on "$JOB" login
+    contains "$(SMESH_STATE_DIR=/nonexistent on_host n3 smesh status "$JOB")" "Running  3"
+    touch go
+    srun_returns 0
+    wait_for controller_is_gone "$JOB"
+}
+
+@test "sbatch: on the batch host, one for all its meshes, found with no shared folder" {
+    local job first
+    job=$(sbatch --parsable -w n2,n3 --wrap "srun --mesh=a true; srun --mesh=b sh -c '$STAY'")
+    SMESH_STATE_DIR=/nonexistent smesh wait "$job" --name=b --for=Running --timeout=60s
+    lives_on "$job" n2
+    first=$(controller_pid "$job")
+    equal "$(SMESH_STATE_DIR=/nonexistent smesh list --noheader --parsable2 | cut -d'|' -f2,6 | xargs)" "a|finished b|running"
+    touch go
+    wait_for job_is "$job" COMPLETED
+    wait_for is_gone "$first"
+}
+
+@test "salloc: beside salloc, between its meshes too, and gone with it" {
+    salloc --quiet -N2 sh -c "srun --mesh true; echo \$SLURM_JOB_ID >job; $STAY" 3>&- &
+    wait_for test -s job
+    lives_on "$(<job)" login
+    touch go
+    wait $!
+    wait_for controller_is_gone "$(<job)"
+}
+
+@test "salloc --no-shell: it learns of the job's end from Slurm" {
+    salloc --quiet --no-shell
+    local job
+    job=$(last_job)
+    srun --jobid="$job" --mesh true
+    lives_on "$job" login
+    scancel "$job"
+    wait_for -t 120 controller_is_gone "$job"
+}
+
+@test "an srun on another of the job's nodes finds the controller" {
+    sbatch --wait -N2 --wrap 'srun --mesh=outer -N1 -n1 -r1 srun --overlap --mesh=inner -N2 -n2 printenv RANK >ranks'
+    equal "$(sort ranks | xargs)" "0 1"
+    equal "$(smesh status "$(last_job)" --json | jq -c '[.meshes[].ranks]')" '[{"Stopped":"0"},{"Stopped":"0-1"}]'
+}
+
+@test "several sruns at once elect one controller" {
+    sbatch --wait -n8 --wrap 'for i in 1 2 3 4 5 6 7 8; do srun --mesh -n1 --exact true & done; wait'
+    equal "$(smesh events "$(last_job)" --json | jq -sc '[(map(.epoch) | unique), (map(select(.event == "end")) | length)]')" '[[1],8]'
+}
+
+@test "under cgroups it outlives each step, and writes the last Comment before the job's is emptied" {
+    need_cgroup
+    cluster_start --nodes 1 --cgroup
+    sbatch --wait --wrap 'for i in $(seq 8); do srun --mesh=m$i true; done'
+    equal "$(smesh events "$(last_job)" --json | jq -sc 'map(.epoch) | unique')" '[1]'
+    contains "$(job_comment "$(last_job)")" 'mesh{m8:Stopped=0}'
+    wait_for controller_is_gone "$(last_job)"
+}

@@ -1,0 +1,74 @@
+#!/usr/bin/env bats
+# SPDX-License-Identifier: GPL-2.0-or-later
+# Nodes that freeze, die or are cut off.
+# shellcheck disable=SC2016,SC2030,SC2031,SC2153,SC2154
+
+load helpers
+load meshes
+
+@test "a frozen node is named, and under abort srun does not wait for it" {
+    cluster_start --nodes 3
+    start_mesh --mesh=m --mesh-lost=3s --mesh-on-failure=abort -N3 sleep 600
+    node_freeze n2
+    srun_returns 1
+    contains "$(<err)" "mesh m: n2 was lost"
+    mesh_has "$JOB" '[.ranks, (.verdict | .kind, .culprit, .nodes)]' '[{"Stopped":"0,2","Timeout":"1"},"node-loss","1","n2"]'
+    equal "$(smesh events "$JOB" --json | jq -r 'select(.ranks == "1") | .status' | xargs)" "Running Unknown Timeout"
+}
+
+@test "a killed slurmstepd is a lost node at once" {
+    cluster_start --nodes 2
+    start_mesh --mesh-lost=10m -N2 sh -c "$STAY"
+    kill -KILL "$(stepd_pid "$JOB" 1)"
+    wait_for mesh_has "$JOB" '[.ranks, (.verdict | .kind, .nodes, .cause)]' \
+        '[{"Running":"0","Timeout":"1"},"node-loss","n2","its slurmstepd died"]'
+    touch go
+}
+
+@test "two nodes that die together get one verdict" {
+    cluster_start --nodes 3
+    start_mesh --mesh-lost=4s -N3 sleep 600
+    node_kill n2 n3
+    wait_for mesh_has "$JOB" '.verdict | [.kind, .culprit, .nodes]' '["node-loss","1-2","n2,n3"]'
+}
+
+@test "scenario 15: under warn, the ranks of a node that was cut off run on and are Running again" {
+    need_network
+    cluster_start --nodes 2 --network
+    start_mesh --mesh-lost=3s -N2 sh -c "$STAY; echo done"
+    node_partition n2
+    wait_for mesh_has "$JOB" '[.ranks, .verdict.kind]' '[{"Running":"0","Timeout":"1"},"node-loss"]'
+    node_heal n2
+    wait_for mesh_has "$JOB" '[.ranks, .verdict]' '[{"Running":"0-1"},null]'
+    touch go
+    srun_returns 0
+    equal "$(xargs <out)" "done done"
+    contains "$(<err)" "the verdict is withdrawn"
+}
+
+@test "a controller that stands still blames no node, and is replaced" {
+    cluster_start --nodes 2
+    start_mesh --mesh-lost=3s --mesh-on-failure=restart -N2 sh -c "$STAY; echo \$MESH_ATTEMPT"
+    kill -STOP "$(controller_pid "$JOB")"
+    wait_for grep "controller died" err
+    wait_for mesh_has "$JOB" .ranks '{"Running":"0-1"}'
+    touch go
+    srun_returns 0
+    equal "$(xargs <out)" "0 0"
+}
+
+@test "a suspended job has no lost node and misses no watchdog" {
+    need_root
+    cluster_start --nodes 2
+    start_mesh --mesh-lost=2s --mesh-watchdog=3s --mesh-on-failure=abort -N2 sh -c \
+        'until [ -e go ]; do smesh notify WATCHDOG=1; sleep 0.1; done'
+    local agent
+    agent=$(agent_pid "$JOB" 0)
+    scontrol suspend "$JOB"
+    wait_for "[[ \$(ps -o state= -p $agent) == T ]]"
+    run -1 smesh wait "$JOB" --for=Stopped --timeout=4s
+    scontrol resume "$JOB"
+    touch go
+    srun_returns 0
+    equal "$(<err)" ""
+}

@@ -1,0 +1,159 @@
+#!/usr/bin/env bats
+# SPDX-License-Identifier: GPL-2.0-or-later
+# Faults of our own and of the site cost tracking, and never the job.
+# shellcheck disable=SC2016,SC2030,SC2031,SC2153,SC2154
+
+load helpers
+load meshes
+
+setup_file() {
+    cluster_start --nodes 2
+}
+
+@test "scenario 1: where a node lacks the plugin, its ranks run and are Unknown" {
+    cluster_start --nodes 2 --no-plugin-on n2
+    run -0 --separate-stderr srun --mesh -N2 --ntasks-per-node=2 printenv SLURM_PROCID
+    equal "$(sort <<<"$output" | xargs)" "0 1 2 3"
+    equal "$(grep -c '^mesh' <<<"$stderr")" 1
+    contains "$stderr" "ranks 2-3 are Unknown: no agent reports from n2"
+    mesh_has 1 '[.ranks, .verdict]' '[{"Stopped":"0-1","Unknown":"2-3"},null]'
+}
+
+@test "a state folder that cannot be made is told once, and live status still works" {
+    touch file
+    SMESH_STATE_DIR=$PWD/file/state run -0 salloc --quiet sh -c 'srun --mesh=a true; srun --mesh=b true; smesh list $SLURM_JOB_ID'
+    equal "$(grep -c 'cannot use the state folder' <<<"$output")" 1
+    equal "$(grep -c finished <<<"$output")" 2
+}
+
+@test "a full state folder is told once" {
+    need_root
+    mkdir full
+    unshare --mount true || skip "cannot make a mount namespace here"
+    SMESH_STATE_DIR=$PWD/full run -0 unshare --mount sh -c 'mount -t tmpfs -o size=4k none full
+        head -c 4096 /dev/zero >full/filler; srun --mesh -N2 sleep 0.2'
+    equal "$(grep -c 'No space left' <<<"$output")" 1
+}
+
+@test "a killed agent is started again, and its node is not lost" {
+    start_mesh --mesh-lost=3s --mesh-on-failure=abort -N2 sh -c "echo before >&2; $STAY; echo after >&2"
+    kill -KILL "$(agent_pid "$JOB" 1)"
+    wait_for grep "agent on n2 died" err
+    touch go
+    srun_returns 0
+    equal "$(sort err | uniq -c | awk '{print $1, $2}' | xargs)" "2 after 2 before 1 mesh"
+    mesh_has "$JOB" '[.ranks, .verdict]' '[{"Stopped":"0-1"},null]'
+}
+
+@test "a stopped agent is replaced before its node counts as lost" {
+    start_mesh --mesh-lost=6s --mesh-on-failure=abort -N2 sh -c "$STAY"
+    kill -STOP "$(agent_pid "$JOB" 1)"
+    wait_for grep "agent on n2 died" err
+    touch go
+    srun_returns 0
+}
+
+@test "an agent that keeps dying leaves its ranks Unknown, and running" {
+    start_mesh --mesh-lost=3s --mesh-on-failure=abort -N2 sh -c "$STAY; smesh notify READY=1 2>/dev/null; echo done"
+    local stepd
+    stepd=$(stepd_pid "$JOB" 1)
+    wait_for "kill -KILL \$(pgrep -x -P $stepd smesh-agent); grep 'Slurm says that they run on' err"
+    mesh_has "$JOB" '[.ranks, .verdict]' '[{"Running":"0","Unknown":"1"},null]'
+    touch go
+    srun_returns 0
+    equal "$(xargs <out)" "done done"
+}
+
+@test "a killed controller is started again, and knows what happened before and while it was away" {
+    start_mesh --mesh=m -N2 -n3 sh -c "until [ -e go ] || [ -e go\$RANK ]; do sleep 0.05; done; exit \$RANK"
+    touch go0
+    wait_for mesh_has "$JOB" .ranks '{"Running":"1-2","Stopped":"0"}'
+    local controller
+    controller=$(controller_pid "$JOB")
+    kill -STOP "$controller"
+    touch go1
+    kill -KILL "$controller"
+    wait_for mesh_has "$JOB" '[.ranks, .verdict.culprit]' '[{"Running":"2","Stopped":"0","Failed":"1"},"1"]'
+    kill -KILL "$(controller_pid "$JOB")"
+    wait_for "smesh events $JOB --json | grep '\"epoch\": 3'"
+    touch go
+    srun_returns 2
+    equal "$(grep -c 'controller died' err)" 1
+    equal "$(grep -c 'rank 1 on n1 failed first' err)" 1
+    mesh_has "$JOB" '[.state, .ranks, .verdict.culprit]' '["finished",{"Stopped":"0","Failed":"1-2"},"1"]'
+}
+
+@test "a killed keeper is started again, and the verdict still comes" {
+    start_mesh --mesh-on-failure=abort -N2 sh -c "[ \$RANK = 0 ] && exec sleep 600; $STAY; exit 9"
+    kill -KILL "$(our_pids "smesh-keeper $JOB ")"
+    touch go
+    srun_returns 9
+    contains "$(<err)" "rank 1 on n2 failed first"
+}
+
+@test "a record that its controller could not close shows no rank as running" {
+    local job
+    job=$(sbatch --parsable --wrap 'srun --mesh sleep 600')
+    smesh wait "$job" --for=Running --timeout=60s
+    kill -STOP "$(our_pids "smesh-keeper $job ")"
+    kill -KILL "$(controller_pid "$job")"
+    scancel --full --signal=KILL "$job"
+    wait_for job_is "$job" CANCELLED
+    wait_for controller_is_gone "$job"
+    mesh_has "$job" '[.state, .ranks.Running]' '["aborted",null]'
+}
+
+@test "garbage, an oversized frame and silent connections disturb nothing" {
+    start_mesh --mesh -N2 sh -c "$STAY"
+    local controller port
+    controller=$(controller_pid "$JOB")
+    port=$(ss -Hltnp | awk -v pid="pid=$controller," 'index($0, pid) { sub(/.*:/, "", $4); print $4 }')
+    "$PYTHON" - "$port" "$JOB" <<'EOF'
+import os, socket, subprocess, sys
+def connect():
+    return socket.create_connection(("127.0.0.1", int(sys.argv[1])), timeout=30)
+silent = [connect() for _ in range(200)]
+for junk in (b"GET / HTTP/1.0\r\n\r\n", b"\xff\xff\xff\xff", b"\0\0\0\x08MUNGE:x\0", b"\0\0\0\x40" + os.urandom(64)):
+    with connect() as peer:
+        peer.sendall(junk)
+        assert len(peer.makefile("rb").read()) <= 52, "more than the greeting came"
+subprocess.run(["smesh", "wait", sys.argv[2], "--for=Running", "--timeout=30s"], check=True)
+EOF
+    equal "$(controller_pid "$JOB")" "$controller"
+    touch go
+    srun_returns 0
+    equal "$(<err)" ""
+}
+
+@test "a user other than root: our processes are that user's, and nobody else can read or stop them" {
+    need_root
+    as_user nobody srun --mesh=m --job-name=theirs -N2 sh -c "$STAY" 3>&- &
+    wait_for 'squeue --noheader --name=theirs | grep .'
+    local job agent
+    job=$(last_job)
+    as_user nobody smesh wait "$job" --for=Running --timeout=60s
+    agent=$(agent_pid "$job" 0)
+    equal "$(awk '/^(Uid|Gid|CapEff)/ { $1 = ""; print }' "/proc/$agent/status" | xargs)" \
+        "65534 65534 65534 65534 65534 65534 65534 65534 0000000000000000"
+    run -1 as_user daemon smesh status "$job"
+    contains "$output" "belongs to another user"
+    run -1 as_user daemon smesh stop "$job" --all
+    run ! as_user daemon ls "$CLUSTER_DIR/state/nobody"
+
+    compile_with_common impostor.c
+    local port
+    port=$(ss -Hltnp | awk -v pid="pid=$(controller_pid "$job")," 'index($0, pid) { sub(/.*:/, "", $4); print $4 }')
+    run -0 as_user nobody impostor "$CLUSTER_NAME" "$job" 65534 "$port"
+    run -1 as_user daemon impostor "$CLUSTER_NAME" "$job" 65534 "$port"
+    touch go
+    wait $!
+}
+
+@test "where our programs are missing, the ranks run untracked with their variables" {
+    need_root
+    unshare --mount true || skip "cannot make a mount namespace here"
+    run -0 unshare --mount sh -c "mount -t tmpfs none $SANDBOX_PREFIX/libexec/slurm-mesh
+        srun --mesh=m -N2 sh -c 'echo \$MESH_NAME \$RANK \$MASTER_ADDR'"
+    contains "$output" "the ranks run untracked"
+    contains "$output" "m 1 n1"
+}
