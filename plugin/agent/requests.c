@@ -292,6 +292,7 @@ static void on_pulse(evutil_socket_t fd, short what, void *arg)
                   HARMLESS(agent->board->node, 64), duration_format(requests->unanswered).text);
         requests->cut_off = true;
         answer_all(requests);
+        return;
     }
     if (!requests->clients)
         return;
