@@ -1,8 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 # The linters. Each runs in SOURCE_DIR, and fails if it has anything to say.
 
-LINTERS=(clang-format shellcheck flake8 mypy clang-tidy)
-
 # lint_files PATTERN...: only those under the paths in LINT_ONLY, if that is set.
 lint_files() {
     source_files "$@" | awk -v only="${LINT_ONLY:-}" '

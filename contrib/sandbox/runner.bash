@@ -71,16 +71,17 @@ run_lane() {
 
 # Cluster tests mostly wait, so several files run at once. What only computes fills the gaps.
 run_tests() {
-    local suites
+    local suites builders='^debian|^cluster.packaging'
     suites=$(select_suites "$@" | awk '!seen[$0]++') || exit 2
     # shellcheck disable=SC2046,SC2086
     install_packages $(packages_for $suites) && fetch_slurm_source || exit
     say "building"
     build || exit
     rm -f "$BUILD_DIR"/logs/*.tap
-    sed -n '/^cluster/p' <<<"$suites" | run_lane "${SANDBOX_LANES:-$((2 * $(nproc)))}" 0 &
-    sed -n '/^debian/p' <<<"$suites" | run_lane 1 5 &
-    sed -E '/^(cluster|debian)/d' <<<"$suites" | run_lane 1 10
+    sed -En "/$builders/d; /^cluster/p" <<<"$suites" |
+        run_lane "${SANDBOX_LANES:-$((2 * $(nproc)))}" 0 &
+    sed -En "/$builders/p" <<<"$suites" | run_lane 1 5 &
+    sed -E "/^cluster|$builders/d" <<<"$suites" | run_lane 1 10
     wait
     tally "$BUILD_DIR"/logs/*.tap | tee "$BUILD_DIR/logs/total"
     grep -q ' 0 failed' "$BUILD_DIR/logs/total"

@@ -2,7 +2,7 @@
 # The suites of tests. A suite is named KIND/NAME, and suite_KIND NAME runs it and prints TAP.
 
 # What a full run repeats on Debian 13, whose Slurm is newer.
-DEBIAN_13_SUITES=(cluster/sandbox)
+DEBIAN_13_SUITES=(cluster/{status,crash,pool,respawn,scheduler_bundles})
 
 list_files() {
     local kind=$1 ending=$2 file
@@ -13,7 +13,7 @@ list_files() {
 
 # A chroot has no linters, since another release of them would ask for other code.
 list_suites() {
-    [[ ${SANDBOX_IN_CHROOT:-} ]] || printf 'lint/%s\n' "${LINTERS[@]}"
+    [[ ${SANDBOX_IN_CHROOT:-} ]] || printf 'lint/%s\n' clang-{format,tidy} shellcheck flake8 mypy
     list_files unit _test.c
     [[ -z $(source_files 'contrib/python/tests/*.py') ]] || echo python/smesh
     list_files cluster .bats
