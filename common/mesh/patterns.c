@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 #include "common/mesh/patterns.h"
 
+#include "common/checkpoint/request.h"
+
 #include <pthread.h>
 #include <stdint.h>
 #include <string.h>
@@ -28,6 +30,7 @@ static const struct pattern patterns[] = {
     {MEANS_NOTHING, "is killed by signal: Terminated", NULL},
 
     /* gloo */
+    {MEANS_VICTIM, REQUEST_BROKEN, CLOSED}, /* libsmesh */
     {MEANS_VICTIM, "] Timed out waiting", TIMED_OUT},
     {MEANS_VICTIM, "] Read error", CLOSED},
     {MEANS_VICTIM, "] Socket closed", CLOSED},

@@ -26,7 +26,7 @@ struct rank {
     char *progress;      /* its last STATUS= text */
     const char *overdue; /* why it is Timeout */
     int64_t overdue_after;
-    bool dirty; /* the controller has not been told */
+    bool dirty;         /* the controller has not been told */
     int64_t hold_until; /* its report waits for more evidence */
     struct event *death;
     struct oom *oom;
@@ -73,14 +73,14 @@ struct service {
 };
 
 /* Ends with NULL. */
-extern const struct service *services[];
+extern const struct service *const services[];
 
-#define SERVICES_CALL(agent, hook, ...) \
-    do { \
-        for (const struct service *const *service = services; *service; service++) { \
-            if ((*service)->hook && service_runs(*service, agent)) \
-                (*service)->hook(__VA_ARGS__); \
-        } \
+#define SERVICES_CALL(agent, hook, ...)                                                            \
+    do {                                                                                           \
+        for (const struct service *const *service = services; *service; service++) {               \
+            if ((*service)->hook && service_runs(*service, agent))                                 \
+                (*service)->hook(__VA_ARGS__);                                                     \
+        }                                                                                          \
     } while (0)
 
 static inline bool service_runs(const struct service *service, const struct agent *agent)

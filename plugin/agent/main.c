@@ -10,15 +10,6 @@
 #include "common/os/clock.h"
 #include "plugin/agent/agent.h"
 
-extern const struct service parent_service, roster_service, uplink_service, stopper_service, notifier_service;
-extern const struct service watcher_service __attribute__((weak)), requests_service __attribute__((weak)),
-    respawner_service __attribute__((weak));
-
-const struct service *services[] = {
-    &parent_service, &stopper_service, &notifier_service, &watcher_service,
-    &requests_service, &respawner_service, &uplink_service, &roster_service, NULL,
-};
-
 static const struct board *map_board(void)
 {
     struct stat status;
@@ -26,7 +17,8 @@ static const struct board *map_board(void)
     if (fstat(AGENT_FD_BOARD, &status) < 0 || (size_t)status.st_size < sizeof(struct board))
         return NULL;
 
-    const struct board *board = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_SHARED, AGENT_FD_BOARD, 0);
+    const struct board *board =
+        mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_SHARED, AGENT_FD_BOARD, 0);
 
     return board != MAP_FAILED && board->version == BOARD_VERSION ? board : NULL;
 }
@@ -34,12 +26,9 @@ static const struct board *map_board(void)
 int main(void)
 {
     static struct agent agent;
-    static const struct service nothing;
     struct rlimit files;
     struct error error;
 
-    for (size_t i = 0; i + 1 < sizeof(services) / sizeof(*services); i++)
-        services[i] = services[i] ? services[i] : &nothing;
     agent.board = map_board();
     if (!agent.board || settings_decode(&agent.settings, agent.board->settings, NULL) < 0) {
         fputs("smesh-agent is started by slurmstepd, and not by hand\n", stderr);
@@ -59,7 +48,8 @@ int main(void)
         agent.ranks[i] = (struct rank){.agent = &agent, .number = slot->rank, .slot = slot};
     }
     for (const struct service *const *service = services; *service; service++) {
-        if ((*service)->start && service_runs(*service, &agent) && (*service)->start(&agent, &error) < 0)
+        if ((*service)->start && service_runs(*service, &agent) &&
+            (*service)->start(&agent, &error) < 0)
             return 1;
     }
     return event_base_dispatch(agent.base) < 0;

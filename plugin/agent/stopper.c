@@ -20,7 +20,12 @@
 
 /* What is to happen to one rank. */
 struct sentence {
-    enum { SPARED, ORDERED, WARNED, KILLED } stage;
+    enum {
+        SPARED,
+        ORDERED,
+        WARNED,
+        KILLED
+    } stage;
     char *reason;
     int64_t deadline;
     pid_t *pids; /* its processes as last seen, since they may be orphaned once it dies */
@@ -69,7 +74,8 @@ static void add_strays(struct agent *agent, int stage)
 {
     DIR *processes = opendir("/proc");
     char mark[128];
-    size_t mark_length = (size_t)snprintf(mark, sizeof(mark), "NOTIFY_SOCKET=@%s/", agent->board->sockets);
+    size_t mark_length =
+        (size_t)snprintf(mark, sizeof(mark), "NOTIFY_SOCKET=@%s/", agent->board->sockets);
 
     for (struct dirent *entry; processes && (entry = readdir(processes));) {
         pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
@@ -145,7 +151,8 @@ static void on_timer(evutil_socket_t fd, short what, void *arg)
         } else if (sentences[i].stage == WARNED) {
             forget_the_dead(&sentences[i]);
         }
-        if (sentences[i].stage == WARNED && (sentences[i].pid_count == 0 || clock_steady() >= sentences[i].deadline))
+        if (sentences[i].stage == WARNED &&
+            (sentences[i].pid_count == 0 || clock_steady() >= sentences[i].deadline))
             kill_the_rest(&sentences[i]);
     }
     if (stopper_is_busy(agent)) {
@@ -169,7 +176,8 @@ static void pass_sentence(struct agent *agent, uint32_t local, const char *reaso
     int64_t deadline = clock_steady() + grace;
 
     if (sentence->stage == SPARED)
-        *sentence = (struct sentence){.stage = ORDERED, .reason = strdup(reason), .deadline = deadline};
+        *sentence =
+            (struct sentence){.stage = ORDERED, .reason = strdup(reason), .deadline = deadline};
     else if (deadline < sentence->deadline)
         sentence->deadline = deadline;
     timer_arm(agent->stopper->timer, 0);
@@ -184,7 +192,8 @@ void stopper_stop_all(struct agent *agent, const char *reason, int64_t grace)
 bool stopper_is_busy(const struct agent *agent)
 {
     for (uint32_t i = 0; agent->stopper && i < agent->rank_count; i++) {
-        if (agent->stopper->sentences[i].stage == ORDERED || agent->stopper->sentences[i].stage == WARNED)
+        if (agent->stopper->sentences[i].stage == ORDERED ||
+            agent->stopper->sentences[i].stage == WARNED)
             return true;
     }
     return false;
@@ -204,14 +213,28 @@ static void take_stop(struct agent *agent, const json_t *order)
     rankset_parse(&ranks, field_text(order, "ranks"), NULL);
     for (uint32_t i = 0; i < agent->rank_count; i++) {
         if (rankset_has(&ranks, agent->ranks[i].number))
-            pass_sentence(agent, i, field_text(order, "reason"), settings_number(&agent->settings, SETTING_GRACE));
+            pass_sentence(agent, i, field_text(order, "reason"),
+                          settings_number(&agent->settings, SETTING_GRACE));
     }
     rankset_clear(&ranks);
 }
 
+/* If it was the node's last rank, the agent would be gone before the order to stop came. */
+static void rank_changed(struct rank *rank)
+{
+    struct agent *agent = rank->agent;
+    enum policy policy = settings_number(&agent->settings, SETTING_ON_FAILURE);
+
+    if (rank->exited && rank->wait_status != 0 && !stopper_has_sentenced(rank) &&
+        (policy == POLICY_ABORT || policy == POLICY_RESTART))
+        pass_sentence(agent, (uint32_t)(rank - agent->ranks), "it failed",
+                      settings_number(&agent->settings, SETTING_GRACE));
+}
+
 static int start(struct agent *agent, struct error *error)
 {
-    agent->stopper = calloc(1, sizeof(struct stopper) + agent->rank_count * sizeof(struct sentence));
+    agent->stopper =
+        calloc(1, sizeof(struct stopper) + agent->rank_count * sizeof(struct sentence));
     if (!agent->stopper || !(agent->stopper->timer = evtimer_new(agent->base, on_timer, agent)))
         return error_errno(error, "cannot start the stopper");
     return 0;
@@ -220,4 +243,5 @@ static int start(struct agent *agent, struct error *error)
 const struct service stopper_service = {
     .orders = (const struct order_handler[]){{"stop", take_stop}, {0}},
     .start = start,
+    .rank_changed = rank_changed,
 };

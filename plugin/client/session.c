@@ -19,6 +19,7 @@
 #define PATIENCE (10 * SECOND)
 #define PROBE_PATIENCE SECOND
 #define SILENT_PROBES_MAX 3
+#define SRUN_HOSTS_MAX 3
 
 struct session {
     int fd;
@@ -125,8 +126,24 @@ static struct session *probe_host(const struct job *job, const char *host, struc
     return session;
 }
 
+static struct session *probe_sruns(const struct job *job, struct error *error)
+{
+    json_t *hosts = job_srun_hosts(job->identity.job);
+    struct session *session = NULL;
+    int tries = 0;
+    const char *host;
+    json_t *unused;
+
+    json_object_foreach(hosts, host, unused) {
+        if (!session && strcmp(host, job->alloc_host) != 0 && tries++ < SRUN_HOSTS_MAX)
+            session = probe_host(job, host, error);
+    }
+    json_decref(hosts);
+    return session;
+}
+
 /* The controller is where the script or salloc runs; or, where salloc opens its shell on the job's
- * first node, there. */
+ * first node, there; or else beside some srun. */
 static struct session *probe(const struct job *job, struct error *error)
 {
     struct session *session = NULL;
@@ -138,7 +155,7 @@ static struct session *probe(const struct job *job, struct error *error)
     if (!session && errno != EACCES && *job->batch_host &&
         conf_node_address(job->batch_host, address, sizeof(address), error) == 0)
         session = probe_host(job, address, error);
-    if (!session && errno != EACCES) {
+    if (!session && errno != EACCES && !(session = probe_sruns(job, error))) {
         error_set(error, "job %s has no controller", job->label);
         errno = ESRCH;
     }

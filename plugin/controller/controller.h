@@ -74,7 +74,7 @@ static inline void *must(void *allocated)
 }
 
 /* Ends with NULL. */
-extern const struct service *services[];
+extern const struct service *const services[];
 
 #define SERVICES_CALL(hook, ...)                                                                   \
     do {                                                                                           \

@@ -13,6 +13,7 @@
 #include "plugin/controller/judge.h"
 #include "plugin/controller/peer.h"
 #include "plugin/controller/registry.h"
+#include "plugin/controller/reports.h"
 #include "plugin/controller/view.h"
 
 #define ACKNOWLEDGE_PATIENCE (2 * SECOND)
@@ -94,6 +95,7 @@ static void clean_final(void *arg)
     event_del(finish->timer);
     if (mesh->ended)
         return;
+    reports_conclude(mesh);
     if (!finish->reason)
         contact_conclude(mesh);
     settle_ranks(mesh);

@@ -18,7 +18,11 @@
 
 #define GATHER_TIME (250 * MILLISECOND)
 
-/* The block of a mesh that is ending waits this long for srun's end, so that it is the last word. */
+/* A restart is in a hurry, and its verdict still improves until the ranks have stopped. */
+#define RESTART_GATHER_TIME (100 * MILLISECOND)
+
+/* The block of a mesh that is ending waits this long for srun's end, so that it is the last word.
+ */
 #define PRINT_PATIENCE (2 * SECOND)
 #define BLOCKS_MAX 10
 
@@ -85,6 +89,10 @@ static void print(struct mesh *mesh)
     judge->printed = json_incref(mesh->verdict);
     rankmap_invert(mesh->statuses, gather_stopped, &stopped);
     verdict_format(mesh->verdict, mesh->name, &stopped, &block);
+    if (settings_number(&mesh->settings, SETTING_ON_FAILURE) == POLICY_RESPAWN &&
+        field_is(mesh->verdict, "kind", "failure"))
+        text_add(&block, "mesh %s: a failed rank runs again, up to %s times\n", mesh->name,
+                 settings_text(&mesh->settings, SETTING_RESTARTS));
     text_add(&block, "mesh %s: more with `smesh status %s --long`\n", mesh->name,
              mesh->controller->job.label);
     mesh_print(mesh, text_string(&block));
@@ -270,7 +278,9 @@ static void decide(struct mesh *mesh, bool last)
     bool only_victims = inquest_only_victims(judge->inquest);
     bool excused = judge->cancel_signal || (mesh->abort && !field_is(mesh->abort, "by", "verdict"));
     json_t *verdict =
-        mesh->passive || (only_victims && excused) ? NULL : inquest_verdict(judge->inquest);
+        mesh->passive || field_is(mesh->abort, "by", "rank") || (only_victims && excused)
+            ? NULL
+            : inquest_verdict(judge->inquest);
 
     if (verdict && improves(mesh, verdict))
         adopt(mesh, json_incref(verdict));
@@ -305,7 +315,10 @@ bool judge_death(struct mesh *mesh, const struct death *death)
         note_first_fault(mesh);
     }
     if (judge->first_failure)
-        timer_arm_once(judge->gather, GATHER_TIME);
+        timer_arm_once(judge->gather,
+                       settings_number(&mesh->settings, SETTING_ON_FAILURE) == POLICY_RESTART
+                           ? RESTART_GATHER_TIME
+                           : GATHER_TIME);
     return failed;
 }
 

@@ -21,22 +21,6 @@
 
 #define READY_FD 3
 
-extern const struct service server_service, journal_service, comment_service, lifetime_service,
-    registry_service, reports_service, judge_service, overdue_service, stop_service,
-    contact_service, finish_service, queries_service, update_service;
-extern const struct service hangs_service __attribute__((weak)),
-    collectives_service __attribute__((weak)), leasing_service __attribute__((weak)),
-    expiry_service __attribute__((weak));
-
-const struct service *services[] = {
-    &server_service,   &journal_service,     &comment_service,
-    &registry_service, &reports_service,     &judge_service,
-    &overdue_service,  &stop_service,        &contact_service,
-    &finish_service,   &queries_service,     &update_service,
-    &hangs_service,    &collectives_service, &leasing_service,
-    &expiry_service,   &lifetime_service,    NULL,
-};
-
 static void read_job_settings(struct settings *settings)
 {
     const char *encoded = getenv(ENV_SETTINGS);
@@ -80,11 +64,8 @@ static int start(struct controller *controller, const char *job, pid_t anchor, s
 int main(int argc, char **argv)
 {
     static struct controller controller;
-    static const struct service nothing;
     struct error error = {""};
 
-    for (size_t i = 0; i + 1 < sizeof(services) / sizeof(*services); i++)
-        services[i] = services[i] ? services[i] : &nothing;
     if (argc != 3) {
         fputs("smesh-controller is started by srun --mesh, and not by hand\n", stderr);
         return 2;

@@ -82,6 +82,7 @@ struct mesh {
 
     json_t *stops;     /* orders to stop some ranks, for agents that connect later */
     int64_t store_due; /* when the journal is to store it, or 0 */
+    struct reports *reports;
     struct judge *judge;
     struct overdue *overdue;
     struct contact *contact;

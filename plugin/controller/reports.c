@@ -1,9 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* Admits agents, and turns what they report of their ranks into statuses and evidence. */
+#include "plugin/controller/reports.h"
+
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "common/os/clock.h"
+#include "common/os/timer.h"
 #include "common/wire/field.h"
 #include "plugin/controller/contact.h"
 #include "plugin/controller/journal.h"
@@ -12,6 +15,17 @@
 
 /* Two steady clocks drift apart by no more than one part in this many. */
 #define DRIFT 10000
+
+/* A rank that is killed together with its agent may have met Slurm's SIGKILL, or the kernel's or a
+ * user's. Slurm's goes to every node and leaves no survivor, so such ends wait this long for more.
+ */
+#define DOUBT_TIME SECOND
+
+struct reports {
+    json_t *doubtful; /* their entries */
+    bool by_slurm;    /* there is no doubt any more */
+    struct event *timer;
+};
 
 static json_t *clock_order(const char *type, const json_t *asked)
 {
@@ -147,7 +161,11 @@ static void take_entry(struct mesh *mesh, uint32_t number, const json_t *entry,
         free(rank->progress);
         rank->progress = strdup(progress);
     }
-    if (json_object_get(entry, "ended")) {
+    if (field_number(entry, "cancelled") == SIGKILL && !mesh->abort) {
+        rank->judged = true;
+        json_array_append(mesh->reports->doubtful, (json_t *)entry);
+        timer_arm_once(mesh->reports->timer, DOUBT_TIME);
+    } else if (json_object_get(entry, "ended")) {
         take_end(mesh, number, entry, changes);
     } else if (status > STATUS_NOT_EXIST && status < STATUS_COUNT) {
         const char *key = status == STATUS_TIMEOUT ? "overdue" : "stopped";
@@ -157,6 +175,51 @@ static void take_entry(struct mesh *mesh, uint32_t number, const json_t *entry,
                                         field_number(entry, "after")},
                     NULL);
     }
+}
+
+static void settle_doubts(struct mesh *mesh, bool by_slurm)
+{
+    struct rankmap *changes = must(rankmap_create());
+    json_t *entry;
+    size_t i;
+
+    json_array_foreach(mesh->reports->doubtful, i, entry) {
+        if (!by_slurm)
+            json_object_del(entry, "cancelled");
+        take_end(mesh, (uint32_t)field_number(entry, "rank"), entry, changes);
+    }
+    json_array_clear(mesh->reports->doubtful);
+    event_del(mesh->reports->timer);
+    mesh_apply(mesh, changes);
+    rankmap_destroy(changes);
+}
+
+static void on_doubt(evutil_socket_t fd, short what, void *arg)
+{
+    settle_doubts(arg, false);
+}
+
+static void weigh_doubts(struct mesh *mesh)
+{
+    const json_t *doubtful = mesh->reports->doubtful;
+    size_t count = json_array_size(doubtful);
+
+    if (count == 0)
+        return;
+
+    const struct rank *first = &mesh->ranks[field_number(json_array_get(doubtful, 0), "rank")];
+    const struct rank *last =
+        &mesh->ranks[field_number(json_array_get(doubtful, count - 1), "rank")];
+
+    if (count >= mesh_live_count(mesh) || first->node != last->node || mesh->reports->by_slurm) {
+        mesh->reports->by_slurm = true;
+        settle_doubts(mesh, true);
+    }
+}
+
+void reports_conclude(struct mesh *mesh)
+{
+    settle_doubts(mesh, true);
 }
 
 static void take_report(struct mesh *mesh, struct node *node, const json_t *report)
@@ -173,6 +236,7 @@ static void take_report(struct mesh *mesh, struct node *node, const json_t *repo
                 take_entry(mesh, number, entry, changes);
         }
         mesh_apply(mesh, changes);
+        weigh_doubts(mesh);
     }
     rankmap_destroy(changes);
 }
@@ -192,7 +256,24 @@ static void take_revived(struct mesh *mesh, struct node *node, const json_t *rep
     mesh->told_of_agent = true;
 }
 
+static void attempt_began(struct mesh *mesh)
+{
+    mesh->reports = must(calloc(1, sizeof(*mesh->reports)));
+    mesh->reports->doubtful = json_array();
+    mesh->reports->timer = must(evtimer_new(mesh->controller->base, on_doubt, mesh));
+}
+
+static void attempt_freed(struct mesh *mesh)
+{
+    json_decref(mesh->reports->doubtful);
+    timer_free(mesh->reports->timer);
+    free(mesh->reports);
+    mesh->reports = NULL;
+}
+
 const struct service reports_service = {
+    .attempt_began = attempt_began,
+    .attempt_freed = attempt_freed,
     .requests = (const struct request_handler[]){{"hello", handle_hello}, {0}},
     .reports = (const struct report_handler[]){{"report", take_report},
                                                {"clock", take_clock},

@@ -17,6 +17,7 @@
 #include "plugin/keeper/keeper.h"
 #include "plugin/slurm/conf.h"
 #include "plugin/slurm/step.h"
+#include "plugin/slurm/tenure.h"
 #include "plugin/spank/ticket.h"
 
 #define CLOSE_PATIENCE (8 * SECOND)
@@ -26,6 +27,7 @@ struct keeper {
     struct ticket ticket;
     struct tether *tether;
     int64_t epoch;
+    bool own_job;
     bool told_of_revival;
 };
 
@@ -104,12 +106,11 @@ static int open_mesh(struct keeper *keeper, char **argv, const struct settings *
     json_t *reply = NULL;
 
     if (layout) {
-        json_t *greeting =
-            json_pack("{ss ss sI sI ss sb sb sb so}", "type", "open", "token", keeper->ticket.token,
-                      "step", (json_int_t)ticket->step, "attempt", (json_int_t)ticket->attempt,
-                      "settings", getenv(ENV_SETTINGS), "passive", strcmp(argv[6], "passive") == 0,
-                      "alone", strcmp(argv[5], "0") != 0, "launched",
-                      strcmp(argv[7], "launched") == 0, "layout", layout);
+        json_t *greeting = json_pack(
+            "{ss ss sI sI ss sb sb sb so}", "type", "open", "token", keeper->ticket.token, "step",
+            (json_int_t)ticket->step, "attempt", (json_int_t)ticket->attempt, "settings",
+            getenv(ENV_SETTINGS), "passive", strcmp(argv[6], "passive") == 0, "alone",
+            keeper->own_job, "launched", strcmp(argv[7], "launched") == 0, "layout", layout);
 
         if (settings_number(settings, SETTING_ENV) == RANK_ENV_TORCH &&
             strcmp(argv[6], "passive") != 0)
@@ -136,6 +137,10 @@ static void handle(struct keeper *keeper, json_t *message)
     if (field_is(message, "type", "say")) {
         print_lines(field_text(message, "text"));
     } else if (field_is(message, "type", "quit")) {
+        /* Left to srun's clean-up, its own job would end as cancelled. */
+        if (keeper->own_job)
+            tenure_complete(keeper->ticket.identity.job, (int)field_number(message, "exit_code"),
+                            NULL);
         tell_srun(KEEPER_QUIT, "%" PRId64, field_number(message, "exit_code"));
     } else if (field_is(message, "type", "greeted") && !keeper->told_of_revival &&
                field_number(message, "epoch") != keeper->epoch) {
@@ -182,6 +187,7 @@ int main(int argc, char **argv)
     const char *name = settings_text(&settings, SETTING_NAME);
     struct keeper keeper = {
         .job = argv[1],
+        .own_job = strcmp(argv[5], "0") != 0,
         .ticket = {.identity.job = (uint32_t)strtoul(argv[1], NULL, 10),
                    .step = (uint32_t)strtoul(argv[2], NULL, 10),
                    .attempt = (uint32_t)strtoul(argv[4], NULL, 10)},

@@ -156,6 +156,24 @@ int job_write_comment(uint32_t job, const char *comment, struct error *error)
     return 0;
 }
 
+json_t *job_srun_hosts(uint32_t job)
+{
+    job_step_info_response_msg_t *info = NULL;
+    json_t *hosts = json_object();
+
+    conf_load();
+    if (slurm_get_job_steps(0, job, NO_VAL, &info, SHOW_ALL) != SLURM_SUCCESS)
+        return hosts;
+    for (uint32_t i = 0; i < info->job_step_count; i++) {
+        const job_step_info_t *step = &info->job_steps[i];
+
+        if (step->srun_pid && step->srun_host)
+            json_object_set_new(hosts, step->srun_host, json_true());
+    }
+    slurm_free_job_step_info_response_msg(info);
+    return hosts;
+}
+
 json_t *job_list_running(uid_t uid)
 {
     job_info_msg_t *info = NULL;
@@ -169,7 +187,8 @@ json_t *job_list_running(uid_t uid)
         struct job job;
 
         describe(&job, &info->job_array[i]);
-        if ((job.phase == JOB_IS_RUNNING || job.phase == JOB_IS_SUSPENDED) && (!leader || leader == job.identity.job))
+        if ((job.phase == JOB_IS_RUNNING || job.phase == JOB_IS_SUSPENDED) &&
+            (!leader || leader == job.identity.job))
             json_object_set_new(ids, job.label, json_integer(job.identity.restarts));
     }
     slurm_free_job_info_msg(info);

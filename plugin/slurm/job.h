@@ -47,5 +47,8 @@ int job_load(struct job *job, const char *name, struct error *error);
 char *job_read_comment(uint32_t job, struct error *error);
 int job_write_comment(uint32_t job, const char *comment, struct error *error);
 
+/* The hosts on which the job's running sruns are, as the keys of an object. */
+json_t *job_srun_hosts(uint32_t job);
+
 /* A user's jobs that hold an allocation: {label: restart count}. */
 json_t *job_list_running(uid_t uid);

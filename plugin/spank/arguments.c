@@ -14,6 +14,12 @@ __attribute__((constructor)) static void remember(int argc, char **argv)
     words = argv;
 }
 
+char **arguments_all(int *argc)
+{
+    *argc = count;
+    return words;
+}
+
 const char *arguments_find(const char *name, char letter)
 {
     size_t length = strlen(name);

@@ -10,5 +10,8 @@
  * 0. For a flag that takes no value, only whether the result is NULL has a meaning. */
 const char *arguments_find(const char *name, char letter);
 
+/* The whole command line. */
+char **arguments_all(int *argc);
+
 /* Whether the command line has several components, joined by ":". */
 bool arguments_are_heterogeneous(void);

@@ -15,14 +15,13 @@
 #include "common/os/clock.h"
 #include "common/wire/ports.h"
 #include "plugin/spank/board.h"
+#include "plugin/spank/job_options.h"
 #include "plugin/spank/nanny.h"
 #include "plugin/spank/relay.h"
+#include "plugin/spank/respawn.h"
 #include "plugin/spank/variables.h"
 
-__attribute__((weak)) int respawn_supervise(spank_t spank, const struct board *board,
-                                            uint32_t slot);
 __attribute__((weak)) int binding_apply(spank_t spank, uint32_t rank);
-__attribute__((weak)) void job_options_batch(spank_t spank);
 
 /* Step ids from here on are Slurm's own: the batch script, the extern step and so on. */
 #define FIRST_SPECIAL_STEP 0xfffffff0U
@@ -86,8 +85,7 @@ static void fill_ticket(spank_t spank, struct ticket *ticket)
             snprintf(ticket->name, sizeof(ticket->name), "%u", ticket->step);
     }
     if (*ticket->controller == '\0')
-        spank_getenv(spank, "SLURM_SRUN_COMM_HOST", ticket->controller,
-                     sizeof(ticket->controller));
+        spank_getenv(spank, "SLURM_SRUN_COMM_HOST", ticket->controller, sizeof(ticket->controller));
 }
 
 static void fill_board(spank_t spank, struct board *board)
@@ -160,7 +158,7 @@ int stepd_task_begin(spank_t spank)
 {
     struct slot *slot = slot_of(spank);
 
-    if (item(spank, S_JOB_STEPID) == BATCH_STEP && job_options_batch)
+    if (item(spank, S_JOB_STEPID) == BATCH_STEP)
         job_options_batch(spank);
     if (!slot)
         return 0;
@@ -180,7 +178,7 @@ int stepd_task_begin(spank_t spank)
     slot->started = clock_steady();
     slot->phase = SLOT_STARTED;
     nanny_ring(step.nanny);
-    if (respawn_supervise && settings_number(&step.settings, SETTING_ON_FAILURE) == POLICY_RESPAWN)
+    if (settings_number(&step.settings, SETTING_ON_FAILURE) == POLICY_RESPAWN)
         return respawn_supervise(spank, step.board, local);
     return 0;
 }

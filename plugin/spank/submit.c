@@ -13,18 +13,11 @@
 #include "common/status/rankset.h"
 #include "plugin/spank/arguments.h"
 #include "plugin/spank/escort.h"
+#include "plugin/spank/hints.h"
+#include "plugin/spank/job_options.h"
 #include "plugin/spank/options.h"
+#include "plugin/spank/relaunch.h"
 #include "plugin/spank/ticket.h"
-
-__attribute__((weak)) int relaunch_if_needed(spank_t spank, const struct settings *settings,
-                                             bool is_mesh);
-__attribute__((weak)) void hints_early(void);
-__attribute__((weak)) void relaunch_early(spank_t spank);
-__attribute__((weak)) void relaunch_park(spank_t spank);
-__attribute__((weak)) int job_options_submit(spank_t spank, const struct settings *settings);
-__attribute__((weak)) void job_options_step(spank_t spank);
-__attribute__((weak)) int hints_submit(spank_t spank, const struct settings *settings,
-                                       const struct site *site, bool is_mesh);
 
 static struct {
     struct settings *settings; /* NULL unless the step is a mesh */
@@ -35,10 +28,8 @@ static struct {
 void submit_begin(spank_t spank, int argc, char **argv)
 {
     options_begin(argc, argv);
-    if (hints_early)
-        hints_early();
-    if (relaunch_early)
-        relaunch_early(spank);
+    hints_early();
+    relaunch_early(spank);
 }
 
 static void export_settings(const struct settings *settings)
@@ -117,8 +108,8 @@ static void decide_launched(spank_t spank)
     if (encoded && settings_decode(&settings, encoded, &error) < 0)
         options_refuse("%s", error.text);
     step.settings = encoded ? &settings : NULL;
-    if ((hints_submit && hints_submit(spank, &settings, options_site(), encoded) < 0) ||
-        (relaunch_if_needed && relaunch_if_needed(spank, &settings, encoded) < 0))
+    if (hints_submit(spank, &settings, options_site(), encoded) < 0 ||
+        relaunch_if_needed(spank, &settings, encoded) < 0)
         exit(1);
 }
 
@@ -138,9 +129,9 @@ void submit_decide(spank_t spank)
     }
     if (is_mesh)
         options_export_site();
-    if ((job_options_submit && job_options_submit(spank, &options->settings) < 0) ||
-        (hints_submit && hints_submit(spank, &options->settings, &options->site, is_mesh) < 0) ||
-        (relaunch_if_needed && relaunch_if_needed(spank, &options->settings, is_mesh) < 0))
+    if (job_options_submit(spank, &options->settings) < 0 ||
+        hints_submit(spank, &options->settings, &options->site, is_mesh) < 0 ||
+        relaunch_if_needed(spank, &options->settings, is_mesh) < 0)
         exit(1);
 }
 
@@ -170,10 +161,8 @@ void submit_launch(spank_t spank)
     struct errand errand = {.passive = step.passive};
     uint32_t ranks = 0;
 
-    if (relaunch_park)
-        relaunch_park(spank);
-    if (job_options_step)
-        job_options_step(spank);
+    relaunch_park(spank);
+    job_options_step(spank);
     if (!step.settings)
         return;
     spank_get_item(spank, S_JOB_ID, &errand.job);

@@ -11,7 +11,7 @@ load meshes
     start_mesh --mesh=m --mesh-lost=3s --mesh-on-failure=abort -N3 sleep 600
     node_freeze n2
     srun_returns 1
-    contains "$(<err)" "mesh m: n2 was lost"
+    contains "$(<err)" "mesh m: lost n2 with rank 1"
     mesh_has "$JOB" '[.ranks, (.verdict | .kind, .culprit, .nodes)]' '[{"Stopped":"0,2","Timeout":"1"},"node-loss","1","n2"]'
     equal "$(smesh events "$JOB" --json | jq -r 'select(.ranks == "1") | .status' | xargs)" "Running Unknown Timeout"
 }

@@ -82,6 +82,7 @@ setup_file() {
     cat >script <<EOF
 #!/bin/sh
 #SBATCH --mesh=a --mesh-shape=dp=2 -n3
+export SLURM_OVERLAP=1
 srun -n2 sh -c '$STAY' &
 smesh wait --name=a --for=Running
 srun -n1 sh -c 'echo \$MESH_NAME\$MESH_COORD_DP'

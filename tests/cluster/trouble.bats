@@ -41,7 +41,7 @@ setup_file() {
     wait_for grep "agent on n2 died" err
     touch go
     srun_returns 0
-    equal "$(sort err | uniq -c | awk '{print $1, $2}' | xargs)" "2 after 2 before 1 mesh"
+    equal "$(sort err | xargs)" "after after before before mesh 0: the agent on n2 died and was started again; the ranks run on"
     mesh_has "$JOB" '[.ranks, .verdict]' '[{"Stopped":"0-1"},null]'
 }
 
@@ -156,4 +156,11 @@ EOF
         srun --mesh=m -N2 sh -c 'echo \$MESH_NAME \$RANK \$MASTER_ADDR'"
     contains "$output" "the ranks run untracked"
     contains "$output" "m 1 n1"
+}
+
+@test "a rank that is killed together with its agent has failed, since others survive" {
+    start_mesh --mesh-on-failure=abort -N2 sleep 600
+    kill -KILL "$(agent_pid "$JOB" 1)" "$(mesh_field "$JOB" '.details[1].pid')"
+    srun_returns 137
+    mesh_has "$JOB" '[.ranks, .verdict.culprit]' '[{"Stopped":"0","Failed":"1"},"1"]'
 }
