@@ -96,13 +96,13 @@ struct member *lineup_candidate(const struct lineup *lineup, struct member *leav
     for (size_t i = 0; i < lineup->count; i++) {
         struct member *member = &lineup->members[i];
 
-        if (!member->working && member->tried != lineup->round &&
+        if (!member->working && !member->gone && member->tried != lineup->round &&
             (!best || is_better(member, best)))
             best = member;
     }
     if (!leaving->lost)
         return best && !best->lost && !best->blames ? best : NULL;
-    return best || leaving->tried == lineup->round ? best : leaving;
+    return best || leaving->gone || leaving->tried == lineup->round ? best : leaving;
 }
 
 void lineup_pass_over(struct lineup *lineup, struct member *candidate)

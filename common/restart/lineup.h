@@ -15,6 +15,7 @@
 struct member {
     char *name;
     bool working;
+    bool gone;      /* no longer the job's, and so never a candidate. The caller sets it */
     uint32_t lost;  /* when it was last found lost or dead, counted in such findings; or 0 */
     uint32_t tried; /* the latest round in which it was found dead */
     uint32_t blames;

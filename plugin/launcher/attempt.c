@@ -2,7 +2,6 @@
 #include "plugin/launcher/attempt.h"
 
 #include <stdio.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "common/os/clock.h"
@@ -13,20 +12,6 @@
 #define LAST_OUTPUT (500 * MILLISECOND)
 
 #define OUTCOME_PATIENCE (30 * SECOND)
-
-static bool is_lost(const json_t *view, const char *node)
-{
-    const char *lost = field_text(view, "lost");
-
-    while (*lost) {
-        size_t length = strcspn(lost, ",");
-
-        if (length == strlen(node) && strncmp(lost, node, length) == 0)
-            return true;
-        lost += length + (lost[length] == ',');
-    }
-    return false;
-}
 
 static bool all_among(const struct rankset *ranks, const struct rankset *a, const struct rankset *b)
 {
@@ -42,7 +27,7 @@ json_t *attempt_unfinished(const json_t *view)
 {
     const json_t *statuses = json_object_get(view, "ranks");
     json_t *layout = json_object_get(view, "layout");
-    json_t *nodes = json_array();
+    json_t *nodes = json_object();
     struct rankset stopped = {0};
     struct rankset failed = {0};
     struct rankset ranks = {0};
@@ -53,8 +38,8 @@ json_t *attempt_unfinished(const json_t *view)
     rankset_parse(&failed, field_text(statuses, "Failed"), NULL);
     json_object_foreach(layout, node, value) {
         rankset_parse(&ranks, field_text(layout, node), NULL);
-        if (!is_lost(view, node) && !all_among(&ranks, &stopped, &failed))
-            json_array_append_new(nodes, json_string(node));
+        if (!all_among(&ranks, &stopped, &failed))
+            json_object_set(nodes, node, value);
     }
     rankset_clear(&stopped);
     rankset_clear(&failed);
@@ -72,7 +57,7 @@ static bool is_stranded(const struct launch *launch, const json_t *message)
         return false;
 
     json_t *unfinished = attempt_unfinished(view);
-    bool stranded = *field_text(view, "lost") || json_array_size(unfinished) > 0;
+    bool stranded = *field_text(view, "lost") || json_object_size(unfinished) > 0;
 
     json_decref(unfinished);
     return stranded;

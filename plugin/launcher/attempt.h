@@ -14,5 +14,5 @@ struct attempt {
 int attempt_run(struct attempt *attempt, struct launch *launch, struct invocation *srun,
                 struct child *child, struct error *error);
 
-/* A new array of the nodes that are not lost, and have ranks that are not known to have ended. */
+/* A new layout of the nodes in a view that have ranks which are not known to have ended. */
 json_t *attempt_unfinished(const json_t *view);

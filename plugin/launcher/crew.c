@@ -128,31 +128,48 @@ void crew_review(struct crew *crew, const struct launch *launch, const struct at
     review_losses(crew, launch, attempt->view);
 }
 
-static size_t probe_unfinished(struct crew *crew, struct launch *launch, const json_t *view)
+/* The nodes on which the attempt's ranks are not known to have ended, and which are not lost. */
+static json_t *doubtful_nodes(const struct crew *crew, const json_t *view)
 {
+    json_t *nodes = json_array();
     json_t *unfinished = attempt_unfinished(view);
+    const char *node;
+    json_t *ranks;
+
+    json_object_foreach(view ? unfinished : crew->layout, node, ranks) {
+        const struct member *member = lineup_find(&crew->lineup, node);
+
+        if (member && !member->lost)
+            json_array_append_new(nodes, json_string(node));
+    }
+    json_decref(unfinished);
+    return nodes;
+}
+
+static size_t probe_doubtful(struct crew *crew, struct launch *launch, const json_t *view)
+{
+    json_t *doubtful = doubtful_nodes(crew, view);
     size_t dead = 0;
 
-    for (size_t first = 0; first < json_array_size(unfinished); first += PROBES_MAX) {
-        size_t count = MIN(PROBES_MAX, json_array_size(unfinished) - first);
+    for (size_t first = 0; first < json_array_size(doubtful); first += PROBES_MAX) {
+        size_t count = MIN(PROBES_MAX, json_array_size(doubtful) - first);
         const char *nodes[PROBES_MAX];
         bool alive[PROBES_MAX];
 
         for (size_t i = 0; i < count; i++)
-            nodes[i] = json_string_value(json_array_get(unfinished, first + i));
+            nodes[i] = json_string_value(json_array_get(doubtful, first + i));
         if (!probe_nodes(launch, nodes, count, alive))
             break;
         for (size_t i = 0; i < count; i++) {
-            struct member *member = lineup_find(&crew->lineup, nodes[i]);
-
-            if (!alive[i] && member && !member->lost) {
-                launch_say(launch, "%s is lost: it cannot start a task", member->name);
-                lose(crew, launch, member, "it could not start a task");
+            if (!alive[i]) {
+                launch_say(launch, "%s is lost: it cannot start a task", nodes[i]);
+                lose(crew, launch, lineup_find(&crew->lineup, nodes[i]),
+                     "it could not start a task");
                 dead++;
             }
         }
     }
-    json_decref(unfinished);
+    json_decref(doubtful);
     return dead;
 }
 
@@ -164,14 +181,16 @@ size_t crew_call_roll(struct crew *crew, struct launch *launch, const struct att
     for (size_t i = 0; i < crew->lineup.count; i++) {
         struct member *member = &crew->lineup.members[i];
 
-        if (json_object_get(crew->layout, member->name) && !member->lost &&
-            !tenure_has(tenure, member->name)) {
+        member->gone = !tenure_has(tenure, member->name);
+        if (!member->gone || !json_object_get(crew->layout, member->name))
+            continue;
+        gone++;
+        if (!member->lost) {
             launch_say(launch, "%s is lost: Slurm took it from the job", member->name);
             lose(crew, launch, member, "Slurm took it from the job");
-            gone++;
         }
     }
-    return gone + probe_unfinished(crew, launch, attempt->view);
+    return gone + probe_doubtful(crew, launch, attempt->view);
 }
 
 static struct member *find_stand_in(struct crew *crew, struct launch *launch,

@@ -28,7 +28,7 @@ void crew_guard(struct crew *crew, struct launch *launch, const struct tenure *t
 /* Learns from an attempt which nodes are at fault, and keeps the evidence. */
 void crew_review(struct crew *crew, const struct launch *launch, const struct attempt *attempt);
 
-/* Finds the lost nodes that the mesh did not see go: those that Slurm took from the job, and those
+/* Finds the losses for which Slurm itself ends a step: nodes that it took from the job, and nodes
  * on which the attempt could not start. Returns how many. */
 size_t crew_call_roll(struct crew *crew, struct launch *launch, const struct attempt *attempt,
                       const struct tenure *tenure);

@@ -52,7 +52,7 @@ static bool await_environment(struct holder *holder, struct launch *launch,
 static void adopt(struct text *environment)
 {
     static const char *const starts[] = {"SLURM_JOB_", "SLURM_JOBID=", "SLURM_SUBMIT_",
-                                         "SLURM_CLUSTER_NAME=", "SLURM_WORKING_CLUSTER="};
+                                         "SLURM_CLUSTER_NAME="};
 
     for (const char *entry = environment->data; *entry; entry += strlen(entry) + 1) {
         for (size_t i = 0; i < sizeof(starts) / sizeof(*starts); i++) {

@@ -15,6 +15,7 @@
  * or it would be taken for an abbreviation; and one whose value may start with a dash. */
 static const struct option known[] = {
     {"begin", required_argument, NULL, 'b'},
+    {"clusters", required_argument, NULL, 'M'},
     {"comment", required_argument, NULL, 0},
     {"constraint", required_argument, NULL, 'C'},
     {"core-spec", required_argument, NULL, 'S'},

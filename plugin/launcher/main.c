@@ -127,11 +127,17 @@ static void drop_inherited_bundles(struct launch *launch)
 static int check_options(const struct launch *launch, struct error *error)
 {
     const struct settings *settings = &launch->settings;
+    const char *cluster = invocation_value(launch->typed, "clusters");
     bool own_policy = settings->origin[SETTING_ON_FAILURE] == ORIGIN_FLAG ||
                       settings->origin[SETTING_ON_HANG] == ORIGIN_FLAG;
 
+    if (!cluster)
+        cluster = getenv("SLURM_CLUSTERS");
     if (invocation_value(launch->typed, "no-allocate"))
         return error_set(error, "restart, spares and bundles need a job: leave out --no-allocate");
+    if (cluster && strcmp(cluster, conf_cluster()) != 0)
+        return error_set(error, "restart, spares and bundles work on this cluster only: leave out "
+                                "--clusters, or submit a script there with sbatch");
     if (invocation_value(launch->typed, "pty") && settings_restart(&launch->settings) && own_policy)
         return error_set(error, "a session on a terminal cannot be restarted: leave out --pty, or "
                                 "use the policy abort");

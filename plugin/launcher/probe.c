@@ -1,12 +1,19 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "plugin/launcher/probe.h"
 
+#include <string.h>
 #include <sys/param.h>
 
 #include "common/os/clock.h"
 #include "plugin/launcher/child.h"
 
 #define PATIENCE_LEAST (3 * SECOND)
+#define RETRY_INTERVAL (500 * MILLISECOND)
+
+struct probe {
+    pid_t srun; /* or 0 */
+    int64_t again;
+};
 
 static pid_t start(const struct launch *launch, const char *node)
 {
@@ -18,38 +25,40 @@ static pid_t start(const struct launch *launch, const char *node)
     return MAX(pid, 0);
 }
 
-/* Returns how many still run. */
-static size_t reap(pid_t *pids, size_t count, bool *alive)
+/* Slurm may refuse a step for a moment, so a probe that fails is sent again until the deadline. */
+static void advance(struct probe *probe, const struct launch *launch, const char *node, bool *alive)
 {
-    size_t running = 0;
+    int exit_code;
 
-    for (size_t i = 0; i < count; i++) {
-        int exit_code;
-
-        if (pids[i] && child_reap(pids[i], &exit_code)) {
-            alive[i] = exit_code == 0;
-            pids[i] = 0;
-        }
-        running += pids[i] != 0;
+    if (probe->srun && child_reap(probe->srun, &exit_code)) {
+        *alive = exit_code == 0;
+        *probe = (struct probe){.again = clock_steady() + RETRY_INTERVAL};
     }
-    return running;
+    if (!*alive && !probe->srun && clock_steady() >= probe->again)
+        probe->srun = start(launch, node);
 }
 
 bool probe_nodes(struct launch *launch, const char *const *nodes, size_t count, bool *alive)
 {
     int64_t patience = MAX(settings_number(&launch->settings, SETTING_LOST), PATIENCE_LEAST);
     int64_t deadline = clock_steady() + patience;
-    pid_t pids[PROBES_MAX];
+    struct probe probes[PROBES_MAX] = {0};
 
-    for (size_t i = 0; i < count; i++) {
-        pids[i] = start(launch, nodes[i]);
-        alive[i] = false;
+    memset(alive, 0, count * sizeof(*alive));
+    while (!launch_interrupted(launch)) {
+        size_t answers = 0;
+
+        for (size_t i = 0; i < count; i++) {
+            advance(&probes[i], launch, nodes[i], &alive[i]);
+            answers += alive[i];
+        }
+        if (answers == count || clock_steady() >= deadline)
+            break;
+        json_decref(launch_wait(launch, MIN(deadline, clock_steady() + RETRY_INTERVAL)));
     }
-    while (reap(pids, count, alive) && !launch_interrupted(launch) && clock_steady() < deadline)
-        json_decref(launch_wait(launch, deadline));
     for (size_t i = 0; i < count; i++) {
-        if (pids[i])
-            child_kill(pids[i]);
+        if (probes[i].srun)
+            child_kill(probes[i].srun);
     }
     return !launch_interrupted(launch);
 }

@@ -28,15 +28,13 @@ struct series {
     struct attempt last;
 };
 
-static int load_tenure(struct series *series, struct error *error)
+static int reload_tenure(struct series *series, struct error *error)
 {
     int64_t deadline = clock_steady() + SLURMCTLD_PATIENCE;
     struct launch *launch = series->launch;
 
     tenure_clear(&series->tenure);
     for (int tries = 0; tenure_load(&series->tenure, launch_job_id(launch), error) < 0; tries++) {
-        if (launch->attempt == 0 && !series->last.view)
-            return -1;
         if (tries == 0)
             launch_say(launch, "%s; trying again", error->text);
         if (clock_steady() > deadline || !launch_pause(launch, clock_steady() + SECOND))
@@ -72,7 +70,7 @@ static int prepare(struct series *series, struct error *error)
         invocation_add(series->step, "--kill-on-bad-exit=0");
     if (!invocation_value(launch->typed, "input") && !getenv("SLURM_STDINMODE"))
         series->replay = replay_create();
-    if (load_tenure(series, error) < 0 ||
+    if (tenure_load(&series->tenure, launch_job_id(launch), error) < 0 ||
         spares_set_aside(launch, &series->tenure, &series->crew.lineup, series->step, error) < 0)
         return -1;
     if (spares)
@@ -127,25 +125,26 @@ static bool could_not_exec(const json_t *verdict)
     return last && strstr(last, "error: execve(): ");
 }
 
-/* The policy is read from the view, since `smesh update` may have changed it. */
-static bool policy_restarts(const json_t *view, const char *key)
-{
-    return field_is(json_object_get(view, "settings"), key, "restart");
-}
-
-static bool verdict_restarts(const json_t *view)
+static bool verdict_restarts(const struct settings *settings, const json_t *view)
 {
     const json_t *verdict = json_object_get(view, "verdict");
     const json_t *abort = json_object_get(view, "abort");
     bool aborted = field_is(abort, "by", "verdict");
-    bool overdue = field_is(verdict, "tag", "timeout") || field_is(verdict, "tag", "stalled");
 
     /* When all ranks fail at once, the step may be over before there is anything to abort. */
     if (field_is(verdict, "kind", "failure"))
-        return (aborted || !json_is_object(abort)) && policy_restarts(view, "on-failure");
-    if (field_is(verdict, "kind", "hang") && !overdue)
-        return aborted && policy_restarts(view, "on-hang");
+        return (aborted || !json_is_object(abort)) &&
+               settings_number(settings, SETTING_ON_FAILURE) == POLICY_RESTART;
+    if (field_is(verdict, "tag", "hang"))
+        return aborted && settings_number(settings, SETTING_ON_HANG) == POLICY_RESTART;
+    /* For a lost node or an overdue rank, either policy will do. */
     return aborted;
+}
+
+/* Slurm may refuse a step that it took before, as it does just after slurmctld has restarted. */
+static bool was_refused(const struct series *series)
+{
+    return series->launch->attempt > 0 && !series->last.view && series->last.exit_code == 1;
 }
 
 /* Whether the attempt ended by a fault that the user wants mended, and not by anybody's wish. */
@@ -155,17 +154,16 @@ static bool wants_another(struct series *series)
     const json_t *view = series->last.view;
     struct error error;
 
-    if (!policy_restarts(view, "on-failure") && !policy_restarts(view, "on-hang"))
+    if (!settings_restart(&launch->settings) || series->last.exit_code == 0 ||
+        (!view && !was_refused(series)) || launch_was_stopped(view) || launch_interrupted(launch))
         return false;
-    if (series->last.exit_code == 0 || launch_was_stopped(view) || launch_interrupted(launch))
-        return false;
-    if (load_tenure(series, &error) < 0) {
+    if (reload_tenure(series, &error) < 0) {
         launch_say(launch, "no restart: %s", error.text);
         return false;
     }
     return series->tenure.running &&
            (crew_call_roll(&series->crew, launch, &series->last, &series->tenure) > 0 ||
-            verdict_restarts(view));
+            was_refused(series) || verdict_restarts(&launch->settings, view));
 }
 
 static int check_obstacles(const struct series *series, int64_t limit, struct error *error)
@@ -211,7 +209,7 @@ static bool get_ready(struct series *series)
     }
     launch_say(launch, "restart %" PRIu32 " of %" PRId64 ", in %s", next, limit,
                duration_format(pause).text);
-    return launch_pause(launch, clock_steady() + pause) && load_tenure(series, NULL) == 0 &&
+    return launch_pause(launch, clock_steady() + pause) && reload_tenure(series, NULL) == 0 &&
            series->tenure.running;
 }
 

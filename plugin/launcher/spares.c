@@ -37,9 +37,10 @@ int spares_check(const struct launch *launch, struct error *error)
                          "--mesh-on-failure=%s never moves a rank to a spare: use restart, or "
                          "leave out --mesh-spares",
                          settings_text(settings, SETTING_ON_FAILURE));
-    if (invocation_value(launch->typed, "relative") || lists_each_rank(launch->typed))
+    if (invocation_value(launch->typed, "relative") ||
+        invocation_value(launch->typed, "het-group") || lists_each_rank(launch->typed))
         return error_set(error, "--mesh-spares chooses the nodes itself: leave out --relative, "
-                                "host files and --distribution=arbitrary");
+                                "--het-group, host files and --distribution=arbitrary");
     return 0;
 }
 

@@ -184,13 +184,17 @@ ends_for_good() {
     was_left_alone
 }
 
-@test "a cancel during the back-off starts no attempt" {
-    begin srun $RESTART --mesh-restarts=9 sh -c 'live 0; false'
-    wait_for grep -q "in 1s" out
-    scancel "$(fact job 0.0)"
-    finish
-    equal "$status" 1
-    lacks "$output" "restart 5"
+@test "scancel or smesh stop during the back-off starts no attempt" {
+    local stop
+    for stop in scancel "smesh stop --all --reason=enough"; do
+        begin srun $RESTART --mesh-restarts=9 sh -c 'live 0; false'
+        wait_for grep -q "in 1s" out
+        $stop "$(fact job 0.0)"
+        finish
+        ((status != 0))
+        lacks "$output" "restart 5"
+        rm out
+    done
 }
 
 @test "a command that does not exist is not retried" {
@@ -220,6 +224,8 @@ ends_for_good() {
     contains "$output" 'components joined by ":"'
     run -1 srun $RESTART -Z -w n1 true
     contains "$output" "leave out --no-allocate"
+    run -1 srun $RESTART --clusters=other true
+    contains "$output" "leave out --clusters"
     run -1 srun $RESTART -N3 --partition=nowhere true
     contains "$output" "nvalid partition"
 }

@@ -99,6 +99,17 @@ suspects() {
     equal "$(nodes_of 1)" "n1 n3"
 }
 
+@test "srun's own job outlives a spare that Slurm marks down" {
+    cluster_start --nodes 3
+    begin srun "${SPARE[@]}" -N2 live 1
+    await_running 0 0-1
+    scontrol update nodename=n3 state=down reason=test
+    kill -SEGV "$(fact pid 0.1)"
+    finish
+    equal "$status $(nodes_of 1)" "0 n1 n2"
+    wait_for job_is "$JOB" COMPLETED
+}
+
 @test "a job whose batch host is down does not linger" {
     cluster_start --nodes 3
     sbatch "${SPARE[@]}" --no-requeue -N3 -o out <<<$'#!/bin/sh\nsrun live 1'

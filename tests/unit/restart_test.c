@@ -154,6 +154,14 @@ static void a_lost_node_takes_the_best_that_is_left(void **state)
     assert_null(lineup_candidate(&lineup, node("c")));
 }
 
+static void a_node_that_has_left_the_job_is_never_offered(void **state)
+{
+    (void)state;
+    lose("a");
+    node("a")->gone = node("x")->gone = node("y")->gone = true;
+    assert_string_equal(replace("a"), "nobody");
+}
+
 /* Whatever happens, three different nodes work, and a round of mending ends. */
 static void random_faults_never_give_one_node_two_places(void **state)
 {
@@ -262,6 +270,7 @@ int main(void)
         LINEUP_TEST(a_much_longer_run_convicts_without_success),
         LINEUP_TEST(the_experiment_outlives_a_lost_stand_in),
         LINEUP_TEST(a_lost_node_takes_the_best_that_is_left),
+        LINEUP_TEST(a_node_that_has_left_the_job_is_never_offered),
         LINEUP_TEST(random_faults_never_give_one_node_two_places),
         cmocka_unit_test(quick_failures_back_off_until_a_run_lasts),
         cmocka_unit_test(a_new_job_has_room_for_any_node_on_each_spare),
