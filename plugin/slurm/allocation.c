@@ -2,21 +2,21 @@
 #include "plugin/slurm/allocation.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <netdb.h>
 #include <signal.h>
 #include <slurm/slurm_errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "common/os/spawn.h"
 #include "plugin/slurm/conf.h"
 #include "plugin/slurm/version.h"
-
-/* libslurm exports this, for the strings that it returns, but its headers do not declare it. */
-void slurm_xfree_ptr(void *memory);
 
 /* The GPUs in a list such as "gpu:a100:2(IDX:0,3),nic:1" or "gpu(CNT:2)", up to the line's end. */
 static int64_t count_gpus(const char *list)
@@ -42,22 +42,37 @@ static int64_t memory_amount(uint64_t mebibytes)
     return (int64_t)MIN(mebibytes, AMOUNT_MAX / AMOUNT_ONE) * AMOUNT_ONE;
 }
 
-static job_info_msg_t *load_job(uint32_t job, uint16_t flags, struct error *error)
+static job_info_msg_t *load_job(uint32_t job, struct error *error)
 {
     job_info_msg_t *info = NULL;
 
     conf_load();
-    if (slurm_load_job(&info, job, SHOW_ALL | flags) == SLURM_SUCCESS)
+    if (slurm_load_job(&info, VERSION_JOB(job), SHOW_ALL) == SLURM_SUCCESS)
         return info;
     error_set(error, "cannot ask Slurm about job %" PRIu32 ": %s", job, slurm_strerror(errno));
     return NULL;
 }
 
+/* The size of a list such as "0-3,8". */
+static int64_t count_cpus(const char *list)
+{
+    int64_t total = 0;
+    char *end;
+
+    do {
+        int64_t first = strtol(list, &end, 10);
+
+        total += *end == '-' ? strtol(end + 1, &end, 10) - first + 1 : 1;
+        list = end + 1;
+    } while (*end == ',');
+    return total;
+}
+
 /* Takes a line such as "Nodes=n[1-2] CPU_IDs=0-3 Mem=400 GRES=gpu:2(IDX:0-1)". */
-static int add_nodes(struct offers *offers, const job_info_t *job, const char *line,
-                     struct error *error)
+static int add_nodes(struct offers *offers, const char *line, struct error *error)
 {
     const char *list = strchr(line, '=') + 1;
+    const char *cpus = strstr(line, " CPU_IDs=");
     const char *memory = strstr(line, " Mem=");
     const char *gres = strstr(line, " GRES=");
     char *names = strndup(list, strcspn(list, " "));
@@ -65,14 +80,13 @@ static int add_nodes(struct offers *offers, const job_info_t *job, const char *l
     int result = 0;
 
     for (char *name; result == 0 && (name = slurm_hostlist_shift(hosts)); free(name)) {
-        int cpus = slurm_job_cpus_allocated_on_node_id(job->job_resrcs, (int)offers->count);
         struct offer *offer = offers_add(offers, name, error);
 
         if (!offer) {
             result = -1;
             continue;
         }
-        offer->amounts[RESOURCE_CPU] = MAX(cpus, 0) * AMOUNT_ONE;
+        offer->amounts[RESOURCE_CPU] = cpus ? count_cpus(cpus + 9) * AMOUNT_ONE : 0;
         offer->amounts[RESOURCE_MEM] = memory ? memory_amount(strtoull(memory + 5, NULL, 10)) : 0;
         offer_set_gpus(offer, gres ? count_gpus(gres + 6) * AMOUNT_ONE : 0);
     }
@@ -81,18 +95,55 @@ static int add_nodes(struct offers *offers, const job_info_t *job, const char *l
     return result;
 }
 
-/* libslurm gives a job's memory on each node only in the text of `scontrol show job -d`. */
-static int read_details(struct offers *offers, job_info_t *job, struct error *error)
+/* What a job has on each node is public only in the text of `scontrol --details show job`. */
+static FILE *show_job(uint32_t job)
 {
-    static const char mark[] = "\n     Nodes=";
-    char *text = slurm_sprint_job_info(job, 0);
-    const char *line = text ? strstr(text, "\n   JOB_GRES=") : NULL;
+    char id[16];
+    int ends[2];
+
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return NULL;
+    snprintf(id, sizeof(id), "%" PRIu32, job);
+
+    struct spawn spawn = {
+        .path = "/usr/bin/env",
+        .argv = (char *[]){"env", "scontrol", "--all", "--details", "show", "job", id, NULL},
+        .envp = environ,
+        .fds = (int[]){-1, ends[1], -1},
+        .fd_count = 3,
+        .orphan = true,
+    };
+    FILE *text = spawn_program(&spawn) < 0 ? NULL : fdopen(ends[0], "r");
+
+    close(ends[1]);
+    if (!text)
+        close(ends[0]);
+    return text;
+}
+
+/* The text may also have the job's other components, or the other elements of its array. */
+static int read_details(struct offers *offers, uint32_t job, struct error *error)
+{
+    FILE *text = show_job(job);
+    bool is_ours = false;
+    bool found = false;
+    char *line = NULL;
+    size_t size;
     int result = 0;
 
-    while (result == 0 && line && (line = strchr(line + 1, '\n')) &&
-           strncmp(line, mark, strlen(mark)) == 0)
-        result = add_nodes(offers, job, line, error);
-    slurm_xfree_ptr(text);
+    if (!text)
+        return error_errno(error, "cannot run scontrol");
+    while (result == 0 && getline(&line, &size, text) > 0) {
+        if (strncmp(line, "JobId=", 6) == 0)
+            is_ours = strtoul(line + 6, NULL, 10) == job;
+        else if (is_ours && strncmp(line, "     Nodes=", 11) == 0)
+            result = add_nodes(offers, line, error);
+        found |= is_ours;
+    }
+    free(line);
+    fclose(text);
+    if (!found)
+        return error_set(error, "scontrol shows no job %" PRIu32 ", or is not on the PATH", job);
     return result;
 }
 
@@ -131,17 +182,10 @@ static int add_unmanaged_memory(struct offers *offers, struct error *error)
 
 int allocation_load(uint32_t job, struct offers *offers, struct error *error)
 {
-    job_info_msg_t *info = load_job(job, SHOW_DETAIL, error);
-    int result = 0;
-
     offers_clear(offers);
-    if (!info)
-        return -1;
-    for (uint32_t i = 0; i < info->record_count; i++) {
-        if (info->job_array[i].job_id == job)
-            result = read_details(offers, &info->job_array[i], error);
-    }
-    slurm_free_job_info_msg(info);
+
+    int result = read_details(offers, job, error);
+
     if (result == 0 && offers->count == 0)
         return error_set(error, "job %" PRIu32 " has no nodes: it is not running", job);
     return result < 0 ? -1 : add_unmanaged_memory(offers, error);
@@ -163,10 +207,7 @@ static void describe_free(struct offer *offer, const node_info_t *node)
     uint64_t memory_taken = 0;
     uint16_t cpus_taken = 0;
 
-    slurm_get_select_nodeinfo(node->select_nodeinfo, SELECT_NODEDATA_SUBCNT, NODE_STATE_ALLOCATED,
-                              &cpus_taken);
-    slurm_get_select_nodeinfo(node->select_nodeinfo, SELECT_NODEDATA_MEM_ALLOC,
-                              NODE_STATE_ALLOCATED, &memory_taken);
+    version_node_usage(node, &cpus_taken, &memory_taken);
     offer->amounts[RESOURCE_CPU] = MAX(node->cpus_efctv - cpus_taken, 0) * AMOUNT_ONE;
     offer->amounts[RESOURCE_MEM] = memory_amount(memory - MIN(memory, memory_taken));
     offer_set_gpus(offer, (count_gpus(node->gres) - count_gpus(node->gres_used)) * AMOUNT_ONE);
@@ -209,7 +250,7 @@ static int add_busy_nodes(json_t *busy, const job_info_t *job, struct error *err
         add_names(busy, job->nodes);
         return 0;
     }
-    if (slurm_get_job_steps(0, job->job_id, NO_VAL, &info, SHOW_ALL) != SLURM_SUCCESS)
+    if (version_load_steps(job->job_id, &info) != SLURM_SUCCESS)
         return error_set(error, "cannot ask Slurm about the steps of job %" PRIu32 ": %s",
                          job->job_id, slurm_strerror(errno));
     for (uint32_t i = 0; i < info->job_step_count; i++) {
@@ -228,7 +269,7 @@ static int add_busy_nodes(json_t *busy, const job_info_t *job, struct error *err
 
 json_t *allocation_busy_nodes(uint32_t job, struct error *error)
 {
-    job_info_msg_t *info = load_job(job, 0, error);
+    job_info_msg_t *info = load_job(job, error);
     json_t *busy = info ? json_object() : NULL;
 
     for (uint32_t i = 0; busy && i < info->record_count; i++) {
@@ -261,7 +302,7 @@ enum shrinking allocation_shrinking(void)
     bool works = year * 100 + month >= 2411 || (conf->accounting_storage_type &&
                                                 strstr(conf->accounting_storage_type, "slurmdbd"));
 
-    slurm_free_ctl_conf(conf);
+    version_free_conf(conf);
     return works ? SHRINKING_WORKS : SHRINKING_LOCKS_JOB;
 }
 
@@ -271,7 +312,7 @@ int allocation_shrink(uint32_t job, const char *keep, struct error *error)
 
     conf_load();
     slurm_init_job_desc_msg(&update);
-    update.job_id = job;
+    VERSION_JOB_ID(update) = job;
     update.req_nodes = (char *)keep;
     if (slurm_update_job(&update) == SLURM_SUCCESS)
         return 0;
@@ -286,13 +327,13 @@ int allocation_shrink(uint32_t job, const char *keep, struct error *error)
 void allocation_tell(uint32_t job, const char *line)
 {
     conf_load();
-    slurm_notify_job(job, (char *)line);
+    slurm_notify_job(VERSION_JOB(job), (char *)line);
 }
 
 int allocation_cancel(uint32_t job)
 {
     conf_load();
-    if (slurm_kill_job(job, SIGKILL, 0) == SLURM_SUCCESS)
+    if (slurm_kill_job(VERSION_JOB(job), SIGKILL, 0) == SLURM_SUCCESS)
         return 0;
     return errno == ESLURM_ALREADY_DONE || errno == ESLURM_INVALID_JOB_ID ? 0 : -1;
 }

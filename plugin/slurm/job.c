@@ -12,6 +12,7 @@
 #include "common/text/harmless.h"
 #include "common/text/units.h"
 #include "plugin/slurm/conf.h"
+#include "plugin/slurm/version.h"
 
 int job_name_parse(struct job_name *parsed, const char *name, struct error *error)
 {
@@ -38,7 +39,7 @@ static job_info_msg_t *ask(uint32_t id, struct error *error)
     job_info_msg_t *info = NULL;
 
     conf_load();
-    if (slurm_load_job(&info, id, SHOW_ALL) == SLURM_SUCCESS)
+    if (slurm_load_job(&info, VERSION_JOB(id), SHOW_ALL) == SLURM_SUCCESS)
         return info;
 
     bool unknown = errno == ESLURM_INVALID_JOB_ID;
@@ -148,7 +149,7 @@ int job_write_comment(uint32_t job, const char *comment, struct error *error)
 
     conf_load();
     slurm_init_job_desc_msg(&update);
-    update.job_id = job; /* as a number it means one element of an array, and not all */
+    VERSION_JOB_ID(update) = job; /* as a number it means one element of an array, and not all */
     update.comment = (char *)comment;
     if (slurm_update_job(&update) != SLURM_SUCCESS)
         return error_set(error, "cannot write the Comment of job %" PRIu32 ": %s", job,

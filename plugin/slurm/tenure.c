@@ -41,7 +41,7 @@ int tenure_load(struct tenure *tenure, uint32_t job, struct error *error)
 
     conf_load();
     *tenure = (struct tenure){0};
-    if (slurm_load_job(&reply, job, SHOW_ALL) != SLURM_SUCCESS) {
+    if (slurm_load_job(&reply, VERSION_JOB(job), SHOW_ALL) != SLURM_SUCCESS) {
         if (errno == ESLURM_INVALID_JOB_ID)
             return 0;
         return error_set(error, "cannot ask Slurm about job %u: %s", job, slurm_strerror(errno));
@@ -88,19 +88,19 @@ static int ended(int result, uint32_t job, struct error *error)
 int tenure_complete(uint32_t job, int exit_code, struct error *error)
 {
     conf_load();
-    return ended(slurm_complete_job(job, W_EXITCODE(exit_code, 0)), job, error);
+    return ended(slurm_complete_job(VERSION_JOB_REF(job), W_EXITCODE(exit_code, 0)), job, error);
 }
 
 int tenure_cancel(uint32_t job, struct error *error)
 {
     conf_load();
-    return ended(slurm_complete_job(job, NO_VAL), job, error);
+    return ended(slurm_complete_job(VERSION_JOB_REF(job), NO_VAL), job, error);
 }
 
 int tenure_abandon(const struct tenure *tenure, uint32_t job, struct error *error)
 {
     conf_load();
-    if (tenure->requeue && slurm_requeue(job, 0) == SLURM_SUCCESS)
+    if (tenure->requeue && slurm_requeue(VERSION_JOB(job), 0) == SLURM_SUCCESS)
         return 0;
-    return ended(slurm_kill_job(job, SIGKILL, 0), job, error);
+    return ended(slurm_kill_job(VERSION_JOB(job), SIGKILL, 0), job, error);
 }

@@ -15,3 +15,32 @@ static inline slurm_step_id_t version_step_id(uint32_t job, uint32_t step)
 {
     return (slurm_step_id_t){.job_id = job, .step_id = step, .step_het_comp = NO_VAL};
 }
+
+/* 26.05 names a job by a step id where earlier releases take its number. */
+#if SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(26, 5, 0)
+#define VERSION_JOB(job) version_step_id(job, NO_VAL)
+#define VERSION_JOB_REF(job) ((slurm_step_id_t[]){VERSION_JOB(job)})
+#define VERSION_JOB_ID(description) (description).step_id.job_id
+#define version_load_steps(job, reply) slurm_get_job_steps(VERSION_JOB_REF(job), reply, SHOW_ALL)
+#define version_free_conf slurm_free_conf
+#else
+#define VERSION_JOB(job) (job)
+#define VERSION_JOB_REF(job) (job)
+#define VERSION_JOB_ID(description) (description).job_id
+#define version_load_steps(job, reply) slurm_get_job_steps(0, job, NO_VAL, reply, SHOW_ALL)
+#define version_free_conf slurm_free_ctl_conf
+#endif
+
+/* What jobs have taken of a node. */
+static inline void version_node_usage(const node_info_t *node, uint16_t *cpus, uint64_t *memory)
+{
+#if SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(26, 5, 0)
+    *cpus = node->alloc_cpus;
+    *memory = node->alloc_memory;
+#else
+    slurm_get_select_nodeinfo(node->select_nodeinfo, SELECT_NODEDATA_SUBCNT, NODE_STATE_ALLOCATED,
+                              cpus);
+    slurm_get_select_nodeinfo(node->select_nodeinfo, SELECT_NODEDATA_MEM_ALLOC,
+                              NODE_STATE_ALLOCATED, memory);
+#endif
+}

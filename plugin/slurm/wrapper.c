@@ -9,6 +9,7 @@
 
 #include "plugin/scheduler/keys.h"
 #include "plugin/slurm/conf.h"
+#include "plugin/slurm/version.h"
 
 static bool says_yes(const char *lines, const char *key)
 {
@@ -44,6 +45,6 @@ struct wrapper wrapper_load(void)
     struct wrapper wrapper = {says_yes(lines, KEY_BUNDLES), says_yes(lines, KEY_RECLAIM)};
 
     free(lines);
-    slurm_free_ctl_conf(conf);
+    version_free_conf(conf);
     return wrapper;
 }
