@@ -15,7 +15,7 @@ export OMP_NUM_THREADS=1
 try_healthy() {
     local name=$1 result="no alarm"
     shift
-    srun -N2 --mesh-hang=3s "$@" >/dev/null 2>log || result=FAILED
+    srun -N2 --mesh-hang=3s --mesh-on-hang=abort "$@" >/dev/null 2>log || result=FAILED
     ! grep hang: log || result=ALARM
     printf 'healthy, %-34s %s\n' "$name:" "$result"
 }

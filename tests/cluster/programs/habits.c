@@ -163,7 +163,9 @@ int main(int argc, char **argv)
         MPI_Barrier(MPI_COMM_WORLD);
         habits[i].run();
         MPI_Barrier(MPI_COMM_WORLD);
-        return MPI_Finalize();
+
+        /* No MPI_Finalize: that of MPICH 4.0 deadlocks now and then over TCP. */
+        return 0;
     }
     fputs("usage: habits HABIT SECONDS [logger]\n", stderr);
     return 2;
