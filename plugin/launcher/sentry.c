@@ -8,8 +8,8 @@
 #include <unistd.h>
 
 #include "common/os/clock.h"
-#include "paths.h"
 #include "plugin/launcher/child.h"
+#include "plugin/launcher/handover.h"
 #include "plugin/slurm/tenure.h"
 
 #define START_WAIT (2 * SECOND)
@@ -17,7 +17,7 @@
 /* Waiting for the step keeps the numbers of the job's steps the same from run to run. */
 void sentry_post(struct sentry *sentry, struct launch *launch, const char *node)
 {
-    const char *command[] = {MESH_LIBEXECDIR "/smesh-launcher", "sentry", launch->job,
+    const char *command[] = {LAUNCHER, "sentry", launch->job,
                              settings_text(&launch->settings, SETTING_LOST), NULL};
     struct invocation *srun = child_errand(launch, "mesh-sentry", node, command);
     int ready[2];

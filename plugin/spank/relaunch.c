@@ -12,24 +12,15 @@
 
 #include "common/os/file.h"
 #include "common/text/units.h"
-#include "paths.h"
 #include "plugin/launcher/handover.h"
 #include "plugin/spank/arguments.h"
 #include "plugin/spank/ticket.h"
 
-#define LAUNCHER MESH_LIBEXECDIR "/smesh-launcher"
 #define LEADING_WORDS 5
 
 static char **arguments;
 static int argument_count;
 static bool lent_no_kill;
-
-/* SPANK does not give the command line, but glibc gives it to constructors. */
-__attribute__((constructor)) static void remember_arguments(int argc, char **argv)
-{
-    arguments = argv;
-    argument_count = argc;
-}
 
 static bool has_word(const char *start, int end)
 {
@@ -81,6 +72,7 @@ void relaunch_early(spank_t spank)
 {
     char program[PATH_MAX];
 
+    arguments = arguments_all(&argument_count);
     lent_no_kill = spank_context() == S_CTX_ALLOCATOR && guess_script() == argument_count &&
                    has_word("--mesh-spares", argument_count) &&
                    !has_word("--mesh-spares=0", argument_count) && !getenv("SBATCH_NO_KILL") &&
@@ -125,7 +117,7 @@ static int hand_over(const struct settings *settings)
         result = advise ? run_and_wait(argv) : execv(LAUNCHER, argv);
     }
     if (result < 0)
-        slurm_error("mesh: cannot run " LAUNCHER ": %s; check with `smesh doctor`",
+        slurm_error("mesh: cannot run %s: %s; check with `smesh doctor`", LAUNCHER,
                     strerror(errno));
     text_clear(&encoded);
     free(argv);

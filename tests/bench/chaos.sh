@@ -62,7 +62,6 @@ strike_agent() {
     wait_for has_agent "$node"
     # shellcheck disable=SC2046
     kill -KILL $(pids_on "$node" smesh-agent)
-    sleep 1.1 # within a second, SIGKILL to a rank too would read as scancel of the step
 }
 
 strike_controller() {
@@ -88,6 +87,7 @@ strike_dead_node() {
     attempt=$((attempt + 1))
 }
 
+# shellcheck disable=SC2119
 strike_slurmctld() {
     slurmctld_restart
 }
