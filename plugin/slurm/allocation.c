@@ -18,8 +18,7 @@
 #include "plugin/slurm/conf.h"
 #include "plugin/slurm/version.h"
 
-/* The GPUs in a list such as "gpu:a100:2(IDX:0,3),nic:1" or "gpu(CNT:2)", up to the line's end. */
-static int64_t count_gpus(const char *list)
+int64_t allocation_count_gpus(const char *list)
 {
     int64_t total = 0;
 
@@ -88,7 +87,7 @@ static int add_nodes(struct offers *offers, const char *line, struct error *erro
         }
         offer->amounts[RESOURCE_CPU] = cpus ? count_cpus(cpus + 9) * AMOUNT_ONE : 0;
         offer->amounts[RESOURCE_MEM] = memory ? memory_amount(strtoull(memory + 5, NULL, 10)) : 0;
-        offer_set_gpus(offer, gres ? count_gpus(gres + 6) * AMOUNT_ONE : 0);
+        offer_set_gpus(offer, gres ? allocation_count_gpus(gres + 6) * AMOUNT_ONE : 0);
     }
     slurm_hostlist_destroy(hosts);
     free(names);
@@ -210,7 +209,9 @@ static void describe_free(struct offer *offer, const node_info_t *node)
     version_node_usage(node, &cpus_taken, &memory_taken);
     offer->amounts[RESOURCE_CPU] = MAX(node->cpus_efctv - cpus_taken, 0) * AMOUNT_ONE;
     offer->amounts[RESOURCE_MEM] = memory_amount(memory - MIN(memory, memory_taken));
-    offer_set_gpus(offer, (count_gpus(node->gres) - count_gpus(node->gres_used)) * AMOUNT_ONE);
+    offer_set_gpus(offer,
+                   (allocation_count_gpus(node->gres) - allocation_count_gpus(node->gres_used)) *
+                       AMOUNT_ONE);
 }
 
 int allocation_load_cluster(struct offers *offers, struct error *error)

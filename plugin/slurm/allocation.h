@@ -43,3 +43,6 @@ uint32_t allocation_of_salloc(pid_t session, int64_t since, struct error *error)
 
 /* Whether a name or an address from Slurm, such as a job's AllocNode, is this host. */
 bool allocation_is_this_host(const char *name);
+
+/* The GPUs in a list such as "gpu:a100:2(IDX:0,3),nic:1" or "gpu(CNT:2)", up to the line's end. */
+int64_t allocation_count_gpus(const char *list);

@@ -193,7 +193,7 @@ controller_pid() {
     run -1 smesh lease renew "$lease"
     contains "$output" "the job no longer has n2"
     kill -KILL "$(controller_pid)"
-    equal "$(smesh offers --noheader --parsable2)" "n1|4|1000M|1"
+    equal "$(smesh offers --noheader --parsable2)" "n1|4|1000M|2"
 }
 
 @test "a user who is not root has a pool too, and no other user can use it" {

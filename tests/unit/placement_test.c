@@ -198,7 +198,8 @@ static struct trial random_trial(void)
 
 static void it_agrees_with_trying_everything(void **state)
 {
-    int cases = getenv("SANDBOX_LONG") ? 50 * RANDOM_CASES : RANDOM_CASES;
+    const char *is_long = getenv("SANDBOX_LONG");
+    int cases = is_long && *is_long ? 50 * RANDOM_CASES : RANDOM_CASES;
     int placed = 0;
 
     for (int i = 0; i < cases; i++) {

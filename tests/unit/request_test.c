@@ -141,7 +141,7 @@ static void bad_requests_are_refused_by_name_and_change_nothing(void **state)
         {"cpu", "cpu has no value"},
         {"role=a b:cpu=1", "cannot be a role"},
         {"role=a-b:cpu=1+role=A_B:cpu=1", "too alike"},
-        {"a\033[2J$=1", "'a$' cannot name a resource"},
+        {"a\a$=1", "'a?$' cannot name a resource"},
         {"a=1:b=1:c=1:d=1:e=1:f=1:g=1:h=1:i=1:j=1:k=1:l=1:m=1:n=1", "n is one resource too many"},
         {"[{\"CPU\":1},{\"CPU\":0}]", "entry 2 of the list: bundle 1 is empty"},
         {"[{\"CPU\":-1}]", "entry 1 of the list: CPU=-1 is negative"},
