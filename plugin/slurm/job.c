@@ -163,7 +163,7 @@ json_t *job_srun_hosts(uint32_t job)
     json_t *hosts = json_object();
 
     conf_load();
-    if (slurm_get_job_steps(0, job, NO_VAL, &info, SHOW_ALL) != SLURM_SUCCESS)
+    if (version_load_steps(job, &info) != SLURM_SUCCESS)
         return hosts;
     for (uint32_t i = 0; i < info->job_step_count; i++) {
         const job_step_info_t *step = &info->job_steps[i];
