@@ -11,15 +11,14 @@
 /* Before Slurm is asked for a job: edits `request` so that the job is sure to hold the bundles, and
  * has SETTING_SPARES nodes more. If the launch is `advisory` the edits are lost, so this can only
  * tell or refuse. */
-int bundles_request(struct launch *launch, struct invocation *request, struct error *error)
-    __attribute__((weak));
+int bundles_request(struct launch *launch, struct invocation *request, struct error *error);
 
 /* Before each attempt: takes or moves the lease, so that it is on none of the nodes in the array
  * `avoid`, and adds what the ranks need to `srun`. Ranks whose node is not avoided should stay on
  * it. It may wait, until launch_interrupted. Returns a new object that gives each node its ranks,
  * {"n1": "0-3,7"}, which the launcher turns into srun's counts, node list and distribution. */
 json_t *bundles_place(struct launch *launch, const json_t *avoid, struct invocation *srun,
-                      struct error *error) __attribute__((weak));
+                      struct error *error);
 
 /* After the last attempt, and also if there was none. */
-void bundles_release(struct launch *launch) __attribute__((weak));
+void bundles_release(struct launch *launch);

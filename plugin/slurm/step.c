@@ -64,3 +64,8 @@ bool step_answers(uint32_t job, uint32_t step, const char *node)
         slurm_job_step_pids_response_msg_free(response);
     return answered;
 }
+
+bool step_can_take_uneven_gpus(void)
+{
+    return SLURM_VERSION_NUMBER < SLURM_VERSION_NUM(23, 2, 0);
+}

@@ -1,0 +1,61 @@
+/* SPDX-License-Identifier: MIT */
+#include "common/bundles/cpumap.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+static int compare(const void *left, const void *right)
+{
+    const struct hardware_thread *a = left;
+    const struct hardware_thread *b = right;
+
+    if (a->package != b->package)
+        return a->package - b->package;
+    return a->core != b->core ? a->core - b->core : a->cpu - b->cpu;
+}
+
+void cpumap_sort(struct cpumap *map)
+{
+    qsort(map->threads, map->thread_count, sizeof(*map->threads), compare);
+}
+
+/* Where the core after the one at `start` begins. */
+static size_t next_core(const struct cpumap *map, size_t start)
+{
+    size_t end = start + 1;
+
+    while (end < map->thread_count && map->threads[end].core == map->threads[start].core)
+        end++;
+    return end;
+}
+
+static uint32_t nth_member(const struct rankset *set, uint32_t n)
+{
+    uint32_t member = rankset_next(set, 0);
+
+    while (n-- > 0)
+        member = rankset_next(set, member + 1);
+    return member;
+}
+
+int cpumap_find(const struct cpumap *map, uint32_t index)
+{
+    uint32_t job_cores = MAX(rankset_size(&map->job_cores), 1);
+    uint32_t per_core = MAX(map->job_cpus / job_cores, 1);
+    uint32_t core = index / per_core % job_cores;
+    uint32_t cores = 1;
+    size_t start = 0;
+
+    for (size_t i = next_core(map, 0); i < map->thread_count; i = next_core(map, i))
+        cores++;
+    /* Otherwise a cgroup has left the step only the job's own cores. */
+    if (cores > job_cores)
+        core = nth_member(&map->job_cores, core);
+    for (uint32_t skipped = 0; skipped < core % cores; skipped++)
+        start = next_core(map, start);
+
+    /* A node that is configured without its threads has Slurm take each for a core. */
+    size_t thread = (core / cores + index % per_core) % (next_core(map, start) - start);
+
+    return map->threads[start + thread].cpu;
+}

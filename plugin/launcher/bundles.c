@@ -1,0 +1,173 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* Gets a step its lease from the job's pool. */
+#include "plugin/launcher/bundles.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/os/clock.h"
+#include "common/wire/field.h"
+#include "plugin/launcher/claim.h"
+#include "plugin/launcher/seating.h"
+#include "plugin/pool/protocol.h"
+#include "plugin/slurm/tenure.h"
+
+#define POOL_PATIENCE (60 * SECOND)
+#define ASK_AGAIN (5 * SECOND)
+
+static bool is_among(const json_t *names, const char *name)
+{
+    return tenure_has(&(struct tenure){.nodes = (json_t *)names}, name);
+}
+
+/* A new array of the nodes that the launcher, -x or -w rule out. */
+static json_t *list_barred(const struct launch *launch, const json_t *avoid, struct error *error)
+{
+    const char *nodelist = launch->own_job ? NULL : invocation_value(launch->typed, "nodelist");
+    struct tenure tenure = {0};
+
+    if (nodelist && tenure_load(&tenure, launch_job_id(launch), error) < 0)
+        return NULL;
+
+    json_t *barred = tenure_expand(invocation_value(launch->typed, "exclude"));
+    json_t *allowed = tenure_expand(nodelist);
+
+    json_array_extend(barred, (json_t *)avoid);
+    for (size_t i = 0; i < json_array_size(tenure.nodes); i++) {
+        json_t *node = json_array_get(tenure.nodes, i);
+
+        if (!is_among(allowed, json_string_value(node)))
+            json_array_append(barred, node);
+    }
+    json_decref(allowed);
+    tenure_clear(&tenure);
+    return barred;
+}
+
+static json_t *word_request(const struct launch *launch, const json_t *barred)
+{
+    const struct claim *claim = launch->claim;
+    struct text names = {0};
+
+    if (claim->lease)
+        return json_pack("{ss ss ss}", "type", POOL_USE, "token", launch->token, "id",
+                         claim->lease);
+    for (size_t i = 0; i < json_array_size(barred); i++)
+        text_add(&names, "%s%s", i ? "," : "", json_string_value(json_array_get(barred, i)));
+
+    json_t *request = json_pack(
+        "{ss ss ss ss ss}", "type", POOL_ACQUIRE, "token", launch->token, "bundles", claim->spec,
+        "strategy", strategy_name(claim->request.strategy), "keep_off", text_string(&names));
+
+    text_clear(&names);
+    return request;
+}
+
+/* srun's --immediate, which is one second unless it says otherwise. */
+static int64_t wait_deadline(const struct launch *launch)
+{
+    const char *seconds = invocation_value(launch->typed, "immediate");
+
+    if (!seconds || launch->attempt > 0)
+        return INT64_MAX;
+    return clock_steady() + (*seconds ? (int)strtol(seconds, NULL, 10) : 1) * SECOND;
+}
+
+/* Takes the reference to `request`, and returns the reply that has the granted lease. */
+static json_t *await_lease(struct launch *launch, json_t *request, struct error *error)
+{
+    int64_t deadline = wait_deadline(launch);
+    bool told = invocation_value(launch->typed, "quiet");
+    json_t *reply;
+
+    while ((reply = tether_call(launch->tether, json_incref(request), POOL_PATIENCE, error))) {
+        const json_t *lease = json_object_get(reply, "lease");
+        int64_t now = clock_steady();
+
+        if (field_is(lease, "state", "granted") || field_is(lease, "state", "expired"))
+            break;
+
+        bool waits = field_is(lease, "state", "waiting");
+
+        error_set(error, "%s%s", waits ? "--immediate: the bundles would have to wait: " : "",
+                  field_text(lease, "reason"));
+        if (waits && !told)
+            launch_say(launch, "waiting: %s", field_text(lease, "reason"));
+        told = true;
+        json_decref(reply);
+        reply = NULL;
+        if (!waits || now >= deadline)
+            break;
+        json_decref(launch_wait(launch, deadline - now < ASK_AGAIN ? deadline : now + ASK_AGAIN));
+        if (launch_interrupted(launch))
+            break;
+    }
+    json_decref(request);
+    return reply;
+}
+
+/* A step may leave the last bundles of a lease unused. Returns 0 if it cannot run there. */
+static size_t count_ranks(const struct launch *launch, const json_t *lease, const json_t *barred,
+                          struct error *error)
+{
+    const char *tasks = invocation_value(launch->typed, "ntasks");
+    size_t seats = json_array_size(json_object_get(lease, "placement"));
+    size_t ranks = tasks ? strtoul(tasks, NULL, 10) : seats;
+
+    if (ranks > seats) {
+        error_set(error, "-n %zu is more than lease %s has bundles: it has %zu", ranks,
+                  field_text(lease, "id"), seats);
+        return 0;
+    }
+    for (size_t rank = 0; json_array_size(barred) > 0 && rank < ranks; rank++) {
+        const char *node = field_text(field_at(lease, "placement", rank), "node");
+
+        if (is_among(barred, node)) {
+            error_set(error, "lease %s is on %s, which this step cannot use: acquire another",
+                      field_text(lease, "id"), node);
+            return 0;
+        }
+    }
+    return ranks;
+}
+
+static void mention_nodes(const struct launch *launch, const json_t *layout)
+{
+    const char *nodes = invocation_value(launch->typed, "nodes");
+    size_t used = json_object_size(layout);
+
+    if (nodes && launch->attempt == 0 && !strchr(nodes, '-') && strtoul(nodes, NULL, 10) != used)
+        launch_say(launch, "the bundles take %zu node%s, whatever -N says: see --mesh-strategy",
+                   used, used == 1 ? "" : "s");
+}
+
+json_t *bundles_place(struct launch *launch, const json_t *avoid, struct invocation *srun,
+                      struct error *error)
+{
+    const struct claim *claim = claim_of(launch, error);
+
+    if (!claim || (!claim->lease &&
+                   claim_check_tasks(claim, invocation_value(launch->typed, "ntasks"), error) < 0))
+        return NULL;
+
+    json_t *barred = list_barred(launch, avoid, error);
+    json_t *reply = barred ? await_lease(launch, word_request(launch, barred), error) : NULL;
+    const json_t *lease = json_object_get(reply, "lease");
+    size_t ranks = lease ? count_ranks(launch, lease, barred, error) : 0;
+    json_t *layout =
+        ranks ? seating_arrange(launch, json_object_get(lease, "placement"), ranks, srun, error)
+              : NULL;
+
+    if (layout)
+        mention_nodes(launch, layout);
+    json_decref(reply);
+    json_decref(barred);
+    return layout;
+}
+
+/* The lease itself ends with the mesh, or with our connection if there never was one. */
+void bundles_release(struct launch *launch)
+{
+    claim_destroy(launch->claim);
+    launch->claim = NULL;
+}

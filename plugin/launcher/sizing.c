@@ -1,0 +1,299 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* Asks Slurm for a job that is sure to hold the bundles. What the user asks for stands, and limits
+ * the nodes that the bundles are tried on; only the rest is added. In order of preference the job
+ * asks for totals, where the scheduler places bundles; for equal nodes; or for whole, named ones.
+ */
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "common/bundles/footprint.h"
+#include "common/scheduler/totals.h"
+#include "plugin/launcher/bundles.h"
+#include "plugin/launcher/claim.h"
+#include "plugin/launcher/wishes.h"
+#include "plugin/slurm/catalog.h"
+#include "plugin/slurm/tenure.h"
+#include "plugin/slurm/wrapper.h"
+#include "plugin/spank/hints.h"
+
+struct sizing {
+    struct launch *launch;
+    const struct request *request;
+    struct wishes wishes;
+    struct catalog catalog;
+    struct footprint_terms terms;
+    int64_t own_gpus;  /* on each node, as the user asks; or 0 */
+    struct text words; /* the options to add, with a space after each */
+};
+
+static const char *wish(const struct sizing *sizing, const char *option)
+{
+    return wishes_value(&sizing->wishes, option);
+}
+
+static int64_t wished_mebibytes(const struct sizing *sizing, const char *option)
+{
+    uint64_t bytes = 0;
+
+    if (wish(sizing, option))
+        size_parse(wish(sizing, option), &bytes, NULL);
+    return (int64_t)MIN(bytes >> 20, AMOUNT_MAX / AMOUNT_ONE);
+}
+
+static bool wishes_memory(const struct sizing *sizing)
+{
+    return wish(sizing, "mem") || wish(sizing, "mem-per-cpu") || wish(sizing, "mem-per-gpu");
+}
+
+/* The count at the end of "a100:2" or "2"; a type alone is one. */
+static int64_t count_in(const char *item)
+{
+    const char *colon = memrchr(item, ':', strcspn(item, ","));
+    char *end;
+    int64_t count = strtol(colon ? colon + 1 : item, &end, 10);
+
+    return *end == '\0' || *end == ',' ? MIN(count, GPUS_MAX) : 1;
+}
+
+static int64_t wished_gpus(const struct sizing *sizing)
+{
+    const char *gres = wish(sizing, "gres");
+    const char *item = gres ? strstr(gres, "gpu") : NULL;
+
+    item = item ? item : wish(sizing, "gpus-per-node");
+    return item ? count_in(item) : 0;
+}
+
+static void read_terms(struct sizing *sizing, size_t named)
+{
+    const char *nodes = wish(sizing, "nodes");
+    uint32_t spares = (uint32_t)settings_number(&sizing->launch->settings, SETTING_SPARES);
+    uint32_t count = nodes ? (uint32_t)strtoul(nodes, NULL, 10) : (uint32_t)named;
+
+    /* srun counts the working nodes, and the others all of the job's. */
+    if (count && sizing->launch->tool != TOOL_SRUN)
+        count = count > spares ? count - spares : 1;
+    sizing->terms = (struct footprint_terms){.nodes = count,
+                                             .spares = spares,
+                                             .most_nodes = sizing->catalog.most_nodes,
+                                             .mem_per_cpu = sizing->catalog.mem_per_cpu};
+}
+
+static void limit_node(const struct sizing *sizing, struct offer *node)
+{
+    int64_t *amounts = node->amounts;
+    int64_t mem = wished_mebibytes(sizing, "mem") * AMOUNT_ONE;
+    int64_t mem_of_cpus = wished_mebibytes(sizing, "mem-per-cpu") * amounts[RESOURCE_CPU];
+
+    if (mem || mem_of_cpus)
+        amounts[RESOURCE_MEM] = MIN(amounts[RESOURCE_MEM], mem ? mem : mem_of_cpus);
+    if (sizing->own_gpus)
+        offer_set_gpus(node, MIN(amounts[RESOURCE_GPU], sizing->own_gpus * AMOUNT_ONE));
+}
+
+/* Leaves in the catalog the nodes that the job may get, with what it may get of each. */
+static int survey(struct sizing *sizing, struct error *error)
+{
+    const char *resources = settings_text(&sizing->launch->settings, SETTING_RESOURCES);
+    struct offers *offers = &sizing->catalog.offers;
+
+    if (catalog_load(&sizing->catalog, wish(sizing, "partition"), wish(sizing, "constraint"),
+                     error) < 0)
+        return -1;
+
+    const char *nodelist = wish(sizing, "nodelist");
+    struct tenure named = {.nodes =
+                               tenure_expand(nodelist && !strchr(nodelist, '/') ? nodelist : NULL)};
+    struct tenure excluded = {.nodes = tenure_expand(wish(sizing, "exclude"))};
+    uint32_t kept = 0;
+
+    read_terms(sizing, json_array_size(named.nodes));
+    sizing->own_gpus = wished_gpus(sizing);
+
+    size_t count = json_array_size(named.nodes);
+    bool only_named = count && count >= sizing->terms.nodes + sizing->terms.spares;
+
+    for (struct offer *node = offers->nodes; node < offers->nodes + offers->count; node++) {
+        limit_node(sizing, node);
+        if (!tenure_has(&excluded, node->node) && (!only_named || tenure_has(&named, node->node)))
+            offers->nodes[kept++] = *node;
+    }
+    offers->count = kept;
+    tenure_clear(&named);
+    tenure_clear(&excluded);
+    return resources ? offers_add_resources(offers, resources, error) : 0;
+}
+
+/* Nodes that are down count only if the bundles cannot do without them: then the job waits. */
+static int place_anywhere(struct sizing *sizing, struct placement *placement, struct error *error)
+{
+    struct offers *offers = &sizing->catalog.offers;
+
+    if (placement_find(sizing->request, offers, PLACEMENT_STEPS, placement, error) == FIT_YES)
+        return 0;
+    for (uint32_t n = 0; n < offers->count; n++)
+        offers->nodes[n].closed = false;
+    if (placement_find(sizing->request, offers, PLACEMENT_STEPS, placement, error) == FIT_YES)
+        return 0;
+    return error_prefix(error, "no job with these options can hold the bundles");
+}
+
+static bool ask_for_totals(struct sizing *sizing, struct invocation *job)
+{
+    char *hint = !sizing->terms.spares && !sizing->launch->advisory && !sizing->own_gpus &&
+                         wrapper_load().bundles
+                     ? totals_hint(sizing->request)
+                     : NULL;
+    struct totals totals = totals_of(sizing->request);
+
+    if (!hint)
+        return false;
+    invocation_setenv(job, ENV_BUNDLES_HINT, hint);
+    text_add(&sizing->words, "--ntasks=%" PRId64 " ", totals.cpus);
+    if (totals.gpus && !wish(sizing, "gpus"))
+        text_add(&sizing->words, "--gpus=%" PRId64 " ", totals.gpus);
+    if (totals.mem_per_cpu && !wishes_memory(sizing))
+        text_add(&sizing->words, "--mem-per-cpu=%" PRId64 "M ", totals.mem_per_cpu);
+    free(hint);
+    return true;
+}
+
+/* A script's own number of tasks could be below the number of nodes, which Slurm would lower. */
+static void ask_for_nodes(struct sizing *sizing, uint32_t count)
+{
+    if (!wish(sizing, "nodes") || sizing->launch->tool == TOOL_SRUN)
+        text_add(&sizing->words, "--nodes=%" PRIu32 " ", count);
+    if (wish(sizing, "ntasks"))
+        text_add(&sizing->words, "--ntasks=%" PRIu32 " ",
+                 MAX(count, sizing->launch->tool == TOOL_SRUN ? 0 : sizing->request->bundle_count));
+}
+
+static bool ask_for_footprint(struct sizing *sizing)
+{
+    int64_t per_cpu = wished_mebibytes(sizing, "mem-per-cpu");
+    const char *mincpus = wish(sizing, "mincpus");
+    const char *gres = wish(sizing, "gres");
+    struct footprint footprint;
+
+    if (!footprint_find(sizing->request, &sizing->catalog.offers, &sizing->terms, &footprint))
+        return false;
+    if (per_cpu)
+        footprint.cpus = MAX(footprint.cpus, howmany(footprint.mem, per_cpu));
+    if (mincpus)
+        footprint.cpus = MAX(footprint.cpus, strtol(mincpus, NULL, 10));
+    ask_for_nodes(sizing, footprint.nodes + sizing->terms.spares);
+    text_add(&sizing->words, "--mincpus=%" PRId64 " ", footprint.cpus);
+    if (footprint.mem && !wishes_memory(sizing))
+        text_add(&sizing->words, "--mem=%" PRId64 "M ", footprint.mem);
+    if (footprint.gpus && !sizing->own_gpus)
+        text_add(&sizing->words, "--gres=%s%sgpu:%" PRId64 " ", gres ? gres : "", gres ? "," : "",
+                 footprint.gpus);
+    return true;
+}
+
+static int ask_for_whole_nodes(struct sizing *sizing, const struct placement *placement,
+                               struct error *error)
+{
+    const struct footprint_terms *terms = &sizing->terms;
+
+    if (terms->nodes && placement->nodes_used > terms->nodes)
+        return error_set(error,
+                         "the bundles need more than %" PRIu32 " node%s: leave out -N, or raise it",
+                         terms->nodes, terms->nodes == 1 ? "" : "s");
+    if (terms->spares)
+        return error_set(error,
+                         "too few equal nodes hold the bundles with %" PRIu32
+                         " to spare: lower --mesh-spares",
+                         terms->spares);
+
+    json_t *nodes = json_object();
+
+    for (uint32_t b = 0; b < sizing->request->bundle_count; b++)
+        json_object_set_new(nodes, sizing->catalog.offers.nodes[placement->spots[b].node].node,
+                            json_true());
+
+    json_t *list = catalog_hostlist(nodes);
+
+    ask_for_nodes(sizing, MAX(placement->nodes_used, terms->nodes));
+    if (!wish(sizing, "nodelist"))
+        text_add(&sizing->words, "--nodelist=%s ", json_string_value(list));
+    text_add(&sizing->words, "--exclusive ");
+    if (request_total(sizing->request, RESOURCE_MEM) > 0 && !wishes_memory(sizing))
+        text_add(&sizing->words, "--mem=0 ");
+    json_decref(list);
+    json_decref(nodes);
+    return 0;
+}
+
+static int size_job(struct sizing *sizing, struct invocation *job, struct error *error)
+{
+    struct placement placement = {0};
+    int result = survey(sizing, error) < 0 ? -1 : place_anywhere(sizing, &placement, error);
+
+    if (result == 0 && !ask_for_totals(sizing, job) && !ask_for_footprint(sizing))
+        result = ask_for_whole_nodes(sizing, &placement, error);
+    placement_clear(&placement);
+    return result;
+}
+
+/* The sruns of a job inherit the bundles themselves, so that their file may be gone by then. */
+static int hand_down(const struct launch *launch, struct invocation *job, struct error *error)
+{
+    const struct claim *claim = launch->claim;
+
+    if (launch->tool == TOOL_SRUN || *settings_text(&launch->settings, SETTING_BUNDLES) != '@')
+        return 0;
+    if (strlen(claim->spec) > SETTING_TEXT_MAX)
+        return error_set(error,
+                         "--mesh-bundles: a job keeps at most %d bytes of bundles: put equal ones "
+                         "together, or give the file to srun",
+                         SETTING_TEXT_MAX);
+    invocation_add(job, "--mesh-bundles=%s", claim->spec);
+    if (claim->request.strategy != STRATEGY_PACK)
+        invocation_add(job, "--mesh-strategy=%s", strategy_name(claim->request.strategy));
+    return 0;
+}
+
+static void deliver(struct sizing *sizing, struct invocation *job)
+{
+    const struct launch *launch = sizing->launch;
+
+    if (launch->advisory) {
+        fprintf(stderr,
+                "sbatch: a script on standard input must ask for its own resources; these bundles "
+                "need: %.*s\n",
+                (int)sizing->words.length - 1, text_string(&sizing->words));
+        return;
+    }
+    /* The srun that holds the job never starts its tasks, and has another number of them. */
+    invocation_drop(job, "multi-prog");
+    for (char *rest = sizing->words.data, *word; (word = strsep(&rest, " ")) && *word;)
+        invocation_add(job, "%s", word);
+}
+
+int bundles_request(struct launch *launch, struct invocation *request, struct error *error)
+{
+    const struct claim *claim = claim_of(launch, error);
+
+    if (!claim)
+        return -1;
+    if (claim->lease)
+        return error_set(error, "--mesh-lease needs the lease's job: run it there, or add --jobid");
+
+    struct sizing sizing = {
+        .launch = launch, .request = &claim->request, .wishes = wishes_read(launch)};
+    int result = -1;
+
+    if (claim_check_tasks(claim, wish(&sizing, "ntasks"), error) == 0 &&
+        hand_down(launch, request, error) == 0 && size_job(&sizing, request, error) == 0) {
+        deliver(&sizing, request);
+        result = 0;
+    }
+    text_clear(&sizing.words);
+    offers_clear(&sizing.catalog.offers);
+    wishes_clear(&sizing.wishes);
+    return result;
+}

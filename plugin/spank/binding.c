@@ -1,0 +1,180 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#include "plugin/spank/binding.h"
+
+#include <inttypes.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "common/bundles/cpumap.h"
+#include "common/os/file.h"
+#include "plugin/spank/environment.h"
+#include "plugin/spank/roles.h"
+#include "plugin/spank/ticket.h"
+
+#define CPUS_MAX 8192
+#define MASK_WORDS (CPUS_MAX / CPU_SETSIZE)
+
+static int read_topology(int cpu, const char *name, int fallback)
+{
+    char path[128];
+
+    snprintf(path, sizeof(path), "/sys/devices/system/cpu/cpu%d/topology/%s", cpu, name);
+
+    char *text = file_read(path, 4096, NULL, NULL);
+    int number = text ? (int)strtol(text, NULL, 10) : fallback;
+
+    free(text);
+    return number;
+}
+
+/* The threads are slurmstepd's, since Slurm may have bound this task to a few by now. */
+static int load_map(spank_t spank, struct cpumap *map)
+{
+    cpu_set_t usable[MASK_WORDS];
+    const char *cores = NULL;
+    uint16_t cpus = 0;
+
+    spank_get_item(spank, S_JOB_NCPUS, &cpus);
+    spank_get_item(spank, S_JOB_ALLOC_CORES, &cores);
+    map->job_cpus = cpus;
+    if (!cores || rankset_parse(&map->job_cores, cores, NULL) < 0 || !map->job_cores.count)
+        rankset_add(&map->job_cores, 0, cpus ? cpus - 1U : 0);
+    map->threads = calloc(CPUS_MAX, sizeof(*map->threads));
+    if (!map->threads || sched_getaffinity(getppid(), sizeof(usable), usable) < 0)
+        return -1;
+    for (int cpu = 0; cpu < CPUS_MAX; cpu++) {
+        if (CPU_ISSET_S(cpu, sizeof(usable), usable))
+            map->threads[map->thread_count++] =
+                (struct hardware_thread){read_topology(cpu, "physical_package_id", 0),
+                                         read_topology(cpu, "thread_siblings_list", cpu), cpu};
+    }
+    cpumap_sort(map);
+    return 0;
+}
+
+/* A bundle without CPUs may run on any of the job's. */
+static int bind_cpus(spank_t spank, const struct rankset *cpus)
+{
+    cpu_set_t mask[MASK_WORDS] = {0};
+    struct cpumap map = {0};
+    int result = load_map(spank, &map);
+
+    for (uint32_t i = 0; result == 0 && i < map.job_cpus; i++) {
+        if (!cpus->count || rankset_has(cpus, i)) {
+            int cpu = cpumap_find(&map, i);
+
+            CPU_SET_S(cpu, sizeof(mask), mask);
+        }
+    }
+    if (result == 0)
+        result = sched_setaffinity(0, sizeof(mask), mask);
+    if (result < 0)
+        slurm_error("mesh: cannot bind the rank to its bundle's CPUs: %m");
+    rankset_clear(&map.job_cores);
+    free(map.threads);
+    return result;
+}
+
+/* `names` is what one vendor's runtime calls each device in `numbers`: under a cgroup it counts
+ * from 0, and it may go by UUID. */
+static void add_names(struct text *out, const struct rankset *gpus, const char *numbers,
+                      char *names)
+{
+    for (const char *name; numbers && (name = strsep(&names, ","));) {
+        char *end;
+
+        if (rankset_has(gpus, (uint32_t)strtoul(numbers, &end, 10)))
+            text_add(out, "%s%s", out->length ? "," : "", name);
+        numbers = *end ? end + 1 : NULL;
+    }
+}
+
+static void add_numbers(struct text *out, const struct rankset *gpus)
+{
+    for (uint32_t gpu = rankset_next(gpus, 0); gpu != RANK_NONE; gpu = rankset_next(gpus, gpu + 1))
+        text_add(out, "%s%" PRIu32, out->length ? "," : "", gpu);
+}
+
+/* Where Slurm gave the step its GPUs, a variable that it left out stays out: that is the site's
+ * choice, as some runtimes would apply two of them in turn. */
+static void bind_gpus(spank_t spank, const struct rankset *gpus)
+{
+    static const char *const variables[] = {"CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES",
+                                            "ZE_AFFINITY_MASK", "GPU_DEVICE_ORDINAL"};
+    char *numbers = environment_copy(spank, "SLURM_STEP_GPUS");
+
+    for (size_t i = 0; i < sizeof(variables) / sizeof(*variables); i++) {
+        char *names = environment_copy(spank, variables[i]);
+        struct text own = {0};
+
+        if (numbers)
+            add_names(&own, gpus, numbers, names);
+        else
+            add_numbers(&own, gpus);
+        if (names || !numbers)
+            spank_setenv(spank, variables[i], text_string(&own), 1);
+        text_clear(&own);
+        free(names);
+    }
+    free(numbers);
+}
+
+/* Removes all pages, and returns that of `rank` for the caller to free. */
+static char *take_page(spank_t spank, uint32_t rank)
+{
+    char *own = NULL;
+
+    for (uint32_t page = 0;; page++) {
+        char name[64];
+
+        snprintf(name, sizeof(name), ENV_BINDING "_%" PRIu32, page);
+
+        char *seats = environment_copy(spank, name);
+
+        if (!seats)
+            return own;
+        spank_unsetenv(spank, name);
+        if (page == rank / BINDING_PAGE_RANKS)
+            own = seats;
+        else
+            free(seats);
+    }
+}
+
+static int take_seat(spank_t spank, char *seat)
+{
+    const char *cpu_list = strsep(&seat, "/");
+    struct rankset cpus = {0};
+    struct rankset gpus = {0};
+    int result = -1;
+
+    if (!seat || rankset_parse(&cpus, cpu_list, NULL) < 0 || rankset_parse(&gpus, seat, NULL) < 0) {
+        slurm_error("mesh: " ENV_BINDING " is damaged: leave it to srun");
+    } else {
+        spank_setenv(spank, "MESH_CPUS", cpu_list, 1);
+        bind_gpus(spank, &gpus);
+        result = bind_cpus(spank, &cpus);
+    }
+    rankset_clear(&cpus);
+    rankset_clear(&gpus);
+    return result;
+}
+
+int binding_apply(spank_t spank, uint32_t rank)
+{
+    char *page = take_page(spank, rank);
+    char *rest = page;
+
+    roles_apply(spank, rank);
+    if (!page)
+        return 0;
+    for (uint32_t before = rank % BINDING_PAGE_RANKS; before > 0; before--)
+        strsep(&rest, ";");
+
+    int result = take_seat(spank, strsep(&rest, ";"));
+
+    free(page);
+    return result;
+}

@@ -1,0 +1,15 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#pragma once
+
+#include <slurm/spank.h>
+#include <stdint.h>
+
+/* A step on bundles gets all that its job has on its nodes, and each rank narrows that down to its
+ * own seat. A seat is "CPUS/GPUS;": indexes into the job's CPUs on the node, and Slurm's numbers of
+ * the devices. No variable may be longer than 128K, so the seats come in pages: page k is
+ * ENV_BINDING with "_k" after it. */
+#define BINDING_PAGE_RANKS 512
+
+/* In a task: gives it the role, CPUs and GPUs of its bundle, if it has one. Returns 0, or logs one
+ * line and returns -1. */
+int binding_apply(spank_t spank, uint32_t rank);
