@@ -90,6 +90,7 @@ export_environment() {
     export PYTHONPATH=$SANDBOX_PREFIX/share/slurm-mesh/python PYTHONDONTWRITEBYTECODE=1
     export PKG_CONFIG_PATH=$SANDBOX_PREFIX/lib/pkgconfig
     export GLOO_SOCKET_IFNAME=$device OMP_NUM_THREADS=1 UCX_NET_DEVICES=$device UCX_TLS=self,sm
+    export USE_LIBUV=0 # Debian 13's PyTorch asks for libuv by default, and is built without it
 }
 
 munged_start() {

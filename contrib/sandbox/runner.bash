@@ -55,8 +55,8 @@ run_suite() {
         "${BASH_SOURCE[0]}" "${suite%/*}" "${suite#*/}" >"$log" 2>&1 </dev/null &
     trap 'kill $!' INT TERM
     wait $! || status=$?
-    if [[ $(tally "$log") == *" 0 failed"* ]] && { ((status)) || ! grep -q 'ok ' "$log"; }; then
-        echo "not ok $suite ended with status $status" >>"$log"
+    if [[ $(tally "$log") == *" 0 failed"* ]] && { ((status)) || ! grep -q '^ok' "$log"; }; then
+        printf '\nnot ok %s ended with status %s\n' "$suite" "$status" >>"$log"
     fi
     report=$(report_suite "$suite" "$log" "$SECONDS")
     echo "$report"

@@ -47,7 +47,8 @@ as_one_test() {
         echo "ok 1 $1"
     else
         echo "not ok 1 $1"
-        echo "$output"
+        echo "$output" >"$BUILD_DIR/logs/${1// /-}.out"
+        tail -n 140 <<<"$output"
     fi
 }
 
@@ -64,7 +65,7 @@ suite_unit() {
 
 suite_python() {
     PYTHONPATH=$SANDBOX_PREFIX/share/slurm-mesh/python PYTHONDONTWRITEBYTECODE=1 \
-        timeout 300 "$PYTHON" -m pytest -p no:cacheprovider -q -rA contrib/python/tests |
+        "$PYTHON" -m pytest -p no:cacheprovider -q -rA contrib/python/tests |
         sed -E 's/^PASSED/ok/; s/^(FAILED|ERROR) /not ok /; s/^SKIPPED (.*)/ok # skip \1/'
 }
 
