@@ -124,6 +124,8 @@ void autopsy_perform(const struct death *death, struct autopsy *autopsy)
         autopsy->symptom = words.kind == WORDS_VICTIM ? words.label : "broken pipe";
     else
         autopsy->crashed = is_crash(death);
+    if (death->unheard && !autopsy->crashed)
+        autopsy->doubtful = true;
     if (!autopsy->crashed && !autopsy->symptom)
         memcpy(autopsy->error, words.error, sizeof autopsy->error);
 }

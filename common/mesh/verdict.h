@@ -36,6 +36,7 @@ struct death {
     bool out_of_memory;
     bool on_purpose;  /* the mesh or Slurm had signalled it */
     const char *tail; /* its last stderr, as harmless lines; or NULL */
+    bool unheard;     /* its stderr could not be seen, so it may be a victim without showing it */
 };
 
 /* The deaths of one attempt, kept in memory that is bounded for each rank. */

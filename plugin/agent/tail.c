@@ -20,16 +20,19 @@ static size_t read_ring(const struct slot *slot, char *bytes, bool *cut)
     return count;
 }
 
-static size_t read_log(const struct rank *rank, char *bytes, bool *cut)
+static bool has_own_log(const struct rank *rank)
 {
     const struct agent *agent = rank->agent;
-    const struct slot *slot = rank->slot;
 
     for (uint32_t i = 0; i < agent->rank_count; i++) {
-        if (&agent->ranks[i] != rank && strcmp(agent->ranks[i].slot->log, slot->log) == 0)
-            return 0;
+        if (&agent->ranks[i] != rank && strcmp(agent->ranks[i].slot->log, rank->slot->log) == 0)
+            return false;
     }
+    return *rank->slot->log != '\0';
+}
 
+static size_t read_log(const struct slot *slot, char *bytes, bool *cut)
+{
     int fd = open(slot->log, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 
     if (fd < 0)
@@ -61,9 +64,14 @@ static void add_line(struct text *lines, const char *line, size_t length)
 
 json_t *tail_read(const struct rank *rank)
 {
+    const struct slot *slot = rank->slot;
+
+    if (!slot->relayed && !has_own_log(rank))
+        return NULL;
+
     char bytes[TAIL_SIZE];
     bool cut = false;
-    size_t count = *rank->slot->log ? read_log(rank, bytes, &cut) : read_ring(rank->slot, bytes, &cut);
+    size_t count = slot->relayed ? read_ring(slot, bytes, &cut) : read_log(slot, bytes, &cut);
     struct text lines = {0};
 
     for (size_t at = 0; at < count;) {
@@ -76,7 +84,7 @@ json_t *tail_read(const struct rank *rank)
         at += length + 1;
     }
 
-    json_t *tail = lines.length ? json_string(text_string(&lines)) : NULL;
+    json_t *tail = json_string(text_string(&lines));
 
     text_clear(&lines);
     return tail;

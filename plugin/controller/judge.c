@@ -356,6 +356,7 @@ static void attempt_began(struct mesh *mesh)
                                               .node = mesh->nodes[rank->node].name,
                                               .time = rank->ended ? rank->ended : clock_wall(),
                                               .time_error = SECOND,
+                                              .unheard = true,
                                               .wait_status = rank->wait_status ? rank->wait_status
                                                                                : W_EXITCODE(1, 0)});
     }

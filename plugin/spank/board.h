@@ -31,6 +31,7 @@ struct slot {
     int64_t exited;
     _Atomic uint64_t tail_bytes; /* all the stderr so far; byte i is at tail[i % TAIL_SIZE] */
     char tail[TAIL_SIZE];
+    bool relayed;       /* its stderr passes through the tail */
     char log[1024];     /* where stderr is a file, it has no tail here but this path */
     int64_t log_offset; /* and the file's size at the start */
 };

@@ -211,8 +211,7 @@ void relay_attach(const struct relay *relay, struct slot *slot, uint32_t local)
         slot->log_offset = error.st_size;
     if (!S_ISFIFO(error.st_mode) || error.st_ino == output.st_ino || pipe2(ends, O_CLOEXEC) < 0)
         return;
-    if (hand_over(relay, local, ends[0]))
-        dup2(ends[1], STDERR_FILENO);
+    slot->relayed = hand_over(relay, local, ends[0]) && dup2(ends[1], STDERR_FILENO) >= 0;
     close(ends[0]);
     close(ends[1]);
 }

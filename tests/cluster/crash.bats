@@ -53,6 +53,11 @@ setup_file() {
     mesh_has "$(last_job)" .verdict.stderr '["one","two 1","three"]'
 }
 
+@test "where ranks share a file, their words are not known and an exit is never sure" {
+    run -1 srun --mesh -n2 -N1 --output=log.%N sh -c 'exit $RANK'
+    mesh_has "$(last_job)" '.verdict | [.culprit, .confidence]' '["1","likely"]'
+}
+
 @test "ignore records the verdict and prints nothing; warn stops nobody" {
     run -3 srun --mesh-on-failure=ignore sh -c 'exit 3'
     lacks "$output" "mesh 0"
