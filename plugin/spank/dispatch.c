@@ -5,6 +5,7 @@
 #include <slurm/spank.h>
 
 #include "plugin/spank/options.h"
+#include "plugin/spank/signature.h"
 #include "plugin/spank/stepd.h"
 #include "plugin/spank/submit.h"
 
@@ -17,6 +18,8 @@ static bool is_command(void)
 
 int slurm_spank_init(spank_t spank, int argc, char **argv)
 {
+    if (spank_context() == S_CTX_LOCAL)
+        signature_give(spank, argc, argv);
     if (is_command())
         submit_begin(spank, argc, argv);
     if (is_command() || spank_context() == S_CTX_REMOTE)
@@ -39,6 +42,7 @@ int slurm_spank_local_user_init(spank_t spank, int argc, char **argv)
 
 int slurm_spank_user_init(spank_t spank, int argc, char **argv)
 {
+    signature_give(spank, argc, argv);
     stepd_begin(spank);
     return 0;
 }

@@ -76,10 +76,10 @@ setup_file() {
 }
 
 @test "binary, huge and escaping stderr is passed on whole, and shown harmless" {
-    head -c 3000000 /dev/urandom >noise
-    printf '\n\e[2J\e]0;title\a\xff%05000d\n' 0 >>noise
-    run -1 sh -c "srun --mesh --error=copy sh -c 'cat noise >&2; exit 1' 2>said"
-    cmp -n "$(stat -c %s noise)" noise copy
+    head -c 3000000 /dev/urandom >noise.bin
+    printf '\n\e[2J\e]0;title\a\xff%05000d\n' 0 >>noise.bin
+    run -1 sh -c "srun --mesh --error=copy sh -c 'cat noise.bin >&2; exit 1' 2>said"
+    cmp -n "$(stat -c %s noise.bin)" noise.bin copy
     smesh status "$(last_job)" --long >>said
     (($(wc -c <said) < 8000))
     iconv -f UTF-8 -t UTF-8 said >/dev/null
@@ -88,7 +88,7 @@ setup_file() {
 
 @test "each stream is byte for byte what it is without the mesh" {
     local flags mode
-    printf '#!/bin/sh\nseq 30000; seq 30000 >&2; printf tail; printf "\\0\\377tail" >&2\n' >talk
+    printf '#!/bin/sh\nseq 30000; seq 30000 >&2; printf tail; printf "\\0\\377tail" >&2\n' >./talk
     chmod +x talk
     for flags in '' -l -u '-o o.%t -e e.%t' '-l -o o.%N' '-o o -e e'; do
         for mode in mesh no-mesh; do
