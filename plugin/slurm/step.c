@@ -4,15 +4,19 @@
 #include <inttypes.h>
 #include <slurm/slurm_errno.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "common/wire/field.h"
 #include "plugin/slurm/conf.h"
 #include "plugin/slurm/version.h"
 
-json_t *step_layout(uint32_t job, uint32_t step, struct error *error)
+#define COMPONENTS_MAX 128 /* Slurm's own limit */
+
+static json_t *load_layout(uint32_t job, uint32_t step, uint32_t component, struct error *error)
 {
     slurm_step_id_t id = version_step_id(job, step);
 
+    id.step_het_comp = component;
     conf_load();
 
     slurm_step_layout_t *layout = slurm_job_step_layout_get(&id);
@@ -41,6 +45,62 @@ json_t *step_layout(uint32_t job, uint32_t step, struct error *error)
     return nodes;
 }
 
+json_t *step_layout(uint32_t job, uint32_t step, struct error *error)
+{
+    return load_layout(job, step, NO_VAL, error);
+}
+
+/* Stores the ids of a heterogeneous job's components, by group. Returns whether it is one. */
+static bool list_het_jobs(uint32_t job, uint32_t ids[COMPONENTS_MAX])
+{
+    job_info_msg_t *info = NULL;
+
+    if (slurm_load_job(&info, job, SHOW_ALL) != SLURM_SUCCESS)
+        return false;
+
+    uint32_t leader = info->record_count ? info->job_array[0].het_job_id : 0;
+
+    /* Only the leader's id brings all the records. */
+    if (leader && leader != job) {
+        slurm_free_job_info_msg(info);
+        if (slurm_load_job(&info, leader, SHOW_ALL) != SLURM_SUCCESS)
+            return false;
+    }
+    for (uint32_t i = 0; leader && i < info->record_count; i++) {
+        if (info->job_array[i].het_job_offset < COMPONENTS_MAX)
+            ids[info->job_array[i].het_job_offset] = info->job_array[i].job_id;
+    }
+    slurm_free_job_info_msg(info);
+    return leader != 0;
+}
+
+json_t *step_components(uint32_t job, uint32_t step, struct error *error)
+{
+    uint32_t ids[COMPONENTS_MAX] = {0};
+    json_t *components = json_array();
+
+    conf_load();
+
+    bool of_jobs = list_het_jobs(job, ids);
+
+    for (uint32_t group = 0; group < COMPONENTS_MAX && (!of_jobs || ids[group]); group++) {
+        uint32_t id = of_jobs ? ids[group] : job;
+        json_t *layout = load_layout(id, step, of_jobs ? NO_VAL : group, error);
+
+        /* A step may leave out some of a heterogeneous job. */
+        if (!layout && !of_jobs)
+            break;
+        if (layout)
+            json_array_append_new(components,
+                                  json_pack("{sI sI so}", "job", (json_int_t)id, "group",
+                                            (json_int_t)group, "layout", layout));
+    }
+    if (json_array_size(components) > 0)
+        return components;
+    json_decref(components);
+    return NULL;
+}
+
 static bool has_pids(const job_step_pids_response_msg_t *response)
 {
     void *cursor = slurm_list_iterator_create(response->pid_list);
@@ -50,19 +110,50 @@ static bool has_pids(const job_step_pids_response_msg_t *response)
     return pids && pids->pid_cnt > 0;
 }
 
-bool step_answers(uint32_t job, uint32_t step, const char *node)
+static bool stepd_answers(slurm_step_id_t id, const char *node)
 {
-    slurm_step_id_t id = version_step_id(job, step);
     job_step_pids_response_msg_t *response = NULL;
-
-    conf_load();
-
     bool answered = slurm_job_step_get_pids(&id, (char *)node, &response) == SLURM_SUCCESS &&
                     response && response->pid_list && has_pids(response);
 
     if (response)
         slurm_job_step_pids_response_msg_free(response);
     return answered;
+}
+
+/* In a heterogeneous step the slurmstepd goes by its own component's id. */
+static bool component_answers(uint32_t job, uint32_t step, const char *name)
+{
+    const char *plus = strchr(name, '+');
+    char *node = strndup(name, strcspn(name, "+"));
+    json_t *components = node ? step_components(job, step, NULL) : NULL;
+    bool answered = false;
+
+    for (size_t i = 0; i < json_array_size(components); i++) {
+        const json_t *component = json_array_get(components, i);
+        slurm_step_id_t id = version_step_id((uint32_t)field_number(component, "job"), step);
+        int64_t group = field_number(component, "group");
+
+        if (!json_object_get(json_object_get(component, "layout"), node) ||
+            (plus && strtol(plus + 1, NULL, 10) != group))
+            continue;
+        /* Where all components are of one job, their number tells them apart. */
+        if (json_array_size(components) > 1 &&
+            field_number(json_array_get(components, 1), "job") == job)
+            id.step_het_comp = (uint32_t)group;
+        answered = (id.job_id != job || id.step_het_comp != NO_VAL) && stepd_answers(id, node);
+        break;
+    }
+    json_decref(components);
+    free(node);
+    return answered;
+}
+
+bool step_answers(uint32_t job, uint32_t step, const char *node)
+{
+    conf_load();
+    return (!strchr(node, '+') && stepd_answers(version_step_id(job, step), node)) ||
+           component_answers(job, step, node);
 }
 
 bool step_can_take_uneven_gpus(void)

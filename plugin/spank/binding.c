@@ -9,12 +9,37 @@
 
 #include "common/bundles/cpumap.h"
 #include "common/os/file.h"
+#include "plugin/spank/arguments.h"
 #include "plugin/spank/environment.h"
 #include "plugin/spank/roles.h"
 #include "plugin/spank/ticket.h"
 
 #define CPUS_MAX 8192
 #define MASK_WORDS (CPUS_MAX / CPU_SETSIZE)
+
+static bool mentions(const char *start)
+{
+    int count;
+    char **words = arguments_all(&count);
+
+    for (int i = 1; i < count; i++) {
+        if (strncmp(words[i], start, strlen(start)) == 0)
+            return true;
+    }
+    return false;
+}
+
+void binding_early(void)
+{
+    if (mentions("--multi-prog") &&
+        (mentions("--mesh-bundles") || mentions("--mesh-lease") || getenv("SMESH_BUNDLES") ||
+         getenv("SLURM_SPANK__SLURM_SPANK_OPTION_mesh_mesh_bundles"))) {
+        unsetenv("SLURM_NTASKS");
+        unsetenv("SLURM_NPROCS");
+        unsetenv("SLURM_NTASKS_PER_NODE");
+        unsetenv("SLURM_JOB_NUM_NODES");
+    }
+}
 
 static int read_topology(int cpu, const char *name, int fallback)
 {

@@ -10,6 +10,10 @@
  * ENV_BINDING with "_k" after it. */
 #define BINDING_PAGE_RANKS 512
 
+/* For srun's slurm_spank_init. srun checks a --multi-prog file against the job's number of tasks
+ * before the launcher can give it the number of bundles, so that number is taken away. */
+void binding_early(void);
+
 /* In a task: gives it the role, CPUs and GPUs of its bundle, if it has one. Returns 0, or logs one
  * line and returns -1. */
 int binding_apply(spank_t spank, uint32_t rank);
