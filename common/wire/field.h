@@ -19,7 +19,7 @@ json_t *field_at(const json_t *object, const char *key, size_t index);
 
 /* Times and durations are seconds in what users read, and microseconds in the code. */
 int64_t field_seconds(const json_t *object, const char *key);
-int64_t field_to_microseconds(const json_t *seconds);
+int64_t field_to_microseconds(const json_t *value);
 json_t *field_from_seconds(int64_t microseconds);
 
 json_t *field_from_ranks(const struct rankset *ranks);

@@ -194,8 +194,8 @@ static int locate(const char *name, struct home *home, struct job *job, struct e
 
 struct session *session_find(const char *job, struct error *error)
 {
-    struct home home;
-    struct job loaded;
+    struct home home = {0};
+    struct job loaded = {0};
     int here = locate(job, &home, &loaded, error);
 
     if (here < 0)
@@ -205,8 +205,8 @@ struct session *session_find(const char *job, struct error *error)
 
 struct session *session_start(const char *job, pid_t anchor, struct error *error)
 {
-    struct home home;
-    struct job loaded;
+    struct home home = {0};
+    struct job loaded = {0};
     int here = locate(job, &home, &loaded, error);
 
     if (here < 0)

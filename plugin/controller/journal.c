@@ -240,13 +240,14 @@ void journal_follow(struct controller *controller, struct peer *peer)
 
 static void peer_gone(struct controller *controller, struct peer *peer)
 {
-    struct follower *follower;
-    struct follower *next;
+    for (struct follower **link = &controller->journal->followers; *link;) {
+        struct follower *follower = *link;
 
-    LL_FOREACH_SAFE(controller->journal->followers, follower, next) {
         if (follower->peer == peer) {
-            LL_DELETE(controller->journal->followers, follower);
+            *link = follower->next;
             free(follower);
+        } else {
+            link = &follower->next;
         }
     }
 }

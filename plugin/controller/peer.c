@@ -209,8 +209,7 @@ static void admit(struct controller *controller, int fd)
     peer->controller = controller;
     peer->link = link;
     DL_APPEND(server->strangers, peer);
-    if (++server->stranger_count > STRANGERS_MAX)
-        destroy(server->strangers);
+    server->stranger_count++;
 }
 
 /* Strangers may not use up the descriptors: munge and the record need some too. */
@@ -228,9 +227,12 @@ static void on_connection(evutil_socket_t listener, short what, void *arg)
         }
         if (fd < 0)
             return;
-        if (fd > server->highest_fd && server->strangers)
-            destroy(server->strangers);
         admit(controller, fd);
+        if (server->stranger_count > STRANGERS_MAX ||
+            (fd > server->highest_fd && server->stranger_count > 1)) {
+            destroy(server->strangers);
+            return;
+        }
     }
 }
 

@@ -364,13 +364,14 @@ static json_t *handle_release(struct controller *controller, struct peer *peer,
 
 static void peer_gone(struct controller *controller, struct peer *peer)
 {
-    struct hold *hold;
-    struct hold *next;
+    for (struct hold **link = &controller->registry->holds; *link;) {
+        struct hold *hold = *link;
 
-    LL_FOREACH_SAFE(controller->registry->holds, hold, next) {
         if (hold->peer == peer) {
-            LL_DELETE(controller->registry->holds, hold);
+            *link = hold->next;
             free(hold);
+        } else {
+            link = &hold->next;
         }
     }
     for (struct mesh *mesh = controller->meshes; mesh; mesh = mesh->next) {

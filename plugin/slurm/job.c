@@ -100,7 +100,7 @@ static void describe(struct job *job, const job_info_t *info)
 
 int job_load(struct job *job, const char *name, struct error *error)
 {
-    struct job_name wanted;
+    struct job_name wanted = {0};
 
     if (job_name_parse(&wanted, name, error) < 0)
         return -1;

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* A user's Comment, and foreign text on its way to a terminal. */
+#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 

@@ -69,7 +69,8 @@ static void the_users_text_is_never_cut_and_the_limit_never_passed(void **state)
 
     while (user.length < CAPTION_COMMENT_MAX) {
         text_add(&user, "u");
-        form += user.length + strlen(forms[form]) > CAPTION_COMMENT_MAX;
+        if (form < 3 && user.length + strlen(forms[form]) > CAPTION_COMMENT_MAX)
+            form++;
 
         char *comment = caption_compose(user.data, captions, NULL);
 
