@@ -42,7 +42,7 @@ logged() {
     mkdir -p "${log%/*}"
     "$@" >"$log" 2>&1 && return
     tail -n 40 "$log" >&2
-    say "$1 failed: all of its output is in $log"
+    say "that failed: the whole output is in $log"
     return 1
 }
 

@@ -32,6 +32,7 @@ missing_packages() {
     local group name present
     present=$(dpkg-query -W -f '${db:Status-Status} ${Package}\n' | sed -n 's/^installed //p')
     for group; do
+        [[ " ${SANDBOX_WITHOUT:-} " != *" $group "* ]] || continue
         if [[ $group == slurm ]] && have slurmd && ! dpkg-query -S "*/sbin/slurmd" &>/dev/null; then
             continue
         fi

@@ -103,7 +103,8 @@ suite_debian() {
         return
     fi
     local status=0
-    chroot_run "$1" test "${DEBIAN_13_SUITES[@]}" >"$BUILD_DIR/logs/debian-$1.out" 2>&1 || status=$?
+    CFLAGS="-O1 -g" SANDBOX_WITHOUT=torch chroot_run "$1" test "${DEBIAN_13_SUITES[@]}" \
+        &>"$BUILD_DIR/logs/debian-$1.out" || status=$?
     cat "$BUILD_DIR/debian-$1"/src/build/logs/*.tap || true
     ((status == 0)) || sed 's/^/# /' "$BUILD_DIR/logs/debian-$1.out"
     return "$status"
