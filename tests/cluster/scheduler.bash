@@ -58,6 +58,12 @@ stays_pending() {
         job_is "$1" PENDING
 }
 
+# Has the nodes read slurm.conf too, which makes them register without Slurm's delay.
+restart_slurm() {
+    slurmctld_restart && scontrol reconfigure && wait_for '! sinfo --noheader --format=%t | grep unk'
+}
+
+# set_conf KEY=VALUE...: an empty VALUE removes the line.
 set_conf() {
     local line
     for line; do

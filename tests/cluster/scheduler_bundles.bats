@@ -24,7 +24,7 @@ bundles() {
     equal "$(holdings "$job")" "$expected"
     contains "$(field "$job" tres-alloc)" cpu=14,mem=8396M,node=3
 
-    slurmctld_restart
+    restart_slurm
     equal "$(holdings "$job")" "$expected"
     rest=$(start -n18 --mem-per-cpu=10)
     equal "$(holdings "$rest")" 'n1:3cpu:30M:0gpu n2:6cpu:60M:0gpu n3:1cpu:10M:0gpu n4:8cpu:80M:0gpu'

@@ -91,11 +91,11 @@ states() {
     job=$(lease -n16)
     wait_for "((EPOCHSECONDS > $EPOCHSECONDS))"
     expire "$job"
-    slurmctld_restart
+    restart_slurm
     waiting=$(submit)
     stays_pending "$waiting"
     set_conf "SchedulerParameters=$EAGER,mesh_grace=1s"
-    slurmctld_restart
+    restart_slurm
     wait_for job_is "$waiting" RUNNING
     job_is "$job" PREEMPTED
 }

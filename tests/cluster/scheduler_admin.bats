@@ -1,0 +1,117 @@
+#!/usr/bin/env bats
+# SPDX-License-Identifier: GPL-2.0-or-later
+# The procedures of docs/scheduler.md, with jobs running.
+
+load helpers
+load scheduler
+
+setup_file() {
+    scheduler_start --cpus 8,8,4 --nodes 3 --gpus 2,0
+    [[ -z ${SKIP_FILE:-} ]] || return 0
+    PLUGIN_DIR=$(grep -oP '^PluginDir=\K.*' "$SLURM_CONF")
+    export OURS=${PLUGIN_DIR%%:*} STOCK=${PLUGIN_DIR#*:}
+}
+
+turn_on() {
+    set_conf "PluginDir=${1:-$OURS}:$STOCK" PreemptType=preempt/mesh
+    restart_slurm
+}
+
+turn_off() {
+    set_conf PluginDir= PreemptType=
+    restart_slurm
+}
+
+features() {
+    scontrol show config | awk '/^Mesh/ { print $1 $2 $3 }' | xargs
+}
+
+# Where a seeded run of ordinary jobs goes.
+ordinary_placements() {
+    local job i
+    RANDOM=6
+    for ((i = 0; i < 8; i++)); do
+        set -- "-n$((1 + RANDOM % 3))" "--mem-per-cpu=$((100 + RANDOM % 900))"
+        job=$(start "$@") && scontrol --details show job "$job" | grep CPU_IDs
+    done
+    cluster_reset
+}
+
+@test "turning it on keeps the running jobs, and ordinary jobs go where they went" {
+    turn_off
+    equal "$(features)" ''
+    run -0 sbatch --mesh-ttl=1h --mesh-avoid=n1 --test-only --wrap true
+    contains "$output" '--mesh-ttl has no effect here: the site lacks'
+    contains "$output" '--mesh-avoid has no effect here: the site lacks'
+    before=$(ordinary_placements)
+    job=$(start_batch -n10)
+    turn_on
+    equal "$(features)" 'MeshBundles=yes MeshReclaim=yes'
+    job_is "$job" RUNNING
+    run -0 sbatch --mesh-ttl=1h --mesh-avoid=n1 --test-only --wrap true
+    lacks "$output" mesh
+    cluster_reset
+    equal "$(ordinary_placements)" "$before"
+}
+
+@test "turning it off keeps a job's uneven resources until it ends, and no lease is reclaimed" {
+    turn_on
+    job=$(start_batch '--raw=MESH_BUNDLES=strict-spread cpu=8:gpu=2+cpu=5' -n13 --gpus=2)
+    expired=$(lease -n7)
+    before=$(holdings "$job")
+    turn_off
+    expire "$expired"
+    waiting=$(submit -c8 --gpus=2)
+    stays_pending "$waiting"
+    equal "$(holdings "$job")" "$before"
+    srun --jobid="$job" -N2 -n13 true
+    scancel "$job"
+    wait_for job_is "$waiting" RUNNING
+    job_is "$expired" RUNNING
+}
+
+@test "after an upgrade Slurm passes over the old plugins, until they are built again" {
+    local old=$WORK/old
+    mkdir "$old"
+    cp "$OURS/libmesh_scheduler.so" "$old"
+    build_for_old_slurm() {
+        cc -D_GNU_SOURCE -I"$SOURCE_DIR" -shared -fPIC -D_SLURM_VERSION_H_ \
+            -DSLURM_VERSION_NUMBER=0x150808 "$SOURCE_DIR/plugin/scheduler/shim.c" "$@"
+    }
+    build_for_old_slurm -DSHIM_TYPE='"select/cons_tres"' -DSHIM_SELECTS -o "$old/select_cons_tres.so"
+    build_for_old_slurm -DSHIM_TYPE='"preempt/mesh"' -o "$old/preempt_mesh.so"
+    turn_on
+    job=$(start_batch '--raw=MESH_BUNDLES=pack cpu=8+cpu=3' -n11)
+
+    slurmctld_stop
+    set_conf "PluginDir=$old:$STOCK"
+    run -1 timeout 60 slurmctld -D
+    contains "$output" 'preempt/mesh'
+    set_conf PreemptType=
+    slurmctld_start
+    equal "$(features 2>/dev/null)" ''
+    equal "$(job_state "$job" 2>/dev/null)" RUNNING
+
+    install "$OURS"/*.so "$old"
+    turn_on "$old"
+    equal "$(features)" 'MeshBundles=yes MeshReclaim=yes'
+    job_is "$job" RUNNING
+}
+
+@test "without a preempt plugin, bundles work and --mesh-ttl says that it does not" {
+    set_conf "PluginDir=$OURS:$STOCK" PreemptType=
+    restart_slurm
+    equal "$(features)" 'MeshBundles=yes MeshReclaim=no'
+    run -0 sbatch --mesh-ttl=1h --mesh-avoid=n1 --test-only --wrap true
+    contains "$output" '--mesh-ttl has no effect here'
+    lacks "$output" --mesh-avoid
+}
+
+@test "configure refuses a source tree of another version" {
+    [[ -x $SOURCE_DIR/configure ]] || skip "the checkout has no configure"
+    mkdir -p other/{slurm,src/slurmctld}
+    touch other/{config.h,src/slurmctld/slurmctld.h}
+    echo '#define SLURM_VERSION_NUMBER 0x160501' >other/slurm/slurm_version.h
+    run -1 "$SOURCE_DIR/configure" --quiet --with-slurm-source=other
+    contains "$output" "is Slurm 22.05.1, but $(sinfo -V | cut -d' ' -f2) is installed"
+}
