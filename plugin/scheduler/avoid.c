@@ -35,6 +35,7 @@ static bool starts_on(bitstr_t *others, const struct trial *trial, const struct 
     if (trial->req_nodes > trial->min_nodes)
         narrow.min_nodes = MAX(trial->min_nodes, (uint32_t)bit_set_count(trial->nodes));
     narrow.candidates = NULL;
+    narrow.optional = true;
     trial_retract(&narrow, others);
     job->bit_flags |= TEST_NOW_ONLY;
 

@@ -9,6 +9,10 @@
 #define BUDGET (200 * MILLISECOND) /* of CPU time, for all the searches of one trial */
 #define ROUNDS 8                   /* plans that cons_tres may refuse in one trial */
 
+/* What a trial may cost before its request rests. */
+#define DEAR_FAILURE (10 * MILLISECOND)
+#define DEAR_FORECAST (50 * MILLISECOND)
+
 struct search {
     const struct trial *trial;
     struct census census;
@@ -190,7 +194,9 @@ static int test(struct search *search)
 static int test_demand(const struct trial *trial, const struct demand *demand)
 {
     struct search search = {.trial = trial, .began = cpu_time()};
-    uint64_t request = request_hash(&demand->request);
+    /* What is hard to say of one partition, or of the future, may be easy of another, or of now. */
+    uint64_t request =
+        request_hash(&demand->request) + (uintptr_t)trial->job->part_ptr + trial->mode;
     uint32_t user = trial->job->user_id;
 
     /* What has not been searched is not called impossible. */
@@ -202,7 +208,8 @@ static int test_demand(const struct trial *trial, const struct demand *demand)
 
     if (answer == SLURM_SUCCESS && search.plan.count > 0)
         plan_nodes(search.plan.portions, search.plan.count, trial->nodes);
-    if (!trial_starts(trial, answer))
+    if (!trial_starts(trial, answer) && !trial->optional &&
+        cost >= (answer == SLURM_SUCCESS ? DEAR_FORECAST : DEAR_FAILURE))
         rest_note(user, request, cost, clock_steady());
     debug("mesh: JobId=%u mode=%u answer=%d nodes=%zu usec=%" PRId64, trial->job->job_id,
           trial->mode, answer, search.plan.count, cost);

@@ -3,11 +3,9 @@
 
 #include <utlist.h>
 
-#include "common/text/units.h"
 #include "plugin/scheduler/release.h"
 
-#define DEAR (10 * MILLISECOND)
-#define RESTS_PER_USER 4
+#define RESTS_PER_USER 8
 
 struct rest {
     struct rest *next;
@@ -46,9 +44,6 @@ bool rest_is_due(uint32_t user, uint64_t request, int64_t now)
 
 void rest_note(uint32_t user, uint64_t request, int64_t cost, int64_t now)
 {
-    if (cost < DEAR)
-        return;
-
     struct rest *rest = xmalloc(sizeof(*rest));
 
     *rest = (struct rest){.user = user, .request = request, .until = now + 100 * cost};

@@ -10,7 +10,6 @@
 
 bool rest_is_due(uint32_t user, uint64_t request, int64_t now);
 
-/* Notes a test that did not start its job. */
 void rest_note(uint32_t user, uint64_t request, int64_t cost, int64_t now);
 
 void rest_forget(void);

@@ -24,8 +24,15 @@ static int job_test(job_record_t *job, bitstr_t *nodes, uint32_t min_nodes, uint
                     uint32_t req_nodes, uint16_t mode, list_t *candidates, list_t **victims,
                     FENCES_PARAMETERS)
 {
-    struct trial trial = {job,  nodes,      min_nodes, max_nodes,      req_nodes,
-                          mode, candidates, victims,   FENCES_RECEIVED};
+    struct trial trial = {.job = job,
+                          .nodes = nodes,
+                          .min_nodes = min_nodes,
+                          .max_nodes = max_nodes,
+                          .req_nodes = req_nodes,
+                          .mode = mode,
+                          .candidates = candidates,
+                          .victims = victims,
+                          .fences = FENCES_RECEIVED};
     struct error problem;
     struct hints hints;
 

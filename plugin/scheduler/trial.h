@@ -16,6 +16,7 @@ struct trial {
     list_t *candidates; /* the jobs that it may preempt, or NULL */
     list_t **victims;   /* gets those that it must, or is NULL */
     struct fences fences;
+    bool optional; /* the job starts whatever the answer */
 };
 
 typedef int select_job_test(job_record_t *job, bitstr_t *nodes, uint32_t min_nodes,
