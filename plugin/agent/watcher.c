@@ -5,6 +5,7 @@
 #include <time.h>
 
 #include "common/hang/pace.h"
+#include "common/hang/survey.h"
 #include "common/os/clock.h"
 #include "common/os/timer.h"
 #include "common/wire/field.h"
@@ -29,7 +30,8 @@ struct watcher {
     struct event *timer;
     enum activity activity;
     int64_t silent_since;
-    int64_t due; /* the next look, or 0 */
+    int64_t due;       /* the next look, or 0 */
+    bool verdict_near; /* the last round asked for stacks to show */
 };
 
 static void report(struct agent *agent)
@@ -86,14 +88,16 @@ static void on_timer(evutil_socket_t fd, short what, void *arg)
 
 static void on_survey(struct agent *agent, json_t *result)
 {
-    /* A verdict may follow, so the controller must first know of any sign up to now. */
-    look(agent);
+    /* Before a verdict, the controller must know of any sign up to now. */
+    if (agent->watcher->verdict_near)
+        look(agent);
     json_object_set_new(result, "type", json_string("survey"));
     uplink_send(agent, result);
 }
 
 static void on_sample(struct agent *agent, const json_t *order)
 {
+    agent->watcher->verdict_near = field_number(order, "detail") != DETAIL_MOTION;
     sampling_ask(agent->watcher->sampling, order);
     if (field_flag(order, "urgent"))
         sampling_await(agent->watcher->sampling, URGENT_PATIENCE);

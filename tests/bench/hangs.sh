@@ -37,12 +37,11 @@ healthy() {
 delay() {
     local limit
     for limit in ${HANG_LIMITS:-5 30}; do
-        srun -N2 -n3 --mpi=pmi2 --mesh-hang="${limit}s" --mesh-on-hang=abort \
-            bash -c 'date +%s.%N >>began; exec habits oversleep 0' 2>&1 |
-            { grep -q hang: && date +%s.%N >named; cat >/dev/null; }
-        awk -v limit="$limit" -v began="$(sort began | tail -1)" '{
+        srun -N2 -n3 --mpi=pmi2 --mesh-hang="${limit}s" --mesh-on-hang=abort habits oversleep 0 \
+            2>&1 >began | { grep -q hang: && date +%s.%N >named; cat >/dev/null; }
+        awk -v limit="$limit" -v named="$(cat named)" '{
             printf "named after --mesh-hang=%ds and %.1f s more (target 5 s)\n", limit,
-                $1 - began - limit }' named
+                named - $3 - limit }' began
         rm -f began named
     done
 }

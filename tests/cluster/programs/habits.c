@@ -24,7 +24,7 @@ static double now(void)
 {
     struct timespec time;
 
-    clock_gettime(CLOCK_MONOTONIC, &time);
+    clock_gettime(CLOCK_REALTIME, &time);
     return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
 }
 
@@ -107,6 +107,8 @@ static void timed(void)
 
 static NOINLINE void oversleep(void)
 {
+    if (rank == ODD)
+        dprintf(STDOUT_FILENO, "asleep at %.3f\n", now());
     while (rank == ODD)
         sleep(1);
 }
