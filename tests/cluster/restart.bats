@@ -53,7 +53,7 @@ setup_file() {
 }
 
 @test "ranks see what they would see under plain srun" {
-    local show='env | grep ^SLURM | grep -v "ID=\|PORT\|PID" | sort'
+    local show='env | grep ^SLURM | grep -v "ID=\|PORT\|PID\|_TIME=" | sort'
     local options=(-N2 -n2 -c2 --exclusive --time=5 --mem=200 -J same -o 'env.%t')
     srun --mesh "${options[@]}" sh -c "$show"
     mv env.1 plain
