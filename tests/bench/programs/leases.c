@@ -3,15 +3,26 @@
  * lease, with its placement, is in the record and has come back. It needs a job with 128 CPUs. */
 #include <stdio.h>
 #include <stdlib.h>
+#include <time.h>
 
 #include "common/os/clock.h"
 #include "common/wire/field.h"
+#include "plugin/client/home.h"
 #include "plugin/client/session.h"
 #include "plugin/pool/protocol.h"
 
 #define RUNS 201
 
 static struct session *session;
+static clockid_t controller_clock;
+
+static int64_t controller_cpu(void)
+{
+    struct timespec used = {0};
+
+    clock_gettime(controller_clock, &used);
+    return used.tv_sec * SECOND + used.tv_nsec / 1000;
+}
 
 static json_t *call(json_t *request)
 {
@@ -47,6 +58,7 @@ static int ascending(const void *a, const void *b)
 static void measure(const char *title, const char *bundles)
 {
     int64_t times[RUNS];
+    int64_t cpu = controller_cpu();
 
     for (int run = 0; run < RUNS; run++) {
         int64_t start = clock_steady();
@@ -60,18 +72,22 @@ static void measure(const char *title, const char *bundles)
     qsort(times, RUNS, sizeof(*times), ascending);
 
     int64_t median = times[RUNS / 2];
-    int64_t slow = times[RUNS * 9 / 10];
 
-    printf("  %-44s median %6.2f ms, 90%% within %6.2f ms\n", title, (double)median / MILLISECOND,
-           (double)slow / MILLISECOND);
+    printf(
+        "  %-44s median %6.2f ms, best %6.2f ms; the controller's CPU, with the release, %.2f ms\n",
+        title, (double)median / MILLISECOND, (double)times[0] / MILLISECOND,
+        (double)(controller_cpu() - cpu) / RUNS / MILLISECOND);
 }
 
 int main(void)
 {
     const char *job = getenv("SLURM_JOB_ID");
+    struct home home;
     struct error error = {"run this inside a job"};
 
-    if (!job || !(session = session_start(job, 0, &error))) {
+    if (!job || !(session = session_start(job, 0, &error)) ||
+        home_ask_beacon(&home, session_identity(session)->job) < 0 ||
+        clock_getcpuclockid(home.pid, &controller_clock) != 0) {
         fprintf(stderr, "%s\n", error.text);
         return 1;
     }
