@@ -15,9 +15,13 @@
 #include "common/wire/field.h"
 #include "plugin/client/tether.h"
 #include "plugin/keeper/keeper.h"
+#include "plugin/keeper/union.h"
 #include "plugin/slurm/conf.h"
 #include "plugin/slurm/step.h"
 #include "plugin/slurm/tenure.h"
+#include "plugin/spank/joint.h"
+#include "plugin/spank/parts.h"
+#include "plugin/spank/roles.h"
 #include "plugin/spank/ticket.h"
 
 #define CLOSE_PATIENCE (8 * SECOND)
@@ -97,12 +101,33 @@ static void find_master(struct ticket *ticket, json_t *layout)
     }
 }
 
+static json_t *load_layout(const struct ticket *ticket, struct error *error)
+{
+    const char *chosen = getenv(ENV_JOINED);
+    struct text parts = {0};
+    struct text roles = {0};
+
+    if (!chosen)
+        return step_layout(ticket->identity.job, ticket->step, error);
+
+    json_t *layout =
+        union_layout(ticket->identity.job, ticket->step, chosen, &parts, &roles, error);
+
+    if (layout) {
+        tell_srun(KEEPER_VARIABLE, ENV_PARTS "=%s", text_string(&parts));
+        tell_srun(KEEPER_VARIABLE, ENV_ROLES "=%s", text_string(&roles));
+    }
+    text_clear(&parts);
+    text_clear(&roles);
+    return layout;
+}
+
 /* Returns -1 if the mesh is refused. If it merely cannot be tracked, the ranks run all the same. */
 static int open_mesh(struct keeper *keeper, char **argv, const struct settings *settings)
 {
     struct ticket *ticket = &keeper->ticket;
     struct error error;
-    json_t *layout = step_layout(ticket->identity.job, ticket->step, &error);
+    json_t *layout = load_layout(ticket, &error);
     json_t *reply = NULL;
 
     if (layout) {

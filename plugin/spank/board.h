@@ -45,6 +45,7 @@ struct board {
     bool passive;
     uint16_t port_taken; /* MASTER_PORT, if something else held it at the start */
     uint32_t size;       /* of the mesh */
+    uint32_t node_index;
     uint32_t slot_count;
     _Atomic int64_t agent_killed; /* when an agent last died unasked, or 0 */
     _Atomic uint32_t agent_restarts;

@@ -143,8 +143,14 @@ void escort_begin(const struct errand *errand)
         return;
     }
 
-    char kind = read_line(line, TICKET_PATIENCE_MS);
+    char kind;
 
+    while ((kind = read_line(line, TICKET_PATIENCE_MS)) == KEEPER_VARIABLE) {
+        char *value = line + 1;
+        const char *name = strsep(&value, "=");
+
+        setenv(name, value ? value : "", 1);
+    }
     if (kind == KEEPER_REFUSAL)
         options_refuse("%s", line + 1);
     if (kind != KEEPER_TICKET) {

@@ -14,14 +14,14 @@
 #include "common/os/abstract.h"
 #include "common/os/clock.h"
 #include "common/wire/ports.h"
+#include "plugin/spank/binding.h"
 #include "plugin/spank/board.h"
 #include "plugin/spank/job_options.h"
 #include "plugin/spank/nanny.h"
+#include "plugin/spank/parts.h"
 #include "plugin/spank/relay.h"
 #include "plugin/spank/respawn.h"
 #include "plugin/spank/variables.h"
-
-__attribute__((weak)) int binding_apply(spank_t spank, uint32_t rank);
 
 /* Step ids from here on are Slurm's own: the batch script, the extern step and so on. */
 #define FIRST_SPECIAL_STEP 0xfffffff0U
@@ -91,16 +91,20 @@ static void fill_ticket(spank_t spank, struct ticket *ticket)
 static void fill_board(spank_t spank, struct board *board)
 {
     const char *node = getenv("SLURMD_NODENAME"); /* slurmstepd's own; the job's is not set yet */
+    struct part part = parts_find(spank, node ? node : "");
     struct text encoded = {0};
 
     board->version = BOARD_VERSION;
-    board->size = item(spank, S_JOB_TOTAL_TASK_COUNT);
+    board->size = part.size;
+    board->node_index = part.first_node + item(spank, S_JOB_NODEID);
     board->slot_count = item(spank, S_JOB_LOCAL_TASK_COUNT);
     board->passive = variables_has(spank, ENV_PASSIVE);
     fill_ticket(spank, &board->ticket);
-    snprintf(board->node, sizeof(board->node), "%s", node ? node : "");
-    for (uint32_t i = 0; i < board->slot_count; i++)
+    snprintf(board->node, sizeof(board->node), "%s", part.node);
+    for (uint32_t i = 0; i < board->slot_count; i++) {
         spank_get_item(spank, S_JOB_LOCAL_TO_GLOBAL_ID, i, &board->slots[i].rank);
+        board->slots[i].rank += part.first_rank;
+    }
     /* These are the launcher's business, and can be long. */
     settings_unset(&step.settings, SETTING_BUNDLES);
     settings_unset(&step.settings, SETTING_RESOURCES);
@@ -167,7 +171,7 @@ int stepd_task_begin(spank_t spank)
     bool served = step.nanny && !step.board->passive;
 
     variables_set_for_rank(spank, step.board, &step.settings, local, served);
-    if (binding_apply && binding_apply(spank, slot->rank) < 0)
+    if (binding_apply(spank, slot->rank) < 0)
         return -1;
     variables_hide_ours(spank);
     if (served) {

@@ -12,9 +12,11 @@
 #include "common/os/clock.h"
 #include "common/status/rankset.h"
 #include "plugin/spank/arguments.h"
+#include "plugin/spank/binding.h"
 #include "plugin/spank/escort.h"
 #include "plugin/spank/hints.h"
 #include "plugin/spank/job_options.h"
+#include "plugin/spank/joint.h"
 #include "plugin/spank/options.h"
 #include "plugin/spank/relaunch.h"
 #include "plugin/spank/ticket.h"
@@ -27,6 +29,10 @@ static struct {
 
 void submit_begin(spank_t spank, int argc, char **argv)
 {
+    if (spank_context() == S_CTX_LOCAL) {
+        joint_begin();
+        binding_early();
+    }
     options_begin(argc, argv);
     hints_early();
     relaunch_early(spank);
@@ -73,7 +79,9 @@ static uint32_t ranks_asked_for(void)
 
     if (!ranks && !getenv("SLURM_NTASKS"))
         ranks = count_argument("nodes", 'N') * count_argument("ntasks-per-node", 0);
-    return ranks <= RANK_LIMIT && !arguments_are_heterogeneous() ? (uint32_t)ranks : 0;
+    return ranks <= RANK_LIMIT && !arguments_are_heterogeneous() && !arguments_find("het-group", 0)
+               ? (uint32_t)ranks
+               : 0;
 }
 
 static void decide_step(struct options *options)
@@ -125,6 +133,8 @@ void submit_decide(spank_t spank)
 
     if (spank_context() == S_CTX_LOCAL) {
         decide_step(options);
+        if (joint_collect(step.settings))
+            return;
         is_mesh = step.settings && !step.passive;
     }
     if (is_mesh)
@@ -168,7 +178,7 @@ void submit_launch(spank_t spank)
     spank_get_item(spank, S_JOB_ID, &errand.job);
     spank_get_item(spank, S_JOB_STEPID, &errand.step);
     spank_get_item(spank, S_JOB_TOTAL_TASK_COUNT, &ranks);
-    if (!arguments_are_heterogeneous())
+    if (!getenv(ENV_JOINED))
         check_shape(step.settings, ranks);
     export_settings(step.settings);
     choose_token(&errand);

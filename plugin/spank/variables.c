@@ -12,6 +12,8 @@
 
 #include "common/options/shape.h"
 #include "common/wire/ports.h"
+#include "plugin/spank/joint.h"
+#include "plugin/spank/parts.h"
 
 enum {
     KEEP,
@@ -46,9 +48,9 @@ static bool wants_torch(const struct board *board, const struct settings *settin
 static void forget_outer_mesh(spank_t spank)
 {
     static const char *const names[] = {
-        "RANK",           "WORLD_SIZE",     "LOCAL_RANK",    "LOCAL_WORLD_SIZE",
-        "GROUP_RANK",     "MASTER_ADDR",    "MASTER_PORT",   "MESH_ROLE",
-        "MESH_ROLE_RANK", "MESH_ROLE_SIZE", "WATCHDOG_USEC", "MESH_AGENT"};
+        "RANK",          "WORLD_SIZE",  "LOCAL_RANK", "LOCAL_WORLD_SIZE", "GROUP_RANK",
+        "MASTER_ADDR",   "MASTER_PORT", "MESH_ROLE",  "MESH_ROLE_RANK",   "MESH_ROLE_SIZE",
+        "WATCHDOG_USEC", "MESH_AGENT",  "MESH_CPUS"};
 
     for (size_t i = 0; i < sizeof(names) / sizeof(*names); i++)
         spank_unsetenv(spank, names[i]);
@@ -88,7 +90,6 @@ void variables_set_for_step(spank_t spank, struct board *board, const struct set
 {
     const struct ticket *ticket = &board->ticket;
     uint16_t port = ports_master(&ticket->identity, ticket->step);
-    uint32_t node = 0;
 
     if (variables_has(spank, "MESH_RANK"))
         forget_outer_mesh(spank);
@@ -103,10 +104,9 @@ void variables_set_for_step(spank_t spank, struct board *board, const struct set
         set(spank, OVERWRITE, "MESH_RUN", "%u.%u", ticket->identity.job, ticket->step);
     if (!wants_torch(board, settings))
         return;
-    spank_get_item(spank, S_JOB_NODEID, &node);
     set(spank, KEEP, "WORLD_SIZE", "%u", board->size);
     set(spank, KEEP, "LOCAL_WORLD_SIZE", "%u", board->slot_count);
-    set(spank, KEEP, "GROUP_RANK", "%u", node);
+    set(spank, KEEP, "GROUP_RANK", "%u", board->node_index);
     if (*ticket->master)
         set(spank, KEEP, "MASTER_ADDR", "%s", ticket->master);
     else
@@ -155,8 +155,8 @@ void variables_set_for_rank(spank_t spank, const struct board *board,
 
 void variables_hide_ours(spank_t spank)
 {
-    static const char *const names[] = {ENV_SETTINGS, ENV_SITE,    ENV_TICKET,
-                                        ENV_LAUNCH,   ENV_PASSIVE, ENV_BINDING};
+    static const char *const names[] = {ENV_SETTINGS, ENV_SITE,   ENV_TICKET, ENV_LAUNCH,
+                                        ENV_PASSIVE,  ENV_JOINED, ENV_PARTS};
 
     for (size_t i = 0; i < sizeof(names) / sizeof(*names); i++)
         spank_unsetenv(spank, names[i]);
