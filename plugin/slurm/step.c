@@ -55,7 +55,7 @@ static bool list_het_jobs(uint32_t job, uint32_t ids[COMPONENTS_MAX])
 {
     job_info_msg_t *info = NULL;
 
-    if (slurm_load_job(&info, job, SHOW_ALL) != SLURM_SUCCESS)
+    if (slurm_load_job(&info, VERSION_JOB(job), SHOW_ALL) != SLURM_SUCCESS)
         return false;
 
     uint32_t leader = info->record_count ? info->job_array[0].het_job_id : 0;
@@ -63,7 +63,7 @@ static bool list_het_jobs(uint32_t job, uint32_t ids[COMPONENTS_MAX])
     /* Only the leader's id brings all the records. */
     if (leader && leader != job) {
         slurm_free_job_info_msg(info);
-        if (slurm_load_job(&info, leader, SHOW_ALL) != SLURM_SUCCESS)
+        if (slurm_load_job(&info, VERSION_JOB(leader), SHOW_ALL) != SLURM_SUCCESS)
             return false;
     }
     for (uint32_t i = 0; leader && i < info->record_count; i++) {
