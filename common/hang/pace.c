@@ -6,7 +6,8 @@
 #include "common/text/units.h"
 
 #define SHORTEST (50 * MILLISECOND)
-#define SILENCE (3 * SECOND)
+#define SILENCE (2 * SECOND)
+#define PERIOD (3 * SECOND)
 #define LEAST_ROUNDS 8
 
 /* The agent's looks take 0.05% of a core, and samples 0.25% of each rank's. */
@@ -33,12 +34,12 @@ static int64_t period(int64_t limit, uint32_t size, int64_t cost)
 {
     int64_t thrifty = MAX(size * PERIOD_PER_RANK, MIN(cost, MINUTE) * SAMPLE_THRIFT);
 
-    return MIN(MAX(thrifty, SILENCE), limit / LEAST_ROUNDS);
+    return MIN(MAX(thrifty, PERIOD), limit / LEAST_ROUNDS);
 }
 
 int64_t pace_first_round(int64_t limit, uint32_t size, int64_t cost)
 {
-    return MAX(period(limit, size, cost) - pace_silence(limit), 0);
+    return MAX(period(limit, size, cost) - PERIOD, 0);
 }
 
 int64_t pace_next_round(int64_t limit, uint32_t size, int64_t cost, int64_t stall)
