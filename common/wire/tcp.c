@@ -54,6 +54,19 @@ int tcp_listen(uint16_t port)
     return result < 0 || listen(fd, BACKLOG) < 0 ? give_up(fd) : fd;
 }
 
+unsigned tcp_address_count(const char *host)
+{
+    struct addrinfo *addresses;
+    unsigned count = 0;
+
+    if (getaddrinfo(host, NULL, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &addresses) != 0)
+        return 0;
+    for (const struct addrinfo *address = addresses; address; address = address->ai_next)
+        count++;
+    freeaddrinfo(addresses);
+    return count;
+}
+
 int tcp_connect(const char *host, uint16_t port, unsigned choice, struct error *error)
 {
     struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};

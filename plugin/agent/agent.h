@@ -30,6 +30,7 @@ struct rank {
     int64_t hold_until; /* its report waits for more evidence */
     struct event *death;
     struct oom *oom;
+    bool out_of_memory;
 };
 
 /* The state of a node's agent. */

@@ -11,6 +11,8 @@
 
 struct oom {
     char counter[512];
+    long claimed;
+    struct oom *next;
 };
 
 /* A line of /proc/PID/cgroup is "ID:CONTROLLERS:PATH", with no controllers for version 2. */
@@ -35,9 +37,24 @@ static bool find_counter(struct oom *oom, char *line)
     return *controllers == '\0';
 }
 
+static struct oom *intern(const struct oom *wanted)
+{
+    static struct oom *known;
+    struct oom *oom = known;
+
+    while (oom && strcmp(oom->counter, wanted->counter) != 0)
+        oom = oom->next;
+    if (!oom && (oom = malloc(sizeof(*oom)))) {
+        *oom = *wanted;
+        oom->next = known;
+        known = oom;
+    }
+    return oom;
+}
+
 struct oom *oom_watch(pid_t pid)
 {
-    struct oom oom;
+    struct oom oom = {0};
     char path[32];
     bool found = false;
 
@@ -48,20 +65,17 @@ struct oom *oom_watch(pid_t pid)
     for (char *rest = lines; rest && !found;)
         found = find_counter(&oom, strsep(&rest, "\n"));
     free(lines);
-
-    struct oom *copy = found ? malloc(sizeof(*copy)) : NULL;
-
-    if (copy)
-        *copy = oom;
-    return copy;
+    return found ? intern(&oom) : NULL;
 }
 
-bool oom_has_struck(const struct oom *oom)
+bool oom_claim(struct oom *oom)
 {
     char *counts = oom ? file_read(oom->counter, FILE_MAX, NULL, NULL) : NULL;
     const char *count = counts ? strstr(counts, "\noom_kill ") : NULL;
-    bool struck = count && strtol(count + strlen("\noom_kill "), NULL, 10) > 0;
+    bool struck = count && strtol(count + strlen("\noom_kill "), NULL, 10) > oom->claimed;
 
+    if (struck)
+        oom->claimed++;
     free(counts);
     return struck;
 }

@@ -97,7 +97,7 @@ static void describe_end(const struct rank *rank, json_t *entry)
     if (rank->wait_status == 0)
         return;
     json_object_set_new(entry, "tail", tail_read(rank));
-    if (fatal_signal(rank->wait_status) == SIGKILL && oom_has_struck(rank->oom))
+    if (rank->out_of_memory)
         json_object_set_new(entry, "out_of_memory", json_true());
 }
 
@@ -209,6 +209,7 @@ void roster_exit(struct rank *rank, int wait_status)
         rank->ended = clock_steady();
     rank->exited = true;
     rank->wait_status = wait_status;
+    rank->out_of_memory = signal == SIGKILL && oom_claim(rank->oom);
     if (signal == SIGKILL || signal == SIGTERM || signal == SIGINT || signal == SIGHUP)
         rank->hold_until = rank->ended + (signal == SIGKILL ? KILL_HOLD : TERM_HOLD);
     roster_touch(rank);

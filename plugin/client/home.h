@@ -10,6 +10,7 @@
 struct home {
     struct identity identity;
     char host[HOST_MAX]; /* "" for this one */
+    unsigned address;    /* which of the host's */
     uint16_t port;
     pid_t pid; /* 0 on another host */
 };

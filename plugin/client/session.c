@@ -19,6 +19,7 @@
 #define PATIENCE (10 * SECOND)
 #define PROBE_PATIENCE SECOND
 #define SILENT_PROBES_MAX 3
+#define ADDRESSES_MAX 4
 #define SRUN_HOSTS_MAX 3
 
 struct session {
@@ -96,7 +97,7 @@ static struct session *dial(const struct home *home, struct error *error)
     *session = (struct session){
         .home = *home, .in = evbuffer_new(), .out = evbuffer_new(), .pushed = json_array()};
     session->channel = channel_create(&realm, false, session->in, session->out);
-    session->fd = tcp_connect(home->host, home->port, 0, error);
+    session->fd = tcp_connect(home->host, home->port, home->address, error);
     if (session->in && session->out && session->channel && session->fd >= 0 &&
         shake_hands(session, error) == 0)
         return session;
@@ -104,9 +105,10 @@ static struct session *dial(const struct home *home, struct error *error)
     return NULL;
 }
 
-static struct session *probe_host(const struct job *job, const char *host, struct error *error)
+static struct session *probe_address(const struct job *job, const char *host, unsigned address,
+                                     struct error *error)
 {
-    struct home home = {.identity = job->identity};
+    struct home home = {.identity = job->identity, .address = address};
     struct session *session = NULL;
     struct site site;
     int silent = 0;
@@ -123,6 +125,17 @@ static struct session *probe_host(const struct job *job, const char *host, struc
             break;
         silent += !session && errno == ETIMEDOUT;
     }
+    return session;
+}
+
+/* A host's first address may be on a network that this one cannot reach. */
+static struct session *probe_host(const struct job *job, const char *host, struct error *error)
+{
+    unsigned count = tcp_address_count(host);
+    struct session *session = probe_address(job, host, 0, error);
+
+    for (unsigned i = 1; !session && errno != EACCES && i < count && i < ADDRESSES_MAX; i++)
+        session = probe_address(job, host, i, error);
     return session;
 }
 

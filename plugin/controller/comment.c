@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "plugin/controller/comment.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <utlist.h>
@@ -45,6 +46,7 @@ struct comment {
     json_t *writing;
     struct waiter *served;
     bool succeeded;
+    bool unanswered; /* slurmctld is away, which is no reason to give up */
 };
 
 static int64_t budget_wait(const struct comment *comment, const struct budget *budget)
@@ -96,6 +98,9 @@ static void run_write(void *arg)
     uint32_t job = comment->controller->job.identity.job;
     const char *mark = json_string_value(json_object_get(comment->writing, "mark"));
     char *old = job_read_comment(job, NULL);
+
+    comment->unanswered = !old && errno == EIO;
+
     char *new =
         old ? caption_compose(old, json_object_get(comment->writing, "captions"), mark) : NULL;
 
@@ -127,7 +132,7 @@ static void end_write(void *arg)
 
     json_decref(comment->written);
     comment->written = succeeded ? json_incref(comment->writing) : NULL;
-    comment->failures = succeeded ? 0 : comment->failures + 1;
+    comment->failures = succeeded ? 0 : comment->failures + !comment->unanswered;
     json_decref(comment->writing);
     comment->writing = NULL;
     comment->served = NULL;

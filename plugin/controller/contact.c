@@ -75,8 +75,8 @@ static void give_up_on_absentees(struct mesh *mesh)
         if (!node->joined && node->contact == CONTACT_GOOD)
             mark_unknown(mesh, node, CONTACT_UNTRACKED);
     }
-    tell_of_untracked(
-        mesh, "The plugin may be missing there, or built for another Slurm: see `smesh doctor`");
+    tell_of_untracked(mesh, "The plugin may be missing there or built for another Slurm, or a "
+                            "firewall may close its ports: see `smesh doctor`");
 }
 
 void contact_conclude(struct mesh *mesh)

@@ -20,8 +20,9 @@
 
 #define HANDSHAKE_PATIENCE (10 * SECOND)
 #define STRANGERS_MAX 16384
-#define ACCEPTS_AT_ONCE 64
+#define ACCEPTS_AT_ONCE 1024
 #define SPARE_DESCRIPTORS 32
+#define CLIENT_DESCRIPTORS 64 /* that agents leave to keepers and smesh */
 
 struct server {
     struct realm realm;
@@ -30,6 +31,8 @@ struct server {
     struct peer *strangers; /* not authenticated yet, oldest first */
     size_t stranger_count;
     int highest_fd;
+    int agent_count;
+    bool told_of_room;
 };
 
 struct peer {
@@ -61,6 +64,7 @@ static void destroy(struct peer *peer)
     if (peer->node) {
         peer->node->agent = NULL;
         peer->node->last_heard = peer->last_heard;
+        peer->controller->server->agent_count--;
     }
     if (peer->promise)
         peer->promise->peer = NULL;
@@ -112,8 +116,25 @@ void promise_keep(struct promise *promise, json_t *reply)
     free(promise);
 }
 
+bool peer_find_room(struct mesh *mesh)
+{
+    struct server *server = mesh->controller->server;
+    int most = server->highest_fd - CLIENT_DESCRIPTORS;
+
+    if (server->agent_count < most)
+        return true;
+    if (!server->told_of_room)
+        mesh_warn(mesh,
+                  "the job's controller has descriptors for only %d nodes, and the others run "
+                  "untracked: raise `ulimit -Hn` where it runs",
+                  most);
+    server->told_of_room = true;
+    return false;
+}
+
 void peer_bind(struct peer *peer, struct mesh *mesh, struct node *node)
 {
+    peer->controller->server->agent_count += (node != NULL) - (peer->node != NULL);
     if (peer->node)
         peer->node->agent = NULL;
     peer->mesh = mesh;
@@ -180,12 +201,17 @@ static void on_heard(void *arg, const json_t *message)
         take_request(peer, message);
 }
 
+static void on_connection(evutil_socket_t listener, short what, void *arg);
+
+/* One turn of the loop may hold thousands of handshakes. If nobody is accepted meanwhile the
+ * kernel's queue overflows, and those that it drops wait for many seconds. */
 static void on_opened(void *arg)
 {
     struct peer *peer = arg;
 
     forget_stranger(peer);
     peer->trusted = true;
+    on_connection(event_get_fd(peer->controller->server->listener), EV_READ, peer->controller);
 }
 
 static void on_closed(void *arg, int cause, const char *sentence)

@@ -49,6 +49,10 @@ static json_t *handle_hello(struct controller *controller, struct peer *peer, co
     }
     if (node->agent)
         peer_bind(node->agent, NULL, NULL);
+    if (!peer_find_room(mesh)) {
+        peer_send(peer, json_pack("{ss}", "type", "stranger"));
+        return REPLY_LATER;
+    }
     peer_bind(peer, mesh, node);
     node->joined = true;
     node->paused = false;
