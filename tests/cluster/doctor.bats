@@ -88,6 +88,7 @@ found() {
 }
 
 @test "where Slurm needs munge too, the nodes are not checked" {
+    need_long
     cluster_start --nodes 1
     munged_stop
     doctor 1
@@ -109,6 +110,22 @@ found() {
     equal "$(found ports problem)" "n1: $CLUSTER_MESH_PORTS is closed from login: Connection timed out
 n2: $CLUSTER_MESH_PORTS is closed to n1: Connection timed out"
     contains "$(found ports ok)" "n1,n2: $CLUSTER_MESH_PORTS is open to login"
+}
+
+@test "it visits every partition within its limits, and finds a folder that is not shared" {
+    cat >prolog <<END
+#!/bin/sh
+[ "\$SLURMD_NODENAME" != n2 ] || echo "export SMESH_STATE_DIR=$PWD/apart"
+END
+    chmod 755 prolog
+    cluster_start --nodes 3 --conf "TaskProlog=$PWD/prolog" \
+        --conf "PartitionName=main Nodes=n[1-2] Default=YES MaxNodes=1 State=UP" \
+        --conf "PartitionName=other Nodes=n[2-3] State=UP"
+    doctor 0
+    contains "$(<said)" "2 idle nodes of partition main, in 2 jobs"
+    contains "$(<said)" "1 idle node of partition other, in 1 job"
+    contains "$(found state warning)" "n2: the folder is not shared with"
+    equal "$(jq .complete found)" true
 }
 
 @test "a missing state folder is found and not made, and bad options are refused" {

@@ -37,7 +37,8 @@ static bool check_this_host(struct visit *visit, struct site *site, struct findi
     visit->has_plugin =
         host_check_plugin(findings, strstr(said, SIGNATURE_START), PACKAGE_VERSION, site);
     visit->has_munge = host_check_munge(findings);
-    visit->has_marker = host_check_state(findings, site, visit->host, marker) &&
+    visit->has_marker = visit->has_plugin &&
+                        host_check_state(findings, site, visit->host, marker) &&
                         file_replace(marker, "", 0, false, NULL) == 0;
     free(said);
     return true;

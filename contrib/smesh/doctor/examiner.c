@@ -43,11 +43,8 @@ static void check_site(struct examiner *examiner)
     struct site site;
 
     if (!host_check_plugin(findings, getenv(ENV_SIGNATURE), field_text(examiner->brief, "version"),
-                           &site)) {
-        findings_add(findings, "state", LEVEL_UNCHECKED, "mend the plugin first",
-                     "without the plugin, its state_dir= is not known");
+                           &site))
         return;
-    }
     if (site.ports.low != examiner->ports.low || site.ports.high != examiner->ports.high)
         findings_add(
             findings, "ports", LEVEL_PROBLEM,

@@ -46,6 +46,8 @@ bool host_check_plugin(struct findings *findings, const char *signature, const c
                      "again for this release of Slurm: `srun -v true` there says why it is skipped",
                      "Slurm does not load spank_mesh.so, so srun has no --mesh there and ranks "
                      "there are Unknown");
+        findings_add(findings, "state", LEVEL_UNCHECKED, "mend the plugin first",
+                     "without the plugin, its state_dir= is not known");
         return false;
     }
 

@@ -7,7 +7,8 @@
 /* Checks of the host that they run on: the doctor's own, or a node. */
 
 /* Judges the answer of the plugin (plugin/spank/signature.h), which is NULL if none came, and fills
- * in `site` from it. `version` is the one that it should have. Returns whether there is a plugin.
+ * in `site` from it. `version` is the one that it should have. Returns whether there is a plugin;
+ * if not, the state folder cannot be checked.
  */
 bool host_check_plugin(struct findings *findings, const char *signature, const char *version,
                        struct site *site);

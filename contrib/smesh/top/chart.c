@@ -88,9 +88,9 @@ static struct plan lay_out(const struct grouping *grouping, struct extent room,
         MIN(plan.tile_ranks, (room.width - plan.label_width - 1) / cell_width(&plan));
 
     uint32_t tile_width = plan.label_width + 1 + plan.cells_per_line * cell_width(&plan);
+    uint32_t most_across = (room.width + TILE_GAP) / (tile_width + TILE_GAP);
 
-    plan.tiles_across =
-        MIN(howmany(plan.tiles, room.height), (room.width + TILE_GAP) / (tile_width + TILE_GAP));
+    plan.tiles_across = MAX(MIN(howmany(plan.tiles, room.height), most_across), 1);
     return plan;
 }
 
@@ -107,7 +107,8 @@ static struct plan choose_plan(const struct grouping *grouping, struct extent ro
     if (height_of(&plan) <= room.height)
         return plan;
     plan = lay_out(grouping, room, howmany(grouping->count, room.height), 0);
-    plan.ranks_per_cell = howmany(plan.tile_ranks, room.height / plan.tiles * plan.cells_per_line);
+    plan.ranks_per_cell =
+        howmany(plan.tile_ranks, room.height / MAX(plan.tiles, 1) * plan.cells_per_line);
     return plan;
 }
 

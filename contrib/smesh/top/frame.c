@@ -55,6 +55,11 @@ static void add_heading(const struct frame *frame, uint32_t width, struct text *
                nodes == 1 ? "" : "s", attempt);
 }
 
+static bool is_quote(const char *line)
+{
+    return line && strncmp(line, QUOTE, strlen(QUOTE)) == 0;
+}
+
 /* The verdict and what else is known, in at most `room.height` lines after an empty one. The
  * culprit's earliest output is the first to go. */
 static void add_account(const json_t *mesh, struct extent room, struct text *out)
@@ -75,12 +80,11 @@ static void add_account(const json_t *mesh, struct extent room, struct text *out
 
     uint32_t left = count_lines(&block);
 
-    for (char *rest = block.data; left > 0 && shown < room.height; left--) {
+    for (char *rest = block.data; rest && left > 0 && shown < room.height; left--) {
         const char *line = strsep(&rest, "\n");
         bool is_headline = shown == 0 && json_is_object(verdict);
 
-        if (shown + left > room.height && strncmp(line, QUOTE, strlen(QUOTE)) == 0 &&
-            strncmp(rest, QUOTE, strlen(QUOTE)) == 0)
+        if (shown + left > room.height && is_quote(line) && is_quote(rest))
             continue;
         if (strncmp(line, prefix, strlen(prefix)) == 0)
             line += strlen(prefix);
