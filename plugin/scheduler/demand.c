@@ -111,15 +111,23 @@ static int read_memory(struct demand *demand, struct error *problem)
     return 0;
 }
 
+/* Under --overcommit it takes the tasks to say how many. The site's limits see what the job gets.
+ */
+static int64_t cpus_asked_for(const job_details_t *details)
+{
+    uint32_t tasks = details->overcommit && details->num_tasks != NO_VAL ? details->num_tasks : 0;
+
+    return MAX(MAX(details->min_cpus, details->orig_min_cpus), tasks);
+}
+
 int demand_read(struct demand *demand, job_record_t *job, const struct hints *hints,
                 struct error *problem)
 {
     const job_details_t *details = job->details;
     struct request *request = &demand->request;
 
-    *demand = (struct demand){.job = job,
-                              .resources = hints->resources,
-                              .cpus = MAX(details->min_cpus, details->orig_min_cpus)};
+    *demand =
+        (struct demand){.job = job, .resources = hints->resources, .cpus = cpus_asked_for(details)};
     if (details->contiguous == 1 || details->core_spec != NO_VAL16)
         return error_set(problem, "--contiguous and --core-spec do not go with --mesh-bundles");
     if (hints_request(hints, request, problem) < 0 || read_gres(demand, problem) < 0 ||

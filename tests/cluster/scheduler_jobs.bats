@@ -26,6 +26,15 @@ is_marked() {
     equal "$(sort out | xargs)" '0:n3: 1:n1:0 2:n2:'
 }
 
+@test "srun runs fractions, uneven memory and bundles without CPUs on what they come to" {
+    # shellcheck disable=SC2016
+    echo '[ "$MESH_RANK" != 0 ] || squeue -h -j "$SLURM_JOB_ID" -O tres-alloc:' >rank
+    contains "$(srun --mesh-bundles=8:cpu=0.5:gpu=0.25:mem=10 sh rank)" cpu=4,mem=80M,node=1
+    contains "$(srun --mesh-bundles=2:gpu=1 sh rank)" cpu=1,
+    contains "$(srun --mesh-bundles=cpu=8:mem=8+cpu=1:mem=9000 --mesh-strategy=spread sh rank)" \
+        cpu=9,mem=9008M,node=2
+}
+
 @test "a mesh keeps off the user's suspects, unless it names other nodes to avoid" {
     folder=$CLUSTER_DIR/state/$(id -un)/$CLUSTER_NAME
     (umask 077 && mkdir -p "$folder")
