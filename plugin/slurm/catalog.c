@@ -59,7 +59,7 @@ static int64_t default_mem_per_cpu(void)
 
     int64_t memory = per_cpu(conf->def_mem_per_cpu);
 
-    slurm_free_ctl_conf(conf);
+    version_free_conf(conf);
     return memory;
 }
 
@@ -174,7 +174,7 @@ json_t *catalog_job_gpus(uint32_t job, struct error *error)
     job_info_msg_t *info = NULL;
 
     conf_load();
-    if (slurm_load_job(&info, job, SHOW_ALL | SHOW_DETAIL) != SLURM_SUCCESS) {
+    if (slurm_load_job(&info, VERSION_JOB(job), SHOW_ALL | SHOW_DETAIL) != SLURM_SUCCESS) {
         error_set(error, "cannot ask Slurm about job %" PRIu32 ": %s", job, slurm_strerror(errno));
         return NULL;
     }

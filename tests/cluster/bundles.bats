@@ -1,0 +1,202 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+# shellcheck disable=SC2016
+load helpers
+
+setup_file() {
+    cluster_start --nodes 3 --gpus 4,2,0 --cpus 8
+    use_examples
+}
+
+# Makes a job that the test's later commands are in.
+enter_job() {
+    SLURM_JOB_ID=$(sbatch --parsable -o /dev/null "$@" --wrap 'sleep 300')
+    export SLURM_JOB_ID
+    wait_for job_is "$SLURM_JOB_ID" RUNNING
+}
+
+# ranks WORDS OPTION...: what each rank makes of WORDS, in the order of the ranks.
+ranks() {
+    local words=$1
+    shift
+    srun -Q "$@" sh -c "echo \$MESH_RANK $words" >ranks.out || return
+    sort -n ranks.out | cut -d' ' -f2- | paste -sd';'
+}
+
+allocation_of() {
+    salloc -Q "$@" sh -c 'scontrol show job -d $SLURM_JOB_ID' | sed -n 's/^ *Nodes=//p'
+}
+
+@test "the same bundles get the same places, which are those of the plan" {
+    local spec=2:cpu=5+3:cpu=2:gpu=1+cpu=1 planned
+    enter_job -N3 --exclusive
+    planned=$(smesh plan --bundles=$spec --json | jq -r '[.placement[].node] | join(";")')
+    equal "$(ranks '$SLURMD_NODENAME' --mesh-bundles=$spec)" "$planned"
+    equal "$(ranks '$SLURMD_NODENAME' --mesh-bundles=$spec)" "$planned"
+}
+
+@test "nodes with 4, 2 and no GPUs are each used to their own size" {
+    local words='$SLURMD_NODENAME $LOCAL_RANK/$LOCAL_WORLD_SIZE $CUDA_VISIBLE_DEVICES'
+    enter_job -N3 --exclusive
+    equal "$(ranks "$words" --mesh-bundles=6:gpu=1)" \
+        "n1 0/4 0;n1 1/4 1;n1 2/4 2;n1 3/4 3;n2 0/2 0;n2 1/2 1"
+    equal "$(ranks "$words" --mesh-bundles=6:gpu=1:cpu=1+cpu=8 | tr ';' '\n' | sort | paste -sd';')" \
+        "n1 0/4 0;n1 1/4 1;n1 2/4 2;n1 3/4 3;n2 0/2 0;n2 1/2 1;n3 0/1"
+}
+
+@test "four quarters share one device, and a whole has another, among those of the job" {
+    sbatch -o /dev/null -w n1 --gres=gpu:2 --wrap 'sleep 300'
+    enter_job -w n1 --gres=gpu:2
+    run -0 ranks '$CUDA_VISIBLE_DEVICES$ROCR_VISIBLE_DEVICES$ZE_AFFINITY_MASK' \
+        --mesh-bundles=4:gpu=0.25+gpu=1
+    [[ $output == "222;222;222;222;333" || $output == "333;333;333;333;222" ]]
+}
+
+@test "a bundle without a GPU sees none" {
+    equal "$(ranks '"<${CUDA_VISIBLE_DEVICES-unset}>"' --mesh-bundles=cpu=1+gpu=1)" "<>;<0>"
+}
+
+@test "meshes that run at once have CPUs and GPUs of their own" {
+    local name show='echo $MESH_CPUS $CUDA_VISIBLE_DEVICES $(taskset -cp $$ | cut -d: -f2) >$MESH_NAME
+        until [ -s a ] && [ -s b ]; do sleep 0.1; done'
+    (($(env -u OMP_NUM_THREADS nproc) > 1)) || skip "needs two CPUs"
+    enter_job -w n1 -c2 --gres=gpu:2
+    for name in a b; do
+        srun --mesh=$name --mesh-bundles=cpu=1:gpu=1 sh -c "$show" &
+    done
+    wait
+    equal "$(cut -d' ' -f1,2 a b | sort | paste -sd';')" "0 0;1 1"
+    equal "$(cut -d' ' -f3 a b | grep -x '[0-9]*' | sort -u | wc -l)" 2
+}
+
+@test "roles have their own ranks, hosts and commands, also with --export=NONE" {
+    enter_job -n24
+    printf '%s\n' '0 /bin/echo head' '1-2 /usr/bin/printenv MESH_ROLE' >commands
+    run -0 env SLURM_NTASKS=24 srun -l --multi-prog --mesh-bundles=role=h+2:role=w:cpu=1 commands
+    equal "$(sort <<<"$output" | paste -sd';')" "0: head;1: w;2: w"
+    srun --export=NONE --mesh-strategy=STRICT_SPREAD --mesh-bundles=role=a-b:cpu=1+role=c:cpu=1+role=a-b:cpu=1 \
+        /bin/sh -c 'echo $MESH_RANK $MESH_ROLE $MESH_ROLE_RANK/$MESH_ROLE_SIZE $MESH_HOSTS_A_B' >out
+    equal "$(sort out | paste -sd';')" "0 a-b 0/2 n[1,3];1 c 0/1 n[1,3];2 a-b 1/2 n[1,3]"
+}
+
+@test "what the job can never hold is refused at once, one time" {
+    enter_job -N1 -c2
+    run -1 srun --mesh-bundles=gpu=1 true
+    equal "${#lines[@]}" 1
+    contains "$output" gpu
+}
+
+@test "a step that has to wait says why, lets others pass, and starts when there is room" {
+    enter_job -N1 -c3
+    srun --mesh-bundles=cpu=2 sh -c 'touch up; until [ -e go ]; do sleep 0.1; done' &
+    wait_for test -e up
+    srun --mesh-bundles=cpu=2 touch late 2>said &
+    wait_for grep -q 'waiting: .*cpu' said
+    run -0 srun --mesh-bundles=cpu=1 true
+    run -1 srun --immediate --mesh-bundles=cpu=2 true
+    contains "$output" "would have to wait"
+    [[ ! -e late ]]
+    touch go
+    wait
+    [[ -e late ]]
+}
+
+@test "-w and -x choose among the job's nodes, and amounts give way to the bundles" {
+    enter_job -N3
+    equal "$(ranks '$SLURMD_NODENAME' -w n2 --mesh-bundles=cpu=1)" n2
+    equal "$(ranks '$SLURMD_NODENAME' -x 'n[1-2]' --mesh-bundles=cpu=1)" n3
+    run -0 srun -c4 --mesh-bundles=cpu=1 true
+    contains "$output" "--cpus-per-task has no effect"
+}
+
+@test "a step runs on a lease, or on its first bundles, and never on more" {
+    local lease
+    enter_job -w n1 -c4
+    lease=$(smesh lease acquire --bundles=cpu=1+role=r:cpu=2)
+    equal "$(ranks '$MESH_CPUS$MESH_ROLE' --mesh-lease="$lease")" "0;1-2r"
+    equal "$(ranks '$MESH_CPUS' -n1 --mesh-lease="$lease")" 0
+    run -1 srun -n3 --mesh-lease="$lease" true
+    contains "$output" "-n 3 is more than lease $lease has bundles"
+    run -1 srun --mesh-lease="$lease" --mesh-bundles=cpu=1 true
+    contains "$output" "not both"
+}
+
+@test "a new job has equal nodes that hold the bundles" {
+    equal "$(allocation_of --mesh-bundles=3:cpu=0.5:gpu=0.5:mem=1G -w n2)" \
+        "n2 CPU_IDs=0-1 Mem=3072 GRES=gpu:2(IDX:0-1)"
+    equal "$(allocation_of --mesh-bundles=4:cpu=3)" "n[1-2] CPU_IDs=0-5 Mem=600 GRES="
+    equal "$(allocation_of --mesh-bundles=3:cpu=1 --mesh-strategy=spread)" \
+        "n[1-3] CPU_IDs=0 Mem=100 GRES="
+    equal "$(allocation_of --mesh-bundles=2:gpu=1 --gres=gpu:1)" \
+        "n[1-2] CPU_IDs=0 Mem=100 GRES=gpu:1(IDX:0)"
+    equal "$(ranks '$SLURMD_NODENAME' --mesh-bundles=gpu=2+gpu=4)" "n2;n1"
+}
+
+@test "a script inherits its bundles, whose file may be gone, unless an srun has its own -n" {
+    local job
+    echo '{"bundles": [{"CPU": 2, "count": 2}], "strategy": "STRICT_SPREAD"}' >bundles.json
+    cat >script <<'END'
+#!/bin/sh
+#SBATCH --mesh-bundles=@bundles.json -x n1 # a comment
+srun sh -c 'echo $SLURMD_NODENAME $MESH_CPUS' | sort
+srun -n3 sh -c 'echo $MESH_SIZE$MESH_CPUS' | uniq
+END
+    job=$(sbatch --parsable --hold -o out script)
+    rm bundles.json
+    scontrol release "$job"
+    wait_for job_is "$job" COMPLETED
+    equal "$(paste -sd';' out)" "n2 0-1;n3 0-1;3"
+}
+
+@test "a script on standard input is told what to ask for" {
+    run -0 sbatch --test-only --mesh-bundles=2:cpu=2:gpu=1 <<<$'#!/bin/sh\nsrun true'
+    contains "$output" "--nodes=1 --mincpus=4 --gres=gpu:2"
+}
+
+@test "bad requests are refused by name and position, before there is a job" {
+    local before options reason
+    before=$(squeue --noheader --states=all | wc -l)
+    echo '[{"CPU": 1}, {"GPU": -1}]' >bad.json
+    while IFS='|' read -r options reason; do
+        for tool in srun salloc 'sbatch --wrap'; do
+            # shellcheck disable=SC2086
+            run -1 ${tool% *} $options ${tool#"${tool% *}"} true </dev/null
+            equal "${#lines[@]}" 1
+            contains "$output" "$reason"
+        done
+    done <<'END'
+--mesh-bundles=|no bundles
+--mesh-bundles=role=head|empty head
+--mesh-bundles=cpu=1+role=x|group 2
+--mesh-bundles=cpu=1+cpu=-1|group 2, column 7
+--mesh-bundles=cpu=nan|group 1
+--mesh-bundles=cpu=99999999999999999999|group 1
+--mesh-bundles=gpu=1.5|fraction above one
+--mesh-bundles=cpu=1 --mesh-strategy=tight|tight
+--mesh-bundles=2:cpu=1 -n3|-n 3 disagrees
+--mesh-bundles=@bad.json|bad.json
+--mesh-bundles=@absent.json|absent.json
+--mesh-bundles=7:gpu=1|gpu is short
+--mesh-bundles=seat=1|seat
+--mesh-bundles=3:cpu=8 -N2|more than 2 nodes
+END
+    equal "$(squeue --noheader --states=all | wc -l)" "$before"
+}
+
+@test "a restart keeps the bundles' places, and moves them from a failing node to a spare" {
+    run -0 srun -Q --mesh-on-failure=restart --mesh-spares=1 --mesh-strategy=strict-spread \
+        --mesh-bundles=2:cpu=2 sh -c '[ $SLURMD_NODENAME != n2 ] &&
+            echo $MESH_RANK $SLURMD_NODENAME $MESH_CPUS >rank$MESH_RANK'
+    contains "$output" "n3 replaces n2"
+    equal "$(cut -d' ' -f2- rank0 rank1 | sort | paste -sd';')" "n1 0-1;n3 0-1"
+}
+
+@test "the example of learners and actors runs" {
+    run -0 srun -Q --mesh-bundles=2:role=learner:cpu=2:gpu=1+8:role=actor:cpu=0.5:gpu=0.25 \
+        env LEARNER_HOST=127.0.0.1 "$PYTHON" "$EXAMPLES/learners.py"
+    equal "$(grep -c 'learner . heard from 4 actors' <<<"$output")" 2
+}
+
+@test "the example of a sweep runs every task" {
+    run -0 salloc -Q -N2 -c2 "$EXAMPLES/sweep.sh" 12
+    equal "$(grep -c '^task' <<<"$output")" 12
+}
