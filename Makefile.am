@@ -44,6 +44,7 @@ include common/Local.am
 include plugin/Local.am
 include contrib/Local.am
 include docs/Local.am
+include tests/bench/Local.am
 include tests/Local.am
 
 # Made here and not by configure, which leaves ${prefix} unexpanded.
