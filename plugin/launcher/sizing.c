@@ -157,6 +157,13 @@ static bool ask_for_totals(struct sizing *sizing, struct invocation *job)
         text_add(&sizing->words, "--gpus=%" PRId64 " ", totals.gpus);
     if (totals.mem_per_cpu && !wishes_memory(sizing))
         text_add(&sizing->words, "--mem-per-cpu=%" PRId64 "M ", totals.mem_per_cpu);
+    /* The srun that holds the job makes a step of these totals, which may be more than the job
+     * gets, and on nodes that get no GPU. */
+    if (sizing->launch->tool == TOOL_SRUN && totals.gpus && !wish(sizing, "gres"))
+        text_add(&sizing->words, "--gres=none ");
+    if (sizing->launch->tool == TOOL_SRUN &&
+        totals.cpus * AMOUNT_ONE > request_total(sizing->request, RESOURCE_CPU))
+        text_add(&sizing->words, "--overcommit ");
     free(hint);
     return true;
 }
