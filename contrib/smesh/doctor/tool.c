@@ -71,14 +71,14 @@ static bool read_more(struct tool *tool, int64_t deadline)
 
 const char *tool_line(struct tool *tool, int64_t deadline)
 {
-    char *end;
+    const char *end;
 
     while (!(end = memchr(text_string(&tool->said) + tool->taken, '\n',
                           tool->said.length - tool->taken))) {
         if (!read_more(tool, deadline))
             return NULL;
     }
-    *end = '\0';
+    tool->said.data[end - tool->said.data] = '\0';
 
     const char *line = tool->said.data + tool->taken;
     const char *mark = *line == '{' ? NULL : strstr(line, ERROR_MARK);

@@ -85,7 +85,7 @@ static struct plan lay_out(const struct grouping *grouping, struct extent room,
     }
     plan.label_width = MIN(plan.label_width, room.width / 2);
     plan.cells_per_line =
-        MIN(plan.tile_ranks, (room.width - plan.label_width - 1) / cell_width(&plan));
+        MAX(MIN(plan.tile_ranks, (room.width - plan.label_width - 1) / cell_width(&plan)), 1);
 
     uint32_t tile_width = plan.label_width + 1 + plan.cells_per_line * cell_width(&plan);
     uint32_t most_across = (room.width + TILE_GAP) / (tile_width + TILE_GAP);
@@ -107,8 +107,10 @@ static struct plan choose_plan(const struct grouping *grouping, struct extent ro
     if (height_of(&plan) <= room.height)
         return plan;
     plan = lay_out(grouping, room, howmany(grouping->count, room.height), 0);
-    plan.ranks_per_cell =
-        howmany(plan.tile_ranks, room.height / MAX(plan.tiles, 1) * plan.cells_per_line);
+
+    uint32_t cells = room.height / MAX(plan.tiles, 1) * plan.cells_per_line;
+
+    plan.ranks_per_cell = MAX(howmany(plan.tile_ranks, MAX(cells, 1)), 1);
     return plan;
 }
 
