@@ -1,8 +1,9 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0-or-later
 # restart.sh [PART...]: the time from a fault until 16 ranks on 4 nodes all run again.
-# The parts are mesh, respawn, loop, frozen, torchrun and requeue; the last takes over two minutes.
+# The parts are mesh, respawn, loop, frozen, requeue (over two minutes) and torchrun.
 set -euo pipefail
+shopt -s inherit_errexit
 
 # shellcheck source-path=SCRIPTDIR
 source "$(dirname "$0")/../cluster/helpers.bash"
@@ -18,7 +19,8 @@ await_ranks() {
     local count time
     latest=0
     for ((count = 0; count < $1; count++)); do
-        read -r -t 400 -u 8 time pid node job
+        read -r -t "${patience:-60}" -u 8 time pid node job ||
+            die "the ranks did not start: $(tail -n 5 log)"
         latest=$((time > latest ? time : latest))
     done
 }
@@ -82,14 +84,17 @@ part_frozen() {
         --mesh-grace=${GRACE}s ./rank
 }
 
+# Under Python 3.11, the defaults of --redirects and --tee crash torchrun 1.13.
 part_torchrun() {
     (need_torch) || return 0
     measure "a rank dies, torchrun $("$PYTHON" -c 'import torch; print(torch.__version__)')" 1 \
         kill_rank $RANKS srun -N4 "$PYTHON" -m torch.distributed.run --nnodes=4 --nproc_per_node=4 \
-        --max_restarts=3 --rdzv_backend=c10d --rdzv_endpoint=127.0.0.1:29431 --no_python ./rank
+        --max_restarts=3 --rdzv_backend=c10d --rdzv_endpoint=127.0.0.1:29431 \
+        --redirects=1 --tee=1 --no_python ./rank
 }
 
 part_requeue() {
+    local patience=400
     # shellcheck disable=SC2016
     measure "a rank dies, the job requeues itself" 1 kill_rank $RANKS \
         sbatch -N4 -n$RANKS -o /dev/null --wrap 'srun -K ./rank || scontrol requeue $SLURM_JOB_ID'
@@ -106,7 +111,7 @@ echo "${EPOCHREALTIME/./} $$ $SLURMD_NODENAME $SLURM_JOB_ID" >started
 exec sleep 600
 END
 chmod +x rank
-(($#)) || set -- mesh loop respawn frozen torchrun requeue
+(($#)) || set -- mesh loop respawn frozen requeue torchrun
 for part; do
     "part_$part"
 done
