@@ -48,7 +48,7 @@ static void print_usage(FILE *out, const char *word)
 {
     fputs("Usage: smesh COMMAND [OPTION...]\n\n", out);
     for (size_t i = 0; i < COMMAND_COUNT; i++) {
-        if (commands[i] && (!word || starts_with(commands[i], word)))
+        if (!word || starts_with(commands[i], word))
             fprintf(out, "  %-19s %s\n", commands[i]->name, commands[i]->summary);
     }
     fputs("\n`smesh COMMAND --help` lists a command's options.\n"
@@ -82,7 +82,7 @@ static int dispatch(int argc, char **argv)
         return EXIT_YES;
     }
     for (size_t i = 0; argc > 1 && i < COMMAND_COUNT; i++) {
-        if (!commands[i] || !starts_with(commands[i], argv[1]))
+        if (!starts_with(commands[i], argv[1]))
             continue;
 
         const char *space = strchr(commands[i]->name, ' ');
