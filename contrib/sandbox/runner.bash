@@ -77,6 +77,10 @@ run_tests() {
     install_packages $(packages_for $suites) && fetch_slurm_source || exit
     say "building"
     build || exit
+    # Even with SANDBOX_PREFIX, these need a tree to compile in.
+    [[ $suites != *lint/clang-tidy* && $suites != *unit/* || -f $BUILD_DIR/tree/paths.h ]] ||
+        SANDBOX_PREFIX='' build || exit
+    mkdir -p "$BUILD_DIR/logs"
     rm -f "$BUILD_DIR"/logs/*.tap
     sed -En "/$builders/d; /^cluster/p" <<<"$suites" |
         run_lane "${SANDBOX_LANES:-$((2 * $(nproc)))}" 0 &
