@@ -79,7 +79,7 @@ run_tests() {
     build || exit
     # Even with SANDBOX_PREFIX, these need a tree to compile in.
     [[ $suites != *lint/clang-tidy* && $suites != *unit/* || -f $BUILD_DIR/tree/paths.h ]] ||
-        SANDBOX_PREFIX='' build || exit
+        logged "$BUILD_DIR/logs/build.log" build_and_install || exit
     mkdir -p "$BUILD_DIR/logs"
     rm -f "$BUILD_DIR"/logs/*.tap
     sed -En "/$builders/d; /^cluster/p" <<<"$suites" |
