@@ -56,13 +56,14 @@ static bool ask(struct carving *carving, const struct portion *portions, uint32_
     job_details_t details = *job->details;
     list_t *gres = job->gres_list_req;
     uint64_t flags = job->bit_flags;
-    uint64_t gpus = demand->gpu ? demand->gpu->gres_per_job : 0;
+    gres_job_state_t *gpu = portions->gpus ? demand->gpu : NULL;
+    uint64_t gpus = gpu ? gpu->gres_per_job : 0;
 
     shape_details(job->details, portions, count);
     job->bit_flags |= portions->memory ? JOB_MEM_SET : 0;
-    if (portions->gpus) {
-        demand->gpu->gres_per_job = 0;
-        demand->gpu->gres_per_node = (uint64_t)portions->gpus;
+    if (gpu) {
+        gpu->gres_per_job = 0;
+        gpu->gres_per_node = (uint64_t)portions->gpus;
     } else {
         job->gres_list_req = demand->other_gres;
     }
@@ -71,9 +72,9 @@ static bool ask(struct carving *carving, const struct portion *portions, uint32_
     bool granted = ask_as_shaped(carving, portions, count);
 
     FREE_NULL_LIST(job->gres_list_req_accum);
-    if (portions->gpus) {
-        demand->gpu->total_gres = demand->gpu->gres_per_job = gpus;
-        demand->gpu->gres_per_node = 0;
+    if (gpu) {
+        gpu->total_gres = gpu->gres_per_job = gpus;
+        gpu->gres_per_node = 0;
     }
     job->gres_list_req = gres;
     job->bit_flags = flags;

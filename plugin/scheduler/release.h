@@ -4,7 +4,8 @@
 /* slurmctld's own headers, and all that differs in them between Slurm 22.05 and 24.11. Everything
  * in this folder runs under slurmctld's job lock, which is all the locking that it needs. */
 
-#pragma GCC diagnostic ignored "-Wstrict-prototypes"
+/* So that the compiler and the linter hold Slurm's headers to no rules of ours. */
+#pragma GCC system_header
 
 #include "config.h"
 

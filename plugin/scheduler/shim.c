@@ -13,6 +13,10 @@
 
 #include "plugin/scheduler/library.h"
 
+#ifndef SHIM_TYPE
+#define SHIM_TYPE "preempt/mesh"
+#endif
+
 const char plugin_name[] = "slurm-mesh " SHIM_TYPE;
 const char plugin_type[] = SHIM_TYPE;
 const uint32_t plugin_version = SLURM_VERSION_NUMBER;
@@ -56,7 +60,7 @@ typedef void function(void);
     {                                                                                              \
         return library ? (function *)library->find(SHIM_TYPE, #name) : NULL;                       \
     }                                                                                              \
-    function name __attribute__((ifunc("find_" #name)))
+    void name(void) __attribute__((ifunc("find_" #name)))
 
 #ifdef SHIM_SELECTS
 /* With cons_tres's id, saved state and clients cannot tell the two apart. */

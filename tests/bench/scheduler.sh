@@ -4,6 +4,7 @@
 set -euo pipefail
 # shellcheck source-path=SCRIPTDIR
 source "$(dirname "$0")/../cluster/helpers.bash"
+# shellcheck source-path=SCRIPTDIR
 source "$(dirname "$0")/../cluster/scheduler.bash"
 need_scheduler
 

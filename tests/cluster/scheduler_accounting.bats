@@ -39,6 +39,7 @@ setup_file() {
     sacctmgr -i add qos small MaxTRESPerUser=cpu=10 MaxTRESPerJob=node=2
     sacctmgr -i add account project
     sacctmgr -i add user "$(id -un)" Account=project QOS=normal,urgent,small DefaultQOS=normal
+    export SBATCH_ACCOUNT=project SALLOC_ACCOUNT=project
     restart_slurm
     wait_for nodes_idle
 }
@@ -68,7 +69,8 @@ charged() {
     wait_for "sbatch --test-only -c8 --wrap true 2>&1 | grep 'Preempts: $expired'"
     first=$(start -c8 --qos=urgent)
     job_is "$working" RUNNING
-    wait_for "charged $expired State,SystemComment | grep '^PREEMPTED|mesh: reclaimed for job $first,'"
+    contains "$(scontrol show job "$expired")" "mesh: reclaimed for job $first,"
+    wait_for "charged $expired State | grep PREEMPTED"
     start -c8 --qos=urgent
     job_is "$working" PENDING
 }

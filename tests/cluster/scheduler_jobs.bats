@@ -53,9 +53,9 @@ is_marked() {
     wait_for is_marked "$job"
     job_is "$job" RUNNING
     contains "$(smesh offers --cluster --parsable2)" "n2|0|15200M|0|8|800M|0|$job"
-    smesh offers --cluster --json >offers
-    equal "$(jq -c '.expired[] | [.job, .offers[0].resources.cpu]' offers)" "[$job,8]"
-    run -1 smesh plan --bundles=cpu=8 --offers=offers
+    smesh offers --cluster --json >cluster.json
+    equal "$(jq -c '.expired[] | [.job, .offers[0].resources.cpu]' cluster.json)" "[$job,8]"
+    run -1 smesh plan --bundles=cpu=8 --offers=cluster.json
     equal "$(smesh plan --bundles=cpu=8:gpu=2 --json | jq -c '[.placement[0].node, .reclaims]')" \
         "[\"n1\",[$job]]"
     taker=$(start)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* A SPANK plugin whose --raw=NAME=VALUE stores any text with a job, as a user's own client could. */
+/* A SPANK plugin whose --raw=NAME=VALUE stores any text with a job, as any client could. */
 #include <slurm/spank.h>
 #include <stdlib.h>
 #include <string.h>
