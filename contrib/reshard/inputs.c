@@ -220,8 +220,10 @@ int input_open(const struct input *input, struct fault *fault)
 
 bool inputs_include(const struct inputs *inputs, const struct stat *file)
 {
-    return bsearch(&(struct identity){file->st_dev, file->st_ino}, inputs->identities,
-                   inputs->count, sizeof(struct identity), compare_identities);
+    struct identity wanted = {file->st_dev, file->st_ino};
+
+    return bsearch(&wanted, inputs->identities, inputs->count, sizeof(struct identity),
+                   compare_identities);
 }
 
 void inputs_clear(struct inputs *inputs)
