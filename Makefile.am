@@ -25,12 +25,9 @@ EXTRA_DIST = LICENSES README.md
 
 # Lists that the folders add to.
 common_sources =
-cluster_sources =
 agent_sources =
 controller_sources =
-launcher_sources =
 command_sources =
-spank_sources =
 unit_tests =
 bench_programs =
 install_exec_hooks =
