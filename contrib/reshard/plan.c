@@ -3,7 +3,7 @@
 
 #include <inttypes.h>
 #include <string.h>
-#include <unistd.h>
+#include <sys/stat.h>
 
 #include "common/text/units.h"
 #include "contrib/reshard/ratio.h"
@@ -147,8 +147,9 @@ static int end_group(struct cutter *cutter, struct fault *fault)
         return 0;
 
     struct path next = plan_path(spec, template_name(naming->template.text, naming->used).text);
+    struct stat status;
 
-    if (access(next.text, F_OK) == 0)
+    if (stat(next.text, &status) == 0 && !inputs_include(&cutter->job->inputs, &status))
         job_warn(
             cutter->job,
             "%s is left from another run, and no part of this one: remove it and those after it",

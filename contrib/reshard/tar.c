@@ -147,11 +147,15 @@ static int check_end(struct tar *tar, struct fault *fault)
 
 int tar_next(struct tar *tar, struct archive_entry **entry, struct fault *fault)
 {
+    /* Asked beforehand, since libarchive gives no header's position after a fatal error. */
+    tar->start = position(tar);
+
     int result = archive_read_next_header(tar->archive, entry);
 
-    tar->start = tar->base + (uint64_t)archive_read_header_position(tar->archive);
     if (result == ARCHIVE_EOF)
         return check_end(tar, fault);
+    if (result == ARCHIVE_FATAL && !tar->failure && position(tar) == tar->size)
+        return truncated(tar, fault);
     if (!charset_header_is_good(tar->archive, result) || !archive_entry_pathname(*entry))
         return explain(tar, fault);
     tar->data = position(tar);

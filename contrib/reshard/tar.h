@@ -24,7 +24,8 @@ struct span {
 struct tar *tar_open(int fd, uint64_t offset, const char *label, struct fault *fault);
 void tar_close(struct tar *tar);
 
-/* Moves to the next member. Returns 1, -1, or 0 at an end mark that only zeros follow. */
+/* Moves to the first member, or after tar_span to the next. Returns 1, -1, or 0 at an end mark that
+ * only zeros follow. */
 int tar_next(struct tar *tar, struct archive_entry **entry, struct fault *fault);
 
 /* Reads on in the member's data. Returns how many bytes, fewer only at its end, or -1. */

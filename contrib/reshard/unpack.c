@@ -117,12 +117,24 @@ static int unpack_member(struct unpacker *unpacker, struct archive *reader,
     return expansion_end_member(&unpacker->out);
 }
 
+/* A zip of no files is only the record that ends a directory, and too short for libarchive. */
+static bool is_empty_zip(const struct unpacker *unpacker)
+{
+    static const char empty[22] = "PK\x05\x06";
+    char bytes[sizeof(empty) + 1];
+
+    return pread(unpacker->fd, bytes, sizeof(bytes), 0) == sizeof(empty) &&
+           memcmp(bytes, empty, sizeof(empty)) == 0;
+}
+
 static int unpack_zip(struct unpacker *unpacker, struct archive *reader)
 {
     static const char empty_tar[1024];
     struct archive_entry *entry;
     int result;
 
+    if (is_empty_zip(unpacker))
+        return expansion_write(&unpacker->out, empty_tar, sizeof(empty_tar));
     /* Only the directory at the end has the modes. A zip without one has been cut short. */
     archive_read_support_format_zip_seekable(reader);
     if (archive_read_open_fd(reader, unpacker->fd, BLOCK) != ARCHIVE_OK)

@@ -274,6 +274,31 @@ awkward_files() {
     equal "$(shards records out/0.tgz | wc -l)" 80
 }
 
+@test "an input that has the output's next name is not called a leftover" {
+    archive s-1.tar a.txt=1
+    run -0 smesh reshard --input=s-1.tar --output='s-{0..9}.tar'
+    lacks "$output" warning
+    equal "$(names s-0.tar s-1.tar)" "a.txt a.txt"
+}
+
+@test "a zip of no files is not called truncated" {
+    archive a.tar a.txt=1
+    "$PYTHON" -c 'import zipfile; zipfile.ZipFile("none.zip", "w").close()'
+    run -0 smesh reshard --input=none.zip --input=a.tar --output=out/a.tar
+    equal "$(names out/a.tar)" a.txt
+}
+
+@test "damage right after a pax header is named with the offset" {
+    touch a b
+    tar --format=pax -cf whole.tar a b
+    for size in 1024 2560; do
+        head -c $size whole.tar >cut.tar
+        refused "cut.tar is truncated at byte $size" --input=cut.tar --output=out/a.tar
+    done
+    dd if=/dev/zero of=whole.tar bs=512 seek=5 count=1 conv=notrunc status=none
+    refused "whole.tar is corrupt at byte 1536" --input=whole.tar --output=out/a.tar
+}
+
 @test "a truncated shard is named with the offset, wherever it was cut" {
     shards make in 1 20 2000
     for size in 0 100 1000 3584 3700; do
