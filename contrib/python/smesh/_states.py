@@ -5,6 +5,7 @@ from __future__ import annotations
 
 import ctypes
 import hashlib
+import sys
 from typing import Any, Sequence
 
 from ._library import refusal
@@ -43,6 +44,9 @@ class State:
 def _of_array(name: str, array: Any, grows: bool) -> State:
     if array.dtype.hasobject:
         raise refusal(f"state '{name}' holds Python objects, which are not in its bytes")
+    if "numpy.ma" in sys.modules and isinstance(array, sys.modules["numpy.ma"].MaskedArray):
+        raise refusal(f"state '{name}' has a mask, which is not in its bytes: add its data and its "
+                      "mask as two plain arrays")
     if not array.flags.writeable:
         raise refusal(f"state '{name}' is read-only, so it cannot be restored")
     by_rows = array.flags.c_contiguous

@@ -92,6 +92,7 @@ def test_a_finished_run_can_be_made_longer(tmp_path):
     (np.zeros(8)[::2], None, "not contiguous"),
     (np.zeros((2, 3), order="F"), 8, "not contiguous"),
     (np.array([None]), None, "Python objects"),
+    (np.ma.array([1, 2], mask=[False, True]), None, "has a mask"),
     (bytearray(8), 0, "1 or more"),
     (bytearray(8), 9, "past its 8 bytes"),
     (bytearray(8), 2**64 + 1, "overflows"),
