@@ -53,12 +53,12 @@ int fini(void)
     return SLURM_SUCCESS;
 }
 
-typedef void function(void);
+typedef void (*function)(void);
 
 #define FORWARD(name)                                                                              \
-    __attribute__((used)) static function *find_##name(void)                                       \
+    __attribute__((used)) static function find_##name(void)                                        \
     {                                                                                              \
-        return library ? (function *)library->find(SHIM_TYPE, #name) : NULL;                       \
+        return library ? (function)library->find(SHIM_TYPE, #name) : NULL;                         \
     }                                                                                              \
     void name(void) __attribute__((ifunc("find_" #name)))
 
