@@ -97,7 +97,8 @@ static int check_possible(struct ledger *ledger, const struct request *request,
     for (uint32_t n = 0; keep_off && n < total->count; n++)
         total->nodes[n].closed = ledger->scratch[n];
     if (fit == FIT_NO)
-        return error_prefix(error, "the job can never hold these bundles");
+        return error_prefix(error, "the job can never hold these bundles%s",
+                            keep_off ? " on the nodes that the step may use" : "");
     return fit == FIT_YES ? 0 : -1;
 }
 

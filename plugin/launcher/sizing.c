@@ -178,6 +178,30 @@ static void ask_for_nodes(struct sizing *sizing, uint32_t count)
                  MAX(count, sizing->launch->tool == TOOL_SRUN ? 0 : sizing->request->bundle_count));
 }
 
+/* Slurm rounds --mincpus down to whole tasks. In a job with GPUs it gives only the CPUs of the
+ * tasks, once any option describes those. */
+static bool tasks_outrank_mincpus(const struct sizing *sizing, bool has_gpus)
+{
+    static const char *const options[] = {
+        "hint", "ntasks", "ntasks-per-node", "ntasks-per-socket", "overcommit", "threads-per-core"};
+
+    for (size_t i = 0; has_gpus && i < sizeof(options) / sizeof(*options); i++) {
+        if (wish(sizing, options[i]))
+            return true;
+    }
+    return wish(sizing, "cpus-per-task");
+}
+
+static void ask_for_one_task_each(struct sizing *sizing, uint32_t nodes, int64_t cpus)
+{
+    const char *own = wish(sizing, "cpus-per-task");
+
+    text_add(&sizing->words, "--ntasks=%" PRIu32 " --cpus-per-task=%" PRId64 " ", nodes,
+             MAX(cpus, own ? strtol(own, NULL, 10) : 0));
+    if (wish(sizing, "ntasks-per-node"))
+        text_add(&sizing->words, "--ntasks-per-node=1 ");
+}
+
 static bool ask_for_footprint(struct sizing *sizing)
 {
     int64_t per_cpu = wished_mebibytes(sizing, "mem-per-cpu");
@@ -193,6 +217,8 @@ static bool ask_for_footprint(struct sizing *sizing)
         footprint.cpus = MAX(footprint.cpus, strtol(mincpus, NULL, 10));
     ask_for_nodes(sizing, footprint.nodes + sizing->terms.spares);
     text_add(&sizing->words, "--mincpus=%" PRId64 " ", footprint.cpus);
+    if (tasks_outrank_mincpus(sizing, footprint.gpus || sizing->own_gpus || wish(sizing, "gpus")))
+        ask_for_one_task_each(sizing, footprint.nodes + sizing->terms.spares, footprint.cpus);
     if (footprint.mem && !wishes_memory(sizing))
         text_add(&sizing->words, "--mem=%" PRId64 "M ", footprint.mem);
     if (footprint.gpus && !sizing->own_gpus)
@@ -232,6 +258,25 @@ static int ask_for_whole_nodes(struct sizing *sizing, const struct placement *pl
         text_add(&sizing->words, "--mem=0 ");
     json_decref(list);
     json_decref(nodes);
+    return 0;
+}
+
+/* These would overrule the amounts that we add: Slurm would refuse the job, or make it too small.
+ */
+static int check_ratios(const struct sizing *sizing, struct error *error)
+{
+    static const struct {
+        const char *option;
+        int resource;
+    } ratios[] = {{"gpus-per-task", RESOURCE_GPU},
+                  {"mem-per-gpu", RESOURCE_MEM},
+                  {"ntasks-per-gpu", RESOURCE_CPU}};
+
+    for (size_t i = 0; !sizing->launch->advisory && i < sizeof(ratios) / sizeof(*ratios); i++) {
+        if (wish(sizing, ratios[i].option) && request_total(sizing->request, ratios[i].resource))
+            return error_set(error, "the bundles say what each rank gets: leave out --%s",
+                             ratios[i].option);
+    }
     return 0;
 }
 
@@ -295,7 +340,8 @@ int bundles_request(struct launch *launch, struct invocation *request, struct er
     int result = -1;
 
     if (claim_check_tasks(claim, wish(&sizing, "ntasks"), error) == 0 &&
-        hand_down(launch, request, error) == 0 && size_job(&sizing, request, error) == 0) {
+        check_ratios(&sizing, error) == 0 && hand_down(launch, request, error) == 0 &&
+        size_job(&sizing, request, error) == 0) {
         deliver(&sizing, request);
         result = 0;
     }

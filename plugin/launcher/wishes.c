@@ -39,6 +39,7 @@ static const char *variable_for(enum tool tool, const char *option)
                                            {"gpus", "GPUS"},
                                            {"gpus-per-node", "GPUS_PER_NODE"},
                                            {"gres", "GRES"},
+                                           {"hint", "HINT"},
                                            {"mem", "MEM_PER_NODE"},
                                            {"mem-per-cpu", "MEM_PER_CPU"},
                                            {"partition", "PARTITION"}};

@@ -179,6 +179,7 @@ static int take_seat(spank_t spank, char *seat)
         slurm_error("mesh: " ENV_BINDING " is damaged: leave it to srun");
     } else {
         spank_setenv(spank, "MESH_CPUS", cpu_list, 1);
+        spank_unsetenv(spank, "SLURM_OVERCOMMIT");
         bind_gpus(spank, &gpus);
         result = bind_cpus(spank, &cpus);
     }
@@ -187,12 +188,29 @@ static int take_seat(spank_t spank, char *seat)
     return result;
 }
 
+/* An srun inside the rank would inherit the launcher's distribution without its list of nodes. */
+static void forget_layout(spank_t spank)
+{
+    char *launch = environment_copy(spank, ENV_LAUNCH);
+    char *hostfile = environment_copy(spank, "SLURM_HOSTFILE");
+    char *distribution = environment_copy(spank, "SLURM_DISTRIBUTION");
+
+    if (launch && !hostfile && distribution && strcmp(distribution, "arbitrary") == 0) {
+        spank_unsetenv(spank, "SLURM_DISTRIBUTION");
+        spank_unsetenv(spank, "SLURM_ARBITRARY_NODELIST");
+    }
+    free(launch);
+    free(hostfile);
+    free(distribution);
+}
+
 int binding_apply(spank_t spank, uint32_t rank)
 {
     char *page = take_page(spank, rank);
     char *rest = page;
 
     roles_apply(spank, rank);
+    forget_layout(spank);
     if (!page)
         return 0;
     for (uint32_t before = rank % BINDING_PAGE_RANKS; before > 0; before--)

@@ -104,6 +104,8 @@ allocation_of() {
     enter_job -N3
     equal "$(ranks '$SLURMD_NODENAME' -w n2 --mesh-bundles=cpu=1)" n2
     equal "$(ranks '$SLURMD_NODENAME' -x 'n[1-2]' --mesh-bundles=cpu=1)" n3
+    run -1 srun -x 'n[1-3]' --mesh-bundles=cpu=1 true
+    contains "$output" "on the nodes that the step may use"
     run -0 srun -c4 --mesh-bundles=cpu=1 true
     contains "$output" "--cpus-per-task has no effect"
 }
@@ -129,6 +131,27 @@ allocation_of() {
     equal "$(allocation_of --mesh-bundles=2:gpu=1 --gres=gpu:1)" \
         "n[1-2] CPU_IDs=0 Mem=100 GRES=gpu:1(IDX:0)"
     equal "$(ranks '$SLURMD_NODENAME' --mesh-bundles=gpu=2+gpu=4)" "n2;n1"
+}
+
+@test "options about tasks never make a new job too small for its bundles" {
+    local option spec=2:cpu=2:gpu=1:mem=1G+cpu=1
+    for option in -n3 -c2 --ntasks-per-node=2 --ntasks-per-socket=1 --hint=nomultithread \
+        --threads-per-core=1 --overcommit; do
+        equal "$option $(allocation_of "$option" -w n2 --mesh-bundles=$spec)" \
+            "$option n2 CPU_IDs=0-4 Mem=2148 GRES=gpu:2(IDX:0-1)"
+    done
+    equal "$(ranks '$MESH_CPUS' -c2 --mesh-bundles=3:cpu=1)" "0;1;2"
+    equal "$(ranks '$MESH_CPUS' -n2 --mesh-bundles=2:cpu=5:gpu=1)" "0-4;0-4"
+    for option in --gpus-per-task --mem-per-gpu --ntasks-per-gpu; do
+        run -1 salloc "$option=1" --mesh-bundles=$spec true
+        contains "$output" "leave out $option"
+    done
+}
+
+@test "a rank on a bundle can run srun, with bundles or without" {
+    enter_job -w n1 -c4
+    equal "$(srun --mesh-bundles=cpu=1 srun --overlap -n1 echo plain)" plain
+    equal "$(srun --mesh-bundles=cpu=1 srun --mesh-bundles=cpu=2 printenv MESH_CPUS)" 1-2
 }
 
 @test "a script inherits its bundles, whose file may be gone, unless an srun has its own -n" {
