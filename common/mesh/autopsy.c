@@ -49,7 +49,7 @@ static bool is_crash(const struct death *death)
 {
     int number = signal_of(death->wait_status);
 
-    return death->out_of_memory || (number != 0 && number != SIGABRT);
+    return death->out_of_memory || (number != 0 && number != SIGABRT && number != SIGPIPE);
 }
 
 static enum part part_of(const struct death *death, const struct last_words *words)
@@ -62,9 +62,11 @@ static enum part part_of(const struct death *death, const struct last_words *wor
         return PART_ABORTED;
     if (death->on_purpose)
         return words->kind == WORDS_ERROR && words->firm ? PART_RAISED : PART_NONE;
-    if (death->out_of_memory)
+    if (death->out_of_memory || death->alone)
         return PART_FAILED;
-    if (number == SIGPIPE || (words->kind == WORDS_VICTIM && (words->firm || !is_crash(death))))
+    /* A shell also exits with 141 for a pipeline of its own. */
+    if ((number == SIGPIPE && WIFSIGNALED(death->wait_status)) ||
+        (words->kind == WORDS_VICTIM && (words->firm || !is_crash(death))))
         return PART_VICTIM;
     return number == SIGKILL || number == SIGTERM ? PART_KILLED : PART_FAILED;
 }
@@ -124,7 +126,7 @@ void autopsy_perform(const struct death *death, struct autopsy *autopsy)
         autopsy->symptom = words.kind == WORDS_VICTIM ? words.label : "broken pipe";
     else
         autopsy->crashed = is_crash(death);
-    if (death->unheard && !autopsy->crashed)
+    if ((death->unheard && !autopsy->crashed) || signal_of(death->wait_status) == SIGPIPE)
         autopsy->doubtful = true;
     if (!autopsy->crashed && !autopsy->symptom)
         memcpy(autopsy->error, words.error, sizeof autopsy->error);

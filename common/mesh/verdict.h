@@ -36,6 +36,7 @@ struct death {
     bool out_of_memory;
     bool on_purpose;  /* the mesh or Slurm had signalled it */
     const char *tail; /* its last stderr, as harmless lines; or NULL */
+    bool alone;       /* it is the mesh's only rank, and so nobody's victim */
     bool unheard;     /* its stderr could not be seen, so it may be a victim without showing it */
 };
 

@@ -24,6 +24,11 @@ uint16_t ports_master(const struct identity *identity, uint32_t step)
     return (uint16_t)(MASTER_FIRST + mix % MASTER_COUNT);
 }
 
+bool ports_is_master(long port)
+{
+    return port >= MASTER_FIRST && port < MASTER_FIRST + MASTER_COUNT;
+}
+
 struct beacon_name ports_beacon(const char *cluster, uint32_t job)
 {
     struct beacon_name name;

@@ -11,7 +11,8 @@ static void fill(json_t *rows, const char *ranks_text, const char *key, json_t *
 
     if (ranks_text && value)
         rankset_parse(&ranks, ranks_text, NULL);
-    for (uint32_t r = rankset_next(&ranks, 0); r < json_array_size(rows); r = rankset_next(&ranks, r + 1))
+    for (uint32_t r = rankset_next(&ranks, 0); r < json_array_size(rows);
+         r = rankset_next(&ranks, r + 1))
         json_object_set(json_array_get(rows, r), key, value);
     rankset_clear(&ranks);
 }
@@ -36,16 +37,19 @@ static json_t *create_row(const json_t *mesh, const struct shape *shape, uint32_
     json_t *coordinates = json_object();
 
     for (size_t i = 0; i < shape->count; i++)
-        json_object_set_new(coordinates, shape->dimensions[i].name, json_integer(shape_coordinate(shape, rank, i)));
-    return json_pack("{sI sn sn sO? sO? sO? sO? sn sO? so}", "rank", (json_int_t)rank, "status", "node",
-                     "pid", field_at(columns, "pid", rank), "incarnation", field_at(columns, "incarnation", rank),
-                     "started", field_at(columns, "started", rank), "ended", field_at(columns, "ended", rank),
-                     "message", "progress", field_at(columns, "progress", rank), "coordinates", coordinates);
+        json_object_set_new(coordinates, shape->dimensions[i].name,
+                            json_integer(shape_coordinate(shape, rank, i)));
+    return json_pack(
+        "{sI sn sn sO? sO? sO? sO? sn sO? so}", "rank", (json_int_t)rank, "status", "node", "pid",
+        field_at(columns, "pid", rank), "incarnation", field_at(columns, "incarnation", rank),
+        "started", field_at(columns, "started", rank), "ended", field_at(columns, "ended", rank),
+        "message", "progress", field_at(columns, "progress", rank), "coordinates", coordinates);
 }
 
 json_t *details_of(const json_t *mesh, const struct rankset *only)
 {
-    uint32_t size = (uint32_t)json_array_size(json_object_get(json_object_get(mesh, "columns"), "pid"));
+    uint32_t size =
+        (uint32_t)json_array_size(json_object_get(json_object_get(mesh, "columns"), "pid"));
     struct shape shape = {0};
     json_t *rows = json_array();
     json_t *entry;
@@ -53,7 +57,8 @@ json_t *details_of(const json_t *mesh, const struct rankset *only)
 
     shape_fit(&shape, field_text(json_object_get(mesh, "settings"), "shape"), size, NULL);
     for (uint32_t rank = 0; rank < size; rank++)
-        json_array_append_new(rows, !only || rankset_has(only, rank) ? create_row(mesh, &shape, rank) : json_null());
+        json_array_append_new(
+            rows, !only || rankset_has(only, rank) ? create_row(mesh, &shape, rank) : json_null());
     fill_inverted(rows, json_object_get(mesh, "ranks"), "status");
     fill_inverted(rows, json_object_get(mesh, "layout"), "node");
     json_array_foreach(json_object_get(mesh, "messages"), i, entry) {

@@ -22,9 +22,11 @@ static void describe_status(const json_t *event, struct text *out)
 {
     const char *message = field_text(event, "message");
 
-    text_add(out, "%s %s%s%s", field_text(event, "status"), field_text(event, "ranks"), *message ? ": " : "", message);
+    text_add(out, "%s %s%s%s", field_text(event, "status"), field_text(event, "ranks"),
+             *message ? ": " : "", message);
     if (field_seconds(event, "duration"))
-        text_add(out, "%s for %s", *message ? "" : ": silent", duration_format(field_seconds(event, "duration")).text);
+        text_add(out, "%s for %s", *message ? "" : ": silent",
+                 duration_format(field_seconds(event, "duration")).text);
 }
 
 void events_describe(const json_t *event, struct text *out)
@@ -34,10 +36,12 @@ void events_describe(const json_t *event, struct text *out)
     if (field_is(event, "event", "status"))
         describe_status(event, out);
     else if (field_is(event, "event", "start"))
-        text_add(out, "attempt %d starts as step %d, with size %d", (int)field_number(event, "attempt"),
-                 (int)field_number(event, "step"), (int)field_number(event, "size"));
+        text_add(out, "attempt %d starts as step %d, with size %d",
+                 (int)field_number(event, "attempt"), (int)field_number(event, "step"),
+                 (int)field_number(event, "size"));
     else if (field_is(event, "event", "end"))
-        text_add(out, "attempt %d %s", (int)field_number(event, "attempt"), field_text(event, "state"));
+        text_add(out, "attempt %d %s", (int)field_number(event, "attempt"),
+                 field_text(event, "state"));
     else if (field_is(event, "event", "close"))
         text_add(out, "closed");
     else
@@ -51,7 +55,8 @@ static void print_event(struct cursor *cursor, json_t *event)
     int64_t time = field_seconds(event, "time");
     struct text line = {0};
 
-    if (epoch < cursor->epoch || (epoch == cursor->epoch && field_number(event, "sequence") <= cursor->sequence))
+    if (epoch < cursor->epoch ||
+        (epoch == cursor->epoch && field_number(event, "sequence") <= cursor->sequence))
         return;
     cursor->epoch = epoch;
     cursor->sequence = field_number(event, "sequence");
@@ -113,7 +118,9 @@ static int run(const struct call *call)
         }
     }
     target_close(&feed.target);
-    return cursor.epoch ? EXIT_YES : call_fail(EXIT_NO, "job %s has no events: srun --mesh makes them", feed.target.name);
+    return cursor.epoch ? EXIT_YES
+                        : call_fail(EXIT_NO, "job %s has no events: srun --mesh makes them",
+                                    feed.target.name);
 }
 
 const struct command events_command = {
@@ -123,6 +130,7 @@ const struct command events_command = {
     .most_operands = 1,
     .flags = (const struct flag[]){{"name", "NAME", "only this mesh"},
                                    {"follow", NULL, "go on until the job ends"},
-                                   {"json", NULL, "print JSON Lines"}, {0}},
+                                   {"json", NULL, "print JSON Lines"},
+                                   {0}},
     .run = run,
 };

@@ -19,7 +19,8 @@ int feed_open(struct feed *feed, struct error *error)
     if (!target->session)
         return 0;
 
-    json_t *reply = session_call(target->session, json_pack("{ss}", "type", "follow"), TARGET_PATIENCE, NULL);
+    json_t *reply =
+        session_call(target->session, json_pack("{ss}", "type", "follow"), TARGET_PATIENCE, NULL);
 
     if (!reply)
         target_close(target);
@@ -50,7 +51,8 @@ enum feed_news feed_next(struct feed *feed, int64_t deadline, json_t **event)
     poll(NULL, 0, clock_poll_timeout(retry < deadline ? retry : deadline));
     if (retry >= deadline)
         return FEED_TIMEOUT;
-    feed->retry_delay = feed->retry_delay < RETRY_MAX ? feed->retry_delay * 5 / 4 + RETRY_FIRST / 2 : RETRY_MAX;
+    feed->retry_delay =
+        feed->retry_delay < RETRY_MAX ? feed->retry_delay * 5 / 4 + RETRY_FIRST / 2 : RETRY_MAX;
     feed_open(feed, NULL);
     return FEED_GAP;
 }

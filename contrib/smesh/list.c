@@ -13,7 +13,8 @@
 /* Takes the reference to `meshes`. */
 static void add_rows(json_t *rows, uint32_t job, const char *label, json_t *meshes)
 {
-    static const char *const keys[] = {"name", "step", "attempt", "size", "state", "ranks", "verdict", "started", "ended"};
+    static const char *const keys[] = {"name",  "step",    "attempt", "size", "state",
+                                       "ranks", "verdict", "started", "ended"};
     json_t *mesh;
     size_t i;
 
@@ -30,7 +31,9 @@ static void add_rows(json_t *rows, uint32_t job, const char *label, json_t *mesh
 static int add_job(json_t *rows, const char *job, struct error *error)
 {
     struct target target = {.name = job};
-    json_t *meshes = target_open(&target, error) == 0 ? target_meshes(&target, &(struct choice){0}, error) : NULL;
+    json_t *meshes = target_open(&target, error) == 0
+                         ? target_meshes(&target, &(struct choice){0}, error)
+                         : NULL;
 
     target_close(&target);
     add_rows(rows, target.id, job, meshes);
@@ -52,7 +55,8 @@ static void add_all(json_t *rows, bool all)
         const json_t *head = json_array_get(heads, i);
         struct record record;
 
-        if (json_equal(json_object_get(running, field_text(head, "label")), json_object_get(head, "restarts")))
+        if (json_equal(json_object_get(running, field_text(head, "label")),
+                       json_object_get(head, "restarts")))
             continue;
         record_open(&record, &state, field_text(head, "folder"));
         add_rows(rows, (uint32_t)field_number(head, "job"), field_text(head, "label"),
@@ -66,7 +70,8 @@ static void add_all(json_t *rows, bool all)
 
 static void print_rows(const struct call *call, const json_t *rows)
 {
-    struct table table = {.headers = (const char *const[]){"JOB", "MESH", "STEP", "ATTEMPT", "SIZE", "STATE", "START", "RANKS", NULL}};
+    struct table table = {.headers = (const char *const[]){"JOB", "MESH", "STEP", "ATTEMPT", "SIZE",
+                                                           "STATE", "START", "RANKS", NULL}};
     json_t *row;
     size_t i;
 
@@ -115,6 +120,8 @@ const struct command list_command = {
     .operands = "[JOB]",
     .summary = "List your meshes, live and recent",
     .most_operands = 1,
-    .flags = (const struct flag[]){{"all", NULL, "every record, and not only the last 20 jobs'"}, FLAGS_TABLE, {0}},
+    .flags = (const struct flag[]){{"all", NULL, "every record, and not only the last 20 jobs'"},
+                                   FLAGS_TABLE,
+                                   {0}},
     .run = run,
 };

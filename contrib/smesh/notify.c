@@ -37,14 +37,16 @@ static int run(const struct call *call)
         const char *word = call->operands[i];
 
         if (*word == '=' || !strchr(word, '='))
-            status = call_fail(EXIT_USAGE, "%s is not KEY=VALUE: write it like READY=1 or STATUS=text", word);
+            status = call_fail(EXIT_USAGE,
+                               "%s is not KEY=VALUE: write it like READY=1 or STATUS=text", word);
         /* A newline in a value would start another assignment. */
         for (; *word; word++)
             text_add(&message, "%c", *word == '\n' ? ' ' : *word);
         text_add(&message, "\n");
     }
     if (status == EXIT_YES && message.length > MESSAGE_MAX)
-        status = call_fail(EXIT_USAGE, "the message is too long: the limit is %d bytes", MESSAGE_MAX);
+        status =
+            call_fail(EXIT_USAGE, "the message is too long: the limit is %d bytes", MESSAGE_MAX);
     if (status == EXIT_YES)
         status = deliver(&message);
     text_clear(&message);

@@ -46,7 +46,8 @@ void report_ranks(const json_t *mesh, struct text *out)
 }
 
 /* The ranks of `text` that are in `set`, or with `inside` false those that are not. */
-static void select_ranks(struct rankset *out, const char *text, const struct rankset *set, bool inside)
+static void select_ranks(struct rankset *out, const char *text, const struct rankset *set,
+                         bool inside)
 {
     struct rankset ranks = {0};
 
@@ -91,12 +92,14 @@ static void add_message(struct table *table, const json_t *entry)
     int64_t duration = field_seconds(entry, "duration");
 
     if (duration)
-        table_add(table, "%s for %s", *message ? message : "silent", duration_format(duration).text);
+        table_add(table, "%s for %s", *message ? message : "silent",
+                  duration_format(duration).text);
     else
         table_add(table, "%s", *message ? message : field_text(entry, "progress"));
 }
 
-static void add_group(struct table *table, const json_t *mesh, const char *status, const struct rankset *ranks, const json_t *entry)
+static void add_group(struct table *table, const json_t *mesh, const char *status,
+                      const struct rankset *ranks, const json_t *entry)
 {
     struct text text = {0};
 
@@ -119,7 +122,8 @@ static void add_status(struct table *table, const json_t *mesh, const char *stat
     size_t i;
 
     json_array_foreach(json_object_get(mesh, "messages"), i, entry) {
-        if (field_is(entry, "status", status) && groups++ < GROUPS_MAX && rankset_parse(&ranks, field_text(entry, "ranks"), NULL) == 0) {
+        if (field_is(entry, "status", status) && groups++ < GROUPS_MAX &&
+            rankset_parse(&ranks, field_text(entry, "ranks"), NULL) == 0) {
             add_group(table, mesh, status, &ranks, entry);
             rankset_add_set(&shown, &ranks);
         }
@@ -138,7 +142,8 @@ static void add_rank(struct table *table, const json_t *mesh, const json_t *rank
     json_t *value;
 
     json_object_foreach(json_object_get(rank, "coordinates"), name, value)
-        text_add(&coordinates, "%s%s=%d", coordinates.length ? "," : "", name, (int)json_integer_value(value));
+        text_add(&coordinates, "%s%s=%d", coordinates.length ? "," : "", name,
+                 (int)json_integer_value(value));
     table_add(table, "%s", field_text(mesh, "name"));
     table_add(table, "%d", (int)field_number(rank, "rank"));
     table_add(table, "%s", field_text(rank, "status"));
@@ -158,7 +163,8 @@ static void add_mesh(struct table *table, const json_t *mesh)
 
     json_array_foreach(json_object_get(mesh, "details"), i, rank)
         add_rank(table, mesh, rank);
-    for (enum status status = 0; !json_object_get(mesh, "details") && status < STATUS_COUNT; status++)
+    for (enum status status = 0; !json_object_get(mesh, "details") && status < STATUS_COUNT;
+         status++)
         add_status(table, mesh, status_name(status));
 }
 
@@ -169,9 +175,11 @@ static void print_heading(uint32_t job, const json_t *mesh)
     const json_t *metrics = json_object_get(mesh, "metrics");
     bool running = field_is(mesh, "state", "running");
 
-    printf("mesh %s (step %u.%d): %s %s %s, %d rank%s on %zu node%s", HARMLESS(field_text(mesh, "name"), 128), job,
-           (int)field_number(mesh, "step"), HARMLESS(field_text(mesh, "state"), 16), running ? "for" : "after",
-           duration_format(field_seconds(metrics, "run_time")).text, (int)size, size == 1 ? "" : "s", nodes, nodes == 1 ? "" : "s");
+    printf("mesh %s (step %u.%d): %s %s %s, %d rank%s on %zu node%s",
+           HARMLESS(field_text(mesh, "name"), 128), job, (int)field_number(mesh, "step"),
+           HARMLESS(field_text(mesh, "state"), 16), running ? "for" : "after",
+           duration_format(field_seconds(metrics, "run_time")).text, (int)size,
+           size == 1 ? "" : "s", nodes, nodes == 1 ? "" : "s");
     if (field_number(mesh, "attempt") > 0)
         printf(", attempt %d, %s lost to failures", (int)field_number(mesh, "attempt"),
                duration_format(field_seconds(metrics, "time_lost")).text);
@@ -183,7 +191,8 @@ static void print_heading(uint32_t job, const json_t *mesh)
 static void print_line(const json_t *mesh, const char *label, const char *text)
 {
     if (text && *text)
-        printf("mesh %s: %s%s\n", HARMLESS(field_text(mesh, "name"), 128), label, HARMLESS(text, LINE_SIZE));
+        printf("mesh %s: %s%s\n", HARMLESS(field_text(mesh, "name"), 128), label,
+               HARMLESS(text, LINE_SIZE));
 }
 
 static void print_account(const json_t *mesh, bool whole)
@@ -202,7 +211,9 @@ static void print_account(const json_t *mesh, bool whole)
         const char *headline = field_text(json_object_get(attempt, "verdict"), "headline");
         char label[64];
 
-        snprintf(label, sizeof(label), "attempt %d (step %d): ", (int)field_number(attempt, "attempt"), (int)field_number(attempt, "step"));
+        snprintf(label, sizeof(label),
+                 "attempt %d (step %d): ", (int)field_number(attempt, "attempt"),
+                 (int)field_number(attempt, "step"));
         print_line(mesh, label, *headline ? headline : field_text(attempt, "state"));
     }
     if (json_is_object(verdict))
@@ -218,7 +229,8 @@ static void print_account(const json_t *mesh, bool whole)
 static void print_text(const struct call *call, uint32_t job, const json_t *meshes)
 {
     static const char *const brief[] = {"MESH", "STATUS", "COUNT", "RANKS", "MESSAGE", NULL};
-    static const char *const full[] = {"MESH", "RANK", "STATUS", "NODE", "PID", "COORDINATES", "START", "END", "MESSAGE", NULL};
+    static const char *const full[] = {"MESH",        "RANK",  "STATUS", "NODE",    "PID",
+                                       "COORDINATES", "START", "END",    "MESSAGE", NULL};
     struct table table = {.headers = call_flag(call, "long") ? full : brief};
     bool bare = call_flag(call, "parsable2") || call_flag(call, "noheader");
     json_t *mesh;
@@ -252,7 +264,8 @@ void report_print(const struct call *call, uint32_t job, json_t *meshes, const s
             narrow(mesh, only);
     }
     if (call_flag(call, "json"))
-        call_print_json(json_pack("{si sI sO}", "version", 1, "job", (json_int_t)job, "meshes", meshes));
+        call_print_json(
+            json_pack("{si sI sO}", "version", 1, "job", (json_int_t)job, "meshes", meshes));
     else
         print_text(call, job, meshes);
 }

@@ -5,9 +5,10 @@
 #include "common/text/units.h"
 #include "contrib/smesh/command.h"
 
-/* Prints meshes as `smesh status` does: as text, or as the call's --json asks. With --long they must
- * have their columns. `only` limits the ranks, unless it is NULL. */
-void report_print(const struct call *call, uint32_t job, json_t *meshes, const struct rankset *only);
+/* Prints meshes as `smesh status` does: as text, or as the call's --json asks. With --long they
+ * must have their columns. `only` limits the ranks, unless it is NULL. */
+void report_print(const struct call *call, uint32_t job, json_t *meshes,
+                  const struct rankset *only);
 
 /* A time on the wall clock as Slurm prints it, or "" for 0. */
 struct word report_time(int64_t time);

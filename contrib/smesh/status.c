@@ -8,7 +8,8 @@ static int show(const struct call *call, const char *job, const struct rankset *
     struct choice choice = {.name = call_flag(call, "name"), .columns = call_flag(call, "long")};
     struct target target = {.name = job};
     struct error error;
-    json_t *meshes = target_open(&target, &error) == 0 ? target_meshes(&target, &choice, &error) : NULL;
+    json_t *meshes =
+        target_open(&target, &error) == 0 ? target_meshes(&target, &choice, &error) : NULL;
     int status = EXIT_YES;
 
     target_close(&target);
@@ -17,9 +18,11 @@ static int show(const struct call *call, const char *job, const struct rankset *
     if (json_array_size(meshes) > 0 || call_flag(call, "json"))
         report_print(call, target.id, meshes, only);
     if (json_array_size(meshes) == 0 && choice.name)
-        status = call_fail(EXIT_NO, "job %s has no mesh named %s: see `smesh list %s`", job, choice.name, job);
+        status = call_fail(EXIT_NO, "job %s has no mesh named %s: see `smesh list %s`", job,
+                           choice.name, job);
     else if (json_array_size(meshes) == 0 && !call_flag(call, "renew"))
-        status = call_fail(EXIT_NO, "job %s has no mesh%s: srun --mesh makes one", job, target.running ? " yet" : " on record");
+        status = call_fail(EXIT_NO, "job %s has no mesh%s: srun --mesh makes one", job,
+                           target.running ? " yet" : " on record");
     json_decref(meshes);
     return status;
 }
@@ -54,6 +57,7 @@ const struct command status_command = {
                                    {"ranks", "SET", "only these ranks, such as 0-3,7"},
                                    {"long", NULL, "a line for each rank"},
                                    {"renew", NULL, "also renew the job's lease"},
-                                   FLAGS_TABLE, {0}},
+                                   FLAGS_TABLE,
+                                   {0}},
     .run = run,
 };

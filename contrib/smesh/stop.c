@@ -34,12 +34,15 @@ static int run(const struct call *call)
     if (!job)
         return EXIT_USAGE;
 
-    json_t *request = json_pack("{ss sb ss ss* ss}", "type", "stop", "all", !name, "name", HARMLESS(name, 128), "ranks",
-                                call_flag(call, "ranks"), "reason", HARMLESS(reason && *reason ? reason : "by smesh stop", REASON_SIZE));
+    json_t *request =
+        json_pack("{ss sb ss ss* ss}", "type", "stop", "all", !name, "name", HARMLESS(name, 128),
+                  "ranks", call_flag(call, "ranks"), "reason",
+                  HARMLESS(reason && *reason ? reason : "by smesh stop", REASON_SIZE));
     json_t *reply = target_ask(job, request, &status);
 
     if (reply && call_flag(call, "json"))
-        call_print_json(json_pack("{si sO}", "version", 1, "stopped", json_object_get(reply, "stopped")));
+        call_print_json(
+            json_pack("{si sO}", "version", 1, "stopped", json_object_get(reply, "stopped")));
     json_decref(reply);
     return status;
 }
@@ -53,6 +56,7 @@ const struct command stop_command = {
                                    {"ranks", "SET", "only these of its ranks, such as 0-3,7"},
                                    {"all", NULL, "stop every mesh of the job"},
                                    {"reason", "TEXT", "why; it is kept with the ranks' status"},
-                                   FLAG_JSON, {0}},
+                                   FLAG_JSON,
+                                   {0}},
     .run = run,
 };

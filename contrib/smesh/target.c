@@ -51,7 +51,8 @@ static void find_record(struct target *target, const struct job *job)
     size_t i;
 
     json_array_foreach(heads, i, head) {
-        if (job && (field_number(head, "restarts") != job->identity.restarts || field_seconds(head, "submitted") != job->submitted))
+        if (job && (field_number(head, "restarts") != job->identity.restarts ||
+                    field_seconds(head, "submitted") != job->submitted))
             continue;
         record_open(&target->record, &state, field_text(head, "folder"));
         target->has_record = true;
@@ -65,7 +66,8 @@ int target_open(struct target *target, struct error *error)
     struct job job;
 
     target_close(target);
-    *target = (struct target){.name = target->name, .session = session_find(target->name, error), .running = true};
+    *target = (struct target){
+        .name = target->name, .session = session_find(target->name, error), .running = true};
     if (target->session) {
         target->id = session_identity(target->session)->job;
         return 0;
@@ -82,7 +84,11 @@ int target_open(struct target *target, struct error *error)
     find_record(target, known ? &job : NULL);
     if (known || target->has_record)
         return 0;
-    return unanswered ? -1 : error_set(error, "Slurm knows no job %s, and you have no record of one: see `smesh list`", target->name);
+    return unanswered
+               ? -1
+               : error_set(error,
+                           "Slurm knows no job %s, and you have no record of one: see `smesh list`",
+                           target->name);
 }
 
 void target_close(struct target *target)
@@ -112,11 +118,13 @@ static void cut_short(json_t *mesh)
     rankset_clear(&some);
 }
 
-json_t *target_recorded(const struct record *record, const struct choice *choice, bool running, struct error *error)
+json_t *target_recorded(const struct record *record, const struct choice *choice, bool running,
+                        struct error *error)
 {
     json_t *meshes = json_array();
 
-    for (uint32_t id = record_mesh_count(record); id-- > 0 && !(choice->latest && json_array_size(meshes));) {
+    for (uint32_t id = record_mesh_count(record);
+         id-- > 0 && !(choice->latest && json_array_size(meshes));) {
         json_t *mesh = record_load(record, record_mesh_name(id).text, error);
 
         if (!mesh && errno != ENOENT)
@@ -148,8 +156,10 @@ static json_t *ask_for(struct target *target, json_t *request, const char *key, 
 json_t *target_meshes(struct target *target, const struct choice *choice, struct error *error)
 {
     for (int tries = 0; target->session && tries < 2; tries++) {
-        json_t *meshes = ask_for(target, json_pack("{ss ss* sb sb}", "type", "status", "name", choice->name, "latest",
-                                                   choice->latest, "long", choice->columns), "meshes", NULL);
+        json_t *meshes = ask_for(target,
+                                 json_pack("{ss ss* sb sb}", "type", "status", "name", choice->name,
+                                           "latest", choice->latest, "long", choice->columns),
+                                 "meshes", NULL);
 
         if (meshes)
             return meshes;
@@ -160,13 +170,16 @@ json_t *target_meshes(struct target *target, const struct choice *choice, struct
         error_set(error, "the controller of job %s does not answer", target->name);
         return NULL;
     }
-    return target->has_record ? target_recorded(&target->record, choice, target->running, error) : json_array();
+    return target->has_record ? target_recorded(&target->record, choice, target->running, error)
+                              : json_array();
 }
 
 json_t *target_events(struct target *target, int64_t *offset)
 {
     if (target->session)
-        return ask_for(target, json_pack("{ss sI}", "type", "events", "offset", (json_int_t)*offset), "events", offset);
+        return ask_for(target,
+                       json_pack("{ss sI}", "type", "events", "offset", (json_int_t)*offset),
+                       "events", offset);
     return target->has_record ? record_events(&target->record, offset) : json_array();
 }
 
@@ -174,7 +187,8 @@ json_t *target_ask(const char *job, json_t *request, int *status)
 {
     struct error error;
     struct session *session = session_find(job, &error);
-    json_t *reply = session ? session_call(session, json_incref(request), TARGET_PATIENCE, &error) : NULL;
+    json_t *reply =
+        session ? session_call(session, json_incref(request), TARGET_PATIENCE, &error) : NULL;
 
     if (!session && errno == ESRCH)
         error_set(&error, "job %s has no live mesh: see `smesh list`", job);

@@ -32,7 +32,8 @@ struct choice {
     bool columns;     /* with what there is for each rank */
 };
 
-/* An array of meshes, oldest first, or NULL. It opens the target again if its controller has gone. */
+/* An array of meshes, oldest first, or NULL. It opens the target again if its controller has gone.
+ */
 json_t *target_meshes(struct target *target, const struct choice *choice, struct error *error);
 
 /* The events from `*offset` on, a page at a time. */
@@ -46,4 +47,5 @@ json_t *target_ask(const char *job, json_t *request, int *status);
 int target_state(struct path *state, struct error *error);
 
 /* All the meshes in a record. If the job is not `running`, none of them is. */
-json_t *target_recorded(const struct record *record, const struct choice *choice, bool running, struct error *error);
+json_t *target_recorded(const struct record *record, const struct choice *choice, bool running,
+                        struct error *error);

@@ -5,7 +5,8 @@
 #include "contrib/smesh/commands.h"
 #include "contrib/smesh/target.h"
 
-static struct flag flags[SETTING_COUNT + 3] = {{"name", "NAME", "the mesh, if the job has several"}, FLAG_JSON};
+static struct flag flags[SETTING_COUNT + 3] = {{"name", "NAME", "the mesh, if the job has several"},
+                                               FLAG_JSON};
 
 /* The other flags follow from the table of settings. */
 __attribute__((constructor)) static void list_flags(void)
@@ -29,13 +30,16 @@ static int encode_flags(const struct call *call, struct text *encoded)
     for (const struct flag *flag = flags + 2; flag->name && status == EXIT_YES; flag++) {
         const char *value = call_flag(call, flag->name);
 
-        if (value && settings_set(&settings, setting_find(flag->name), value, ORIGIN_FLAG, &error) < 0)
+        if (value &&
+            settings_set(&settings, setting_find(flag->name), value, ORIGIN_FLAG, &error) < 0)
             status = call_fail(EXIT_USAGE, "--%s=%s", flag->name, error.text);
     }
     settings_encode(&settings, encoded);
     settings_clear(&settings);
     if (status == EXIT_YES && encoded->length == 0)
-        status = call_fail(EXIT_USAGE, "update what? Write a setting such as --hang=1h: see `smesh update --help`");
+        status =
+            call_fail(EXIT_USAGE,
+                      "update what? Write a setting such as --hang=1h: see `smesh update --help`");
     return status;
 }
 
@@ -59,8 +63,11 @@ static int run(const struct call *call)
     json_t *reply = NULL;
 
     if (job)
-        reply = target_ask(job, json_pack("{ss ss ss}", "type", "update", "name", HARMLESS(call_flag(call, "name"), 128),
-                                          "settings", text_string(&encoded)), &status);
+        reply = target_ask(job,
+                           json_pack("{ss ss ss}", "type", "update", "name",
+                                     HARMLESS(call_flag(call, "name"), 128), "settings",
+                                     text_string(&encoded)),
+                           &status);
     json_object_set_new(reply, "version", json_integer(1));
     if (reply && call_flag(call, "json"))
         call_print_json(json_incref(reply));

@@ -10,7 +10,11 @@
 #define BURST_GAP (2 * MILLISECOND)
 #define BURST_MAX (100 * MILLISECOND)
 
-enum outlook { REACHED, POSSIBLE, IMPOSSIBLE };
+enum outlook {
+    REACHED,
+    POSSIBLE,
+    IMPOSSIBLE
+};
 
 struct goal {
     enum status status;
@@ -26,11 +30,25 @@ static enum outlook outlook_of_status(enum status status, enum status goal)
     return status_may_follow(status, goal, false) ? POSSIBLE : IMPOSSIBLE;
 }
 
+/* A rank that was stopped on purpose may never have been ready. */
+static bool was_cut_short(const json_t *mesh)
+{
+    json_t *entry;
+    size_t i;
+
+    json_array_foreach(json_object_get(mesh, "messages"), i, entry) {
+        if (field_is(entry, "status", "Stopping") || field_is(entry, "status", "Stopped"))
+            return true;
+    }
+    return false;
+}
+
 static enum outlook outlook_of_mesh(const json_t *mesh, enum status goal)
 {
     const json_t *settings = json_object_get(mesh, "settings");
     bool running = field_is(mesh, "state", "running");
-    bool again = running && (field_is(settings, "on-failure", "restart") || field_is(settings, "on-failure", "respawn") ||
+    bool again = running && (field_is(settings, "on-failure", "restart") ||
+                             field_is(settings, "on-failure", "respawn") ||
                              field_is(settings, "on-hang", "restart"));
     enum outlook worst = REACHED;
 
@@ -40,6 +58,8 @@ static enum outlook outlook_of_mesh(const json_t *mesh, enum status goal)
         if (json_object_get(json_object_get(mesh, "ranks"), status_name(status)) && outlook > worst)
             worst = outlook;
     }
+    if (worst == REACHED && goal < STATUS_STOPPING && was_cut_short(mesh))
+        worst = IMPOSSIBLE;
     /* The ranks of an attempt that is to be followed by another have reached nothing yet. */
     if (again && (worst == IMPOSSIBLE || field_is(json_object_get(mesh, "abort"), "by", "verdict")))
         return POSSIBLE;
@@ -60,7 +80,8 @@ static enum outlook outlook_of(const json_t *meshes, enum status goal)
 }
 
 /* Returns at the end of the next burst of news of the mesh, and notes when that came. */
-static enum feed_news await_news(struct feed *feed, const char *name, int64_t deadline, int64_t *last_news)
+static enum feed_news await_news(struct feed *feed, const char *name, int64_t deadline,
+                                 int64_t *last_news)
 {
     int64_t burst_end = 0;
 
@@ -82,7 +103,8 @@ static enum feed_news await_news(struct feed *feed, const char *name, int64_t de
 }
 
 /* Returns NULL if the goal is reached, or else why not. `*meshes` is the last snapshot. */
-static const char *wait_for(struct feed *feed, const struct choice *choice, const struct goal *goal, json_t **meshes)
+static const char *wait_for(struct feed *feed, const struct choice *choice, const struct goal *goal,
+                            json_t **meshes)
 {
     int64_t last_news = clock_steady();
     enum feed_news news = FEED_GAP;
@@ -104,7 +126,8 @@ static const char *wait_for(struct feed *feed, const struct choice *choice, cons
             return "the job has ended";
         if (news == FEED_TIMEOUT)
             return idle_end < goal->deadline ? "there was no news within --idle" : "the time is up";
-        news = await_news(feed, choice->name, idle_end < goal->deadline ? idle_end : goal->deadline, &last_news);
+        news = await_news(feed, choice->name, idle_end < goal->deadline ? idle_end : goal->deadline,
+                          &last_news);
     }
 }
 
@@ -116,8 +139,11 @@ static int read_goal(const struct call *call, struct goal *goal)
     struct error error;
 
     if (!status || !status_parse(status, &goal->status))
-        return call_fail(EXIT_USAGE, "%s%s%s: write --for= and one of Initializing, Running, Stopping, Stopped, Failed, Timeout, Unknown",
-                         status ? "--for=" : "", status ? status : "", status ? " is not a status" : "wait for what?");
+        return call_fail(EXIT_USAGE,
+                         "%s%s%s: write --for= and one of Initializing, Running, Stopping, "
+                         "Stopped, Failed, Timeout, Unknown",
+                         status ? "--for=" : "", status ? status : "",
+                         status ? " is not a status" : "wait for what?");
     if (timeout && duration_parse(timeout, &goal->deadline, &error) < 0)
         return call_fail(EXIT_USAGE, "--timeout=%s", error.text);
     if (idle && duration_parse(idle, &goal->idle, &error) < 0)
@@ -150,8 +176,10 @@ static int run(const struct call *call)
     if (!failure)
         return EXIT_YES;
     if (!started)
-        return call_fail(EXIT_NO, "no such mesh has started in job %s, and %s", feed.target.name, failure);
-    return call_fail(EXIT_NO, "not all ranks have reached %s, and %s", status_name(goal.status), failure);
+        return call_fail(EXIT_NO, "no such mesh has started in job %s, and %s", feed.target.name,
+                         failure);
+    return call_fail(EXIT_NO, "not all ranks have reached %s, and %s", status_name(goal.status),
+                     failure);
 }
 
 const struct command wait_command = {
@@ -163,6 +191,7 @@ const struct command wait_command = {
                                    {"name", "NAME", "this mesh; else the live ones, or the last"},
                                    {"timeout", "TIME", "give up after this long"},
                                    {"idle", "TIME", "give up after this long without news"},
-                                   FLAG_JSON, {0}},
+                                   FLAG_JSON,
+                                   {0}},
     .run = run,
 };

@@ -39,7 +39,8 @@ struct notifier {
 
 static int64_t limit_of(const struct notifier *notifier)
 {
-    return settings_number(&notifier->rank->agent->settings, notifier->ready ? SETTING_WATCHDOG : SETTING_READY);
+    return settings_number(&notifier->rank->agent->settings,
+                           notifier->ready ? SETTING_WATCHDOG : SETTING_READY);
 }
 
 static void set_status(struct notifier *notifier)
@@ -130,7 +131,8 @@ static void take_line(struct notifier *notifier, char *value, int64_t now)
         notifier->since = now;
     } else if (on && strcmp(key, "STOPPING") == 0) {
         notifier->leaving = true;
-    } else if (strcmp(key, "EXTEND_TIMEOUT_USEC") == 0 && count_parse(value, 0, DURATION_MAX, &extension, NULL) == 0) {
+    } else if (strcmp(key, "EXTEND_TIMEOUT_USEC") == 0 &&
+               count_parse(value, 0, DURATION_MAX, &extension, NULL) == 0) {
         notifier->extended = now + extension;
     } else if (strcmp(key, "STATUS") == 0) {
         free(notifier->rank->progress);
@@ -167,8 +169,10 @@ static void on_readable(evutil_socket_t fd, short what, void *arg)
         struct cmsghdr header;
         char space[CMSG_SPACE(sizeof(struct ucred)) + CMSG_SPACE(DESCRIPTORS_MAX * sizeof(int))];
     } control;
-    struct msghdr message = {.msg_iov = &(struct iovec){text, MESSAGE_MAX}, .msg_iovlen = 1,
-                             .msg_control = &control, .msg_controllen = sizeof(control)};
+    struct msghdr message = {.msg_iov = &(struct iovec){text, MESSAGE_MAX},
+                             .msg_iovlen = 1,
+                             .msg_control = &control,
+                             .msg_controllen = sizeof(control)};
     ssize_t length = recvmsg(fd, &message, MSG_CMSG_CLOEXEC);
     int64_t now = clock_steady();
 
@@ -203,7 +207,8 @@ static void rank_changed(struct rank *rank)
 
     if (rank->pid == notifier->pid)
         return;
-    notifier->ready = !notifier->pid && agent->board->agent_restarts && rank->started < agent->started;
+    notifier->ready =
+        !notifier->pid && agent->board->agent_restarts && rank->started < agent->started;
     notifier->pid = rank->pid;
     notifier->leaving = false;
     notifier->since = clock_steady();
@@ -233,15 +238,18 @@ static int start(struct agent *agent, struct error *error)
 
         *notifier = (struct notifier){
             .rank = &agent->ranks[i],
-            .readable = event_new(agent->base, AGENT_FD_NOTIFY + (int)i, EV_READ | EV_PERSIST, on_readable, notifier),
+            .readable = event_new(agent->base, AGENT_FD_NOTIFY + (int)i, EV_READ | EV_PERSIST,
+                                  on_readable, notifier),
             .breather = evtimer_new(agent->base, on_breather, notifier),
             .deadline = evtimer_new(agent->base, on_deadline, notifier),
             .progress = evtimer_new(agent->base, on_progress, notifier),
         };
-        if (!notifier->readable || !notifier->breather || !notifier->deadline || !notifier->progress)
+        if (!notifier->readable || !notifier->breather || !notifier->deadline ||
+            !notifier->progress)
             return error_errno(error, "cannot listen to the ranks");
     }
     return agent->notifier ? 0 : error_errno(error, "cannot listen to the ranks");
 }
 
-const struct service notifier_service = {.start = start, .settings_changed = settings_changed, .rank_changed = rank_changed};
+const struct service notifier_service = {
+    .start = start, .settings_changed = settings_changed, .rank_changed = rank_changed};

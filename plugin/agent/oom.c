@@ -25,7 +25,8 @@ static bool find_counter(struct oom *oom, char *line)
     if (!line || !strstr(line, "/step_"))
         return false;
     if (strcmp(controllers, "memory") == 0) {
-        snprintf(oom->counter, sizeof(oom->counter), "/sys/fs/cgroup/memory%s/memory.oom_control", line);
+        snprintf(oom->counter, sizeof(oom->counter), "/sys/fs/cgroup/memory%s/memory.oom_control",
+                 line);
         return true;
     }
     /* Slurm removes a task's own cgroup when it exits; the one above also counts its kills. */

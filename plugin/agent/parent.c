@@ -126,7 +126,8 @@ static int start(struct agent *agent, struct error *error)
     };
     agent->parent = &parent;
 
-    struct event *signals = event_new(agent->base, parent.signals, EV_READ | EV_PERSIST, on_signal, agent);
+    struct event *signals =
+        event_new(agent->base, parent.signals, EV_READ | EV_PERSIST, on_signal, agent);
 
     if (parent.signals < 0 || !parent.pulse || !parent.unpause || !parent.control || !signals)
         return error_errno(error, "cannot watch slurmstepd");
@@ -136,4 +137,5 @@ static int start(struct agent *agent, struct error *error)
     return 0;
 }
 
-const struct service parent_service = {.start = start, .linked = announce_loss, .passive_too = true};
+const struct service parent_service = {
+    .start = start, .linked = announce_loss, .passive_too = true};

@@ -23,8 +23,9 @@
 #define KILL_HOLD (20 * MILLISECOND)
 #define TERM_HOLD (200 * MILLISECOND)
 
-/* How long after Slurm's signal an exit is put down to it. */
-#define CANCEL_MEMORY (5 * MINUTE)
+/* How long after Slurm's signal an end is put down to it: a crash, or an exit with a code. */
+#define CRASH_MEMORY SECOND
+#define EXIT_MEMORY MINUTE
 
 struct roster {
     struct event *timer;
@@ -76,11 +77,12 @@ static int signal_from_slurm(const struct rank *rank)
 {
     const struct agent *agent = rank->agent;
     int64_t killed = agent->board->agent_killed;
+    int64_t since = rank->ended - agent->cancelled;
+    int fatal = fatal_signal(rank->wait_status);
+    bool same = fatal == agent->cancel_signal;
 
-    if (agent->cancelled && rank->ended > agent->cancelled - SECOND &&
-        rank->ended < agent->cancelled + CANCEL_MEMORY &&
-        (rank->ended >= agent->cancelled ||
-         fatal_signal(rank->wait_status) == agent->cancel_signal))
+    if (agent->cancelled && since > (same ? -SECOND : 0) &&
+        since < (fatal && !same ? CRASH_MEMORY : EXIT_MEMORY))
         return agent->cancel_signal;
     if (killed && llabs(rank->ended - killed) < SECOND &&
         fatal_signal(rank->wait_status) == SIGKILL)

@@ -16,6 +16,8 @@
 
 #define TREE_MAX 4096
 #define ENVIRONMENT_MAX (4 << 20)
+/* What a dead rank left behind may be a filter that is still passing on its last words. */
+#define DRAIN_TIME (500 * MILLISECOND)
 #define LOOK_INTERVAL (25 * MILLISECOND)
 
 /* What is to happen to one rank. */
@@ -147,7 +149,10 @@ static void on_timer(evutil_socket_t fd, short what, void *arg)
             if (!searched)
                 add_strays(agent, ORDERED);
             searched = true;
-            warn(rank, &sentences[i]);
+            forget_the_dead(&sentences[i]);
+            if (!rank->ended || sentences[i].pid_count == 0 ||
+                clock_steady() > rank->ended + DRAIN_TIME)
+                warn(rank, &sentences[i]);
         } else if (sentences[i].stage == WARNED) {
             forget_the_dead(&sentences[i]);
         }

@@ -60,7 +60,8 @@ static void on_fence(evutil_socket_t fd, short what, void *arg)
 {
     struct uplink *uplink = arg;
 
-    if (uplink->agent->paused || (uplink->link && !uplink->welcomed && link_reached_host(uplink->link)))
+    if (uplink->agent->paused ||
+        (uplink->link && !uplink->welcomed && link_reached_host(uplink->link)))
         note_contact(uplink);
     else
         stopper_stop_all(uplink->agent, "cut off from the controller", lost_after(uplink) / 8);
@@ -112,12 +113,13 @@ static void on_opened(void *arg)
 {
     struct uplink *uplink = arg;
     const struct board *board = uplink->agent->board;
-    json_t *hello = json_pack("{ss ss sI ss sI}", "type", "hello", "token", board->ticket.token, "attempt",
-                              (json_int_t)board->ticket.attempt, "node", board->node, "sent",
-                              (json_int_t)clock_steady());
+    json_t *hello = json_pack("{ss ss sI ss sI}", "type", "hello", "token", board->ticket.token,
+                              "attempt", (json_int_t)board->ticket.attempt, "node", board->node,
+                              "sent", (json_int_t)clock_steady());
 
     if (uplink->probe)
-        uplink->port = ports_controller(board->ticket.ports, board->ticket.identity.job, uplink->probe - 1);
+        uplink->port =
+            ports_controller(board->ticket.ports, board->ticket.identity.job, uplink->probe - 1);
     uplink->probe = 0;
     link_send(uplink->link, hello);
     json_decref(hello);
@@ -130,7 +132,8 @@ static void take_clock(struct agent *agent, const json_t *order)
     int64_t error = (clock_steady() - sent) / 2;
 
     uplink_send(agent, json_pack("{ss sI sI}", "type", "offset", "offset",
-                                 (json_int_t)(field_number(order, "clock") - sent - error), "error", (json_int_t)error));
+                                 (json_int_t)(field_number(order, "clock") - sent - error), "error",
+                                 (json_int_t)error));
 }
 
 static void take_settings(struct agent *agent, const json_t *order)
@@ -178,7 +181,8 @@ static void on_heard(void *arg, const json_t *message)
     struct uplink *uplink = arg;
 
     for (const struct service *const *service = services; message && *service; service++) {
-        for (const struct order_handler *order = (*service)->orders; order && order->type; order++) {
+        for (const struct order_handler *order = (*service)->orders; order && order->type;
+             order++) {
             if (field_is(message, "type", order->type) && service_runs(*service, uplink->agent))
                 order->handle(uplink->agent, message);
         }
@@ -192,13 +196,15 @@ static void on_redial(evutil_socket_t unused, short what, void *arg)
     static const struct link_events events = {on_opened, on_heard, on_closed};
     struct uplink *uplink = arg;
     const struct ticket *ticket = &uplink->agent->board->ticket;
-    uint16_t port = uplink->probe ? ports_controller(ticket->ports, ticket->identity.job, uplink->probe - 1)
-                                  : uplink->port;
+    uint16_t port = uplink->probe
+                        ? ports_controller(ticket->ports, ticket->identity.job, uplink->probe - 1)
+                        : uplink->port;
     int fd = tcp_connect(ticket->controller, port, uplink->failures, NULL);
 
     uplink->dialled = clock_steady();
     if (fd >= 0)
-        uplink->link = link_create(uplink->agent->base, fd, &uplink->realm, false, HANDSHAKE_PATIENCE, &events, uplink);
+        uplink->link = link_create(uplink->agent->base, fd, &uplink->realm, false,
+                                   HANDSHAKE_PATIENCE, &events, uplink);
     if (!uplink->link)
         on_closed(uplink, errno, NULL);
 }
@@ -210,7 +216,8 @@ static void on_beat(evutil_socket_t fd, short what, void *arg)
     int64_t beat = board_heartbeat(lost_after(uplink));
     int64_t now = clock_steady();
     bool silent = uplink->welcomed ? now - uplink->contact > lost_after(uplink) / 2
-                                   : uplink->link && !link_reached_host(uplink->link) && now - uplink->dialled > 2 * beat;
+                                   : uplink->link && !link_reached_host(uplink->link) &&
+                                         now - uplink->dialled > 2 * beat;
 
     timer_arm(uplink->beat, beat);
     if (silent) {
@@ -265,9 +272,12 @@ static int start(struct agent *agent, struct error *error)
 }
 
 const struct service uplink_service = {
-    .orders = (const struct order_handler[]){{"welcome", take_welcome}, {"stranger", take_stranger},
-                                             {"clock", take_clock}, {"settings", take_settings},
-                                             {"goodbye", take_goodbye}, {0}},
+    .orders = (const struct order_handler[]){{"welcome", take_welcome},
+                                             {"stranger", take_stranger},
+                                             {"clock", take_clock},
+                                             {"settings", take_settings},
+                                             {"goodbye", take_goodbye},
+                                             {0}},
     .start = start,
     .passive_too = true,
 };

@@ -3,7 +3,8 @@
 
 #include "plugin/agent/agent.h"
 
-/* The connection to the controller, which is made again whenever it breaks. See also uplink_send. */
+/* The connection to the controller, which is made again whenever it breaks. See also uplink_send.
+ */
 
 /* All that there was to report has been sent: acknowledges the end, and then lets the step end. It
  * does so within a few seconds also if no controller answers. */

@@ -19,6 +19,10 @@
 
 /* A node may be slow to start its ranks, so one that has never reported is given at least this. */
 #define JOIN_PATIENCE (5 * SECOND)
+#define PROLOG_PATIENCE (5 * MINUTE)
+#define ABSENCE_CAUSES                                                                             \
+    "The plugin may be missing there or built for another Slurm, or a firewall may close its "     \
+    "ports: see `smesh doctor`"
 
 struct contact {
     struct event *timer;
@@ -69,19 +73,23 @@ static void tell_of_untracked(struct mesh *mesh, const char *why)
     finish_review(mesh);
 }
 
-static void give_up_on_absentees(struct mesh *mesh)
+/* While no node at all has reported, the job's Prolog may still be running. */
+static void give_up_on_absentees(struct mesh *mesh, bool last)
 {
+    bool any_joined = false;
+
     for (struct node *node = mesh->nodes; node < mesh->nodes + mesh->node_count; node++) {
         if (!node->joined && node->contact == CONTACT_GOOD)
             mark_unknown(mesh, node, CONTACT_UNTRACKED);
+        any_joined = any_joined || node->joined;
     }
-    tell_of_untracked(mesh, "The plugin may be missing there or built for another Slurm, or a "
-                            "firewall may close its ports: see `smesh doctor`");
+    if (last || any_joined || mesh_age(mesh) > PROLOG_PATIENCE)
+        tell_of_untracked(mesh, last ? ABSENCE_CAUSES : "Its Prolog may be slow. " ABSENCE_CAUSES);
 }
 
 void contact_conclude(struct mesh *mesh)
 {
-    give_up_on_absentees(mesh);
+    give_up_on_absentees(mesh, true);
 }
 
 static void run_probe(void *arg)
@@ -234,10 +242,11 @@ static void on_timer(evutil_socket_t fd, short what, void *arg)
             node->last_heard += late;
         if (node->joined && !node->done)
             watch_node(mesh, node, now, lost);
-        absentees = absentees || (!node->joined && node->contact == CONTACT_GOOD);
+        absentees = absentees || !node->joined;
     }
-    if (absentees && mesh_age(mesh) > (lost / 3 > JOIN_PATIENCE ? lost / 3 : JOIN_PATIENCE))
-        give_up_on_absentees(mesh);
+    if (absentees && !contact->told_of_untracked &&
+        mesh_age(mesh) > (lost / 3 > JOIN_PATIENCE ? lost / 3 : JOIN_PATIENCE))
+        give_up_on_absentees(mesh, false);
     if (contact->next_verdict && (now >= contact->next_verdict || !any_is_silent(mesh)))
         pronounce(mesh);
 }

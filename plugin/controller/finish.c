@@ -32,6 +32,12 @@ struct finish {
     struct event *quit;
 };
 
+/* Slurm's signal stops only the ranks that let it, and the others may take as long as they like. */
+static bool is_stopping(const struct mesh *mesh)
+{
+    return mesh->abort && !field_is(mesh->abort, "by", "slurm");
+}
+
 static void begin(struct mesh *mesh, int64_t patience)
 {
     struct finish *finish = mesh->finish;
@@ -106,7 +112,7 @@ static void clean_final(void *arg)
         mesh->controller, mesh,
         json_pack("{ss ss}", "event", "end", "state", mesh->abort ? "aborted" : "finished"));
     mesh_touch(mesh);
-    if (mesh->abort && finish->done_count < mesh->node_count && !finish->srun_gone &&
+    if (is_stopping(mesh) && finish->done_count < mesh->node_count && !finish->srun_gone &&
         !mesh->launcher_awaited) {
         timer_arm(finish->quit, QUIT_DELAY);
         if (mesh->controller->lone)
@@ -123,7 +129,7 @@ static void on_review(evutil_socket_t fd, short what, void *arg)
     struct mesh *mesh = arg;
     struct finish *finish = mesh->finish;
 
-    if (mesh->abort)
+    if (is_stopping(mesh))
         begin(mesh, settings_number(&mesh->settings, SETTING_GRACE) +
                         settings_number(&mesh->settings, SETTING_LOST) + ACKNOWLEDGE_PATIENCE);
     if (finish->done_count == mesh->node_count)

@@ -295,7 +295,7 @@ static void decide(struct mesh *mesh, bool last)
         json_decref(judge->printed);
         judge->printed = NULL;
     }
-    if (judge->cancel_signal && (last || !mesh->passive))
+    if (judge->cancel_signal && (last || settings_restart(&mesh->settings)))
         stop_abort(mesh, "slurm", "Slurm ended the step", 0);
     json_decref(verdict);
 }

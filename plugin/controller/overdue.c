@@ -87,8 +87,17 @@ static void on_timer(evutil_socket_t fd, short what, void *arg)
 
     gather(mesh, &ranks, &nodes, &first);
     if (ranks.count > 0 && !mesh->abort && !mesh->ended) {
+        /* Ranks that wait for one that has crashed miss their deadlines too. It stays the culprit.
+         */
+        bool explained = field_is(mesh->verdict, "kind", "failure") &&
+                         *field_text(mesh->verdict, "culprit") &&
+                         rankmap_count(mesh->statuses, STATUS_FAILED) > 0;
+
         mesh->overdue->pronounced = true;
-        judge_pronounce(mesh, compose(mesh, &ranks, text_string(&nodes), &first), policy_of(mesh));
+        judge_pronounce(mesh,
+                        explained ? json_incref(mesh->verdict)
+                                  : compose(mesh, &ranks, text_string(&nodes), &first),
+                        policy_of(mesh));
     }
     rankset_clear(&ranks);
     text_clear(&nodes);

@@ -130,6 +130,7 @@ static void take_end(struct mesh *mesh, uint32_t number, const json_t *entry,
         .out_of_memory = field_flag(entry, "out_of_memory"),
         .on_purpose = message.length > 0,
         .tail = json_string_value(json_object_get(entry, "tail")),
+        .alone = mesh->size == 1,
         .unheard = !json_object_get(entry, "tail") && mesh->size > 1,
     };
 

@@ -77,6 +77,8 @@ static void node_joined(struct mesh *mesh, struct node *node)
 /* The user's wish outranks a policy's, so that no new attempt follows it. */
 static void stop_for_user(struct mesh *mesh, const char *reason)
 {
+    if (field_is(mesh->abort, "by", "slurm"))
+        stop_ranks(mesh, NULL, reason);
     stop_abort(mesh, "user", reason, 0);
     if (field_is(mesh->abort, "by", "verdict") && mesh->launcher_awaited) {
         json_object_set_new(mesh->abort, "by", json_string("user"));

@@ -139,7 +139,8 @@ int capture_stopped(pid_t pid, struct task *task, struct capture *capture)
     int result = read_registers(tid, capture) == 0 ? copy_stack(tid, capture) : -1;
 
 #ifdef __x86_64__
-    if (result == 0 && task->pose == POSE_RUNNING && WSTOPSIG(status) == SIGTRAP)
+    /* Also a thread that was seen asleep may have woken since, and begun another call. */
+    if (status >> 16 == PTRACE_EVENT_STOP && WSTOPSIG(status) == SIGTRAP)
         undo_interruption(tid);
 #endif
     ptrace(PTRACE_DETACH, tid, NULL, pending);

@@ -7,6 +7,7 @@
 #include <netinet/in.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -44,16 +45,37 @@ static bool wants_torch(const struct board *board, const struct settings *settin
     return !board->passive && settings_number(settings, SETTING_ENV) == RANK_ENV_TORCH;
 }
 
+static void forget_coordinates(spank_t spank)
+{
+    char **variables = NULL;
+
+    spank_get_item(spank, S_JOB_ENV, &variables);
+    for (size_t i = 0; variables && variables[i]; i++) {
+        char name[64];
+
+        snprintf(name, sizeof(name), "%.*s", (int)strcspn(variables[i], "="), variables[i]);
+        /* Slurm closes the gap in place, so the same index is looked at again. */
+        if (strncmp(name, "MESH_COORD_", strlen("MESH_COORD_")) == 0 &&
+            variables_has(spank, name) && spank_unsetenv(spank, name) == ESPANK_SUCCESS)
+            i--;
+    }
+}
+
 /* An srun inside a rank inherits the outer mesh's variables, which its user did not set. */
 static void forget_outer_mesh(spank_t spank)
 {
     static const char *const names[] = {
-        "RANK",          "WORLD_SIZE",  "LOCAL_RANK", "LOCAL_WORLD_SIZE", "GROUP_RANK",
-        "MASTER_ADDR",   "MASTER_PORT", "MESH_ROLE",  "MESH_ROLE_RANK",   "MESH_ROLE_SIZE",
-        "WATCHDOG_USEC", "MESH_AGENT",  "MESH_CPUS"};
+        "RANK",           "WORLD_SIZE",    "LOCAL_RANK", "LOCAL_WORLD_SIZE",
+        "GROUP_RANK",     "MASTER_ADDR",   "MESH_ROLE",  "MESH_ROLE_RANK",
+        "MESH_ROLE_SIZE", "WATCHDOG_USEC", "MESH_AGENT", "MESH_CPUS"};
+    char port[8];
 
     for (size_t i = 0; i < sizeof(names) / sizeof(*names); i++)
         spank_unsetenv(spank, names[i]);
+    if (spank_getenv(spank, "MASTER_PORT", port, sizeof(port)) == ESPANK_SUCCESS &&
+        ports_is_master(strtol(port, NULL, 10)))
+        spank_unsetenv(spank, "MASTER_PORT");
+    forget_coordinates(spank);
 }
 
 /* The first name in a host list such as "n[08-11],m1", for when its address is not known. */

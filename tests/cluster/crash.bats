@@ -30,8 +30,19 @@ setup_file() {
     need_torch
     use_examples
     FAULT=slow-exception:2:1 run -1 srun --mesh-on-failure=abort --mesh-grace=60s -N3 "$PYTHON" "$EXAMPLES/train.py"
-    mesh_has "$(last_job)" '.verdict | [.culprit, .victims != "", (.stderr[-1] | startswith("RuntimeError"))]' '["2",true,true]'
-    equal "$(grep -c '^mesh 0: rank' <<<"$output")" 2
+    mesh_has "$(last_job)" '.verdict | [.culprit, .stderr[-1]]' '["2","RuntimeError: injected fault"]'
+    contains "$output" "Connection closed by peer"
+    equal "$(grep -c 'mesh 0: more with' <<<"$output")" 1
+}
+
+@test "when only victims have died, the culprit is given the grace to show itself" {
+    launch_mesh --mesh-on-failure=abort --mesh-grace=10m -N3 sh -c "
+        [ \$RANK = 2 ] || { echo 'RuntimeError: Connection closed by peer' >&2; exit 1; }
+        $STAY; echo 'ValueError: mine' >&2; exit 5"
+    wait_for mesh_has "$JOB" '[.ranks, .verdict.culprit, .verdict.confidence]' '[{"Running":"2","Failed":"0-1"},"","unsure"]'
+    touch go
+    srun_returns 5
+    mesh_has "$JOB" '.verdict | [.culprit, .victims]' '["2","0-1"]'
 }
 
 @test "MPI_Abort names its caller, though Slurm kills every rank" {
@@ -177,4 +188,35 @@ EOF
     run ! srun --mesh -K -N2 -n4 sh -c '[ $RANK != 3 ] || { until [ -e 0 -a -e 1 -a -e 2 ]; do sleep 0.05; done; exit 8; }
         touch $RANK; exec sleep 600'
     mesh_has "$(last_job)" '[.ranks.Failed, .verdict.culprit]' '["3","3"]'
+}
+
+@test "a rank that handles Slurm's signal runs on, for as long as it likes" {
+    start_mesh --mesh-grace=0s --mesh-lost=1s -n2 bash -c 'trap got=1 TERM; touch ready$RANK; exec 4<> <(:)
+        until [ "$got" ]; do read -rt 0.05 -u4; done; [ $RANK = 1 ] && exit 1; sleep 5; echo saved'
+    wait_for test -e ready0 -a -e ready1
+    scancel --signal=TERM "$JOB.0"
+    srun_returns 1
+    equal "$(<out)" saved
+}
+
+@test "a crash that comes well after a handled signal is still a crash" {
+    start_mesh --mesh-on-failure=abort -n2 bash -c 'trap got=1 HUP; touch ready$RANK; exec 4<> <(:)
+        until [ "$got" ] && [ $RANK = 1 ]; do read -rt 0.05 -u4; done; sleep 3; kill -SEGV $$'
+    wait_for test -e ready0 -a -e ready1
+    scancel --signal=HUP "$JOB"
+    srun_returns 139
+    mesh_has "$JOB" .verdict.culprit 1
+}
+
+@test "under abort, a filter of the culprit's stderr may finish" {
+    run -3 srun --mesh-on-failure=abort -n2 bash -c '[ $RANK = 0 ] && exec sleep 600
+        exec 2> >(exec 4<> <(:); read -rt 0.05 -u4; cat >&2); echo "last words" >&2; exit 3'
+    contains "$output" "last words"
+}
+
+@test "the only rank is nobody's victim, and a shell's 141 is its own failure" {
+    run -1 srun --mesh sh -c 'echo "ConnectionResetError: [Errno 104] Connection reset by peer" >&2; exit 1'
+    mesh_has "$(last_job)" .verdict.culprit 0
+    run -141 srun --mesh-on-failure=abort -n2 sh -c '[ $RANK = 0 ] && exec sleep 600; exit 141'
+    mesh_has "$(last_job)" '.verdict | [.culprit, .confidence]' '["1","likely"]'
 }

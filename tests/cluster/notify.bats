@@ -68,3 +68,15 @@ EOF
     run -1 env -u NOTIFY_SOCKET smesh notify READY=1
     contains "$output" "not a rank of a mesh"
 }
+
+@test "ranks that miss their watchdog after a crash do not take its blame" {
+    run -139 srun --mesh-watchdog=2s --mesh-on-hang=abort -n3 sh -c '[ $RANK = 1 ] && kill -SEGV $$; exec sleep 600'
+    mesh_has "$(last_job)" '.verdict | [.kind, .culprit]' '["failure","1"]'
+}
+
+@test "ranks that were cancelled before they were ready have not reached Running" {
+    launch_mesh --mesh-ready=10m -n2 sleep 600
+    smesh wait "$JOB" --for=Initializing --timeout=60s
+    scancel "$JOB"
+    run -1 smesh wait "$JOB" --for=Running
+}

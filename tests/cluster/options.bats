@@ -152,3 +152,9 @@ EOF
     contains "$output" "plugstack.conf: hang=5 has no unit"
     contains "$output" "plugstack.conf: colour=red is not a setting"
 }
+
+@test "a mesh inside a rank keeps the user's MASTER_PORT, and none of the outer coordinates" {
+    run -0 srun --mesh-shape=a=1,b=1 sh -c 'MASTER_PORT=1234 srun --overlap --mesh env'
+    contains "$output" MASTER_PORT=1234
+    lacks "$output" MESH_COORD_
+}

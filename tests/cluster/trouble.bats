@@ -164,3 +164,12 @@ EOF
     srun_returns 137
     mesh_has "$JOB" '[.ranks, .verdict.culprit]' '[{"Stopped":"0","Failed":"1"},"1"]'
 }
+
+@test "a slow Prolog raises no alarm" {
+    printf '#!/bin/sh\nsleep 6\n' >prolog
+    chmod +x prolog
+    cluster_start --nodes 1 --conf "Prolog=$PWD/prolog"
+    run -0 srun --mesh-lost=3s true
+    lacks "$output" "mesh 0"
+    mesh_has 1 .ranks '{"Stopped":"0"}'
+}

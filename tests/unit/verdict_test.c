@@ -126,9 +126,9 @@ static void victims_alone_name_nobody(void **state)
     (void)state;
     struct inquest *inquest = inquest_create(0);
 
-    assert_ruling(
-        "[] unsure, SIGPIPE, code 141, victims [0-2]",
-        DEATHS(DIED(0, 1, SIGPIPE), DIED(1, 2, EXIT(141)), DIED(2, 3, EXIT(1), .tail = CLOSED)));
+    assert_ruling("[] unsure, SIGPIPE, code 141, victims [0-2]",
+                  DEATHS(DIED(0, 1, SIGPIPE), DIED(1, 2, EXIT(141), .tail = CLOSED),
+                         DIED(2, 3, EXIT(1), .tail = CLOSED)));
     assert_false(inquest_only_victims(inquest));
     assert_true(inquest_add(inquest, &(struct death)DIED(0, 1, SIGPIPE)));
     assert_false(inquest_add(inquest, &(struct death)DIED(1, 1, 0)));

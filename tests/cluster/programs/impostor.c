@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* impostor CLUSTER JOB UID PORT: speaks our protocol to a controller on this host, without the check
- * of the job's owner that smesh makes first. Exits 0 if it is let in. */
+/* impostor CLUSTER JOB UID PORT: speaks our protocol to a controller on this host, without the
+ * check of the job's owner that smesh makes first. Exits 0 if it is let in. */
 #include <stdlib.h>
 
 #include "common/text/units.h"
