@@ -20,8 +20,12 @@ uint16_t ports_controller(struct port_range range, uint32_t job, unsigned probe)
 uint16_t ports_master(const struct identity *identity, uint32_t step)
 {
     uint64_t mix = UINT64_C(109) * identity->job + UINT64_C(6007) * identity->restarts + step;
+    uint64_t cluster = 0; /* several may share a host */
 
-    return (uint16_t)(MASTER_FIRST + mix % MASTER_COUNT);
+    for (const char *c = identity->cluster; *c; c++)
+        cluster = (cluster * 131 + (unsigned char)*c) % MASTER_COUNT;
+
+    return (uint16_t)(MASTER_FIRST + (cluster + mix) % MASTER_COUNT);
 }
 
 bool ports_is_master(long port)

@@ -30,7 +30,8 @@ struct server {
     struct event *breather;
     struct peer *strangers; /* not authenticated yet, oldest first */
     size_t stranger_count;
-    int highest_fd;
+    int peer_count;
+    int peers_max;
     int agent_count;
     bool told_of_room;
 };
@@ -72,6 +73,7 @@ static void destroy(struct peer *peer)
         SERVICES_CALL(peer_gone, peer->controller, peer);
     else
         forget_stranger(peer);
+    peer->controller->server->peer_count--;
     link_destroy(peer->link);
     free(peer);
 }
@@ -119,7 +121,7 @@ void promise_keep(struct promise *promise, json_t *reply)
 bool peer_find_room(struct mesh *mesh)
 {
     struct server *server = mesh->controller->server;
-    int most = server->highest_fd - CLIENT_DESCRIPTORS;
+    int most = server->peers_max - CLIENT_DESCRIPTORS;
 
     if (server->agent_count < most)
         return true;
@@ -234,6 +236,7 @@ static void admit(struct controller *controller, int fd)
     }
     peer->controller = controller;
     peer->link = link;
+    server->peer_count++;
     DL_APPEND(server->strangers, peer);
     server->stranger_count++;
 }
@@ -255,7 +258,7 @@ static void on_connection(evutil_socket_t listener, short what, void *arg)
             return;
         admit(controller, fd);
         if (server->stranger_count > STRANGERS_MAX ||
-            (fd > server->highest_fd && server->stranger_count > 1)) {
+            (server->peer_count > server->peers_max && server->strangers)) {
             destroy(server->strangers);
             return;
         }
@@ -284,7 +287,7 @@ static int start(struct controller *controller, struct error *error)
     server.realm.identity = controller->job.identity;
     snprintf(server.realm.munge_socket, sizeof(server.realm.munge_socket), "%s",
              conf_munge_socket());
-    server.highest_fd = (int)sysconf(_SC_OPEN_MAX) - SPARE_DESCRIPTORS;
+    server.peers_max = (int)sysconf(_SC_OPEN_MAX) - SPARE_DESCRIPTORS;
     server.listener =
         event_new(controller->base, fd, EV_READ | EV_PERSIST, on_connection, controller);
     server.breather = evtimer_new(controller->base, on_breather, &server);

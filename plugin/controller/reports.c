@@ -51,6 +51,7 @@ static json_t *handle_hello(struct controller *controller, struct peer *peer, co
         peer_bind(node->agent, NULL, NULL);
     if (!peer_find_room(mesh)) {
         peer_send(peer, json_pack("{ss}", "type", "stranger"));
+        peer_bind(peer, NULL, NULL);
         return REPLY_LATER;
     }
     peer_bind(peer, mesh, node);

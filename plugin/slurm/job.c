@@ -39,7 +39,8 @@ static job_info_msg_t *ask(uint32_t id, struct error *error)
     job_info_msg_t *info = NULL;
 
     conf_load();
-    if (slurm_load_job(&info, VERSION_JOB(id), SHOW_ALL) == SLURM_SUCCESS)
+    /* Without SHOW_LOCAL, libslurm first makes another call to ask for the federation. */
+    if (slurm_load_job(&info, VERSION_JOB(id), SHOW_ALL | SHOW_LOCAL) == SLURM_SUCCESS)
         return info;
 
     bool unknown = errno == ESLURM_INVALID_JOB_ID;

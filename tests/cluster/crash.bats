@@ -39,7 +39,7 @@ setup_file() {
     launch_mesh --mesh-on-failure=abort --mesh-grace=10m -N3 sh -c "
         [ \$RANK = 2 ] || { echo 'RuntimeError: Connection closed by peer' >&2; exit 1; }
         $STAY; echo 'ValueError: mine' >&2; exit 5"
-    wait_for mesh_has "$JOB" '[.ranks, .verdict.culprit, .verdict.confidence]' '[{"Running":"2","Failed":"0-1"},"","unsure"]'
+    wait_for mesh_has "$JOB" '[.ranks, .verdict.victims]' '[{"Running":"2","Failed":"0-1"},"0-1"]'
     touch go
     srun_returns 5
     mesh_has "$JOB" '.verdict | [.culprit, .victims]' '["2","0-1"]'

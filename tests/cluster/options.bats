@@ -124,7 +124,7 @@ EOF
 @test "the user is told when something else holds MASTER_PORT" {
     cat >hold.py <<'EOF'
 import socket, subprocess, sys
-with socket.create_server(("127.0.0.1", int(sys.argv[1]) + 1)):
+with socket.create_server(("127.0.0.1", 20000 + (int(sys.argv[1]) - 19999) % 12007)):
     subprocess.run(["srun", "--mesh", "true"])
 EOF
     run -0 salloc --quiet sh -c "$PYTHON hold.py \$(srun --mesh printenv MASTER_PORT)"
