@@ -15,7 +15,7 @@
 
 struct overdue {
     struct event *timer;
-    bool pronounced;
+    uint32_t pronounced; /* how many ranks were Timeout at the last verdict */
 };
 
 /* A Timeout of a lost node's rank is not one of these. */
@@ -93,7 +93,7 @@ static void on_timer(evutil_socket_t fd, short what, void *arg)
                          *field_text(mesh->verdict, "culprit") &&
                          rankmap_count(mesh->statuses, STATUS_FAILED) > 0;
 
-        mesh->overdue->pronounced = true;
+        mesh->overdue->pronounced = rankmap_count(mesh->statuses, STATUS_TIMEOUT);
         judge_pronounce(mesh,
                         explained ? json_incref(mesh->verdict)
                                   : compose(mesh, &ranks, text_string(&nodes), &first),
@@ -106,14 +106,16 @@ static void on_timer(evutil_socket_t fd, short what, void *arg)
 static void mesh_changed(struct mesh *mesh)
 {
     struct overdue *overdue = mesh->overdue;
-    bool any = rankmap_count(mesh->statuses, STATUS_TIMEOUT) > 0;
+    uint32_t count = rankmap_count(mesh->statuses, STATUS_TIMEOUT);
 
-    if (overdue->pronounced && !any) {
-        overdue->pronounced = false;
+    if (overdue->pronounced && count == 0) {
+        overdue->pronounced = 0;
         if (field_is(mesh->verdict, "tag", "timeout") || field_is(mesh->verdict, "tag", "stalled"))
             judge_withdraw(mesh, "hang", "no rank is overdue any more");
     }
-    if (!any || overdue->pronounced || mesh->abort || evtimer_pending(overdue->timer, NULL))
+    /* More that fall overdue are most likely waiting for the first; fewer make a new verdict. */
+    if (count == 0 || (overdue->pronounced && count >= overdue->pronounced) || mesh->abort ||
+        evtimer_pending(overdue->timer, NULL))
         return;
 
     int64_t limit = settings_number(&mesh->settings, SETTING_WATCHDOG);

@@ -205,5 +205,9 @@ json_t *specimen_stack(const struct specimen *specimen, size_t thread, size_t *p
         return stack;
     }
     json_decref(stack);
+    /* A thread that is caught in a stub of the linker's is placed in its caller. */
+    if (!is_named(json_array_get(trace->stack, *place)) &&
+        is_named(json_array_get(trace->stack, *place + 1)))
+        ++*place;
     return json_incref(trace->stack);
 }

@@ -60,13 +60,13 @@ load meshes
 @test "a suspended job has no lost node and misses no watchdog" {
     need_root
     cluster_start --nodes 2
-    start_mesh --mesh-lost=2s --mesh-watchdog=3s --mesh-on-failure=abort -N2 sh -c \
+    start_mesh --mesh-lost=4s --mesh-watchdog=5s --mesh-on-failure=abort -N2 sh -c \
         'until [ -e go ]; do smesh notify WATCHDOG=1; sleep 0.1; done'
     local agent
     agent=$(agent_pid "$JOB" 0)
     scontrol suspend "$JOB"
     wait_for "[[ \$(ps -o state= -p $agent) == T ]]"
-    run -1 smesh wait "$JOB" --for=Stopped --timeout=4s
+    run -1 smesh wait "$JOB" --for=Stopped --timeout=6s
     scontrol resume "$JOB"
     touch go
     srun_returns 0

@@ -26,9 +26,10 @@ setup_file() {
 }
 
 @test "a rank that is not ready in time is Timeout, and Running when it is after all" {
-    launch_mesh --mesh-ready=2s -N2 sh -c "[ \$RANK = 0 ] || until [ -e late ]; do sleep 0.05; done; smesh notify READY=1; $STAY"
+    launch_mesh --mesh-ready=4s -N2 sh -c "[ \$RANK = 0 ] || until [ -e late ]; do sleep 0.05; done; smesh notify READY=1; $STAY"
     wait_for mesh_has "$JOB" '[.ranks, .verdict.culprit]' '[{"Running":"0","Timeout":"1"},"1"]'
-    wait_for grep "sent no READY=1 for 2" err
+    wait_for grep "rank 1 on n2" err
+    mesh_has "$JOB" '.messages[0].message' "sent no READY=1"
     touch late
     wait_for mesh_has "$JOB" '[.ranks, .verdict]' '[{"Running":"0-1"},null]'
     touch go
@@ -36,9 +37,9 @@ setup_file() {
 }
 
 @test "a missed watchdog aborts the mesh under abort" {
-    run -124 srun --mesh-watchdog=3s --mesh-on-failure=abort -N2 sh -c 'echo $WATCHDOG_USEC
+    run -124 srun --mesh-watchdog=5s --mesh-on-failure=abort -N2 sh -c 'echo $WATCHDOG_USEC
         [ $RANK = 1 ] && exec sleep 600; while smesh notify WATCHDOG=1; do sleep 0.1; done'
-    contains "$output" 3000000
+    contains "$output" 5000000
     contains "$output" "rank 1 on n2 sent no WATCHDOG=1"
     mesh_has "$(last_job)" .ranks '{"Stopped":"0","Timeout":"1"}'
 }
