@@ -66,12 +66,3 @@ lives_on() {
     sbatch --wait -n8 --wrap 'for i in 1 2 3 4 5 6 7 8; do srun --mesh -n1 --exact true & done; wait'
     equal "$(smesh events "$(last_job)" --json | jq -sc '[(map(.epoch) | unique), (map(select(.event == "end")) | length)]')" '[[1],8]'
 }
-
-@test "under cgroups it outlives each step, and writes the last Comment before the job's is emptied" {
-    need_cgroup
-    cluster_start --nodes 1 --cgroup
-    sbatch --wait --wrap 'for i in $(seq 8); do srun --mesh=m$i true; done'
-    equal "$(smesh events "$(last_job)" --json | jq -sc 'map(.epoch) | unique')" '[1]'
-    contains "$(job_comment "$(last_job)")" 'mesh{m8:Stopped=0}'
-    wait_for controller_is_gone "$(last_job)"
-}

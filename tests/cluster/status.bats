@@ -201,3 +201,12 @@ EOF
     contains "$output" "2 ranks, 3 steps"
     mesh_has "$(last_job)" .ranks '{"Stopped":"0-1"}'
 }
+
+@test "under cgroups the controller outlives each step, and writes the last Comment before the job's is emptied" {
+    need_cgroup
+    cluster_start --nodes 1 --cgroup
+    sbatch --wait --wrap 'for i in $(seq 8); do srun --mesh=m$i true; done'
+    equal "$(smesh events "$(last_job)" --json | jq -sc 'map(.epoch) | unique')" '[1]'
+    contains "$(job_comment "$(last_job)")" 'mesh{m8:Stopped=0}'
+    wait_for controller_is_gone "$(last_job)"
+}
