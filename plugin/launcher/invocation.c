@@ -51,6 +51,7 @@ static const struct option known[] = {
     {"ntasks", required_argument, NULL, 'n'},
     {"ntasks-per-gpu", required_argument, NULL, 0},
     {"ntasks-per-node", required_argument, NULL, 0},
+    {"overcommit", no_argument, NULL, 'O'},
     {"partition", required_argument, NULL, 'p'},
     {"pty", no_argument, NULL, 0},
     {"quiet", no_argument, NULL, 'Q'},

@@ -204,6 +204,12 @@ int spares_set_aside(const struct launch *launch, const struct tenure *tenure,
         .tasks_per_node = number_in(getenv("SLURM_NTASKS_PER_NODE"), NULL),
     };
 
+    /* Inheriting must not break a script, such as one that sets up all the job's nodes first. */
+    if (launch->settings.origin[SETTING_SPARES] < ORIGIN_FLAG &&
+        own.nodes + spare_count(launch) > job.nodes && own.nodes) {
+        launch_say(launch, "this step's own nodes leave no room for the spares, so it has none");
+        return 0;
+    }
     if (headcount_of_step(&step, &own, &job, spare_count(launch), error) < 0)
         return -1;
     if (choose(launch, lineup) < spare_count(launch))

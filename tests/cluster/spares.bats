@@ -148,3 +148,9 @@ suspects() {
     contains "$output" "never moves a rank to a spare"
     [[ ! -e up.0.0 ]]
 }
+
+@test "a step that asks for all the job's nodes does without the spares that it inherits" {
+    run -0 salloc -N2 --mesh-spares=1 --mesh-on-failure=restart srun -N2 printenv SLURMD_NODENAME
+    contains "$output" "so it has none"
+    equal "$(grep -c '^n[0-9]$' <<<"$output")" 2
+}
