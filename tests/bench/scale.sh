@@ -142,7 +142,7 @@ calls() {
 series() {
     local i mesh
     new_job
-    mesh=("$SWARM" "$JOB" 1 $EACH)
+    mesh=("$SWARM" "$JOB" 1 "$EACH")
     [[ -z ${SANDBOX_LONG:-} ]] || mesh=(srun --jobid="$JOB" --mesh true)
     echo "$SCALE_MESHES meshes in one job, each by ${mesh[0]##*/} (target: no growth)"
     for ((i = 1; i <= SCALE_MESHES; i++)); do
