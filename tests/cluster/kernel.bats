@@ -13,6 +13,13 @@ teardown() {
     [[ -z ${GROUP:-} ]] || wait_for find "$GROUP" -depth -type d -delete
 }
 
+# Version 2 is used only in the guest, since Slurm takes a part of the machine's own tree for it.
+if [[ ${SANDBOX_GUEST:-} ]]; then
+    write_cgroup_conf() {
+        printf '%s\n' CgroupPlugin=cgroup/v2 IgnoreSystemd=yes ConstrainRAMSpace=yes >"$CLUSTER_DIR/etc/cgroup.conf"
+    }
+fi
+
 # slurmd sees a group below the test's own as the root, so its jobs stay within the test's limits.
 start_node_in_v1() {
     printf '%s\n' CgroupPlugin=cgroup/v1 ConstrainRAMSpace=yes ConstrainSwapSpace=yes >"$CLUSTER_DIR/etc/cgroup.conf"
@@ -23,22 +30,17 @@ start_node_in_v1() {
         "$(command -v slurmd)" -D -N n1
 }
 
-start_node_in_v2() {
-    printf '%s\n' CgroupPlugin=cgroup/v2 IgnoreSystemd=yes ConstrainRAMSpace=yes >"$CLUSTER_DIR/etc/cgroup.conf"
-    sed -i 's|proctrack/linuxproc|proctrack/cgroup|' "$SLURM_CONF"
-    node_start n1
-}
-
-# Version 2 is used only in the guest, since Slurm takes a part of the machine's own tree for it.
 start_cluster_with_memory_limits() {
-    local version=1
-    [[ -z ${SANDBOX_GUEST:-} ]] || version=2
-    [[ $version == 2 || -w $MEMORY/tasks ]] || skip "needs root and the memory controller of cgroup v1"
+    if [[ ${SANDBOX_GUEST:-} ]]; then
+        cluster_start --nodes 1 --conf TaskPlugin=task/cgroup --conf ProctrackType=proctrack/cgroup
+        return
+    fi
+    [[ -w $MEMORY/tasks ]] || skip "needs root and the memory controller of cgroup v1"
     cluster_start --nodes 1
     node_kill n1
     sed -i 's|task/none|task/cgroup|' "$SLURM_CONF"
     slurmctld_stop
-    "start_node_in_v$version"
+    start_node_in_v1
     slurmctld_start
     wait_for srun --immediate=20 true
 }
