@@ -49,11 +49,11 @@ start_swarm() {
 @test "with more nodes than descriptors the rest are Unknown, and the controller still answers" {
     ulimit -n 296
     new_job
-    swarm_open 300 1 lost=15s
+    swarm_open 400 1 lost=15s
     swarm_order start
     wait_for grep "descriptors for only 200 nodes" said
     wait_for "smesh status $JOB | grep -E 'Running +200 '"
-    wait_for "smesh status $JOB | grep -E 'Unknown +100 '"
+    wait_for "smesh status $JOB | grep -E 'Unknown +200 '"
     swarm_close
     lacks "$(<said)" "record is not kept"
 }
