@@ -13,6 +13,8 @@
 #define DEAR_FAILURE (10 * MILLISECOND)
 #define DEAR_FORECAST (50 * MILLISECOND)
 
+#define SET_ASIDE "SPANK_MESH_TRES_PER_JOB="
+
 struct search {
     const struct trial *trial;
     struct census census;
@@ -170,9 +172,20 @@ static bool starts_later(struct search *search)
     return true;
 }
 
+/* Slurm also asks about some nodes alone, such as those that are up, and about each partition. */
+static bool offers_every_node(const struct trial *trial)
+{
+    const job_record_t *job = trial->job;
+
+    return !(job->part_ptr_list && list_count(job->part_ptr_list) > 1) &&
+           bit_super_set(job->part_ptr->node_bitmap, trial->nodes);
+}
+
 static int test_ever(struct search *search)
 {
     if (make_plan(search))
+        return SLURM_SUCCESS;
+    if (search->exhausted && !offers_every_node(search->trial))
         return SLURM_SUCCESS;
     if (search->exhausted)
         return trial_hold(search->trial, "its bundles are too hard to place, even on empty nodes: "
@@ -189,6 +202,17 @@ static int test(struct search *search)
     if (trial->mode == SELECT_MODE_TEST_ONLY)
         return test_ever(search);
     return starts_now(search) || (may_wait && starts_later(search)) ? SLURM_SUCCESS : SLURM_ERROR;
+}
+
+static bool must_rest(const struct search *search, int answer, int64_t cost)
+{
+    const struct trial *trial = search->trial;
+    /* Slurm asks again at once before it refuses the job, and must get the same answer. */
+    bool refuted = trial->mode == SELECT_MODE_TEST_ONLY && answer != SLURM_SUCCESS;
+
+    if (refuted || trial->optional || trial_starts(trial, answer))
+        return false;
+    return cost >= (answer == SLURM_SUCCESS && !search->exhausted ? DEAR_FORECAST : DEAR_FAILURE);
 }
 
 static int test_demand(const struct trial *trial, const struct demand *demand)
@@ -208,8 +232,7 @@ static int test_demand(const struct trial *trial, const struct demand *demand)
 
     if (answer == SLURM_SUCCESS && search.plan.count > 0)
         plan_nodes(search.plan.portions, search.plan.count, trial->nodes);
-    if (!trial_starts(trial, answer) && !trial->optional &&
-        cost >= (answer == SLURM_SUCCESS ? DEAR_FORECAST : DEAR_FAILURE))
+    if (must_rest(&search, answer, cost))
         rest_note(user, request, cost, clock_steady());
     debug("mesh: JobId=%u mode=%u answer=%d nodes=%zu usec=%" PRId64, trial->job->job_id,
           trial->mode, answer, search.plan.count, cost);
@@ -251,10 +274,43 @@ static void lower_memory_per_cpu(job_record_t *job)
     }
 }
 
+static char **find_set_aside(const job_record_t *job)
+{
+    for (uint32_t i = 0; i < job->spank_job_env_size; i++) {
+        if (xstrncmp(job->spank_job_env[i], SET_ASIDE, strlen(SET_ASIDE)) == 0)
+            return &job->spank_job_env[i];
+    }
+    return NULL;
+}
+
+/* Each step would inherit --gpus, and could start only where all the job's GPUs are. So the text
+ * waits beside the hints, where it outlasts a restart of slurmctld. */
+static void set_gpus_aside(job_record_t *job)
+{
+    char **entry = find_set_aside(job);
+
+    if (!entry) {
+        xrecalloc(job->spank_job_env, job->spank_job_env_size + 2, sizeof(char *));
+        entry = &job->spank_job_env[job->spank_job_env_size++];
+    }
+    xfree(*entry);
+    *entry = xstrdup_printf(SET_ASIDE "%s", job->tres_per_job);
+    xfree(job->tres_per_job);
+}
+
 void bundles_started(job_record_t *job)
 {
     lower_memory_per_cpu(job);
-    /* Each step would inherit --gpus, and could start only where all the job's GPUs are. A requeue
-     * goes by the job's list of GRES, and not by this text. */
-    xfree(job->tres_per_job);
+    if (job->tres_per_job)
+        set_gpus_aside(job);
+}
+
+/* Slurm reads --gpus again when it requeues a job that had whole nodes. An entry that a user forged
+ * survives only in a job whose bundles have no GPUs, and demand_read refuses it there. */
+void bundles_ended(job_record_t *job)
+{
+    char **entry = find_set_aside(job);
+
+    if (entry && !job->tres_per_job)
+        job->tres_per_job = xstrdup(*entry + strlen(SET_ASIDE));
 }

@@ -10,3 +10,6 @@ int bundles_test(const struct trial *trial, const struct hints *hints);
 
 /* The job has its resources. */
 void bundles_started(job_record_t *job);
+
+/* The job gives its resources back, and may be requeued. */
+void bundles_ended(job_record_t *job);

@@ -24,6 +24,7 @@ struct lease {
 
 static struct lease *leases;
 static int64_t swept;
+static bool on_offer;
 
 static void forget(struct lease *lease)
 {
@@ -197,6 +198,18 @@ void leases_note_claim(const job_record_t *job, const job_record_t *claimant)
 
     if (lease)
         lease->claimant = claimant->job_id;
+}
+
+bool leases_cancellable(const job_record_t *job)
+{
+    const struct lease *lease = lease_of(job);
+
+    return lease && (on_offer || lease->claimant) && expiry(lease);
+}
+
+void leases_offer(bool offered)
+{
+    on_offer = offered;
 }
 
 void leases_note_reclaim(job_record_t *job)

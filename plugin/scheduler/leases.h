@@ -22,6 +22,12 @@ bool leases_any_expired(void);
 /* The job may be about to be reclaimed for `claimant`. */
 void leases_note_claim(const job_record_t *job, const job_record_t *claimant);
 
+/* Whether the job is to give way by being cancelled: its lease has expired, and is claimed or on
+ * offer. Leases are on offer only during a trial, or the gang scheduler would kill them
+ * unannounced. */
+bool leases_cancellable(const job_record_t *job);
+void leases_offer(bool offered);
+
 /* The job is being reclaimed: tells its owner why. */
 void leases_note_reclaim(job_record_t *job);
 

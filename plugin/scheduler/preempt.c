@@ -41,7 +41,7 @@ static int get_data(job_record_t *job, slurm_preempt_data_type_t what, void *dat
     /* With preemption on, Slurm walks all jobs for each that it tests. So it is on only at need. */
     if (what == PREEMPT_DATA_ENABLED && !*(bool *)data)
         *(bool *)data = leases_any_expired();
-    if (what == PREEMPT_DATA_MODE && leases_expired(job))
+    if (what == PREEMPT_DATA_MODE && leases_cancellable(job))
         *(uint16_t *)data = PREEMPT_MODE_CANCEL;
     /* Slurm asks for the grace once, just before it ends the job. */
     if (what == PREEMPT_DATA_GRACE_TIME && leases_expired(job)) {

@@ -10,6 +10,7 @@
 
 static struct {
     int (*job_starts)(job_record_t *job);
+    int (*job_ends)(job_record_t *job);
     int (*step_start)(step_record_t *step);
     int (*step_finish)(step_record_t *step, bool killed);
     int (*get_info)(enum select_plugindata_info what, job_record_t *job, void *data);
@@ -41,7 +42,12 @@ static int job_test(job_record_t *job, bitstr_t *nodes, uint32_t min_nodes, uint
         return trial_stock(&trial);
     if (read_hints(&hints, job, &problem) < 0)
         return trial_hold(&trial, problem.text);
-    return avoid_test(&trial, &hints, hints.bundles ? bundles_test : ordinary_test);
+    leases_offer(true);
+
+    int answer = avoid_test(&trial, &hints, hints.bundles ? bundles_test : ordinary_test);
+
+    leases_offer(false);
+    return answer;
 }
 
 /* Slurm calls this as a job starts, and again for each job when it reads its state. */
@@ -56,6 +62,15 @@ static int job_starts(job_record_t *job)
             bundles_started(job);
     }
     return stock.job_starts(job);
+}
+
+static int job_ends(job_record_t *job)
+{
+    struct hints hints;
+
+    if (read_hints(&hints, job, NULL) == 0 && hints.bundles)
+        bundles_ended(job);
+    return stock.job_ends(job);
 }
 
 static int step_start(step_record_t *step)
@@ -96,6 +111,7 @@ static int get_info(enum select_plugindata_info what, job_record_t *job, void *d
 static const struct wrapped functions[] = {
     {"select_p_job_test", job_test, (void **)&trial_stock_function},
     {"select_p_select_nodeinfo_set", job_starts, (void **)&stock.job_starts},
+    {"select_p_job_fini", job_ends, (void **)&stock.job_ends},
     {"select_p_step_start", step_start, (void **)&stock.step_start},
     {"select_p_step_finish", step_finish, (void **)&stock.step_finish},
     {"select_p_get_info_from_plugin", get_info, (void **)&stock.get_info},

@@ -23,14 +23,13 @@ void victims_gather(struct victims *victims, const struct trial *trial)
         return;
 
     list_itr_t *each = list_iterator_create(trial->candidates);
-    bool settling = leases_settling();
     job_record_t *job;
 
     victims->all = xcalloc((size_t)list_count(trial->candidates) + 1, sizeof(*victims->all));
     while ((job = list_next(each))) {
         int64_t expired = leases_expired(job);
 
-        if (expired ? settling : slurm_job_preempt_mode(job) == PREEMPT_MODE_OFF)
+        if (!expired && slurm_job_preempt_mode(job) == PREEMPT_MODE_OFF)
             continue;
         victims->all[victims->count] = (struct candidate){job, expired, victims->count};
         victims->count++;
@@ -38,6 +37,8 @@ void victims_gather(struct victims *victims, const struct trial *trial)
     }
     list_iterator_destroy(each);
     qsort(victims->all, victims->count, sizeof(*victims->all), compare_candidates);
+    if (victims->lease_count > 0 && leases_settling())
+        victims_clear(victims);
 }
 
 void victims_clear(struct victims *victims)

@@ -15,7 +15,8 @@ struct victims {
     size_t lease_count;
 };
 
-/* Leaves the leases out while earlier ones are still ending, since their room may be enough. */
+/* Gathers none if there is a lease among them while earlier ones are still ending: their room may
+ * be enough, and no working job is to go in that lease's stead. */
 void victims_gather(struct victims *victims, const struct trial *trial);
 void victims_clear(struct victims *victims);
 

@@ -119,14 +119,27 @@ bundles() {
     wait_for job_is "$job" RUNNING
 }
 
+# slurmd refuses to launch a job in the second in which it ended the last run.
+run_again() {
+    scontrol requeue "$1"
+    wait_for job_is "$1" PENDING
+    wait_for "((EPOCHSECONDS > $EPOCHSECONDS))"
+    wait_for "scontrol update JobId=$1 StartTime=now; job_is $1 RUNNING"
+}
+
 @test "each element of an array, and a requeued job, is placed anew" {
     array=$(submit "$(bundles 'strict-spread cpu=5:mem=5+cpu=3:mem=3000')" -n8 --mem-per-cpu=376 --array=1-2)
     wait_for "[[ \$(squeue -h -t running | wc -l) == 2 ]]"
     equal "$(sinfo -h -o %C)" 16/16/0/32
-    scontrol requeue "${array}_2"
-    wait_for job_is "${array}_2" PENDING
-    wait_for "scontrol update JobId=${array}_2 StartTime=now; job_is ${array}_2 RUNNING"
+    run_again "${array}_2"
     contains "$(holdings "${array}_2")" 3cpu:3000M
+}
+
+@test "a requeued job with whole nodes keeps its GPUs, also over a restart" {
+    job=$(start_batch "$(bundles 'pack cpu=1:gpu=3')" -n1 --gpus=3 --exclusive)
+    restart_slurm
+    run_again "$job"
+    equal "$(holdings "$job")" n1:8cpu:800M:4gpu
 }
 
 @test "bundles that no nodes could hold are refused at once" {
@@ -191,6 +204,12 @@ hard_bundles() {
     ((searches >= 1 && searches <= 1 + SECONDS))
     cluster_reset
     is_held_with 'too hard to place' "$(hard_bundles 32)" -n32
+}
+
+@test "a request that exhausts the search in one of its partitions is not held" {
+    job=$(submit "$(hard_bundles 16)" -n16 -p right,thin)
+    (($(field "$job" PriorityLong) > 0))
+    lacks "$(field "$job" Reason)" 'too hard'
 }
 
 @test "avoided nodes are taken only if the job cannot start now without them" {

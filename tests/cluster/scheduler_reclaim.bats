@@ -128,4 +128,10 @@ states() {
     wait_for job_is "$working" RUNNING
     start -c8 -p urgent
     wait_for job_is "$working" SUSPENDED
+
+    cluster_reset
+    expired=$(lease -c8)
+    expire "$expired"
+    start -c8 -p urgent
+    wait_for job_is "$expired" SUSPENDED
 }
