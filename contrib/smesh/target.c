@@ -156,10 +156,11 @@ static json_t *ask_for(struct target *target, json_t *request, const char *key, 
 json_t *target_meshes(struct target *target, const struct choice *choice, struct error *error)
 {
     for (int tries = 0; target->session && tries < 2; tries++) {
-        json_t *meshes = ask_for(target,
-                                 json_pack("{ss ss* sb sb}", "type", "status", "name", choice->name,
-                                           "latest", choice->latest, "long", choice->columns),
-                                 "meshes", NULL);
+        json_t *meshes =
+            ask_for(target,
+                    json_pack("{ss ss* sb sb sb}", "type", "status", "name", choice->name, "latest",
+                              choice->latest, "long", choice->columns, "brief", choice->brief),
+                    "meshes", NULL);
 
         if (meshes)
             return meshes;

@@ -29,6 +29,7 @@ void target_close(struct target *target);
 struct choice {
     const char *name; /* or NULL for all */
     bool latest;      /* the live ones, or if there are none the last */
+    bool brief;       /* the layout is not needed, which is most of a large mesh */
     bool columns;     /* with what there is for each rank */
 };
 

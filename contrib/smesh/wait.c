@@ -153,9 +153,30 @@ static int read_goal(const struct call *call, struct goal *goal)
     return EXIT_YES;
 }
 
+/* The snapshot that decided, with the layouts that it was taken without. */
+static void print_snapshot(const struct call *call, struct target *target, struct choice choice,
+                           json_t *meshes)
+{
+    json_t *mesh;
+    size_t i;
+
+    choice.brief = false;
+
+    json_t *whole = target_meshes(target, &choice, NULL);
+
+    json_array_foreach(meshes, i, mesh) {
+        json_t *later = json_array_get(whole, i);
+
+        if (later && field_number(later, "step") == field_number(mesh, "step"))
+            json_object_update_missing(mesh, later);
+    }
+    json_decref(whole);
+    report_print(call, target->id, meshes, NULL);
+}
+
 static int run(const struct call *call)
 {
-    struct choice choice = {.name = call_flag(call, "name"), .latest = true};
+    struct choice choice = {.name = call_flag(call, "name"), .latest = true, .brief = true};
     struct goal goal = {0};
     struct feed feed = {0};
     struct error error;
@@ -169,9 +190,9 @@ static int run(const struct call *call)
     const char *failure = wait_for(&feed, &choice, &goal, &meshes);
     bool started = json_array_size(meshes) > 0;
 
-    target_close(&feed.target);
     if (failure || call_flag(call, "json"))
-        report_print(call, feed.target.id, meshes, NULL);
+        print_snapshot(call, &feed.target, choice, meshes);
+    target_close(&feed.target);
     json_decref(meshes);
     if (!failure)
         return EXIT_YES;

@@ -167,10 +167,11 @@ json_t *view_of_mesh(const struct mesh *mesh, enum view_depth depth)
 
     json_t *attempts = json_deep_copy(mesh->earlier);
     json_t *more =
-        json_pack("{sI so so so ss? so so}", "id", (json_int_t)mesh->id, "layout", layout(mesh),
-                  "messages", messages(mesh, depth == VIEW_RECORD ? SIZE_MAX : MESSAGES_IN_BRIEF),
-                  "settings", settings(mesh), "progress", first_progress(mesh), "metrics",
-                  metrics(mesh), "warnings", warnings_to_json(&mesh->warnings));
+        json_pack("{sI so* so so ss? so so}", "id", (json_int_t)mesh->id, "layout",
+                  depth == VIEW_BRIEF ? NULL : layout(mesh), "messages",
+                  messages(mesh, depth == VIEW_RECORD ? SIZE_MAX : MESSAGES_IN_BRIEF), "settings",
+                  settings(mesh), "progress", first_progress(mesh), "metrics", metrics(mesh),
+                  "warnings", warnings_to_json(&mesh->warnings));
     json_t *extras = json_deep_copy(mesh->extras);
 
     json_array_append_new(attempts, json_deep_copy(view));

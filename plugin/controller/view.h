@@ -7,6 +7,7 @@
 
 enum view_depth {
     VIEW_ATTEMPT, /* what is kept of an attempt once another has followed it */
+    VIEW_BRIEF,   /* all but what there is for each node or rank */
     VIEW_MESH,    /* all but what there is for each rank */
     VIEW_RECORD,  /* all, so that another controller can take over from it */
 };

@@ -42,6 +42,7 @@ slurm_release() {
 }
 
 @test "the deb is clean, is tied to this Slurm, and runs the main job" {
+    need_long
     need_packaging
     need_root
     unshare --mount true || skip "cannot make a mount namespace here"
