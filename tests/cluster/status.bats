@@ -63,6 +63,8 @@ setup_file() {
     wait_for controller_is_gone "$job"
     run -1 smesh status "$job"
     contains "$output" "has no mesh yet"
+    # slurmd refuses to launch a job in the second in which it ended the last run.
+    wait_for "((EPOCHSECONDS > $EPOCHSECONDS))"
     scontrol update JobId="$job" StartTime=now
     wait_for -t 200 job_is "$job" COMPLETED
     equal "$(smesh status "$job" --json | jq -c '[.meshes[] | .state]')" '["finished"]'
