@@ -14,11 +14,13 @@ class Rank:
         return os.getppid()
 
 
+# Ray prints its warnings on stdout, where only the answers may go.
+answers, sys.stdout = sys.stdout, sys.stderr
 ray.init(num_cpus=16, include_dashboard=False, object_store_memory=100 << 20, log_to_driver=False,
          logging_level="ERROR", _node_ip_address="127.0.0.1", _temp_dir=sys.argv[1])
 group = placement_group([{"CPU": 1}] * 16)
 ranks = [Rank.options(scheduling_strategy=PlacementGroupSchedulingStrategy(group, i)).remote()
          for i in range(16)]
-print(*ray.get([rank.parent.remote() for rank in ranks]), sep="\n", flush=True)
+print(*ray.get([rank.parent.remote() for rank in ranks]), sep="\n", file=answers, flush=True)
 sys.stdin.read()
 ray.shutdown()
