@@ -2,9 +2,16 @@
 # shellcheck disable=SC2016
 load helpers
 
+NODES=(--nodes 3 --gpus 4,2,0 --cpus 8)
+
 setup_file() {
-    cluster_start --nodes 3 --gpus 4,2,0 --cpus 8
+    cluster_start "${NODES[@]}"
     use_examples
+}
+
+# For tests of how a job is sized where slurmctld does not place the bundles itself.
+on_stock_slurm() {
+    [[ ${SANDBOX_SCHEDULER:-off} == off ]] || cluster_start "${NODES[@]}" --scheduler=off
 }
 
 # Makes a job that the test's later commands are in.
@@ -134,6 +141,7 @@ allocation_of() {
 }
 
 @test "options about tasks never make a new job too small for its bundles" {
+    on_stock_slurm
     local option spec=2:cpu=2:gpu=1:mem=1G+cpu=1
     for option in -n3 -c2 --ntasks-per-node=2 --ntasks-per-socket=1 --hint=nomultithread \
         --threads-per-core=1 --overcommit; do
@@ -176,6 +184,7 @@ END
 }
 
 @test "bad requests are refused by name and position, before there is a job" {
+    on_stock_slurm
     local before options reason
     before=$(squeue --noheader --states=all | wc -l)
     echo '[{"CPU": 1}, {"GPU": -1}]' >bad.json

@@ -27,7 +27,8 @@ install_from() {
 
 # main_job PREFIX [COMMAND...]: a rank fails, and both the Comment and the record say which.
 main_job() {
-    run -0 "${@:2}" env SANDBOX_PREFIX="$1" "$SOURCE_DIR/contrib/mesh-sandbox" run --nodes 2 -- sh -c '
+    run -0 "${@:2}" env SANDBOX_PREFIX="$1" SANDBOX_SCHEDULER=off \
+        "$SOURCE_DIR/contrib/mesh-sandbox" run --nodes 2 -- sh -c '
         srun --mesh=main -N2 -n4 sh -c "exit \$((MESH_RANK == 2 ? 7 : 0))"
         echo "srun: $?"
         scontrol show job 1

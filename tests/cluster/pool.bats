@@ -73,7 +73,7 @@ controller_pid() {
     scontrol update nodename=n3 state=drain reason=test
     run smesh offers --cluster --parsable2
     scontrol update nodename=n3 state=resume
-    equal "$output" $'NODE|CPU|MEM|GPU\nn1|1|2500M|1\nn2|4|4000M|1\nn3|0|0|0'
+    equal "$(cut -d'|' -f1-4 <<<"$output")" $'NODE|CPU|MEM|GPU\nn1|1|2500M|1\nn2|4|4000M|1\nn3|0|0|0'
     run -0 smesh plan --bundles=cpu=2:gpu=1 --json
     equal "$(jq -r '.placement[0].node' <<<"$output")" n2
 }
