@@ -2,7 +2,7 @@
 # shellcheck disable=SC2016
 load helpers
 
-NODES=(--nodes 3 --gpus 4,2,0 --cpus 8)
+NODES=(--nodes 3 --gpus "4,2,0" --cpus 8)
 
 setup_file() {
     cluster_start "${NODES[@]}"
