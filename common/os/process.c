@@ -32,13 +32,9 @@ bool process_read(pid_t pid, struct process *process)
     bool found = close && strlen(close) > 4;
 
     if (found) {
-        char *next;
-
         snprintf(process->name, sizeof(process->name), "%.*s", (int)(close - open - 1), open + 1);
         process->state = close[2];
-        process->parent = (pid_t)strtol(close + 3, &next, 10);
-        process->group = (pid_t)strtol(next, NULL, 10);
-        process->wait_status = (int)strtol(strrchr(close, ' '), NULL, 10);
+        process->parent = (pid_t)strtol(close + 3, NULL, 10);
     }
     free(line);
     return found;

@@ -8,10 +8,8 @@
 /* What /proc says of one process. */
 struct process {
     pid_t parent;
-    pid_t group;
     char state; /* R, S, D, T, Z and so on */
     char name[16];
-    int wait_status; /* of a zombie */
 };
 
 /* Returns false if there is no such process. */
