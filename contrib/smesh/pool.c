@@ -11,7 +11,9 @@
 #include "plugin/pool/protocol.h"
 #include "plugin/pool/warden.h"
 #include "plugin/slurm/allocation.h"
+#include "plugin/slurm/catalog.h"
 #include "plugin/slurm/conf.h"
+#include "plugin/slurm/hosts.h"
 #include "plugin/spank/ticket.h"
 
 int pool_read_request(const struct call *call, struct request *request)
@@ -37,9 +39,9 @@ static bool is_home(const struct job *job)
     if (home_anchor(job))
         return true;
     if (!job->batch)
-        return allocation_is_this_host(job->alloc_host);
+        return hosts_is_this(job->alloc_host);
     return conf_node_address(job->batch_host, address, sizeof(address), NULL) == 0 &&
-           allocation_is_this_host(address);
+           hosts_is_this(address);
 }
 
 /* A controller that we start must get this job's options, and no other's. */
@@ -93,7 +95,7 @@ int pool_load_offers(const char *job, bool total, struct offers *offers, struct 
     struct job loaded;
 
     if (!job)
-        return allocation_load_cluster(offers, error);
+        return catalog_load_free(offers, error);
 
     json_t *reply =
         pool_call(job, json_pack("{ss sb}", "type", POOL_OFFERS, "total", total), error);

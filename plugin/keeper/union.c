@@ -7,7 +7,7 @@
 
 #include "common/pool/request.h"
 #include "common/wire/field.h"
-#include "plugin/slurm/catalog.h"
+#include "plugin/slurm/hosts.h"
 #include "plugin/slurm/step.h"
 
 /* Returns how many ranks the component has. */
@@ -66,7 +66,7 @@ static void add_to_role(json_t *cast, const json_t *component, const char *chose
 
 static void add_hosts(struct text *out, const json_t *nodes)
 {
-    json_t *hosts = catalog_hostlist(nodes);
+    json_t *hosts = hosts_compress(nodes);
 
     text_add(out, "%s;", hosts ? json_string_value(hosts) : "");
     json_decref(hosts);

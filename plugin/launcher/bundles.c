@@ -10,15 +10,11 @@
 #include "plugin/launcher/claim.h"
 #include "plugin/launcher/seating.h"
 #include "plugin/pool/protocol.h"
+#include "plugin/slurm/hosts.h"
 #include "plugin/slurm/tenure.h"
 
 #define POOL_PATIENCE (60 * SECOND)
 #define ASK_AGAIN (5 * SECOND)
-
-static bool is_among(const json_t *names, const char *name)
-{
-    return tenure_has(&(struct tenure){.nodes = (json_t *)names}, name);
-}
 
 /* A new array of the nodes that the launcher, -x or -w rule out. */
 static json_t *list_barred(const struct launch *launch, const json_t *avoid, struct error *error)
@@ -29,14 +25,14 @@ static json_t *list_barred(const struct launch *launch, const json_t *avoid, str
     if (nodelist && tenure_load(&tenure, launch_job_id(launch), error) < 0)
         return NULL;
 
-    json_t *barred = tenure_expand(invocation_value(launch->typed, "exclude"));
-    json_t *allowed = tenure_expand(nodelist);
+    json_t *barred = hosts_expand(invocation_value(launch->typed, "exclude"));
+    json_t *allowed = hosts_expand(nodelist);
 
     json_array_extend(barred, (json_t *)avoid);
     for (size_t i = 0; i < json_array_size(tenure.nodes); i++) {
         json_t *node = json_array_get(tenure.nodes, i);
 
-        if (!is_among(allowed, json_string_value(node)))
+        if (!hosts_has(allowed, json_string_value(node)))
             json_array_append(barred, node);
     }
     json_decref(allowed);
@@ -122,7 +118,7 @@ static size_t count_ranks(const struct launch *launch, const json_t *lease, cons
     for (size_t rank = 0; json_array_size(barred) > 0 && rank < ranks; rank++) {
         const char *node = field_text(field_at(lease, "placement", rank), "node");
 
-        if (is_among(barred, node)) {
+        if (hosts_has(barred, node)) {
             error_set(error, "lease %s is on %s, which this step cannot use: acquire another",
                       field_text(lease, "id"), node);
             return 0;

@@ -10,6 +10,8 @@
 #include "plugin/launcher/docket.h"
 #include "plugin/launcher/layout.h"
 #include "plugin/launcher/probe.h"
+#include "plugin/slurm/hosts.h"
+#include "plugin/slurm/tenure.h"
 
 void crew_clear(struct crew *crew)
 {
@@ -96,7 +98,7 @@ static void lose(struct crew *crew, const struct launch *launch, struct member *
 
 static void review_losses(struct crew *crew, const struct launch *launch, const json_t *view)
 {
-    json_t *lost = tenure_expand(field_text(view, "lost"));
+    json_t *lost = hosts_expand(field_text(view, "lost"));
     bool blame = silence_is_evidence(json_array_size(lost), json_object_size(crew->layout));
 
     for (size_t i = 0; i < json_array_size(lost); i++) {
@@ -181,7 +183,7 @@ size_t crew_call_roll(struct crew *crew, struct launch *launch, const struct att
     for (size_t i = 0; i < crew->lineup.count; i++) {
         struct member *member = &crew->lineup.members[i];
 
-        member->gone = !tenure_has(tenure, member->name);
+        member->gone = !hosts_has(tenure->nodes, member->name);
         if (!member->gone || !json_object_get(crew->layout, member->name))
             continue;
         gone++;

@@ -9,8 +9,9 @@
 #include <sys/param.h>
 
 #include "common/wire/field.h"
-#include "plugin/slurm/catalog.h"
-#include "plugin/slurm/step.h"
+#include "plugin/slurm/allocation.h"
+#include "plugin/slurm/hosts.h"
+#include "plugin/slurm/version.h"
 #include "plugin/spank/binding.h"
 #include "plugin/spank/roles.h"
 #include "plugin/spank/ticket.h"
@@ -46,7 +47,7 @@ static void tell_roles(const json_t *placement, size_t ranks, struct invocation 
         add_rank(members, role, rank);
     }
     json_object_foreach(nodes, role, value) {
-        json_t *hosts = catalog_hostlist(value);
+        json_t *hosts = hosts_compress(value);
 
         text_add(&roles, "%s %s %s;", role, field_text(members, role), json_string_value(hosts));
         json_decref(hosts);
@@ -153,7 +154,7 @@ static void ask_for_gpus(const json_t *layout, const json_t *job_gpus, bool want
         most = MAX(most, rankset_size(&devices));
     }
     rankset_clear(&devices);
-    if (wanted && least > 0 && step_can_take_uneven_gpus()) {
+    if (wanted && least > 0 && VERSION_STEP_TAKES_UNEVEN_GPUS) {
         invocation_add(srun, "--gres=gpu:0");
         invocation_add(srun, "--cpus-per-gpu=1");
     } else if (wanted && least == most) {
@@ -166,7 +167,7 @@ static void ask_for_gpus(const json_t *layout, const json_t *job_gpus, bool want
 json_t *seating_arrange(const struct launch *launch, const json_t *placement, size_t ranks,
                         struct invocation *srun, struct error *error)
 {
-    json_t *job_gpus = catalog_job_gpus(launch_job_id(launch), error);
+    json_t *job_gpus = allocation_gpus(launch_job_id(launch), error);
     json_t *layout = job_gpus ? json_object() : NULL;
     bool has_gpus = false;
 

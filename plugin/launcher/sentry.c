@@ -10,6 +10,7 @@
 #include "common/os/clock.h"
 #include "plugin/launcher/child.h"
 #include "plugin/launcher/handover.h"
+#include "plugin/slurm/hosts.h"
 #include "plugin/slurm/tenure.h"
 
 #define START_WAIT (2 * SECOND)
@@ -65,7 +66,7 @@ int sentry_main(const char *job, const char *interval)
 
         poll(NULL, 0, clock_poll_timeout(clock_steady() + pause));
         if (tenure_load(&tenure, (uint32_t)id, NULL) == 0 && tenure.running &&
-            !tenure_has(&tenure, tenure.batch_host))
+            !hosts_has(tenure.nodes, tenure.batch_host))
             abandoned = tenure_abandon(&tenure, (uint32_t)id, NULL) == 0;
         tenure_clear(&tenure);
     }

@@ -15,7 +15,7 @@
 #include "plugin/launcher/claim.h"
 #include "plugin/launcher/wishes.h"
 #include "plugin/slurm/catalog.h"
-#include "plugin/slurm/tenure.h"
+#include "plugin/slurm/hosts.h"
 #include "plugin/slurm/wrapper.h"
 #include "plugin/spank/hints.h"
 
@@ -105,25 +105,24 @@ static int survey(struct sizing *sizing, struct error *error)
         return -1;
 
     const char *nodelist = wish(sizing, "nodelist");
-    struct tenure named = {.nodes =
-                               tenure_expand(nodelist && !strchr(nodelist, '/') ? nodelist : NULL)};
-    struct tenure excluded = {.nodes = tenure_expand(wish(sizing, "exclude"))};
+    json_t *named = hosts_expand(nodelist && !strchr(nodelist, '/') ? nodelist : NULL);
+    json_t *excluded = hosts_expand(wish(sizing, "exclude"));
     uint32_t kept = 0;
 
-    read_terms(sizing, json_array_size(named.nodes));
+    read_terms(sizing, json_array_size(named));
     sizing->own_gpus = wished_gpus(sizing);
 
-    size_t count = json_array_size(named.nodes);
+    size_t count = json_array_size(named);
     bool only_named = count && count >= sizing->terms.nodes + sizing->terms.spares;
 
     for (struct offer *node = offers->nodes; node < offers->nodes + offers->count; node++) {
         limit_node(sizing, node);
-        if (!tenure_has(&excluded, node->node) && (!only_named || tenure_has(&named, node->node)))
+        if (!hosts_has(excluded, node->node) && (!only_named || hosts_has(named, node->node)))
             offers->nodes[kept++] = *node;
     }
     offers->count = kept;
-    tenure_clear(&named);
-    tenure_clear(&excluded);
+    json_decref(named);
+    json_decref(excluded);
     return resources ? offers_add_resources(offers, resources, error) : 0;
 }
 
@@ -248,7 +247,7 @@ static int ask_for_whole_nodes(struct sizing *sizing, const struct placement *pl
         json_object_set_new(nodes, sizing->catalog.offers.nodes[placement->spots[b].node].node,
                             json_true());
 
-    json_t *list = catalog_hostlist(nodes);
+    json_t *list = hosts_compress(nodes);
 
     ask_for_nodes(sizing, MAX(placement->nodes_used, terms->nodes));
     if (!wish(sizing, "nodelist"))

@@ -9,6 +9,8 @@
 #include "common/os/clock.h"
 #include "common/restart/headcount.h"
 #include "plugin/launcher/docket.h"
+#include "plugin/slurm/hosts.h"
+#include "plugin/slurm/tenure.h"
 
 static int64_t spare_count(const struct launch *launch)
 {
@@ -61,7 +63,7 @@ static int64_t number_in(const char *text, char **end)
 
 static int64_t count_hosts(const char *hostlist)
 {
-    json_t *names = tenure_expand(hostlist);
+    json_t *names = hosts_expand(hostlist);
     size_t count = json_array_size(names);
 
     json_decref(names);
@@ -114,20 +116,15 @@ int spares_request(const struct launch *launch, struct invocation *request, stru
     return 0;
 }
 
-static bool is_among(const json_t *names, const char *name)
-{
-    return tenure_has(&(struct tenure){.nodes = (json_t *)names}, name);
-}
-
 static int enrol(const struct launch *launch, const struct tenure *tenure, struct lineup *lineup)
 {
-    json_t *excluded = tenure_expand(invocation_value(launch->typed, "exclude"));
+    json_t *excluded = hosts_expand(invocation_value(launch->typed, "exclude"));
     int result = 0;
 
     for (size_t i = 0; result == 0 && i < json_array_size(tenure->nodes); i++) {
         const char *node = json_string_value(json_array_get(tenure->nodes, i));
 
-        if (!is_among(excluded, node))
+        if (!hosts_has(excluded, node))
             result = lineup_add(lineup, node, true);
     }
     json_decref(excluded);
@@ -137,7 +134,7 @@ static int enrol(const struct launch *launch, const struct tenure *tenure, struc
 /* Returns how many nodes it found to stand by. */
 static int64_t choose(const struct launch *launch, struct lineup *lineup)
 {
-    json_t *required = tenure_expand(invocation_value(launch->typed, "nodelist"));
+    json_t *required = hosts_expand(invocation_value(launch->typed, "nodelist"));
     struct suspicion suspicion = docket_read(launch);
     int64_t now = clock_wall();
     int64_t chosen = 0;
@@ -151,7 +148,7 @@ static int64_t choose(const struct launch *launch, struct lineup *lineup)
             double score = suspicion_score(&suspicion, member->name, now);
 
             score = score < SUSPICION_THRESHOLD ? 0 : score;
-            if (member->working && score >= worst_score && !is_among(required, member->name)) {
+            if (member->working && score >= worst_score && !hosts_has(required, member->name)) {
                 worst = member;
                 worst_score = score;
             }

@@ -16,6 +16,7 @@
 #include "plugin/controller/worker.h"
 #include "plugin/pool/gate.h"
 #include "plugin/slurm/allocation.h"
+#include "plugin/slurm/job.h"
 
 #define LOOKS_PER_LIMIT 4
 #define LOOK_INTERVAL_MIN (250 * MILLISECOND)
@@ -159,7 +160,7 @@ static void run_cancel(void *arg)
     const struct idle *idle = arg;
 
     poll(NULL, 0, MESSAGE_HEAD_START_MS);
-    while (allocation_cancel(idle->job) < 0)
+    while (job_cancel(idle->job, NULL) < 0)
         poll(NULL, 0, LOOK_INTERVAL_MAX / MILLISECOND);
 }
 

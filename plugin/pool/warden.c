@@ -14,7 +14,7 @@
 #include "common/os/process.h"
 #include "plugin/client/tether.h"
 #include "plugin/pool/protocol.h"
-#include "plugin/slurm/allocation.h"
+#include "plugin/slurm/job.h"
 #include "plugin/slurm/step.h"
 #include "plugin/spank/ticket.h"
 
@@ -100,7 +100,7 @@ int main(int argc, char **argv)
     if (argc < 2)
         return report_step(job, (uint32_t)detail);
     if (*job == '?') {
-        uint32_t found = allocation_of_salloc((pid_t)strtol(job + 1, NULL, 10), detail, &error);
+        uint32_t found = job_of_salloc((pid_t)strtol(job + 1, NULL, 10), detail, &error);
 
         if (!found)
             return answer(false, &error);

@@ -1,18 +1,13 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "plugin/slurm/catalog.h"
 
-#include <errno.h>
-#include <inttypes.h>
-#include <slurm/slurm_errno.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
 #include "common/text/harmless.h"
-#include "common/wire/field.h"
-#include "plugin/slurm/allocation.h"
-#include "plugin/slurm/conf.h"
-#include "plugin/slurm/tenure.h"
+#include "plugin/slurm/details.h"
+#include "plugin/slurm/gres.h"
+#include "plugin/slurm/query.h"
 #include "plugin/slurm/version.h"
 
 static bool lists(const char *list, const char *name, size_t length)
@@ -52,9 +47,9 @@ static int64_t per_cpu(uint64_t memory)
 
 static int64_t default_mem_per_cpu(void)
 {
-    slurm_conf_t *conf = NULL;
+    slurm_conf_t *conf = query_conf(NULL);
 
-    if (slurm_load_ctl_conf(0, &conf) != SLURM_SUCCESS)
+    if (!conf)
         return 0;
 
     int64_t memory = per_cpu(conf->def_mem_per_cpu);
@@ -79,15 +74,14 @@ static const partition_info_t *find_partition(const partition_info_msg_t *info, 
 static int add_node(struct offers *offers, const node_info_t *node, struct error *error)
 {
     struct offer *offer = offers_add(offers, node->name, error);
-    uint64_t memory = MIN(node->real_memory - node->mem_spec_limit, AMOUNT_MAX / AMOUNT_ONE);
 
     if (!offer)
         return -1;
     offer->closed = (node->node_state & NODE_STATE_BASE) == NODE_STATE_DOWN ||
                     node->node_state & (NODE_STATE_DRAIN | NODE_STATE_FAIL);
     offer->amounts[RESOURCE_CPU] = node->cpus_efctv * AMOUNT_ONE;
-    offer->amounts[RESOURCE_MEM] = (int64_t)memory * AMOUNT_ONE;
-    offer_set_gpus(offer, allocation_count_gpus(node->gres) * AMOUNT_ONE);
+    offer->amounts[RESOURCE_MEM] = details_memory(node->real_memory - node->mem_spec_limit);
+    offer_set_gpus(offer, gres_count_gpus(node->gres) * AMOUNT_ONE);
     return 0;
 }
 
@@ -113,15 +107,13 @@ static int add_partition(struct catalog *catalog, const partition_info_t *partit
 int catalog_load(struct catalog *catalog, const char *partitions, const char *constraint,
                  struct error *error)
 {
-    partition_info_msg_t *info = NULL;
-    node_info_msg_t *nodes = NULL;
+    partition_info_msg_t *info = query_partitions(error);
+    node_info_msg_t *nodes = info ? query_nodes(error) : NULL;
     const partition_info_t *partition;
     int result;
 
-    conf_load();
-    if (slurm_load_partitions(0, &info, SHOW_ALL) != SLURM_SUCCESS ||
-        slurm_load_node(0, &nodes, SHOW_ALL) != SLURM_SUCCESS)
-        result = error_set(error, "cannot ask Slurm about the nodes: %s", slurm_strerror(errno));
+    if (!nodes)
+        result = -1;
     else if ((partition = find_partition(info, partitions)))
         result = add_partition(catalog, partition, nodes, constraint, error);
     else if (partitions)
@@ -133,82 +125,45 @@ int catalog_load(struct catalog *catalog, const char *partitions, const char *co
     return result;
 }
 
-/* From a list such as "gpu:a100:2(IDX:0,3),nic:1(IDX:0)". */
-static void add_devices(struct rankset *devices, const char *gres)
+static bool takes_jobs(const node_info_t *node)
 {
-    struct rankset some = {0};
+    uint32_t base = node->node_state & NODE_STATE_BASE;
+    uint32_t barred = NODE_STATE_DRAIN | NODE_STATE_FAIL | NODE_STATE_NO_RESPOND | NODE_STATE_RES |
+                      NODE_STATE_MAINT | NODE_STATE_INVALID_REG;
 
-    for (const char *item = gres ? gres : ""; *item; item += *item == ',') {
-        size_t head = strcspn(item, "(,");
-        size_t length = item[head] == '(' ? strcspn(item, ")") : head;
-        char *list = strncmp(item, "gpu:", 4) == 0 && strncmp(item + head, "(IDX:", 5) == 0
-                         ? strndup(item + head + 5, length - head - 5)
-                         : NULL;
-
-        if (list && rankset_parse(&some, list, NULL) == 0)
-            rankset_add_set(devices, &some);
-        free(list);
-        item += length + (item[length] == ')');
-    }
-    rankset_clear(&some);
+    return (base == NODE_STATE_IDLE || base == NODE_STATE_MIXED || base == NODE_STATE_ALLOCATED) &&
+           !(node->node_state & barred);
 }
 
-static void add_job_gpus(json_t *gpus, const job_info_t *job)
+static void describe_free(struct offer *offer, const node_info_t *node)
 {
-    json_t *nodes = tenure_expand(job->nodes);
+    uint64_t memory = node->real_memory - node->mem_spec_limit;
+    uint64_t memory_taken = 0;
+    uint16_t cpus_taken = 0;
 
-    for (uint32_t n = 0; n < job->gres_detail_cnt && n < json_array_size(nodes); n++) {
-        struct rankset devices = {0};
-
-        add_devices(&devices, job->gres_detail_str[n]);
-        if (devices.count)
-            json_object_set_new(gpus, json_string_value(json_array_get(nodes, n)),
-                                field_from_ranks(&devices));
-        rankset_clear(&devices);
-    }
-    json_decref(nodes);
+    version_node_usage(node, &cpus_taken, &memory_taken);
+    offer->amounts[RESOURCE_CPU] = MAX(node->cpus_efctv - cpus_taken, 0) * AMOUNT_ONE;
+    offer->amounts[RESOURCE_MEM] = details_memory(memory - MIN(memory, memory_taken));
+    offer_set_gpus(offer,
+                   (gres_count_gpus(node->gres) - gres_count_gpus(node->gres_used)) * AMOUNT_ONE);
 }
 
-json_t *catalog_job_gpus(uint32_t job, struct error *error)
+int catalog_load_free(struct offers *offers, struct error *error)
 {
-    job_info_msg_t *info = NULL;
+    node_info_msg_t *info = query_nodes(error);
+    int result = 0;
 
-    conf_load();
-    if (slurm_load_job(&info, VERSION_JOB(job), SHOW_ALL | SHOW_DETAIL) != SLURM_SUCCESS) {
-        error_set(error, "cannot ask Slurm about job %" PRIu32 ": %s", job, slurm_strerror(errno));
-        return NULL;
+    offers_clear(offers);
+    if (!info)
+        return -1;
+    for (uint32_t i = 0; result == 0 && i < info->record_count; i++) {
+        const node_info_t *node = &info->node_array[i];
+        struct offer *offer = node->name ? offers_add(offers, node->name, error) : NULL;
+
+        if (offer && takes_jobs(node))
+            describe_free(offer, node);
+        result = node->name && !offer ? -1 : 0;
     }
-
-    json_t *gpus = json_object();
-
-    for (uint32_t i = 0; i < info->record_count; i++) {
-        if (info->job_array[i].job_id == job)
-            add_job_gpus(gpus, &info->job_array[i]);
-    }
-    slurm_free_job_info_msg(info);
-    return gpus;
-}
-
-json_t *catalog_hostlist(const json_t *nodes)
-{
-    hostlist_ptr hosts = slurm_hostlist_create(NULL);
-    size_t size = 16;
-    const char *node;
-    json_t *value;
-
-    json_object_foreach((json_t *)nodes, node, value) {
-        slurm_hostlist_push_host(hosts, node);
-        size += strlen(node) + 3;
-    }
-
-    char *text = calloc(size, 1);
-
-    if (text)
-        slurm_hostlist_ranged_string(hosts, size, text);
-
-    json_t *list = json_string(text);
-
-    free(text);
-    slurm_hostlist_destroy(hosts);
-    return list;
+    slurm_free_node_info_msg(info);
+    return result;
 }

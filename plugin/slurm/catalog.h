@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #pragma once
 
-#include <jansson.h>
-
 #include "common/pool/offers.h"
 
 /* The nodes that a new job could get, with all that they have. Start from {0}. */
@@ -17,9 +15,5 @@ struct catalog {
 int catalog_load(struct catalog *catalog, const char *partitions, const char *constraint,
                  struct error *error);
 
-/* Slurm's numbers of the GPUs that a running job has, for the nodes where it has any:
- * {"n1": "0-1,3"}. */
-json_t *catalog_job_gpus(uint32_t job, struct error *error);
-
-/* A new string with the keys of an object as a short host list: "n[1-3]". */
-json_t *catalog_hostlist(const json_t *nodes);
+/* Replaces `offers` by what no job has, on each node. One that takes no jobs offers nothing. */
+int catalog_load_free(struct offers *offers, struct error *error);

@@ -1,12 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "plugin/slurm/expired.h"
 
-#include <slurm/slurm.h>
-#include <slurm/slurm_errno.h>
 #include <stdlib.h>
 
 #include "common/scheduler/mark.h"
 #include "plugin/slurm/allocation.h"
+#include "plugin/slurm/query.h"
 #include "plugin/slurm/wrapper.h"
 
 static void add_amounts(struct offer *to, const struct offer *from)
@@ -73,13 +72,14 @@ static void collect(struct expired_jobs *expired, const job_info_msg_t *info)
 
 int expired_load(struct expired_jobs *expired, struct error *error)
 {
-    job_info_msg_t *info = NULL;
-
     expired->reclaimable = wrapper_load().reclaim;
     if (!expired->reclaimable)
         return 0;
-    if (slurm_load_jobs(0, &info, SHOW_ALL) != SLURM_SUCCESS)
-        return error_set(error, "cannot ask Slurm about the jobs: %s", slurm_strerror(errno));
+
+    job_info_msg_t *info = query_jobs(error);
+
+    if (!info)
+        return -1;
     expired->jobs = calloc(info->record_count + 1, sizeof(*expired->jobs));
     if (expired->jobs)
         collect(expired, info);

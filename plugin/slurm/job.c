@@ -3,15 +3,19 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <signal.h>
 #include <slurm/slurm.h>
 #include <slurm/slurm_errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "common/text/harmless.h"
 #include "common/text/units.h"
 #include "plugin/slurm/conf.h"
+#include "plugin/slurm/hosts.h"
+#include "plugin/slurm/query.h"
 #include "plugin/slurm/version.h"
 
 int job_name_parse(struct job_name *parsed, const char *name, struct error *error)
@@ -31,23 +35,6 @@ int job_name_parse(struct job_name *parsed, const char *name, struct error *erro
     }
     *parsed = (struct job_name){(uint32_t)id, name[length], (uint32_t)index};
     return 0;
-}
-
-/* An id gives all the elements of an array, and all the components of a heterogeneous job. */
-static job_info_msg_t *ask(uint32_t id, struct error *error)
-{
-    job_info_msg_t *info = NULL;
-
-    conf_load();
-    /* Without SHOW_LOCAL, libslurm first makes another call to ask for the federation. */
-    if (slurm_load_job(&info, VERSION_JOB(id), SHOW_ALL | SHOW_LOCAL) == SLURM_SUCCESS)
-        return info;
-
-    bool unknown = errno == ESLURM_INVALID_JOB_ID;
-
-    error_set(error, "cannot ask Slurm about job %" PRIu32 ": %s", id, slurm_strerror(errno));
-    errno = unknown ? ESRCH : EIO;
-    return NULL;
 }
 
 static const job_info_t *pick(const job_info_msg_t *info, const struct job_name *name)
@@ -106,7 +93,7 @@ int job_load(struct job *job, const char *name, struct error *error)
     if (job_name_parse(&wanted, name, error) < 0)
         return -1;
     for (;;) {
-        job_info_msg_t *info = ask(wanted.id, error);
+        job_info_msg_t *info = query_job(wanted.id, 0, error);
 
         if (!info)
             return -1;
@@ -130,7 +117,7 @@ int job_load(struct job *job, const char *name, struct error *error)
 
 char *job_read_comment(uint32_t job, struct error *error)
 {
-    job_info_msg_t *info = ask(job, error);
+    job_info_msg_t *info = query_job(job, 0, error);
 
     if (!info)
         return NULL;
@@ -158,13 +145,21 @@ int job_write_comment(uint32_t job, const char *comment, struct error *error)
     return 0;
 }
 
+int job_cancel(uint32_t job, struct error *error)
+{
+    conf_load();
+    if (slurm_kill_job(VERSION_JOB(job), SIGKILL, 0) == SLURM_SUCCESS ||
+        errno == ESLURM_ALREADY_DONE || errno == ESLURM_INVALID_JOB_ID)
+        return 0;
+    return error_set(error, "cannot end job %" PRIu32 ": %s", job, slurm_strerror(errno));
+}
+
 json_t *job_srun_hosts(uint32_t job)
 {
-    job_step_info_response_msg_t *info = NULL;
+    job_step_info_response_msg_t *info = query_steps(job, NULL);
     json_t *hosts = json_object();
 
-    conf_load();
-    if (version_load_steps(job, &info) != SLURM_SUCCESS)
+    if (!info)
         return hosts;
     for (uint32_t i = 0; i < info->job_step_count; i++) {
         const job_step_info_t *step = &info->job_steps[i];
@@ -178,11 +173,10 @@ json_t *job_srun_hosts(uint32_t job)
 
 json_t *job_list_running(uid_t uid)
 {
-    job_info_msg_t *info = NULL;
+    job_info_msg_t *info = query_jobs_of(uid, NULL);
     json_t *ids = json_object();
 
-    conf_load();
-    if (slurm_load_job_user(&info, uid, SHOW_ALL) != SLURM_SUCCESS)
+    if (!info)
         return ids;
     for (uint32_t i = 0; i < info->record_count; i++) {
         uint32_t leader = info->job_array[i].het_job_id;
@@ -195,4 +189,28 @@ json_t *job_list_running(uid_t uid)
     }
     slurm_free_job_info_msg(info);
     return ids;
+}
+
+uint32_t job_of_salloc(pid_t session, int64_t since, struct error *error)
+{
+    job_info_msg_t *info = query_jobs_of(getuid(), error);
+    uint32_t found = 0;
+    int count = 0;
+
+    if (!info)
+        return 0;
+    for (const job_info_t *job = info->job_array; job < info->job_array + info->record_count;
+         job++) {
+        if (!job->batch_flag && job->alloc_sid == (uint32_t)session &&
+            hosts_is_this(job->alloc_node) && job->submit_time >= since / SECOND &&
+            (job->job_state & JOB_STATE_BASE) == JOB_RUNNING &&
+            (!job->het_job_id || job->het_job_id == job->job_id)) {
+            found = job->job_id;
+            count++;
+        }
+    }
+    slurm_free_job_info_msg(info);
+    if (count != 1)
+        error_set(error, "cannot tell which job this salloc --no-shell has made");
+    return count == 1 ? found : 0;
 }

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #pragma once
 
-/* This folder holds every call of libslurm, and every difference between Slurm's releases. Calls
- * that ask slurmctld block, so the controller makes them on a worker. */
+/* This folder holds every call of libslurm. Those that ask slurmctld block, so the controller makes
+ * them on a worker. */
 
 #include <jansson.h>
 #include <stdbool.h>
@@ -47,8 +47,15 @@ int job_load(struct job *job, const char *name, struct error *error);
 char *job_read_comment(uint32_t job, struct error *error);
 int job_write_comment(uint32_t job, const char *comment, struct error *error);
 
+/* As scancel does. A job that has ended already is no error. */
+int job_cancel(uint32_t job, struct error *error);
+
 /* The hosts on which the job's running sruns are, as the keys of an object. */
 json_t *job_srun_hosts(uint32_t job);
 
 /* A user's jobs that hold an allocation: {label: restart count}. */
 json_t *job_list_running(uid_t uid);
+
+/* The one running job that a salloc of `session` has asked for since the wall time `since`; or 0.
+ */
+uint32_t job_of_salloc(pid_t session, int64_t since, struct error *error);

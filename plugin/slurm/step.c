@@ -8,6 +8,7 @@
 
 #include "common/wire/field.h"
 #include "plugin/slurm/conf.h"
+#include "plugin/slurm/query.h"
 #include "plugin/slurm/version.h"
 
 #define COMPONENTS_MAX 128 /* Slurm's own limit */
@@ -53,9 +54,9 @@ json_t *step_layout(uint32_t job, uint32_t step, struct error *error)
 /* Stores the ids of a heterogeneous job's components, by group. Returns whether it is one. */
 static bool list_het_jobs(uint32_t job, uint32_t ids[COMPONENTS_MAX])
 {
-    job_info_msg_t *info = NULL;
+    job_info_msg_t *info = query_job(job, 0, NULL);
 
-    if (slurm_load_job(&info, VERSION_JOB(job), SHOW_ALL) != SLURM_SUCCESS)
+    if (!info)
         return false;
 
     uint32_t leader = info->record_count ? info->job_array[0].het_job_id : 0;
@@ -63,7 +64,8 @@ static bool list_het_jobs(uint32_t job, uint32_t ids[COMPONENTS_MAX])
     /* Only the leader's id brings all the records. */
     if (leader && leader != job) {
         slurm_free_job_info_msg(info);
-        if (slurm_load_job(&info, VERSION_JOB(leader), SHOW_ALL) != SLURM_SUCCESS)
+        info = query_job(leader, 0, NULL);
+        if (!info)
             return false;
     }
     for (uint32_t i = 0; leader && i < info->record_count; i++) {
@@ -78,9 +80,6 @@ json_t *step_components(uint32_t job, uint32_t step, struct error *error)
 {
     uint32_t ids[COMPONENTS_MAX] = {0};
     json_t *components = json_array();
-
-    conf_load();
-
     bool of_jobs = list_het_jobs(job, ids);
 
     for (uint32_t group = 0; group < COMPONENTS_MAX && (!of_jobs || ids[group]); group++) {
@@ -154,9 +153,4 @@ bool step_answers(uint32_t job, uint32_t step, const char *node)
     conf_load();
     return (!strchr(node, '+') && stepd_answers(version_step_id(job, step), node)) ||
            component_answers(job, step, node);
-}
-
-bool step_can_take_uneven_gpus(void)
-{
-    return SLURM_VERSION_NUMBER < SLURM_VERSION_NUM(23, 2, 0);
 }

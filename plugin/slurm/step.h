@@ -16,7 +16,3 @@ json_t *step_components(uint32_t job, uint32_t step, struct error *error);
 
 /* Whether the step's slurmstepd on that node answers. It may block for Slurm's MessageTimeout. */
 bool step_answers(uint32_t job, uint32_t step, const char *node);
-
-/* Whether a step that gives --cpus-per-gpu and no number of GPUs gets all those of its job, and
- * all its CPUs too. Later releases cut such a step's CPUs down. */
-bool step_can_take_uneven_gpus(void);

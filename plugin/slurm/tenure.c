@@ -4,27 +4,14 @@
 #include <errno.h>
 #include <slurm/slurm.h>
 #include <slurm/slurm_errno.h>
-#include <stdlib.h>
-#include <string.h>
+#include <stdio.h>
 #include <sys/wait.h>
 
 #include "plugin/slurm/conf.h"
+#include "plugin/slurm/hosts.h"
+#include "plugin/slurm/job.h"
+#include "plugin/slurm/query.h"
 #include "plugin/slurm/version.h"
-
-json_t *tenure_expand(const char *hostlist)
-{
-    conf_load();
-
-    json_t *names = json_array();
-    hostlist_ptr hosts = slurm_hostlist_create(hostlist);
-
-    if (!hosts)
-        return names;
-    for (char *name; (name = slurm_hostlist_shift(hosts)); free(name))
-        json_array_append_new(names, json_string(name));
-    slurm_hostlist_destroy(hosts);
-    return names;
-}
 
 static bool runs(const slurm_job_info_t *info)
 {
@@ -37,15 +24,11 @@ static bool runs(const slurm_job_info_t *info)
 
 int tenure_load(struct tenure *tenure, uint32_t job, struct error *error)
 {
-    job_info_msg_t *reply = NULL;
+    job_info_msg_t *reply = query_job(job, 0, error);
 
-    conf_load();
     *tenure = (struct tenure){0};
-    if (slurm_load_job(&reply, VERSION_JOB(job), SHOW_ALL) != SLURM_SUCCESS) {
-        if (errno == ESLURM_INVALID_JOB_ID)
-            return 0;
-        return error_set(error, "cannot ask Slurm about job %u: %s", job, slurm_strerror(errno));
-    }
+    if (!reply)
+        return errno == ESRCH ? 0 : -1;
     for (uint32_t i = 0; i < reply->record_count; i++) {
         const slurm_job_info_t *info = &reply->job_array[i];
 
@@ -56,7 +39,7 @@ int tenure_load(struct tenure *tenure, uint32_t job, struct error *error)
         tenure->requeue = info->batch_flag && info->requeue;
         snprintf(tenure->batch_host, sizeof(tenure->batch_host), "%s",
                  info->batch_host ? info->batch_host : "");
-        tenure->nodes = tenure_expand(info->nodes);
+        tenure->nodes = hosts_expand(info->nodes);
         break;
     }
     slurm_free_job_info_msg(reply);
@@ -67,15 +50,6 @@ void tenure_clear(struct tenure *tenure)
 {
     json_decref(tenure->nodes);
     *tenure = (struct tenure){0};
-}
-
-bool tenure_has(const struct tenure *tenure, const char *node)
-{
-    for (size_t i = 0; i < json_array_size(tenure->nodes); i++) {
-        if (strcmp(json_string_value(json_array_get(tenure->nodes, i)), node) == 0)
-            return true;
-    }
-    return false;
 }
 
 static int ended(int result, uint32_t job, struct error *error)
@@ -102,5 +76,5 @@ int tenure_abandon(const struct tenure *tenure, uint32_t job, struct error *erro
     conf_load();
     if (tenure->requeue && slurm_requeue(VERSION_JOB(job), 0) == SLURM_SUCCESS)
         return 0;
-    return ended(slurm_kill_job(VERSION_JOB(job), SIGKILL, 0), job, error);
+    return job_cancel(job, error);
 }

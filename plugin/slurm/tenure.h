@@ -20,14 +20,9 @@ struct tenure {
 int tenure_load(struct tenure *tenure, uint32_t job, struct error *error);
 void tenure_clear(struct tenure *tenure);
 
-bool tenure_has(const struct tenure *tenure, const char *node);
-
 /* Both end a job that srun made: as COMPLETED or FAILED with `exit_code`, or as CANCELLED. */
 int tenure_complete(uint32_t job, int exit_code, struct error *error);
 int tenure_cancel(uint32_t job, struct error *error);
 
 /* Requeues a job if it allows that, and else cancels it. */
 int tenure_abandon(const struct tenure *tenure, uint32_t job, struct error *error);
-
-/* A new array of the names in a host list such as "n[1-3],m". NULL reads as an empty list. */
-json_t *tenure_expand(const char *hostlist);

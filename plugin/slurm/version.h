@@ -1,9 +1,19 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #pragma once
 
-/* What differs between the releases of Slurm. */
+/* What differs between the releases of libslurm. plugin/scheduler/release.h does the same for the
+ * inside of slurmctld. */
 
 #include <slurm/slurm.h>
+#include <stdbool.h>
+
+/* Whether a step that gives --cpus-per-gpu and no number of GPUs gets all those of its job, and
+ * all its CPUs too. Later releases cut such a step's CPUs down. */
+#define VERSION_STEP_TAKES_UNEVEN_GPUS (SLURM_VERSION_NUMBER < SLURM_VERSION_NUM(23, 2, 0))
+
+/* Before 24.11, a shrink marks the job as waiting for a new index from slurmdbd, and updates are
+ * refused until it has one. Without slurmdbd that is for ever. */
+#define VERSION_SHRINKS_WITHOUT_DBD (SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(24, 11, 0))
 
 #if SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(23, 11, 0)
 typedef hostlist_t *hostlist_ptr;
@@ -21,13 +31,14 @@ static inline slurm_step_id_t version_step_id(uint32_t job, uint32_t step)
 #define VERSION_JOB(job) version_step_id(job, NO_VAL)
 #define VERSION_JOB_REF(job) ((slurm_step_id_t[]){VERSION_JOB(job)})
 #define VERSION_JOB_ID(description) (description).step_id.job_id
-#define version_load_steps(job, reply) slurm_get_job_steps(VERSION_JOB_REF(job), reply, SHOW_ALL)
+#define version_load_steps(job, reply, flags)                                                      \
+    slurm_get_job_steps(VERSION_JOB_REF(job), reply, flags)
 #define version_free_conf slurm_free_conf
 #else
 #define VERSION_JOB(job) (job)
 #define VERSION_JOB_REF(job) (job)
 #define VERSION_JOB_ID(description) (description).job_id
-#define version_load_steps(job, reply) slurm_get_job_steps(0, job, NO_VAL, reply, SHOW_ALL)
+#define version_load_steps(job, reply, flags) slurm_get_job_steps(0, job, NO_VAL, reply, flags)
 #define version_free_conf slurm_free_ctl_conf
 #endif
 

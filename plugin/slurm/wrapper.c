@@ -1,14 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "plugin/slurm/wrapper.h"
 
-#include <slurm/slurm.h>
-#include <slurm/slurm_errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "plugin/scheduler/keys.h"
-#include "plugin/slurm/conf.h"
+#include "plugin/slurm/query.h"
 #include "plugin/slurm/version.h"
 
 static bool says_yes(const char *lines, const char *key)
@@ -35,10 +33,9 @@ static char *select_lines(const slurm_conf_t *conf)
 
 struct wrapper wrapper_load(void)
 {
-    slurm_conf_t *conf = NULL;
+    slurm_conf_t *conf = query_conf(NULL);
 
-    conf_load();
-    if (slurm_load_ctl_conf(0, &conf) != SLURM_SUCCESS)
+    if (!conf)
         return (struct wrapper){0};
 
     char *lines = select_lines(conf);

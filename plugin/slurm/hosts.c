@@ -1,0 +1,88 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#include "plugin/slurm/hosts.h"
+
+#include <netdb.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "plugin/slurm/conf.h"
+#include "plugin/slurm/version.h"
+
+json_t *hosts_expand(const char *hostlist)
+{
+    conf_load();
+
+    json_t *names = json_array();
+    hostlist_ptr hosts = slurm_hostlist_create(hostlist);
+
+    if (!hosts)
+        return names;
+    for (char *name; (name = slurm_hostlist_shift(hosts)); free(name))
+        json_array_append_new(names, json_string(name));
+    slurm_hostlist_destroy(hosts);
+    return names;
+}
+
+bool hosts_has(const json_t *names, const char *name)
+{
+    for (size_t i = 0; i < json_array_size(names); i++) {
+        if (strcmp(json_string_value(json_array_get(names, i)), name) == 0)
+            return true;
+    }
+    return false;
+}
+
+json_t *hosts_compress(const json_t *nodes)
+{
+    hostlist_ptr hosts = slurm_hostlist_create(NULL);
+    size_t size = 16;
+    const char *node;
+    json_t *value;
+
+    json_object_foreach((json_t *)nodes, node, value) {
+        slurm_hostlist_push_host(hosts, node);
+        size += strlen(node) + 3;
+    }
+
+    char *text = calloc(size, 1);
+
+    if (text)
+        slurm_hostlist_ranged_string(hosts, size, text);
+
+    json_t *list = json_string(text);
+
+    free(text);
+    slurm_hostlist_destroy(hosts);
+    return list;
+}
+
+/* Only this host's own addresses can be bound. */
+static bool is_our_address(const char *host)
+{
+    struct addrinfo *found;
+    bool ours = false;
+
+    if (getaddrinfo(host, NULL, &(struct addrinfo){.ai_socktype = SOCK_DGRAM}, &found) != 0)
+        return false;
+    for (const struct addrinfo *address = found; address && !ours; address = address->ai_next) {
+        int fd = socket(address->ai_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+
+        if (fd >= 0) {
+            ours = bind(fd, address->ai_addr, address->ai_addrlen) == 0;
+            close(fd);
+        }
+    }
+    freeaddrinfo(found);
+    return ours;
+}
+
+bool hosts_is_this(const char *name)
+{
+    char host[256] = "";
+
+    gethostname(host, sizeof(host) - 1);
+    host[strcspn(host, ".")] = '\0';
+    return name && (strcmp(name, host) == 0 || is_our_address(name));
+}

@@ -1,0 +1,17 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#pragma once
+
+/* Hosts and lists of them, as Slurm spells them. None of these asks a daemon. */
+
+#include <jansson.h>
+#include <stdbool.h>
+
+/* A new array of the names in a host list such as "n[1-3],m". NULL reads as an empty list. */
+json_t *hosts_expand(const char *hostlist);
+bool hosts_has(const json_t *names, const char *name);
+
+/* A new string with the keys of an object as a short host list: "n[1-3]". */
+json_t *hosts_compress(const json_t *nodes);
+
+/* Whether a name or an address, such as a job's AllocNode, is this host. */
+bool hosts_is_this(const char *name);
