@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <sys/param.h>
 
 #include "common/bundles/footprint.h"
@@ -48,6 +49,13 @@ static bool wishes_memory(const struct sizing *sizing)
     return wish(sizing, "mem") || wish(sizing, "mem-per-cpu") || wish(sizing, "mem-per-gpu");
 }
 
+static const char *wished_gres(const struct sizing *sizing)
+{
+    const char *gres = wish(sizing, "gres");
+
+    return gres && strcasecmp(gres, "none") != 0 ? gres : NULL;
+}
+
 /* The count at the end of "a100:2" or "2"; a type alone is one. */
 static int64_t count_in(const char *item)
 {
@@ -60,7 +68,7 @@ static int64_t count_in(const char *item)
 
 static int64_t wished_gpus(const struct sizing *sizing)
 {
-    const char *gres = wish(sizing, "gres");
+    const char *gres = wished_gres(sizing);
     const char *item = gres ? strstr(gres, "gpu") : NULL;
 
     item = item ? item : wish(sizing, "gpus-per-node");
@@ -140,13 +148,19 @@ static int place_anywhere(struct sizing *sizing, struct placement *placement, st
     return error_prefix(error, "no job with these options can hold the bundles");
 }
 
+/* The srun that holds the job makes a step of the totals, which may be more than the job gets, and
+ * on nodes that get no GPU. So that step must take no GRES, which it can be told only if the job
+ * has none for each node. It is told by a variable, as 24.11 forgets a --gres=none. */
 static bool ask_for_totals(struct sizing *sizing, struct invocation *job)
 {
-    char *hint = !sizing->terms.spares && !sizing->launch->advisory && !sizing->own_gpus &&
-                         wrapper_load().bundles
-                     ? totals_hint(sizing->request)
-                     : NULL;
     struct totals totals = totals_of(sizing->request);
+    bool holds_gpus = sizing->launch->tool == TOOL_SRUN && totals.gpus;
+
+    if (sizing->terms.spares || sizing->launch->advisory || sizing->own_gpus ||
+        (holds_gpus && wished_gres(sizing)) || !wrapper_load().bundles)
+        return false;
+
+    char *hint = totals_hint(sizing->request);
 
     if (!hint)
         return false;
@@ -156,10 +170,8 @@ static bool ask_for_totals(struct sizing *sizing, struct invocation *job)
         text_add(&sizing->words, "--gpus=%" PRId64 " ", totals.gpus);
     if (totals.mem_per_cpu && !wishes_memory(sizing))
         text_add(&sizing->words, "--mem-per-cpu=%" PRId64 "M ", totals.mem_per_cpu);
-    /* The srun that holds the job makes a step of these totals, which may be more than the job
-     * gets, and on nodes that get no GPU. */
-    if (sizing->launch->tool == TOOL_SRUN && totals.gpus && !wish(sizing, "gres"))
-        text_add(&sizing->words, "--gres=none ");
+    if (holds_gpus)
+        invocation_setenv(job, "SLURM_STEP_GRES", "none");
     if (sizing->launch->tool == TOOL_SRUN &&
         totals.cpus * AMOUNT_ONE > request_total(sizing->request, RESOURCE_CPU))
         text_add(&sizing->words, "--overcommit ");
@@ -205,7 +217,7 @@ static bool ask_for_footprint(struct sizing *sizing)
 {
     int64_t per_cpu = wished_mebibytes(sizing, "mem-per-cpu");
     const char *mincpus = wish(sizing, "mincpus");
-    const char *gres = wish(sizing, "gres");
+    const char *gres = wished_gres(sizing);
     struct footprint footprint;
 
     if (!footprint_find(sizing->request, &sizing->catalog.offers, &sizing->terms, &footprint))
@@ -279,12 +291,22 @@ static int check_ratios(const struct sizing *sizing, struct error *error)
     return 0;
 }
 
+/* The scheduler could only say that no such nodes exist. */
+static bool needs_more_nodes(const struct sizing *sizing, const struct placement *placement)
+{
+    const char *nodes = wish(sizing, "nodes");
+
+    return nodes && !strchr(nodes, '-') && sizing->request->strategy != STRATEGY_SPREAD &&
+           placement->nodes_used > sizing->terms.nodes;
+}
+
 static int size_job(struct sizing *sizing, struct invocation *job, struct error *error)
 {
     struct placement placement = {0};
     int result = survey(sizing, error) < 0 ? -1 : place_anywhere(sizing, &placement, error);
 
-    if (result == 0 && !ask_for_totals(sizing, job) && !ask_for_footprint(sizing))
+    if (result == 0 && (needs_more_nodes(sizing, &placement) || !ask_for_totals(sizing, job)) &&
+        !ask_for_footprint(sizing))
         result = ask_for_whole_nodes(sizing, &placement, error);
     placement_clear(&placement);
     return result;

@@ -184,18 +184,11 @@ static job_resources_t *join(const struct carving *carving, const struct plan *p
     return whole;
 }
 
-static int is_gpu(void *gres, void *unused)
-{
-    return demand_is_gpu(gres);
-}
-
 /* An earlier test may have left a choice for this node. Slurm takes an empty set of devices for
  * none, but logs an error where there is no set. */
 static void choose_no_gpus(gres_job_state_t *gpu, const node_record_t *node)
 {
-    const gres_state_t *gres =
-        node->gres_list ? list_find_first(node->gres_list, is_gpu, NULL) : NULL;
-    const gres_node_state_t *state = gres ? gres->gres_data : NULL;
+    const gres_node_state_t *state = demand_gpus_of(node);
 
     if (node->index >= gpu->total_node_cnt)
         return;

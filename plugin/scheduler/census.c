@@ -41,21 +41,12 @@ static int64_t open_cores(const struct census *census, int node, bitstr_t *among
     return count;
 }
 
-static int is_gpu(void *gres, void *unused)
-{
-    return demand_is_gpu(gres);
-}
-
 static int64_t node_gpus(const struct demand *demand, const node_record_t *node)
 {
-    const gres_state_t *gres =
-        demand->gpu && node->gres_list ? list_find_first(node->gres_list, is_gpu, NULL) : NULL;
+    const gres_node_state_t *state = demand->gpu ? demand_gpus_of(node) : NULL;
 
-    if (!gres)
+    if (!state)
         return 0;
-
-    const gres_node_state_t *state = gres->gres_data;
-
     if (!demand->gpu->type_name)
         return (int64_t)state->gres_cnt_avail;
     for (int type = 0; type < state->type_cnt; type++) {

@@ -8,6 +8,19 @@ bool demand_is_gpu(const gres_state_t *gres)
     return xstrcmp(gres->gres_name, "gpu") == 0;
 }
 
+static int is_gpu(void *gres, void *unused)
+{
+    return demand_is_gpu(gres);
+}
+
+const gres_node_state_t *demand_gpus_of(const node_record_t *node)
+{
+    const gres_state_t *gres =
+        node->gres_list ? list_find_first(node->gres_list, is_gpu, NULL) : NULL;
+
+    return gres ? gres->gres_data : NULL;
+}
+
 static int take_gres(struct demand *demand, gres_state_t *gres, struct error *problem)
 {
     gres_job_state_t *wanted = gres->gres_data;

@@ -29,3 +29,6 @@ int demand_read(struct demand *demand, job_record_t *job, const struct hints *hi
 void demand_clear(struct demand *demand);
 
 bool demand_is_gpu(const gres_state_t *gres);
+
+/* What Slurm knows of a node's GPUs; NULL if it has none. */
+const gres_node_state_t *demand_gpus_of(const node_record_t *node);

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "plugin/slurm/conf.h"
 
+#include <dlfcn.h>
 #include <glob.h>
 #include <pthread.h>
 #include <slurm/slurm.h>
@@ -11,6 +12,7 @@
 #include <strings.h>
 
 #include "common/os/file.h"
+#include "plugin/slurm/version.h"
 #include "plugin/spank/ticket.h"
 
 #define INCLUDE_DEPTH_MAX 8
@@ -19,11 +21,35 @@
 /* libslurm exports the configuration that it read, though its header gives only the type. Asking
  * slurmctld for it instead would cost a call for every srun and every smesh. */
 extern slurm_conf_t slurm_conf;
+int slurm_conf_init(const char *path); /* the part of slurm_init that loads no plugin */
 
 static char munge_socket[108];
 
+/* Slurm's own commands find them in a second library, which lies beside the plugins. */
+static void lend_hidden_symbols(void)
+{
+    char *folders = strdup(slurm_conf.plugindir ? slurm_conf.plugindir : "");
+    char path[PATH_MAX];
+
+    for (char *rest = folders, *folder; (folder = strsep(&rest, ":"));) {
+        snprintf(path, sizeof(path), "%s/libslurmfull.so", folder);
+        if (*folder == '/' && dlopen(path, RTLD_LAZY | RTLD_GLOBAL))
+            break;
+    }
+    free(folders);
+}
+
+static bool is_munge(const char *plugin)
+{
+    return !plugin || strstr(plugin, "munge");
+}
+
 static void load(void)
 {
+    slurm_conf_init(NULL);
+    if (VERSION_PLUGINS_NEED_HIDDEN_SYMBOLS &&
+        !(is_munge(slurm_conf.authtype) && is_munge(slurm_conf.cred_type)))
+        lend_hidden_symbols();
     slurm_init(NULL);
 
     const char *info = slurm_conf.authinfo ? slurm_conf.authinfo : "";

@@ -11,26 +11,30 @@
 
 #define NODES_LINE "     Nodes="
 
-/* A copy of the word after `key`, or of "" if the line lacks it. */
-static char *word_after(const char *line, const char *key)
+/* What follows `key`, or "" if the line lacks it. */
+static const char *after(const char *line, const char *key)
 {
     const char *found = strstr(line, key);
-    const char *word = found ? found + strlen(key) : "";
 
-    return strndup(word, strcspn(word, " \n"));
+    return found ? found + strlen(key) : "";
+}
+
+static char *copy_word(const char *text)
+{
+    return strndup(text, strcspn(text, " \n"));
 }
 
 /* Takes a line such as "Nodes=n[1-2] CPU_IDs=0-3 Mem=400 GRES=gpu:2(IDX:0-1)". */
 static int add_nodes(struct offers *offers, const char *line, struct error *error)
 {
-    char *hostlist = word_after(line, NODES_LINE);
-    char *cpu_list = word_after(line, " CPU_IDs=");
-    char *memory = word_after(line, " Mem=");
-    char *gres = word_after(line, " GRES=");
+    char *hostlist = copy_word(after(line, NODES_LINE));
+    char *cpu_list = copy_word(after(line, " CPU_IDs="));
+    int64_t memory = details_memory(strtoull(after(line, " Mem="), NULL, 10));
+    int64_t gpus = gres_count_gpus(after(line, " GRES="));
     json_t *names = hosts_expand(hostlist);
     struct rankset cpus = {0};
-    int result = hostlist && cpu_list && memory && gres ? rankset_parse(&cpus, cpu_list, error)
-                                                        : error_set(error, "memory ran out");
+    int result = hostlist && cpu_list ? rankset_parse(&cpus, cpu_list, error)
+                                      : error_set(error, "memory ran out");
 
     for (size_t n = 0; result == 0 && n < json_array_size(names); n++) {
         struct offer *offer =
@@ -41,15 +45,13 @@ static int add_nodes(struct offers *offers, const char *line, struct error *erro
             break;
         }
         offer->amounts[RESOURCE_CPU] = rankset_size(&cpus) * AMOUNT_ONE;
-        offer->amounts[RESOURCE_MEM] = details_memory(strtoull(memory, NULL, 10));
-        offer_set_gpus(offer, gres_count_gpus(gres) * AMOUNT_ONE);
+        offer->amounts[RESOURCE_MEM] = memory;
+        offer_set_gpus(offer, gpus * AMOUNT_ONE);
     }
     rankset_clear(&cpus);
     json_decref(names);
     free(hostlist);
     free(cpu_list);
-    free(memory);
-    free(gres);
     return result;
 }
 

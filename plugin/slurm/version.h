@@ -15,6 +15,10 @@
  * refused until it has one. Without slurmdbd that is for ever. */
 #define VERSION_SHRINKS_WITHOUT_DBD (SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(24, 11, 0))
 
+/* Slurm's plugins for authenticating without munge use symbols that libslurm hides, and so kill a
+ * program that loads them. */
+#define VERSION_PLUGINS_NEED_HIDDEN_SYMBOLS (SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(23, 11, 0))
+
 #if SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(23, 11, 0)
 typedef hostlist_t *hostlist_ptr;
 #else

@@ -35,6 +35,28 @@ is_marked() {
         cpu=9,mem=9008M,node=2
 }
 
+@test "too few nodes for the bundles are refused with the cure" {
+    run -1 srun -N1 --mesh-bundles=2:cpu=1 --mesh-strategy=strict-spread true
+    contains "$output" "the bundles need more than 1 node: leave out -N, or raise it"
+    run -1 sbatch -N2 --mesh-bundles=3:cpu=5 --wrap true
+    contains "$output" "the bundles need more than 2 nodes"
+}
+
+@test "srun's own --gres goes with bundles that share a GPU" {
+    scheduler_start --nodes 1 --gpus 2 --conf GresTypes=gpu,nic
+    slurmctld_stop
+    node_kill n1
+    sed -i 's/Gres=gpu:2/&,nic:1/' "$SLURM_CONF"
+    slurmctld_start -c
+    node_start n1
+    wait_for nodes_idle
+    for gres in nic:1 none; do
+        run -0 --separate-stderr srun --gres="$gres" --mesh-bundles=4:cpu=1:gpu=0.25 \
+            printenv CUDA_VISIBLE_DEVICES
+        equal "$(xargs <<<"$output")" '0 0 0 0'
+    done
+}
+
 @test "a mesh keeps off the user's suspects, unless it names other nodes to avoid" {
     folder=$CLUSTER_DIR/state/$(id -un)/$CLUSTER_NAME
     (umask 077 && mkdir -p "$folder")

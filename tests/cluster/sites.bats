@@ -215,3 +215,26 @@ END
     contains "$output" "munge"
     wait_for controller_is_gone 1
 }
+
+@test "where Slurm authenticates by itself, meshes are tracked for as long as munge runs" {
+    compgen -G '/usr/lib*/*/slurm*/auth_slurm.so' >/dev/null || skip "this Slurm has no auth/slurm"
+    need_network
+    cluster_start --network --nodes 1
+    slurmctld_stop
+    node_kill n1
+    on_host login mount -t tmpfs sockets /run
+    (umask 077 && head -c 128 /dev/urandom >"$CLUSTER_DIR/etc/slurm.key")
+    sed -i 's|^AuthType=.*|AuthType=auth/slurm\nCredType=cred/slurm|' "$SLURM_CONF"
+    slurmctld_start -c
+    node_start n1
+    wait_for nodes_idle
+
+    run -3 srun --mesh=m --mesh-on-failure=restart --mesh-restarts=1 sh -c 'exit 3'
+    contains "$output" "rank 0 on n1 failed"
+    lacks "$output" untracked
+    contains "$(smesh status 1)" Failed
+
+    munged_stop
+    run -0 srun --mesh true
+    contains "$output" "the ranks run untracked: munge"
+}
