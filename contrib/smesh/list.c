@@ -60,7 +60,7 @@ static void add_all(json_t *rows, bool all)
             continue;
         record_open(&record, &state, field_text(head, "folder"));
         add_rows(rows, (uint32_t)field_number(head, "job"), field_text(head, "label"),
-                 target_recorded(&record, &(struct choice){0}, false, &error));
+                 target_recorded(&record, &(struct choice){0}, false));
     }
     json_object_foreach(running, label, restarts)
         add_job(rows, label, &error);

@@ -92,7 +92,8 @@ static int load_latest(const struct record *record, const json_t *mesh, json_t *
 {
     struct error error;
 
-    for (int64_t attempt = field_number(mesh, "attempt"); attempt >= 0; attempt--) {
+    for (size_t i = json_array_size(json_object_get(mesh, "attempts")); i-- > 0;) {
+        int64_t attempt = field_number(field_at(mesh, "attempts", i), "attempt");
         struct word name = survey_document((uint32_t)field_number(mesh, "id"), (uint32_t)attempt);
         json_t *stacks = record_load(record, name.text, &error);
 
@@ -123,15 +124,13 @@ static void find_record(struct target *target)
 static int load_saved(const struct call *call, struct target *target, json_t *found)
 {
     struct choice choice = {.name = call_flag(call, "name")};
-    struct error error;
     int status = EXIT_YES;
     json_t *mesh;
     size_t i;
 
     find_record(target);
 
-    json_t *meshes =
-        target->has_record ? target_recorded(&target->record, &choice, true, &error) : NULL;
+    json_t *meshes = target->has_record ? target_recorded(&target->record, &choice, true) : NULL;
 
     json_array_foreach(meshes, i, mesh) {
         if (load_latest(&target->record, mesh, found) != EXIT_YES)

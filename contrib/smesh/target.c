@@ -118,17 +118,17 @@ static void cut_short(json_t *mesh)
     rankset_clear(&some);
 }
 
-json_t *target_recorded(const struct record *record, const struct choice *choice, bool running,
-                        struct error *error)
+json_t *target_recorded(const struct record *record, const struct choice *choice, bool running)
 {
     json_t *meshes = json_array();
+    struct error error;
 
     for (uint32_t id = record_mesh_count(record);
          id-- > 0 && !(choice->latest && json_array_size(meshes));) {
-        json_t *mesh = record_load(record, record_mesh_name(id).text, error);
+        json_t *mesh = record_load(record, record_mesh_name(id).text, &error);
 
         if (!mesh && errno != ENOENT)
-            call_fail(EXIT_NO, "%s", error->text);
+            call_fail(EXIT_NO, "%s", error.text);
         json_object_del(mesh, "resume");
         if (!choice->columns)
             json_object_del(mesh, "columns");
@@ -171,7 +171,7 @@ json_t *target_meshes(struct target *target, const struct choice *choice, struct
         error_set(error, "the controller of job %s does not answer", target->name);
         return NULL;
     }
-    return target->has_record ? target_recorded(&target->record, choice, target->running, error)
+    return target->has_record ? target_recorded(&target->record, choice, target->running)
                               : json_array();
 }
 

@@ -47,6 +47,6 @@ json_t *target_ask(const char *job, json_t *request, int *status);
 /* The user's state folder. */
 int target_state(struct path *state, struct error *error);
 
-/* All the meshes in a record. If the job is not `running`, none of them is. */
-json_t *target_recorded(const struct record *record, const struct choice *choice, bool running,
-                        struct error *error);
+/* All the meshes in a record. If the job is not `running`, none of them is. One that cannot be read
+ * is named on stderr, and left out. */
+json_t *target_recorded(const struct record *record, const struct choice *choice, bool running);
