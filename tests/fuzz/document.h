@@ -1,0 +1,16 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#pragma once
+
+/* For targets whose input is one JSON document. Changing bytes would mostly test jansson, so
+ * document.c gives libFuzzer a mutator that changes values instead. */
+
+#include <jansson.h>
+
+#include "common/record/record.h"
+
+#define DOCUMENT_CLUSTER "fuzz"
+#define DOCUMENT_JOB 4217
+
+/* Makes the record of DOCUMENT_JOB, in a state folder of our own, hold just `files`. That is
+ * {NAME: DOCUMENT}, and under "events" an array. */
+void document_store_record(json_t *files);

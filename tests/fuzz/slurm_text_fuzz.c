@@ -1,0 +1,135 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* What we read of Slurm's commands and files. The input is at once plugstack.conf, and all that
+ * scontrol, sinfo, srun and doctor's examiners print: each reader passes over the others' lines. */
+#include <assert.h>
+
+#include "common/scheduler/hostnames.h"
+#include "contrib/smesh/doctor/host.h"
+#include "contrib/smesh/doctor/reach.h"
+#include "contrib/smesh/doctor/scheduler.h"
+#include "contrib/smesh/doctor/tool.h"
+#include "contrib/smesh/doctor/tour.h"
+#include "plugin/slurm/conf.c" /* NOLINT(bugprone-suspicious-include): for read_line */
+#include "plugin/slurm/details.h"
+#include "plugin/slurm/gres.h"
+#include "plugin/spank/signature.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+static char *input;
+static char *unread;
+
+/* Nothing is run, and nothing connects. */
+char *__wrap_tool_run(const char *const *argv, struct error *error)
+{
+    char *output;
+
+    return asprintf(&output, "%s\n", input) < 0 ? NULL : output;
+}
+
+int __wrap_tool_start(struct tool *tool, const char *const *argv, struct error *error)
+{
+    *tool = (struct tool){.input = -1};
+    text_add(&tool->said, "%s\n", input);
+    unread = tool->said.data;
+    return 0;
+}
+
+const char *__wrap_tool_line(struct tool *tool, int64_t deadline)
+{
+    return strsep(&unread, "\n");
+}
+
+int __wrap_tool_finish(struct tool *tool, int64_t deadline, struct error *error)
+{
+    text_clear(&tool->said);
+    return 0;
+}
+
+int __wrap_reach_listen(struct findings *findings, struct port_range range, uint16_t *port)
+{
+    *port = range.high;
+    return -1;
+}
+
+void __wrap_reach_try(struct reach *reaches, size_t count)
+{
+    assert(count <= REACH_MAX);
+}
+
+static void add_name(const char *name, void *names)
+{
+    json_array_append_new(names, json_string(name));
+}
+
+/* libslurm's own reader of host lists is not ours to test. */
+json_t *__wrap_hosts_expand(const char *hostlist)
+{
+    json_t *names = json_array();
+
+    hostnames_visit(hostlist, add_name, names);
+    return names;
+}
+
+static void read_as_doctor(void)
+{
+    struct findings findings = {.list = json_array()};
+    struct site site;
+    FILE *real_out = stdout;
+    FILE *real_err = stderr;
+    char *said;
+    size_t length;
+
+    stdout = stderr = open_memstream(&said, &length);
+    host_check_plugin(&findings, strstr(input, SIGNATURE_START), "1.0", &site);
+    scheduler_check(&findings);
+    tour_nodes(&(struct visit){.host = "login", .site = &site}, &(struct itinerary){0}, &findings);
+    findings_sort(&findings);
+    findings_print(&findings);
+    fclose(stdout);
+    stdout = real_out;
+    stderr = real_err;
+    assert(!strpbrk(said, "\033\r\a\b"));
+    free(said);
+    site_clear(&site);
+    json_decref(findings.list);
+}
+
+static void read_as_pool(void)
+{
+    FILE *text = fmemopen(input, strlen(input) + 1, "r");
+    struct offers offers = {0};
+    struct rankset devices = {0};
+
+    details_read(text, 42, &offers, &(struct error){""});
+    for (uint32_t n = 0; n < offers.count; n++) {
+        for (int r = 0; r < RESOURCE_CUSTOM; r++)
+            assert(offers.nodes[n].amounts[r] >= 0 && offers.nodes[n].amounts[r] <= AMOUNT_MAX);
+    }
+    assert(gres_count_gpus(input) >= 0);
+    gres_add_devices(&devices, input);
+    rankset_clear(&devices);
+    offers_clear(&offers);
+    fclose(text);
+}
+
+/* At that depth no `include` is followed, so no file is opened. */
+static void read_as_plugstack(void)
+{
+    struct site site;
+
+    site_init(&site);
+    for (char *rest = input; rest;)
+        read_line(&site, "/etc/slurm/plugstack.conf", strsep(&rest, "\n"), INCLUDE_DEPTH_MAX);
+    site_clear(&site);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    input = strndup((const char *)data, size);
+    read_as_doctor();
+    read_as_pool();
+    read_as_plugstack();
+    free(input);
+    return 0;
+}
