@@ -16,6 +16,7 @@ struct pass {
     struct tally *tally;
     int64_t now;
     int64_t steps;
+    size_t takeable;      /* how many leases queue_can_take; serving does not change that */
     struct lease *oldest; /* of those that must go on waiting */
     bool considered;      /* whether to keep its place */
     struct seat *kept;
@@ -121,10 +122,8 @@ static void evict(struct eviction *eviction, bool *gone)
 static void reclaim_for(struct pass *pass, struct lease *lease)
 {
     struct eviction eviction = {.pass = pass, .lease = lease, .budget = PLACEMENT_STEPS};
-    size_t count = 0;
+    size_t count = pass->takeable;
 
-    for (const struct lease *holder = pass->leases; holder; holder = holder->next)
-        count += queue_can_take(holder, pass->now);
     if (count == 0)
         return;
     eviction.holders = calloc(count, sizeof(struct lease *));
@@ -189,6 +188,8 @@ bool queue_serve(struct lease *leases, struct tally *tally, int64_t now)
     struct pass pass = {.leases = leases, .tally = tally, .now = now};
     struct lease *lease = leases;
 
+    for (const struct lease *holder = leases; holder; holder = holder->next)
+        pass.takeable += queue_can_take(holder, now);
     for (; lease && pass.steps < PLACEMENT_STEPS; lease = lease->next) {
         if (lease->state == LEASE_WAITING && !lease->tried)
             serve(&pass, lease);

@@ -30,11 +30,11 @@ struct claim *claim_find(const struct leasing *leasing, const char *token)
 
 void claim_remove(struct leasing *leasing, struct claim *claim)
 {
-    struct tenure *tenure = claim->lease->owner;
+    struct tenancy *tenancy = claim->lease->owner;
 
-    if (tenure->tenant == claim) {
-        tenure->tenant = NULL;
-        leasing->unsaved = true;
+    if (tenancy->tenant == claim) {
+        tenancy->tenant = NULL;
+        tenancy->changed = true;
     }
     DL_DELETE(leasing->claims, claim);
     free(claim);
@@ -58,11 +58,11 @@ int64_t claims_review(struct leasing *leasing, int64_t now)
         claim_remove(leasing, claim);
     }
     DL_FOREACH(leasing->claims, claim) {
-        struct tenure *tenure = claim->lease->owner;
+        struct tenancy *tenancy = claim->lease->owner;
 
-        if (claim->kind != CLAIM_ASKS && !tenure->tenant && claim->lease->state != LEASE_ENDING) {
-            tenure->tenant = claim;
-            leasing->unsaved = true;
+        if (claim->kind != CLAIM_ASKS && !tenancy->tenant && claim->lease->state != LEASE_ENDING) {
+            tenancy->tenant = claim;
+            tenancy->changed = true;
         }
     }
     return again;

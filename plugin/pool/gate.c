@@ -7,6 +7,7 @@
 #include "common/os/clock.h"
 #include "plugin/controller/peer.h"
 #include "plugin/controller/worker.h"
+#include "plugin/pool/store.h"
 #include "plugin/slurm/allocation.h"
 
 /* A job can lose nodes behind our back: its user shrinks it, or one fails under --no-kill. */
@@ -21,7 +22,6 @@ struct visitor {
 
 struct gate {
     struct leasing *leasing;
-    json_t *stored;
     struct visitor *visitors;
     bool shut;
     bool asking;
@@ -34,12 +34,11 @@ struct gate {
     int result;
 };
 
-struct gate *gate_create(struct leasing *leasing, json_t *stored)
+struct gate *gate_create(struct leasing *leasing)
 {
     struct gate *gate = must(calloc(1, sizeof(*gate)));
 
     gate->leasing = leasing;
-    gate->stored = stored;
     gate->job = leasing->controller->job.identity.job;
     return gate;
 }
@@ -79,9 +78,7 @@ static void create_ledger(struct gate *gate)
         return;
     }
     leasing->ledger = must(ledger_create(&gate->allocation));
-    store_restore(leasing, gate->stored);
-    json_decref(gate->stored);
-    gate->stored = NULL;
+    store_restore(leasing->store);
 }
 
 static void close_lost_nodes(struct gate *gate)

@@ -7,8 +7,7 @@
  * may differ: until Slurm has first said what the job has, and while nodes are given back. */
 struct gate;
 
-/* Takes the reference to the document that an earlier controller stored, which may be NULL. */
-struct gate *gate_create(struct leasing *leasing, json_t *stored);
+struct gate *gate_create(struct leasing *leasing);
 
 /* Answers a request with `handler`, now or once the gate is open. */
 json_t *gate_pass(struct gate *gate, const struct request_handler *handler, struct peer *peer,

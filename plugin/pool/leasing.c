@@ -15,24 +15,26 @@
 #include "plugin/pool/idle.h"
 #include "plugin/pool/outbox.h"
 #include "plugin/pool/protocol.h"
+#include "plugin/pool/store.h"
 
 #define ENDINGS_KEPT 32
+#define OPTIONS_DOCUMENT "options"
 
 static bool must_wait(const struct lease *lease, const struct claim *claim)
 {
-    const struct tenure *tenure = lease->owner;
+    const struct tenancy *tenancy = lease->owner;
 
     if (lease->state == LEASE_GRANTED)
-        return claim && claim->kind == CLAIM_VISITS && tenure->tenant != claim;
+        return claim && claim->kind == CLAIM_VISITS && tenancy->tenant != claim;
     return lease->state != LEASE_ENDING;
 }
 
 json_t *leasing_view(const struct leasing *leasing, const struct lease *lease,
                      const struct claim *claim, bool with_placement)
 {
-    const struct tenure *tenure = lease->owner;
+    const struct tenancy *tenancy = lease->owner;
     const struct mesh *mesh =
-        tenure->tenant ? mesh_find_token(leasing->controller, tenure->tenant->token) : NULL;
+        tenancy->tenant ? mesh_find_token(leasing->controller, tenancy->tenant->token) : NULL;
     const char *name = mesh ? mesh->name : NULL;
     json_t *view = lease_view(leasing->ledger, lease, clock_steady());
 
@@ -57,9 +59,16 @@ static void send_news(struct leasing *leasing, struct claim *claim)
     claim->waits = false;
 }
 
+void leasing_remember_end(struct leasing *leasing, const char *id, const char *why)
+{
+    json_object_set_new(leasing->ended, id, json_string(why));
+    if (json_object_size(leasing->ended) > ENDINGS_KEPT)
+        json_object_del(leasing->ended, json_object_iter_key(json_object_iter(leasing->ended)));
+}
+
 static void remove_lease(struct leasing *leasing, struct lease *lease, int64_t now)
 {
-    struct tenure *tenure = lease->owner;
+    bool stood_alone = lease->ttl != NEVER && lease->seats;
     struct claim *claim, *next;
 
     DL_FOREACH_SAFE(leasing->claims, claim, next) {
@@ -68,31 +77,28 @@ static void remove_lease(struct leasing *leasing, struct lease *lease, int64_t n
             claim_remove(leasing, claim);
         }
     }
-    if (lease->ttl != NEVER && lease->seats) {
-        json_object_set_new(leasing->ended, lease->id, json_string(lease->why.text));
+    if (stood_alone) {
+        leasing_remember_end(leasing, lease->id, lease->why.text);
         journal_event(
             leasing->controller, NULL,
             json_pack("{ss ss ss}", "event", "lease", "lease", lease->id, "text", lease->why.text));
     }
-    if (json_object_size(leasing->ended) > ENDINGS_KEPT)
-        json_object_del(leasing->ended, json_object_iter_key(json_object_iter(leasing->ended)));
-    leasing->unsaved |= lease->seats != NULL;
-    json_decref(tenure->saved);
-    free(tenure);
+    store_drop(leasing->store, lease, stood_alone ? lease->why.text : NULL);
+    free(lease->owner);
     ledger_remove(leasing->ledger, lease, now);
 }
 
 /* Returns whether any lease has gone. */
 static bool remove_ended(struct leasing *leasing, int64_t now)
 {
-    struct lease *first = ledger_leases(leasing->ledger);
     bool any = false;
 
-    for (struct lease *lease = first, *next; lease; lease = next) {
-        struct claim *tenant = ((struct tenure *)lease->owner)->tenant;
+    for (struct lease *lease = ledger_leases(leasing->ledger), *next; lease; lease = next) {
+        const struct tenancy *tenancy = lease->owner;
 
         next = lease->next;
-        if (lease->state == LEASE_ENDING && (!tenant || claim_evict(leasing, tenant))) {
+        if (lease->state == LEASE_ENDING &&
+            (!tenancy->tenant || claim_evict(leasing, tenancy->tenant))) {
             remove_lease(leasing, lease, now);
             any = true;
         }
@@ -128,7 +134,7 @@ void leasing_settle(struct leasing *leasing)
             again = now;
     } while (remove_ended(leasing, now));
     end_waits(leasing);
-    store_save(leasing);
+    store_save(leasing->store);
     outbox_flush(leasing->outbox);
 
     int64_t expiry = ledger_next_expiry(leasing->ledger, now);
@@ -148,21 +154,41 @@ static void on_timer(evutil_socket_t fd, short what, void *arg)
     leasing_settle(arg);
 }
 
+/* Keeps the job's own options for the next controller, which may be started by a command from
+ * outside the job; or takes them from the last. */
+static void keep_job_options(struct controller *controller)
+{
+    struct settings *settings = &controller->settings;
+    json_t *stored = journal_load(controller, OPTIONS_DOCUMENT);
+    struct text encoded = {0};
+
+    if (stored) {
+        settings_decode(settings, field_text(stored, "settings"), NULL);
+    } else if (settings->text[SETTING_RESOURCES] || settings->text[SETTING_IDLE] ||
+               settings->text[SETTING_TTL]) {
+        settings_encode(settings, &encoded);
+        journal_store(controller, OPTIONS_DOCUMENT,
+                      json_pack("{ss}", "settings", text_string(&encoded)));
+    }
+    text_clear(&encoded);
+    json_decref(stored);
+}
+
 static int start(struct controller *controller, struct error *error)
 {
     struct leasing *leasing = controller->leasing = must(calloc(1, sizeof(*leasing)));
-    json_t *stored = journal_load(controller, STORE_NAME);
 
     leasing->controller = controller;
     leasing->ended = must(json_object());
     leasing->timer = must(evtimer_new(controller->base, on_timer, leasing));
     leasing->soon = must(evtimer_new(controller->base, on_timer, leasing));
     leasing->outbox = outbox_create(controller);
-    leasing->gate = gate_create(leasing, stored);
-    store_job_settings(controller);
+    leasing->gate = gate_create(leasing);
+    leasing->store = store_create(leasing);
+    keep_job_options(controller);
     if (settings_number(&controller->settings, SETTING_IDLE) > 0)
         leasing->idle = idle_create(leasing);
-    if (stored)
+    if (store_has_legacy(leasing->store))
         gate_refresh(leasing->gate);
     return 0;
 }

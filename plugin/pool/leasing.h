@@ -25,10 +25,10 @@ struct claim {
 };
 
 /* What the service keeps in each lease's `owner`. */
-struct tenure {
-    struct claim *tenant; /* whose mesh may run on it */
-    json_t *saved;        /* lease_save, as last stored; or NULL */
-    enum lease_state saved_state;
+struct tenancy {
+    struct claim *tenant;    /* whose mesh may run on it */
+    enum lease_state stored; /* its state in the record; LEASE_WAITING if it is not there */
+    bool changed;            /* since then, in what its state does not show */
 };
 
 struct leasing {
@@ -36,10 +36,10 @@ struct leasing {
     struct ledger *ledger; /* NULL until the pool is first needed */
     struct claim *claims;  /* oldest first */
     json_t *ended;         /* for the last leases that ended, why */
-    bool unsaved;
     struct event *timer;
     struct event *soon;
     struct gate *gate;
+    struct store *store;
     struct outbox *outbox;
     struct idle *idle; /* NULL without --mesh-idle */
 };
@@ -52,6 +52,9 @@ void leasing_settle_soon(struct leasing *leasing);
 json_t *leasing_view(const struct leasing *leasing, const struct lease *lease,
                      const struct claim *claim, bool with_placement);
 
+/* leasing.c: keeps why a lease has ended, for those who ask for it in a while. */
+void leasing_remember_end(struct leasing *leasing, const char *id, const char *why);
+
 /* claim.c */
 struct claim *claim_add(struct leasing *leasing, const struct claim *model);
 struct claim *claim_find(const struct leasing *leasing, const char *token);
@@ -63,15 +66,6 @@ int64_t claims_review(struct leasing *leasing, int64_t now);
 
 /* claim.c: has the mesh on an ending lease stopped. Returns whether its ranks are gone for good. */
 bool claim_evict(struct leasing *leasing, struct claim *claim);
-
-/* store.c: the pool's document in the job's record. */
-#define STORE_NAME "pool"
-void store_save(struct leasing *leasing);
-void store_restore(struct leasing *leasing, const json_t *document);
-
-/* store.c: keeps the job's own options for the next controller, which may be started by a command
- * from outside the job; or takes them from the last. */
-void store_job_settings(struct controller *controller);
 
 /* requests.c: the handlers of protocol.h. They need the ledger. */
 extern const struct request_handler pool_requests[];

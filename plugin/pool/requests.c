@@ -131,20 +131,16 @@ static struct lease *ask(struct leasing *leasing, const char *id, const json_t *
     } else {
         lease = ledger_ask(leasing->ledger, id, &bundles, ttl, keep_off, error);
         if (lease)
-            lease->owner = must(calloc(1, sizeof(struct tenure)));
+            lease->owner = must(calloc(1, sizeof(struct tenancy)));
     }
     request_clear(&bundles);
     return lease;
 }
 
 /* Its seats or its expiry may have changed, which its state does not show. */
-static void save_again(struct leasing *leasing, struct lease *lease)
+static void save_again(struct lease *lease)
 {
-    struct tenure *tenure = lease->owner;
-
-    leasing->unsaved |= tenure->saved != NULL;
-    json_decref(tenure->saved);
-    tenure->saved = NULL;
+    ((struct tenancy *)lease->owner)->changed = true;
 }
 
 static struct claim *stake(struct leasing *leasing, const struct claim *model, struct error *error)
@@ -181,7 +177,7 @@ static json_t *acquire(struct controller *controller, struct peer *peer, const j
     if (!lease)
         return NULL;
     if (!lease->seats)
-        save_again(leasing, lease);
+        save_again(lease);
     model.kind = lease->ttl == NEVER ? CLAIM_OWNS : CLAIM_ASKS;
     if (!stake(leasing, &model, error)) {
         ledger_end(lease, error->text);
@@ -226,7 +222,7 @@ static json_t *renew(struct controller *controller, struct peer *peer, const jso
     }
     if (lease->ttl != NEVER) {
         ledger_renew(lease, ttl, clock_steady());
-        save_again(leasing, lease);
+        save_again(lease);
     }
 
     json_t *reply = json_pack("{so}", "lease", leasing_view(leasing, lease, NULL, false));

@@ -1,65 +1,73 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* The document is {version, leases: [lease_save], tenants: {ID: TOKEN}, ended: {ID: WHY}}. Leases
- * that wait are not in it, since their clients ask again. Its times are on the steady clock, which
- * the next controller shares, as it runs on this host. */
+/* The pool's logbook holds its history. Once the changes outweigh the whole, it is begun anew. Its
+ * times are on the steady clock, which the next controller shares, as it runs on this host. */
+#include "plugin/pool/store.h"
+
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <unistd.h>
 
 #include "common/os/clock.h"
+#include "common/pool/history_json.h"
 #include "common/pool/lease_json.h"
+#include "common/record/logbook.h"
 #include "common/wire/field.h"
 #include "plugin/controller/journal.h"
-#include "plugin/pool/leasing.h"
+#include "plugin/controller/worker.h"
 
-#define OPTIONS_NAME "options"
+#define LOGBOOK "pool"
+
+/* The bytes of changes that even the smallest whole is worth. */
+#define CHANGES_LEAST (64 << 10)
+
+/* What a stuck file system may hold up. Beyond it, entries are dropped. */
+#define BACKLOG_MAX (64 << 20)
 
 /* For a launcher to find its new controller. */
 #define RETURN_PATIENCE (30 * SECOND)
 
-/* Returns whether the lease's entry has changed. */
-static bool update_entry(const struct ledger *ledger, const struct lease *lease)
-{
-    struct tenure *tenure = lease->owner;
+struct store {
+    struct leasing *leasing;
+    json_t *legacy; /* or NULL */
+    json_t *ended;  /* for the next entry */
+    int64_t credit; /* the bytes that may still be added; with none, the next entry is the whole */
+    size_t backlog;
+};
 
-    if (!lease->seats && !tenure->saved)
-        return false;
-    if (lease->seats && tenure->saved && tenure->saved_state == lease->state)
-        return false;
-    json_decref(tenure->saved);
-    tenure->saved = lease->seats ? lease_save(ledger, lease) : NULL;
-    tenure->saved_state = lease->state;
-    return true;
+struct write {
+    struct store *store;
+    char *entry;
+    bool whole;
+    bool superseded;
+    bool failed;
+};
+
+struct store *store_create(struct leasing *leasing)
+{
+    struct store *store = must(malloc(sizeof(*store)));
+    const struct record *record = journal_record(leasing->controller);
+    json_t *entries =
+        record && leasing->controller->epoch > 1 ? logbook_read(record, LOGBOOK) : NULL;
+
+    *store = (struct store){
+        .leasing = leasing,
+        .legacy = json_array_size(entries) > 0 ? history_fold(entries) : NULL,
+        .ended = must(json_object()),
+    };
+    json_decref(entries);
+    return store;
 }
 
-void store_save(struct leasing *leasing)
+bool store_has_legacy(const struct store *store)
 {
-    const struct lease *first = ledger_leases(leasing->ledger);
-
-    for (const struct lease *lease = first; lease; lease = lease->next)
-        leasing->unsaved |= update_entry(leasing->ledger, lease);
-    if (!leasing->unsaved)
-        return;
-
-    json_t *leases = json_array();
-    json_t *tenants = json_object();
-
-    for (const struct lease *lease = first; lease; lease = lease->next) {
-        const struct tenure *tenure = lease->owner;
-
-        if (tenure->saved)
-            json_array_append(leases, tenure->saved);
-        if (tenure->saved && tenure->tenant)
-            json_object_set_new(tenants, lease->id, json_string(tenure->tenant->token));
-    }
-    journal_store(leasing->controller, STORE_NAME,
-                  json_pack("{so so so}", "leases", leases, "tenants", tenants, "ended",
-                            json_copy(leasing->ended)));
-    leasing->unsaved = false;
+    return store->legacy;
 }
 
 static void restore_tenant(struct leasing *leasing, struct lease *lease, const char *token)
 {
-    struct tenure *tenure = lease->owner = must(calloc(1, sizeof(*tenure)));
+    struct tenancy *tenancy = lease->owner = must(malloc(sizeof(*tenancy)));
     struct claim model = {
         .kind = lease->ttl == NEVER ? CLAIM_OWNS : CLAIM_VISITS,
         .lease = lease,
@@ -67,44 +75,148 @@ static void restore_tenant(struct leasing *leasing, struct lease *lease, const c
     };
 
     snprintf(model.token, sizeof(model.token), "%s", token);
-    if (*token)
-        tenure->tenant = claim_add(leasing, &model);
-    if (!tenure->tenant && model.kind == CLAIM_OWNS)
+    *tenancy = (struct tenancy){.tenant = *token ? claim_add(leasing, &model) : NULL,
+                                .stored = lease->state};
+    if (!tenancy->tenant && model.kind == CLAIM_OWNS)
         ledger_end(lease, "whoever asked for it has gone");
 }
 
-void store_restore(struct leasing *leasing, const json_t *document)
+void store_restore(struct store *store)
 {
-    const json_t *tenants = json_object_get(document, "tenants");
-    json_t *saved;
+    struct leasing *leasing = store->leasing;
+    const json_t *tenants = json_object_get(store->legacy, "tenants");
+    json_t *ended = json_object_get(store->legacy, "ended");
+    const char *id;
+    json_t *value;
     size_t i;
 
-    json_object_update(leasing->ended, json_object_get(document, "ended"));
-    json_array_foreach(json_object_get(document, "leases"), i, saved) {
+    json_object_foreach(ended, id, value)
+        leasing_remember_end(leasing, id, field_text(ended, id));
+    json_array_foreach(json_object_get(store->legacy, "leases"), i, value) {
         struct error error;
-        struct lease *lease = lease_load(leasing->ledger, saved, &error);
+        struct lease *lease = lease_load(leasing->ledger, value, &error);
 
         if (lease)
             restore_tenant(leasing, lease, field_text(tenants, lease->id));
         else
-            json_object_set_new(leasing->ended, field_text(saved, "id"), json_string(error.text));
+            leasing_remember_end(leasing, field_text(value, "id"), error.text);
+    }
+    json_decref(store->legacy);
+    store->legacy = NULL;
+}
+
+/* On the worker. A controller that another has replaced must write no more. */
+static void run_write(void *arg)
+{
+    struct write *write = arg;
+    const struct controller *controller = write->store->leasing->controller;
+    const struct record *record = journal_record(controller);
+    json_t *head = record_load(record, "job", NULL);
+
+    write->superseded = field_number(head, "epoch") > controller->epoch;
+    if (!write->superseded && write->whole)
+        write->failed = logbook_begin(record, LOGBOOK, write->entry, NULL) < 0;
+    else if (!write->superseded)
+        write->failed = logbook_add(record, LOGBOOK, write->entry, NULL) < 0;
+    json_decref(head);
+}
+
+/* The journal tells the user of a record that cannot be written, when its own writes fail. */
+static void end_write(void *arg)
+{
+    struct write *write = arg;
+
+    if (write->superseded)
+        _exit(0);
+    if (write->failed)
+        write->store->credit = 0;
+    write->store->backlog -= strlen(write->entry);
+    free(write->entry);
+    free(write);
+}
+
+/* Takes the reference to `entry`. */
+static void begin_write(struct store *store, json_t *entry, bool whole)
+{
+    struct write *write = must(malloc(sizeof(*write)));
+    char *text = must(record_encode(entry));
+    struct text line = {0};
+
+    text_add(&line, "%s\n", text);
+    free(text);
+    json_decref(entry);
+
+    int64_t size = (int64_t)line.length;
+
+    *write = (struct write){.store = store, .entry = must(text_take(&line)), .whole = whole};
+    store->credit = whole ? MAX(size, CHANGES_LEAST) : store->credit - size;
+    store->backlog += (size_t)size;
+    if (worker_add(journal_worker(store->leasing->controller), run_write, end_write, write) < 0)
+        must(NULL);
+}
+
+static bool has_changed(const struct lease *lease)
+{
+    const struct tenancy *tenancy = lease->owner;
+
+    if (!lease->seats)
+        return tenancy->stored != LEASE_WAITING;
+    return tenancy->changed || tenancy->stored != lease->state;
+}
+
+/* An entry for the leases from `first` on: all of them if it is the `whole`, or the changed. */
+static json_t *compose(struct store *store, const struct lease *first, bool whole)
+{
+    const struct leasing *leasing = store->leasing;
+    json_t *leases = json_array();
+    json_t *tenants = json_object();
+
+    for (const struct lease *lease = first; lease; lease = lease->next) {
+        struct tenancy *tenancy = lease->owner;
+
+        if (!whole && !has_changed(lease))
+            continue;
+        if (lease->seats)
+            json_array_append_new(leases, lease_save(leasing->ledger, lease));
+        else
+            store_drop(store, lease, NULL);
+        if (lease->seats && tenancy->tenant)
+            json_object_set_new(tenants, lease->id, json_string(tenancy->tenant->token));
+        tenancy->stored = lease->seats ? lease->state : LEASE_WAITING;
+        tenancy->changed = false;
+    }
+
+    json_t *ended = json_copy(whole ? leasing->ended : store->ended);
+
+    json_object_clear(store->ended);
+    return json_pack("{so so so}", "leases", leases, "tenants", tenants, "ended", ended);
+}
+
+void store_save(struct store *store)
+{
+    const struct lease *all = ledger_leases(store->leasing->ledger);
+    const struct lease *changed = all;
+    bool whole = store->credit <= 0;
+
+    while (changed && !has_changed(changed))
+        changed = changed->next;
+    if (!changed && json_object_size(store->ended) == 0)
+        return;
+
+    json_t *entry = compose(store, whole ? all : changed, whole);
+
+    if (journal_record(store->leasing->controller) && store->backlog < BACKLOG_MAX) {
+        begin_write(store, entry, whole);
+    } else {
+        json_decref(entry);
+        store->credit = 0;
     }
 }
 
-void store_job_settings(struct controller *controller)
+void store_drop(struct store *store, const struct lease *lease, const char *why)
 {
-    json_t *stored = journal_load(controller, OPTIONS_NAME);
-    struct text encoded = {0};
+    const struct tenancy *tenancy = lease->owner;
 
-    if (stored) {
-        settings_decode(&controller->settings, field_text(stored, "settings"), NULL);
-        json_decref(stored);
-        return;
-    }
-    settings_encode(&controller->settings, &encoded);
-    if (controller->settings.text[SETTING_RESOURCES] || controller->settings.text[SETTING_IDLE] ||
-        controller->settings.text[SETTING_TTL])
-        journal_store(controller, OPTIONS_NAME,
-                      json_pack("{ss}", "settings", text_string(&encoded)));
-    text_clear(&encoded);
+    if (why || tenancy->stored != LEASE_WAITING)
+        json_object_set_new(store->ended, lease->id, why ? json_string(why) : json_null());
 }

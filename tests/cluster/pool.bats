@@ -185,6 +185,29 @@ controller_pid() {
     smesh lease renew "$(<second)"
 }
 
+@test "the stored pool stays small, and is right after a torn write or the loss of its file" {
+    start_job --mesh-resources=seat=9999
+    kept=$(smesh lease acquire --bundles=cpu=1 --ttl=1h)
+    logbook=$(find "$CLUSTER_DIR/state" -path "*/$JOB.0/pool.jsonl")
+    for _ in 1 2 3 4; do # 90 kB each
+        smesh lease release "$(smesh lease acquire --bundles=9999:seat=1)"
+    done
+    (($(stat -c %s "$logbook") < 200000))
+    smesh lease renew "$kept" --ttl=2h
+    kill -KILL "$(controller_pid)"
+    printf '{"leases":[{"id' >>"$logbook"
+    second=$(smesh lease acquire --bundles=cpu=1 --ttl=1h)
+    kill -KILL "$(controller_pid)"
+    states_are "granted granted"
+    smesh lease renew "$second" --ttl=3h
+    rm "$logbook"
+    smesh lease renew "$second" --ttl=4h
+    smesh lease renew "$second" --ttl=5h
+    kill -KILL "$(controller_pid)"
+    equal "$(smesh lease list --json | jq -c '[.leases[] | .id, .ttl / 3600]')" \
+        "[\"$kept\",2,\"$second\",5]"
+}
+
 @test "a node that the user takes from the job leaves the pool, and its leases end" {
     start_job
     lease=$(smesh lease acquire --bundles=2:cpu=4 --ttl=1h)

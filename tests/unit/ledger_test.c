@@ -11,8 +11,10 @@
 
 #include <sys/param.h>
 
+#include "common/pool/history_json.h"
 #include "common/pool/lease_json.h"
 #include "common/pool/offers_json.h"
+#include "common/record/logbook.h"
 
 #define NODES 2
 #define CPUS 4
@@ -223,6 +225,27 @@ static void a_stored_pool_of_version_1_is_read(void **state)
     json_decref(document);
 }
 
+/* The sample has a renewal, a tenant that leaves, leases that end, and a torn last line. */
+static void a_history_of_version_1_comes_to_the_stored_pool(void **state)
+{
+    struct record samples;
+    char path[4096];
+
+    snprintf(samples.folder.text, sizeof(samples.folder.text), "%s/samples", getenv("TESTS_DIR"));
+    snprintf(path, sizeof(path), "%s/samples/pool-1.json", getenv("TESTS_DIR"));
+
+    json_t *entries = logbook_read(&samples, "pool-1");
+    json_t *expected = json_load_file(path, 0, NULL);
+    json_t *sum = history_fold(entries);
+
+    assert_int_equal(json_array_size(entries), 5);
+    assert_int_equal(json_object_del(expected, "version"), 0);
+    assert_true(json_equal(sum, expected));
+    json_decref(sum);
+    json_decref(expected);
+    json_decref(entries);
+}
+
 /* Adds up, from nothing, what the leases that may have ranks hold. */
 static void assert_nothing_is_held_twice(const struct ledger *ledger)
 {
@@ -303,6 +326,7 @@ int main(void)
         TEST(nodes_are_busy_until_their_leases_expire_or_go),
         TEST(a_closed_node_or_a_stopped_pool_grants_nothing),
         TEST(a_stored_pool_of_version_1_is_read),
+        TEST(a_history_of_version_1_comes_to_the_stored_pool),
         TEST(under_endless_traffic_all_are_served_and_kept_apart),
     };
 

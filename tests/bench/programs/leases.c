@@ -100,6 +100,9 @@ int main(void)
     for (int i = 0; i < 500; i++)
         json_decref(acquire("cpu=0.01", "granted"));
     measure("the same, beside 500 leases", "cpu=1");
+    for (int i = 500; i < 5000; i++)
+        json_decref(acquire("cpu=0.01", "granted"));
+    measure("the same, beside 5,000 leases", "cpu=1");
     session_close(session);
     return 0;
 }

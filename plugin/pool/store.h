@@ -1,0 +1,22 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#pragma once
+
+#include "plugin/pool/leasing.h"
+
+/* Keeps the leases that have room in the job's record, for the next controller. Those that wait are
+ * left out, since their clients ask again. */
+struct store;
+
+/* Reads what an earlier controller stored. */
+struct store *store_create(struct leasing *leasing);
+
+/* Whether there was anything, which store_restore has yet to put into the new ledger. */
+bool store_has_legacy(const struct store *store);
+void store_restore(struct store *store);
+
+/* Gives the journal's worker what has changed. What it writes does not grow with the number of
+ * leases, taken over many calls. */
+void store_save(struct store *store);
+
+/* For a lease that is about to leave the ledger. `why` is kept too, unless it is NULL. */
+void store_drop(struct store *store, const struct lease *lease, const char *why);
