@@ -93,7 +93,6 @@ int byteplan_make(struct byteplan *plan, const struct layout *layout, struct byt
                       "boundary %" PRId64 " does not follow %" PRId64 ": boundaries must rise",
                       scope.boundary, scope.since);
     plan->fingerprint = layout_fingerprint(layout);
-    plan->label = scope.label;
     plan->buffers = reallocarray(NULL, layout_count(layout) + 1, sizeof(*plan->buffers));
     plan->ranges = reallocarray(NULL, layout_count(layout) + 1, sizeof(*plan->ranges));
 

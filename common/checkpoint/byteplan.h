@@ -12,7 +12,6 @@ struct byteplan_scope {
     } states;
     int64_t since;    /* prefixes leave out the bytes that they had at this boundary */
     int64_t boundary; /* 1 or more, and above `since` */
-    uint64_t label;   /* the hash of the program's plan label */
 };
 
 struct byterange {
@@ -32,7 +31,6 @@ struct bytebuffer {
 /* The bytes that are live at a boundary. It borrows its names from the layout. */
 struct byteplan {
     uint64_t fingerprint;
-    uint64_t label;
     uint64_t size;              /* of the compact copy: the space to reserve */
     struct bytebuffer *buffers; /* those that have live bytes, in name order */
     size_t count;

@@ -4,7 +4,8 @@
 #include <stdint.h>
 
 /* What libsmesh and its node's agent say to each other: one `struct request` a packet, both ways.
- * A program may carry an older library than the agent's, so this changes only with its version.
+ * A program may carry an older library than the agent's, so this changes only with its version,
+ * and agents go on serving the earlier ones.
  *
  * Every collective is a round that finds a minimum. Rounds are numbered from 1 in each attempt.
  * Ranks, agents and the controller each remember the last round that they know to be complete, put
@@ -42,3 +43,5 @@ struct request {
     int64_t value;
     char text[480];
 };
+
+_Static_assert(sizeof(struct request) == 512, "programs carry copies of libsmesh that send this");

@@ -136,11 +136,27 @@ static void prune_boundaries(const struct folder *folder, const struct catalog *
     }
 }
 
+/* A mesh that takes the folder over makes a draft, lists what it inherits, and then has a deed. If
+ * neither is there after we have looked, it will see whatever we saw committed. */
+static bool is_contested(const struct folder *folder, int64_t epoch)
+{
+    size_t count = 0;
+    struct entry *entries = folder_list(folder, &count, NULL);
+    bool contested = !entries;
+
+    for (size_t i = 0; !contested && i < count; i++)
+        contested = entries[i].kind == ENTRY_DRAFT ||
+                    (entries[i].kind == ENTRY_DEED && entries[i].epoch > epoch);
+    free(entries);
+    return contested;
+}
+
 void catalog_prune(const struct folder *folder, int64_t token, int keep)
 {
     struct catalog catalog;
 
-    if (catalog_read(&catalog, folder, NULL) == 0 && catalog.deed.token == token) {
+    if (catalog_read(&catalog, folder, NULL) == 0 && catalog.deed.token == token &&
+        !is_contested(folder, catalog.deed_epoch)) {
         for (size_t i = 0; i < catalog.entry_count; i++) {
             if (catalog.entries[i].kind == ENTRY_TRASH)
                 folder_remove(folder, catalog.entries[i]);

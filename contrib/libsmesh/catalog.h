@@ -36,5 +36,5 @@ int catalog_read_deed(struct deed *deed, const struct folder *folder, int64_t ep
                       struct error *error);
 
 /* Removes all but the `keep` newest committed boundaries, and what can never be committed. It does
- * nothing unless the folder's deed is the one with `token`. */
+ * nothing unless the folder's deed is the one with `token`, and nobody is drafting another. */
 void catalog_prune(const struct folder *folder, int64_t token, int keep);

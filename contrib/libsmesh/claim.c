@@ -60,19 +60,15 @@ static void describe_holder(char *out, size_t size)
         snprintf(out, size, "process %d on %s", getpid(), host);
 }
 
+/* Fills in all but the token. */
 static int draw_up(struct deed *deed, const struct catalog *catalog)
 {
-    uint64_t random = 0;
-
-    *deed = (struct deed){
-        .epoch = catalog->last_epoch + 1,
-        .size = (uint32_t)self()->size,
-        .attempt = (uint32_t)self()->attempt,
-        .inherited = calloc(catalog->count + 1, sizeof(struct boundary)),
-    };
-    if (!deed->inherited || getentropy(&random, sizeof(random)) < 0)
+    deed->epoch = catalog->last_epoch + 1;
+    deed->size = (uint32_t)self()->size;
+    deed->attempt = (uint32_t)self()->attempt;
+    deed->inherited = calloc(catalog->count + 1, sizeof(struct boundary));
+    if (!deed->inherited)
         return -1;
-    deed->token = (int64_t)(random >> 2) + 1;
     snprintf(deed->run, sizeof(deed->run), "%s", self()->run);
     describe_holder(deed->holder, sizeof(deed->holder));
     for (size_t i = 0; i < catalog->count; i++) {
@@ -97,27 +93,37 @@ static void *hold_lock(int fd)
     return mapping;
 }
 
-/* The deed appears whole and locked, and link lets only one of two rivals have the name. */
-static int publish(struct claim *claim, const struct folder *folder)
+static struct path draft_path(const struct claim *claim, const struct folder *folder)
 {
-    struct path draft =
-        folder_path(folder, (struct entry){.kind = ENTRY_DRAFT, .epoch = claim->deed.token});
-    struct text bytes = {0};
-    int fd = open(draft.text, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    return folder_path(folder, (struct entry){.kind = ENTRY_DRAFT, .epoch = claim->deed.token});
+}
 
-    if (fd < 0)
+/* Chooses the token, and returns an empty draft under it. */
+static int open_draft(struct claim *claim, const struct folder *folder)
+{
+    uint64_t random = 0;
+
+    if (getentropy(&random, sizeof(random)) < 0)
         return -1;
-    claim->lock = hold_lock(fd);
+    claim->deed.token = (int64_t)(random >> 2) + 1;
+    return open(draft_path(claim, folder).text, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+}
+
+/* The deed appears whole and locked, and link lets only one of two rivals have the name. */
+static int publish(struct claim *claim, int draft, const struct folder *folder)
+{
+    struct text bytes = {0};
+
+    claim->lock = hold_lock(draft);
     deed_encode(&claim->deed, &bytes);
 
-    bool done = !bytes.failed && file_write_all(fd, bytes.data, bytes.length) == 0 &&
-                fdatasync(fd) == 0 &&
-                link(draft.text, deed_path(folder, claim->deed.epoch).text) == 0;
+    bool done =
+        !bytes.failed && file_write_all(draft, bytes.data, bytes.length) == 0 &&
+        fdatasync(draft) == 0 &&
+        link(draft_path(claim, folder).text, deed_path(folder, claim->deed.epoch).text) == 0;
     int saved = errno;
 
     text_clear(&bytes);
-    close(fd);
-    unlink(draft.text);
     errno = saved;
     return done ? folder_sync(folder, NULL) : -1;
 }
@@ -151,13 +157,41 @@ static void drop_unfinished(const struct catalog *catalog, const struct folder *
     }
 }
 
-static int take(struct claim *claim, const struct catalog *catalog, const struct folder *folder,
-                struct error *error)
+/* Reads the catalog, and fails unless we may take the folder. Clear it in either case. */
+static int survey(struct catalog *catalog, const struct folder *folder, struct error *error)
 {
-    if (check_free(catalog, folder, error) < 0)
-        return -1;
+    if (catalog_read(catalog, folder, error) < 0)
+        return errno == ENOENT ? refuse_busy(folder, "", error) : -1;
+    return check_free(catalog, folder, error);
+}
+
+/* Returns the draft. While it is there, a holder that no lock has shown to us prunes nothing. */
+static int announce(struct claim *claim, const struct folder *folder, struct error *error)
+{
+    struct catalog catalog;
+    int draft = -1;
+
+    if (survey(&catalog, folder, error) == 0) {
+        draft = open_draft(claim, folder);
+        if (draft < 0 && (errno == ENOSPC || errno == EDQUOT)) {
+            drop_unfinished(&catalog, folder);
+            draft = open_draft(claim, folder);
+        }
+        if (draft < 0)
+            error_errno(error, "cannot write in %s", folder->shown);
+    }
+    catalog_clear(&catalog);
+    return draft;
+}
+
+static int take(struct claim *claim, int draft, const struct catalog *catalog,
+                const struct folder *folder, struct error *error)
+{
+    if (catalog->last_epoch + 1 >= EPOCH_MAX)
+        return REFUSE(error, "a name in %s has the highest epoch there is: use another folder",
+                      folder->shown);
     drop_unfinished(catalog, folder);
-    if (draw_up(&claim->deed, catalog) == 0 && publish(claim, folder) == 0)
+    if (draw_up(&claim->deed, catalog) == 0 && publish(claim, draft, folder) == 0)
         return evict(claim, folder, error);
     /* A rival has the name, or has won and swept our draft away. */
     if (errno == EEXIST || errno == ENOENT)
@@ -167,17 +201,24 @@ static int take(struct claim *claim, const struct catalog *catalog, const struct
 
 int claim_take(struct claim *claim, const struct folder *folder, struct error *error)
 {
-    struct catalog catalog;
-
     *claim = (struct claim){0};
-    if (catalog_read(&catalog, folder, error) < 0)
-        return errno == ENOENT ? refuse_busy(folder, "", error) : -1;
 
-    int result = take(claim, &catalog, folder, error);
+    int draft = announce(claim, folder, error);
+
+    if (draft < 0)
+        return -1;
+
+    struct catalog catalog;
+    int result =
+        survey(&catalog, folder, error) < 0 ? -1 : take(claim, draft, &catalog, folder, error);
+    int saved = errno;
 
     catalog_clear(&catalog);
+    close(draft);
+    unlink(draft_path(claim, folder).text);
     if (result < 0)
         claim_release(claim);
+    errno = saved;
     return result;
 }
 

@@ -108,7 +108,6 @@ static int read_copy(struct reader *reader, FILE *file, struct byteplan_scope sc
 {
     struct byteplan plan;
 
-    scope.label = reader->manifest->label_hash;
     if (byteplan_make(&plan, reader->manifest->layout, scope, error) < 0)
         return errno == EINVAL ? damaged(error, "its boundaries make no sense") : -1;
     XXH3_64bits_reset_withSeed(&reader->sum, *checksum);

@@ -11,7 +11,7 @@
 static int check_room(const struct smesh_checkpoint *checkpoint, int64_t boundary,
                       struct error *error)
 {
-    struct byteplan_scope scope = {.boundary = boundary, .label = checkpoint->manifest.label_hash};
+    struct byteplan_scope scope = {.boundary = boundary};
     struct byteplan plan;
 
     if (byteplan_make(&plan, checkpoint->memory.layout, scope, error) < 0)
@@ -32,8 +32,7 @@ static int check_part(const struct smesh_checkpoint *checkpoint, const struct bo
     if (part_open(part, &checkpoint->folder, boundary, ours->rank, error) < 0)
         return -1;
     if (saved->label_hash != ours->label_hash)
-        return REFUSE(error, "its plan label was '%s', and is '%s' here", saved->label,
-                      ours->label);
+        return REFUSE(error, "its label was '%s', and is '%s' here", saved->label, ours->label);
     if (layout_compare(saved->layout, ours->layout, error) < 0)
         return error_prefix(error, "it has another layout");
     if (check_room(checkpoint, boundary->number, error) < 0)

@@ -279,7 +279,6 @@ int writer_start(struct smesh_checkpoint *checkpoint, int64_t boundary, struct e
         .states = BYTEPLAN_PREFIXES,
         .since = checkpoint->manifest.boundary.number,
         .boundary = boundary,
-        .label = checkpoint->manifest.label_hash,
     };
 
     if (copy_to_stage(&checkpoint->memory, scope, &writer->growth, error) < 0)

@@ -46,8 +46,7 @@ static int add(struct layout *layout, struct state state)
 static int plan_for(struct layout *layout, int64_t boundary, struct byteplan *plan)
 {
     layout_seal(layout);
-    return byteplan_make(plan, layout, (struct byteplan_scope){.boundary = boundary, .label = 7},
-                         &error);
+    return byteplan_make(plan, layout, (struct byteplan_scope){.boundary = boundary}, &error);
 }
 
 static void touching_ranges_merge_and_buffers_come_in_name_order(void **unused)
@@ -64,7 +63,6 @@ static void touching_ranges_merge_and_buffers_come_in_name_order(void **unused)
     assert_memory_equal(plan.buffers[1].ranges, ((struct byterange[]){{0, 24, 3}, {88, 4, 27}}),
                         2 * sizeof(struct byterange));
     assert_int_equal(plan.size, 31);
-    assert_int_equal(plan.label, 7);
     assert_int_equal(plan.fingerprint, layout_fingerprint(layout));
     byteplan_clear(&plan);
 

@@ -336,6 +336,36 @@ static void a_folder_has_one_holder_and_a_forked_worker_is_not_it(void **unused)
     smesh_checkpoint_abandon(checkpoint);
 }
 
+/* If set, it saves on at the last moment before a new deed gets its name. */
+static smesh_checkpoint *old_holder;
+
+int link(const char *from, const char *to)
+{
+    for (int64_t step = 3; old_holder && step <= 5; step++)
+        assert_int_equal(save(old_holder, step) | smesh_checkpoint_commit(old_holder), 0);
+    return linkat(AT_FDCWD, from, AT_FDCWD, to, 0);
+}
+
+static void without_locks_the_old_holder_spares_what_the_new_one_inherits(void **unused)
+{
+    smesh_checkpoint *first = start();
+
+    (void)unused;
+    assert_int_equal(save(first, 2) | smesh_checkpoint_commit(first), 0);
+    /* NOLINTNEXTLINE(cert-env33-c) */
+    assert_int_equal(system("cp ckpt/deed.1 unlocked && mv unlocked ckpt/deed.1"), 0);
+    old_holder = first;
+
+    smesh_checkpoint *second = start();
+
+    old_holder = NULL;
+    assert_int_equal(smesh_checkpoint_restore(second), 2);
+    assert_is_at(2);
+    assert_int_equal(save(first, 6), 0);
+    assert_fails(smesh_checkpoint_close(first), ESTALE, "has taken it over");
+    assert_int_equal(smesh_checkpoint_close(second), 0);
+}
+
 static void what_an_earlier_epoch_finishes_late_does_not_count(void **unused)
 {
     (void)unused;
@@ -344,6 +374,13 @@ static void what_an_earlier_epoch_finishes_late_does_not_count(void **unused)
     run(2, 2);
     assert_int_equal(rename("late", "ckpt/boundary-3.1"), 0);
     run(2, 2);
+}
+
+static void a_folder_with_no_epoch_left_is_refused(void **unused)
+{
+    (void)unused;
+    assert_int_equal(mkdir("ckpt", 0700) | mkdir("ckpt/growth.9223372036854775805", 0700), 0);
+    assert_fails(smesh_checkpoint_open("ckpt", NULL) ? 0 : -1, EINVAL, "highest epoch");
 }
 
 static void pruning_leaves_other_files_alone(void **unused)
@@ -407,7 +444,9 @@ int main(void)
         IN_SCRATCH(states_move_with_their_buffer_and_are_checked_against_it),
         IN_SCRATCH(a_failed_write_is_reported_once_and_its_growth_is_saved_later),
         IN_SCRATCH(a_folder_has_one_holder_and_a_forked_worker_is_not_it),
+        IN_SCRATCH(without_locks_the_old_holder_spares_what_the_new_one_inherits),
         IN_SCRATCH(what_an_earlier_epoch_finishes_late_does_not_count),
+        IN_SCRATCH(a_folder_with_no_epoch_left_is_refused),
         IN_SCRATCH(pruning_leaves_other_files_alone),
         IN_SCRATCH(the_sample_of_format_1_restores),
     };
