@@ -53,24 +53,29 @@ static size_t zip_number(const char *bytes)
 }
 
 /* libarchive composes the accents of a name in UTF-8, and so changes the names that macOS writes.
- * The true bytes are in the header that ends where the file's data starts. */
+ * It also turns backslashes into slashes. The true bytes are in the header that ends where the
+ * file's data starts. */
 static void restore_name(struct archive_entry *entry, int fd, off_t data)
 {
+    size_t length = strlen(archive_entry_pathname(entry));
     char bytes[ZIP_HEADER_MOST + 1];
     ssize_t size = data < ZIP_HEADER_MOST ? data : ZIP_HEADER_MOST;
 
-    if (pread(fd, bytes, (size_t)size, data - size) != size)
+    if (size < 0 || pread(fd, bytes, (size_t)size, data - size) != size)
         return;
     for (ssize_t at = size - ZIP_NAME_AT; at >= 0; at--) {
         char *header = bytes + at;
+        const char *name = header + ZIP_NAME_AT;
         size_t name_end = ZIP_NAME_AT + zip_number(header + ZIP_NAME_SIZE_AT);
 
         if (memcmp(header, ZIP_SIGNATURE, strlen(ZIP_SIGNATURE)) != 0 ||
             name_end + zip_number(header + ZIP_EXTRA_SIZE_AT) != (size_t)(size - at))
             continue;
         header[name_end] = '\0';
-        if (zip_number(header + ZIP_FLAGS_AT) & ZIP_FLAG_UTF8)
-            archive_entry_copy_pathname(entry, header + ZIP_NAME_AT);
+        /* Otherwise the name may have come from an extra field, which is the better one. */
+        if (zip_number(header + ZIP_FLAGS_AT) & ZIP_FLAG_UTF8 ||
+            (strchr(name, '\\') && strlen(name) == length))
+            archive_entry_copy_pathname(entry, name);
         return;
     }
 }
@@ -81,10 +86,13 @@ int charset_read_zip_header(struct archive *zip, int fd, struct archive_entry **
 
     int result = archive_read_next_header(zip, entry);
     const char *name = result == ARCHIVE_OK ? archive_entry_pathname(*entry) : NULL;
+    /* The target of a symbolic link is its data, and has been read with the header. */
+    const char *target = name ? archive_entry_symlink(*entry) : NULL;
 
     uselocale(LC_GLOBAL_LOCALE);
-    if (name && !is_ascii(name))
-        restore_name(*entry, fd, archive_filter_bytes(zip, 0));
+    if (name && (!is_ascii(name) || strchr(name, '/')))
+        restore_name(*entry, fd,
+                     archive_filter_bytes(zip, 0) - (off_t)(target ? strlen(target) : 0));
     return result;
 }
 

@@ -10,9 +10,8 @@
 
 #include "contrib/reshard/spool.h"
 
-#define BLOCK                                                                                      \
-    ((size_t)256 * 1024) /* small enough to be hashed and written from the CPU's cache             \
-                          */
+/* Small enough to be hashed and written from the CPU's cache. */
+#define BLOCK ((size_t)256 * 1024)
 #define SOURCES_MOST 16384
 #define FILES_RESERVED 32
 #define FILES_PER_FEED 4 /* besides its sources */

@@ -20,6 +20,7 @@ static const struct flag own_flags[] = {
 };
 
 static char **arguments;
+static bool flags_are_good;
 
 /* The value of the flag `name` if it starts at `argument`, perhaps abbreviated. Else NULL. */
 static const char *value_at(char **argument, const char *name)
@@ -105,15 +106,37 @@ static int run_command(const struct call *call)
     struct error error;
     int status = EXIT_USAGE;
 
-    prepare_process();
-    smesh_ready();
-    if (smesh_barrier() < 0)
+    flags_are_good = true;
+    if (smesh_rank() == 0 && smesh_minimum(&(int64_t){true}) < 0)
         return refuse_ranks();
+    prepare_process();
     if (read_spec(&spec, call, &error) < 0)
         smesh_abort(status, error.text);
     else
         status = run_reshard(&spec, &options);
     spec_clear(&spec);
+    return status;
+}
+
+/* Rank 0 reads the flags while the others wait, so that help and wrong usage are printed once. */
+static int run_in_turn(const struct command *command, int argc, char **argv)
+{
+    int64_t go_on = true;
+
+    smesh_ready();
+    if (smesh_rank() != 0 && smesh_minimum(&go_on) < 0)
+        return refuse_ranks();
+    if (!go_on)
+        return EXIT_YES;
+
+    int status = command_run(command, argc, argv);
+
+    if (flags_are_good)
+        return status;
+    if (status == EXIT_YES)
+        smesh_minimum(&(int64_t){false});
+    else if (smesh_size() > 1)
+        smesh_abort(status, "the flags of reshard are wrong");
     return status;
 }
 
@@ -131,7 +154,7 @@ int main(int argc, char **argv)
     program_invocation_short_name = "smesh";
     arguments = argv;
 
-    int status = command_run(&command, argc, argv);
+    int status = run_in_turn(&command, argc, argv);
 
     if (fflush(stdout) != 0 || ferror(stdout))
         return call_fail(EXIT_NO, "cannot write the output: %s", strerror(errno));

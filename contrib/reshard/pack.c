@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "contrib/reshard/pack.h"
 
+#include <endian.h>
 #include <string.h>
 
 #include "common/os/file.h"
@@ -8,11 +9,18 @@
 
 #define BLOCK ((size_t)128 * 1024)
 
+/* A frame of zstd (RFC 8878) may end in the low half of its content's XXH64, if a flag in its
+ * header says so. The libarchive of many systems cannot be asked for that, so we add both. */
+#define ZSTD_FLAGS_AT 4
+#define ZSTD_FLAG_CHECKSUM 0x04
+
 struct packer {
     struct feed *feed;
     const struct sink *sink;
     struct archive *writer;
-    XXH3_state_t *hash;
+    XXH3_state_t *hash;     /* of what is written */
+    XXH64_state_t *content; /* of the tar, for zstd */
+    bool owes_checksum;
     uint64_t size;
     struct fault *fault;
     bool failed; /* whether `fault` has been filled in, from within a callback */
@@ -38,14 +46,36 @@ static int pack_plain(struct packer *packer)
     return (int)count;
 }
 
+static int emit_packed(struct packer *packer, const void *bytes, size_t count)
+{
+    XXH3_128bits_update(packer->hash, bytes, count);
+    packer->failed = packer->failed || emit(packer, bytes, count) < 0;
+    return packer->failed ? -1 : 0;
+}
+
 static la_ssize_t on_write(struct archive *archive, void *data, const void *bytes, size_t count)
 {
     struct packer *packer = data;
+    unsigned char start[ZSTD_FLAGS_AT + 1];
+    size_t done = 0;
 
     (void)archive;
-    XXH3_128bits_update(packer->hash, bytes, count);
-    packer->failed = packer->failed || emit(packer, bytes, count) < 0;
-    return packer->failed ? -1 : (la_ssize_t)count;
+    if (packer->content && packer->size == 0 && count >= sizeof(start)) {
+        done = sizeof(start);
+        memcpy(start, bytes, done);
+        packer->owes_checksum = !(start[ZSTD_FLAGS_AT] & ZSTD_FLAG_CHECKSUM);
+        start[ZSTD_FLAGS_AT] |= ZSTD_FLAG_CHECKSUM;
+        emit_packed(packer, start, done);
+    }
+    return emit_packed(packer, (const char *)bytes + done, count - done) < 0 ? -1
+                                                                             : (la_ssize_t)count;
+}
+
+static int emit_zstd_checksum(struct packer *packer)
+{
+    uint32_t checksum = htole32((uint32_t)XXH64_digest(packer->content));
+
+    return emit_packed(packer, &checksum, sizeof(checksum));
 }
 
 static la_ssize_t on_read(struct archive *archive, void *data, const void **block)
@@ -99,6 +129,8 @@ static int write_stream(struct packer *packer)
     if (result != ARCHIVE_OK)
         return explain(packer, packer->writer);
     while ((count = feed_read(packer->feed, &block, packer->fault)) > 0) {
+        if (packer->content)
+            XXH64_update(packer->content, block, (size_t)count);
         if (archive_write_data(packer->writer, block, (size_t)count) < 0)
             return explain(packer, packer->writer);
     }
@@ -159,6 +191,8 @@ static int pack_compressed(struct packer *packer, enum format format)
     struct archive *writer = packer->writer;
 
     XXH3_128bits_reset(packer->hash);
+    if (packer->content)
+        XXH64_reset(packer->content, 0);
     if (!choose_codec(writer, format) ||
         archive_write_set_bytes_per_block(writer, BLOCK) != ARCHIVE_OK ||
         archive_write_set_bytes_in_last_block(writer, 1) != ARCHIVE_OK ||
@@ -167,7 +201,7 @@ static int pack_compressed(struct packer *packer, enum format format)
     packer->failed |= (format == FORMAT_ZIP ? write_zip(packer) : write_stream(packer)) < 0;
     if (archive_write_close(writer) != ARCHIVE_OK || packer->failed)
         return explain(packer, writer);
-    return 0;
+    return packer->owes_checksum ? emit_zstd_checksum(packer) : 0;
 }
 
 int pack(struct feed *feed, const struct slice *slice, enum format format, const struct sink *sink,
@@ -182,7 +216,8 @@ int pack(struct feed *feed, const struct slice *slice, enum format format, const
     if (format == FORMAT_TAR) {
         status = pack_plain(&packer);
         result->checksum = feed_checksum(feed);
-    } else if (!(packer.writer = archive_write_new()) || !(packer.hash = XXH3_createState())) {
+    } else if (!(packer.writer = archive_write_new()) || !(packer.hash = XXH3_createState()) ||
+               (format == FORMAT_ZSTD && !(packer.content = XXH64_createState()))) {
         status = fault_system(fault, "compress", "a shard");
     } else {
         status = pack_compressed(&packer, format);
@@ -191,5 +226,6 @@ int pack(struct feed *feed, const struct slice *slice, enum format format, const
     result->size = packer.size;
     archive_write_free(packer.writer);
     XXH3_freeState(packer.hash);
+    XXH64_freeState(packer.content);
     return status;
 }

@@ -10,6 +10,7 @@
 #include "common/wire/field.h"
 #include "contrib/libsmesh/smesh.h"
 #include "contrib/reshard/farewell.h"
+#include "contrib/reshard/former.h"
 #include "contrib/reshard/manifest.h"
 #include "contrib/reshard/monitor.h"
 #include "contrib/reshard/phases.h"
@@ -57,7 +58,7 @@ static int prepare(struct run *run)
         return meet(run) < 0 ? -1 : inputs_load(job, fault);
     if (inputs_find(job, fault) < 0 || (job->spec->key_map && load_keymap(job, fault) < 0) ||
         plan_foresee(job, fault) < 0 || work_make(&job->work, fault) < 0 ||
-        inputs_save(job, fault) < 0)
+        former_check(job->spec, fault) < 0 || inputs_save(job, fault) < 0)
         return -1;
     return meet(run);
 }

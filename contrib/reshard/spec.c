@@ -313,11 +313,8 @@ static int load_setting(struct spec *spec, const char *key, const json_t *value,
     const json_t *element;
     size_t index;
 
-    if (strcmp(key, "version") == 0) {
-        if (json_number_value(value) != SPEC_VERSION)
-            return error_set(error, "its version is not %d, which this smesh reads", SPEC_VERSION);
+    if (strcmp(key, "version") == 0)
         return 0;
-    }
     if (!setting)
         return error_set(error, "there is no setting \"%s\": see `smesh reshard --help`",
                          SHOW(key));
@@ -344,12 +341,16 @@ int spec_load(struct spec *spec, const char *path, struct error *error)
         return -1;
 
     json_t *document = json_loads(text, JSON_REJECT_DUPLICATES, &syntax);
+    const json_t *version = json_object_get(document, "version");
 
     free(text);
     if (!document)
         result = error_set(error, "line %d is not JSON: %s", syntax.line, SHOW(syntax.text));
     else if (!json_is_object(document))
         result = error_set(error, "write one object, like {\"order\": \"shuffle\"}");
+    else if (version && json_number_value(version) != SPEC_VERSION)
+        result = error_set(error, "this release reads only version %d: use a later slurm-mesh",
+                           SPEC_VERSION);
     json_object_foreach(document, key, value) {
         if (result == 0)
             result = load_setting(spec, key, value, error);

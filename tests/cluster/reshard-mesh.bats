@@ -65,6 +65,10 @@ status_shows() {
     equal "$(grep -c 'none.tar does not exist' <<<"$output")" 1
     run -2 srun --mesh -N2 -n4 smesh reshard --input=none.tar --output=a.rar
     equal "$(grep -c 'names no format' <<<"$output")" 1
+    run -2 srun --mesh-on-failure=restart -N2 -n4 smesh reshard --oder=name
+    equal "$(grep -c 'has no option --oder' <<<"$output")" 1
+    run -0 srun --mesh -N2 -n4 smesh reshard --help
+    equal "$(grep -c '^Usage' <<<"$output")" 1
 }
 
 @test "smesh status shows the progress, and scancel leaves no work files" {

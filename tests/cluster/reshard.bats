@@ -78,6 +78,20 @@ awkward_files() {
     same_files in out
 }
 
+@test "a backslash in a name is no separator, in zip either" {
+    mkdir in
+    echo 1 | tee 'a\b.txt' 'ü\b.txt'
+    ln -s target 'c\d.txt'
+    touch -hd @1500000000 ./*.txt
+    tar --no-unquote -cf in/a.tar -- *.txt
+    zip -qy a.zip -- *.txt
+    smesh reshard --input=in/a.tar --output=b.zip
+    for zip in a b; do
+        smesh reshard --input=$zip.zip --output=$zip/a.tar
+        same_files in $zip
+    done
+}
+
 @test "a record is never split, though its files lie apart or in other shards" {
     archive a.tar x.jpg=1 y.jpg=2 x.seg.png=3 ./y.cls=4
     archive b.tar y.json=5 x.json=6
@@ -274,6 +288,39 @@ awkward_files() {
     equal "$(shards records out/0.tgz | wc -l)" 80
 }
 
+@test "a manifest is replaced only by a run for the same shards" {
+    archive in.tar a.x=1
+    echo 'a cats' >map
+    smesh reshard --input=in.tar --output='out/s-{0..9}.tar'
+    before=$(md5sum out/*)
+    for other in 's-{0..9}.tgz' 's-{10..19}.tar' s.tar; do
+        run -2 smesh reshard --input=in.tar --output="out/$other"
+        contains "$output" "out/s.manifest.json is the manifest of other shards, out/s-{0..9}.tar"
+    done
+    run -2 smesh reshard --input=in.tar --output='out/s-{0..9}.tar' --key-map=map
+    contains "$output" "is the manifest of a run with no key map"
+    equal "$(md5sum out/*)" "$before"
+    smesh reshard --input=in.tar --output="$PWD/out/s-{0..99}.tar"
+}
+
+@test "a later version of a manifest or a spec is refused, and so is a file that is no manifest" {
+    archive in.tar a.x=1
+    command=(smesh reshard --input=in.tar --output='shard-{0..9}.tar')
+    echo '{"version": 2, "new": 1}' >shard.manifest.json
+    run -2 "${command[@]}"
+    contains "$output" "is of version 2, and this release writes version 1"
+    echo '{"mine": true}' >shard.manifest.json
+    run -2 "${command[@]}"
+    contains "$output" "shard.manifest.json exists, and is no manifest"
+    : >shard.manifest.json
+    "${command[@]}"
+    jq '.spec.new = 1 | .new = 1' "$SOURCE_DIR/tests/samples/reshard-v1.manifest.json" \
+        >shard.manifest.json
+    "${command[@]}"
+    echo '{"new": 1, "version": 2}' >spec
+    refused "spec: this release reads only version 1" --spec=spec
+}
+
 @test "an input that has the output's next name is not called a leftover" {
     archive s-1.tar a.txt=1
     run -0 smesh reshard --input=s-1.tar --output='s-{0..9}.tar'
@@ -306,9 +353,9 @@ awkward_files() {
         refused "cut.tar is truncated at byte $size" --input=cut.tar --output=out/a.tar
     done
     for format in tgz tar.zst tar.lz4 zip; do
-        smesh reshard --input='in/*' --output=whole.$format
-        for size in 9000 $(($(stat -c %s whole.$format) - 3)); do
-            head -c "$size" whole.$format >cut.$format
+        smesh reshard --input='in/*' --output=$format/whole.$format
+        for size in 9000 $(($(stat -c %s $format/whole.$format) - 3)); do
+            head -c "$size" $format/whole.$format >cut.$format
             refused "cut.$format is truncated at byte $size" --input=cut.$format --output=out/a.tar
         done
     done
@@ -328,13 +375,14 @@ awkward_files() {
     refused "bad.tar is corrupt at byte 3584" --input=bad.tar --output=out/a.tar
     seq 1000 >text.tar
     refused "text.tar is corrupt at byte 0, or is not tar" --input=text.tar --output=out/a.tar
-    zstd -q in/in-000.tar -o whole.tar.zst
-    for format in tgz tar.lz4 zip; do smesh reshard --input='in/*' --output=whole.$format; done
     for format in tgz tar.zst tar.lz4 zip; do
-        seq 100 | spoil whole.$format bad.$format 9000
+        smesh reshard --input='in/*' --output=$format/whole.$format
+        seq 100 | spoil $format/whole.$format bad.$format 9000
         refused "bad.$format is corrupt at or before byte" --input=bad.$format --output=out/a.tar
     done
-    printf XXXX | spoil whole.tgz crc.tgz $(($(stat -c %s whole.tgz) - 8))
+    printf XXXX | spoil tar.zst/whole.tar.zst sum.zst $(($(stat -c %s tar.zst/whole.tar.zst) - 4))
+    refused "match checksum" --input=sum.zst --output=out/a.tar
+    printf XXXX | spoil tgz/whole.tgz crc.tgz $(($(stat -c %s tgz/whole.tgz) - 8))
     refused "incorrect data check" --input=crc.tgz --output=out/a.tar
 }
 
