@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 
-/* Each input is read as everything that reshard parses: a template, a key, a key map, a spec and a
- * tar file. */
+/* Each input is read as everything that reshard parses: a template, a key, a key map, a spec, a
+ * manifest, a tar file and the names of a zip file. */
 #include <assert.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,6 +9,8 @@
 #include <unistd.h>
 
 #include "common/os/file.h"
+#include "contrib/reshard/charset.h"
+#include "contrib/reshard/former.h"
 #include "contrib/reshard/keymap.h"
 #include "contrib/reshard/spec.h"
 #include "contrib/reshard/tar.h"
@@ -48,6 +50,30 @@ static void read_spec(int fd)
     spec_clear(&spec);
 }
 
+static void read_manifest(int fd)
+{
+    struct spec spec = {0};
+    struct fault fault = {0};
+
+    spec_give(&spec, "output", "shard-{0..9}.tar");
+    snprintf(spec.manifest.text, sizeof(spec.manifest.text), "/proc/self/fd/%d", fd);
+    assert(former_check(&spec, &fault) == 0 || fault.bad_input);
+    spec_clear(&spec);
+}
+
+static void read_zip(int fd)
+{
+    struct archive *zip = archive_read_new();
+    struct archive_entry *entry;
+
+    archive_read_support_format_zip_seekable(zip);
+    if (lseek(fd, 0, SEEK_SET) == 0 && archive_read_open_fd(zip, fd, TAR_BLOCK) == ARCHIVE_OK) {
+        while (charset_read_zip_header(zip, fd, &entry) == ARCHIVE_OK)
+            archive_entry_pathname(entry);
+    }
+    archive_read_free(zip);
+}
+
 /* Members lie within the file, one after the other. */
 static void read_tar(int fd, size_t size)
 {
@@ -75,7 +101,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         read_template(text);
         read_keymap(text);
         read_spec(fd);
+        read_manifest(fd);
         read_tar(fd, size);
+        if (size >= FORMAT_MAGIC_SIZE && format_detect(data) == FORMAT_ZIP)
+            read_zip(fd);
     }
     for (enum key_type type = KEY_INT; size <= KEY_TEXT_MAX && type <= KEY_STRING; type++)
         key_parse(&key, type, (const char *)data, size, NULL);
