@@ -2,7 +2,7 @@
 """What a rank of a Slurm mesh can ask and tell. A process that runs alone is a mesh of one."""
 
 import ctypes
-from typing import NoReturn
+from typing import Callable, NoReturn
 
 from ._checkpoint import Checkpoint
 from ._library import Error, check, encode, integer, library
@@ -43,9 +43,10 @@ def ready() -> None:
     check(library.smesh_ready())
 
 
-def beat() -> None:
-    """Shows progress to --mesh-watchdog and --mesh-hang. It never waits."""
-    library.smesh_beat()
+# The C function itself, called with the GIL held: a frame and a release would triple the cost.
+beat: Callable[[], None] = ctypes.PYFUNCTYPE(None)(("smesh_beat", library))
+beat.__name__ = "beat"
+beat.__doc__ = "Shows progress to --mesh-watchdog and --mesh-hang. It never waits."
 
 
 def progress(text: str) -> None:

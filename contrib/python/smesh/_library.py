@@ -23,7 +23,6 @@ SIGNATURES: dict[str, list[Any]] = {
     "role": [c_char_p],
     "coordinate": [c_int, c_char_p],
     "ready": [c_int],
-    "beat": [None],
     "progress": [c_int, c_char_p],
     "barrier": [c_int],
     "minimum": [c_int, POINTER(c_int64)],
