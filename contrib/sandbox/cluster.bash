@@ -20,7 +20,7 @@ cgroup_available() {
 }
 
 scheduler_available() {
-    [[ -e $SANDBOX_PREFIX/lib/slurm-mesh/scheduler/select_cons_tres.so ]]
+    installed_library slurm-mesh/scheduler/select_cons_tres.so >/dev/null
 }
 
 # Fails if ASan or valgrind had anything to say of slurmctld, and prints it.

@@ -38,11 +38,16 @@ END
     [[ -z $cgroup ]] || echo "FirstJobId=$((CLUSTER_PORT * 1000))"
 }
 
+# installed_library PATH: where the installation has it. Packages differ in their library folder.
+installed_library() {
+    compgen -G "$SANDBOX_PREFIX/lib*/$1" || compgen -G "$SANDBOX_PREFIX/lib*/*/$1"
+}
+
 scheduler_conf() {
     local stock
     stock=$(compgen -G '/usr/lib*/*/slurm*/select_cons_tres.so' ||
         echo "$(dirname "$(command -v slurmctld)")/../lib/slurm/select_cons_tres.so")
-    echo "PluginDir=$SANDBOX_PREFIX/lib/slurm-mesh/scheduler:${stock%/*}"
+    echo "PluginDir=$(installed_library slurm-mesh/scheduler):${stock%/*}"
     echo "PreemptType=preempt/mesh"
 }
 
@@ -110,8 +115,8 @@ write_cgroup_conf() {
 
 # Slurm looks for plugstack.conf beside slurm.conf, so a node can be given a folder without one.
 write_plugstack_conf() {
-    local library=$SANDBOX_PREFIX/lib/slurm/spank_mesh.so name
-    [[ -e $library ]] || library=$(compgen -G "$SANDBOX_PREFIX/lib*/*/slurm*/spank_mesh.so") || true
+    local library name
+    library=$(installed_library 'slurm*/spank_mesh.so') || true
     if [[ $plugin && $library ]]; then
         echo "$plugin $library state_dir=$CLUSTER_DIR/state ports=$CLUSTER_MESH_PORTS$plugin_args"
     else

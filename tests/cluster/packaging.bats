@@ -25,35 +25,35 @@ install_from() {
     rm -rf "$1"
 }
 
-# main_job PREFIX [COMMAND...]: a rank fails, and both the Comment and the record say which.
+# main_job PREFIX [COMMAND...]: a rank fails, and both the Comment and the record say which. With
+# SLURM_SOURCE, the cluster has the scheduler plugins.
 main_job() {
     run -0 "${@:2}" env SANDBOX_PREFIX="$1" SANDBOX_SCHEDULER=off \
-        "$SOURCE_DIR/contrib/mesh-sandbox" run --nodes 2 -- sh -c '
+        "$SOURCE_DIR/contrib/mesh-sandbox" run --nodes 2 ${SLURM_SOURCE:+--scheduler} -- sh -c '
         srun --mesh=main -N2 -n4 sh -c "exit \$((MESH_RANK == 2 ? 7 : 0))"
         echo "srun: $?"
         scontrol show job 1
+        scontrol show config | grep ^Mesh
+        smesh --version
         smesh status 1 --json | jq -r ".meshes[0].verdict.culprit | \"record: \" + ."'
     contains "$output" "srun: 7"
     contains "$output" "mesh{main:"
     contains "$output" "record: 2"
+    [[ -z ${SLURM_SOURCE:-} ]] || contains "$output" MeshBundles
 }
 
-slurm_release() {
-    slurmd -V | grep -Eo '[0-9]+\.[0-9]+' | head -n 1
-}
-
-@test "the deb is clean, is tied to this Slurm, and runs the main job" {
+# Sets SLURM_SOURCE, if the sandbox has fetched it.
+prepare_package() {
     need_long
     need_packaging
     need_root
     unshare --mount true || skip "cannot make a mount namespace here"
+    SLURM_SOURCE=$(realpath -qe "$BUILD_DIR/slurm/source") || true
     configure_in "$PWD/tree"
-    DEB_BUILD_OPTIONS="nocheck noopt noautodbgsym" make_quietly tree deb
-    run -0 lintian --allow-root --fail-on error,warning tree/packages/*.changes
-    deb=$(echo tree/packages/slurm-mesh_*.deb)
-    contains "$(dpkg-deb --field "$deb" Depends)" "slurm-wlm-basic-plugins (<< $(slurm_release).999)"
+}
 
-    # dpkg installs into layers that only this test sees.
+# main_job_from INSTALLER: it installs into layers that only this test sees.
+main_job_from() {
     cat >installed <<'END'
 set -e
 mount -t tmpfs layers layers
@@ -61,13 +61,26 @@ for top in etc usr var; do
     mkdir layers/$top layers/$top.work
     mount -t overlay -o lowerdir=/$top,upperdir=layers/$top,workdir=layers/$top.work $top /$top
 done
-dpkg --no-triggers --install tree/packages/*.deb >dpkg.log
+eval "$1" >installer.log
 test -e "$(awk '$1 == "optional" { print $2 }' /etc/slurm/plugstack.conf.d/mesh.conf)"
-smesh --version
+shift
 exec "$@"
 END
     mkdir layers
-    main_job /usr unshare --mount sh installed
+    main_job /usr unshare --mount sh installed "$1"
+}
+
+slurm_release() {
+    slurmd -V | grep -Eo '[0-9]+\.[0-9]+' | head -n 1
+}
+
+@test "the deb is clean, is tied to this Slurm, and runs the main job" {
+    prepare_package
+    DEB_BUILD_OPTIONS="nocheck noopt noautodbgsym" make_quietly tree deb SLURM_SOURCE="$SLURM_SOURCE"
+    run -0 lintian --allow-root --fail-on error,warning tree/packages/*.changes
+    deb=$(echo tree/packages/slurm-mesh_*.deb)
+    contains "$(dpkg-deb --field "$deb" Depends)" "slurm-wlm-basic-plugins (<< $(slurm_release).999)"
+    main_job_from 'dpkg --no-triggers --install tree/packages/*.deb'
     contains "$output" "(slurm-mesh) $(dpkg-deb --field "$deb" Version)"
 }
 
@@ -89,14 +102,11 @@ END
     main_job "$PWD/prefix"
 }
 
-@test "the rpm is tied to this Slurm, and has the line for plugstack.conf" {
-    need_long
-    need_packaging
-    configure_in "$PWD/tree"
-    make_quietly tree rpm RPMFLAGS="--nodeps --define 'optflags -O0'"
+# Debian's rpm knows of no other package, so it is told not to look for those that ours needs.
+@test "the rpm is tied to this Slurm, and runs the main job" {
+    prepare_package
+    make_quietly tree rpm SLURM_SOURCE="$SLURM_SOURCE" RPMFLAGS="--nodeps --define 'optflags -O0'"
     rpm=$(echo tree/packages/RPMS/*/slurm-mesh-[0-9]*.rpm)
     contains "$(rpm -qp --requires "$rpm")" "slurm < $(slurm_release).999"
-    mkdir root
-    bsdtar -C root -xf "$rpm"
-    test -e "root$(awk '$1 == "optional" { print $2 }' root/etc/slurm/plugstack.conf.d/mesh.conf)"
+    main_job_from 'rpm --dbpath "$PWD/layers/rpm" --nodeps --install tree/packages/RPMS/*/*.rpm 2>&1'
 }
