@@ -20,6 +20,7 @@ static const struct option known[] = {
     {"constraint", required_argument, NULL, 'C'},
     {"core-spec", required_argument, NULL, 'S'},
     {"cpu-bind", required_argument, NULL, 0},
+    {"cpu_bind", required_argument, NULL, 0},
     {"cpus-per-gpu", required_argument, NULL, 0},
     {"cpus-per-task", required_argument, NULL, 'c'},
     {"disable-status", no_argument, NULL, 'X'},
@@ -57,6 +58,7 @@ static const struct option known[] = {
     {"quiet", no_argument, NULL, 'Q'},
     {"quit-on-interrupt", no_argument, NULL, 0},
     {"relative", required_argument, NULL, 'r'},
+    {"tasks-per-node", required_argument, NULL, 0},
     {"time", required_argument, NULL, 't'},
     {"wrap", required_argument, NULL, 0},
     {"x11", optional_argument, NULL, 0},
@@ -141,12 +143,20 @@ static const struct option *known_by_letter(int letter)
     return NULL;
 }
 
+/* Slurm still takes two old spellings. */
+static const char *name_of(const struct option *option)
+{
+    if (strcmp(option->name, "cpu_bind") == 0)
+        return "cpu-bind";
+    return strcmp(option->name, "tasks-per-node") == 0 ? "ntasks-per-node" : option->name;
+}
+
 static void keep_option(struct invocation *invocation, const struct option *option, int letter)
 {
     struct item **list = &invocation->options;
 
     if (option && optarg)
-        append(invocation, list, "--%s=%s", option->name, optarg);
+        append(invocation, list, "--%s=%s", name_of(option), optarg);
     else if (option)
         append(invocation, list, "--%s", option->name);
     else

@@ -12,6 +12,7 @@
 #include "plugin/launcher/bundles.h"
 #include "plugin/launcher/handover.h"
 #include "plugin/launcher/holder.h"
+#include "plugin/launcher/hostfile.h"
 #include "plugin/launcher/sentry.h"
 #include "plugin/launcher/series.h"
 #include "plugin/launcher/spares.h"
@@ -171,8 +172,17 @@ static int read_arguments(struct launch *launch, int argc, char **argv)
     launch->advisory = strcmp(argv[1], "advise") == 0;
     if (strcmp(argv[1], "srun") != 0)
         launch->tool = strcmp(argv[1], "salloc") == 0 ? TOOL_SALLOC : TOOL_SBATCH;
-    launch->typed = invocation_parse(launch->tool, argv[2], argv + 5, (int)command);
-    return launch->typed ? 0 : -1;
+
+    struct invocation *typed = invocation_parse(launch->tool, argv[2], argv + 5, (int)command);
+
+    if (!typed)
+        return -1;
+    hostfile_inline(typed, "exclude");
+    /* Without bundles, the order of its lines may be that of the ranks. */
+    if (launch_has_bundles(launch))
+        hostfile_inline(typed, "nodelist");
+    launch->typed = typed;
+    return 0;
 }
 
 int main(int argc, char **argv)

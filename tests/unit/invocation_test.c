@@ -49,6 +49,8 @@ static void an_option_is_found_however_it_is_spelled(void **state)
     assert_string_equal(invocation_word(srun, 2), "b");
     assert_null(invocation_word(srun, 3));
     invocation_destroy(srun);
+    assert_words(PARSE(TOOL_SRUN, 4, "--tasks-per-node", "2", "--cpu_bind=none", "a"),
+                 "--ntasks-per-node=2 --cpu-bind=none a\n");
 }
 
 static void edits_leave_the_other_words_alone(void **state)
