@@ -28,19 +28,25 @@ struct series {
     struct attempt last;
 };
 
-static int reload_tenure(struct series *series, struct error *error)
+/* Says why if it fails, unless the user has ended the run. */
+static bool job_goes_on(struct series *series)
 {
     int64_t deadline = clock_steady() + SLURMCTLD_PATIENCE;
     struct launch *launch = series->launch;
+    struct error error;
 
     tenure_clear(&series->tenure);
-    for (int tries = 0; tenure_load(&series->tenure, launch_job_id(launch), error) < 0; tries++) {
+    for (int tries = 0; tenure_load(&series->tenure, launch_job_id(launch), &error) < 0; tries++) {
         if (tries == 0)
-            launch_say(launch, "%s; trying again", error->text);
-        if (clock_steady() > deadline || !launch_pause(launch, clock_steady() + SECOND))
-            return -1;
+            launch_say(launch, "%s; trying again", error.text);
+        if (clock_steady() > deadline) {
+            launch_say(launch, "no restart: %s", error.text);
+            return false;
+        }
+        if (!launch_pause(launch, clock_steady() + SECOND))
+            return false;
     }
-    return 0;
+    return series->tenure.running;
 }
 
 static void warn_of_spares(const struct launch *launch)
@@ -152,16 +158,11 @@ static bool wants_another(struct series *series)
 {
     struct launch *launch = series->launch;
     const json_t *view = series->last.view;
-    struct error error;
 
     if (!settings_restart(&launch->settings) || series->last.exit_code == 0 ||
         (!view && !was_refused(series)) || launch_was_stopped(view) || launch_interrupted(launch))
         return false;
-    if (reload_tenure(series, &error) < 0) {
-        launch_say(launch, "no restart: %s", error.text);
-        return false;
-    }
-    return series->tenure.running &&
+    return job_goes_on(series) &&
            (crew_call_roll(&series->crew, launch, &series->last, &series->tenure) > 0 ||
             was_refused(series) || verdict_restarts(&launch->settings, view));
 }
@@ -209,8 +210,7 @@ static bool get_ready(struct series *series)
     }
     launch_say(launch, "restart %" PRIu32 " of %" PRId64 ", in %s", next, limit,
                duration_format(pause).text);
-    return launch_pause(launch, clock_steady() + pause) && reload_tenure(series, NULL) == 0 &&
-           series->tenure.running;
+    return launch_pause(launch, clock_steady() + pause) && job_goes_on(series);
 }
 
 static void run_attempts(struct series *series)

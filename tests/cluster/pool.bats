@@ -185,6 +185,15 @@ controller_pid() {
     smesh lease renew "$(<second)"
 }
 
+@test "a job's stored options of version 1 are read" {
+    start_job --mesh-resources=disk=1G
+    smesh lease release "$(smesh lease acquire --bundles=disk=1G)"
+    cp "$SOURCE_DIR/tests/samples/options-1.json" \
+        "$(find "$CLUSTER_DIR/state" -path "*/$JOB.0/options.json")"
+    kill -KILL "$(controller_pid)"
+    equal "$(free_of seat)" 4
+}
+
 @test "the stored pool stays small, and is right after a torn write or the loss of its file" {
     start_job --mesh-resources=seat=9999
     kept=$(smesh lease acquire --bundles=cpu=1 --ttl=1h)

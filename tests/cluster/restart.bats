@@ -47,6 +47,20 @@ setup_file() {
     equal "$(paste -sd, rank.0)" "attempt 0,attempt 1"
 }
 
+@test "a user who is not root gets a restart, a spare and suspects of their own" {
+    need_root
+    run -0 as_user nobody srun $RESTART --mesh-spares=1 -N1 sh -c '
+        live 0; id -un; [ $SLURMD_NODENAME != n1 ]'
+    equal "$(grep -cx nobody <<<"$output")" 3
+    contains "$output" "n2 replaces n1"
+    wait_for job_is "$(fact job 2.0)" COMPLETED
+    contains "$(as_user nobody smesh suspects)" n1
+    lacks "$(smesh suspects)" n1
+    as_user nobody sbatch --wait $RESTART -N2 -o out --wrap '
+        srun sh -c "echo attempt \$MESH_ATTEMPT; [ \$MESH_ATTEMPT = 1 ]"'
+    equal "$(grep -c '^attempt 1' out)" 2
+}
+
 @test "under salloc, ranks that all fail at once are restarted" {
     run -0 salloc -N2 srun $RESTART sh -c 'echo attempt $MESH_ATTEMPT; [ $MESH_ATTEMPT = 1 ]'
     equal "$(grep -c '^attempt 1' <<<"$output")" 2
