@@ -3,6 +3,7 @@
 #include "common/text/harmless.h"
 #include "contrib/smesh/commands.h"
 #include "contrib/smesh/target.h"
+#include "plugin/pool/protocol.h"
 
 #define REASON_SIZE 256
 
@@ -24,26 +25,40 @@ static int check(const struct call *call)
     return EXIT_YES;
 }
 
-static int run(const struct call *call)
+/* Adds the names of those that it has stopped to `stopped`. */
+static int ask(const struct call *call, const char *job, const char *type, json_t *stopped)
 {
     const char *reason = call_flag(call, "reason");
     const char *name = call_flag(call, "name");
+    int status = EXIT_YES;
+    json_t *request =
+        json_pack("{ss sb ss ss* ss}", "type", type, "all", !name, "name", HARMLESS(name, 128),
+                  "ranks", call_flag(call, "ranks"), "reason",
+                  HARMLESS(reason && *reason ? reason : "by smesh stop", REASON_SIZE));
+    json_t *reply = target_ask(job, request, &status);
+
+    json_array_extend(stopped, json_object_get(reply, "stopped"));
+    json_decref(reply);
+    return status;
+}
+
+static int run(const struct call *call)
+{
     int status = check(call);
     const char *job = status == EXIT_YES ? target_job(call->operands[0]) : NULL;
 
     if (!job)
         return EXIT_USAGE;
 
-    json_t *request =
-        json_pack("{ss sb ss ss* ss}", "type", "stop", "all", !name, "name", HARMLESS(name, 128),
-                  "ranks", call_flag(call, "ranks"), "reason",
-                  HARMLESS(reason && *reason ? reason : "by smesh stop", REASON_SIZE));
-    json_t *reply = target_ask(job, request, &status);
+    json_t *stopped = json_array();
 
-    if (reply && call_flag(call, "json"))
-        call_print_json(
-            json_pack("{si sO}", "version", 1, "stopped", json_object_get(reply, "stopped")));
-    json_decref(reply);
+    /* The sruns that wait go first, or they would start in the room of the meshes. */
+    status = ask(call, job, POOL_DISMISS, stopped);
+    if (status == EXIT_YES && (call_flag(call, "all") || json_array_size(stopped) == 0))
+        status = ask(call, job, "stop", stopped);
+    if (status == EXIT_YES && call_flag(call, "json"))
+        call_print_json(json_pack("{si sO}", "version", 1, "stopped", stopped));
+    json_decref(stopped);
     return status;
 }
 

@@ -4,6 +4,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "common/os/clock.h"
 #include "common/wire/field.h"
@@ -46,14 +47,15 @@ static json_t *word_request(const struct launch *launch, const json_t *barred)
     struct text names = {0};
 
     if (claim->lease)
-        return json_pack("{ss ss ss}", "type", POOL_USE, "token", launch->token, "id",
-                         claim->lease);
+        return json_pack("{ss ss ss ss}", "type", POOL_USE, "token", launch->token, "name",
+                         launch->name, "id", claim->lease);
     for (size_t i = 0; i < json_array_size(barred); i++)
         text_add(&names, "%s%s", i ? "," : "", json_string_value(json_array_get(barred, i)));
 
-    json_t *request = json_pack(
-        "{ss ss ss ss ss}", "type", POOL_ACQUIRE, "token", launch->token, "bundles", claim->spec,
-        "strategy", strategy_name(claim->request.strategy), "keep_off", text_string(&names));
+    json_t *request =
+        json_pack("{ss ss ss ss ss ss}", "type", POOL_ACQUIRE, "token", launch->token, "name",
+                  launch->name, "bundles", claim->spec, "strategy",
+                  strategy_name(claim->request.strategy), "keep_off", text_string(&names));
 
     text_clear(&names);
     return request;
@@ -69,6 +71,19 @@ static int64_t wait_deadline(const struct launch *launch)
     return clock_steady() + (*seconds ? (int)strtol(seconds, NULL, 10) : 1) * SECOND;
 }
 
+/* Returns whether to ask again. For a lease that has ended, that would be to ask for a new one. */
+static bool await_news(struct launch *launch, int64_t deadline, struct error *error)
+{
+    json_t *news = launch_wait(launch, MIN(deadline, clock_steady() + ASK_AGAIN));
+    const json_t *lease = json_object_get(news, "lease");
+    bool ended = field_is(lease, "state", "ended");
+
+    if (ended)
+        error_set(error, "%s", field_text(lease, "reason"));
+    json_decref(news);
+    return !ended && !launch_interrupted(launch);
+}
+
 /* Takes the reference to `request`, and returns the reply that has the granted lease. */
 static json_t *await_lease(struct launch *launch, json_t *request, struct error *error)
 {
@@ -78,7 +93,6 @@ static json_t *await_lease(struct launch *launch, json_t *request, struct error 
 
     while ((reply = tether_call(launch->tether, json_incref(request), POOL_PATIENCE, error))) {
         const json_t *lease = json_object_get(reply, "lease");
-        int64_t now = clock_steady();
 
         if (field_is(lease, "state", "granted") || field_is(lease, "state", "expired"))
             break;
@@ -92,10 +106,7 @@ static json_t *await_lease(struct launch *launch, json_t *request, struct error 
         told = true;
         json_decref(reply);
         reply = NULL;
-        if (!waits || now >= deadline)
-            break;
-        json_decref(launch_wait(launch, deadline - now < ASK_AGAIN ? deadline : now + ASK_AGAIN));
-        if (launch_interrupted(launch))
+        if (!waits || clock_steady() >= deadline || !await_news(launch, deadline, error))
             break;
     }
     json_decref(request);

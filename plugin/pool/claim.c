@@ -4,6 +4,7 @@
 #include <sys/param.h>
 #include <utlist.h>
 
+#include "common/text/harmless.h"
 #include "common/wire/field.h"
 #include "plugin/controller/stop.h"
 #include "plugin/pool/leasing.h"
@@ -66,6 +67,31 @@ int64_t claims_review(struct leasing *leasing, int64_t now)
         }
     }
     return again;
+}
+
+json_t *claims_dismiss(struct controller *controller, struct peer *peer, const json_t *request,
+                       struct error *error)
+{
+    const char *name = field_text(request, "name");
+    bool is_live = *name && mesh_find(controller, name);
+    json_t *stopped = json_array();
+
+    for (struct claim *claim = controller->leasing->claims; claim; claim = claim->next) {
+        if (is_live || claim->kind == CLAIM_ASKS || !claim->waits || claim->over ||
+            (*name && strcmp(name, claim->name) != 0) || mesh_find_token(controller, claim->token))
+            continue;
+        if (*field_text(request, "ranks")) {
+            error_set(error, "mesh %s waits for its lease, and has no ranks yet: leave out --ranks",
+                      claim->name);
+            json_decref(stopped);
+            return NULL;
+        }
+        error_set(&claim->dismissal, "stopped while it waited for its lease: %s",
+                  HARMLESS(field_text(request, "reason"), 256));
+        json_array_append_new(stopped, json_string(claim->name));
+    }
+    leasing_settle(controller->leasing);
+    return json_pack("{so}", "stopped", stopped);
 }
 
 /* A launcher that has been given the lease may be about to start ranks, and so may one whose

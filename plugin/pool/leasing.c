@@ -20,10 +20,17 @@
 #define ENDINGS_KEPT 32
 #define OPTIONS_DOCUMENT "options"
 
+static bool is_dismissed(const struct claim *claim)
+{
+    return claim && *claim->dismissal.text;
+}
+
 static bool must_wait(const struct lease *lease, const struct claim *claim)
 {
     const struct tenancy *tenancy = lease->owner;
 
+    if (is_dismissed(claim))
+        return false;
     if (lease->state == LEASE_GRANTED)
         return claim && claim->kind == CLAIM_VISITS && tenancy->tenant != claim;
     return lease->state != LEASE_ENDING;
@@ -39,7 +46,10 @@ json_t *leasing_view(const struct leasing *leasing, const struct lease *lease,
     json_t *view = lease_view(leasing->ledger, lease, clock_steady());
 
     json_object_set_new(view, "mesh", name ? json_string(name) : json_null());
-    if (lease->state == LEASE_GRANTED && must_wait(lease, claim)) {
+    if (is_dismissed(claim)) {
+        json_object_set_new(view, "state", json_string("ended"));
+        json_object_set_new(view, "reason", json_string(claim->dismissal.text));
+    } else if (lease->state == LEASE_GRANTED && must_wait(lease, claim)) {
         json_object_set_new(view, "state", json_string("waiting"));
         json_object_set_new(view, "reason",
                             json_sprintf("%s%s runs on lease %s", name ? "mesh " : "another step",
@@ -253,6 +263,7 @@ const struct service leasing_service = {
                                                  {POOL_LIST, handle},
                                                  {POOL_OFFERS, handle},
                                                  {POOL_TOUCH, handle},
+                                                 {POOL_DISMISS, claims_dismiss},
                                                  {0}},
     .start = start,
     .stop = stop,

@@ -17,11 +17,13 @@ struct claim {
         CLAIM_VISITS /* its mesh runs on a lease that stands alone, or waits for its turn */
     } kind;
     char token[MESH_TOKEN_SIZE];
+    char name[MESH_NAME_SIZE]; /* that its mesh is to have, or "" */
     struct lease *lease;
     struct peer *peer; /* or NULL */
     int64_t patience;  /* until when it lasts with neither a peer nor a mesh */
     bool waits;        /* it is owed news */
     bool over;
+    struct error dismissal; /* why the user has turned it away, or "" */
 };
 
 /* What the service keeps in each lease's `owner`. */
@@ -64,8 +66,12 @@ void claim_remove(struct leasing *leasing, struct claim *claim);
  * when to look again, or NEVER. */
 int64_t claims_review(struct leasing *leasing, int64_t now);
 
+/* claim.c: the handler of POOL_DISMISS, which needs no ledger. */
+json_t *claims_dismiss(struct controller *controller, struct peer *peer, const json_t *request,
+                       struct error *error);
+
 /* claim.c: has the mesh on an ending lease stopped. Returns whether its ranks are gone for good. */
 bool claim_evict(struct leasing *leasing, struct claim *claim);
 
-/* requests.c: the handlers of protocol.h. They need the ledger. */
+/* requests.c: the other handlers of protocol.h. They need the ledger. */
 extern const struct request_handler pool_requests[];

@@ -17,7 +17,7 @@
  * a bundle that asks for none, such as an empty head. `role` is "" where there is none.
  */
 
-/* {token, bundles, strategy, ttl?, keep_off?, wait?} -> {lease}
+/* {token, name?, bundles, strategy, ttl?, keep_off?, wait?} -> {lease}
  * Asks for a lease. `token` is 32 random hex digits; asking again with it finds the same lease.
  * A request that the job can never hold is refused. If it has to wait, and `wait` is not false, it
  * joins the queue until its sender goes away, and the sender is pushed POOL_NEWS.
@@ -25,13 +25,13 @@
  * With a `ttl`, the lease stands alone once it is granted. Without, it belongs to the mesh that has
  * this token, and never expires: it ends when that mesh closes, or when the sender goes away and
  * there is no such mesh. Its holder sends the request again every few seconds while it waits, since
- * news can be lost with a controller.
+ * news can be lost with a controller. `name` is what that mesh is to be called.
  *
  * `keep_off` names nodes that it must not use. Asking again with a node that it is on has it placed
  * anew, without losing its turn: do that between attempts. */
 #define POOL_ACQUIRE "lease-acquire"
 
-/* {token, id} -> {lease}
+/* {token, name?, id} -> {lease}
  * Has the mesh with this token run on a lease that stands alone, until that mesh closes, or the
  * sender goes away and there is no such mesh. One mesh runs on a lease at a time: to the others its
  * state is "waiting", and they are pushed POOL_NEWS in their turn. The lease goes on expiring; if
@@ -47,6 +47,12 @@
 /* {id} -> {known}: ends a lease, and stops the mesh on it.
  * {token} -> {known}: withdraws what was asked for with this token. */
 #define POOL_RELEASE "lease-release"
+
+/* {name?, ranks?, reason} -> {stopped: [NAME]}
+ * Turns away the sruns that wait for their leases, and so are no meshes yet: all, or those that are
+ * to have this name while no live mesh has it. They see their leases as "ended". NAME is "" for one
+ * that has none. With `ranks`, such an srun is a reason to refuse. */
+#define POOL_DISMISS "lease-dismiss"
 
 /* {id?} -> {leases: [LEASE]}. Only with an id does it give the placement. */
 #define POOL_LIST "lease-list"

@@ -25,6 +25,12 @@ static int read_token(const json_t *request, char token[MESH_TOKEN_SIZE], struct
     return 0;
 }
 
+static int read_claim(const json_t *request, struct claim *claim, struct error *error)
+{
+    harmless_string(claim->name, sizeof(claim->name), field_text(request, "name"));
+    return read_token(request, claim->token, error);
+}
+
 static const char *id_of(const char *token)
 {
     return token + MESH_TOKEN_SIZE - 1 - ID_LENGTH;
@@ -164,7 +170,7 @@ static json_t *acquire(struct controller *controller, struct peer *peer, const j
     struct leasing *leasing = controller->leasing;
     struct claim model = {.peer = peer};
 
-    if (read_token(request, model.token, error) < 0)
+    if (read_claim(request, &model, error) < 0)
         return NULL;
 
     /* What a mesh that has just closed held must be free before this is judged. */
@@ -195,8 +201,7 @@ static json_t *use(struct controller *controller, struct peer *peer, const json_
     const char *id = field_text(request, "id");
     struct claim model = {.kind = CLAIM_VISITS, .peer = peer};
 
-    if (read_token(request, model.token, error) < 0 ||
-        !(model.lease = find_live(leasing, id, error)))
+    if (read_claim(request, &model, error) < 0 || !(model.lease = find_live(leasing, id, error)))
         return NULL;
     if (model.lease->ttl == NEVER) {
         error_set(error, "lease %s belongs to a step: get one with `smesh lease acquire`", id);
@@ -278,19 +283,19 @@ static json_t *offers(struct controller *controller, struct peer *peer, const js
                       struct error *error)
 {
     struct leasing *leasing = controller->leasing;
-    struct offers free = {0};
+    struct offers vacant = {0};
 
     if (field_flag(request, "total"))
         return offers_to_json(ledger_total(leasing->ledger));
     leasing_settle(leasing);
-    if (ledger_offers(leasing->ledger, clock_steady(), &free) < 0) {
+    if (ledger_offers(leasing->ledger, clock_steady(), &vacant) < 0) {
         error_errno(error, "cannot list the offers");
         return NULL;
     }
 
-    json_t *reply = offers_to_json(&free);
+    json_t *reply = offers_to_json(&vacant);
 
-    offers_clear(&free);
+    offers_clear(&vacant);
     return reply;
 }
 

@@ -107,6 +107,34 @@ allocation_of() {
     [[ -e late ]]
 }
 
+@test "smesh stop or a release ends an srun that still waits for its lease" {
+    enter_job -N1 -c2
+    local lease first second third
+    lease=$(smesh lease acquire --bundles=cpu=2)
+    srun --mesh=first --mesh-lease="$lease" sh -c 'touch up; exec sleep 280' &
+    first=$!
+    wait_for test -e up
+    srun --mesh=second --mesh-bundles=cpu=1 touch ran 2>second &
+    second=$!
+    srun --mesh=third --mesh-lease="$lease" touch ran 2>third &
+    third=$!
+    wait_for 'grep -q waiting second && grep -q waiting third'
+    run -1 smesh stop --name=second --ranks=0
+    contains "$output" "leave out --ranks"
+    equal "$(smesh stop --name=second --reason=enough --json | jq -c .stopped)" '["second"]'
+    wait "$second" && false
+    contains "$(<second)" "stopped while it waited for its lease: enough"
+    srun --mesh-bundles=cpu=1 touch ran 2>fourth &
+    wait_for grep -q waiting fourth
+    smesh lease release "$(smesh lease list --json | jq -r '.leases[1].id')"
+    wait_for grep -q "was released" fourth
+    equal "$(smesh stop --all --json | jq -c .stopped)" '["third","first"]'
+    wait "$third" && false
+    wait "$first" || true
+    [[ ! -e ran ]]
+    equal "$(smesh lease list --json | jq -c '[.leases[].id]')" "[\"$lease\"]"
+}
+
 @test "-w and -x choose among the job's nodes, and amounts give way to the bundles" {
     enter_job -N3
     equal "$(ranks '$SLURMD_NODENAME' -w n2 --mesh-bundles=cpu=1)" n2
@@ -115,6 +143,15 @@ allocation_of() {
     contains "$output" "on the nodes that the step may use"
     run -0 srun -c4 --mesh-bundles=cpu=1 true
     contains "$output" "--cpus-per-task has no effect"
+}
+
+@test "-w and -x may name files, also with spares" {
+    enter_job -N3 -c2
+    printf '# bad nodes\nn[1-2] # both\n' >bad
+    printf 'n2*2\nn2\n' >good
+    equal "$(ranks '$SLURMD_NODENAME' -x ./bad --mesh-bundles=cpu=1)" n3
+    equal "$(ranks '$SLURMD_NODENAME' -w ./good --mesh-bundles=cpu=1)" n2
+    equal "$(ranks '$SLURMD_NODENAME' -x ./good --mesh-spares=1 --mesh-on-failure=restart)" n1
 }
 
 @test "a step runs on a lease, or on its first bundles, and never on more" {
