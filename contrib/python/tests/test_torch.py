@@ -1,4 +1,9 @@
 # SPDX-License-Identifier: MIT
+import array
+import shutil
+from pathlib import Path
+
+import numpy as np
 import pytest
 
 import smesh
@@ -83,6 +88,34 @@ def test_another_model_is_refused_and_left_as_it_was(tmp_path):
         with pytest.raises(smesh.Error, match=r"'torch.model.weight' was saved as float32\[3,2\]"):
             ckpt.restore()
     assert model.weight.tolist() == before
+
+
+def add_sample_states(ckpt):
+    """The program that wrote tests/samples/checkpoint-python-1."""
+    model = nn.Linear(2, 1, bias=False)
+    optimizer = optim.Adam(model.parameters(), lr=0.5)
+    scheduler = schedule.MultiStepLR(optimizer, [1, 9], gamma=0.5)
+    others = {"bytes": bytearray(2), "array": array.array("i", [0]),
+              "columns": np.zeros((2, 2), order="F"), "record": np.zeros(1, "i2,f4")}
+    rows = np.zeros((3, 2), np.float32)
+    ckpt.add_torch(model, optimizer, scheduler)
+    for name, buffer in others.items():
+        ckpt.add(name, buffer)
+    ckpt.add("rows", rows, stride=8)
+    return model, optimizer, scheduler, [*others.values(), rows]
+
+
+def test_the_sample_of_format_1_restores(tmp_path):
+    sample = Path(__file__).parents[3] / "tests/samples/checkpoint-python-1"
+    with smesh.Checkpoint(shutil.copytree(sample, tmp_path / "ckpt")) as ckpt:
+        model, optimizer, scheduler, buffers = add_sample_states(ckpt)
+        assert ckpt.restore() == 1
+    assert model.weight.tolist() == [[1.5, 2.5]]
+    assert optimizer.state[model.weight]["exp_avg"].tolist() == [pytest.approx([0.1, 0.1])]
+    assert (optimizer.param_groups[0]["lr"], scheduler.last_epoch) == (0.25, 1)
+    assert torch.initial_seed() == 7
+    assert [np.asarray(buffer).tolist() for buffer in buffers] == [
+        [1, 0], [2], [[3, 3], [0, 0]], [(4, 4)], [[5, 5], [0, 0], [0, 0]]]
 
 
 def test_what_cannot_be_saved_is_refused(tmp_path):
