@@ -92,11 +92,10 @@ static int write_manifest(const struct job *job, FILE *out, struct fault *fault)
     return 0;
 }
 
-int manifest_save(const struct job *job, struct fault *fault)
+static int write_draft(const struct job *job, const char *draft, struct fault *fault)
 {
-    struct path draft = work_path(&job->work, "manifest");
     const char *path = job->spec->manifest.text;
-    FILE *out = fopen(draft.text, "we");
+    FILE *out = fopen(draft, "we");
 
     if (!out)
         return fault_system(fault, "write", path);
@@ -106,9 +105,23 @@ int manifest_save(const struct job *job, struct fault *fault)
     if (result == 0 &&
         (fflush(out) != 0 || ferror(out) || (job->spec->sync && fdatasync(fileno(out)) < 0)))
         result = fault_system(fault, "write", path);
-    if ((fclose(out) != 0 && result == 0) || (result == 0 && rename(draft.text, path) < 0))
+    if (fclose(out) != 0 && result == 0)
         result = fault_system(fault, "write", path);
     return result;
+}
+
+/* With --sync, the names of the shards reach the disk before that of the manifest. */
+int manifest_save(const struct job *job, struct fault *fault)
+{
+    struct path draft = work_path(&job->work, "manifest");
+    bool sync = job->spec->sync;
+
+    if (write_draft(job, draft.text, fault) < 0 ||
+        (sync && work_sync_output(&job->work, fault) < 0))
+        return -1;
+    if (rename(draft.text, job->spec->manifest.text) < 0)
+        return fault_system(fault, "write", job->spec->manifest.text);
+    return sync ? work_sync_output(&job->work, fault) : 0;
 }
 
 int manifest_print(const struct job *job, struct fault *fault)

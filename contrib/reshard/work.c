@@ -80,6 +80,8 @@ static void remove_folder(const char *path)
     }
     if (folder)
         closedir(folder);
+    else if (fd >= 0)
+        close(fd);
 }
 
 static bool is_locked(const char *folder)
@@ -150,6 +152,19 @@ int work_make(struct work *work, struct fault *fault)
         return fault_system(fault, "write in", work->folder.text);
     flock(work->lock, LOCK_EX); /* a file system without locks must work too */
     return clear_neighbours(work, fault);
+}
+
+int work_sync_output(const struct work *work, struct fault *fault)
+{
+    int fd = open(work->parent.text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    int result = 0;
+
+    /* EINVAL comes from file systems whose names are durable without it. */
+    if (fd < 0 || (fsync(fd) < 0 && errno != EINVAL))
+        result = fault_system(fault, "write in", work->parent.text);
+    if (fd >= 0)
+        close(fd);
+    return result;
 }
 
 void work_unlock(struct work *work)

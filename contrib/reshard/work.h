@@ -27,5 +27,8 @@ struct path work_path(const struct work *work, const char *format, ...)
 /* Makes an empty file, as a signal to other ranks. Fails with EEXIST if one of them was first. */
 int work_mark(const struct path *path);
 
+/* Makes the names in the output's folder durable. */
+int work_sync_output(const struct work *work, struct fault *fault);
+
 void work_unlock(struct work *work);
 void work_remove(const struct work *work);

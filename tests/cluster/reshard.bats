@@ -421,6 +421,15 @@ awkward_files() {
     same_files in whole
 }
 
+@test "with --sync, data is on the disk before its name, and shards before the manifest" {
+    need strace
+    archive in.tar a.x=1
+    strace -o calls -e trace=fsync,fdatasync,/^rename \
+        smesh reshard --input=in.tar --output=out/a.tar --threads=1 --sync
+    equal "$(grep -Eo '^(f[a-z]*sync|rename)' calls | xargs)" \
+        "fdatasync rename fdatasync fsync rename fsync"
+}
+
 @test "names are data, and nothing is unpacked by them" {
     mkdir -p deep/er
     cd deep/er
