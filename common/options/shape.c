@@ -78,7 +78,7 @@ int shape_fit(struct shape *shape, const char *text, uint32_t ranks, struct erro
         else if ((product *= parsed.dimensions[i].size) > RANK_LIMIT)
             return error_set(error, "%s is over the limit of %" PRIu32 " ranks", text, RANK_LIMIT);
     }
-    if (open ? ranks % product != 0 : ranks != product)
+    if (open ? ranks == 0 || ranks % product != 0 : ranks != product)
         return error_set(error,
                          "%s needs %s%" PRId64 " ranks, and the step has %" PRIu32
                          ": change the shape or -n",

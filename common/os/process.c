@@ -2,10 +2,8 @@
 #include "common/os/process.h"
 
 #include <dirent.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -25,17 +23,9 @@ bool process_read(pid_t pid, struct process *process)
 
     snprintf(path, sizeof(path), "/proc/%d/stat", pid);
 
-    /* The name may hold spaces and brackets, so the other fields count from its last bracket. */
     char *line = file_read(path, 4096, NULL, NULL);
-    char *open = line ? strchr(line, '(') : NULL;
-    char *close = open ? strrchr(open, ')') : NULL;
-    bool found = close && strlen(close) > 4;
+    bool found = line && procfs_stat(line, process);
 
-    if (found) {
-        snprintf(process->name, sizeof(process->name), "%.*s", (int)(close - open - 1), open + 1);
-        process->state = close[2];
-        process->parent = (pid_t)strtol(close + 3, NULL, 10);
-    }
     free(line);
     return found;
 }
@@ -43,10 +33,9 @@ bool process_read(pid_t pid, struct process *process)
 static size_t add_listed(const char *path, pid_t *pids, size_t count, size_t most)
 {
     char *list = file_read(path, 1 << 20, NULL, NULL);
-    char *next = list;
 
-    while (list && count < most && (pids[count] = (pid_t)strtol(next, &next, 10)) > 0)
-        count++;
+    if (list)
+        count += procfs_children(list, pids + count, most - count);
     free(list);
     return count;
 }

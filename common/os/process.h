@@ -1,16 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <sys/types.h>
-
-/* What /proc says of one process. */
-struct process {
-    pid_t parent;
-    char state; /* R, S, D, T, Z and so on */
-    char name[16];
-};
+#include "common/os/procfs.h"
 
 /* Returns false if there is no such process. */
 bool process_read(pid_t pid, struct process *process);

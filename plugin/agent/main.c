@@ -20,7 +20,10 @@ static const struct board *map_board(void)
     const struct board *board =
         mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_SHARED, AGENT_FD_BOARD, 0);
 
-    return board != MAP_FAILED && board->version == BOARD_VERSION ? board : NULL;
+    if (board == MAP_FAILED || board->version != BOARD_VERSION)
+        return NULL;
+    /* After an upgrade in mid-run, slurmstepd may have laid it out for another release. */
+    return board_size(board->slot_count) == (size_t)status.st_size ? board : NULL;
 }
 
 int main(void)

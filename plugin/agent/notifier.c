@@ -9,11 +9,9 @@
 #include "common/os/clock.h"
 #include "common/os/process.h"
 #include "common/os/timer.h"
-#include "common/text/harmless.h"
 #include "plugin/agent/agent.h"
+#include "plugin/agent/notice.h"
 
-#define MESSAGE_MAX 4096
-#define PROGRESS_SIZE 256
 #define DESCRIPTORS_MAX 16
 
 /* A rank that sends more than a burst has to wait for the rest, as its socket fills. */
@@ -116,29 +114,21 @@ static void on_progress(evutil_socket_t fd, short what, void *arg)
     roster_touch(((struct notifier *)arg)->rank);
 }
 
-static void take_line(struct notifier *notifier, char *value, int64_t now)
+static void take_notice(struct notifier *notifier, struct notice notice, int64_t now)
 {
-    const char *key = strsep(&value, "=");
-    bool on = value && strcmp(value, "1") == 0;
-    int64_t extension;
-
-    if (!value)
-        return;
-    if (on && strcmp(key, "READY") == 0) {
-        notifier->ready = true;
+    notifier->ready |= notice.ready;
+    notifier->leaving |= notice.stopping;
+    if (notice.ready || (notice.watchdog && notifier->ready))
         notifier->since = now;
-    } else if (on && notifier->ready && strcmp(key, "WATCHDOG") == 0) {
-        notifier->since = now;
-    } else if (on && strcmp(key, "STOPPING") == 0) {
-        notifier->leaving = true;
-    } else if (strcmp(key, "EXTEND_TIMEOUT_USEC") == 0 &&
-               count_parse(value, 0, DURATION_MAX, &extension, NULL) == 0) {
-        notifier->extended = now + extension;
-    } else if (strcmp(key, "STATUS") == 0) {
+    if (notice.extension >= 0)
+        notifier->extended = now + notice.extension;
+    if (notice.has_status) {
         free(notifier->rank->progress);
-        notifier->rank->progress = strdup(HARMLESS(value, PROGRESS_SIZE));
+        notifier->rank->progress = strdup(notice.status);
         timer_arm_once(notifier->progress, PROGRESS_INTERVAL);
     }
+    notifier->rank->notified = now;
+    review(notifier);
 }
 
 /* Returns whether the job's user or root sent it. Closing what was passed answers BARRIER=1. */
@@ -164,12 +154,12 @@ static bool take_ancillary(struct msghdr *message)
 static void on_readable(evutil_socket_t fd, short what, void *arg)
 {
     struct notifier *notifier = arg;
-    char text[MESSAGE_MAX + 1];
+    char text[NOTICE_MAX + 1];
     union {
         struct cmsghdr header;
         char space[CMSG_SPACE(sizeof(struct ucred)) + CMSG_SPACE(DESCRIPTORS_MAX * sizeof(int))];
     } control;
-    struct msghdr message = {.msg_iov = &(struct iovec){text, MESSAGE_MAX},
+    struct msghdr message = {.msg_iov = &(struct iovec){text, NOTICE_MAX},
                              .msg_iovlen = 1,
                              .msg_control = &control,
                              .msg_controllen = sizeof(control)};
@@ -178,10 +168,7 @@ static void on_readable(evutil_socket_t fd, short what, void *arg)
 
     if (length >= 0 && take_ancillary(&message)) {
         text[length] = '\0';
-        for (char *rest = text; rest;)
-            take_line(notifier, strsep(&rest, "\n"), now);
-        notifier->rank->notified = now;
-        review(notifier);
+        take_notice(notifier, notice_parse(text), now);
     }
     if (now - notifier->burst_began > BURST_INTERVAL) {
         notifier->burst_began = now;

@@ -6,36 +6,35 @@
 #include <string.h>
 
 #include "common/os/file.h"
+#include "common/os/procfs.h"
 
 #define FILE_MAX 16384
 
 struct oom {
     char counter[512];
-    long claimed;
+    uint64_t claimed;
     struct oom *next;
 };
 
-/* A line of /proc/PID/cgroup is "ID:CONTROLLERS:PATH", with no controllers for version 2. */
-static bool find_counter(struct oom *oom, char *line)
+static bool find_counter(struct oom *oom, const char *cgroups)
 {
-    strsep(&line, ":");
+    char group[sizeof(oom->counter) - 64];
+    int version = procfs_memory_cgroup(cgroups, group, sizeof(group));
 
-    const char *controllers = strsep(&line, ":");
-
-    if (!line || !strstr(line, "/step_"))
+    if (version == 0 || !strstr(group, "/step_"))
         return false;
-    if (strcmp(controllers, "memory") == 0) {
+    if (version == 1) {
         snprintf(oom->counter, sizeof(oom->counter), "/sys/fs/cgroup/memory%s/memory.oom_control",
-                 line);
+                 group);
         return true;
     }
     /* Slurm removes a task's own cgroup when it exits; the one above also counts its kills. */
-    char *task = strstr(line, "/task_");
+    char *task = strstr(group, "/task_");
 
     if (task)
         *task = '\0';
-    snprintf(oom->counter, sizeof(oom->counter), "/sys/fs/cgroup%s/memory.events", line);
-    return *controllers == '\0';
+    snprintf(oom->counter, sizeof(oom->counter), "/sys/fs/cgroup%s/memory.events", group);
+    return true;
 }
 
 static struct oom *intern(const struct oom *wanted)
@@ -57,23 +56,20 @@ struct oom *oom_watch(pid_t pid)
 {
     struct oom oom = {0};
     char path[32];
-    bool found = false;
 
     snprintf(path, sizeof(path), "/proc/%d/cgroup", pid);
 
-    char *lines = file_read(path, FILE_MAX, NULL, NULL);
+    char *cgroups = file_read(path, FILE_MAX, NULL, NULL);
+    bool found = cgroups && find_counter(&oom, cgroups);
 
-    for (char *rest = lines; rest && !found;)
-        found = find_counter(&oom, strsep(&rest, "\n"));
-    free(lines);
+    free(cgroups);
     return found ? intern(&oom) : NULL;
 }
 
 bool oom_claim(struct oom *oom)
 {
     char *counts = oom ? file_read(oom->counter, FILE_MAX, NULL, NULL) : NULL;
-    const char *count = counts ? strstr(counts, "\noom_kill ") : NULL;
-    bool struck = count && strtol(count + strlen("\noom_kill "), NULL, 10) > oom->claimed;
+    bool struck = counts && procfs_count(counts, "oom_kill ") > oom->claimed;
 
     if (struck)
         oom->claimed++;

@@ -13,6 +13,8 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include "common/os/procfs.h"
+
 #define RANGE_MAX (4 << 20)
 #define CHUNK_SIZE (64 << 10)
 #define SMALLEST_PAGE 4096
@@ -76,14 +78,14 @@ uint64_t memory_fold_range(uint64_t hash, pid_t pid, uint64_t address, uint64_t 
     return hash;
 }
 
-static bool is_segment(const char *mapping)
+static bool is_segment(const struct mapping *mapping)
 {
-    static const char *const names[] = {" /SYSV", " /dev/shm/", " /memfd:", "_segment."};
+    static const char *const names[] = {"/SYSV", "/dev/shm/", "/memfd:", "_segment."};
 
-    if (!strstr(mapping, " rw-s ") || strstr(mapping, " /dev/shm/sem."))
+    if (!mapping->writes_shared || strstr(mapping->name, "/dev/shm/sem."))
         return false;
     for (size_t i = 0; i < sizeof(names) / sizeof(*names); i++) {
-        if (strstr(mapping, names[i]))
+        if (strstr(mapping->name, names[i]))
             return true;
     }
     return false;
@@ -103,14 +105,11 @@ uint64_t memory_hash_shared(pid_t pid)
     if (!maps)
         return 0;
     for (int seen = 0; seen < SEGMENTS_MAX && getline(&line, &room, maps) > 0;) {
-        if (!is_segment(line))
+        struct mapping mapping;
+
+        if (!procfs_mapping(line, &mapping) || !is_segment(&mapping))
             continue;
-
-        char *dash;
-        uint64_t start = strtoull(line, &dash, 16);
-        uint64_t end = strtoull(dash + 1, NULL, 16);
-
-        hash = memory_fold_range(hash, pid, start, MIN(end - start, SEGMENT_HEAD));
+        hash = memory_fold_range(hash, pid, mapping.start, MIN(mapping.size, SEGMENT_HEAD));
         seen++;
     }
     free(line);

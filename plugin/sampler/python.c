@@ -20,6 +20,7 @@
 
 #define PATIENCE (5 * SECOND)
 #define DUMP_MAX (16 << 20)
+#define DUMP_FLAGS (JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL)
 
 struct source {
     int fd;
@@ -75,8 +76,7 @@ json_t *python_dump(pid_t pid)
     if (!failure) {
         struct source source = {.fd = ends[0], .deadline = clock_steady() + PATIENCE};
 
-        dump =
-            json_load_callback(read_more, &source, JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, NULL);
+        dump = json_load_callback(read_more, &source, DUMP_FLAGS, NULL);
         kill(child, SIGKILL);
         waitpid(child, NULL, 0);
     }

@@ -10,21 +10,11 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "common/os/file.h"
 #include "common/os/process.h"
 #include "common/text/units.h"
 
-/* Fields of /proc/PID/stat, numbered as in proc(5). */
-enum {
-    STAT_STATE = 3,
-    STAT_PARENT = 4,
-    STAT_USER_TIME = 14,
-    STAT_SYSTEM_TIME = 15,
-    STAT_THREADS = 20,
-    STAT_IGNORED = 33,
-};
-
-/* Fields of /proc/PID/syscall. */
-#define CALL_WORDS 9
+#define STATUS_MAX (1 << 20)
 
 static const struct {
     long number;
@@ -81,33 +71,16 @@ static bool read_page(pid_t pid, pid_t tid, const char *name, struct page *page)
     return count > 0;
 }
 
-/* The name may hold spaces and brackets, so the other fields count from its last bracket. */
-static const char *stat_field(const struct page *stat, int number)
+static bool read_stat(pid_t pid, pid_t tid, struct process *stat)
 {
-    const char *field = strrchr(stat->text, ')');
+    struct page page;
 
-    for (int i = STAT_STATE; field && i <= number; i++)
-        field = strchr(field + 1, ' ');
-    return field ? field + 1 : "";
+    return read_page(pid, tid, "stat", &page) && procfs_stat(page.text, stat);
 }
 
-static uint64_t stat_number(const struct page *stat, int number)
+static int64_t time_of(uint64_t ticks)
 {
-    return strtoull(stat_field(stat, number), NULL, 10);
-}
-
-static int64_t stat_cpu(const struct page *stat)
-{
-    uint64_t ticks = stat_number(stat, STAT_USER_TIME) + stat_number(stat, STAT_SYSTEM_TIME);
-
     return (int64_t)ticks * (SECOND / sysconf(_SC_CLK_TCK));
-}
-
-static uint64_t labelled(const struct page *page, const char *label)
-{
-    const char *found = strstr(page->text, label);
-
-    return found ? strtoull(found + strlen(label), NULL, 10) : 0;
 }
 
 struct wait_channel task_wait_channel(pid_t pid, pid_t tid)
@@ -120,9 +93,9 @@ struct wait_channel task_wait_channel(pid_t pid, pid_t tid)
     return channel;
 }
 
-static enum pose pose_by_state(const struct page *stat)
+static enum pose pose_by_state(char state)
 {
-    switch (*stat_field(stat, STAT_STATE)) {
+    switch (state) {
     case 'R':
         return POSE_RUNNING;
     case 'T':
@@ -149,55 +122,43 @@ static enum pose pose_by_channel(pid_t pid, pid_t tid)
     return POSE_BLOCKED;
 }
 
-/* The file has the call's number, its arguments if it is in one, and then sp and pc. */
 static void read_call(pid_t pid, struct task *task)
 {
-    uint64_t words[CALL_WORDS];
-    size_t count = 0;
+    struct system_call call;
     struct page page;
 
-    read_page(pid, task->tid, "syscall", &page);
-    if (strncmp(page.text, "running", 7) == 0)
-        task->pose = POSE_RUNNING;
-    for (char *next = page.text, *end; count < CALL_WORDS; next = end, count++) {
-        words[count] = strtoull(next, &end, 0);
-        if (end == next)
-            break;
-    }
-    if (count < 3)
+    if (!read_page(pid, task->tid, "syscall", &page) || !procfs_syscall(page.text, &call))
         return;
+    if (call.running) {
+        task->pose = POSE_RUNNING;
+        return;
+    }
     task->in_call = true;
-    task->sp = words[count - 2];
-    task->pc = words[count - 1];
-    task->restartable = task->pose == POSE_STOPPED || words[0] == SYS_restart_syscall;
+    task->sp = call.sp;
+    task->pc = call.pc;
+    task->restartable = task->pose == POSE_STOPPED || call.number == SYS_restart_syscall;
     for (size_t i = 0; i < sizeof(calls) / sizeof(*calls); i++) {
-        if (task->pose == POSE_BLOCKED && words[0] == (uint64_t)calls[i].number) {
+        if (task->pose == POSE_BLOCKED && call.number == calls[i].number) {
             task->pose = calls[i].pose;
             task->restartable = calls[i].restartable;
         }
     }
     /* Unlike a socket's, a pipe's read has no time-out to make it fail. */
-    if (words[0] == SYS_read && strstr(task_wait_channel(pid, task->tid).name, "pipe"))
+    if (call.number == SYS_read && strstr(task_wait_channel(pid, task->tid).name, "pipe"))
         task->restartable = true;
 }
 
 /* With many CPUs or groups the file is long, and the count is at its end. */
 static uint64_t read_sleeps(pid_t pid, pid_t tid)
 {
-    static const char label[] = "voluntary_ctxt_switches:";
-    char line[256];
-    uint64_t sleeps = 0;
+    char path[64];
 
-    snprintf(line, sizeof(line), "/proc/%d/task/%d/status", pid, tid);
+    snprintf(path, sizeof(path), "/proc/%d/task/%d/status", pid, tid);
 
-    FILE *file = fopen(line, "re");
+    char *status = file_read(path, STATUS_MAX, NULL, NULL);
+    uint64_t sleeps = status ? procfs_count(status, "voluntary_ctxt_switches:") : 0;
 
-    while (file && fgets(line, sizeof(line), file)) {
-        if (strncmp(line, label, sizeof(label) - 1) == 0)
-            sleeps = strtoull(line + sizeof(label) - 1, NULL, 10);
-    }
-    if (file)
-        fclose(file);
+    free(status);
     return sleeps;
 }
 
@@ -205,24 +166,24 @@ bool task_read(pid_t pid, pid_t tid, struct task *task)
 {
     /* First, so that a thread which wakes while we read shows a higher count next time. */
     uint64_t sleeps = read_sleeps(pid, tid);
+    struct process stat;
     struct page page;
 
-    if (!read_page(pid, tid, "stat", &page) || !*stat_field(&page, STAT_STATE))
+    if (!read_stat(pid, tid, &stat))
         return false;
-
-    const char *name = strchr(page.text, '(') + 1;
-
     *task = (struct task){
-        .tid = tid, .pose = pose_by_state(&page), .sleeps = sleeps, .cpu = stat_cpu(&page)};
-    snprintf(task->name, sizeof(task->name), "%.*s", (int)(strrchr(name, ')') - name), name);
+        .tid = tid,
+        .pose = pose_by_state(stat.state),
+        .sleeps = sleeps,
+        .cpu = time_of(stat.user_ticks + stat.system_ticks),
+    };
+    memcpy(task->name, stat.name, sizeof(task->name));
     if (task->pose != POSE_RUNNING)
         read_call(pid, task);
     if (task->pose == POSE_BLOCKED)
         task->pose = pose_by_channel(pid, tid);
-    if (read_page(pid, tid, "schedstat", &page) && page.text[0] != '0' && strchr(page.text, ' ')) {
-        task->cpu = strtoll(page.text, NULL, 10) / 1000;
-        task->turns = strtoull(strrchr(page.text, ' '), NULL, 10);
-    }
+    if (read_page(pid, tid, "schedstat", &page))
+        procfs_schedstat(page.text, &task->cpu, &task->turns);
     return true;
 }
 
@@ -254,8 +215,8 @@ uint64_t task_bytes(pid_t pid, pid_t tid)
 
     /* The last two also grow during one long call, and through mapped files. */
     read_page(pid, tid, "io", &page);
-    return labelled(&page, "rchar:") + labelled(&page, "wchar:") +
-           labelled(&page, "\nread_bytes:") + labelled(&page, "\nwrite_bytes:");
+    return procfs_count(page.text, "rchar:") + procfs_count(page.text, "wchar:") +
+           procfs_count(page.text, "read_bytes:") + procfs_count(page.text, "write_bytes:");
 }
 
 bool task_has_terminal(pid_t pid)
@@ -271,17 +232,16 @@ bool task_has_terminal(pid_t pid)
 static bool read_member(pid_t pid, struct member *member)
 {
     const uint64_t keyboard = 1 << (SIGINT - 1) | 1 << (SIGQUIT - 1);
-    struct page stat;
+    struct process stat;
 
-    if (!read_page(pid, 0, "stat", &stat) ||
-        (*stat_field(&stat, STAT_STATE) == 'Z' && stat_number(&stat, STAT_THREADS) <= 1))
+    if (!read_stat(pid, 0, &stat) || (stat.state == 'Z' && stat.threads <= 1))
         return false;
     *member = (struct member){
         .pid = pid,
-        .parent = (pid_t)stat_number(&stat, STAT_PARENT),
-        .background = (stat_number(&stat, STAT_IGNORED) & keyboard) == keyboard,
-        .cpu = stat_cpu(&stat),
-        .pose = pose_by_state(&stat),
+        .parent = stat.parent,
+        .background = (stat.ignored & keyboard) == keyboard,
+        .cpu = time_of(stat.user_ticks + stat.system_ticks),
+        .pose = pose_by_state(stat.state),
     };
     if (member->pose == POSE_BLOCKED)
         member->pose = pose_by_channel(pid, pid);

@@ -57,6 +57,17 @@ static void add_counter(const struct nlmsghdr *header)
     }
 }
 
+/* Returns whether more of the kernel's answer is to come. */
+static bool add_counters(struct nlmsghdr *header, ssize_t left)
+{
+    for (; NLMSG_OK(header, left); header = NLMSG_NEXT(header, left)) {
+        if (header->nlmsg_type != SOCK_DIAG_BY_FAMILY)
+            return false;
+        add_counter(header);
+    }
+    return true;
+}
+
 static void list_connections(int fd, uint8_t family)
 {
     static struct nlmsghdr answer[2048];
@@ -70,16 +81,11 @@ static void list_connections(int fd, uint8_t family)
                   .idiag_ext = 1 << (INET_DIAG_INFO - 1),
                   .idiag_states = 1 << STATE_ESTABLISHED},
     };
-    ssize_t left = send(fd, &request, sizeof(request), 0);
+    ssize_t size = send(fd, &request, sizeof(request), 0);
 
-    while (left >= 0 && (left = recv(fd, answer, sizeof(answer), 0)) > 0) {
-        for (struct nlmsghdr *header = answer; NLMSG_OK(header, left);
-             header = NLMSG_NEXT(header, left)) {
-            if (header->nlmsg_type != SOCK_DIAG_BY_FAMILY)
-                return;
-            add_counter(header);
-        }
-    }
+    while (size > 0 && (size = recv(fd, answer, sizeof(answer), 0)) > 0 &&
+           add_counters(answer, size))
+        continue;
 }
 
 static void refresh(void)

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "plugin/spank/arguments.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -36,6 +37,20 @@ const char *arguments_find(const char *name, char letter)
             found = word[2] ? word + 2 : next;
     }
     return found;
+}
+
+bool arguments_mention(const char *start, int end)
+{
+    for (int i = 1; i < end && i < count; i++) {
+        if (strncmp(words[i], start, strlen(start)) == 0)
+            return true;
+    }
+    return false;
+}
+
+bool arguments_make_job(void)
+{
+    return !getenv("SLURM_JOB_ID") && !getenv("SLURM_JOBID") && !arguments_find("jobid", 0);
 }
 
 bool arguments_are_heterogeneous(void)

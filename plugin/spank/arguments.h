@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #pragma once
 
+#include <limits.h>
 #include <stdbool.h>
 
 /* SPANK shows a plugin none of srun's own options, so the few that matter are read from its command
@@ -9,6 +10,13 @@
 /* The value of the last --NAME=VALUE, --NAME VALUE, -LVALUE or -L VALUE; or NULL. `letter` may be
  * 0. For a flag that takes no value, only whether the result is NULL has a meaning. */
 const char *arguments_find(const char *name, char letter);
+
+/* Whether a word before the one at `end` starts so. With ARGUMENTS_ALL it works in any hook. */
+#define ARGUMENTS_ALL INT_MAX
+bool arguments_mention(const char *start, int end);
+
+/* Whether this srun makes a job of its own, and not a step of one that exists. */
+bool arguments_make_job(void);
 
 /* The whole command line. */
 char **arguments_all(int *argc);

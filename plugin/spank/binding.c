@@ -17,22 +17,11 @@
 #define CPUS_MAX 8192
 #define MASK_WORDS (CPUS_MAX / CPU_SETSIZE)
 
-static bool mentions(const char *start)
-{
-    int count;
-    char **words = arguments_all(&count);
-
-    for (int i = 1; i < count; i++) {
-        if (strncmp(words[i], start, strlen(start)) == 0)
-            return true;
-    }
-    return false;
-}
-
 void binding_early(void)
 {
-    if (mentions("--multi-prog") &&
-        (mentions("--mesh-bundles") || mentions("--mesh-lease") || getenv("SMESH_BUNDLES") ||
+    if (arguments_mention("--multi-prog", ARGUMENTS_ALL) &&
+        (arguments_mention("--mesh-bundles", ARGUMENTS_ALL) ||
+         arguments_mention("--mesh-lease", ARGUMENTS_ALL) || getenv("SMESH_BUNDLES") ||
          getenv("SLURM_SPANK__SLURM_SPANK_OPTION_mesh_mesh_bundles"))) {
         unsetenv("SLURM_NTASKS");
         unsetenv("SLURM_NPROCS");

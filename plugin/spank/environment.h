@@ -2,10 +2,19 @@
 #pragma once
 
 #include <slurm/spank.h>
+#include <stdbool.h>
 #include <string.h>
 
-/* In slurmstepd: a copy of one of the step's variables, whatever its length, for the caller to
- * free. NULL if it is not set. */
+/* The step's variables, in slurmstepd. */
+
+static inline bool environment_has(spank_t spank, const char *name)
+{
+    char value[2];
+
+    return spank_getenv(spank, name, value, sizeof(value)) != ESPANK_ENV_NOEXIST;
+}
+
+/* A copy of any length, for the caller to free. NULL if it is not set. */
 static inline char *environment_copy(spank_t spank, const char *name)
 {
     size_t length = strlen(name);

@@ -29,12 +29,6 @@ void hints_early(void)
         unsetenv("SLURM_GPUS");
 }
 
-static bool makes_job(void)
-{
-    return spank_context() == S_CTX_ALLOCATOR ||
-           !(getenv("SLURM_JOB_ID") || getenv("SLURM_JOBID") || arguments_find("jobid", 0));
-}
-
 /* The adviser may call libslurm, as this plugin may not. Keeps the start of what it prints. */
 static void ask_adviser(const char *question, char *answer, size_t size)
 {
@@ -139,7 +133,7 @@ int hints_submit(spank_t spank, const struct settings *settings, const struct si
     const char *bundles = getenv(ENV_BUNDLES_HINT);
     struct error error;
 
-    if (!makes_job())
+    if (spank_context() == S_CTX_LOCAL && !arguments_make_job())
         return 0;
     if (avoid && hostnames_check(avoid, &error) < 0) {
         slurm_error("--mesh-avoid=%s", error.text);

@@ -16,6 +16,7 @@
 #include "paths.h"
 #include "plugin/pool/warden.h"
 #include "plugin/spank/arguments.h"
+#include "plugin/spank/environment.h"
 
 #define WARDEN_PATIENCE_MS 15000
 
@@ -175,11 +176,8 @@ static int check_step(const struct settings *settings)
 
 int job_options_submit(spank_t spank, const struct settings *settings)
 {
-    if (spank_context() == S_CTX_LOCAL) {
-        if (getenv("SLURM_JOB_ID") || getenv("SLURM_JOBID") || arguments_find("jobid", 0))
-            return check_step(settings);
-        return 0;
-    }
+    if (spank_context() == S_CTX_LOCAL)
+        return arguments_make_job() ? 0 : check_step(settings);
     if (export_job_settings(settings) && strstr(program_invocation_short_name, "salloc"))
         watch_salloc();
     return 0;
@@ -191,7 +189,7 @@ void job_options_batch(spank_t spank)
     uint32_t job;
     char id[16];
 
-    if (spank_getenv(spank, ENV_JOB_SETTINGS, id, sizeof(id)) == ESPANK_ENV_NOEXIST ||
+    if (!environment_has(spank, ENV_JOB_SETTINGS) ||
         spank_get_item(spank, S_JOB_ID, &job) != ESPANK_SUCCESS ||
         spank_get_item(spank, S_JOB_ENV, &environment) != ESPANK_SUCCESS)
         return;

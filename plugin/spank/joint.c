@@ -34,14 +34,7 @@ static void add_word(struct text *words, const char *word)
 
 static bool may_have_components(void)
 {
-    int count;
-    char **words = arguments_all(&count);
-
-    for (int i = 1; i < count; i++) {
-        if (strncmp(words[i], "--het-group", 11) == 0)
-            return true;
-    }
-    return arguments_are_heterogeneous();
+    return arguments_mention("--het-group", ARGUMENTS_ALL) || arguments_are_heterogeneous();
 }
 
 void joint_begin(void)

@@ -9,6 +9,9 @@
 #include "common/scheduler/hostnames.h"
 #include "plugin/spank/environment.h"
 
+/* Slurm's own limit. It bounds the work that a user can give root here. */
+#define PARTS_MAX 128
+
 struct search {
     const char *node;
     bool found;
@@ -33,12 +36,14 @@ struct part parts_find(spank_t spank, const char *node)
     uint32_t own_job = 0;
     uint32_t nodes = 0;
     bool seen = false;
+    int count = 0;
 
     spank_get_item(spank, S_JOB_ID, &own_job);
     if (!parts)
         spank_get_item(spank, S_JOB_TOTAL_TASK_COUNT, &part.size);
     snprintf(part.node, sizeof(part.node), "%s", node);
-    for (char *rest = parts, *entry; (entry = strsep(&rest, ";")) && *entry;) {
+    for (char *rest = parts, *entry;
+         count++ < PARTS_MAX && (entry = strsep(&rest, ";")) && *entry;) {
         uint32_t job = take_number(&entry);
         uint32_t group = take_number(&entry);
         uint32_t rank_count = take_number(&entry);

@@ -22,15 +22,6 @@ static char **arguments;
 static int argument_count;
 static bool lent_no_kill;
 
-static bool has_word(const char *start, int end)
-{
-    for (int i = 1; i < end; i++) {
-        if (strncmp(arguments[i], start, strlen(start)) == 0)
-            return true;
-    }
-    return false;
-}
-
 /* Also fills in the program's path. */
 static const char *own_tool(char program[PATH_MAX])
 {
@@ -47,7 +38,7 @@ static bool script_is_on_stdin(const char *tool)
     if (strcmp(tool, "sbatch") != 0)
         return false;
     if (optind >= argument_count)
-        return !has_word("--wr", argument_count);
+        return !arguments_mention("--wr", argument_count);
     return strncmp(arguments[optind], "/dev/stdin", 10) == 0 ||
            strncmp(arguments[optind], "/dev/fd/", 8) == 0;
 }
@@ -74,9 +65,9 @@ void relaunch_early(spank_t spank)
 
     arguments = arguments_all(&argument_count);
     lent_no_kill = spank_context() == S_CTX_ALLOCATOR && guess_script() == argument_count &&
-                   has_word("--mesh-spares", argument_count) &&
-                   !has_word("--mesh-spares=0", argument_count) && !getenv("SBATCH_NO_KILL") &&
-                   strcmp(own_tool(program), "sbatch") == 0;
+                   arguments_mention("--mesh-spares", argument_count) &&
+                   !arguments_mention("--mesh-spares=0", argument_count) &&
+                   !getenv("SBATCH_NO_KILL") && strcmp(own_tool(program), "sbatch") == 0;
     if (lent_no_kill)
         setenv("SBATCH_NO_KILL", "set", 1);
 }
@@ -126,9 +117,10 @@ static int hand_over(const struct settings *settings)
 
 static void mark_no_kill(void)
 {
-    bool off = has_word("--no-kill=", optind) || has_word("-koff", optind);
+    bool off = arguments_mention("--no-kill=", optind) || arguments_mention("-koff", optind);
 
-    if (!off && (lent_no_kill || has_word("--no-kill", optind) || has_word("-k", optind)))
+    if (!off &&
+        (lent_no_kill || arguments_mention("--no-kill", optind) || arguments_mention("-k", optind)))
         setenv(ENV_NO_KILL, "1", 1);
     else
         unsetenv(ENV_NO_KILL);

@@ -6,14 +6,14 @@
 
 #include "common/text/text.h"
 #include "config.h"
-#include "plugin/spank/variables.h"
+#include "plugin/spank/environment.h"
 
 void signature_give(spank_t spank, int argc, char **argv)
 {
     bool remote = spank_context() == S_CTX_REMOTE;
     struct text signature = {0};
 
-    if (remote ? !variables_has(spank, ENV_SIGNATURE) : !getenv(ENV_SIGNATURE))
+    if (remote ? !environment_has(spank, ENV_SIGNATURE) : !getenv(ENV_SIGNATURE))
         return;
     text_add(&signature, SIGNATURE_START PACKAGE_VERSION);
     for (int i = 0; i < argc; i++)

@@ -16,6 +16,7 @@
 #include "common/wire/ports.h"
 #include "plugin/spank/binding.h"
 #include "plugin/spank/board.h"
+#include "plugin/spank/environment.h"
 #include "plugin/spank/job_options.h"
 #include "plugin/spank/nanny.h"
 #include "plugin/spank/parts.h"
@@ -98,7 +99,7 @@ static void fill_board(spank_t spank, struct board *board)
     board->size = part.size;
     board->node_index = part.first_node + item(spank, S_JOB_NODEID);
     board->slot_count = item(spank, S_JOB_LOCAL_TASK_COUNT);
-    board->passive = variables_has(spank, ENV_PASSIVE);
+    board->passive = environment_has(spank, ENV_PASSIVE);
     fill_ticket(spank, &board->ticket);
     snprintf(board->node, sizeof(board->node), "%s", part.node);
     for (uint32_t i = 0; i < board->slot_count; i++) {

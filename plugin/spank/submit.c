@@ -89,7 +89,7 @@ static void decide_step(struct options *options)
     bool interactive = arguments_find("pty", 0) || arguments_find("interactive", 0);
     uint32_t ranks = ranks_asked_for();
 
-    step.own_job = !getenv("SLURM_JOB_ID") && !getenv("SLURM_JOBID") && !arguments_find("jobid", 0);
+    step.own_job = arguments_make_job();
     step.passive = options->wish == MESH_IF_DEFAULT && options->site.default_on && !interactive;
     step.settings = options->wish == MESH_WANTED || step.passive ? &options->settings : NULL;
     /* The shell that salloc opens on a node stands for the batch script, and is never a rank. */

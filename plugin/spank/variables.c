@@ -13,6 +13,7 @@
 
 #include "common/options/shape.h"
 #include "common/wire/ports.h"
+#include "plugin/spank/environment.h"
 #include "plugin/spank/joint.h"
 #include "plugin/spank/parts.h"
 
@@ -33,13 +34,6 @@ __attribute__((format(printf, 4, 5))) static bool set(spank_t spank, int mode, c
     return spank_setenv(spank, name, value, mode) == ESPANK_SUCCESS;
 }
 
-bool variables_has(spank_t spank, const char *name)
-{
-    char value[2];
-
-    return spank_getenv(spank, name, value, sizeof(value)) != ESPANK_ENV_NOEXIST;
-}
-
 static bool wants_torch(const struct board *board, const struct settings *settings)
 {
     return !board->passive && settings_number(settings, SETTING_ENV) == RANK_ENV_TORCH;
@@ -56,7 +50,7 @@ static void forget_coordinates(spank_t spank)
         snprintf(name, sizeof(name), "%.*s", (int)strcspn(variables[i], "="), variables[i]);
         /* Slurm closes the gap in place, so the same index is looked at again. */
         if (strncmp(name, "MESH_COORD_", strlen("MESH_COORD_")) == 0 &&
-            variables_has(spank, name) && spank_unsetenv(spank, name) == ESPANK_SUCCESS)
+            environment_has(spank, name) && spank_unsetenv(spank, name) == ESPANK_SUCCESS)
             i--;
     }
 }
@@ -113,7 +107,7 @@ void variables_set_for_step(spank_t spank, struct board *board, const struct set
     const struct ticket *ticket = &board->ticket;
     uint16_t port = ports_master(&ticket->identity, ticket->step);
 
-    if (variables_has(spank, "MESH_RANK"))
+    if (environment_has(spank, "MESH_RANK"))
         forget_outer_mesh(spank);
     set(spank, OVERWRITE, "MESH_NAME", "%s", ticket->name);
     set(spank, OVERWRITE, "MESH_SIZE", "%u", board->size);

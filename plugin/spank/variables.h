@@ -7,8 +7,6 @@
 
 /* What a rank finds in its environment. */
 
-bool variables_has(spank_t spank, const char *name);
-
 /* Sets what all ranks share. Notes on the board if rank 0 is here and its MASTER_PORT is taken. */
 void variables_set_for_step(spank_t spank, struct board *board, const struct settings *settings);
 

@@ -101,6 +101,7 @@ static void shapes_that_cannot_hold_the_ranks_are_refused(void **state)
 
     for (size_t i = 0; i < sizeof(cases) / sizeof(*cases); i++)
         assert_int_equal(shape_fit(&shape, cases[i], 8, NULL), -1);
+    assert_int_equal(shape_fit(&shape, "dp=2,tp=-1", 0, NULL), -1);
 }
 
 int main(void)

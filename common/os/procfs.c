@@ -1,0 +1,150 @@
+/* SPDX-License-Identifier: MIT */
+#include "common/os/procfs.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Fields of PID/stat, numbered as in proc(5). */
+enum {
+    STAT_STATE = 3,
+    STAT_PARENT = 4,
+    STAT_USER_TIME = 14,
+    STAT_SYSTEM_TIME = 15,
+    STAT_THREADS = 20,
+    STAT_IGNORED = 33,
+};
+
+/* The call's number, its six arguments if it is in one, and then sp and pc. */
+#define CALL_WORDS_LEAST 3
+#define CALL_WORDS_MOST 9
+
+/* Returns how many numbers the text starts with, up to `most`. */
+static size_t read_numbers(const char *text, int base, uint64_t *numbers, size_t most)
+{
+    size_t count = 0;
+
+    for (char *end; count < most; text = end, count++) {
+        numbers[count] = strtoull(text, &end, base);
+        if (end == text)
+            break;
+    }
+    return count;
+}
+
+static const char *next_line(const char *line)
+{
+    const char *end = strchr(line, '\n');
+
+    return end ? end + 1 : NULL;
+}
+
+/* The name may hold spaces and brackets, so the other fields count from its last bracket. */
+bool procfs_stat(const char *text, struct process *process)
+{
+    const char *open = strchr(text, '(');
+    const char *close = open ? strrchr(open, ')') : NULL;
+    uint64_t fields[STAT_IGNORED + 1] = {0};
+
+    if (!close || close[1] != ' ' || !close[2] ||
+        read_numbers(close + 3, 10, fields + STAT_PARENT, STAT_IGNORED - STAT_STATE) == 0)
+        return false;
+    *process = (struct process){
+        .state = close[2],
+        .parent = (pid_t)fields[STAT_PARENT],
+        .user_ticks = fields[STAT_USER_TIME],
+        .system_ticks = fields[STAT_SYSTEM_TIME],
+        .threads = fields[STAT_THREADS],
+        .ignored = fields[STAT_IGNORED],
+    };
+    snprintf(process->name, sizeof(process->name), "%.*s", (int)(close - open - 1), open + 1);
+    return true;
+}
+
+bool procfs_syscall(const char *text, struct system_call *call)
+{
+    uint64_t words[CALL_WORDS_MOST];
+    size_t count = read_numbers(text, 0, words, CALL_WORDS_MOST);
+
+    if (strncmp(text, "running", strlen("running")) == 0)
+        *call = (struct system_call){.running = true};
+    else if (count >= CALL_WORDS_LEAST)
+        *call = (struct system_call){false, (int64_t)words[0], words[count - 2], words[count - 1]};
+    else
+        return false;
+    return true;
+}
+
+bool procfs_schedstat(const char *text, int64_t *cpu, uint64_t *turns)
+{
+    uint64_t words[3];
+
+    if (read_numbers(text, 10, words, 3) < 3 || words[0] == 0)
+        return false;
+    *cpu = (int64_t)(words[0] / 1000);
+    *turns = words[2];
+    return true;
+}
+
+uint64_t procfs_count(const char *text, const char *label)
+{
+    size_t length = strlen(label);
+
+    for (const char *line = text; line; line = next_line(line)) {
+        if (strncmp(line, label, length) == 0)
+            return strtoull(line + length, NULL, 10);
+    }
+    return 0;
+}
+
+size_t procfs_children(const char *text, pid_t *pids, size_t most)
+{
+    size_t count = 0;
+
+    for (char *end; count < most && (pids[count] = (pid_t)strtol(text, &end, 10)) > 0; text = end)
+        count++;
+    return count;
+}
+
+bool procfs_mapping(const char *line, struct mapping *mapping)
+{
+    char *rest;
+    uint64_t start = strtoull(line, &rest, 16);
+    uint64_t end = *rest == '-' ? strtoull(rest + 1, &rest, 16) : 0;
+
+    if (end <= start)
+        return false;
+    *mapping = (struct mapping){start, end - start, strncmp(rest, " rw-s ", 6) == 0, rest};
+
+    /* The permissions, the offset, the device and the inode. */
+    for (int i = 0; i < 4; i++) {
+        mapping->name += strspn(mapping->name, " ");
+        mapping->name += strcspn(mapping->name, " ");
+    }
+    mapping->name += strspn(mapping->name, " ");
+    return true;
+}
+
+/* A line is "ID:CONTROLLERS:PATH", with no controllers for version 2. */
+static bool find_cgroup(const char *text, const char *controllers, char *path, size_t size)
+{
+    for (const char *line = text; line; line = next_line(line)) {
+        const char *rest = line + strspn(line, "0123456789");
+
+        if (strncmp(rest, controllers, strlen(controllers)) != 0)
+            continue;
+        rest += strlen(controllers);
+        if (strcspn(rest, "\n") >= size)
+            return false;
+        snprintf(path, size, "%.*s", (int)strcspn(rest, "\n"), rest);
+        return true;
+    }
+    return false;
+}
+
+int procfs_memory_cgroup(const char *text, char *path, size_t size)
+{
+    if (find_cgroup(text, ":memory:", path, size))
+        return 1;
+    return find_cgroup(text, "::", path, size) ? 2 : 0;
+}

@@ -1,0 +1,149 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* All that a node's agent and sampler parse. The first byte picks the parser. */
+#include <assert.h>
+
+#include "common/hang/diagnosis.h"
+#include "common/hang/survey.h"
+#include "common/os/procfs.h"
+
+/* NOLINTBEGIN(bugprone-suspicious-include): they are in no library */
+#include "plugin/agent/notice.c"
+#include "plugin/agent/requests.c"
+#include "plugin/agent/tail.c"
+#include "plugin/sampler/memory.c"
+#include "plugin/sampler/python.c"
+#include "plugin/sampler/traffic.c"
+/* NOLINTEND(bugprone-suspicious-include) */
+
+bool uplink_send(struct agent *agent, json_t *message)
+{
+    abort();
+}
+
+static void assert_harmless(const char *text)
+{
+    json_t *utf8 = json_string(text);
+
+    assert(utf8 && !strpbrk(text, "\033\r\a\b"));
+    json_decref(utf8);
+}
+
+static void fuzz_procfs(char *text, size_t size)
+{
+    struct process process;
+    struct mapping mapping;
+    pid_t pids[4];
+    char path[32];
+
+    if (procfs_stat(text, &process))
+        assert(process.state && strstr(text, process.name));
+    if (procfs_mapping(text, &mapping) && is_segment(&mapping))
+        assert(mapping.size > 0 && mapping.name < text + size);
+    if (procfs_memory_cgroup(text, path, sizeof(path)))
+        assert(strstr(text, path) && !strchr(path, '\n'));
+    for (size_t i = procfs_children(text, pids, 4); i-- > 0;)
+        assert(pids[i] > 0); /* they get signals, and 0 or less would mean a whole group */
+    procfs_syscall(text, &(struct system_call){0});
+    procfs_schedstat(text, &(int64_t){0}, &(uint64_t){0});
+    procfs_count(text, "rchar:");
+}
+
+static void fuzz_notice(char *text, size_t size)
+{
+    struct notice notice = notice_parse(text);
+
+    assert(notice.extension >= -1 && notice.extension <= DURATION_MAX);
+    assert_harmless(notice.status);
+}
+
+static void fuzz_py_spy(char *text, size_t size)
+{
+    json_t *dump = json_loadb(text, size, DUMP_FLAGS, NULL);
+    json_t *stack = json_array();
+    json_t *frame;
+    size_t i;
+
+    python_hash(dump, 7);
+    if (python_add_frames(dump, 7, 7, stack) > 0)
+        assert(python_own_frame(dump, 7, 7) < json_array_size(stack));
+    json_array_foreach(stack, i, frame)
+        assert_harmless(json_string_value(frame));
+    json_decref(stack);
+    json_decref(dump);
+}
+
+/* The sampler's answer, all the way to a verdict. */
+static void fuzz_survey(char *text, size_t size)
+{
+    json_t *answer = json_loadb(text, size, 0, NULL);
+    json_t *survey = survey_create();
+
+    survey_merge(survey, answer);
+    survey_merge(survey, answer);
+
+    struct diagnosis diagnosis = diagnosis_make(survey, size % 8);
+    struct circumstances circumstances = {&(struct rankset){0}, "n1", survey_stall(survey), 0};
+    json_t *verdict = diagnosis_verdict(&diagnosis, survey, &circumstances);
+
+    assert(verdict);
+    assert_harmless(field_text(verdict, "headline"));
+    rankset_clear(&diagnosis.culprit);
+    json_decref(verdict);
+    json_decref(survey);
+    json_decref(answer);
+}
+
+/* A rank's stderr on the board, after any number of bytes. The text is repeated to fill it. */
+static void fuzz_board(char *text, size_t size)
+{
+    static struct slot slot = {.relayed = true};
+    uint64_t total = 0;
+
+    memcpy(&total, text, MIN(size, sizeof(total)));
+    slot.tail_bytes = total;
+    for (size_t i = 0; i < TAIL_SIZE; i++)
+        slot.tail[i] = text[i % (size + 1)];
+
+    json_t *tail = tail_read(&(struct rank){.slot = &slot});
+
+    assert(json_string_length(tail) <= TAIL_SIZE + 1);
+    assert_harmless(json_string_value(tail));
+    json_decref(tail);
+}
+
+static void fuzz_request(char *text, size_t size)
+{
+    struct rank ranks[] = {{.number = 0}, {.number = 7}};
+    struct agent agent = {.ranks = ranks, .rank_count = 2};
+    struct request request = {0};
+    uint32_t local = 0;
+
+    memcpy(&request, text, MIN(size, sizeof(request)));
+    if (!check_request(&agent, &request, (ssize_t)MAX(size, sizeof(request)), &local))
+        assert(ranks[local].number == request.rank && request.last.number + 1 > 0);
+}
+
+static void fuzz_connections(char *text, size_t size)
+{
+    counter_count = 0;
+    add_counters((struct nlmsghdr *)text, (ssize_t)size);
+    assert(counter_count <= size / sizeof(struct rtattr));
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    static void (*const parsers[])(char *, size_t) = {fuzz_procfs,     fuzz_notice, fuzz_py_spy,
+                                                      fuzz_survey,     fuzz_board,  fuzz_request,
+                                                      fuzz_connections};
+    size_t choice = size > 0 ? (size_t)(data[0] - '0') : SIZE_MAX;
+
+    if (choice >= sizeof(parsers) / sizeof(*parsers))
+        return -1;
+
+    char *text = calloc(size, 1);
+
+    memcpy(text, data + 1, size - 1);
+    parsers[choice](text, size - 1);
+    free(text);
+    return 0;
+}
