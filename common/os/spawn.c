@@ -9,7 +9,19 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "common/os/file.h"
 #include "common/os/process.h"
+
+/* slurmstepd is out of the OOM killer's reach, and a user's program must not inherit that. */
+static void give_up_oom_immunity(void)
+{
+    int fd = open("/proc/self/oom_score_adj", O_WRONLY);
+
+    if (fd >= 0) {
+        file_write_all(fd, "0", 1);
+        close(fd);
+    }
+}
 
 static int become(const struct spawn_user *user)
 {
@@ -20,6 +32,7 @@ static int become(const struct spawn_user *user)
         (seteuid(0) < 0 || setgroups((size_t)user->group_count, user->groups) < 0 ||
          setresgid(user->gid, user->gid, user->gid) < 0))
         return -1;
+    give_up_oom_immunity();
     return setresuid(user->uid, user->uid, user->uid);
 }
 

@@ -88,14 +88,3 @@ static inline bool service_runs(const struct service *service, const struct agen
 {
     return service->passive_too || !agent->board->passive;
 }
-
-/* Sends a message to the controller, taking the reference. Returns false, and drops it, while there
- * is no connection: send it again from `linked`. */
-bool uplink_send(struct agent *agent, json_t *message);
-
-/* Has the controller told of a change to `rank`, soon. */
-void roster_touch(struct rank *rank);
-
-/* For `respawn`: the rank's process has ended so; it runs again as a new incarnation. */
-void roster_exit(struct rank *rank, int wait_status);
-void roster_rebirth(struct rank *rank, pid_t pid, uint32_t incarnation);

@@ -1,16 +1,14 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* systemd's notify protocol, on a socket for each rank, and the deadlines that go with it. */
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include "common/os/clock.h"
-#include "common/os/process.h"
 #include "common/os/timer.h"
-#include "plugin/agent/agent.h"
 #include "plugin/agent/notice.h"
+#include "plugin/agent/roster.h"
 
 #define DESCRIPTORS_MAX 16
 
@@ -79,7 +77,6 @@ static void review(struct notifier *notifier)
 static void time_out(struct notifier *notifier, const char *why)
 {
     struct rank *rank = notifier->rank;
-    pid_t pids[256];
 
     if (rank->ended || rank->stop_reason || rank->status == STATUS_TIMEOUT)
         return;
@@ -87,10 +84,6 @@ static void time_out(struct notifier *notifier, const char *why)
     rank->overdue = why;
     rank->overdue_after = clock_steady() - notifier->since;
     roster_touch(rank);
-    if (settings_number(&rank->agent->settings, SETTING_ON_FAILURE) != POLICY_RESPAWN)
-        return;
-    for (size_t i = process_tree(rank->pid, pids, sizeof(pids) / sizeof(*pids)); i-- > 0;)
-        kill(pids[i], SIGKILL);
 }
 
 /* An agent that is late has been suspended or starved, and its ranks with it. */

@@ -11,6 +11,7 @@
 #include "common/os/timer.h"
 #include "plugin/agent/roster.h"
 #include "plugin/agent/stopper.h"
+#include "plugin/agent/uplink.h"
 
 /* Slurm suspends a job with SIGTSTP and, two seconds later, SIGSTOP. */
 #define PAUSE_PATIENCE (5 * SECOND)

@@ -16,7 +16,7 @@
 #include "common/text/harmless.h"
 #include "common/text/units.h"
 #include "common/wire/field.h"
-#include "plugin/agent/agent.h"
+#include "plugin/agent/uplink.h"
 
 #define PULSE (REQUEST_PULSE_SECONDS * SECOND)
 #define LEAST_PATIENCE (3 * PULSE)

@@ -10,9 +10,11 @@
 
 #include "common/os/abstract.h"
 #include "common/os/clock.h"
+#include "common/os/process.h"
 #include "common/os/timer.h"
 #include "common/restart/backoff.h"
 #include "plugin/agent/parent.h"
+#include "plugin/agent/roster.h"
 #include "plugin/agent/stopper.h"
 #include "plugin/spank/respawn.h"
 
@@ -21,6 +23,8 @@
 
 /* How long after Slurm's signal no rank starts again. */
 #define CANCEL_MEMORY (5 * MINUTE)
+
+#define TREE_MAX 256
 
 /* One rank's supervisor. */
 struct ward {
@@ -81,9 +85,12 @@ static void take_death(struct ward *ward, int wait_status)
 static void kill_overdue(evutil_socket_t fd, short what, void *arg)
 {
     const struct rank *rank = arg;
+    pid_t pids[TREE_MAX];
 
-    if (may_run_again(rank))
-        kill(rank->pid, SIGKILL);
+    if (rank->ended || stopper_has_sentenced(rank))
+        return;
+    for (size_t i = 0, count = process_tree(rank->pid, pids, TREE_MAX); i < count; i++)
+        kill(pids[i], SIGKILL);
 }
 
 /* A rank that misses its watchdog has the grace to come round. */

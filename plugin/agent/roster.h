@@ -3,7 +3,14 @@
 
 #include "plugin/agent/agent.h"
 
-/* The roster follows the ranks on the board, and reports what has changed. See also agent.h. */
+/* The roster follows the ranks on the board, and reports what has changed. */
+
+/* Has the controller told of a change to `rank`, soon. */
+void roster_touch(struct rank *rank);
+
+/* For `respawn`: the rank's process has ended so; it runs again as a new incarnation. */
+void roster_exit(struct rank *rank, int wait_status);
+void roster_rebirth(struct rank *rank, pid_t pid, uint32_t incarnation);
 
 bool roster_all_exited(const struct agent *agent);
 

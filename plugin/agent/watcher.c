@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-#include "plugin/agent/watcher.h"
-
+/* Tells the controller when this node's ranks fall silent and when they move again, as
+ * {type: "activity", state: "moving", "silent" or "unknown"}, and answers its orders to "sample"
+ * with a "survey". */
 #include <stdlib.h>
 #include <time.h>
 
@@ -11,6 +12,7 @@
 #include "common/wire/field.h"
 #include "plugin/agent/sampling.h"
 #include "plugin/agent/signs.h"
+#include "plugin/agent/uplink.h"
 
 /* An agent that is this late was frozen, and its ranks may have been too. */
 #define FROZEN (5 * SECOND)

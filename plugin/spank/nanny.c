@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
+#include <sys/param.h>
 #include <sys/random.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -24,12 +25,17 @@
 #define MISSED_BEATS_MAX 4
 #define BEAT_LEAST (250 * MILLISECOND)
 
+/* What an agent gets to report the end of its step. */
+#define REPORT_PATIENCE (6 * SECOND)
+#define LOOK_MS 500
+
 struct nanny {
     struct board *board;
     struct spawn_user user;
     char path[4096]; /* the job's PATH, where the sampler looks for py-spy */
     int beat_ms;
     pthread_t thread;
+    _Atomic uint32_t restarts;
     int bell;      /* our end; a socket, since the agent could make an eventfd block us */
     int dismissal; /* an eventfd that ends the thread */
     int ended;     /* and one that the thread sets when it ends */
@@ -43,14 +49,15 @@ enum fate {
     AGENT_FINISHED
 };
 
-/* Beats are counted and not timed, so that a slurmstepd that was frozen too blames nobody. */
+/* Beats are counted and not timed, so that a slurmstepd that was frozen too blames nobody. No mask
+ * keeps out the signal with which glibc has all threads follow slurmstepd's changes of id. */
 static enum fate mind(struct nanny *nanny, int control)
 {
     struct pollfd fds[] = {{control, POLLIN, 0}, {nanny->dismissal, POLLIN, 0}};
     char word = AGENT_ALIVE;
 
     for (int missed = 0; missed < MISSED_BEATS_MAX;) {
-        if (poll(fds, 2, word == AGENT_PAUSED ? -1 : nanny->beat_ms) <= 0) {
+        if (TEMP_FAILURE_RETRY(poll(fds, 2, word == AGENT_PAUSED ? -1 : nanny->beat_ms)) <= 0) {
             missed++;
             continue;
         }
@@ -63,6 +70,15 @@ static enum fate mind(struct nanny *nanny, int control)
         missed = 0;
     }
     return AGENT_STUCK;
+}
+
+/* slurmstepd reaps all its children, so the pid may by now be that of anyone's process. */
+static void kill_child(pid_t pid)
+{
+    siginfo_t info;
+
+    if (waitid(P_PID, (id_t)pid, &info, WEXITED | WNOHANG | WNOWAIT) == 0)
+        kill(pid, SIGKILL);
 }
 
 static enum fate run_agent(struct nanny *nanny)
@@ -86,9 +102,8 @@ static enum fate run_agent(struct nanny *nanny)
     close(pair[1]);
     if (pid > 0)
         fate = mind(nanny, pair[0]);
-    /* slurmstepd reaps all its children, but while the socket is open the pid is the agent's. */
     if (fate == AGENT_STUCK)
-        kill(pid, SIGKILL);
+        kill_child(pid);
     close(pair[0]);
     return fate;
 }
@@ -115,7 +130,7 @@ static void *run(void *arg)
             break;
         if (fate == AGENT_DIED)
             nanny->board->agent_killed = clock_steady();
-        nanny->board->agent_restarts++;
+        nanny->board->agent_restarts = ++nanny->restarts;
         quick_deaths = clock_steady() - born < SECOND ? quick_deaths + 1 : 0;
     }
     close_from(nanny, AGENT_FD_REQUESTS);
@@ -181,7 +196,7 @@ struct nanny *nanny_start(spank_t spank, struct board *board, int board_fd, int6
     if (!nanny)
         return NULL;
     nanny->board = board;
-    nanny->beat_ms = (int)((beat > BEAT_LEAST ? beat : BEAT_LEAST) / MILLISECOND);
+    nanny->beat_ms = (int)(MAX(beat, BEAT_LEAST) / MILLISECOND);
     nanny->fd_count = fd_count;
     for (int i = 0; i < fd_count; i++)
         nanny->fds[i] = -1;
@@ -205,14 +220,21 @@ void nanny_ring(const struct nanny *nanny)
         send(nanny->bell, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
-void nanny_finish(struct nanny *nanny, int64_t patience)
+/* The grace dies with the agent that was serving it. Else a user could hold on to a step that Slurm
+ * is killing, until Slurm drains the node. */
+void nanny_finish(struct nanny *nanny, int64_t grace)
 {
-    int64_t deadline = clock_steady() + patience;
-
     if (!nanny)
         return;
-    TEMP_FAILURE_RETRY(
-        poll(&(struct pollfd){nanny->ended, POLLIN, 0}, 1, clock_poll_timeout(deadline)));
+
+    int64_t deadline = clock_steady() + grace + REPORT_PATIENCE;
+    uint32_t restarts = nanny->restarts;
+
+    while (clock_steady() < deadline && poll(&(struct pollfd){nanny->ended, POLLIN, 0}, 1,
+                                             MIN(clock_poll_timeout(deadline), LOOK_MS)) <= 0) {
+        if (nanny->restarts != restarts)
+            deadline = MIN(deadline, clock_steady() + REPORT_PATIENCE);
+    }
     eventfd_write(nanny->dismissal, 1);
 }
 

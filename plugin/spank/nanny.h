@@ -15,7 +15,7 @@ struct nanny *nanny_start(spank_t spank, struct board *board, int board_fd, int6
 /* Tells the agent that the board has changed. Never blocks, and works in a task's process. */
 void nanny_ring(const struct nanny *nanny);
 
-/* Waits until the agent has reported the end, or cannot, for at most `patience`. */
-void nanny_finish(struct nanny *nanny, int64_t patience);
+/* Waits until the agent has reported the end, or cannot: for at most `grace` and a few seconds. */
+void nanny_finish(struct nanny *nanny, int64_t grace);
 
 void nanny_destroy(struct nanny *nanny);

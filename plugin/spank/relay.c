@@ -163,9 +163,8 @@ static void *run(void *arg)
     return NULL;
 }
 
-struct relay *relay_start(struct board *board)
+struct relay *relay_start(struct board *board, uint32_t count)
 {
-    uint32_t count = board->slot_count;
     struct relay *relay = calloc(1, sizeof(*relay) + count * sizeof(struct stream));
     struct pollfd *polls = calloc(count + 1, sizeof(*polls));
     int pair[2];

@@ -8,7 +8,8 @@
  * killed, the ranks' output would stop. All but relay_start accept NULL. */
 struct relay;
 
-struct relay *relay_start(struct board *board);
+/* `count` is the number of slots. */
+struct relay *relay_start(struct board *board, uint32_t count);
 
 /* In a task's process: sends its stderr through the relay, if that is Slurm's pipe. A terminal is
  * left alone, and so is a file, whose path is noted in the slot. */

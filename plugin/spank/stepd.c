@@ -28,7 +28,6 @@
 #define FIRST_SPECIAL_STEP 0xfffffff0U
 #define BATCH_STEP 0xfffffffbU
 #define JOB_END_PATIENCE_MS 4000
-#define AGENT_END_PATIENCE (6 * SECOND)
 
 #ifndef F_SEAL_FUTURE_WRITE
 #define F_SEAL_FUTURE_WRITE 0x10
@@ -50,7 +49,8 @@ static uint32_t item(spank_t spank, spank_item_t name)
     return value;
 }
 
-/* Returns the board's descriptor, through which it can from now on only be read. */
+/* Returns the board's descriptor, through which it can from now on only be read. Before Linux 5.1
+ * the user can write to it too, so once the agent runs, root takes no size or index from it. */
 static int map_board(uint32_t slot_count)
 {
     size_t size = board_size(slot_count);
@@ -65,7 +65,7 @@ static int map_board(uint32_t slot_count)
         return -1;
     }
     fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW);
-    fcntl(fd, F_ADD_SEALS, F_SEAL_FUTURE_WRITE); /* from Linux 5.1; root relies on no field */
+    fcntl(fd, F_ADD_SEALS, F_SEAL_FUTURE_WRITE);
     step.board = memory;
     return fd;
 }
@@ -147,7 +147,7 @@ void stepd_begin(spank_t spank)
             nanny_start(spank, step.board, board_fd, settings_number(&step.settings, SETTING_LOST));
     close(board_fd);
     if (step.nanny && !step.board->passive)
-        step.relay = relay_start(step.board);
+        step.relay = relay_start(step.board, item(spank, S_JOB_LOCAL_TASK_COUNT));
 }
 
 /* The task's place on the board, or NULL. */
@@ -224,8 +224,7 @@ void stepd_task_end(spank_t spank)
     nanny_ring(step.nanny);
     /* Slurm kills all that is left of the step when the last task's hook returns. */
     if (++step.exits == item(spank, S_JOB_LOCAL_TASK_COUNT))
-        nanny_finish(step.nanny,
-                     settings_number(&step.settings, SETTING_GRACE) + AGENT_END_PATIENCE);
+        nanny_finish(step.nanny, settings_number(&step.settings, SETTING_GRACE));
 }
 
 void stepd_end(void)

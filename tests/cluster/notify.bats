@@ -44,6 +44,13 @@ setup_file() {
     mesh_has "$(last_job)" .ranks '{"Stopped":"0","Timeout":"1"}'
 }
 
+@test "under respawn, a rank that comes round within the grace is not killed" {
+    run -0 srun --mesh-on-failure=respawn --mesh-restarts=0 --mesh-ready=100ms --mesh-grace=1h \
+        sh -c 'smesh wait --for=Timeout --timeout=1m && smesh notify READY=1'
+    run -137 srun --mesh-on-failure=respawn --mesh-restarts=0 --mesh-ready=100ms --mesh-grace=0s \
+        sleep 280
+}
+
 @test "EXTEND_TIMEOUT_USEC moves one rank's deadline" {
     launch_mesh --mesh-ready=2s -N2 sh -c "[ \$RANK = 1 ] || smesh notify EXTEND_TIMEOUT_USEC=600000000; $STAY"
     wait_for mesh_has "$JOB" '[.ranks, .verdict.culprit]' '[{"Initializing":"0","Timeout":"1"},"1"]'

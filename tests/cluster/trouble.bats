@@ -53,6 +53,18 @@ setup_file() {
     srun_returns 0
 }
 
+@test "agents that never finish cannot hold a step for the length of its grace" {
+    start_mesh --mesh-lost=2s --mesh-grace=1d sh -c "$STAY"
+    local stepd
+    stepd=$(stepd_pid "$JOB" 0)
+    # Without an answer from the controller, each agent lives long enough to be stopped.
+    kill -STOP "$(controller_pid "$JOB")"
+    touch go
+    wait_for "kill -STOP \$(pgrep -x -P $stepd smesh-agent); is_gone $stepd"
+    kill -CONT "$(controller_pid "$JOB")"
+    srun_returns 0
+}
+
 @test "an agent that keeps dying leaves its ranks Unknown, and running" {
     start_mesh --mesh-lost=3s --mesh-on-failure=abort -N2 sh -c "$STAY; smesh notify READY=1 2>/dev/null; echo done"
     local stepd
@@ -135,6 +147,11 @@ EOF
     agent=$(agent_pid "$job" 0)
     equal "$(awk '/^(Uid|Gid|CapEff)/ { $1 = ""; print }' "/proc/$agent/status" | xargs)" \
         "65534 65534 65534 65534 65534 65534 65534 65534 0000000000000000"
+    # A new agent inherits nothing from slurmstepd's standing with the OOM killer.
+    echo 100 >"/proc/$(parent_of "$agent")/oom_score_adj"
+    kill -KILL "$agent"
+    wait_for "agent_pid $job 0 | grep -vx $agent"
+    equal "$(<"/proc/$(agent_pid "$job" 0)/oom_score_adj")" 0
     run -1 as_user daemon smesh status "$job"
     contains "$output" "belongs to another user"
     run -1 as_user daemon smesh stop "$job" --all
