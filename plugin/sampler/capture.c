@@ -20,8 +20,12 @@
 
 #if defined(__x86_64__)
 
-/* The kernel's own code for a call that starts again unless a signal handler runs. */
+/* The kernel's own codes for a call that starts again: always, and unless a signal handler runs. */
+#define ERESTARTNOINTR 513
 #define ERESTARTNOHAND 514
+
+/* That of 64-bit programs. The others number their calls differently. */
+#define CODE_SEGMENT 0x33
 
 static int read_registers(pid_t tid, struct capture *capture)
 {
@@ -44,15 +48,28 @@ static int read_registers(pid_t tid, struct capture *capture)
     return 0;
 }
 
-/* A running thread may have entered a call such as epoll_wait just as we stopped it. */
-static void undo_interruption(pid_t tid)
+/* Such a call never sleeps, yet a stop cuts it short. It consumes nothing, so it can be repeated.
+ */
+static bool makes_up_bytes(pid_t tid, const struct user_regs_struct *r)
+{
+    bool reads = r->orig_rax == SYS_read || r->orig_rax == SYS_readv || r->orig_rax == SYS_pread64;
+
+    return r->cs == CODE_SEGMENT &&
+           (r->orig_rax == SYS_getrandom || (reads && task_has_endless_device(tid, (int)r->rdi)));
+}
+
+/* A running thread may have been in a call, or have entered one such as epoll_wait just as we
+ * stopped it. */
+static void undo_interruption(struct task *task)
 {
     struct user_regs_struct r;
 
-    if (ptrace(PTRACE_GETREGS, tid, NULL, &r) == 0 && (int64_t)r.orig_rax >= 0 &&
-        (int64_t)r.rax == -EINTR && r.orig_rax != SYS_close) {
-        r.rax = (uint64_t)-ERESTARTNOHAND;
-        ptrace(PTRACE_SETREGS, tid, NULL, &r);
+    if (ptrace(PTRACE_GETREGS, task->tid, NULL, &r) < 0 || (int64_t)r.orig_rax < 0)
+        return;
+    task->repeats = (int64_t)r.rax > 0 && makes_up_bytes(task->tid, &r);
+    if (task->repeats || ((int64_t)r.rax == -EINTR && r.orig_rax != SYS_close)) {
+        r.rax = (uint64_t)(task->repeats ? -ERESTARTNOINTR : -ERESTARTNOHAND);
+        ptrace(PTRACE_SETREGS, task->tid, NULL, &r);
     }
 }
 
@@ -141,7 +158,7 @@ int capture_stopped(pid_t pid, struct task *task, struct capture *capture)
 #ifdef __x86_64__
     /* Also a thread that was seen asleep may have woken since, and begun another call. */
     if (status >> 16 == PTRACE_EVENT_STOP && WSTOPSIG(status) == SIGTRAP)
-        undo_interruption(tid);
+        undo_interruption(task);
 #endif
     ptrace(PTRACE_DETACH, tid, NULL, pending);
     capture->only_sp = false;

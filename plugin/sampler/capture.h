@@ -41,5 +41,6 @@ int capture_asleep(pid_t pid, const struct task *task, struct capture *capture);
 bool capture_settle(pid_t pid, struct task *task, const struct task *before, int64_t patience);
 
 /* Stops a thread that is `restartable` or has settled, copies it and lets it go. It adds to
- * `task->sleeps` what the stop does. Returns 0, or -1 with errno set. */
+ * `task->sleeps` what the stop does, and may set `task->repeats`. Returns 0, or -1 with errno set.
+ */
 int capture_stopped(pid_t pid, struct task *task, struct capture *capture);

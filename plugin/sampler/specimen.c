@@ -33,14 +33,26 @@ static bool has_slept_through(const struct task *now, const struct task *before)
     return now->pose != POSE_RUNNING && now->sleeps == before->sleeps;
 }
 
+/* A long call that each round made start again would never end. */
+static bool still_repeats(const struct task *now, const struct task *before)
+{
+    return before->repeats && now->pose == POSE_RUNNING && now->user_cpu == before->user_cpu;
+}
+
+static void keep_trace(struct thread *thread, const struct thread *before)
+{
+    thread->trace = before->trace;
+    json_incref(thread->trace.stack);
+}
+
 static void trace_thread(struct tracer *tracer, struct thread *thread, const struct thread *before)
 {
     struct task first = thread->task;
 
-    if (before && before->lasting && has_slept_through(&thread->task, &before->task)) {
-        thread->lasting = true;
-        thread->trace = before->trace;
-        json_incref(thread->trace.stack);
+    thread->lasting = before && before->lasting && has_slept_through(&first, &before->task);
+    thread->task.repeats = before && still_repeats(&first, &before->task);
+    if (thread->lasting || thread->task.repeats) {
+        keep_trace(thread, before);
         return;
     }
     thread->trace = trace_take(tracer, &thread->task, before ? &before->task : &first);
@@ -51,10 +63,8 @@ static void trace_thread(struct tracer *tracer, struct thread *thread, const str
     if (thread->trace.stack || thread->trace.forbidden || !before || !before->trace.waits)
         return;
     thread->misses = before->misses + 1;
-    if (thread->misses <= MISSES_MAX || thread->task.tid != tracer->pid) {
-        thread->trace = before->trace;
-        json_incref(thread->trace.stack);
-    }
+    if (thread->misses <= MISSES_MAX || thread->task.tid != tracer->pid)
+        keep_trace(thread, before);
 }
 
 /* On a crowded node a thread gets little time, but it computes if it never sleeps. */

@@ -176,6 +176,7 @@ bool task_read(pid_t pid, pid_t tid, struct task *task)
         .pose = pose_by_state(stat.state),
         .sleeps = sleeps,
         .cpu = time_of(stat.user_ticks + stat.system_ticks),
+        .user_cpu = time_of(stat.user_ticks),
     };
     memcpy(task->name, stat.name, sizeof(task->name));
     if (task->pose != POSE_RUNNING)
@@ -219,14 +220,31 @@ uint64_t task_bytes(pid_t pid, pid_t tid)
            procfs_count(page.text, "read_bytes:") + procfs_count(page.text, "write_bytes:");
 }
 
+/* The start of the path that a descriptor was opened by, or "". */
+static struct word path_of(pid_t pid, int fd)
+{
+    struct word target = {""};
+    char path[48];
+
+    snprintf(path, sizeof(path), "/proc/%d/fd/%d", pid, fd);
+    return readlink(path, target.text, sizeof(target.text) - 1) > 0 ? target : (struct word){""};
+}
+
 bool task_has_terminal(pid_t pid)
 {
-    static const char prefix[] = "/dev/pts/";
-    char path[32];
-    char target[sizeof(prefix)] = "";
+    return strncmp(path_of(pid, STDIN_FILENO).text, "/dev/pts/", strlen("/dev/pts/")) == 0;
+}
 
-    snprintf(path, sizeof(path), "/proc/%d/fd/0", pid);
-    return readlink(path, target, sizeof(target) - 1) > 0 && strcmp(target, prefix) == 0;
+bool task_has_endless_device(pid_t tid, int fd)
+{
+    static const char *const devices[] = {"/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"};
+    struct word path = path_of(tid, fd);
+
+    for (size_t i = 0; i < sizeof(devices) / sizeof(*devices); i++) {
+        if (strcmp(path.text, devices[i]) == 0)
+            return true;
+    }
+    return false;
 }
 
 static bool read_member(pid_t pid, struct member *member)

@@ -12,10 +12,12 @@ struct task {
     uint64_t sleeps;
     uint64_t turns; /* on a CPU */
     int64_t cpu;
+    int64_t user_cpu; /* the part outside the kernel, in whole clock ticks */
     bool in_call;     /* it is not running, and the next three could be read */
     bool restartable; /* its call would go on after a stop as if there had been none */
     uint64_t sp;
     uint64_t pc;
+    bool repeats; /* a stop cut its call short, so it has been made to start that again */
 };
 
 /* Returns false if the thread has gone. */
@@ -36,6 +38,9 @@ uint64_t task_bytes(pid_t pid, pid_t tid);
 
 /* Whether its standard input is one. */
 bool task_has_terminal(pid_t pid);
+
+/* Whether `fd` is /dev/zero, /dev/urandom or the like. It waits for no file system. */
+bool task_has_endless_device(pid_t tid, int fd);
 
 /* Lists the live processes of a rank, with pid, parent, background, cpu and pose filled in.
  * Returns how many; 0 if `root` has gone. */

@@ -7,6 +7,8 @@ set -uo pipefail
 
 # shellcheck source-path=SCRIPTDIR
 source "$(dirname "$0")/../cluster/helpers.bash"
+# shellcheck source-path=SCRIPTDIR
+source "$(dirname "$0")/../cluster/meshes.bash"
 
 HABITS=$SOURCE_DIR/tests/cluster/programs/habits.py
 export OMP_NUM_THREADS=1
@@ -46,48 +48,62 @@ delay() {
     done
 }
 
-median() {
-    sort -n "$1" | awk '{ v[NR] = $1 } END { print (v[int((NR + 1) / 2)] + v[int(NR / 2) + 1]) / 2 }'
-}
-
-# The program is silent, so it is sampled as often as the default limit ever has it.
-slowdown() {
-    local i
-    for ((i = 0; i < ${HANG_PAIRS:-5}; i++)); do
-        srun -n2 --mpi=pmi2 habits timed 12 >>plain
-        srun -n2 --mpi=pmi2 --mesh habits timed 12 >>watched
-    done
-    awk -v a="$(median plain)" -v b="$(median watched)" 'BEGIN {
-        printf "median run %.3f s watched, %.3f s plain: %+.2f%% (target 0.5%%)\n", b, a,
-            100 * (b / a - 1) }'
-    echo "plain runs: $(sort -n plain | paste -sd' ')"
-}
-
 pid_of() {
     ps -o pid=,comm= -p "$(node_pids n1 | paste -sd,)" | awk -v name="$1" '$2 == name { print $1 }' |
         grep .
 }
 
+# cpu_of PID...: in nanoseconds, of all their threads.
 cpu_of() {
-    cut -d' ' -f1 "/proc/$(pid_of "$1")/schedstat"
+    local pid
+    for pid; do
+        cat "/proc/$pid"/task/*/schedstat
+    done | awk '{ sum += $1 } END { printf "%.0f\n", sum }'
+}
+
+# Wall times of whole runs differ by far more than the target, so this adds up what the watch takes
+# away. The program is silent, and so is sampled as often as the default limit ever has it. Ranks in
+# lockstep lose the sum of all their stops; where no core is free, also the watch's CPU time at worst.
+slowdown() {
+    local span=${HANG_SPAN:-45} run watch cpu
+    run=$((span + 15))
+    srun -n2 --mpi=pmi2 habits stopwatch 10 |
+        awk '{ stops += $1 } END { printf "without --mesh: %d stops in 10 s\n", stops }'
+    srun -N1 -n2 --mpi=pmi2 --mesh habits stopwatch "$run" >stops &
+    wait_for pid_of smesh-sampler || return
+    sleep 4 # the first sample has symbols to look up
+    mapfile -t watch < <(pid_of smesh-agent; pid_of smesh-sampler; our_pids 'smesh-(controller|keeper) ')
+    cpu=$(cpu_of "${watch[@]}")
+    sleep "$span"
+    cpu=$(($(cpu_of "${watch[@]}") - cpu))
+    wait $!
+    awk -v run="$run" -v cpu="$((cpu / span))" '
+        { stops += $1; held += $2; longest = $3 > longest ? $3 : longest }
+        END {
+            printf "with --mesh: %d stops of 2 ranks in %d s, %.2f ms in all, the longest %.2f ms\n",
+                stops, run, held * 1e3, longest * 1e3
+            printf "slowed by %.3f%% through stops, and by at most %.3f%% through CPU time: " \
+                "%.3f%% (target 0.5%%)\n", 100 * held / run, cpu / 1e7, 100 * held / run + cpu / 1e7
+        }' stops
 }
 
 # What the watch itself uses on a node whose ranks are silent.
 try_cost() {
-    local ranks=$1 span=15 name
+    local ranks=$1 span=15 name pid
     declare -A before
     shift
     srun -N1 --mesh "$@" &>/dev/null &
     wait_for pid_of smesh-sampler || return
     sleep 4 # the first sample has symbols to look up
     for name in smesh-agent smesh-sampler; do
-        before[$name]=$(cpu_of "$name")
+        before[$name]=$(cpu_of "$(pid_of "$name")")
     done
     sleep "$span"
     for name in smesh-agent smesh-sampler; do
-        awk -v what="$name of $ranks" -v share=$((($(cpu_of "$name") - before[$name]) / span)) \
+        pid=$(pid_of "$name")
+        awk -v what="$name of $ranks" -v share=$((($(cpu_of "$pid") - before[$name]) / span)) \
             '/VmRSS/ { printf "%s: %.3f%% of a core, %.1f MB\n", what, share / 1e7, $2 / 1024 }' \
-            "/proc/$(pid_of "$name")/status"
+            "/proc/$pid/status"
     done
     cluster_reset
 }

@@ -228,6 +228,17 @@ for _ in range(20): time.sleep(0.25)' 2>5.err &
     contains "$(cat seen)" "sleep_in_epoll (sensitive.c"
 }
 
+@test "a call that lasts for many rounds of samples ends, and is whole" {
+    [[ $(uname -m) == x86_64 ]] || skip "only on x86-64 can the sampler repeat a call"
+    start -N1 -n1 "$PYTHON" -c 'import os
+while not os.path.exists("go"): pass
+print(len(os.getrandom(100 << 20)) >> 20)'
+    wait_for 'smesh stacks "$JOB" | grep busy'
+    touch go
+    wait_for 'smesh stacks "$JOB" >/dev/null; [[ -s out ]]'
+    equal "$(<out)" 100
+}
+
 @test "where ptrace is forbidden, /proc stands in and the verdict says so" {
     need_root
     # A program that its user may not read cannot be traced.

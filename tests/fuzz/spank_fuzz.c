@@ -44,15 +44,18 @@ spank_err_t spank_get_item(spank_t spank, spank_item_t item, ...)
     va_list args;
 
     va_start(args, item);
-    if (item == S_JOB_ENV)
-        *va_arg(args, char ***) = lines;
-    else if (item == S_JOB_NCPUS)
-        *va_arg(args, uint16_t *) = 4;
-    else if (item == S_JOB_ALLOC_CORES)
-        *va_arg(args, const char **) = "0-1";
-    else
-        *va_arg(args, uint32_t *) = 4;
+
+    void *value = va_arg(args, void *);
+
     va_end(args);
+    if (item == S_JOB_ENV)
+        *(char ***)value = lines;
+    else if (item == S_JOB_NCPUS)
+        *(uint16_t *)value = 4;
+    else if (item == S_JOB_ALLOC_CORES)
+        *(const char **)value = "0-1";
+    else
+        *(uint32_t *)value = 4;
     return ESPANK_SUCCESS;
 }
 

@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -90,19 +91,44 @@ static void coordinator(void)
         crunch(seconds);
 }
 
-/* A fixed amount of work between collectives, timed. */
-static void timed(void)
+static long sleeps(void)
 {
-    double start = now();
-    double sum = 0;
+    struct rusage usage;
 
-    for (long step = 0; step < (long)(seconds * 1000); step++) {
-        for (volatile int i = 0; i < 400000; i++)
-            continue;
-        MPI_Allreduce(MPI_IN_PLACE, &sum, 1, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
+    getrusage(RUSAGE_THREAD, &usage);
+    return usage.ru_nvcsw;
+}
+
+/* Spins on the clock, with a collective each millisecond. It never sleeps by itself, so a gap in
+ * which it has slept is a stop. Prints how many there were, their sum and the longest. */
+static void stopwatch(void)
+{
+    double last = now();
+    double end = last + seconds;
+    double meeting = last;
+    double held = 0;
+    double longest = 0;
+    long slept = sleeps();
+    int stops = 0;
+
+    for (int more = 1; more;) {
+        if (last >= meeting) {
+            more = last < end;
+            MPI_Allreduce(MPI_IN_PLACE, &more, 1, MPI_INT, MPI_MIN, MPI_COMM_WORLD);
+            meeting = now() + 1e-3;
+        }
+
+        double gap = now() - last;
+
+        last += gap;
+        if (gap > 5e-6 && sleeps() != slept) {
+            slept = sleeps();
+            stops++;
+            held += gap;
+            longest = gap > longest ? gap : longest;
+        }
     }
-    if (rank == 0)
-        printf("%.6f\n", now() - start);
+    printf("%d %.6f %.6f\n", stops, held, longest);
 }
 
 static NOINLINE void oversleep(void)
@@ -145,7 +171,7 @@ static const struct {
     void (*run)(void);
 } habits[] = {
     {"computing", computing},      {"chatter", chatter},         {"slow-rank", slow_rank},
-    {"long-write", long_write},    {"coordinator", coordinator}, {"timed", timed},
+    {"long-write", long_write},    {"coordinator", coordinator}, {"stopwatch", stopwatch},
     {"oversleep", oversleep},      {"spin", spin_on_clock},      {"wrong-call", wrong_call},
     {"deadlock", receive_in_vain},
 };

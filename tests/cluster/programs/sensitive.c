@@ -1,12 +1,14 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* Threads in the calls that a ptrace stop would cut short. It exits 1 if one is, and 0 once the
  * file "go" exists. Every signal that it sends itself must arrive too. */
+#include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
+#include <sys/random.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -64,6 +66,21 @@ static void *sleep_in_sleep(void *unused)
     return unused;
 }
 
+/* These calls never sleep, but end early when a signal is pending. */
+static void *read_noise(void *unused)
+{
+#ifdef __x86_64__
+    static char block[2 << 20];
+    int device = open("/dev/urandom", O_RDONLY);
+
+    while (read(device, block, sizeof(block)) == sizeof(block) &&
+           getrandom(block, sizeof(block), 0) == sizeof(block))
+        continue;
+    fail("a short read");
+#endif
+    return unused;
+}
+
 static void *spin(void *unused)
 {
     while (signals_seen >= 0)
@@ -79,8 +96,9 @@ static void count_signal(int number)
 
 int main(void)
 {
-    void *(*const threads[])(void *) = {sleep_in_epoll, work_and_epoll, sleep_in_recv,
-                                        sleep_in_write, sleep_in_sleep, spin};
+    void *(*const threads[])(void *) = {
+        sleep_in_epoll, work_and_epoll, sleep_in_recv, sleep_in_write,
+        sleep_in_sleep, read_noise,     spin};
     long sent = 0;
 
     signal(SIGRTMIN, count_signal);
