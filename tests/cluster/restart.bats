@@ -211,6 +211,22 @@ ends_for_good() {
     done
 }
 
+@test "while a failed attempt is stopped, only a scancel of its step alone lets the restart follow" {
+    local stop
+    for stop in 'scancel $JOB.$(fact step 0.0)' 'smesh stop $JOB --all; touch go' 'scancel $JOB; touch go'; do
+        rm -f up.* go
+        begin srun $RESTART --mesh-grace=4m -n2 live 1 sh -c '
+            trap "" TERM; touch up.deaf$MESH_RANK; until [ -e go ]; do sleep 0.1; done'
+        await_running 0 0-1
+        wait_for test -e up.deaf0
+        kill -SEGV "$(fact pid 0.1)"
+        wait_for mesh_has "$JOB" .ranks.Stopping 0
+        eval "$stop"
+        finish
+        if [[ $stop == *step* ]]; then [[ -e up.1.0 ]]; else [[ ! -e up.1.0 ]]; fi
+    done
+}
+
 @test "a command that does not exist is not retried" {
     run -2 srun $RESTART -N2 no-such-command
     contains "$output" "no restart: the command cannot be run"
