@@ -29,13 +29,6 @@ static bool is_one(const struct rankset *ranks)
     return rankset_size(ranks) == 1;
 }
 
-/* "rank 5" or "ranks 0-3,7". */
-static void add_ranks(struct text *out, const struct rankset *ranks)
-{
-    text_add(out, is_one(ranks) ? "rank " : "ranks ");
-    rankset_format_short(ranks, RANGES_SHOWN, out);
-}
-
 /* "n1,n2", or "12 nodes" if they are many. */
 static void add_nodes(struct text *out, const char *nodes)
 {
@@ -89,12 +82,12 @@ static json_t *headline(const struct ruling *ruling, const char *nodes, int64_t 
     struct text text = {0};
 
     if (ruling->culprit.count == 0) {
-        add_ranks(&text, &ruling->victims);
+        rankset_name(&ruling->victims, RANGES_SHOWN, &text);
         text_add(&text, " lost a peer after %s (%s); the culprit is not known",
                  duration_format(after).text, ruling->symptom);
         return take_string(&text);
     }
-    add_ranks(&text, &ruling->culprit);
+    rankset_name(&ruling->culprit, RANGES_SHOWN, &text);
     if (nodes && *nodes) {
         text_add(&text, " on ");
         add_nodes(&text, nodes);
@@ -110,7 +103,7 @@ static json_t *note_on_others(const struct others *others, const char *cause)
 {
     struct text text = {0};
 
-    add_ranks(&text, &others->ranks);
+    rankset_name(&others->ranks, RANGES_SHOWN, &text);
     text_add(&text, others->rival ? " may as well have been first" : " also failed");
     if (cause)
         text_add(&text, ": %s", cause);
@@ -183,7 +176,7 @@ json_t *verdict_node_loss(const struct rankset *ranks, const char *nodes, const 
     text_add(&text, "lost ");
     add_nodes(&text, nodes);
     text_add(&text, " with ");
-    add_ranks(&text, ranks);
+    rankset_name(ranks, RANGES_SHOWN, &text);
     text_add(&text, ", after %s: %s", duration_format(after).text, phrase);
     /* clang-format off */
     return json_pack("{ss so ss ss ss si ss ss s[] so so}",
@@ -253,7 +246,7 @@ static void add_victims(struct text *out, const json_t *verdict)
     const char *symptom = field_text(verdict, "symptom");
 
     if (rankset_parse(&victims, field_text(verdict, "victims"), NULL) == 0 && victims.count > 0) {
-        add_ranks(out, &victims);
+        rankset_name(&victims, RANGES_SHOWN, out);
         text_add(out, " failed after it");
         if (*symptom)
             text_add(out, " (%s)", symptom);
@@ -274,7 +267,7 @@ static void say_the_rest(struct text *out, const json_t *verdict, const char *na
             text_add(&line, "; ");
             rankset_format_short(stopped, RANGES_SHOWN, &line);
         } else {
-            add_ranks(&line, stopped);
+            rankset_name(stopped, RANGES_SHOWN, &line);
         }
         text_add(&line, is_one(stopped) ? " was stopped" : " were stopped");
     }

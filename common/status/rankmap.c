@@ -333,7 +333,7 @@ uint32_t rankmap_next_rank(const struct rankmap *map, uint32_t from)
     return code_at(map, rank) == CODE_NONE ? RANK_NONE : rank;
 }
 
-static bool same_value(const struct rankvalue *a, const struct rankvalue *b)
+bool rankvalue_equal(const struct rankvalue *a, const struct rankvalue *b)
 {
     if (a->status != b->status || a->duration != b->duration)
         return false;
@@ -349,7 +349,7 @@ bool rankmap_equal(const struct rankmap *a, const struct rankmap *b)
 
     for (; rankmap_next_run(a, rank, &left); rank = left.last + 1) {
         if (!rankmap_next_run(b, rank, &right) || left.first != right.first ||
-            left.last != right.last || !same_value(&left.value, &right.value))
+            left.last != right.last || !rankvalue_equal(&left.value, &right.value))
             return false;
     }
     return rankmap_next_rank(b, rank) == RANK_NONE;

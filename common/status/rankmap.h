@@ -17,6 +17,8 @@ struct rankvalue {
     int64_t duration;    /* of a Timeout */
 };
 
+bool rankvalue_equal(const struct rankvalue *a, const struct rankvalue *b);
+
 /* `value.message` is valid until the map changes. */
 struct rankrun {
     uint32_t first;

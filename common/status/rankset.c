@@ -234,3 +234,9 @@ void rankset_format_short(const struct rankset *set, size_t most, struct text *o
     if (set->count > most)
         text_add(out, "%s... (%u in all)", most > 0 ? "," : "", rankset_size(set));
 }
+
+void rankset_name(const struct rankset *set, size_t most, struct text *out)
+{
+    text_add(out, rankset_size(set) == 1 ? "rank " : "ranks ");
+    rankset_format_short(set, most, out);
+}

@@ -47,3 +47,6 @@ void rankset_format(const struct rankset *set, struct text *out);
 
 /* For people: at most `most` ranges, and then ",... (512 in all)". */
 void rankset_format_short(const struct rankset *set, size_t most, struct text *out);
+
+/* The same with its noun: "rank 5" or "ranks 0-3,7". */
+void rankset_name(const struct rankset *set, size_t most, struct text *out);

@@ -31,6 +31,7 @@ struct contact {
     const char *cause;
     int probes;
     bool told_of_untracked;
+    bool told_of_room;
 };
 
 /* A question to Slurm: is the step alive on a node whose agent has hung up? */
@@ -57,19 +58,20 @@ static void tell_of_untracked(struct mesh *mesh, const char *why)
 {
     struct rankset ranks = {0};
     struct text names = {0};
-    struct text numbers = {0};
+    struct text subject = {0};
 
-    mesh_gather(mesh, CONTACT_UNTRACKED, &names, &ranks);
-    rankset_format_short(&ranks, 4, &numbers);
-    if (ranks.count > 0 && !mesh->contact->told_of_untracked) {
-        mesh_warn(mesh, "ranks %s are Unknown: no agent reports from %.*s%s. %s",
-                  text_string(&numbers), NAMES_SHOWN, text_string(&names),
+    if (!mesh->contact->told_of_untracked)
+        mesh_gather(mesh, CONTACT_UNTRACKED, &names, &ranks);
+    rankset_name(&ranks, 4, &subject);
+    /* Where there was no room, the user knows the cause already. */
+    if (ranks.count > 0 && !mesh->contact->told_of_room)
+        mesh_warn(mesh, "%s %s Unknown: no agent reports from %.*s%s. %s", text_string(&subject),
+                  rankset_size(&ranks) == 1 ? "is" : "are", NAMES_SHOWN, text_string(&names),
                   names.length > NAMES_SHOWN ? "..." : "", why);
-        mesh->contact->told_of_untracked = true;
-    }
+    mesh->contact->told_of_untracked |= ranks.count > 0;
     rankset_clear(&ranks);
     text_clear(&names);
-    text_clear(&numbers);
+    text_clear(&subject);
     finish_review(mesh);
 }
 
@@ -84,7 +86,7 @@ static void give_up_on_absentees(struct mesh *mesh, bool last)
         any_joined = any_joined || node->joined;
     }
     if (last || any_joined || mesh_age(mesh) > PROLOG_PATIENCE)
-        tell_of_untracked(mesh, last ? ABSENCE_CAUSES : "Its Prolog may be slow. " ABSENCE_CAUSES);
+        tell_of_untracked(mesh, last ? ABSENCE_CAUSES : "The Prolog may be slow. " ABSENCE_CAUSES);
 }
 
 void contact_conclude(struct mesh *mesh)
@@ -111,7 +113,7 @@ static void end_probe(void *arg)
     if (node && probe->answered && !node->agent && node->contact != CONTACT_LOST && !mesh->ended) {
         node->contact = CONTACT_UNTRACKED;
         node->last_heard = clock_steady();
-        tell_of_untracked(mesh, "Slurm says that they run on");
+        tell_of_untracked(mesh, "Slurm says that the step runs on");
     }
     free(probe);
 }
@@ -169,6 +171,25 @@ static void pronounce(struct mesh *mesh)
     finish_tell_launcher(mesh);
     rankset_clear(&ranks);
     text_clear(&names);
+}
+
+bool contact_admit(struct mesh *mesh, struct node *node)
+{
+    int most;
+
+    if (peer_has_room(mesh->controller, &most))
+        return true;
+    if (node->contact == CONTACT_GOOD || node->contact == CONTACT_SILENT) {
+        mark_unknown(mesh, node, CONTACT_UNTRACKED);
+        finish_review(mesh);
+    }
+    if (!mesh->contact->told_of_room)
+        mesh_warn(mesh,
+                  "the job's controller has descriptors for only %d nodes, and the others run "
+                  "untracked: raise `ulimit -Hn` where it runs",
+                  most);
+    mesh->contact->told_of_room = true;
+    return false;
 }
 
 bool contact_heard(struct mesh *mesh, struct node *node)

@@ -108,9 +108,8 @@ static void clean_final(void *arg)
     SERVICES_CALL(attempt_ended, mesh);
     judge_conclude(mesh);
     mesh->ended = clock_wall();
-    journal_event(
-        mesh->controller, mesh,
-        json_pack("{ss ss}", "event", "end", "state", mesh->abort ? "aborted" : "finished"));
+    journal_event(mesh->controller, mesh,
+                  json_pack("{ss ss}", "event", "end", "state", mesh_state(mesh)));
     mesh_touch(mesh);
     if (is_stopping(mesh) && finish->done_count < mesh->node_count && !finish->srun_gone &&
         !mesh->launcher_awaited) {

@@ -48,6 +48,7 @@ struct hangs {
     enum policy policy;  /* by which it was */
     uint32_t casualties; /* at that time */
     uint32_t survivors;  /* how many there were when they were last sampled, or 0 */
+    uint32_t restless;   /* the node that was last found not to be silent */
     bool silent[];       /* by node */
 };
 
@@ -202,47 +203,18 @@ static void admit_blindness(struct mesh *mesh, const json_t *survey, bool whole)
     }
 }
 
-static void on_round_done(struct mesh *mesh, json_t *survey, bool whole, void *arg)
-{
-    struct hangs *hangs = arg;
-    int64_t now = clock_steady();
-
-    admit_blindness(mesh, survey, whole);
-    hangs->cost = field_number(survey, "cost") / MAX(field_number(survey, "ranks"), 1);
-    hangs->stall = whole ? MIN(survey_stall(survey), now - hangs->silent_since) : 0;
-    hangs->stall_seen = now;
-
-    bool hung = hangs->stall >= hangs->limit && is_news(mesh);
-
-    timer_arm(hangs->next_round,
-              hung ? 0 : pace_next_round(hangs->limit, mesh->size, hangs->cost, hangs->stall));
-    if (hung && hangs->detail > DETAIL_MOTION)
-        declare(mesh, survey);
-}
-
-static void on_next_round(evutil_socket_t fd, short what, void *arg)
-{
-    struct mesh *mesh = arg;
-    struct hangs *hangs = mesh->hangs;
-    bool due =
-        hangs->stall > 0 && hangs->stall + clock_steady() - hangs->stall_seen >= hangs->limit;
-
-    hangs->detail = due && is_news(mesh) ? DETAIL_THREADS : DETAIL_MOTION;
-    round_begin(&hangs->rounds, mesh,
-                &(struct round_plan){.detail = hangs->detail,
-                                     .patience = ROUND_PATIENCE,
-                                     .done = on_round_done,
-                                     .arg = hangs});
-}
-
+/* It is asked after each report, so the search goes on from where it last ended. */
 static bool all_are_silent(const struct mesh *mesh)
 {
-    for (uint32_t i = 0; i < mesh->node_count; i++) {
-        const struct node *node = &mesh->nodes[i];
+    struct hangs *hangs = mesh->hangs;
 
-        if (!node->done && (!mesh->hangs->silent[i] || !node->agent || node->paused ||
+    for (uint32_t left = mesh->node_count; left > 0; left--) {
+        const struct node *node = &mesh->nodes[hangs->restless];
+
+        if (!node->done && (!hangs->silent[hangs->restless] || !node->agent || node->paused ||
                             node->contact != CONTACT_GOOD))
             return false;
+        hangs->restless = (hangs->restless + 1) % mesh->node_count;
     }
     return true;
 }
@@ -271,6 +243,42 @@ static void review(struct mesh *mesh)
     hangs->limit = limit;
 }
 
+static void on_round_done(struct mesh *mesh, json_t *survey, bool whole, void *arg)
+{
+    struct hangs *hangs = arg;
+    int64_t now = clock_steady();
+
+    review(mesh);
+    if (!hangs->silent_since)
+        return;
+    admit_blindness(mesh, survey, whole);
+    hangs->cost = field_number(survey, "cost") / MAX(field_number(survey, "ranks"), 1);
+    hangs->stall = whole ? MIN(survey_stall(survey), now - hangs->silent_since) : 0;
+    hangs->stall_seen = now;
+
+    bool hung = hangs->stall >= hangs->limit && is_news(mesh);
+
+    timer_arm(hangs->next_round,
+              hung ? 0 : pace_next_round(hangs->limit, mesh->size, hangs->cost, hangs->stall));
+    if (hung && hangs->detail > DETAIL_MOTION)
+        declare(mesh, survey);
+}
+
+static void on_next_round(evutil_socket_t fd, short what, void *arg)
+{
+    struct mesh *mesh = arg;
+    struct hangs *hangs = mesh->hangs;
+    bool due =
+        hangs->stall > 0 && hangs->stall + clock_steady() - hangs->stall_seen >= hangs->limit;
+
+    hangs->detail = due && is_news(mesh) ? DETAIL_THREADS : DETAIL_MOTION;
+    round_begin(&hangs->rounds, mesh,
+                &(struct round_plan){.detail = hangs->detail,
+                                     .patience = ROUND_PATIENCE,
+                                     .done = on_round_done,
+                                     .arg = hangs});
+}
+
 static void on_activity(struct mesh *mesh, struct node *node, const json_t *report)
 {
     if (!mesh->hangs)
@@ -288,7 +296,6 @@ static void on_survey(struct mesh *mesh, struct node *node, const json_t *report
     if (field_flag(json_object_get(report, "survey"), "advanced"))
         note_progress(mesh->hangs);
     round_take(&mesh->hangs->rounds, node, report);
-    review(mesh);
 }
 
 static void on_survivors_done(struct mesh *mesh, json_t *survey, bool whole, void *arg)

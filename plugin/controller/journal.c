@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 #include <utlist.h>
 
@@ -18,11 +19,20 @@
 #define STORE_DELAY_PER_RANK 50
 
 /* What a stuck file system may hold up. Beyond it, writes are dropped. */
-#define BACKLOG_MAX (64 << 20)
+#define BACKLOG_MAX (256 << 20)
+
+#define RANGES_IN_NEWS 32
 
 struct follower {
     struct peer *peer;
     struct follower *next;
+};
+
+/* A status event that more ranks may still join, until this turn of the loop ends. */
+struct news {
+    const struct mesh *mesh; /* NULL if there is none */
+    struct rankvalue value;  /* it owns the message */
+    struct rankset ranks;
 };
 
 struct journal {
@@ -36,12 +46,14 @@ struct journal {
     size_t backlog;
 
     json_t *head;
+    struct news news;
     struct text lines; /* events that the worker has not been given */
     int64_t sequence;
     int64_t last_time;
     struct follower *followers;
     struct event *append;
     struct event *store;
+    struct event *refresh;
 };
 
 /* One write. Without a name it appends to the events. */
@@ -106,10 +118,11 @@ static void end_write(void *arg)
 /* Takes `text`. */
 static void begin_write(struct journal *journal, const char *name, char *text)
 {
-    struct write *write = text && journal->has_record && journal->backlog < BACKLOG_MAX
-                              ? malloc(sizeof(*write))
-                              : NULL;
+    bool stuck = journal->backlog >= BACKLOG_MAX;
+    struct write *write = text && journal->has_record && !stuck ? malloc(sizeof(*write)) : NULL;
 
+    if (stuck && *journal->trouble.text == '\0')
+        error_set(&journal->trouble, "the state folder's file system did not keep up");
     if (write) {
         *write = (struct write){.journal = journal, .text = text};
         snprintf(write->name, sizeof(write->name), "%s", name);
@@ -121,17 +134,9 @@ static void begin_write(struct journal *journal, const char *name, char *text)
     free(text);
 }
 
-static void on_append(evutil_socket_t fd, short what, void *arg)
+static void add_event(struct journal *journal, const struct mesh *mesh, json_t *event)
 {
-    struct journal *journal = arg;
-
-    if (journal->lines.length > 0)
-        begin_write(journal, "", text_take(&journal->lines));
-}
-
-void journal_event(struct controller *controller, const struct mesh *mesh, json_t *event)
-{
-    struct journal *journal = controller->journal;
+    const struct controller *controller = journal->controller;
     int64_t now = clock_wall();
 
     if (now > journal->last_time)
@@ -161,6 +166,54 @@ void journal_event(struct controller *controller, const struct mesh *mesh, json_
     json_decref(whole);
 }
 
+static void publish_news(struct journal *journal)
+{
+    struct news *news = &journal->news;
+
+    if (!news->mesh)
+        return;
+
+    json_t *event = view_of_value(&news->value, &news->ranks);
+
+    json_object_set_new(event, "event", json_string("status"));
+    add_event(journal, news->mesh, event);
+    free((char *)news->value.message);
+    rankset_clear(&news->ranks);
+    news->mesh = NULL;
+}
+
+static void on_append(evutil_socket_t fd, short what, void *arg)
+{
+    struct journal *journal = arg;
+
+    publish_news(journal);
+    if (journal->lines.length > 0)
+        begin_write(journal, "", text_take(&journal->lines));
+}
+
+void journal_event(struct controller *controller, const struct mesh *mesh, json_t *event)
+{
+    publish_news(controller->journal);
+    add_event(controller->journal, mesh, event);
+}
+
+void journal_status(const struct mesh *mesh, const struct rankvalue *value,
+                    const struct rankset *ranks)
+{
+    struct journal *journal = mesh->controller->journal;
+    struct news *news = &journal->news;
+
+    if (news->mesh != mesh || !rankvalue_equal(&news->value, value) ||
+        news->ranks.count >= RANGES_IN_NEWS) {
+        publish_news(journal);
+        news->mesh = mesh;
+        news->value = *value;
+        news->value.message = value->message ? must(strdup(value->message)) : NULL;
+    }
+    rankset_add_set(&news->ranks, ranks);
+    timer_arm_once(journal->append, 0);
+}
+
 void journal_store(struct controller *controller, const char *name, json_t *document)
 {
     if (controller->journal->has_record)
@@ -177,9 +230,19 @@ json_t *journal_load(struct controller *controller, const char *name)
 
 void journal_mesh_now(struct mesh *mesh)
 {
+    struct journal *journal = mesh->controller->journal;
+
     mesh->store_due = 0;
-    journal_store(mesh->controller, record_mesh_name(mesh->id).text,
-                  view_of_mesh(mesh, VIEW_RECORD));
+    if (journal->has_record)
+        begin_write(journal, record_mesh_name(mesh->id).text, view_encode(mesh, true));
+}
+
+char *journal_mesh_last(const struct mesh *mesh)
+{
+    char *text = must(view_encode(mesh, false));
+
+    begin_write(mesh->controller->journal, record_mesh_name(mesh->id).text, strdup(text));
+    return text;
 }
 
 void journal_mesh(struct mesh *mesh)
@@ -257,6 +320,22 @@ static void attempt_began(struct mesh *mesh)
     tell_of_trouble(mesh->controller->journal);
 }
 
+static void attempt_freed(struct mesh *mesh)
+{
+    publish_news(mesh->controller->journal);
+}
+
+/* The record of a job that is quiet for long must not look abandoned to those who prune. */
+static void on_refresh(evutil_socket_t fd, short what, void *arg)
+{
+    struct journal *journal = arg;
+    struct controller *controller = journal->controller;
+
+    journal_store(controller, "job", json_incref(journal->head));
+    if (controller->site.keep)
+        timer_arm(journal->refresh, MAX(controller->site.keep / 4, SECOND));
+}
+
 static void prune(void *arg)
 {
     struct journal *journal = arg;
@@ -293,13 +372,14 @@ static int start(struct controller *controller, struct error *error)
     journal.controller = controller;
     journal.append = evtimer_new(controller->base, on_append, &journal);
     journal.store = evtimer_new(controller->base, on_store, &journal);
-    if (!journal.append || !journal.store)
+    journal.refresh = evtimer_new(controller->base, on_refresh, &journal);
+    if (!journal.append || !journal.store || !journal.refresh)
         return error_errno(error, "cannot start the journal");
     if (!(journal.worker = worker_create(controller->base, error)))
         return -1;
     controller->journal = &journal;
     open_record(&journal);
-    journal_store(controller, "job", json_incref(journal.head));
+    on_refresh(-1, 0, &journal);
     if (controller->epoch > 1)
         journal_event(controller, NULL,
                       json_pack("{ss ss}", "event", "controller", "text",
@@ -310,4 +390,8 @@ static int start(struct controller *controller, struct error *error)
 }
 
 const struct service journal_service = {
-    .start = start, .attempt_began = attempt_began, .peer_gone = peer_gone};
+    .start = start,
+    .attempt_began = attempt_began,
+    .attempt_freed = attempt_freed,
+    .peer_gone = peer_gone,
+};

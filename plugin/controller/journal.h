@@ -11,11 +11,18 @@
  * NULL. An event with a "text" needs nothing else to be shown. */
 void journal_event(struct controller *controller, const struct mesh *mesh, json_t *event);
 
+/* Adds the event that `ranks` now have `value`. Such news from many nodes at once makes few. */
+void journal_status(const struct mesh *mesh, const struct rankvalue *value,
+                    const struct rankset *ranks);
+
 /* Stores the mesh soon. Many calls make one write. */
 void journal_mesh(struct mesh *mesh);
 
 /* Stores the mesh as it is now. */
 void journal_mesh_now(struct mesh *mesh);
+
+/* Stores the mesh for the last time. Returns the text of its document, which the caller frees. */
+char *journal_mesh_last(const struct mesh *mesh);
 
 /* Marks the record as final. */
 void journal_seal(struct controller *controller);

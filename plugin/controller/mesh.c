@@ -12,7 +12,6 @@
 #include "plugin/controller/comment.h"
 #include "plugin/controller/journal.h"
 #include "plugin/controller/peer.h"
-#include "plugin/controller/view.h"
 
 #define LINE_SIZE 1024
 #define UNSAID_MAX 16384
@@ -89,6 +88,11 @@ static int read_nodes(struct mesh *mesh, const json_t *layout, struct error *err
     }
     if (result < 0 || all.count != 1 || all.ranges[0].first != 0 || rankset_size(&all) != total)
         result = error_set(error, "the step's layout does not give each rank one node");
+    else if (total > MESH_SIZE_MAX)
+        result = error_set(error,
+                           "a mesh has at most %u ranks, and this step has %u: split the step, or "
+                           "run it with --no-mesh",
+                           MESH_SIZE_MAX, (uint32_t)total);
     else
         mesh->size = (uint32_t)total;
     rankset_clear(&all);
@@ -172,6 +176,13 @@ uint32_t mesh_live_count(const struct mesh *mesh)
            rankmap_count(mesh->statuses, STATUS_FAILED);
 }
 
+const char *mesh_state(const struct mesh *mesh)
+{
+    if (!mesh->ended)
+        return "running";
+    return mesh->abort ? "aborted" : "finished";
+}
+
 int64_t mesh_age(const struct mesh *mesh)
 {
     return clock_wall() - mesh->started;
@@ -193,13 +204,9 @@ void mesh_gather(const struct mesh *mesh, enum contact_state state, struct text 
     }
 }
 
-static void record_change(const struct rankvalue *value, const struct rankset *ranks, void *arg)
+static void record_change(const struct rankvalue *value, const struct rankset *ranks, void *mesh)
 {
-    struct mesh *mesh = arg;
-    json_t *event = view_of_value(value, ranks);
-
-    json_object_set_new(event, "event", json_string("status"));
-    journal_event(mesh->controller, mesh, event);
+    journal_status(mesh, value, ranks);
 }
 
 void mesh_apply(struct mesh *mesh, const struct rankmap *changes)
@@ -244,7 +251,7 @@ void mesh_revive(struct mesh *mesh, uint32_t rank, uint32_t incarnation)
     free(mesh->ranks[rank].progress);
     mesh->ranks[rank] = (struct rank){.node = mesh->ranks[rank].node, .incarnation = incarnation};
     rankmap_set(mesh->statuses, rank, rank, &value, NULL);
-    record_change(&value, &one, mesh);
+    journal_status(mesh, &value, &one);
 }
 
 void mesh_touch(struct mesh *mesh)

@@ -42,6 +42,8 @@ struct rank {
     char *progress; /* its last STATUS= text */
 };
 
+/* At some 55 bytes a rank, the answer to `smesh status --long` then still fits in a frame. */
+#define MESH_SIZE_MAX (UINT32_C(1) << 20)
 #define MESH_NAME_SIZE 96
 #define MESH_TOKEN_SIZE 33
 
@@ -109,6 +111,9 @@ void mesh_gather(const struct mesh *mesh, enum contact_state state, struct text 
 
 /* How many ranks have not ended, as far as is known. */
 uint32_t mesh_live_count(const struct mesh *mesh);
+
+/* Of the attempt: "running", "finished" or "aborted". */
+const char *mesh_state(const struct mesh *mesh);
 
 /* Microseconds since the attempt started. */
 int64_t mesh_age(const struct mesh *mesh);

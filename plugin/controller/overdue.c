@@ -50,13 +50,13 @@ static json_t *compose(const struct mesh *mesh, const struct rankset *ranks, con
     struct text set = {0};
     struct text cause = {0};
 
-    rankset_format_short(ranks, 4, &set);
-    text_add(&cause, "%s for %s", value->message ? value->message : "was silent",
+    rankset_name(ranks, 4, &set);
+    text_add(&cause, "%s for %s", value->message ? value->message : "sent nothing",
              duration_format(value->duration).text);
 
-    json_t *headline = all ? json_sprintf("all %u live ranks %s", count, text_string(&cause))
-                           : json_sprintf("rank%s %s on %s %s", count > 1 ? "s" : "",
-                                          text_string(&set), nodes, text_string(&cause));
+    json_t *headline =
+        all ? json_sprintf("all %u live ranks %s", count, text_string(&cause))
+            : json_sprintf("%s on %s %s", text_string(&set), nodes, text_string(&cause));
     json_t *verdict =
         json_pack("{ss so ss ss ss si ss ss s[] so so}", "kind", "hang", "culprit",
                   all ? json_string("") : field_from_ranks(ranks), "nodes", all ? "" : nodes,

@@ -33,7 +33,6 @@ struct server {
     int peer_count;
     int peers_max;
     int agent_count;
-    bool told_of_room;
 };
 
 struct peer {
@@ -118,20 +117,10 @@ void promise_keep(struct promise *promise, json_t *reply)
     free(promise);
 }
 
-bool peer_find_room(struct mesh *mesh)
+bool peer_has_room(const struct controller *controller, int *most)
 {
-    struct server *server = mesh->controller->server;
-    int most = server->peers_max - CLIENT_DESCRIPTORS;
-
-    if (server->agent_count < most)
-        return true;
-    if (!server->told_of_room)
-        mesh_warn(mesh,
-                  "the job's controller has descriptors for only %d nodes, and the others run "
-                  "untracked: raise `ulimit -Hn` where it runs",
-                  most);
-    server->told_of_room = true;
-    return false;
+    *most = controller->server->peers_max - CLIENT_DESCRIPTORS;
+    return controller->server->agent_count < *most;
 }
 
 void peer_bind(struct peer *peer, struct mesh *mesh, struct node *node)

@@ -20,8 +20,8 @@ struct promise *peer_promise(struct peer *peer);
 /* Sends the reply, whose reference it takes, and frees the promise, which may be NULL. */
 void promise_keep(struct promise *promise, json_t *reply);
 
-/* Whether there is a descriptor for one more agent. The first time that there is not, it warns. */
-bool peer_find_room(struct mesh *mesh);
+/* Whether there is a descriptor for one more agent. `most` is set to how many there can be. */
+bool peer_has_room(const struct controller *controller, int *most);
 
 /* From now on the peer is the agent of `node`, and its messages are reports. With NULLs, it is
  * hung up on once what it was sent has gone out. */

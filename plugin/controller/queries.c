@@ -98,7 +98,7 @@ static json_t *handle_status(struct controller *controller, struct peer *peer,
 {
     struct query *query = create_query(controller, peer, request);
     enum view_depth least = field_flag(request, "brief") ? VIEW_BRIEF : VIEW_MESH;
-    enum view_depth depth = field_flag(request, "long") ? VIEW_RECORD : least;
+    enum view_depth depth = field_flag(request, "long") ? VIEW_LONG : least;
     bool any_live = false;
     const char *name;
     json_t *closed;

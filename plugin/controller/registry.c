@@ -101,13 +101,10 @@ static void answer_all(struct wait *due)
 }
 
 /* As text, which takes a tenth of the memory. */
-static void remember(struct registry *registry, const struct mesh *mesh, json_t *view)
+static void remember(struct registry *registry, const struct mesh *mesh, const char *text)
 {
-    char *text = record_encode(view);
-
     json_object_set_new(registry->recent, record_mesh_name(mesh->id).text,
-                        json_pack("{ss ss?}", "token", mesh->token, "text", text));
-    free(text);
+                        json_pack("{ss ss}", "token", mesh->token, "text", text));
     if (json_object_size(registry->recent) > RECENT_MAX)
         json_object_del(registry->recent, json_object_iter_key(json_object_iter(registry->recent)));
 }
@@ -120,14 +117,13 @@ void registry_close(struct mesh *mesh)
     mesh->launcher_awaited = false;
     judge_speak(mesh);
     SERVICES_CALL(mesh_closed, mesh);
-
-    json_t *view = view_of_mesh(mesh, VIEW_RECORD);
-
-    json_object_del(view, "resume");
     journal_event(controller, mesh,
-                  json_pack("{ss ss}", "event", "close", "state", field_text(view, "state")));
-    remember(controller->registry, mesh, view);
-    journal_store(controller, record_mesh_name(mesh->id).text, view);
+                  json_pack("{ss ss}", "event", "close", "state", mesh_state(mesh)));
+
+    char *text = journal_mesh_last(mesh);
+
+    remember(controller->registry, mesh, text);
+    free(text);
     collect_waits(mesh, &due);
     mesh_destroy(mesh);
     answer_all(due);

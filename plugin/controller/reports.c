@@ -49,7 +49,7 @@ static json_t *handle_hello(struct controller *controller, struct peer *peer, co
     }
     if (node->agent)
         peer_bind(node->agent, NULL, NULL);
-    if (!peer_find_room(mesh)) {
+    if (!contact_admit(mesh, node)) {
         peer_send(peer, json_pack("{ss}", "type", "stranger"));
         peer_bind(peer, NULL, NULL);
         return REPLY_LATER;

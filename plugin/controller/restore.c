@@ -2,6 +2,7 @@
 #include "plugin/controller/restore.h"
 
 #include "common/wire/field.h"
+#include "plugin/controller/columns.h"
 #include "plugin/controller/journal.h"
 
 /* Takes {"ranks", "status", "message", "duration"}. */
@@ -27,7 +28,6 @@ static void restore_entry(struct mesh *mesh, const json_t *entry)
 
 static void restore_ranks(struct mesh *mesh, const json_t *view)
 {
-    const json_t *columns = json_object_get(view, "columns");
     const char *status;
     json_t *entry;
     size_t i;
@@ -36,15 +36,7 @@ static void restore_ranks(struct mesh *mesh, const json_t *view)
         restore_value(mesh, NULL, status, json_string_value(entry));
     json_array_foreach(json_object_get(view, "messages"), i, entry)
         restore_entry(mesh, entry);
-    for (i = 0; i < mesh->size; i++) {
-        struct rank *rank = &mesh->ranks[i];
-
-        rank->pid = (pid_t)json_integer_value(field_at(columns, "pid", i));
-        rank->incarnation = (uint32_t)json_integer_value(field_at(columns, "incarnation", i));
-        rank->wait_status = (int)json_integer_value(field_at(columns, "wait_status", i));
-        rank->started = field_to_microseconds(field_at(columns, "started", i));
-        rank->ended = field_to_microseconds(field_at(columns, "ended", i));
-    }
+    columns_load(mesh, json_object_get(view, "columns"));
 }
 
 static json_t *object_or_null(const json_t *view, const char *key)

@@ -92,7 +92,7 @@ static int stop_some(struct mesh *mesh, const char *text, const char *reason, st
     int result = rankset_parse(&ranks, text, error);
 
     if (result == 0 && rankset_next(&ranks, mesh->size) != RANK_NONE)
-        result = error_set(error, "mesh %s has no rank %u: its ranks are 0-%u", mesh->name,
+        result = error_set(error, "mesh %s has no rank %u: its last is %u", mesh->name,
                            rankset_next(&ranks, mesh->size), mesh->size - 1);
     if (result == 0)
         stop_ranks(mesh, &ranks, reason);

@@ -1,8 +1,13 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "plugin/controller/view.h"
 
+#include <stdlib.h>
+#include <string.h>
+
 #include "common/os/clock.h"
+#include "common/record/record.h"
 #include "common/wire/field.h"
+#include "plugin/controller/columns.h"
 
 #define MESSAGES_IN_BRIEF 32
 
@@ -103,28 +108,6 @@ static const char *first_progress(const struct mesh *mesh)
     return NULL;
 }
 
-/* An array for each field, since an object for each of 100,000 ranks would be large and slow. */
-static json_t *columns(const struct mesh *mesh)
-{
-    static const char *const names[] = {"pid",   "incarnation", "started",
-                                        "ended", "wait_status", "progress"};
-    json_t *table = json_object();
-    json_t *arrays[sizeof(names) / sizeof(*names)];
-
-    for (size_t i = 0; i < sizeof(names) / sizeof(*names); i++)
-        json_object_set_new(table, names[i], arrays[i] = json_array());
-    for (const struct rank *rank = mesh->ranks; rank < mesh->ranks + mesh->size; rank++) {
-        json_array_append_new(arrays[0], json_integer(rank->pid));
-        json_array_append_new(arrays[1], json_integer(rank->incarnation));
-        json_array_append_new(arrays[2], time_or_null(rank->started));
-        json_array_append_new(arrays[3], time_or_null(rank->ended));
-        json_array_append_new(arrays[4], json_integer(rank->wait_status));
-        json_array_append_new(arrays[5],
-                              rank->progress ? json_string(rank->progress) : json_null());
-    }
-    return table;
-}
-
 static json_t *resumption(const struct mesh *mesh)
 {
     struct text encoded = {0};
@@ -141,35 +124,29 @@ static json_t *resumption(const struct mesh *mesh)
 
 static json_t *attempt(const struct mesh *mesh)
 {
-    const char *state = mesh->abort ? "aborted" : "finished";
     struct text lost = {0};
 
     mesh_gather(mesh, CONTACT_LOST, &lost, NULL);
 
-    json_t *view =
-        json_pack("{ss sI sI sI ss so so? so? ss so so}", "name", mesh->name, "step",
-                  (json_int_t)mesh->step, "attempt", (json_int_t)mesh->attempt, "size",
-                  (json_int_t)mesh->size, "state", mesh->ended ? state : "running", "ranks",
-                  ranks_by_status(mesh), "verdict", json_deep_copy(mesh->verdict), "abort",
-                  json_deep_copy(mesh->abort), "lost", text_string(&lost), "started",
-                  field_from_seconds(mesh->started), "ended", time_or_null(mesh->ended));
+    json_t *view = json_pack(
+        "{ss sI sI sI ss so so? so? ss so so}", "name", mesh->name, "step", (json_int_t)mesh->step,
+        "attempt", (json_int_t)mesh->attempt, "size", (json_int_t)mesh->size, "state",
+        mesh_state(mesh), "ranks", ranks_by_status(mesh), "verdict", json_deep_copy(mesh->verdict),
+        "abort", json_deep_copy(mesh->abort), "lost", text_string(&lost), "started",
+        field_from_seconds(mesh->started), "ended", time_or_null(mesh->ended));
 
     text_clear(&lost);
     return view;
 }
 
-json_t *view_of_mesh(const struct mesh *mesh, enum view_depth depth)
+static json_t *all_but_columns(const struct mesh *mesh, enum view_depth depth)
 {
     json_t *view = attempt(mesh);
-
-    if (depth == VIEW_ATTEMPT)
-        return view;
-
     json_t *attempts = json_deep_copy(mesh->earlier);
     json_t *more =
         json_pack("{sI so* so so ss? so so}", "id", (json_int_t)mesh->id, "layout",
                   depth == VIEW_BRIEF ? NULL : layout(mesh), "messages",
-                  messages(mesh, depth == VIEW_RECORD ? SIZE_MAX : MESSAGES_IN_BRIEF), "settings",
+                  messages(mesh, depth == VIEW_LONG ? SIZE_MAX : MESSAGES_IN_BRIEF), "settings",
                   settings(mesh), "progress", first_progress(mesh), "metrics", metrics(mesh),
                   "warnings", warnings_to_json(&mesh->warnings));
     json_t *extras = json_deep_copy(mesh->extras);
@@ -182,9 +159,39 @@ json_t *view_of_mesh(const struct mesh *mesh, enum view_depth depth)
     json_decref(extras);
     if (mesh->launcher_awaited)
         json_object_set_new(view, "state", json_string("running"));
-    if (depth == VIEW_RECORD) {
-        json_object_set_new(view, "columns", columns(mesh));
-        json_object_set_new(view, "resume", resumption(mesh));
+    return view;
+}
+
+json_t *view_of_mesh(const struct mesh *mesh, enum view_depth depth)
+{
+    json_t *view = depth == VIEW_ATTEMPT ? attempt(mesh) : all_but_columns(mesh, depth);
+    struct text columns = {0};
+
+    if (depth == VIEW_LONG) {
+        columns_format(mesh, &columns);
+        json_object_set_new(view, "columns", json_loads(text_string(&columns), 0, NULL));
+        text_clear(&columns);
     }
     return view;
+}
+
+char *view_encode(const struct mesh *mesh, bool live)
+{
+    json_t *view = all_but_columns(mesh, VIEW_LONG);
+    struct text out = {0};
+
+    if (live)
+        json_object_set_new(view, "resume", resumption(mesh));
+
+    char *rest = record_encode(view);
+
+    json_decref(view);
+    if (!rest)
+        return NULL;
+    text_add_bytes(&out, rest, strlen(rest) - strlen("}"));
+    text_add(&out, ",\"columns\":");
+    columns_format(mesh, &out);
+    text_add(&out, "}");
+    free(rest);
+    return text_take(&out);
 }

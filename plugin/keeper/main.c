@@ -122,23 +122,24 @@ static json_t *load_layout(const struct ticket *ticket, struct error *error)
     return layout;
 }
 
-/* Returns -1 if the mesh is refused. If it merely cannot be tracked, the ranks run all the same. */
+/* Returns -1 if the mesh is refused. If it merely cannot be tracked, or if nobody asked for it, the
+ * ranks run all the same. */
 static int open_mesh(struct keeper *keeper, char **argv, const struct settings *settings)
 {
     struct ticket *ticket = &keeper->ticket;
     struct error error;
     json_t *layout = load_layout(ticket, &error);
     json_t *reply = NULL;
+    bool passive = strcmp(argv[6], "passive") == 0;
 
     if (layout) {
         json_t *greeting = json_pack(
             "{ss ss sI sI ss sb sb sb so}", "type", "open", "token", keeper->ticket.token, "step",
             (json_int_t)ticket->step, "attempt", (json_int_t)ticket->attempt, "settings",
-            getenv(ENV_SETTINGS), "passive", strcmp(argv[6], "passive") == 0, "alone",
-            keeper->own_job, "launched", strcmp(argv[7], "launched") == 0, "layout", layout);
+            getenv(ENV_SETTINGS), "passive", passive, "alone", keeper->own_job, "launched",
+            strcmp(argv[7], "launched") == 0, "layout", layout);
 
-        if (settings_number(settings, SETTING_ENV) == RANK_ENV_TORCH &&
-            strcmp(argv[6], "passive") != 0)
+        if (settings_number(settings, SETTING_ENV) == RANK_ENV_TORCH && !passive)
             find_master(ticket, layout);
         keeper->tether =
             tether_open(keeper->job, (pid_t)strtol(argv[5], NULL, 10), greeting, &reply, &error);
@@ -147,7 +148,7 @@ static int open_mesh(struct keeper *keeper, char **argv, const struct settings *
         snprintf(ticket->name, sizeof(ticket->name), "%s", field_text(reply, "name"));
         keeper->epoch = field_number(reply, "epoch");
         json_decref(reply);
-    } else if (layout && errno == EINVAL) {
+    } else if (layout && errno == EINVAL && !passive) {
         tell_srun(KEEPER_REFUSAL, "%s", error.text);
         return -1;
     } else {
@@ -186,8 +187,8 @@ static int64_t keep(struct keeper *keeper)
         handle(keeper, message);
 
     bool killed = recv(KEEPER_FD, &word, 1, 0) <= 0;
-    json_t *request = json_pack("{ss ss sI sb}", "type", "close", "token", keeper->ticket.token,
-                                "attempt", (json_int_t)keeper->ticket.attempt, "killed", killed);
+    json_t *request = json_pack("{ss ss sI}", "type", "close", "token", keeper->ticket.token,
+                                "attempt", (json_int_t)keeper->ticket.attempt);
     json_t *reply = tether_call(keeper->tether, request, CLOSE_PATIENCE, &error);
     int64_t code = field_number(reply, "exit_code");
 

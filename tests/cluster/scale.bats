@@ -29,6 +29,8 @@ start_swarm() {
     equal "$(grep -c 'more with' said)" 1
     contains "$(<said)" "rank 2345 on sim293 failed first"
     mesh_has "$JOB" .ranks '{"Failed":"0-3999"}'
+    equal "$(smesh events "$JOB" --json | jq -s '[.[] | select(.status == "Failed") | .ranks |
+        splits(",") | [splits("-") | tonumber] | range(first; last + 1)] | sort == [range(4000)]')" true
 }
 
 @test "one failure among 4,000 ranks stops the others under abort" {
@@ -56,6 +58,20 @@ start_swarm() {
     wait_for "smesh status $JOB | grep -E 'Unknown +200 '"
     swarm_close
     lacks "$(<said)" "record is not kept"
+    lacks "$(<said)" "The plugin may be missing"
+
+    swarm_open 400 1
+    swarm_order start
+    wait_for grep "descriptors for only" said
+    swarm_close
+}
+
+@test "a mesh of more ranks than the limit is refused, and the next one runs" {
+    new_job
+    run -1 "$SWARM" "$JOB" 1 1048577 </dev/null
+    contains "$output" "a mesh has at most 1048576 ranks"
+    "$SWARM" "$JOB" 1 1 <<<start
+    mesh_has "$JOB" .ranks '{"Stopped":"0"}'
 }
 
 @test "meshes one after another leave no descriptor open" {

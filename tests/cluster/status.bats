@@ -188,6 +188,16 @@ EOF
     [[ -d state/$CLUSTER_NAME/$JOB.0 ]]
 }
 
+@test "the record of a job that is quiet for longer than keep= is not removed" {
+    cluster_start --nodes 1 --plugin-args keep=8s
+    export SMESH_STATE_DIR=$PWD/state
+    start_mesh --mesh sh -c "$STAY"
+    local record=state/$CLUSTER_NAME/$JOB.0
+    wait_for "jq -e .ranks.Running $record/mesh-0.json"
+    touch -d '1 hour ago' "$record"
+    wait_for "find $record -maxdepth 0 -mmin -1 | grep ."
+}
+
 @test "an MPI program runs as a mesh" {
     need_mpi
     compile_mpi contrib/examples/heat.c

@@ -69,7 +69,7 @@ setup_file() {
     start_mesh --mesh-lost=3s --mesh-on-failure=abort -N2 sh -c "$STAY; smesh notify READY=1 2>/dev/null; echo done"
     local stepd
     stepd=$(stepd_pid "$JOB" 1)
-    wait_for "kill -KILL \$(pgrep -x -P $stepd smesh-agent); grep 'Slurm says that they run on' err"
+    wait_for "kill -KILL \$(pgrep -x -P $stepd smesh-agent); grep 'Slurm says that the step runs on' err"
     mesh_has "$JOB" '[.ranks, .verdict]' '[{"Running":"0","Unknown":"1"},null]'
     touch go
     srun_returns 0
