@@ -3,10 +3,6 @@
 
 #include <stdlib.h>
 
-#include "common/text/harmless.h"
-
-#define CAUSE_SIZE 512
-
 enum stage {
     STAGE_WORKING,
     STAGE_BEGUN,
@@ -18,8 +14,7 @@ struct ending {
     struct ending_hooks hooks;
     void *arg;
     enum stage stage;
-    char cause[CAUSE_SIZE]; /* empty unless it was aborted */
-    uint32_t holds;
+    bool cleaning;
     int64_t deadline;
     bool overdue;
     uint32_t parties;
@@ -46,49 +41,24 @@ void ending_destroy(struct ending *ending)
     free(ending);
 }
 
-/* The hold keeps a hook that calls back from starting another clean-up inside its own. */
+/* A hook that calls back must not start another clean-up inside its own. */
 static void clean(struct ending *ending, void (*hook)(void *), enum stage next)
 {
-    ending->holds++;
+    ending->cleaning = true;
     if (hook)
         hook(ending->arg);
-    ending->holds--;
+    ending->cleaning = false;
     ending->stage = next;
 }
 
 static void advance(struct ending *ending)
 {
-    if (ending->stage == STAGE_BEGUN && ending->holds == 0)
+    if (ending->cleaning)
+        return;
+    if (ending->stage == STAGE_BEGUN)
         clean(ending, ending->hooks.clean_local, STAGE_CLEANED_LOCALLY);
-    if (ending->stage == STAGE_CLEANED_LOCALLY && ending->holds == 0 &&
-        (ending->missing == 0 || ending->overdue))
+    if (ending->stage == STAGE_CLEANED_LOCALLY && (ending->missing == 0 || ending->overdue))
         clean(ending, ending->hooks.clean_final, STAGE_OVER);
-}
-
-bool ending_abort(struct ending *ending, const char *cause)
-{
-    if (ending_cause(ending))
-        return false;
-    if (*harmless_string(ending->cause, CAUSE_SIZE, cause) == '\0')
-        harmless_string(ending->cause, CAUSE_SIZE, "no reason was given");
-    return true;
-}
-
-const char *ending_cause(const struct ending *ending)
-{
-    return ending->cause[0] ? ending->cause : NULL;
-}
-
-void ending_hold(struct ending *ending)
-{
-    ending->holds++;
-}
-
-void ending_release(struct ending *ending)
-{
-    if (ending->holds > 0)
-        ending->holds--;
-    advance(ending);
 }
 
 void ending_begin(struct ending *ending, int64_t deadline)
@@ -102,7 +72,7 @@ void ending_begin(struct ending *ending, int64_t deadline)
 
 void ending_acknowledge(struct ending *ending, uint32_t party)
 {
-    if (!ending_is_missing(ending, party))
+    if (party >= ending->parties || ending->acknowledged[party])
         return;
     ending->acknowledged[party] = true;
     ending->missing--;
@@ -114,11 +84,6 @@ void ending_tick(struct ending *ending, int64_t now)
     if (ending->stage != STAGE_WORKING && now >= ending->deadline)
         ending->overdue = true;
     advance(ending);
-}
-
-bool ending_is_missing(const struct ending *ending, uint32_t party)
-{
-    return party < ending->parties && !ending->acknowledged[party];
 }
 
 bool ending_is_over(const struct ending *ending)

@@ -4,14 +4,14 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* The end of a run: at most one abort, an acknowledgement from each party, and two clean-ups.
+/* The end of a run: an acknowledgement from each party, and two clean-ups.
  *
- * Each hook runs exactly once and in this order, also after an abort, from inside whichever call
- * makes it due. A hook may be NULL. It may call the ending's functions, but never destroys it. */
+ * Each hook runs exactly once and in this order, from inside whichever call makes it due.
+ * A hook may be NULL. It may call the ending's functions, but never destroys it. */
 struct ending;
 
 struct ending_hooks {
-    /* Frees what only we use. Due once the ending has begun and nothing holds it. */
+    /* Frees what only we use. Due once the ending has begun. */
     void (*clean_local)(void *arg);
     /* Frees what others may need. Due once, besides, all have acknowledged or were given up. */
     void (*clean_final)(void *arg);
@@ -23,17 +23,6 @@ struct ending *ending_create(uint32_t parties, const struct ending_hooks *hooks,
 /* Runs no hook. */
 void ending_destroy(struct ending *ending);
 
-/* Returns true for the first abort only, whose cause is kept as one harmless line. An empty or
- * NULL `cause` is replaced. It may come at any time, and does not begin the ending. */
-bool ending_abort(struct ending *ending, const char *cause);
-
-/* NULL if it was not aborted. */
-const char *ending_cause(const struct ending *ending);
-
-/* No clean-up starts while a hold is not released, even past the deadline. */
-void ending_hold(struct ending *ending);
-void ending_release(struct ending *ending);
-
 /* Our own work is over. Of several deadlines the earliest stands. */
 void ending_begin(struct ending *ending, int64_t deadline);
 
@@ -42,9 +31,6 @@ void ending_acknowledge(struct ending *ending, uint32_t party);
 
 /* From the deadline on, the missing acknowledgements are given up. */
 void ending_tick(struct ending *ending, int64_t now);
-
-/* Whether `party` has not acknowledged, also if it was given up. */
-bool ending_is_missing(const struct ending *ending, uint32_t party);
 
 /* Whether both clean-ups have run. */
 bool ending_is_over(const struct ending *ending);

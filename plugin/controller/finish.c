@@ -70,14 +70,6 @@ static void on_quit(evutil_socket_t fd, short what, void *arg)
                   json_pack("{ss sI}", "type", "quit", "exit_code", (json_int_t)(code ? code : 1)));
 }
 
-/* The first clean-up stores what is known, in case the acknowledgements are long in coming. */
-static void clean_local(void *arg)
-{
-    struct mesh *mesh = arg;
-
-    journal_mesh(mesh);
-}
-
 static void settle_ranks(struct mesh *mesh)
 {
     const char *reason = mesh->finish->reason;
@@ -92,8 +84,7 @@ static void settle_ranks(struct mesh *mesh)
     rankset_clear(&open);
 }
 
-/* The final one: the attempt's account is closed. */
-static void clean_final(void *arg)
+static void close_account(void *arg)
 {
     struct mesh *mesh = arg;
     struct finish *finish = mesh->finish;
@@ -161,12 +152,6 @@ void finish_now(struct mesh *mesh, const char *reason)
     begin(mesh, 0);
 }
 
-bool finish_abort(struct mesh *mesh, const char *reason)
-{
-    finish_review(mesh);
-    return !mesh->abort && ending_abort(mesh->finish->ending, reason);
-}
-
 void finish_tell_launcher(struct mesh *mesh)
 {
     if (mesh->launcher && mesh->abort)
@@ -199,7 +184,7 @@ static void take_done(struct mesh *mesh, struct node *node, const json_t *report
 
 static void attempt_began(struct mesh *mesh)
 {
-    static const struct ending_hooks hooks = {clean_local, clean_final};
+    static const struct ending_hooks hooks = {.clean_final = close_account};
     struct event_base *base = mesh->controller->base;
     struct finish *finish = mesh->finish = must(calloc(1, sizeof(*finish)));
 

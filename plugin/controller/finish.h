@@ -11,10 +11,7 @@ void finish_begin(struct mesh *mesh);
 /* Ends it at once. With a `reason` its remaining ranks are Stopped, and without one Unknown. */
 void finish_now(struct mesh *mesh, const char *reason);
 
-/* Notes the attempt's abort. Returns false if there was one before. */
-bool finish_abort(struct mesh *mesh, const char *reason);
-
-/* Stops waiting for the nodes that cannot answer, if the attempt is ending. */
+/* Begins the end if the attempt is aborted, and stops waiting for nodes that cannot answer. */
 void finish_review(struct mesh *mesh);
 
 /* Tells the launcher, if there is one, that the attempt is aborted, if it is. */

@@ -27,7 +27,8 @@ static void order(struct node *node, const struct rankset *ranks, const char *re
     rankset_clear(&own);
 }
 
-void stop_ranks(struct mesh *mesh, const struct rankset *ranks, const char *reason)
+/* Has `ranks`, or all if it is NULL, signalled and after the grace killed. They end as Stopped. */
+static void stop_ranks(struct mesh *mesh, const struct rankset *ranks, const char *reason)
 {
     const char *clean = HARMLESS(reason, REASON_SIZE);
 
@@ -40,9 +41,7 @@ void stop_ranks(struct mesh *mesh, const struct rankset *ranks, const char *reas
 
 void stop_abort(struct mesh *mesh, const char *by, const char *reason, int exit_code)
 {
-    if (mesh->ended && !mesh->launcher_awaited)
-        return;
-    if (!finish_abort(mesh, reason))
+    if (mesh->abort || (mesh->ended && !mesh->launcher_awaited))
         return;
     mesh->abort = json_pack("{ss ss si}", "by", by, "reason", HARMLESS(reason, REASON_SIZE),
                             "exit_code", exit_code);
@@ -54,6 +53,7 @@ void stop_abort(struct mesh *mesh, const char *by, const char *reason, int exit_
                   json_pack("{ss ss ss}", "event", "abort", "by", by, "text",
                             field_text(mesh->abort, "reason")));
     journal_mesh_now(mesh);
+    finish_review(mesh);
     finish_tell_launcher(mesh);
     mesh_touch(mesh);
 }
@@ -82,6 +82,7 @@ static void stop_for_user(struct mesh *mesh, const char *reason)
     stop_abort(mesh, "user", reason, 0);
     if (field_is(mesh->abort, "by", "verdict") && mesh->launcher_awaited) {
         json_object_set_new(mesh->abort, "by", json_string("user"));
+        journal_mesh_now(mesh);
         finish_tell_launcher(mesh);
     }
 }

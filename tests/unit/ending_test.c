@@ -16,8 +16,7 @@ static struct ending *ending;
 static void clean_local(void *arg)
 {
     /* Calling back must neither repeat this hook nor start the next inside it. */
-    ending_hold(ending);
-    ending_release(ending);
+    ending_tick(ending, 0);
     ((char *)arg)[strlen(arg)] = 'L';
 }
 
@@ -69,45 +68,16 @@ static void missing_parties_are_given_up_at_the_earliest_deadline(void **state)
     ending_tick(ending, 99);
     assert_string_equal(trace, "L");
     ending_tick(ending, 100);
-    assert_true(ending_is_missing(ending, 1));
-    assert_false(ending_is_missing(ending, 0));
     finish();
 }
 
-static void holds_delay_both_clean_ups(void **state)
+static void with_no_parties_both_clean_ups_run_at_the_beginning(void **state)
 {
     (void)state;
     start(0);
-    ending_hold(ending);
-    ending_hold(ending);
-    ending_begin(ending, 100);
-    ending_tick(ending, 200);
-    ending_release(ending);
     assert_string_equal(trace, "");
-    ending_release(ending);
-    finish();
-}
-
-static void the_first_abort_is_kept_and_still_cleans_up(void **state)
-{
-    (void)state;
-    start(0);
-    assert_null(ending_cause(ending));
-    assert_true(ending_abort(ending, "disk\nfull"));
-    assert_false(ending_abort(ending, "later"));
-    assert_string_equal(ending_cause(ending), "disk full");
     ending_begin(ending, 100);
     finish();
-}
-
-static void an_abort_always_has_a_cause(void **state)
-{
-    (void)state;
-    start(0);
-    assert_true(ending_abort(ending, NULL));
-    assert_string_equal(ending_cause(ending), "no reason was given");
-    ending_destroy(ending);
-    assert_string_equal(trace, "");
 }
 
 int main(void)
@@ -115,9 +85,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_final_clean_up_waits_for_every_party),
         cmocka_unit_test(missing_parties_are_given_up_at_the_earliest_deadline),
-        cmocka_unit_test(holds_delay_both_clean_ups),
-        cmocka_unit_test(the_first_abort_is_kept_and_still_cleans_up),
-        cmocka_unit_test(an_abort_always_has_a_cause),
+        cmocka_unit_test(with_no_parties_both_clean_ups_run_at_the_beginning),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
