@@ -49,15 +49,25 @@ enum fate {
     AGENT_FINISHED
 };
 
+/* `scancel --signal=STOP` is meant for the ranks, but reaches the agent too. */
+static void wake_if_stopped(pid_t agent)
+{
+    siginfo_t info = {0};
+
+    if (waitid(P_PID, (id_t)agent, &info, WSTOPPED | WNOHANG | WNOWAIT) == 0 && info.si_pid)
+        kill(agent, SIGCONT);
+}
+
 /* Beats are counted and not timed, so that a slurmstepd that was frozen too blames nobody. No mask
  * keeps out the signal with which glibc has all threads follow slurmstepd's changes of id. */
-static enum fate mind(struct nanny *nanny, int control)
+static enum fate mind(struct nanny *nanny, pid_t agent, int control)
 {
     struct pollfd fds[] = {{control, POLLIN, 0}, {nanny->dismissal, POLLIN, 0}};
     char word = AGENT_ALIVE;
 
     for (int missed = 0; missed < MISSED_BEATS_MAX;) {
         if (TEMP_FAILURE_RETRY(poll(fds, 2, word == AGENT_PAUSED ? -1 : nanny->beat_ms)) <= 0) {
+            wake_if_stopped(agent);
             missed++;
             continue;
         }
@@ -101,7 +111,7 @@ static enum fate run_agent(struct nanny *nanny)
     nanny->fds[AGENT_FD_CONTROL] = -1;
     close(pair[1]);
     if (pid > 0)
-        fate = mind(nanny, pair[0]);
+        fate = mind(nanny, pid, pair[0]);
     if (fate == AGENT_STUCK)
         kill_child(pid);
     close(pair[0]);

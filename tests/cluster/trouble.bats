@@ -45,9 +45,26 @@ setup_file() {
     mesh_has "$JOB" '[.ranks, .verdict]' '[{"Stopped":"0-1"},null]'
 }
 
-@test "a stopped agent is replaced before its node counts as lost" {
+@test "scancel --signal=STOP holds the ranks, and their agent goes on" {
     start_mesh --mesh-lost=6s --mesh-on-failure=abort -N2 sh -c "$STAY"
-    kill -STOP "$(agent_pid "$JOB" 1)"
+    local agent rank
+    agent=$(agent_pid "$JOB" 1) rank=$(mesh_field "$JOB" '.details[1].pid')
+    scancel --signal=STOP "$JOB"
+    wait_for "[[ \$(ps -o state= -p $rank) == T && \$(ps -o state= -p $agent) == S ]]"
+    smesh stacks "$JOB"
+    scancel --signal=CONT "$JOB"
+    touch go
+    srun_returns 0
+    lacks "$(<err)" "mesh 0"
+}
+
+@test "a stuck agent is replaced before its node counts as lost" {
+    need_root
+    start_mesh --mesh-lost=6s --mesh-on-failure=abort -N2 sh -c "$STAY"
+    # PTRACE_ATTACH holds it until it is killed.
+    "$PYTHON" -c 'import ctypes, os, sys
+assert ctypes.CDLL(None).ptrace(16, int(sys.argv[1]), 0, 0) == 0
+while os.WIFSTOPPED(os.wait()[1]): pass' "$(agent_pid "$JOB" 1)"
     wait_for grep "agent on n2 died" err
     touch go
     srun_returns 0
@@ -70,6 +87,7 @@ setup_file() {
     local stepd
     stepd=$(stepd_pid "$JOB" 1)
     wait_for "kill -KILL \$(pgrep -x -P $stepd smesh-agent); grep 'Slurm says that the step runs on' err"
+    contains "$(<err)" "rank 1 is Unknown"
     mesh_has "$JOB" '[.ranks, .verdict]' '[{"Running":"0","Unknown":"1"},null]'
     touch go
     srun_returns 0
