@@ -36,6 +36,7 @@ struct comment {
     struct budget changes;
     struct budget ends;
     bool hurried;
+    bool shows_live; /* the last write had a live mesh in it */
     int failures;
     json_t *finished; /* the captions of the last meshes that were closed */
     char *mark;
@@ -158,8 +159,10 @@ static bool begin_write(struct comment *comment)
     bool same = json_equal(comment->writing, comment->written);
 
     if (!same && comment->writing &&
-        worker_add(comment->worker, run_write, end_write, comment) == 0)
+        worker_add(comment->worker, run_write, end_write, comment) == 0) {
+        comment->shows_live = comment->controller->meshes != NULL;
         return true;
+    }
     json_decref(comment->writing);
     comment->writing = NULL;
     comment->served = NULL;
@@ -209,11 +212,12 @@ void comment_settle(struct controller *controller, void (*done)(bool written, vo
 {
     struct comment *comment = controller->comment;
 
-    if (!comment->hurried && budget_wait(comment, &comment->ends) > 0) {
+    if (budget_wait(comment, &comment->ends) <= 0) {
+        budget_spend(comment, &comment->ends);
+    } else if (!comment->hurried && !comment->shows_live) {
         done(false, arg);
         return;
     }
-    budget_spend(comment, &comment->ends);
     comment_flush(controller, done, arg);
 }
 

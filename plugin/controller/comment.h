@@ -11,7 +11,8 @@ void comment_touch(struct controller *controller);
 /* The same for a mesh's first failure, which is written soon whatever the budget. */
 void comment_hurry(struct controller *controller);
 
-/* The job may end once this mesh's srun has: writes now if a budget kept for that allows it. */
+/* The job may end once this mesh's srun has: writes now if a budget kept for that allows it, and
+ * in any case if the Comment would be left showing a mesh as live, or without a failure. */
 void comment_settle(struct controller *controller, void (*done)(bool written, void *arg),
                     void *arg);
 

@@ -36,6 +36,15 @@ setup_file() {
     comment_is "$(last_job)" 'mesh{a:Stopped=0-1}'
 }
 
+@test "under salloc a rapid series of meshes never leaves one shown as live" {
+    cluster_start --nodes 1 --plugin-args comment=1h
+    # Five ends use up their budget, and leave some of the one for changes unless they are slow.
+    salloc --quiet sh -c 'for i in 1 2 3 4 5; do srun --mesh=m$i true; done
+        srun --mesh=last timeout 10 sh -c "until squeue -ho %k | grep -q last:; do sleep 0.1; done"' || true
+    lacks "$(job_comment 1)" Running
+    lacks "$(job_comment 1)" NotExist
+}
+
 @test "scenario 5: beside 900 bytes of the user's text, ranks give way to counts" {
     local text
     text=$(printf '{"note": "%0888d"}' 7)
@@ -174,6 +183,23 @@ EOF
     contains "$events" "Failed 2: exit 1: ValueError: no data"
     printf '{"time":17' >>"state/$CLUSTER_NAME/4217.0/events.jsonl"
     equal "$(smesh events 4217)" "$events"
+}
+
+@test "a controller takes over a live mesh and the job's options from a record of format 1" {
+    export SMESH_STATE_DIR=$PWD/state
+    salloc --quiet --no-shell
+    local job record
+    job=$(last_job) record=state/$CLUSTER_NAME/$job.0
+    srun --jobid="$job" --mesh true
+    kill -KILL "$(controller_pid "$job")"
+    wait_for controller_is_gone "$job"
+    cp "$SOURCE_DIR"/tests/samples/record-1-live/{mesh-1,options}.json "$record"
+    srun --jobid="$job" --mesh true
+    equal "$(smesh offers "$job" --json | jq '.offers[0].resources.seat')" 2
+    smesh update "$job" --name=train --grace=1s
+    equal "$(smesh status "$job" --name=train --long --json |
+        jq -c '.meshes[0] | [.state, .settings.lost, .settings.grace, .ranks.Failed, .verdict.culprit, .details[1].pid]')" \
+        '["running","1h","1s","1","1",26043]'
 }
 
 @test "records are private, and those older than keep= are removed" {
