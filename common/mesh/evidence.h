@@ -29,6 +29,7 @@ struct witness {
 
 struct inquest {
     int64_t started;
+    bool closed;
     struct clue *clues;
     size_t count;
     size_t capacity;

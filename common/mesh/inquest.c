@@ -123,6 +123,11 @@ bool inquest_add(struct inquest *inquest, const struct death *death)
     return autopsy.part != PART_NONE && autopsy.part != PART_RAISED;
 }
 
+void inquest_close(struct inquest *inquest)
+{
+    inquest->closed = true;
+}
+
 bool inquest_only_victims(const struct inquest *inquest)
 {
     for (enum part part = 0; part < PART_NONE; part++) {

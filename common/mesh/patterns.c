@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: MIT */
 #include "common/mesh/patterns.h"
 
-#include "common/checkpoint/request.h"
-
 #include <pthread.h>
 #include <stdint.h>
 #include <string.h>
 #include <strings.h>
+
+#include "common/checkpoint/request.h"
 
 #define CLOSED "connection closed"
 #define TIMED_OUT "timed out waiting"
@@ -29,8 +29,9 @@ static const struct pattern patterns[] = {
     {MEANS_NOTHING, "SIGTERMException", NULL},
     {MEANS_NOTHING, "is killed by signal: Terminated", NULL},
 
+    /* libsmesh */
+    {MEANS_VICTIM, REQUEST_BROKEN, "could not meet"},
     /* gloo */
-    {MEANS_VICTIM, REQUEST_BROKEN, CLOSED}, /* libsmesh */
     {MEANS_VICTIM, "] Timed out waiting", TIMED_OUT},
     {MEANS_VICTIM, "] Read error", CLOSED},
     {MEANS_VICTIM, "] Socket closed", CLOSED},

@@ -185,12 +185,20 @@ static int enter(struct ruling *ruling, const struct weighed *weighed)
     }
 }
 
-static enum confidence confidence_alone(const struct witness *witness)
+/* It gave up, and did not say why. A victim may do just that, before its culprit has ended. */
+static bool is_unexplained(const struct autopsy *autopsy)
+{
+    return autopsy->part == PART_FAILED && !autopsy->crashed && !autopsy->error[0];
+}
+
+static enum confidence confidence_alone(const struct witness *witness, bool closed)
 {
     if (witness->clue.part == PART_VICTIM)
         return UNSURE;
     if (witness->clue.part == PART_RAISED)
         return witness->autopsy.doubtful ? UNSURE : LIKELY;
+    if (!closed && is_unexplained(&witness->autopsy))
+        return LIKELY;
     return witness->autopsy.doubtful ? LIKELY : SURE;
 }
 
@@ -201,7 +209,7 @@ int ruling_make(struct ruling *ruling, const struct inquest *inquest)
     *ruling = (struct ruling){.witness = choose(inquest), .nodes = json_object()};
     if (!ruling->witness || !ruling->nodes)
         return -1;
-    ruling->confidence = confidence_alone(ruling->witness);
+    ruling->confidence = confidence_alone(ruling->witness, inquest->closed);
     ruling->symptom = victim ? victim->autopsy.symptom : "killed in the abort";
 
     struct weighed *all = calloc(inquest->count, sizeof *all);

@@ -51,6 +51,9 @@ void inquest_destroy(struct inquest *inquest);
  * Deaths may come in any order. Of several deaths of one rank, the first that is evidence stays. */
 bool inquest_add(struct inquest *inquest, const struct death *death);
 
+/* All ranks have ended, so no rank that explains the failures can still be on its way out. */
+void inquest_close(struct inquest *inquest);
+
 /* Whether ranks have failed and all were victims, so that the culprit may still be alive. */
 bool inquest_only_victims(const struct inquest *inquest);
 
@@ -61,7 +64,7 @@ json_t *inquest_verdict(const struct inquest *inquest);
 /* Adds the message of a Failed rank to `out`: "killed by SIGSEGV", "exit 1: ValueError: x". */
 void death_describe(const struct death *death, struct text *out);
 
-/* The verdict for nodes that have been `silent` for too long. `nodes` has commas between. */
+/* The verdict for nodes that are lost. `nodes` has commas between. */
 json_t *verdict_node_loss(const struct rankset *ranks, const char *nodes, const char *cause,
                           int64_t after);
 

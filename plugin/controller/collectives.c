@@ -47,6 +47,7 @@ static bool has_had_its_say(const struct mesh *mesh, uint32_t node)
     return mesh->collectives->seats[node].heard || mesh->nodes[node].done;
 }
 
+/* blame.c reads this sentence again, in the last words of the ranks that die of it. */
 static bool find_ended(const struct mesh *mesh, enum status status, struct error *obstacle)
 {
     struct rankrun run;

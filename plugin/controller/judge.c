@@ -5,12 +5,12 @@
 #include "plugin/controller/judge.h"
 
 #include <stdlib.h>
-#include <string.h>
 #include <sys/wait.h>
 
 #include "common/os/clock.h"
 #include "common/os/timer.h"
 #include "common/wire/field.h"
+#include "plugin/controller/blame.h"
 #include "plugin/controller/comment.h"
 #include "plugin/controller/hangs.h"
 #include "plugin/controller/journal.h"
@@ -91,8 +91,9 @@ static void print(struct mesh *mesh)
     verdict_format(mesh->verdict, mesh->name, &stopped, &block);
     if (settings_number(&mesh->settings, SETTING_ON_FAILURE) == POLICY_RESPAWN &&
         field_is(mesh->verdict, "kind", "failure"))
-        text_add(&block, "mesh %s: a failed rank runs again, up to %s times\n", mesh->name,
-                 settings_text(&mesh->settings, SETTING_RESTARTS));
+        text_add(&block, "mesh %s: a failed rank runs again, up to %s time%s\n", mesh->name,
+                 settings_text(&mesh->settings, SETTING_RESTARTS),
+                 settings_number(&mesh->settings, SETTING_RESTARTS) == 1 ? "" : "s");
     text_add(&block, "mesh %s: more with `smesh status %s --long`\n", mesh->name,
              mesh->controller->job.label);
     mesh_print(mesh, text_string(&block));
@@ -105,23 +106,13 @@ static void on_print(evutil_socket_t fd, short what, void *arg)
     print(arg);
 }
 
-static void name_suspect(json_t *verdict, const json_t *suspect)
+static json_t *verdict_on_deaths(const struct mesh *mesh)
 {
-    const char *ranks = field_text(suspect, "ranks");
-    bool several = strpbrk(ranks, ",-");
+    json_t *verdict = inquest_verdict(mesh->judge->inquest);
 
-    json_object_set_new(
-        verdict, "headline",
-        json_sprintf("%s %.60s on %s%s did not join the others, which %s",
-                     several ? "ranks" : "rank", ranks, field_text(suspect, "node"),
-                     several ? " and elsewhere" : "",
-                     field_is(verdict, "kind", "failure") ? "failed waiting" : "are overdue"));
-    json_object_set_new(verdict, "culprit", json_string(ranks));
-    json_object_set_new(verdict, "nodes", json_string(field_text(suspect, "node")));
-    json_object_set_new(verdict, "cause", json_string("stalled"));
-    json_object_set_new(verdict, "tag", json_string("stalled"));
-    json_object_set_new(verdict, "confidence", json_string("likely"));
-    json_object_set(verdict, "stack", json_object_get(suspect, "stack"));
+    if (verdict && !names_somebody(verdict))
+        blame_deserter(mesh, verdict);
+    return verdict;
 }
 
 /* Takes the reference. */
@@ -130,7 +121,7 @@ static void adopt(struct mesh *mesh, json_t *verdict)
     struct judge *judge = mesh->judge;
 
     if (judge->suspect && !names_somebody(verdict))
-        name_suspect(verdict, judge->suspect);
+        blame_laggards(mesh, verdict, judge->suspect);
 
     bool changed = !json_equal(verdict, mesh->verdict);
     bool news = tells_news(verdict, mesh->verdict);
@@ -204,7 +195,7 @@ void judge_withdraw(struct mesh *mesh, const char *kind, const char *why)
     json_decref(mesh->verdict);
     json_decref(judge->suspect);
     judge->suspect = NULL;
-    mesh->verdict = inquest_verdict(judge->inquest);
+    mesh->verdict = verdict_on_deaths(mesh);
     json_decref(judge->printed);
     judge->printed = json_incref(mesh->verdict);
     mesh_touch(mesh);
@@ -213,14 +204,12 @@ void judge_withdraw(struct mesh *mesh, const char *kind, const char *why)
 void judge_suspect(struct mesh *mesh, const struct rankset *ranks, const json_t *stack)
 {
     struct judge *judge = mesh->judge;
-    uint32_t first = rankset_next(ranks, 0);
 
-    if (first >= mesh->size || mesh->ended)
+    if (mesh->ended)
         return;
     json_decref(judge->suspect);
     judge->suspect =
-        json_pack("{so ss so?}", "ranks", field_from_ranks(ranks), "node",
-                  mesh->nodes[mesh->ranks[first].node].name, "stack", json_deep_copy(stack));
+        json_pack("{so so?}", "ranks", field_from_ranks(ranks), "stack", json_deep_copy(stack));
     if (mesh->verdict && !names_somebody(mesh->verdict)) {
         adopt(mesh, json_deep_copy(mesh->verdict));
         if (judge->printed)
@@ -271,22 +260,36 @@ static bool await_culprit(struct mesh *mesh)
     return left > 0;
 }
 
+/* Whether the failures so far are nobody's fault, or not ours to judge. */
+static bool is_excused(const struct mesh *mesh)
+{
+    bool stopped =
+        mesh->judge->cancel_signal || (mesh->abort && !field_is(mesh->abort, "by", "verdict"));
+
+    return mesh->passive || field_is(mesh->abort, "by", "rank") ||
+           (stopped && inquest_only_victims(mesh->judge->inquest));
+}
+
+/* Whether the policy has to wait, since the culprit may still be alive. */
+static bool is_premature(const struct mesh *mesh, const json_t *verdict, enum policy policy)
+{
+    return !names_somebody(verdict) && !mesh->judge->reacted && policy != POLICY_RESPAWN &&
+           mesh_live_count(mesh) > 0 && field_is(mesh->verdict, "kind", "failure");
+}
+
 static void decide(struct mesh *mesh, bool last)
 {
     struct judge *judge = mesh->judge;
     enum policy policy = settings_number(&mesh->settings, SETTING_ON_FAILURE);
-    bool only_victims = inquest_only_victims(judge->inquest);
-    bool excused = judge->cancel_signal || (mesh->abort && !field_is(mesh->abort, "by", "verdict"));
-    json_t *verdict =
-        mesh->passive || field_is(mesh->abort, "by", "rank") || (only_victims && excused)
-            ? NULL
-            : inquest_verdict(judge->inquest);
+
+    if (mesh_live_count(mesh) == 0)
+        inquest_close(judge->inquest);
+
+    json_t *verdict = is_excused(mesh) ? NULL : verdict_on_deaths(mesh);
 
     if (verdict && improves(mesh, verdict))
-        adopt(mesh, json_incref(verdict));
-    if (verdict && (last || !only_victims || judge->reacted || policy == POLICY_RESPAWN ||
-                    mesh_live_count(mesh) == 0 || !field_is(mesh->verdict, "kind", "failure") ||
-                    !await_culprit(mesh))) {
+        adopt(mesh, json_deep_copy(verdict));
+    if (verdict && (last || !is_premature(mesh, verdict, policy) || !await_culprit(mesh))) {
         judge->reacted = true;
         react(mesh, policy);
     }

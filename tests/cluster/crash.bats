@@ -69,6 +69,14 @@ setup_file() {
     mesh_has "$(last_job)" '.verdict | [.culprit, .confidence]' '["1","likely"]'
 }
 
+@test "an exit without a word is sure only once no other rank can turn out to be its cause" {
+    launch_mesh --mesh -n2 sh -c "[ \$RANK = 0 ] || exit 4; $STAY"
+    wait_for mesh_has "$JOB" '.verdict | [.culprit, .confidence]' '["1","likely"]'
+    touch go
+    srun_returns 4
+    mesh_has "$JOB" '.verdict | [.culprit, .confidence]' '["1","sure"]'
+}
+
 @test "ignore records the verdict and prints nothing; warn stops nobody" {
     run -3 srun --mesh-on-failure=ignore sh -c 'exit 3'
     lacks "$output" "mesh 0"

@@ -96,6 +96,16 @@ last_job() {
     run -1 srun --mesh -N2 -n4 meet barrier 2:exit=0 barrier
     equal "$(grep -c '^meet: the ranks cannot all meet: rank [0-9] has' <<<"$output")" 3
     contains "$output" "rank 2 has ended"
+    contains "$output" "exited 0 while the others still needed it"
+    equal "$(smesh status "$(last_job)" --json | jq -c '.meshes[0].verdict | [.culprit, .tag, .confidence, .victims]')" \
+        '["2","exit 0","likely","0-1,3"]'
+}
+
+@test "a rank that waits at one barrier too many does not put the blame on those that finished" {
+    run -1 srun --mesh -N2 -n4 sh -c '[ $MESH_RANK = 1 ] || exec meet barrier
+        until smesh status | grep -qE "Stopped +3 "; do sleep 0.05; done &
+        meet barrier barrier || { wait; exit 1; }'
+    equal "$(smesh status "$(last_job)" --json | jq -c '.meshes[0].verdict | [.culprit, .victims]')" '["","1"]'
 }
 
 @test "the verdict blames the rank that crashed, and not those whose barrier failed" {

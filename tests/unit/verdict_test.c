@@ -33,6 +33,7 @@ static json_t *judge_in_order(const struct death *deaths, size_t count, bool bac
 
     for (size_t i = 0; i < count; i++)
         inquest_add(inquest, &deaths[backwards ? count - 1 - i : i]);
+    inquest_close(inquest);
 
     json_t *verdict = inquest_verdict(inquest);
 
@@ -180,6 +181,31 @@ static void an_exit_just_before_another_failure_may_be_an_unknown_victim(void **
                   DEATHS(DIED(0, 10, EXIT(3)), DIED(5, 2000, EXIT(1), .tail = RAISED)));
 }
 
+static void assert_confidence(const struct inquest *inquest, const char *expected)
+{
+    json_t *verdict = inquest_verdict(inquest);
+
+    assert_string_equal(field_text(verdict, "confidence"), expected);
+    json_decref(verdict);
+}
+
+static void an_exit_without_a_word_is_not_sure_while_others_live(void **state)
+{
+    (void)state;
+    const struct death deaths[] = {DIED(0, 10, EXIT(3)), DIED(0, 10, EXIT(3), .tail = RAISED),
+                                   DIED(0, 10, SIGSEGV), DIED(0, 10, SIGKILL)};
+
+    for (size_t i = 0; i < sizeof deaths / sizeof *deaths; i++) {
+        struct inquest *inquest = inquest_create(0);
+
+        inquest_add(inquest, &deaths[i]);
+        assert_confidence(inquest, i == 0 ? "likely" : "sure");
+        inquest_close(inquest);
+        assert_confidence(inquest, "sure");
+        inquest_destroy(inquest);
+    }
+}
+
 static void ranks_that_fail_alike_are_one_culprit(void **state)
 {
     (void)state;
@@ -320,6 +346,7 @@ int main(void)
         cmocka_unit_test(an_abort_after_another_failure_is_not_sure),
         cmocka_unit_test(ties_are_unsure),
         cmocka_unit_test(an_exit_just_before_another_failure_may_be_an_unknown_victim),
+        cmocka_unit_test(an_exit_without_a_word_is_not_sure_while_others_live),
         cmocka_unit_test(ranks_that_fail_alike_are_one_culprit),
         cmocka_unit_test(a_logged_reset_does_not_excuse_a_crash),
         cmocka_unit_test(lack_of_memory_is_named),
