@@ -78,7 +78,7 @@ static int set_value(struct site *site, const char *key, const char *value, stru
     return settings_set(&site->defaults, setting, value, ORIGIN_SITE, error);
 }
 
-int site_set(struct site *site, const char *word, struct error *error)
+static int set_word(struct site *site, const char *word, struct error *error)
 {
     const char *equals = strchr(word, '=');
     struct error cause;
@@ -90,6 +90,20 @@ int site_set(struct site *site, const char *word, struct error *error)
     if (set_value(site, key, equals + 1, &cause) < 0)
         return error_set(error, "%s=%s", key, cause.text);
     return 0;
+}
+
+/* In a file saved on Windows, Slurm leaves the CR on a line's last word. */
+int site_set(struct site *site, const char *word, struct error *error)
+{
+    char *copy = strndup(word, strcspn(word, "\r"));
+
+    if (!copy)
+        return error_errno(error, "%s", HARMLESS(word, SHOWN));
+
+    int result = *copy ? set_word(site, copy, error) : 0;
+
+    free(copy);
+    return result;
 }
 
 void site_set_line(struct site *site, const char *line)

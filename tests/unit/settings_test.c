@@ -72,6 +72,11 @@ static void a_site_keeps_its_good_words_and_its_defaults_for_the_bad(void **stat
     assert_int_equal(site.keep, 0);
     assert_int_equal(settings_number(&site.defaults, SETTING_ON_HANG), POLICY_ABORT);
     assert_int_equal(site_set(&site, "ports=9-8", NULL), -1);
+    assert_int_equal(site_set(&site, "default=off\r", NULL), 0);
+    assert_int_equal(site_set(&site, "state_dir=/var/mesh\r", NULL), 0);
+    assert_int_equal(site_set(&site, "\r", NULL), 0);
+    assert_false(site.default_on);
+    assert_string_equal(site.state_dir, "/var/mesh");
     site_clear(&site);
 }
 
