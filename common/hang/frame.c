@@ -4,6 +4,8 @@
 #include <stdbool.h>
 #include <string.h>
 
+#include "common/text/harmless.h"
+
 /* Both names are prefixes, and the first row that fits decides. Symbols catch the libraries that
  * are linked into something larger. */
 static const struct {
@@ -70,4 +72,33 @@ enum frame_kind frame_kind(const char *module, const char *symbol)
             return known[i].kind;
     }
     return FRAME_OWN;
+}
+
+/* Drops what stands in brackets: arguments and template arguments. */
+static void shorten(char *name)
+{
+    char *out = name;
+    int depth = 0;
+
+    for (const char *in = name; *in; in++) {
+        if (*in == '(' || *in == '<')
+            depth++;
+        else if ((*in == ')' || *in == '>') && depth > 0)
+            depth--;
+        else if (depth == 0)
+            *out++ = *in;
+    }
+    *out = '\0';
+}
+
+void frame_name(char *name, size_t size, const char *symbol, char *demangled)
+{
+    if (demangled)
+        shorten(demangled);
+    if (starts_with(symbol, "PMPI_"))
+        symbol++;
+    if (starts_with(symbol, "__") && !strstr(symbol, "_MOD_"))
+        symbol += 2; /* the C library's aliases, but not Fortran's modules */
+    harmless_string(name, size, demangled ? demangled : symbol);
+    name[strcspn(name, "@")] = '\0';
 }

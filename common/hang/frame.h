@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 #pragma once
 
+#include <stddef.h>
+
 /* Whose code a stack frame runs. */
 enum frame_kind {
     FRAME_OWN,     /* the program's, or that of a library which we know nothing about */
@@ -12,3 +14,6 @@ enum frame_kind {
 
 /* `module` is a file name without its folder. `symbol` is mangled, and "" if there is none. */
 enum frame_kind frame_kind(const char *module, const char *symbol);
+
+/* A function's name for people, short and harmless. `demangled` may be NULL, and is overwritten. */
+void frame_name(char *name, size_t size, const char *symbol, char *demangled);

@@ -30,36 +30,12 @@ static demangler *find_demangler(void)
     return found;
 }
 
-/* Drops what stands in brackets: arguments and template arguments. */
-static void shorten(char *name)
-{
-    char *out = name;
-    int depth = 0;
-
-    for (const char *in = name; *in; in++) {
-        if (*in == '(' || *in == '<')
-            depth++;
-        else if ((*in == ')' || *in == '>') && depth > 0)
-            depth--;
-        else if (depth == 0)
-            *out++ = *in;
-    }
-    *out = '\0';
-}
-
 static void name_for_people(const char *symbol, char name[NAME_SIZE])
 {
     demangler *demangle = strncmp(symbol, "_Z", 2) == 0 ? find_demangler() : NULL;
     char *plain = demangle ? demangle(symbol, NULL, NULL, &(int){0}) : NULL;
 
-    if (plain)
-        shorten(plain);
-    if (strncmp(symbol, "PMPI_", 5) == 0)
-        symbol++;
-    if (strncmp(symbol, "__", 2) == 0 && !strstr(symbol, "_MOD_"))
-        symbol += 2; /* the C library's aliases, but not Fortran's modules */
-    harmless_string(name, NAME_SIZE, plain ? plain : symbol);
-    name[strcspn(name, "@")] = '\0';
+    frame_name(name, NAME_SIZE, symbol, plain);
     free(plain);
 }
 

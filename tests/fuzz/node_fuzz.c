@@ -1,9 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* All that a node's agent and sampler parse. The first byte picks the parser. */
+/* All that a node's agent and sampler parse, and text files. The first byte picks the parser. */
 #include <assert.h>
+#include <sys/mman.h>
 
 #include "common/hang/diagnosis.h"
+#include "common/hang/frame.h"
 #include "common/hang/survey.h"
+#include "common/os/file.h"
 #include "common/os/procfs.h"
 
 /* NOLINTBEGIN(bugprone-suspicious-include): they are in no library */
@@ -130,11 +133,35 @@ static void fuzz_connections(char *text, size_t size)
     assert(counter_count <= size / sizeof(struct rtattr));
 }
 
+static void fuzz_symbol(char *text, size_t size)
+{
+    char name[32];
+
+    frame_kind(text, text);
+    frame_name(name, sizeof(name), text, size % 2 ? text : NULL);
+    assert_harmless(name);
+}
+
+static void fuzz_text_file(char *text, size_t size)
+{
+    int fd = memfd_create("text", 0);
+    char path[32];
+
+    file_write_all(fd, text, size);
+    snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
+
+    char *read = file_read_text(path, 1024, NULL);
+
+    assert(!read || !strchr(read, '\r'));
+    free(read);
+    close(fd);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    static void (*const parsers[])(char *, size_t) = {fuzz_procfs,     fuzz_notice, fuzz_py_spy,
-                                                      fuzz_survey,     fuzz_board,  fuzz_request,
-                                                      fuzz_connections};
+    static void (*const parsers[])(char *, size_t) = {
+        fuzz_procfs,  fuzz_notice,      fuzz_py_spy, fuzz_survey,   fuzz_board,
+        fuzz_request, fuzz_connections, fuzz_symbol, fuzz_text_file};
     size_t choice = size > 0 ? (size_t)(data[0] - '0') : SIZE_MAX;
 
     if (choice >= sizeof(parsers) / sizeof(*parsers))
