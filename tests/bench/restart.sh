@@ -85,12 +85,18 @@ part_frozen() {
 }
 
 # Under Python 3.11, the defaults of --redirects and --tee crash torchrun 1.13.
-part_torchrun() {
-    (need_torch) || return 0
-    measure "a rank dies, torchrun $("$PYTHON" -c 'import torch; print(torch.__version__)')" 1 \
-        kill_rank $RANKS srun -N4 "$PYTHON" -m torch.distributed.run --nnodes=4 --nproc_per_node=4 \
+measure_torchrun() {
+    measure "a rank dies, torchrun $("$1" -c 'import torch; print(torch.__version__)')" 3 \
+        kill_rank $RANKS srun -N4 "$1" -m torch.distributed.run --nnodes=4 --nproc_per_node=4 \
         --max_restarts=3 --rdzv_backend=c10d --rdzv_endpoint=127.0.0.1:29431 \
         --redirects=1 --tee=1 --no_python ./rank
+}
+
+part_torchrun() {
+    ! (need_torch) || measure_torchrun "$PYTHON"
+    (need_current_torch) || return 0
+    need_current_torch
+    measure_torchrun "$CURRENT_TORCH_PYTHON"
 }
 
 part_requeue() {
