@@ -279,7 +279,8 @@ static int check_ratios(const struct sizing *sizing, struct error *error)
     static const struct {
         const char *option;
         int resource;
-    } ratios[] = {{"gpus-per-task", RESOURCE_GPU},
+    } ratios[] = {{"cpus-per-gpu", RESOURCE_CPU},
+                  {"gpus-per-task", RESOURCE_GPU},
                   {"mem-per-gpu", RESOURCE_MEM},
                   {"ntasks-per-gpu", RESOURCE_CPU}};
 

@@ -187,7 +187,7 @@ allocation_of() {
     done
     equal "$(ranks '$MESH_CPUS' -c2 --mesh-bundles=3:cpu=1)" "0;1;2"
     equal "$(ranks '$MESH_CPUS' -n2 --mesh-bundles=2:cpu=5:gpu=1)" "0-4;0-4"
-    for option in --gpus-per-task --mem-per-gpu --ntasks-per-gpu; do
+    for option in --cpus-per-gpu --gpus-per-task --mem-per-gpu --ntasks-per-gpu; do
         run -1 salloc "$option=1" --mesh-bundles=$spec true
         contains "$output" "leave out $option"
     done

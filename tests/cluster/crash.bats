@@ -30,7 +30,9 @@ setup_file() {
     need_torch
     use_examples
     FAULT=slow-exception:2:1 run -1 srun --mesh-on-failure=abort --mesh-grace=60s -N3 "$PYTHON" "$EXAMPLES/train.py"
-    mesh_has "$(last_job)" '.verdict | [.culprit, .stderr[-1]]' '["2","RuntimeError: injected fault"]'
+    # A newer PyTorch starts each line with the rank.
+    mesh_has "$(last_job)" '.verdict | [.culprit, (.stderr[-1] | ltrimstr("[rank2]: "))]' \
+        '["2","RuntimeError: injected fault"]'
     contains "$output" "Connection closed by peer"
     equal "$(grep -c 'mesh 0: more with' <<<"$output")" 1
 }
