@@ -65,18 +65,19 @@ cpu_of() {
 # away. The program is silent, and so is sampled as often as the default limit ever has it. Ranks in
 # lockstep lose the sum of all their stops; where no core is free, also the watch's CPU time at worst.
 slowdown() {
-    local span=${HANG_SPAN:-45} run watch cpu
+    local span=${HANG_SPAN:-45} run srun watch cpu
     run=$((span + 15))
     srun -n2 --mpi=pmi2 habits stopwatch 10 |
         awk '{ stops += $1 } END { printf "without --mesh: %d stops in 10 s\n", stops }'
     srun -N1 -n2 --mpi=pmi2 --mesh habits stopwatch "$run" >stops &
+    srun=$!
     wait_for pid_of smesh-sampler || return
     sleep 4 # the first sample has symbols to look up
     mapfile -t watch < <(pid_of smesh-agent; pid_of smesh-sampler; our_pids 'smesh-(controller|keeper) ')
     cpu=$(cpu_of "${watch[@]}")
     sleep "$span"
     cpu=$(($(cpu_of "${watch[@]}") - cpu))
-    wait $!
+    wait "$srun" || return
     awk -v run="$run" -v cpu="$((cpu / span))" '
         { stops += $1; held += $2; longest = $3 > longest ? $3 : longest }
         END {
