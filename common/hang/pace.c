@@ -10,7 +10,8 @@
 #define PERIOD (3 * SECOND)
 #define LEAST_ROUNDS 8
 
-/* The agent's looks take 0.05% of a core, and samples 0.25% of each rank's. */
+/* On each node the agent's looks take 0.05% of a core, and samples 0.25%. That is not for each
+ * rank: where no core is free, ranks in lockstep all wait for the one that has lost its core. */
 #define SIGNS_THRIFT 2000
 #define SAMPLE_THRIFT 400
 

@@ -13,7 +13,7 @@ int64_t pace_silence(int64_t limit);
 int64_t pace_signs(int64_t limit, int64_t cost);
 
 /* The time from the moment that all nodes are silent to the first round of samples, in a mesh of
- * `size` ranks where one rank's sample takes `cost`. */
+ * `size` ranks where one node's samples take `cost`. */
 int64_t pace_first_round(int64_t limit, uint32_t size, int64_t cost);
 
 /* The time to the next round, when the samples have shown a hang for `stall`. */

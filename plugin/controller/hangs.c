@@ -252,7 +252,7 @@ static void on_round_done(struct mesh *mesh, json_t *survey, bool whole, void *a
     if (!hangs->silent_since)
         return;
     admit_blindness(mesh, survey, whole);
-    hangs->cost = field_number(survey, "cost") / MAX(field_number(survey, "ranks"), 1);
+    hangs->cost = field_number(survey, "cost") / MAX(mesh->node_count, 1);
     hangs->stall = whole ? MIN(survey_stall(survey), now - hangs->silent_since) : 0;
     hangs->stall_seen = now;
 
