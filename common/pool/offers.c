@@ -108,6 +108,8 @@ static int read_resource(struct resources *resources, char *field, int64_t *amou
         return error_set(error, "%s is given twice: keep one", field);
     if (amount_parse(value, resource, &amounts[resource], &fault) < 0)
         return error_set(error, "%s=%s", field, fault.text);
+    if (isalpha((unsigned char)value[strlen(value) - 1]))
+        resources->sizes |= 1U << resource;
     return 0;
 }
 

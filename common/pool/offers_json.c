@@ -45,6 +45,18 @@ static json_t *offer_to_json(const struct offer *offer, const struct resources *
     return entry;
 }
 
+/* NULL if there are none. */
+static json_t *sizes_to_json(const struct resources *resources)
+{
+    json_t *names = resources->sizes ? json_array() : NULL;
+
+    for (int r = RESOURCE_CUSTOM; r < resources_count(resources); r++) {
+        if (resources->sizes >> r & 1)
+            json_array_append_new(names, json_string(resources_name(resources, r)));
+    }
+    return names;
+}
+
 json_t *offers_to_json(const struct offers *offers)
 {
     json_t *list = json_array();
@@ -53,7 +65,8 @@ json_t *offers_to_json(const struct offers *offers)
         if (!offers->nodes[n].closed)
             json_array_append_new(list, offer_to_json(&offers->nodes[n], &offers->resources));
     }
-    return json_pack("{si so}", "version", OFFERS_VERSION, "offers", list);
+    return json_pack("{si so so*}", "version", OFFERS_VERSION, "offers", list, "sizes",
+                     sizes_to_json(&offers->resources));
 }
 
 static int read_amount(const char *name, const json_t *value, int resource, int64_t *amount,
@@ -145,6 +158,17 @@ static int read_offer(struct offers *offers, const json_t *entry, json_t *seen, 
     return 0;
 }
 
+static void read_sizes(struct resources *resources, const json_t *names)
+{
+    for (size_t i = 0; i < json_array_size(names); i++) {
+        const char *name = json_string_value(json_array_get(names, i));
+        int resource = name ? resources_find(resources, name) : -1;
+
+        if (resource >= RESOURCE_CUSTOM)
+            resources->sizes |= 1U << resource;
+    }
+}
+
 int offers_from_json(struct offers *offers, const json_t *document, struct error *error)
 {
     const json_t *list = json_is_array(document) ? document : json_object_get(document, "offers");
@@ -165,6 +189,7 @@ int offers_from_json(struct offers *offers, const json_t *document, struct error
             result = error_prefix(error, "entry %zu of the list", i + 1);
     }
     json_decref(seen);
+    read_sizes(&read.resources, json_object_get(document, "sizes"));
     offers_clear(result == 0 ? offers : &read);
     if (result == 0)
         *offers = read;

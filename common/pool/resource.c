@@ -179,3 +179,8 @@ struct word amount_format(int64_t amount, int resource)
              digits ? "." : "", digits, part, unit);
     return word;
 }
+
+struct word resources_format(const struct resources *resources, int resource, int64_t amount)
+{
+    return amount_format(amount, resources->sizes >> resource & 1 ? RESOURCE_MEM : resource);
+}

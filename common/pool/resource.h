@@ -27,6 +27,7 @@ enum {
 struct resources {
     int custom_count;
     char custom[RESOURCES_MAX - RESOURCE_CUSTOM][RESOURCE_NAME_SIZE];
+    uint16_t sizes; /* a bit for each custom one that was written with a unit, as in disk=100G */
 };
 
 int resources_count(const struct resources *resources);
@@ -52,3 +53,6 @@ int amount_from_number(double number, int resource, int64_t *amount, struct erro
 
 /* Exact, and as amount_parse reads it: "0.25", or for mem "2G". */
 struct word amount_format(int64_t amount, int resource);
+
+/* The same, but other resources that are sizes get a unit too. */
+struct word resources_format(const struct resources *resources, int resource, int64_t amount);

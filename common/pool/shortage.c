@@ -14,7 +14,10 @@ static const char *name_of(const struct problem *problem, int dimension)
 
 static struct word amount_in(const struct problem *problem, int dimension, int64_t amount)
 {
-    return amount_format(amount, problem->resource[dimension]);
+    const struct resources *offered = &problem->offers->resources;
+    int resource = resources_find(offered, name_of(problem, dimension));
+
+    return resources_format(offered, resource < 0 ? RESOURCE_CPU : resource, amount);
 }
 
 /* Words that explain an amount which is less than what `smesh offers` shows. */

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include <ctype.h>
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "common/pool/offers_json.h"
@@ -72,7 +73,8 @@ static void print_table(const struct offers *offers, const struct expired_jobs *
          offer++) {
         table_add(&table, "%s", offer->node);
         for (int r = 0; r < resources; r++)
-            table_add(&table, "%s", amount_format(offer->amounts[r], r).text);
+            table_add(&table, "%s",
+                      resources_format(&offers->resources, r, offer->amounts[r]).text);
         if (expired->reclaimable)
             add_expired(&table, expired, offer->node);
     }
@@ -91,6 +93,9 @@ static int run(const struct call *call)
     if (cluster && (operand || call_flag(call, "total")))
         return call_fail(EXIT_USAGE,
                          "--cluster goes with neither a JOB nor --total: leave one out");
+
+    if (!cluster && !operand && !getenv("SLURM_JOB_ID"))
+        return call_fail(EXIT_USAGE, "which pool? Outside a job, give a job's id or --cluster");
 
     const char *job = cluster ? NULL : target_job(operand);
 
