@@ -6,8 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/text/text.h"
-
 #define STRING_MAX 512
 #define DIGITS_MAX 4
 
@@ -144,18 +142,21 @@ static void remove_root(void)
     remove(root);
 }
 
-static void store_events(const struct record *record, const json_t *events)
+static void store_lines(const struct record *record, const char *name, const json_t *array)
 {
-    struct text lines = {0};
+    char path[PATH_MAX];
 
-    for (size_t i = 0; i < json_array_size(events); i++) {
-        char *line = json_dumps(json_array_get(events, i), JSON_ENCODE_ANY);
+    snprintf(path, sizeof(path), "%s/%s.jsonl", record->folder.text, name);
 
-        text_add(&lines, "%s\n", line);
-        free(line);
+    FILE *file = fopen(path, "w");
+
+    if (!file)
+        return;
+    for (size_t i = 0; i < json_array_size(array); i++) {
+        json_dumpf(json_array_get(array, i), file, JSON_ENCODE_ANY);
+        fputc('\n', file);
     }
-    record_append(record, text_string(&lines), NULL);
-    text_clear(&lines);
+    fclose(file);
 }
 
 void document_store_record(json_t *files)
@@ -179,11 +180,14 @@ void document_store_record(json_t *files)
 
     assert(ready);
     json_object_foreach(files, name, document) {
+        if (strchr(name, '/'))
+            continue;
+
         char *text = json_dumps(document, JSON_ENCODE_ANY);
 
-        if (strcmp(name, "events") == 0)
-            store_events(&record, document);
-        else if (!strchr(name, '/'))
+        if (json_is_array(document))
+            store_lines(&record, name, document);
+        else
             record_store(&record, name, text, NULL);
         free(text);
     }

@@ -12,5 +12,5 @@
 #define DOCUMENT_JOB 4217
 
 /* Makes the record of DOCUMENT_JOB, in a state folder of our own, hold just `files`. That is
- * {NAME: DOCUMENT}, and under "events" an array. */
+ * {NAME: DOCUMENT}, where an array stands for the lines of NAME.jsonl. */
 void document_store_record(json_t *files);

@@ -32,6 +32,10 @@ json_t *__wrap_job_list_running(uid_t uid)
     return json_object();
 }
 
+void __wrap_conf_load(void)
+{
+}
+
 const char *__wrap_conf_cluster(void)
 {
     return DOCUMENT_CLUSTER;

@@ -1,14 +1,36 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 
-/* The words of a script's directives lie within it, in order, and span no lines. */
+/* The words of a script's directives lie within it, in order, and span no lines. The same text
+ * is also read as a command line of srun, sbatch or salloc. */
 #include <assert.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "common/bundles/script.h"
+#include "plugin/launcher/invocation.h"
+
+#define WORDS_MAX 32
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+static void read_as_options(const char *text)
+{
+    char *words = strdup(text);
+    char *argv[WORDS_MAX + 1] = {"srun"};
+    int argc = 1;
+
+    for (char *rest = words; rest && argc < WORDS_MAX;)
+        argv[argc++] = strsep(&rest, " ");
+
+    struct invocation *invocation = invocation_parse((enum tool)(argc % 3), "srun", argv, argc - 1);
+
+    invocation_drop(invocation, "nodes");
+    assert(!invocation_value(invocation, "nodes"));
+    assert(strcmp(invocation_word(invocation, 0), argv[argc - 1]) == 0);
+    invocation_destroy(invocation);
+    free(words);
+}
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
@@ -20,6 +42,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         assert(words[i] + strlen(words[i]) <= script + size && !strchr(words[i], '\n'));
         assert(i == 0 || words[i] > words[i - 1] + strlen(words[i - 1]));
     }
+    read_as_options(script);
     free(script);
     return 0;
 }
