@@ -5,9 +5,14 @@ _smesh_commands() {
     "$1" --help | sed -En 's/^  ([a-z]+( [a-z]+)?) +[A-Z].*/\1/p'
 }
 
+_smesh_jobs() {
+    timeout 2 squeue --me --noheader --format=%i 2>/dev/null
+}
+
 _smesh_values() {
     case $1 in
-    --for) echo Initializing Running Stopping Stopped Failed Timeout ;;
+    --job) _smesh_jobs ;;
+    --for) echo Initializing Running Stopping Stopped Failed Timeout Unknown ;;
     --strategy) echo pack spread strict-pack strict-spread ;;
     --on-failure) echo ignore warn abort restart respawn ;;
     --on-hang) echo warn abort restart ;;
@@ -31,8 +36,7 @@ _smesh_choices() {
         "$program" $command --help | grep -Eo '^ +--[-a-z0-9]+=?'
     elif [[ $command ]]; then
         # shellcheck disable=SC2086
-        "$program" $command --help | grep -q '^Usage.*JOB' &&
-            timeout 2 squeue --me --noheader --format=%i
+        "$program" $command --help | grep -q '^Usage.*JOB' && _smesh_jobs
     fi
 }
 

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* smesh checkpoint inspect and verify. Both only read, and take no lock: a job may be writing. */
 #include <inttypes.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "common/status/rankset.h"
@@ -11,6 +10,7 @@
 #include "contrib/libsmesh/claim.h"
 #include "contrib/libsmesh/part.h"
 #include "contrib/smesh/commands.h"
+#include "contrib/smesh/report.h"
 #include "contrib/smesh/table.h"
 
 #define PROBLEMS_SHOWN 10
@@ -147,17 +147,6 @@ static json_t *describe_folder(const struct folder *folder, const struct catalog
                      catalog->deed_epoch > 0 && catalog->deed.epoch == 0, "boundaries", boundaries);
 }
 
-static struct word format_time(int64_t microseconds)
-{
-    time_t seconds = microseconds / SECOND;
-    struct word word = {"-"};
-    struct tm local;
-
-    if (seconds > 0 && localtime_r(&seconds, &local))
-        strftime(word.text, sizeof(word.text), "%Y-%m-%dT%H:%M:%S", &local);
-    return word;
-}
-
 static void print_boundaries(const struct call *call, const json_t *boundaries)
 {
     struct table table = {.headers = (const char *const[]){"BOUNDARY", "STATE", "RANKS", "OF",
@@ -171,7 +160,9 @@ static void print_boundaries(const struct call *call, const json_t *boundaries)
         table_add(&table, "%s", *field_text(view, "ranks") ? field_text(view, "ranks") : "-");
         table_add(&table, "%" PRId64, field_number(view, "size"));
         table_add(&table, "%s", size_format((uint64_t)field_number(view, "bytes")).text);
-        table_add(&table, "%s", format_time(field_seconds(view, "saved")).text);
+        table_add(&table, "%s",
+                  field_seconds(view, "saved") ? report_time(field_seconds(view, "saved")).text
+                                               : "-");
     }
     table_print(&table, call);
 }

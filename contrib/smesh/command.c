@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "common/text/harmless.h"
+#include "common/text/units.h"
 
 #define FIRST_FLAG 256
 
@@ -17,6 +18,20 @@ const char *call_flag(const struct call *call, const char *name)
             return call->values[i];
     }
     return NULL;
+}
+
+int call_time(const struct call *call, const char *name, int64_t least, int64_t most, int64_t *time)
+{
+    const char *text = call_flag(call, name);
+    struct error error;
+
+    if (text && duration_parse(text, time, &error) < 0)
+        return call_fail(EXIT_USAGE, "--%s=%s", name, error.text);
+    if (text && (*time < least || *time > most))
+        return call_fail(EXIT_USAGE, "--%s=%s is too %s is %s", name, text,
+                         *time < least ? "short: the least" : "long: the most",
+                         duration_format(*time < least ? least : most).text);
+    return EXIT_YES;
 }
 
 int call_fail(int status, const char *format, ...)
@@ -41,8 +56,8 @@ void call_print_json(json_t *document)
 
 static int print_help(const struct command *command)
 {
-    printf("Usage: smesh %s [OPTION...] %s\n%s.\n\n", command->name, command->operands,
-           command->summary);
+    printf("Usage: smesh %s [OPTION...]%s%s\n%s.\n\n", command->name, *command->operands ? " " : "",
+           command->operands, command->summary);
     for (const struct flag *flag = command->flags; flag->name; flag++) {
         char left[64];
 
@@ -51,6 +66,41 @@ static int print_help(const struct command *command)
         printf("  %-22s %s\n", left, flag->help);
     }
     printf("  %-22s %s\n", "--help", "print this");
+    return EXIT_YES;
+}
+
+/* After getopt_long has refused `word`. */
+static int refuse_flag(const struct command *command, const char *word)
+{
+    if (optopt >= FIRST_FLAG)
+        return call_fail(EXIT_USAGE, "--%s %s value: see `smesh %s --help`",
+                         command->flags[optopt - FIRST_FLAG].name,
+                         command->flags[optopt - FIRST_FLAG].argument ? "needs a" : "takes no",
+                         command->name);
+    return call_fail(EXIT_USAGE, "%s has no option %s: see `smesh %s --help`", command->name,
+                     optopt && optopt != 'h' ? (char[]){'-', (char)optopt, '\0'} : word,
+                     command->name);
+}
+
+/* An empty --name= is most likely a variable that is not set, and must not come to mean any mesh.
+ */
+static int check(const struct call *call)
+{
+    const struct command *command = call->command;
+
+    for (size_t i = 0; command->flags[i].name; i++) {
+        const struct flag *flag = &command->flags[i];
+
+        if (flag->argument && strcmp(flag->argument, "TEXT") != 0 && call->values[i] &&
+            !*call->values[i])
+            return call_fail(EXIT_USAGE, "--%s is empty: write --%s=%s, or leave it out",
+                             flag->name, flag->name, flag->argument);
+    }
+    if (call->operand_count < command->least_operands ||
+        call->operand_count > command->most_operands)
+        return call_fail(EXIT_USAGE, "too %s arguments: write `smesh %s [OPTION...]%s%s`",
+                         call->operand_count < command->least_operands ? "few" : "many",
+                         command->name, *command->operands ? " " : "", command->operands);
     return EXIT_YES;
 }
 
@@ -69,19 +119,11 @@ int command_run(const struct command *command, int argc, char **argv)
     while ((found = getopt_long(argc, argv, ":h", options, NULL)) != -1) {
         if (found == 'h')
             return print_help(command);
-        if (found == ':')
-            return call_fail(EXIT_USAGE, "%s needs a value: see `smesh %s --help`",
-                             argv[optind - 1], command->name);
         if (found < FIRST_FLAG)
-            return call_fail(EXIT_USAGE, "%s has no option %s: see `smesh %s --help`",
-                             command->name, argv[optind - 1], command->name);
+            return refuse_flag(command, argv[optind - 1]);
         call.values[found - FIRST_FLAG] = optarg ? optarg : "";
     }
     call.operands = argv + optind;
     call.operand_count = argc - optind;
-    if (call.operand_count < command->least_operands || call.operand_count > command->most_operands)
-        return call_fail(EXIT_USAGE, "too %s arguments: write `smesh %s [OPTION...] %s`",
-                         call.operand_count < command->least_operands ? "few" : "many",
-                         command->name, command->operands);
-    return command->run(&call);
+    return check(&call) == EXIT_YES ? command->run(&call) : EXIT_USAGE;
 }

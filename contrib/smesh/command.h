@@ -3,6 +3,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 #include <jansson.h>
 
@@ -52,6 +53,11 @@ struct command {
 
 /* The value of a flag: "" if it takes none, and NULL if it was not given. */
 const char *call_flag(const struct call *call, const char *name);
+
+/* Reads a flag that is a TIME, and leaves `*time` alone if it was not given. Returns EXIT_YES, or
+ * prints the error and returns EXIT_USAGE. */
+int call_time(const struct call *call, const char *name, int64_t least, int64_t most,
+              int64_t *time);
 
 /* Prints "smesh: " and a line on stderr, and returns `status`. */
 int call_fail(int status, const char *format, ...) __attribute__((format(printf, 2, 3)));

@@ -34,16 +34,18 @@ static void fill_inverted(json_t *rows, json_t *sets, const char *key)
 static json_t *create_row(const json_t *mesh, const struct shape *shape, uint32_t rank)
 {
     const json_t *columns = json_object_get(mesh, "columns");
+    json_t *pid = field_at(columns, "pid", rank);
     json_t *coordinates = json_object();
 
     for (size_t i = 0; i < shape->count; i++)
         json_object_set_new(coordinates, shape->dimensions[i].name,
                             json_integer(shape_coordinate(shape, rank, i)));
-    return json_pack(
-        "{sI sn sn sO? sO? sO? sO? sn sO? so}", "rank", (json_int_t)rank, "status", "node", "pid",
-        field_at(columns, "pid", rank), "incarnation", field_at(columns, "incarnation", rank),
-        "started", field_at(columns, "started", rank), "ended", field_at(columns, "ended", rank),
-        "message", "progress", field_at(columns, "progress", rank), "coordinates", coordinates);
+    return json_pack("{sI sn sn sO? sO? sO? sO? sn sn sO? so}", "rank", (json_int_t)rank, "status",
+                     "node", "pid", json_integer_value(pid) ? pid : NULL, "incarnation",
+                     field_at(columns, "incarnation", rank), "started",
+                     field_at(columns, "started", rank), "ended", field_at(columns, "ended", rank),
+                     "message", "duration", "progress", field_at(columns, "progress", rank),
+                     "coordinates", coordinates);
 }
 
 json_t *details_of(const json_t *mesh, const struct rankset *only)

@@ -9,6 +9,7 @@
 #include "contrib/smesh/report.h"
 
 #define LINE_SIZE 4096
+#define OPENINGS_MAX 3
 
 /* How far the events have been printed. They come both from the record and from the controller. */
 struct cursor {
@@ -16,6 +17,7 @@ struct cursor {
     int64_t offset;
     int64_t epoch;
     int64_t sequence;
+    bool any_shown;
 };
 
 static void describe_status(const json_t *event, struct text *out)
@@ -62,6 +64,7 @@ static void print_event(struct cursor *cursor, json_t *event)
     cursor->sequence = field_number(event, "sequence");
     if (name && !field_is(event, "name", name))
         return;
+    cursor->any_shown = true;
     if (call_flag(cursor->call, "json")) {
         call_print_json(json_incref(event));
         return;
@@ -94,6 +97,18 @@ static bool catch_up(struct cursor *cursor, struct target *target)
     return true;
 }
 
+static int open_and_catch_up(struct cursor *cursor, struct feed *feed, struct error *error)
+{
+    for (int tries = 0; tries < OPENINGS_MAX; tries++) {
+        if (feed_open(feed, error) < 0)
+            return -1;
+        if (catch_up(cursor, &feed->target))
+            return 0;
+    }
+    target_close(&feed->target);
+    return error_set(error, "the controller of job %s does not answer", feed->target.name);
+}
+
 static int run(const struct call *call)
 {
     struct feed feed = {.target.name = target_job(call->operands[0])};
@@ -104,10 +119,8 @@ static int run(const struct call *call)
 
     if (!feed.target.name)
         return EXIT_USAGE;
-    do {
-        if (feed_open(&feed, &error) < 0)
-            return call_fail(EXIT_NO, "%s", error.text);
-    } while (!catch_up(&cursor, &feed.target));
+    if (open_and_catch_up(&cursor, &feed, &error) < 0)
+        return call_fail(EXIT_NO, "%s", error.text);
     while (call_flag(call, "follow") && news != FEED_OVER && fflush(stdout) == 0) {
         news = feed_next(&feed, INT64_MAX, &event);
         if (news == FEED_EVENT) {
@@ -118,9 +131,12 @@ static int run(const struct call *call)
         }
     }
     target_close(&feed.target);
-    return cursor.epoch ? EXIT_YES
-                        : call_fail(EXIT_NO, "job %s has no events: srun --mesh makes them",
-                                    feed.target.name);
+    if (cursor.any_shown)
+        return EXIT_YES;
+    if (cursor.epoch)
+        return call_fail(EXIT_NO, "job %s has no mesh named %s: see `smesh list %s`",
+                         feed.target.name, call_flag(call, "name"), feed.target.name);
+    return call_fail(EXIT_NO, "job %s has no events: srun --mesh makes them", feed.target.name);
 }
 
 const struct command events_command = {

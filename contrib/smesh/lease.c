@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
+#include <math.h>
 #include <sodium.h>
 #include <stdio.h>
 #include <sys/param.h>
@@ -17,20 +18,6 @@
 #define ASK_AGAIN_INTERVAL (5 * SECOND)
 #define TOKEN_BYTES 16
 #define ID_SHOWN 64
-
-/* Leaves `duration` as it is if the flag was not given. */
-static int read_time(const struct call *call, const char *flag, int64_t least, int64_t *duration)
-{
-    const char *text = call_flag(call, flag);
-    struct error error;
-
-    if (text && duration_parse(text, duration, &error) < 0)
-        return call_fail(EXIT_USAGE, "--%s=%s", flag, error.text);
-    if (text && *duration < least)
-        return call_fail(EXIT_USAGE, "--%s=%s is too short: the least is %s", flag, text,
-                         duration_format(least).text);
-    return EXIT_YES;
-}
 
 static void print_document(const char *key, json_t *value)
 {
@@ -104,10 +91,9 @@ static int run_acquire(const struct call *call)
     int64_t timeout = DURATION_MAX;
     const char *job = NULL;
 
-    if (read_time(call, "ttl", MILLISECOND, &ttl) != EXIT_YES ||
-        read_time(call, "timeout", 0, &timeout) != EXIT_YES ||
-        pool_read_request(call, &bundles) != EXIT_YES ||
-        !(job = target_job(call_flag(call, "job")))) {
+    if (call_time(call, "ttl", MILLISECOND, DURATION_MAX, &ttl) != EXIT_YES ||
+        call_time(call, "timeout", 0, DURATION_MAX, &timeout) != EXIT_YES ||
+        pool_read_request(call, &bundles) != EXIT_YES || !(job = target_job_of_flag(call))) {
         request_clear(&bundles);
         return EXIT_USAGE;
     }
@@ -138,7 +124,7 @@ static int run_acquire(const struct call *call)
 static int converse(const struct call *call, const char *operand, json_t *request,
                     int (*show)(const struct call *call, json_t *reply))
 {
-    const char *job = target_job(operand ? operand : call_flag(call, "job"));
+    const char *job = operand ? target_job(operand) : target_job_of_flag(call);
     struct error error;
 
     if (!job) {
@@ -166,7 +152,7 @@ static int run_renew(const struct call *call)
 {
     int64_t ttl = 0;
 
-    if (read_time(call, "ttl", MILLISECOND, &ttl) != EXIT_YES)
+    if (call_time(call, "ttl", MILLISECOND, DURATION_MAX, &ttl) != EXIT_YES)
         return EXIT_USAGE;
     if (call->operand_count == 0 && ttl)
         return call_fail(EXIT_USAGE, "--ttl needs a lease's ID: the job's own has its --mesh-ttl");
@@ -201,11 +187,12 @@ static const char *or_dash(const char *text)
 
 static void add_row(struct table *table, const json_t *lease)
 {
-    int64_t left = field_seconds(lease, "expires_in");
+    const json_t *expires_in = json_object_get(lease, "expires_in");
+    int64_t left = llround(json_number_value(expires_in) * SECOND);
 
     table_add(table, "%s", field_text(lease, "id"));
     table_add(table, "%s", field_text(lease, "state"));
-    if (json_is_number(json_object_get(lease, "expires_in")))
+    if (json_is_number(expires_in))
         table_add(table, left > 0 ? "in %s" : "%s ago",
                   duration_format(left > 0 ? left : -left).text);
     else
@@ -235,6 +222,8 @@ static int show_list(const struct call *call, json_t *reply)
 
 static int run_list(const struct call *call)
 {
+    if (call->operand_count > 0 && call_flag(call, "job"))
+        return call_fail(EXIT_USAGE, "the job is given twice: leave out JOB or --job");
     return converse(
         call, call->operand_count ? call->operands[0] : NULL,
         json_pack("{ss ss}", "type", POOL_LIST, "id", HARMLESS(call_flag(call, "id"), ID_SHOWN)),
@@ -259,7 +248,7 @@ const struct command lease_acquire_command = {
 const struct command lease_renew_command = {
     .name = "lease renew",
     .operands = "[ID]",
-    .summary = "Move on the expiry of a lease, or of the job's own",
+    .summary = "Renew a lease, or without an ID the job's own",
     .most_operands = 1,
     .flags = (const struct flag[]){{"ttl", "TIME", "a new time to live"}, FLAG_JOB, FLAG_JSON, {0}},
     .run = run_renew,

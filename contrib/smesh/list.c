@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "common/wire/field.h"
+#include "contrib/smesh/cluster.h"
 #include "contrib/smesh/commands.h"
 #include "contrib/smesh/report.h"
 #include "contrib/smesh/table.h"
@@ -32,7 +33,7 @@ static int add_job(json_t *rows, const char *job, struct error *error)
 {
     struct target target = {.name = job};
     json_t *meshes = target_open(&target, error) == 0
-                         ? target_meshes(&target, &(struct choice){0}, error)
+                         ? target_meshes(&target, &(struct choice){.brief = true}, error)
                          : NULL;
 
     target_close(&target);
@@ -45,8 +46,8 @@ static void add_all(json_t *rows, bool all)
 {
     struct path state;
     struct error error;
+    json_t *heads = cluster_state(&state, NULL) == 0 ? record_list(&state, NULL) : NULL;
     json_t *running = job_list_running(getuid());
-    json_t *heads = target_state(&state, NULL) == 0 ? record_list(&state, NULL) : NULL;
     size_t count = json_array_size(heads);
     const char *label;
     json_t *restarts;

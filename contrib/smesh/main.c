@@ -51,7 +51,7 @@ static void print_usage(FILE *out, const char *word)
         if (!word || starts_with(commands[i], word))
             fprintf(out, "  %-19s %s\n", commands[i]->name, commands[i]->summary);
     }
-    fputs("\n`smesh COMMAND --help` lists a command's options.\n"
+    fputs("\n`smesh COMMAND --help` lists a command's options. `srun --mesh` starts a mesh.\n"
           "Exit status: 0 yes or done, 1 no or failed, 2 wrong usage or bad input.\n",
           out);
 }
@@ -81,6 +81,10 @@ static int dispatch(int argc, char **argv)
         puts("smesh (" PACKAGE_NAME ") " PACKAGE_VERSION);
         return EXIT_YES;
     }
+    if (argc > 2 && strcmp(argv[1], "help") == 0) {
+        memmove(argv + 1, argv + 2, (size_t)(argc - 2) * sizeof(*argv));
+        argv[argc - 1] = "--help";
+    }
     for (size_t i = 0; argc > 1 && i < COMMAND_COUNT; i++) {
         if (!starts_with(commands[i], argv[1]))
             continue;
@@ -97,7 +101,8 @@ static int dispatch(int argc, char **argv)
     const char *word = argv[group ? 2 : 1];
 
     if (word && !asks_for_help(word))
-        return call_fail(EXIT_USAGE, "there is no command '%s': see `smesh --help`", word);
+        return call_fail(EXIT_USAGE, "there is no command '%s%s%s': see `smesh --help`",
+                         group ? group : "", group ? " " : "", word);
     print_usage(word ? stdout : stderr, group);
     return word ? EXIT_YES : EXIT_USAGE;
 }

@@ -6,6 +6,7 @@
 
 #include "common/pool/offers_json.h"
 #include "common/pool/request_json.h"
+#include "contrib/smesh/cluster.h"
 #include "plugin/client/home.h"
 #include "plugin/client/tether.h"
 #include "plugin/pool/protocol.h"
@@ -58,6 +59,8 @@ static void pass_on_settings(const struct job *job)
 
 int pool_prepare(const char *job, struct error *error)
 {
+    cluster_load();
+
     struct session *session = session_find(job, error);
     struct job loaded;
 
@@ -94,6 +97,7 @@ int pool_load_offers(const char *job, bool total, struct offers *offers, struct 
 {
     struct job loaded;
 
+    cluster_load();
     if (!job)
         return catalog_load_free(offers, error);
 

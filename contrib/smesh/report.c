@@ -22,8 +22,8 @@ struct word report_time(int64_t time)
     struct word word = {""};
     struct tm local;
 
-    if (time)
-        strftime(word.text, sizeof(word.text), "%FT%T", localtime_r(&seconds, &local));
+    if (time && localtime_r(&seconds, &local))
+        strftime(word.text, sizeof(word.text), "%FT%T", &local);
     return word;
 }
 
@@ -168,24 +168,31 @@ static void add_mesh(struct table *table, const json_t *mesh)
         add_status(table, mesh, status_name(status));
 }
 
-static void print_heading(uint32_t job, const json_t *mesh)
+void report_heading(uint32_t job, const json_t *mesh, struct text *out)
 {
-    int64_t size = field_number(mesh, "size");
+    int size = (int)field_number(mesh, "size");
     size_t nodes = json_object_size(json_object_get(mesh, "layout"));
     const json_t *metrics = json_object_get(mesh, "metrics");
-    bool running = field_is(mesh, "state", "running");
 
-    printf("mesh %s (step %u.%d): %s %s %s, %d rank%s on %zu node%s",
-           HARMLESS(field_text(mesh, "name"), 128), job, (int)field_number(mesh, "step"),
-           HARMLESS(field_text(mesh, "state"), 16), running ? "for" : "after",
-           duration_format(field_seconds(metrics, "run_time")).text, (int)size,
-           size == 1 ? "" : "s", nodes, nodes == 1 ? "" : "s");
+    text_add(out, "mesh %s (step %u.%d): %s %s %s, %d rank%s on %zu node%s",
+             field_text(mesh, "name"), job, (int)field_number(mesh, "step"),
+             field_text(mesh, "state"), field_is(mesh, "state", "running") ? "for" : "after",
+             duration_format(field_seconds(metrics, "run_time")).text, size, size == 1 ? "" : "s",
+             nodes, nodes == 1 ? "" : "s");
     if (field_number(mesh, "attempt") > 0)
-        printf(", attempt %d, %s lost to failures", (int)field_number(mesh, "attempt"),
-               duration_format(field_seconds(metrics, "time_lost")).text);
+        text_add(out, ", attempt %d, %s lost to failures", (int)field_number(mesh, "attempt"),
+                 duration_format(field_seconds(metrics, "time_lost")).text);
     if (field_number(metrics, "respawns") > 0)
-        printf(", %d respawned", (int)field_number(metrics, "respawns"));
-    putchar('\n');
+        text_add(out, ", %d respawned", (int)field_number(metrics, "respawns"));
+}
+
+static void print_heading(uint32_t job, const json_t *mesh)
+{
+    struct text heading = {0};
+
+    report_heading(job, mesh, &heading);
+    puts(HARMLESS(text_string(&heading), LINE_SIZE));
+    text_clear(&heading);
 }
 
 static void print_line(const json_t *mesh, const char *label, const char *text)
@@ -250,6 +257,12 @@ static void print_text(const struct call *call, uint32_t job, const json_t *mesh
         table_print(&table, call);
 }
 
+void report_json(uint32_t job, json_t *meshes)
+{
+    call_print_json(
+        json_pack("{si sI sO}", "version", 1, "job", (json_int_t)job, "meshes", meshes));
+}
+
 void report_print(const struct call *call, uint32_t job, json_t *meshes, const struct rankset *only)
 {
     json_t *mesh;
@@ -264,8 +277,7 @@ void report_print(const struct call *call, uint32_t job, json_t *meshes, const s
             narrow(mesh, only);
     }
     if (call_flag(call, "json"))
-        call_print_json(
-            json_pack("{si sI sO}", "version", 1, "job", (json_int_t)job, "meshes", meshes));
+        report_json(job, meshes);
     else
         print_text(call, job, meshes);
 }

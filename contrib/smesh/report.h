@@ -10,6 +10,12 @@
 void report_print(const struct call *call, uint32_t job, json_t *meshes,
                   const struct rankset *only);
 
+/* Prints {version, job, meshes}. */
+void report_json(uint32_t job, json_t *meshes);
+
+/* "mesh train (step 42.0): running for 1m, 8 ranks on 2 nodes". It may hold any bytes. */
+void report_heading(uint32_t job, const json_t *mesh, struct text *out);
+
 /* A time on the wall clock as Slurm prints it, or "" for 0. */
 struct word report_time(int64_t time);
 

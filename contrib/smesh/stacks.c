@@ -6,6 +6,7 @@
 #include "common/text/harmless.h"
 #include "common/wire/field.h"
 #include "contrib/smesh/commands.h"
+#include "contrib/smesh/report.h"
 #include "contrib/smesh/target.h"
 
 #define LINE_SIZE 512
@@ -83,7 +84,7 @@ static int sample_now(const struct call *call, struct target *target, json_t *fo
     json_decref(meshes);
     if (status == EXIT_YES && json_array_size(found) == 0)
         return call_fail(EXIT_NO, "job %s has no live mesh%s%s; --saved shows a verdict's stacks",
-                         target->name, name ? " called " : "", name ? name : "");
+                         target->name, name ? " named " : "", name ? name : "");
     return status;
 }
 
@@ -108,32 +109,17 @@ static int load_latest(const struct record *record, const json_t *mesh, json_t *
     return EXIT_YES;
 }
 
-/* A job whose controller answers has a record too, but target_open has not looked for it. */
-static void find_record(struct target *target)
-{
-    struct path state;
-    char name[32];
-
-    if (!target->session || target_state(&state, NULL) < 0)
-        return;
-    snprintf(name, sizeof(name), "%u.%u", target->id, session_identity(target->session)->restarts);
-    record_open(&target->record, &state, name);
-    target->has_record = true;
-}
-
 static int load_saved(const struct call *call, struct target *target, json_t *found)
 {
     struct choice choice = {.name = call_flag(call, "name")};
+    const struct record *record = target_record(target);
+    json_t *meshes = record ? target_recorded(record, &choice, true) : NULL;
     int status = EXIT_YES;
     json_t *mesh;
     size_t i;
 
-    find_record(target);
-
-    json_t *meshes = target->has_record ? target_recorded(&target->record, &choice, true) : NULL;
-
     json_array_foreach(meshes, i, mesh) {
-        if (load_latest(&target->record, mesh, found) != EXIT_YES)
+        if (load_latest(record, mesh, found) != EXIT_YES)
             status = EXIT_NO;
     }
     json_decref(meshes);
@@ -164,8 +150,8 @@ static int run(const struct call *call)
         if (!call_flag(call, "json"))
             print_mesh(mesh);
     }
-    if (call_flag(call, "json") && json_array_size(found) > 0)
-        call_print_json(json_pack("{si si sO}", "version", 1, "job", target.id, "meshes", found));
+    if (call_flag(call, "json"))
+        report_json(target.id, found);
     json_decref(found);
     target_close(&target);
     return status;

@@ -6,12 +6,11 @@
 #include <string.h>
 
 #include "common/os/clock.h"
-#include "common/record/state.h"
 #include "common/restart/suspects.h"
 #include "common/wire/field.h"
+#include "contrib/smesh/cluster.h"
 #include "contrib/smesh/commands.h"
 #include "contrib/smesh/table.h"
-#include "plugin/slurm/conf.h"
 
 struct listing {
     struct suspicion suspicion;
@@ -91,13 +90,10 @@ static void print_table(const struct listing *listing, const struct call *call)
 static int run(const struct call *call)
 {
     struct listing listing = {.now = clock_wall(), .all = call_flag(call, "all")};
-    struct site site;
     struct path folder;
     struct error error;
 
-    conf_site(&site);
-    site_clear(&site);
-    if (state_folder(&folder, site.state_dir, conf_cluster(), false, &error) < 0) {
+    if (cluster_state(&folder, &error) < 0) {
         if (errno != ENOENT)
             return call_fail(EXIT_NO, "%s", error.text);
     } else if ((call_flag(call, "clear") && suspects_forget(folder.text, &error) < 0) ||

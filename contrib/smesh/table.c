@@ -5,11 +5,15 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "common/text/harmless.h"
 #include "contrib/smesh/colour.h"
 
 #define COLUMNS_MAX 32
+
+/* A longer cell, such as a set of scattered ranks, pushes on the rest of its own row only. */
+#define WIDTH_MAX 100
 
 void table_add(struct table *table, const char *format, ...)
 {
@@ -47,7 +51,7 @@ static void print_row(const char *const *cells, const int *widths, size_t count,
             const char *colour = colour_of(cells[i]);
 
             printf("%s%s%s%*s%s", colour, cells[i], *colour ? COLOUR_OFF : "",
-                   last ? 0 : widths[i] - (int)strlen(cells[i]) + 2, "", last ? "\n" : "");
+                   last ? 0 : MAX(widths[i] - (int)strlen(cells[i]), 0) + 2, "", last ? "\n" : "");
         }
     }
 }
@@ -65,8 +69,8 @@ void table_print(struct table *table, const struct call *call)
         widths[columns] = (int)strlen(table->headers[columns]);
     while (table->headers[++columns]);
     json_array_foreach(table->cells, i, cell) {
-        if ((int)json_string_length(cell) > widths[i % columns])
-            widths[i % columns] = (int)json_string_length(cell);
+        if (json_string_length(cell) <= WIDTH_MAX)
+            widths[i % columns] = MAX(widths[i % columns], (int)json_string_length(cell));
     }
     if (!call_flag(call, "noheader"))
         print_row(table->headers, widths, columns, parsable);

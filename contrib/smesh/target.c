@@ -8,16 +8,17 @@
 #include "common/status/status.h"
 #include "common/text/units.h"
 #include "common/wire/field.h"
-#include "plugin/slurm/conf.h"
+#include "contrib/smesh/cluster.h"
 
-const char *target_job(const char *operand)
+static const char *choose_job(const char *given, const char *cure)
 {
-    const char *job = operand ? operand : getenv("SLURM_JOB_ID");
+    const char *job = given ? given : getenv("SLURM_JOB_ID");
     struct job_name parsed;
     struct error error;
 
     if (!job)
-        call_fail(EXIT_USAGE, "which job? Outside a job, give its id: `smesh list` shows them");
+        call_fail(EXIT_USAGE,
+                  "which job? Outside a job, %s: `squeue --me` and `smesh list` show yours", cure);
     else if (job_name_parse(&parsed, job, &error) < 0)
         call_fail(EXIT_USAGE, "%s", error.text);
     else
@@ -25,34 +26,36 @@ const char *target_job(const char *operand)
     return NULL;
 }
 
-int target_state(struct path *state, struct error *error)
+const char *target_job(const char *operand)
 {
-    struct site site;
-
-    conf_site(&site);
-    site_clear(&site);
-    return state_folder(state, site.state_dir, conf_cluster(), false, error);
+    return choose_job(operand, "give its id");
 }
 
-/* Of a job that Slurm knows, only the record of its present run will do. A requeued job that is
- * waiting has none yet. */
-static void find_record(struct target *target, const struct job *job)
+const char *target_job_of_flag(const struct call *call)
+{
+    return choose_job(call_flag(call, "job"), "add --job=JOB");
+}
+
+/* Of a job that Slurm knows, only the record of its present run will do: a requeued job that is
+ * waiting has none yet. Without `run`, it is the last record with the target's name. `submitted`
+ * tells the job from an earlier one with its id, and is 0 if it is not known. */
+static void find_record(struct target *target, const struct identity *run, int64_t submitted)
 {
     struct path state;
     char name[32];
 
-    if (job)
-        snprintf(name, sizeof(name), "%u", job->identity.job);
+    if (run)
+        snprintf(name, sizeof(name), "%u", run->job);
     else
         snprintf(name, sizeof(name), "%.*s", (int)strcspn(target->name, "+"), target->name);
 
-    json_t *heads = target_state(&state, NULL) == 0 ? record_list(&state, name) : NULL;
+    json_t *heads = cluster_state(&state, NULL) == 0 ? record_list(&state, name) : NULL;
     json_t *head;
     size_t i;
 
     json_array_foreach(heads, i, head) {
-        if (job && (field_number(head, "restarts") != job->identity.restarts ||
-                    field_seconds(head, "submitted") != job->submitted))
+        if ((run && field_number(head, "restarts") != run->restarts) ||
+            (submitted && field_seconds(head, "submitted") != submitted))
             continue;
         record_open(&target->record, &state, field_text(head, "folder"));
         target->has_record = true;
@@ -65,6 +68,7 @@ int target_open(struct target *target, struct error *error)
 {
     struct job job;
 
+    cluster_load();
     target_close(target);
     *target = (struct target){
         .name = target->name, .session = session_find(target->name, error), .running = true};
@@ -81,7 +85,7 @@ int target_open(struct target *target, struct error *error)
 
     target->running = known ? job.phase != JOB_IS_OVER : unanswered;
     target->id = known ? job.identity.job : 0;
-    find_record(target, known ? &job : NULL);
+    find_record(target, known ? &job.identity : NULL, known ? job.submitted : 0);
     if (known || target->has_record)
         return 0;
     return unanswered
@@ -95,6 +99,13 @@ void target_close(struct target *target)
 {
     session_close(target->session);
     target->session = NULL;
+}
+
+const struct record *target_record(struct target *target)
+{
+    if (target->session && !target->has_record)
+        find_record(target, session_identity(target->session), 0);
+    return target->has_record ? &target->record : NULL;
 }
 
 /* The job has ended and its controller was not able to say how. */
@@ -187,6 +198,9 @@ json_t *target_events(struct target *target, int64_t *offset)
 json_t *target_ask(const char *job, json_t *request, int *status)
 {
     struct error error;
+
+    cluster_load();
+
     struct session *session = session_find(job, &error);
     json_t *reply =
         session ? session_call(session, json_incref(request), TARGET_PATIENCE, &error) : NULL;

@@ -10,6 +10,9 @@
 /* JOB, or if `operand` is NULL the job that we are in. NULL after printing a usage error. */
 const char *target_job(const char *operand);
 
+/* The same, for a command that has --job. */
+const char *target_job_of_flag(const struct call *call);
+
 /* A job that is being asked about: through its controller, or its record once that has gone. */
 struct target {
     const char *name;
@@ -24,6 +27,9 @@ struct target {
  * job, or it is another user's. Start from {.name = JOB}; it may be called again. */
 int target_open(struct target *target, struct error *error);
 void target_close(struct target *target);
+
+/* The record of an open target, also while it has a controller; NULL if this host sees none. */
+const struct record *target_record(struct target *target);
 
 /* Which meshes target_meshes gives. */
 struct choice {
@@ -43,9 +49,6 @@ json_t *target_events(struct target *target, int64_t *offset);
 /* Sends a request, whose reference it takes, to the job's controller. Returns its reply, or NULL
  * after printing why not, with `*status` set to the exit status. */
 json_t *target_ask(const char *job, json_t *request, int *status);
-
-/* The user's state folder. */
-int target_state(struct path *state, struct error *error);
 
 /* All the meshes in a record. If the job is not `running`, none of them is. One that cannot be read
  * is named on stderr, and left out. */

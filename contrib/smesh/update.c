@@ -68,9 +68,10 @@ static int run(const struct call *call)
                                      HARMLESS(call_flag(call, "name"), 128), "settings",
                                      text_string(&encoded)),
                            &status);
-    json_object_set_new(reply, "version", json_integer(1));
     if (reply && call_flag(call, "json"))
-        call_print_json(json_incref(reply));
+        call_print_json(json_pack("{si sO sO}", "version", 1, "name",
+                                  json_object_get(reply, "name"), "changed",
+                                  json_object_get(reply, "changed")));
     else if (reply)
         print_changes(reply);
     json_decref(reply);

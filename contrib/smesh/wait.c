@@ -19,7 +19,7 @@ enum outlook {
 struct goal {
     enum status status;
     int64_t deadline;
-    int64_t idle; /* 0 for no limit */
+    int64_t idle; /* -1 for no limit */
 };
 
 /* A rank that has gone through a status on its way to a clean end has reached it too. */
@@ -118,14 +118,16 @@ static const char *wait_for(struct feed *feed, const struct choice *choice, cons
         }
 
         enum outlook outlook = outlook_of(*meshes, goal->status);
-        int64_t idle_end = goal->idle ? last_news + goal->idle : INT64_MAX;
+        int64_t idle_end = goal->idle >= 0 ? last_news + goal->idle : INT64_MAX;
 
         if (outlook != POSSIBLE)
             return outlook == REACHED ? NULL : "they no longer can";
         if (news == FEED_OVER)
             return "the job has ended";
-        if (news == FEED_TIMEOUT)
-            return idle_end < goal->deadline ? "there was no news within --idle" : "the time is up";
+        if (news == FEED_TIMEOUT && idle_end < goal->deadline)
+            return "there was no news within --idle";
+        if (news == FEED_TIMEOUT || (news == FEED_EVENT && clock_steady() >= goal->deadline))
+            return "the time is up";
         news = await_news(feed, choice->name, idle_end < goal->deadline ? idle_end : goal->deadline,
                           &last_news);
     }
@@ -134,22 +136,18 @@ static const char *wait_for(struct feed *feed, const struct choice *choice, cons
 static int read_goal(const struct call *call, struct goal *goal)
 {
     const char *status = call_flag(call, "for");
-    const char *timeout = call_flag(call, "timeout");
-    const char *idle = call_flag(call, "idle");
-    struct error error;
+    int64_t timeout = -1;
 
-    if (!status || !status_parse(status, &goal->status))
+    if (!status || !status_parse(status, &goal->status) || goal->status == STATUS_NOT_EXIST)
         return call_fail(EXIT_USAGE,
                          "%s%s%s: write --for= and one of Initializing, Running, Stopping, "
                          "Stopped, Failed, Timeout, Unknown",
                          status ? "--for=" : "", status ? status : "",
-                         status ? " is not a status" : "wait for what?");
-    if (timeout && duration_parse(timeout, &goal->deadline, &error) < 0)
-        return call_fail(EXIT_USAGE, "--timeout=%s", error.text);
-    if (idle && duration_parse(idle, &goal->idle, &error) < 0)
-        return call_fail(EXIT_USAGE, "--idle=%s", error.text);
-    goal->idle += idle != NULL;
-    goal->deadline = timeout ? clock_steady() + goal->deadline : INT64_MAX;
+                         status ? " is not a status to wait for" : "wait for what?");
+    if (call_time(call, "timeout", 0, DURATION_MAX, &timeout) != EXIT_YES ||
+        call_time(call, "idle", 0, DURATION_MAX, &goal->idle) != EXIT_YES)
+        return EXIT_USAGE;
+    goal->deadline = timeout < 0 ? INT64_MAX : clock_steady() + timeout;
     return EXIT_YES;
 }
 
@@ -177,7 +175,7 @@ static void print_snapshot(const struct call *call, struct target *target, struc
 static int run(const struct call *call)
 {
     struct choice choice = {.name = call_flag(call, "name"), .latest = true, .brief = true};
-    struct goal goal = {0};
+    struct goal goal = {.idle = -1};
     struct feed feed = {0};
     struct error error;
 

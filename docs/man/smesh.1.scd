@@ -22,10 +22,18 @@ ranks are written.
 
 @COMMANDS@
 
+# OUTPUT
+
+With *--json*, a command prints one object on one line, and *events* one for each
+event. Times are seconds since 1970, and sets of ranks are strings. Later releases
+may add fields. json.md in the manual describes them all.
+
+Errors and remarks go to standard error.
+
 # EXIT STATUS
 
 *0*
-	Yes, or done.
+	Yes, or done. *status* returns it for a mesh that has failed, too.
 
 *1*
 	No, or failed.
@@ -34,6 +42,12 @@ ranks are written.
 	Wrong usage, or bad input.
 
 # ENVIRONMENT
+
+*SLURM_JOB_ID*
+	The job, where _JOB_ is left out.
+
+*SLURM_CONF*
+	The cluster, as for Slurm's own commands.
 
 *SMESH_STATE_DIR*
 	The folder of the records, if the job was given the same.
@@ -57,3 +71,5 @@ smesh wait --name=servers --for=Running && ./client
 # SEE ALSO
 
 *slurm-mesh*(7), *spank_mesh*(8), *srun*(1), *squeue*(1)
+
+The manual, which the packages install in /usr/share/doc/slurm-mesh.

@@ -261,8 +261,8 @@ static int begin_attempt(struct mesh *mesh, const json_t *request, struct error 
     mesh->attempt = (uint32_t)field_number(request, "attempt");
     mesh->step = (uint32_t)field_number(request, "step");
     journal_event(mesh->controller, mesh,
-                  json_pack("{ss sI sI}", "event", "start", "size", (json_int_t)mesh->size, "nodes",
-                            (json_int_t)mesh->node_count));
+                  json_pack("{ss sI sI}", "event", "start", "size", (json_int_t)mesh->size,
+                            "node_count", (json_int_t)mesh->node_count));
     SERVICES_CALL(attempt_began, mesh);
     journal_mesh_now(mesh);
     return 0;

@@ -53,5 +53,6 @@ completions() {
     equal "$(completions smesh wait --ti)" --timeout=
     equal "$(completions smesh wait --for = Sto)" "Stopped Stopping"
     equal "$(completions smesh status '')" "$job"
+    equal "$(completions smesh lease renew --job =)" "$job"
     equal "$(completions smesh nonesuch --)" ""
 }

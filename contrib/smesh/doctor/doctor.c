@@ -73,17 +73,13 @@ static void examine(const struct call *call, struct visit *visit, struct site *s
 
 static int run(const struct call *call)
 {
-    const char *wait = call_flag(call, "wait");
     char host[HOST_NAME_MAX + 1] = "";
     struct site site = {0};
     struct visit visit = {
         .host = host, .site = &site, .in_job = getenv("SLURM_JOB_ID"), .wait = WAIT_DEFAULT};
-    struct error error;
 
-    if (wait && duration_parse(wait, &visit.wait, &error) < 0)
-        return call_fail(EXIT_USAGE, "--wait=%s", error.text);
-    if (visit.wait < SECOND || visit.wait > WAIT_MAX)
-        return call_fail(EXIT_USAGE, "--wait=%s is out of range: give 1s to 10m", wait);
+    if (call_time(call, "wait", SECOND, WAIT_MAX, &visit.wait) != EXIT_YES)
+        return EXIT_USAGE;
     gethostname(host, sizeof(host) - 1);
     host[strcspn(host, ".")] = '\0';
 

@@ -40,19 +40,11 @@ static uint32_t count_lines(const struct text *text)
 
 static void add_heading(const struct frame *frame, uint32_t width, struct text *out)
 {
-    const json_t *mesh = frame->mesh;
-    int64_t run_time = field_seconds(json_object_get(mesh, "metrics"), "run_time");
-    size_t nodes = json_object_size(json_object_get(mesh, "layout"));
-    int size = (int)field_number(mesh, "size");
-    char attempt[32] = "";
+    struct text heading = {0};
 
-    if (field_number(mesh, "attempt") > 0)
-        snprintf(attempt, sizeof(attempt), ", attempt %d", (int)field_number(mesh, "attempt"));
-    frame_line(out, width, "", "mesh %s (step %u.%d): %s %s %s, %d rank%s on %zu node%s%s",
-               field_text(mesh, "name"), frame->job, (int)field_number(mesh, "step"),
-               field_text(mesh, "state"), field_is(mesh, "state", "running") ? "for" : "after",
-               duration_format(run_time).text, size, size == 1 ? "" : "s", nodes,
-               nodes == 1 ? "" : "s", attempt);
+    report_heading(frame->job, frame->mesh, &heading);
+    frame_line(out, width, "", "%s", text_string(&heading));
+    text_clear(&heading);
 }
 
 static bool is_quote(const char *line)

@@ -9,6 +9,7 @@
 #include "common/os/clock.h"
 #include "common/wire/field.h"
 #include "contrib/smesh/commands.h"
+#include "contrib/smesh/report.h"
 #include "contrib/smesh/target.h"
 #include "contrib/smesh/top/frame.h"
 #include "contrib/smesh/top/terminal.h"
@@ -18,6 +19,7 @@
 #define INTERVAL_MIN (100 * MILLISECOND)
 #define SEARCH_INTERVAL (2 * SECOND) /* each search for a controller asks slurmctld */
 #define REST_FACTOR 10               /* the pause after a slow answer, as a multiple of it */
+#define REST_MAX (5 * SECOND)
 
 struct top {
     struct target target;
@@ -45,13 +47,15 @@ static void read_events(struct top *top)
     }
 }
 
-/* On failure, what was seen last stays. */
+/* On failure, what was seen last stays. Events come first: there may be many, and the map must not
+ * be older than they are. */
 static int look(struct top *top)
 {
     struct target *target = &top->target;
 
     if (!target->session && target_open(target, &top->trouble) < 0)
         return -1;
+    read_events(top);
 
     json_t *meshes = target_meshes(target, &top->choice, &top->trouble);
 
@@ -60,7 +64,8 @@ static int look(struct top *top)
     json_decref(top->meshes);
     top->meshes = meshes;
     top->trouble.text[0] = '\0';
-    read_events(top);
+    if (!target->session)
+        read_events(top); /* the controller's last, if it has just gone */
     return 0;
 }
 
@@ -121,8 +126,7 @@ static int print_once(const struct top *top, bool as_json)
             status = call_fail(EXIT_USAGE, "%s", error.text);
     }
     if (status == EXIT_YES && as_json)
-        call_print_json(json_pack("{si sI sO}", "version", 1, "job", (json_int_t)top->target.id,
-                                  "meshes", documents));
+        report_json(top->target.id, documents);
     else if (status == EXIT_YES)
         fputs(text_string(&text), stdout);
     json_decref(documents);
@@ -205,7 +209,7 @@ static int64_t refresh(struct top *top)
     int64_t now = clock_steady();
     int64_t pause = top->target.session ? top->interval : MAX(top->interval, SEARCH_INTERVAL);
 
-    return now + MAX(pause, MIN((now - began) * REST_FACTOR, TARGET_PATIENCE));
+    return now + MAX(pause, MIN((now - began) * REST_FACTOR, REST_MAX));
 }
 
 static int watch(struct top *top)
@@ -233,18 +237,13 @@ static int run(const struct call *call)
                       .choice = {.name = call_flag(call, "name"), .latest = true},
                       .interval = SECOND,
                       .chosen = -1};
-    const char *interval = call_flag(call, "interval");
     const char *by = call_flag(call, "by");
     bool once = call_flag(call, "once") || call_flag(call, "json") || !terminal_is_usable();
-    struct error error;
     int status;
 
-    if (!top.target.name)
+    if (!top.target.name ||
+        call_time(call, "interval", INTERVAL_MIN, HOUR, &top.interval) != EXIT_YES)
         return EXIT_USAGE;
-    if (interval && duration_parse(interval, &top.interval, &error) < 0)
-        return call_fail(EXIT_USAGE, "--interval=%s", error.text);
-    if (top.interval < INTERVAL_MIN || top.interval > HOUR)
-        return call_fail(EXIT_USAGE, "--interval=%s is out of range: give 100ms to 1h", interval);
     snprintf(top.by, sizeof(top.by), "%s", by ? by : "node");
     top.events = json_array();
     if (look(&top) < 0)
