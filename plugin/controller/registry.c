@@ -373,7 +373,8 @@ static void peer_gone(struct controller *controller, struct peer *peer)
     for (struct mesh *mesh = controller->meshes; mesh; mesh = mesh->next) {
         if (mesh->keeper != peer && mesh->launcher != peer)
             continue;
-        *(mesh->keeper == peer ? &mesh->keeper : &mesh->launcher) = NULL;
+        mesh->keeper = mesh->keeper == peer ? NULL : mesh->keeper;
+        mesh->launcher = mesh->launcher == peer ? NULL : mesh->launcher;
         mesh->deserted = clock_steady();
         registry_review(controller);
     }
