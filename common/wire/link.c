@@ -162,12 +162,18 @@ bool link_reached_host(const struct link *link)
     return getpeername(link->fd, (struct sockaddr *)&address, &(socklen_t){sizeof(address)}) == 0;
 }
 
-void link_send(struct link *link, const json_t *message)
+bool link_try_send(struct link *link, const json_t *message)
 {
     if (channel_write(link->channel, message, NULL) < 0)
+        return false;
+    flush(link);
+    return true;
+}
+
+void link_send(struct link *link, const json_t *message)
+{
+    if (!link_try_send(link, message))
         doom(link, EMSGSIZE);
-    else
-        flush(link);
 }
 
 void link_hang_up(struct link *link)

@@ -29,5 +29,8 @@ bool link_reached_host(const struct link *link);
 /* Sends a message, or a heartbeat for NULL, on an open link. */
 void link_send(struct link *link, const json_t *message);
 
+/* The same, but a message that is too large returns false, and does not close the link. */
+bool link_try_send(struct link *link, const json_t *message);
+
 /* Closes the link when all that was sent has gone out. */
 void link_hang_up(struct link *link);

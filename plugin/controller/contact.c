@@ -20,6 +20,7 @@
 /* A node may be slow to start its ranks, so one that has never reported is given at least this. */
 #define JOIN_PATIENCE (5 * SECOND)
 #define PROLOG_PATIENCE (5 * MINUTE)
+#define ARRIVALS_GAP (2 * SECOND) /* nobody is missed while others are still arriving */
 #define ABSENCE_CAUSES                                                                             \
     "The plugin may be missing there or built for another Slurm, or a firewall may close its "     \
     "ports: see `smesh doctor`"
@@ -27,6 +28,7 @@
 struct contact {
     struct event *timer;
     int64_t due;
+    int64_t last_arrival;
     int64_t next_verdict; /* nodes that are lost together get one */
     const char *cause;
     int probes;
@@ -54,6 +56,14 @@ static void mark_unknown(struct mesh *mesh, struct node *node, enum contact_stat
     mesh_mark(mesh, &node->ranks, &(struct rankvalue){.status = STATUS_UNKNOWN});
 }
 
+/* A list of nodes is cut between two names. */
+static int shown_length(const struct text *names)
+{
+    const char *comma = names->length > NAMES_SHOWN ? memrchr(names->data, ',', NAMES_SHOWN) : NULL;
+
+    return comma ? (int)(comma - names->data) : NAMES_SHOWN;
+}
+
 static void tell_of_untracked(struct mesh *mesh, const char *why)
 {
     struct rankset ranks = {0};
@@ -66,8 +76,8 @@ static void tell_of_untracked(struct mesh *mesh, const char *why)
     /* Where there was no room, the user knows the cause already. */
     if (ranks.count > 0 && !mesh->contact->told_of_room)
         mesh_warn(mesh, "%s %s Unknown: no agent reports from %.*s%s. %s", text_string(&subject),
-                  rankset_size(&ranks) == 1 ? "is" : "are", NAMES_SHOWN, text_string(&names),
-                  names.length > NAMES_SHOWN ? "..." : "", why);
+                  rankset_size(&ranks) == 1 ? "is" : "are", shown_length(&names),
+                  text_string(&names), names.length > NAMES_SHOWN ? " and others" : "", why);
     mesh->contact->told_of_untracked |= ranks.count > 0;
     rankset_clear(&ranks);
     text_clear(&names);
@@ -177,8 +187,11 @@ bool contact_admit(struct mesh *mesh, struct node *node)
 {
     int most;
 
-    if (peer_has_room(mesh->controller, &most))
+    if (peer_has_room(mesh->controller, &most)) {
+        if (!node->joined)
+            mesh->contact->last_arrival = clock_steady();
         return true;
+    }
     if (node->contact == CONTACT_GOOD || node->contact == CONTACT_SILENT) {
         mark_unknown(mesh, node, CONTACT_UNTRACKED);
         finish_review(mesh);
@@ -265,7 +278,7 @@ static void on_timer(evutil_socket_t fd, short what, void *arg)
             watch_node(mesh, node, now, lost);
         absentees = absentees || !node->joined;
     }
-    if (absentees && !contact->told_of_untracked &&
+    if (absentees && !contact->told_of_untracked && now - contact->last_arrival > ARRIVALS_GAP &&
         mesh_age(mesh) > (lost / 3 > JOIN_PATIENCE ? lost / 3 : JOIN_PATIENCE))
         give_up_on_absentees(mesh, false);
     if (contact->next_verdict && (now >= contact->next_verdict || !any_is_silent(mesh)))

@@ -23,6 +23,7 @@
 #define ACCEPTS_AT_ONCE 1024
 #define SPARE_DESCRIPTORS 32
 #define CLIENT_DESCRIPTORS 64 /* that agents leave to keepers and smesh */
+#define TOO_LARGE "the answer would be over 64 MiB: choose a mesh with --name, or leave out --long"
 
 struct server {
     struct realm realm;
@@ -88,7 +89,9 @@ void peer_reply(struct peer *peer, json_t *reply)
 {
     if (!peer->node)
         json_object_set_new(reply, "type", json_string("reply"));
-    peer_send(peer, reply);
+    if (reply && !link_try_send(peer->link, reply))
+        peer_send(peer, json_pack("{ss ss}", "type", "reply", "error", TOO_LARGE));
+    json_decref(reply);
 }
 
 void peer_refuse(struct peer *peer, const char *sentence)

@@ -30,10 +30,17 @@ static json_t *load_mesh(const struct query *query, uint32_t id)
     struct record_name name = record_mesh_name(id);
     json_t *known = json_object_get(query->known, name.text);
 
-    if (known)
-        return json_is_string(known) ? json_loads(json_string_value(known), 0, NULL)
-                                     : json_incref(known);
-    return query->record ? record_load(query->record, name.text, NULL) : NULL;
+    if (!known)
+        return query->record ? record_load(query->record, name.text, NULL) : NULL;
+    if (!json_is_string(known))
+        return json_incref(known);
+
+    json_t *view = view_decode(json_string_value(known), false);
+
+    if (!field_flag(query->request, "long") || !is_wanted(query->request, field_text(view, "name")))
+        return view;
+    json_decref(view);
+    return view_decode(json_string_value(known), true);
 }
 
 /* With "latest", the live meshes; or if there are none, the last one. */

@@ -10,6 +10,7 @@
 #include "plugin/controller/columns.h"
 
 #define MESSAGES_IN_BRIEF 32
+#define COLUMNS_KEY ",\"columns\":" /* the last one of a document */
 
 json_t *view_of_value(const struct rankvalue *value, const struct rankset *ranks)
 {
@@ -189,9 +190,24 @@ char *view_encode(const struct mesh *mesh, bool live)
     if (!rest)
         return NULL;
     text_add_bytes(&out, rest, strlen(rest) - strlen("}"));
-    text_add(&out, ",\"columns\":");
+    text_add(&out, COLUMNS_KEY);
     columns_format(mesh, &out);
     text_add(&out, "}");
     free(rest);
     return text_take(&out);
+}
+
+json_t *view_decode(const char *text, bool columns)
+{
+    const char *end = columns ? NULL : strstr(text, COLUMNS_KEY "{");
+    struct text rest = {0};
+
+    if (!end)
+        return json_loads(text, 0, NULL);
+    text_add(&rest, "%.*s}", (int)(end - text), text);
+
+    json_t *view = json_loads(text_string(&rest), 0, NULL);
+
+    text_clear(&rest);
+    return view;
 }

@@ -18,5 +18,8 @@ json_t *view_of_mesh(const struct mesh *mesh, enum view_depth depth);
  * another controller can take over. */
 char *view_encode(const struct mesh *mesh, bool live);
 
+/* The mesh in such a text. Without `columns` it is quick, however many ranks there are. */
+json_t *view_decode(const char *text, bool columns);
+
 /* {"ranks", "status"}, and "message" and "duration" if the value has them. */
 json_t *view_of_value(const struct rankvalue *value, const struct rankset *ranks);

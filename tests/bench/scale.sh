@@ -1,7 +1,7 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0-or-later
-# One real controller with simulated agents: scale.sh [sizes] [limit] [calls] [series]
-# With SANDBOX_LONG=1 the series is of real sruns, which takes some ten minutes.
+# One real controller with simulated agents: scale.sh [sizes] [nodes] [ranks] [calls] [series]
+# With SANDBOX_LONG=1 the series is of real sruns.
 set -euo pipefail
 # shellcheck source=tests/cluster/helpers.bash
 source "$(dirname "$0")/../cluster/helpers.bash"
@@ -11,9 +11,13 @@ source "$SOURCE_DIR/tests/cluster/meshes.bash"
 source "$SOURCE_DIR/tests/cluster/swarm.bash"
 trap cluster_stop EXIT
 
-: "${SCALE_NODES:=1250 12500}" "${SCALE_MESHES:=5000}"
+: "${SCALE_NODES:=1250 12500}" "${SCALE_RUNS:=5}" "${SCALE_MESHES:=5000}"
+SCRIPT=$(realpath "$0")
 EACH=8
-IDLE_SECONDS=10
+IDLE_SECONDS=6
+MOST_RANKS=1048576
+SPARE_DESCRIPTORS=96
+MOST_DESCRIPTORS=25000 # to keep the run short
 
 now_ms() {
     echo $((${EPOCHREALTIME/[.,]/} / 1000))
@@ -38,105 +42,183 @@ note_time() {
     ) &
 }
 
-# The times are from just before the order is given to the simulator.
-measure_size() {
-    local nodes=$1 last=$(($1 * EACH - 1)) began running cpu start_cpu idle event waiter verdict failed
-    new_job
-    swarm_open "$nodes" $EACH
-    began=$(now_ms)
-    start_ranks
-    running=$(($(now_ms) - began))
-    start_cpu=$(controller_cpu_ms)
+# note FIGURE VALUE: for the present size.
+note() {
+    echo "$2" >>"figure.$1.$SIZE"
+}
 
-    note_time event Failed smesh events "$JOB" --follow
-    note_time waiter Failed smesh wait "$JOB" --for=Stopped
-    sleep 7 # the record is stored a few seconds after the last change
+# timed FIGURE COMMAND...: notes its time, and as FIGURE-cpu the controller's work meanwhile.
+timed() {
+    local cpu
     cpu=$(controller_cpu_ms)
-    sleep $IDLE_SECONDS
-    idle=$(($(controller_cpu_ms) - cpu))
+    BEGAN=$(now_ms)
+    "${@:2}"
+    note "$1" $(($(now_ms) - BEGAN))
+    note "$1-cpu" $(($(controller_cpu_ms) - cpu))
+}
 
-    began=$(now_ms)
-    swarm_order fail $((last / 2)) $((last / 2)) "$CULPRIT_STDERR"
-    wait $!
-    wait_for test -s event
-    event=$(($(<event) - began)) waiter=$(($(<waiter) - began))
-    swarm_close
-
-    swarm_open "$nodes" $EACH
-    start_ranks
-    note_time verdict 'failed first' tail --pid="$SWARM_PID" -s 0.01 -f said
-    began=$(now_ms)
-    swarm_order fail $((last / 2)) $((last / 2)) "$CULPRIT_STDERR"
-    swarm_order fail 0 "$last" "$VICTIM_STDERR"
+# The middle rank raises an error, and all others lose their peer.
+fail_all() {
+    swarm_order fail $((SIZE / 2)) $((SIZE / 2)) "$CULPRIT_STDERR"
+    swarm_order fail 0 $((SIZE - 1)) "$VICTIM_STDERR"
     smesh wait "$JOB" --for=Failed --timeout=2m
-    failed=$(($(now_ms) - began))
+}
+
+# storm NODES RANKS-EACH: in a new job, a mesh starts and all its ranks fail at once. The times are
+# from just before the order is given to the simulator.
+storm() {
+    SIZE=$(($1 * $2))
+    new_job
+    swarm_open "$1" "$2"
+    timed running start_ranks
+    note_time verdict 'failed first' tail --pid="$SWARM_PID" -s 0.01 -f said
+    timed failed fail_all
     swarm_close
     wait_for test -s verdict
-    verdict=$(($(<verdict) - began))
+    note verdict $(($(<verdict) - BEGAN))
     equal "$(grep -c 'more with' said)" 1
-    mesh_has "$JOB" '[.ranks.Failed, .verdict.culprit]' "[\"0-$last\",\"$((last / 2))\"]"
-
-    echo $((last + 1)) "$running" "$start_cpu" "$event" "$waiter" "$verdict" "$failed" \
-        $(($(controller_kb VmHWM) / 1000)) "$((idle / IDLE_SECONDS))e-1" >>sizes
+    equal "$(smesh status "$JOB" --json | jq -c '.meshes[0] | [.ranks.Failed, .verdict.culprit]')" \
+        "[\"0-$((SIZE - 1))\",\"$((SIZE / 2))\"]"
+    note memory $(($(controller_kb VmHWM) / 1000))
     scancel "$JOB"
 }
 
-sizes() {
-    local nodes
-    for nodes in $SCALE_NODES; do
-        measure_size "$nodes"
+# calm NODES: a mesh runs for a while, and then its ranks fail one at a time.
+calm() {
+    local cpu rank began
+    SIZE=$(($1 * EACH))
+    new_job
+    swarm_open "$1" $EACH
+    start_ranks
+    note_time waiter Failed smesh wait "$JOB" --for=Stopped
+    sleep 6 # the record is stored a few seconds after the last change
+    cpu=$(controller_cpu_ms)
+    sleep $IDLE_SECONDS
+    note idle "$((($(controller_cpu_ms) - cpu) / IDLE_SECONDS))e-1"
+    for ((rank = 1; rank <= SCALE_RUNS; rank++)); do
+        note_time event "Failed $rank:" smesh events "$JOB" --follow
+        sleep 0.6 # for it to connect, and for the last verdict to be stored
+        began=$(now_ms)
+        swarm_order fail "$rank" "$rank" "$CULPRIT_STDERR"
+        wait $!
+        wait_for test -s waiter
+        note event $(($(<event) - began))
+        ((rank > 1)) || note waiter $(($(<waiter) - began))
     done
-    awk 'BEGIN {
-        split("ranks|all Running, ms|  CPU of the controller for that, ms|" \
-            "one failure: smesh events --follow, ms|one failure: smesh wait, ms|" \
-            "all fail: the verdict, ms|all fail: all are Failed, ms|" \
-            "peak memory, MB|idle, % of a core", name, "|")
-        split("target|5000||100|100|2000|2000|200|10", target, "|")
-    }
-    { for (i = 1; i <= NF; i++) { row[i] = row[i] sprintf("%9g", $i); last[i] = $i } }
-    NR == 1 { split($0, first) }
-    END {
-        for (i = 1; i in name; i++)
-            printf "%-40s%s%9s   grows %.1fx\n", name[i], row[i], target[i],
-                first[i] + 0 ? last[i] / first[i] : 0
-    }' sizes
+    swarm_close
+    scancel "$JOB"
 }
 
-# More nodes than the controller has descriptors for.
-limit() {
-    local most nodes
-    most=$(ulimit -Hn)
-    nodes=$((most > 25000 ? 25000 : most + 100))
+median() {
+    sort -g "$1" | awk '{ value[NR] = $1 } END { print value[int((NR + 1) / 2)] + 0 }'
+}
+
+# row FIGURE NAME [TARGET]
+row() {
+    local nodes
+    for nodes in $SCALE_NODES; do
+        median "figure.$1.$((nodes * EACH))"
+    done | awk -v name="$2" -v target="${3:-}" 'NR == 1 { first = $1 }
+        { cells = cells sprintf("%9g", $1); last = $1 }
+        END { printf "%-40s%s%9s   grows %.1fx\n", name, cells, target, first ? last / first : 0 }'
+}
+
+sizes() {
+    local nodes run
+    for ((run = 0; run < SCALE_RUNS; run++)); do
+        for nodes in $SCALE_NODES; do
+            storm "$nodes" $EACH
+        done
+    done
+    for nodes in $SCALE_NODES; do
+        calm "$nodes"
+    done
+    printf '%-40s' "ranks (medians of $SCALE_RUNS runs)"
+    for nodes in $SCALE_NODES; do
+        printf '%9d' $((nodes * EACH))
+    done
+    printf '%9s\n' target
+    row running "all Running, ms" 5000
+    row running-cpu "  CPU of the controller for that, ms"
+    row event "one failure: smesh events --follow, ms" 100
+    row waiter "one failure: smesh wait, ms (one run)" 100
+    row verdict "all fail: the verdict, ms" 2000
+    row failed "all fail: all are Failed, ms"
+    row failed-cpu "  CPU of the controller for that, ms"
+    row memory "peak memory, MB" 200
+    row idle "idle, % of a core (one run)" 10
+}
+
+# largest NODES RANKS-EACH
+largest() {
+    rm -f figure.*
+    storm "$1" "$2"
+    echo "$1 nodes of $2 ranks: all Running in $(<"figure.running.$SIZE") ms;" \
+        "all fail: the verdict in $(<"figure.verdict.$SIZE") ms, all Failed in" \
+        "$(<"figure.failed.$SIZE") ms; $(<"figure.memory.$SIZE") MB"
+}
+
+# As many nodes as the controller has descriptors for, and then 100 more.
+nodes() {
+    (($(ulimit -Hn) <= MOST_DESCRIPTORS)) || ulimit -n $MOST_DESCRIPTORS
+    local most=$(($(ulimit -Hn) - SPARE_DESCRIPTORS))
+    echo "With ulimit -Hn at $(ulimit -Hn)"
+    largest "$most" $EACH
     new_job
-    swarm_open "$nodes" $EACH
+    swarm_open $((most + 100)) $EACH
     swarm_order start
-    smesh wait "$JOB" --for=Running --timeout=15s --idle=8s &>/dev/null || true
-    echo "$nodes nodes, with a limit of $most descriptors: the controller holds" \
-        "$(controller_descriptors), in $(($(controller_kb VmHWM) / 1000)) MB"
-    smesh list "$JOB"
+    wait_for "smesh status $JOB | grep -E 'Running +$((most * EACH)) '"
+    wait_for "smesh status $JOB | grep -E 'Unknown +$((100 * EACH)) '"
     swarm_close
-    cat said
+    echo "$((most + 100)) nodes: $((most * EACH)) ranks are Running and $((100 * EACH)) Unknown"
+    grep ^mesh said
+    scancel "$JOB"
+}
+
+# As many ranks as a mesh may have, and then one more.
+ranks() {
+    largest $((MOST_RANKS / 128)) 128
+    new_job
+    echo "$((MOST_RANKS + 1)) ranks:"
+    "$SWARM" "$JOB" 1 $((MOST_RANKS + 1)) </dev/null 2>&1 && die "it was not refused"
     scancel "$JOB"
 }
 
 # A minute of a job: its mesh starts, ten ranks fail one by one, and it ends.
+minute() {
+    local rank
+    swarm_open "$1" $EACH
+    start_ranks
+    for rank in {1..10}; do
+        swarm_order fail "$rank" "$rank" "$CULPRIT_STDERR"
+        sleep 6
+    done
+    swarm_close
+}
+
+# slurmctld counts for the whole cluster, so each size has its own, and all run at once.
 calls() {
-    local nodes before rank
+    local nodes pid pids=()
     echo "Calls to slurmctld in a job's minute, with a start, ten failures and an end"
     for nodes in 2 $SCALE_NODES; do
-        new_job
-        before=$(slurmctld_calls)
-        swarm_open "$nodes" $EACH
-        start_ranks
-        for rank in {1..10}; do
-            swarm_order fail "$rank" "$rank" "$CULPRIT_STDERR"
-            sleep 6
-        done
-        swarm_close
-        printf '%9d ranks: %d\n' $((nodes * EACH)) $(($(slurmctld_calls) - before))
-        scancel "$JOB"
-        wait_for -t 120 controller_is_gone "$JOB"
+        env -u CLUSTER_DIR "$SCRIPT" "calls=$nodes" >"calls.$nodes" &
+        pids+=($!)
     done
+    for pid in "${pids[@]}"; do
+        wait "$pid"
+    done
+    for nodes in 2 $SCALE_NODES; do
+        cat "calls.$nodes"
+    done
+}
+
+count_calls() {
+    local before
+    new_job
+    before=$(slurmctld_calls)
+    minute "$1"
+    printf '%9d ranks: %d\n' $(($1 * EACH)) $(($(slurmctld_calls) - before))
+    scancel "$JOB"
 }
 
 series() {
@@ -158,10 +240,11 @@ series() {
 need_swarm
 cluster_start --nodes 1
 cd "$WORK"
-(($#)) || set -- sizes limit calls series
+(($#)) || set -- sizes nodes ranks calls series
 for part; do
     case $part in
-    sizes | limit | calls | series) "$part" ;;
-    *) die "$part is not one of sizes, limit, calls and series" ;;
+    sizes | nodes | ranks | calls | series) "$part" ;;
+    calls=*) count_calls "${part#*=}" ;;
+    *) die "$part is not one of sizes, nodes, ranks, calls and series" ;;
     esac
 done

@@ -21,6 +21,9 @@
 #define HANDSHAKE_PATIENCE (10 * SECOND)
 #define CLOCK_INTERVAL (30 * SECOND)
 
+/* The kernel is slow to find a free port once thousands lead to one address. */
+#define NODES_PER_ADDRESS 1000
+
 struct rank {
     int64_t ended;
     int wait_status;
@@ -187,7 +190,11 @@ static void dial(struct agent *agent)
     static const struct link_events events = {on_opened, on_heard, on_closed};
     const struct crowd *crowd = agent->crowd;
     struct error error = {"out of memory"};
-    int fd = tcp_connect("", crowd->plan->port, 0, &error);
+    char host[16];
+
+    snprintf(host, sizeof(host), "127.0.0.%u", 1 + agent->node / NODES_PER_ADDRESS % 250);
+
+    int fd = tcp_connect(host, crowd->plan->port, 0, &error);
 
     if (fd >= 0)
         agent->link = link_create(crowd->base, fd, &crowd->plan->realm, false, HANDSHAKE_PATIENCE,
