@@ -152,10 +152,11 @@ json_t *target_recorded(const struct record *record, const struct choice *choice
     return meshes;
 }
 
-/* Returns one field of the reply. */
-static json_t *ask_for(struct target *target, json_t *request, const char *key, int64_t *offset)
+/* Returns one field of the reply, or NULL with errno as for session_call. */
+static json_t *ask_for(struct target *target, json_t *request, const char *key, int64_t *offset,
+                       struct error *error)
 {
-    json_t *reply = session_call(target->session, request, TARGET_PATIENCE, NULL);
+    json_t *reply = session_call(target->session, request, TARGET_PATIENCE, error);
     json_t *value = json_incref(json_object_get(reply, key));
 
     if (reply && offset)
@@ -171,9 +172,9 @@ json_t *target_meshes(struct target *target, const struct choice *choice, struct
             ask_for(target,
                     json_pack("{ss ss* sb sb sb}", "type", "status", "name", choice->name, "latest",
                               choice->latest, "long", choice->columns, "brief", choice->brief),
-                    "meshes", NULL);
+                    "meshes", NULL, error);
 
-        if (meshes)
+        if (meshes || errno == EINVAL)
             return meshes;
         if (target_open(target, error) < 0)
             return NULL;
@@ -191,7 +192,7 @@ json_t *target_events(struct target *target, int64_t *offset)
     if (target->session)
         return ask_for(target,
                        json_pack("{ss sI}", "type", "events", "offset", (json_int_t)*offset),
-                       "events", offset);
+                       "events", offset, NULL);
     return target->has_record ? record_events(&target->record, offset) : json_array();
 }
 
