@@ -12,8 +12,8 @@
  *   mesh-N.json   each mesh
  *   events.jsonl  each change, a line for each
  *
- * and other documents of services. Documents are replaced whole, and a line counts once its newline
- * is there, so a record can be read after a crash at any moment. */
+ * and other documents and logbooks of services. Documents are replaced whole, and a line counts
+ * once its newline is there, so a record can be read after a crash at any moment. */
 struct record {
     struct path folder;
 };

@@ -70,6 +70,10 @@ static bool find_absent(const struct mesh *mesh, struct error *obstacle)
 {
     int64_t patience = UNTRACKED_PATIENCE * settings_number(&mesh->settings, SETTING_LOST);
 
+    /* This is asked after every report, and the counts spare it a look at every node. */
+    if (mesh_live_count(mesh) == mesh->size && !rankmap_count(mesh->statuses, STATUS_UNKNOWN) &&
+        !rankmap_count(mesh->statuses, STATUS_TIMEOUT))
+        return false;
     for (const struct node *node = mesh->nodes; node < mesh->nodes + mesh->node_count; node++) {
         if (node->contact == CONTACT_LOST)
             return error_set(obstacle, REQUEST_BROKEN ": node %s is lost",

@@ -237,7 +237,7 @@ series() {
     scancel "$JOB"
 }
 
-need_swarm
+need_swarm >&2
 cluster_start --nodes 1
 cd "$WORK"
 (($#)) || set -- sizes nodes ranks calls series

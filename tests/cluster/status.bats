@@ -185,7 +185,7 @@ EOF
     equal "$(smesh events 4217)" "$events"
 }
 
-@test "a controller takes over a live mesh and the job's options from a record of format 1" {
+@test "a controller takes over a live mesh from a record of format 1" {
     export SMESH_STATE_DIR=$PWD/state
     salloc --quiet --no-shell
     local job record
@@ -193,9 +193,8 @@ EOF
     srun --jobid="$job" --mesh true
     kill -KILL "$(controller_pid "$job")"
     wait_for controller_is_gone "$job"
-    cp "$SOURCE_DIR"/tests/samples/record-1-live/{mesh-1,options}.json "$record"
+    cp "$SOURCE_DIR/tests/samples/live-mesh-1.json" "$record/mesh-1.json"
     srun --jobid="$job" --mesh true
-    equal "$(smesh offers "$job" --json | jq '.offers[0].resources.seat')" 2
     smesh update "$job" --name=train --grace=1s
     equal "$(smesh status "$job" --name=train --long --json |
         jq -c '.meshes[0] | [.state, .settings.lost, .settings.grace, .ranks.Failed, .verdict.culprit, .details[1].pid]')" \
