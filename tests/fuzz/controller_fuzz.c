@@ -72,6 +72,12 @@ void __wrap___sanitizer_cov_8bit_counters_init(uint8_t *start, uint8_t *end)
     __real___sanitizer_cov_8bit_counters_init(start, end);
 }
 
+/* A fork costs by the size of the parent, which is mostly ASan's store of freed memory. */
+const char *__asan_default_options(void)
+{
+    return "quarantine_size_mb=8";
+}
+
 /* libevent reads this clock too. */
 int clock_gettime(clockid_t clock_id, struct timespec *tp)
 {
