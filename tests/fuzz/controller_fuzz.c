@@ -120,6 +120,12 @@ void __wrap_link_send(struct link *link, const json_t *message)
     free(json_dumps(message, 0));
 }
 
+bool __wrap_link_try_send(struct link *link, const json_t *message)
+{
+    __wrap_link_send(link, message);
+    return true;
+}
+
 void __wrap_link_hang_up(struct link *link)
 {
     link->hung_up = true;

@@ -124,7 +124,7 @@ size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t most, unsigned
     return size;
 }
 
-static char root[] = "/tmp/smesh-fuzz-XXXXXX";
+static char root[] = "state-XXXXXX";
 
 static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place)
 {
