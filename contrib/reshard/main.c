@@ -22,7 +22,7 @@ static const struct flag own_flags[] = {
 static char **arguments;
 static bool flags_are_good;
 
-/* The value of the flag `name` if it starts at `argument`, perhaps abbreviated. Else NULL. */
+/* The value of the flag `name` if it starts at `argument`. Else NULL. */
 static const char *value_at(char **argument, const char *name)
 {
     if (strncmp(*argument, "--", 2) != 0)
@@ -31,7 +31,7 @@ static const char *value_at(char **argument, const char *name)
     const char *word = *argument + 2;
     size_t length = strcspn(word, "=");
 
-    if (length == 0 || strncmp(word, name, length) != 0)
+    if (length != strlen(name) || strncmp(word, name, length) != 0)
         return NULL;
     return word[length] == '=' ? word + length + 1 : argument[1];
 }

@@ -9,7 +9,11 @@
 #include "common/text/harmless.h"
 #include "common/text/units.h"
 
-#define FIRST_FLAG 256
+/* What getopt_long returns for --help, and for a command's flags. */
+enum {
+    HELP_FLAG = 256,
+    FIRST_FLAG
+};
 
 const char *call_flag(const struct call *call, const char *name)
 {
@@ -69,17 +73,26 @@ static int print_help(const struct command *command)
     return EXIT_YES;
 }
 
-/* After getopt_long has refused `word`. */
-static int refuse_flag(const struct command *command, const char *word)
+static int refuse_unknown(const struct command *command, const char *word)
 {
-    if (optopt >= FIRST_FLAG)
-        return call_fail(EXIT_USAGE, "--%s %s value: see `smesh %s --help`",
-                         command->flags[optopt - FIRST_FLAG].name,
-                         command->flags[optopt - FIRST_FLAG].argument ? "needs a" : "takes no",
-                         command->name);
     return call_fail(EXIT_USAGE, "%s has no option %s: see `smesh %s --help`", command->name,
-                     optopt && optopt != 'h' ? (char[]){'-', (char)optopt, '\0'} : word,
-                     command->name);
+                     optopt ? (char[]){'-', (char)optopt, '\0'} : word, command->name);
+}
+
+/* getopt_long has taken `word` for `flag`, as it does any prefix that is unique. A script that
+ * relied on one would break when a later release adds a flag. */
+static int check_flag(const struct command *command, const struct flag *flag, const char *word,
+                      bool refused)
+{
+    int length = (int)strcspn(word, "=");
+
+    if (flag->name[length - 2] != '\0')
+        return call_fail(EXIT_USAGE, "%s has no option %.*s: write --%s in full", command->name,
+                         length, word, flag->name);
+    if (refused)
+        return call_fail(EXIT_USAGE, "--%s %s value: see `smesh %s --help`", flag->name,
+                         flag->argument ? "needs a" : "takes no", command->name);
+    return EXIT_YES;
 }
 
 /* An empty --name= is most likely a variable that is not set, and must not come to mean any mesh.
@@ -106,7 +119,8 @@ static int check(const struct call *call)
 
 int command_run(const struct command *command, int argc, char **argv)
 {
-    struct option options[FLAGS_MAX + 2] = {{"help", no_argument, NULL, 'h'}};
+    static const struct flag help = {.name = "help"};
+    struct option options[FLAGS_MAX + 2] = {{help.name, no_argument, NULL, HELP_FLAG}};
     struct call call = {.command = command};
     int found;
 
@@ -117,11 +131,22 @@ int command_run(const struct command *command, int argc, char **argv)
             (struct option){command->flags[i].name, has_argument, NULL, FIRST_FLAG + i};
     }
     while ((found = getopt_long(argc, argv, ":h", options, NULL)) != -1) {
+        bool refused = found == '?' || found == ':';
+        int code = refused ? optopt : found;
+
         if (found == 'h')
             return print_help(command);
-        if (found < FIRST_FLAG)
-            return refuse_flag(command, argv[optind - 1]);
-        call.values[found - FIRST_FLAG] = optarg ? optarg : "";
+        if (code < HELP_FLAG)
+            return refuse_unknown(command, argv[optind - 1]);
+
+        const struct flag *flag = code == HELP_FLAG ? &help : &command->flags[code - FIRST_FLAG];
+        const char *word = argv[optind - (optarg == argv[optind - 1] ? 2 : 1)];
+
+        if (check_flag(command, flag, word, refused) != EXIT_YES)
+            return EXIT_USAGE;
+        if (code == HELP_FLAG)
+            return print_help(command);
+        call.values[code - FIRST_FLAG] = optarg ? optarg : "";
     }
     call.operands = argv + optind;
     call.operand_count = argc - optind;

@@ -16,7 +16,7 @@ ended. A user sees only their own meshes.
 
 _JOB_ is a job id as *squeue* prints it: 42, 42\_7 or 42+1. Inside a job it may be
 left out. *slurm-mesh*(7) describes the statuses, and how times, sizes and sets of
-ranks are written.
+ranks are written. Options cannot be abbreviated.
 
 # COMMANDS
 

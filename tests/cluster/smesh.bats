@@ -53,6 +53,19 @@ documented() {
     equal "$(smesh help lease list)" "$(smesh lease list --help)"
 }
 
+@test "a flag is taken only in full, so that a later one cannot change what a script means" {
+    refused 2 "status has no option --js: write --json in full" status 1 --js
+    refused 2 "has no option --js: write --json in full" status 1 --js=1
+    refused 2 "has no option --na: write --name in full" status 1 --na=train
+    refused 2 "has no option --na: write --name in full" status --na train 1
+    refused 2 "has no option --na: write --name in full" status --na
+    refused 2 "has no option --he: write --help in full" status --he
+    refused 2 "has no option --n:" status --n
+    refused 2 "reshard has no option --in: write --input in full" reshard --in=a.tar --output=b.tar
+    use_sample
+    refused 1 "has no mesh named --js" events 4217 --name --js
+}
+
 @test "without a usable slurm.conf, each command says so in one line and at once" {
     echo Nonsense=1 >wrong.conf
     for words in suspects list 'status 1' 'stop 1 --all' 'offers --cluster' 'lease list 1'; do
