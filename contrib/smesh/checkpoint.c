@@ -45,7 +45,7 @@ static json_t *describe_states(const struct layout *layout)
 
         json_array_append_new(
             states, json_pack("{ss ss ss ss sI sI sI}", "name", state->name, "kind",
-                              state->stride ? "prefix" : "whole", "type", state->type, "buffer",
+                              state->stride ? "growing" : "whole", "type", state->type, "buffer",
                               state->buffer, "offset", (json_int_t)state->offset, "size",
                               (json_int_t)state->size, "stride", (json_int_t)state->stride));
     }

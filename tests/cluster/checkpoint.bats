@@ -33,7 +33,7 @@ spoil() {
     run -0 smesh checkpoint inspect ckpt --parsable2 --noheader
     contains "$output" "9|committed|0-3|4|256"
     run -0 smesh checkpoint inspect ckpt --states --parsable2
-    contains "$output" "runs|prefix|bytes|72|8"
+    contains "$output" "runs|growing|bytes|72|8"
 }
 
 @test "when one rank's part is damaged all fall back, and the user is told once" {
