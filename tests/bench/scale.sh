@@ -237,13 +237,23 @@ series() {
     scancel "$JOB"
 }
 
+# Neither measures a time, and the calls are mostly waiting.
+calls_beside_series() {
+    calls >calls.all &
+    local pid=$!
+    series
+    wait $pid
+    cat calls.all
+}
+
 need_swarm >&2
 cluster_start --nodes 1
 cd "$WORK"
-(($#)) || set -- sizes nodes ranks calls series
+(($#)) || set -- sizes nodes ranks calls+series
 for part; do
     case $part in
     sizes | nodes | ranks | calls | series) "$part" ;;
+    calls+series) calls_beside_series ;;
     calls=*) count_calls "${part#*=}" ;;
     *) die "$part is not one of sizes, nodes, ranks, calls and series" ;;
     esac
