@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -220,29 +221,37 @@ uint64_t task_bytes(pid_t pid, pid_t tid)
            procfs_count(page.text, "read_bytes:") + procfs_count(page.text, "write_bytes:");
 }
 
-/* The start of the path that a descriptor was opened by, or "". */
-static struct word path_of(pid_t pid, int fd)
-{
-    struct word target = {""};
-    char path[48];
+struct descriptor {
+    char link[48];
+    struct word path; /* the start of the one that it was opened by, or "" */
+};
 
-    snprintf(path, sizeof(path), "/proc/%d/fd/%d", pid, fd);
-    return readlink(path, target.text, sizeof(target.text) - 1) > 0 ? target : (struct word){""};
+static struct descriptor descriptor_of(pid_t pid, int fd)
+{
+    struct descriptor found = {0};
+
+    snprintf(found.link, sizeof(found.link), "/proc/%d/fd/%d", pid, fd);
+    (void)!readlink(found.link, found.path.text, sizeof(found.path.text) - 1);
+    return found;
 }
 
 bool task_has_terminal(pid_t pid)
 {
-    return strncmp(path_of(pid, STDIN_FILENO).text, "/dev/pts/", strlen("/dev/pts/")) == 0;
+    struct descriptor input = descriptor_of(pid, STDIN_FILENO);
+
+    return strncmp(input.path.text, "/dev/pts/", strlen("/dev/pts/")) == 0;
 }
 
+/* The name alone is not enough: for a repeatable run, a file may be mounted over the device. */
 bool task_has_endless_device(pid_t tid, int fd)
 {
     static const char *const devices[] = {"/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"};
-    struct word path = path_of(tid, fd);
+    struct descriptor descriptor = descriptor_of(tid, fd);
+    struct stat status;
 
     for (size_t i = 0; i < sizeof(devices) / sizeof(*devices); i++) {
-        if (strcmp(path.text, devices[i]) == 0)
-            return true;
+        if (strcmp(descriptor.path.text, devices[i]) == 0)
+            return stat(descriptor.link, &status) == 0 && S_ISCHR(status.st_mode);
     }
     return false;
 }

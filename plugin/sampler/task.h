@@ -39,7 +39,7 @@ uint64_t task_bytes(pid_t pid, pid_t tid);
 /* Whether its standard input is one. */
 bool task_has_terminal(pid_t pid);
 
-/* Whether `fd` is /dev/zero, /dev/urandom or the like. It waits for no file system. */
+/* Whether `fd` is /dev/zero, /dev/urandom or the like. It looks at no file of another name. */
 bool task_has_endless_device(pid_t tid, int fd);
 
 /* Lists the live processes of a rank, with pid, parent, background, cpu and pose filled in.

@@ -239,6 +239,26 @@ print(len(os.getrandom(100 << 20)) >> 20)'
     equal "$(<out)" 100
 }
 
+@test "a read of a file that stands in for /dev/urandom is not repeated" {
+    need_root
+    unshare --mount true || skip "cannot make a mount namespace here"
+    truncate -s 8M seed
+    start -N1 -n1 unshare --mount sh -c 'mount --bind seed /dev/urandom && exec "$@"' - "$PYTHON" -c '
+import os
+seed, block = open("/dev/urandom", "rb", 0), bytearray(4 << 20)
+open("up", "w")
+while not os.path.exists("go"):
+    assert seed.readinto(block) == seed.tell()
+    seed.seek(0)'
+    wait_for test -e up
+    for _ in {1..5}; do
+        smesh stacks "$JOB" >/dev/null
+    done
+    touch go
+    wait_for '! job_is "$JOB" RUNNING'
+    equal "$(<err)" ""
+}
+
 @test "where ptrace is forbidden, /proc stands in and the verdict says so" {
     need_root
     # A program that its user may not read cannot be traced.
