@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "common/os/clock.h"
+#include "common/os/timer.h"
 #include "common/pool/history_json.h"
 #include "common/pool/lease_json.h"
 #include "common/record/logbook.h"
@@ -25,6 +26,9 @@
 /* What a stuck file system may hold up. Beyond it, entries are dropped. */
 #define BACKLOG_MAX (64 << 20)
 
+/* From a write that is lost to the next try. */
+#define REPAIR_DELAY (2 * SECOND)
+
 /* For a launcher to find its new controller. */
 #define RETURN_PATIENCE (30 * SECOND)
 
@@ -34,6 +38,7 @@ struct store {
     json_t *ended;  /* for the next entry */
     int64_t credit; /* the bytes that may still be added; with none, the next entry is the whole */
     size_t backlog;
+    struct event *repair;
 };
 
 struct write {
@@ -43,6 +48,8 @@ struct write {
     bool superseded;
     bool failed;
 };
+
+static void on_repair(evutil_socket_t fd, short what, void *arg);
 
 struct store *store_create(struct leasing *leasing)
 {
@@ -55,6 +62,7 @@ struct store *store_create(struct leasing *leasing)
         .leasing = leasing,
         .legacy = json_array_size(entries) > 0 ? history_fold(entries) : NULL,
         .ended = must(json_object()),
+        .repair = must(evtimer_new(leasing->controller->base, on_repair, store)),
     };
     json_decref(entries);
     return store;
@@ -121,6 +129,13 @@ static void run_write(void *arg)
     json_decref(head);
 }
 
+/* The logbook lacks an entry, and the pool may not change again for hours. */
+static void note_gap(struct store *store)
+{
+    store->credit = 0;
+    timer_arm_once(store->repair, REPAIR_DELAY);
+}
+
 /* The journal tells the user of a record that cannot be written, when its own writes fail. */
 static void end_write(void *arg)
 {
@@ -129,7 +144,7 @@ static void end_write(void *arg)
     if (write->superseded)
         _exit(0);
     if (write->failed)
-        write->store->credit = 0;
+        note_gap(write->store);
     write->store->backlog -= strlen(write->entry);
     free(write->entry);
     free(write);
@@ -192,6 +207,27 @@ static json_t *compose(struct store *store, const struct lease *first, bool whol
     return json_pack("{so so so}", "leases", leases, "tenants", tenants, "ended", ended);
 }
 
+static void save(struct store *store, const struct lease *first, bool whole)
+{
+    json_t *entry = compose(store, first, whole);
+
+    if (!journal_record(store->leasing->controller)) {
+        json_decref(entry);
+    } else if (store->backlog >= BACKLOG_MAX) {
+        json_decref(entry);
+        note_gap(store);
+    } else {
+        begin_write(store, entry, whole);
+    }
+}
+
+static void on_repair(evutil_socket_t fd, short what, void *arg)
+{
+    struct store *store = arg;
+
+    save(store, ledger_leases(store->leasing->ledger), true);
+}
+
 void store_save(struct store *store)
 {
     const struct lease *all = ledger_leases(store->leasing->ledger);
@@ -200,17 +236,8 @@ void store_save(struct store *store)
 
     while (changed && !has_changed(changed))
         changed = changed->next;
-    if (!changed && json_object_size(store->ended) == 0)
-        return;
-
-    json_t *entry = compose(store, whole ? all : changed, whole);
-
-    if (journal_record(store->leasing->controller) && store->backlog < BACKLOG_MAX) {
-        begin_write(store, entry, whole);
-    } else {
-        json_decref(entry);
-        store->credit = 0;
-    }
+    if (changed || json_object_size(store->ended) > 0)
+        save(store, whole ? all : changed, whole);
 }
 
 void store_drop(struct store *store, const struct lease *lease, const char *why)

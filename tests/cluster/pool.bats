@@ -210,8 +210,8 @@ controller_pid() {
     states_are "granted granted"
     smesh lease renew "$second" --ttl=3h
     rm "$logbook"
-    smesh lease renew "$second" --ttl=4h
     smesh lease renew "$second" --ttl=5h
+    wait_for test -e "$logbook"
     kill -KILL "$(controller_pid)"
     equal "$(smesh lease list --json | jq -c '[.leases[] | .id, .ttl / 3600]')" \
         "[\"$kept\",2,\"$second\",5]"
