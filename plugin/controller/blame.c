@@ -92,5 +92,6 @@ void blame_deserter(const struct mesh *mesh, json_t *verdict)
     blame(mesh, verdict, &(struct rankset){&(struct rankrange){rank, rank}, 1, 1},
           "exited 0 while the others still needed it", "exit 0, too early", "exit 0");
     json_object_set_new(verdict, "stderr", json_array());
+    json_object_del(verdict, "error");
     json_object_set_new(verdict, "notes", json_array());
 }

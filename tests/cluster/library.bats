@@ -97,8 +97,8 @@ last_job() {
     equal "$(grep -c '^meet: the ranks cannot all meet: rank [0-9] has' <<<"$output")" 3
     contains "$output" "rank 2 has ended"
     contains "$output" "exited 0 while the others still needed it"
-    equal "$(smesh status "$(last_job)" --json | jq -c '.meshes[0].verdict | [.culprit, .tag, .confidence, .victims]')" \
-        '["2","exit 0","likely","0-1,3"]'
+    equal "$(smesh status "$(last_job)" --json | jq -c '.meshes[0].verdict | [.culprit, .tag, .confidence, .victims, .error]')" \
+        '["2","exit 0","likely","0-1,3",null]'
 }
 
 @test "a rank that waits at one barrier too many does not put the blame on those that finished" {
