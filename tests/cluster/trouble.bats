@@ -72,13 +72,15 @@ while os.WIFSTOPPED(os.wait()[1]): pass' "$(agent_pid "$JOB" 1)"
 
 @test "agents that never finish cannot hold a step for the length of its grace" {
     start_mesh --mesh-lost=2s --mesh-grace=1d sh -c "$STAY"
-    local stepd
+    local stepd silenced
     stepd=$(stepd_pid "$JOB" 0)
-    # Without an answer from the controller, each agent lives long enough to be stopped.
-    kill -STOP "$(controller_pid "$JOB")"
+    # With no controller to answer it and no keeper to start one, each agent lives for 4 s.
+    silenced=("$(controller_pid "$JOB")" "$(our_pids "smesh-keeper $JOB ")")
+    kill -STOP "${silenced[@]}"
     touch go
-    wait_for "kill -STOP \$(pgrep -x -P $stepd smesh-agent); is_gone $stepd"
-    kill -CONT "$(controller_pid "$JOB")"
+    # Ten deaths that each came within a second would end the step too.
+    wait_for "sleep 1.2; kill -KILL \$(pgrep -x -P $stepd smesh-agent); is_gone $stepd"
+    kill -CONT "${silenced[@]}"
     srun_returns 0
 }
 
