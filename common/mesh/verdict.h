@@ -51,7 +51,7 @@ void inquest_destroy(struct inquest *inquest);
  * Deaths may come in any order. Of several deaths of one rank, the first that is evidence stays. */
 bool inquest_add(struct inquest *inquest, const struct death *death);
 
-/* All ranks have ended, so no rank that explains the failures can still be on its way out. */
+/* All ranks have ended by themselves, so none that would explain the failures is missing. */
 void inquest_close(struct inquest *inquest);
 
 /* Whether ranks have failed and all were victims, so that the culprit may still be alive. */

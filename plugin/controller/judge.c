@@ -277,12 +277,27 @@ static bool is_premature(const struct mesh *mesh, const json_t *verdict, enum po
            mesh_live_count(mesh) > 0 && field_is(mesh->verdict, "kind", "failure");
 }
 
+/* A rank that was stopped might have gone on to fail, and so to explain the others. */
+static bool all_ended_by_themselves(const struct mesh *mesh)
+{
+    struct rankset stopped = {0};
+
+    if (mesh_live_count(mesh) > 0)
+        return false;
+    rankmap_invert(mesh->statuses, gather_stopped, &stopped);
+
+    bool none = stopped.count == 0;
+
+    rankset_clear(&stopped);
+    return none;
+}
+
 static void decide(struct mesh *mesh, bool last)
 {
     struct judge *judge = mesh->judge;
     enum policy policy = settings_number(&mesh->settings, SETTING_ON_FAILURE);
 
-    if (mesh_live_count(mesh) == 0)
+    if (all_ended_by_themselves(mesh))
         inquest_close(judge->inquest);
 
     json_t *verdict = is_excused(mesh) ? NULL : verdict_on_deaths(mesh);

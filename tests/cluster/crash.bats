@@ -79,6 +79,13 @@ setup_file() {
     mesh_has "$JOB" '.verdict | [.culprit, .confidence]' '["1","sure"]'
 }
 
+@test "an exit without a word is not made sure by stopping the rank that may be its cause" {
+    for stopper in --mesh-on-failure=abort --kill-on-bad-exit; do
+        run srun --mesh "$stopper" -n2 sh -c '[ $RANK = 0 ] || exit 4; sleep 280; exit 5'
+        mesh_has "$(last_job)" '.verdict | [.culprit, .confidence]' '["1","likely"]'
+    done
+}
+
 @test "ignore records the verdict and prints nothing; warn stops nobody" {
     run -3 srun --mesh-on-failure=ignore sh -c 'exit 3'
     lacks "$output" "mesh 0"
