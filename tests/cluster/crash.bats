@@ -121,6 +121,7 @@ setup_file() {
     for flags in '' -l -u '-o o.%t -e e.%t' '-l -o o.%N' '-o o -e e'; do
         for mode in mesh no-mesh; do
             mkdir "$mode"
+            wait_for nodes_idle # or srun says that its job is queued
             # shellcheck disable=SC2086
             (cd "$mode" && srun "--$mode" -w n1 $flags ../talk >stdout 2>stderr)
         done
