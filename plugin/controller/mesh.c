@@ -22,8 +22,7 @@ struct mesh *mesh_create(struct controller *controller, uint32_t id, const char 
 
     if (!mesh)
         return NULL;
-    *mesh = (struct mesh){
-        .controller = controller, .id = id, .earlier = json_array(), .extras = json_object()};
+    *mesh = (struct mesh){.controller = controller, .id = id, .earlier = json_array()};
     snprintf(mesh->token, sizeof(mesh->token), "%s", token);
     DL_APPEND(controller->meshes, mesh);
     return mesh;
@@ -63,7 +62,6 @@ void mesh_destroy(struct mesh *mesh)
     warnings_clear(&mesh->warnings);
     text_clear(&mesh->unsaid);
     json_decref(mesh->earlier);
-    json_decref(mesh->extras);
     free(mesh);
 }
 

@@ -62,7 +62,6 @@ struct mesh {
     bool launcher_awaited; /* more attempts may follow */
     int64_t deserted;      /* when either was last missing, on the steady clock */
     json_t *earlier;       /* a summary of each attempt before this one */
-    json_t *extras;        /* an object that services add to; stored and shown with the mesh */
     bool faulted;          /* something has failed, in any attempt */
     bool told_of_agent;    /* that one died */
     struct text unsaid;    /* what there was to print while no keeper was connected */

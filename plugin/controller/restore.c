@@ -72,7 +72,6 @@ static void restore_mesh(struct controller *controller, uint32_t id, const json_
     mesh->abort = object_or_null(view, "abort");
     json_array_remove(attempts, json_array_size(attempts) - 1);
     json_array_extend(mesh->earlier, attempts);
-    json_object_update(mesh->extras, json_object_get(resume, "extras"));
     warnings_from_json(&mesh->warnings, json_object_get(view, "warnings"));
     restore_ranks(mesh, view);
 }

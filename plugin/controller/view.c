@@ -115,9 +115,9 @@ static json_t *resumption(const struct mesh *mesh)
 
     settings_encode(&mesh->settings, &encoded);
 
-    json_t *fields = json_pack("{ss ss sb sb so}", "token", mesh->token, "settings",
-                               text_string(&encoded), "passive", mesh->passive, "launched",
-                               mesh->launcher_awaited, "extras", json_deep_copy(mesh->extras));
+    json_t *fields =
+        json_pack("{ss ss sb sb}", "token", mesh->token, "settings", text_string(&encoded),
+                  "passive", mesh->passive, "launched", mesh->launcher_awaited);
 
     text_clear(&encoded);
     return fields;
@@ -150,14 +150,11 @@ static json_t *all_but_columns(const struct mesh *mesh, enum view_depth depth)
                   messages(mesh, depth == VIEW_LONG ? SIZE_MAX : MESSAGES_IN_BRIEF), "settings",
                   settings(mesh), "progress", first_progress(mesh), "metrics", metrics(mesh),
                   "warnings", warnings_to_json(&mesh->warnings));
-    json_t *extras = json_deep_copy(mesh->extras);
 
     json_array_append_new(attempts, json_deep_copy(view));
     json_object_set_new(view, "attempts", attempts);
     json_object_update(view, more);
-    json_object_update_missing(view, extras);
     json_decref(more);
-    json_decref(extras);
     if (mesh->launcher_awaited)
         json_object_set_new(view, "state", json_string("running"));
     return view;
