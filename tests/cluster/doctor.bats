@@ -60,13 +60,18 @@ found() {
     wait_for '! squeue --noheader | grep .'
 }
 
-@test "it names the node that lacks the plugin, and a wrong word in plugstack.conf" {
+@test "it names the node that lacks the plugin, and a wrong word or a doubled line in plugstack.conf" {
     cluster_start --nodes 3 --no-plugin-on n2 --plugin-args hang=20
     doctor 1
     contains "$(found plugin problem)" "n2: Slurm does not load spank_mesh.so"
     equal "$(jq -c '[.findings[] | select(.level == "problem") | .hosts]' found)" '[["n2"]]'
     contains "$(found plugin ok)" "n1,n3"
     contains "$(found plugin warning)" "hang=20 has no unit"
+
+    line=$(<"$CLUSTER_DIR/etc/plugstack.conf")
+    echo "$line" >>"$CLUSTER_DIR/etc/plugstack.conf"
+    doctor 1 --local
+    contains "$(found plugin problem)" "loads spank_mesh.so more than once"
 
     echo "# no plugin" >"$CLUSTER_DIR/etc/plugstack.conf"
     run -1 smesh doctor --local

@@ -52,6 +52,10 @@ bool host_check_plugin(struct findings *findings, const char *signature, const c
     }
 
     signature += strlen(SIGNATURE_START);
+    if (strstr(signature, "\n" SIGNATURE_START))
+        findings_add(findings, "plugin", LEVEL_PROBLEM,
+                     "keep one line for it in plugstack.conf and the files that it includes",
+                     "Slurm loads spank_mesh.so more than once");
 
     char *line = strndup(signature, strcspn(signature, "\n"));
     char *words = line;
