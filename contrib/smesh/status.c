@@ -1,7 +1,20 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
+#include "common/wire/field.h"
 #include "contrib/smesh/commands.h"
 #include "contrib/smesh/report.h"
 #include "contrib/smesh/target.h"
+
+static bool any_is_running(json_t *meshes)
+{
+    json_t *mesh;
+    size_t i;
+
+    json_array_foreach(meshes, i, mesh) {
+        if (field_is(mesh, "state", "running"))
+            return true;
+    }
+    return false;
+}
 
 static int show(const struct call *call, const char *job, const struct rankset *only)
 {
@@ -12,6 +25,11 @@ static int show(const struct call *call, const char *job, const struct rankset *
         target_open(&target, &error) == 0 ? target_meshes(&target, &choice, &error) : NULL;
     int status = EXIT_YES;
 
+    if (!target.session && any_is_running(meshes))
+        call_fail(EXIT_YES,
+                  "the controller of job %s cannot be reached, so this is its record, "
+                  "which may be out of date",
+                  job);
     target_close(&target);
     if (!meshes)
         return call_fail(EXIT_NO, "%s", error.text);

@@ -207,7 +207,8 @@ json_t *target_ask(const char *job, json_t *request, int *status)
         session ? session_call(session, json_incref(request), TARGET_PATIENCE, &error) : NULL;
 
     if (!session && errno == ESRCH)
-        error_set(&error, "job %s has no live mesh: see `smesh list`", job);
+        error_set(&error, "job %s has no live mesh that this host can reach: see `smesh list`",
+                  job);
     if (!reply)
         *status = call_fail(EXIT_NO, "%s", error.text);
     session_close(session);

@@ -36,6 +36,22 @@ lives_on() {
     wait_for is_gone "$first"
 }
 
+@test "smesh that cannot reach the controller says so, and does not pass the record off as live" {
+    local job
+    job=$(sbatch --parsable -w n2 --wrap "srun --mesh sh -c '$STAY'")
+    smesh wait "$job" --for=Running --timeout=60s
+    run -0 smesh status "$job"
+    lacks "$output" "cannot be reached"
+    wait_for "ls $CLUSTER_DIR/state/*/*/$job.0/mesh-0.json"
+    node_partition n2
+    run smesh status "$job"
+    node_heal n2
+    equal "$status" 0
+    contains "$output" "the controller of job $job cannot be reached, so this is its record"
+    touch go
+    wait_for job_is "$job" COMPLETED
+}
+
 @test "salloc: beside salloc, between its meshes too, and gone with it" {
     salloc --quiet -N2 sh -c "srun --mesh true; echo \$SLURM_JOB_ID >job; $STAY" 3>&- &
     wait_for test -s job
