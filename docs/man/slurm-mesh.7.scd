@@ -18,6 +18,9 @@ Given to sbatch or salloc, an option is the default of each srun inside the job;
 the batch script itself is never a rank. The command line outranks an option's
 variable, and the variable outranks the site's default in *spank_mesh*(8).
 
+An option's variable does not make a step a mesh. *SMESH_MESH=1* does, and
+*SMESH_NO_MESH=1* prevents it.
+
 # OPTIONS
 
 Unless it says otherwise, each option implies *--mesh*.
