@@ -10,6 +10,7 @@
 
 #include "common/wire/credential.h"
 
+/* It never changes: after an upgrade, programs of two releases meet in one job. */
 #define MAGIC "smesh/1"
 #define HANDSHAKE_FRAME_MAX 1024
 #define TAG_SIZE crypto_aead_chacha20poly1305_IETF_ABYTES

@@ -75,10 +75,11 @@ static void tell_of_trouble(struct journal *journal)
     if (!mesh || journal->told || *journal->trouble.text == '\0')
         return;
     journal->told = true;
-    mesh_warn(
-        mesh,
-        "%s; the ranks run on, but their record is not kept: make room, or set SMESH_STATE_DIR",
-        journal->trouble.text);
+    mesh_warn(mesh,
+              "%s; the ranks run on, but their record is not kept: mend that, or set "
+              "SMESH_STATE_DIR to a "
+              "folder that you can write",
+              journal->trouble.text);
 }
 
 /* On the worker. A controller that another has replaced must write no more. */

@@ -11,6 +11,15 @@
 
 SPANK_PLUGIN(mesh, 1)
 
+/* Lines of plugstack.conf that name this file. They share its memory, and Slurm calls each hook
+ * once for each of them. Only the first counts. */
+static unsigned lines;
+
+static bool is_repeat(unsigned *calls)
+{
+    return lines > 1 && (*calls)++ % lines != 0;
+}
+
 static bool is_command(void)
 {
     return spank_context() == S_CTX_LOCAL || spank_context() == S_CTX_ALLOCATOR;
@@ -20,6 +29,8 @@ int slurm_spank_init(spank_t spank, int argc, char **argv)
 {
     if (spank_context() == S_CTX_LOCAL)
         signature_give(spank, argc, argv);
+    if (++lines > 1)
+        return 0;
     if (is_command())
         submit_begin(spank, argc, argv);
     if (is_command() || spank_context() == S_CTX_REMOTE)
@@ -29,6 +40,10 @@ int slurm_spank_init(spank_t spank, int argc, char **argv)
 
 int slurm_spank_init_post_opt(spank_t spank, int argc, char **argv)
 {
+    static unsigned calls;
+
+    if (is_repeat(&calls))
+        return 0;
     if (is_command())
         submit_decide(spank);
     return 0;
@@ -36,12 +51,20 @@ int slurm_spank_init_post_opt(spank_t spank, int argc, char **argv)
 
 int slurm_spank_local_user_init(spank_t spank, int argc, char **argv)
 {
+    static unsigned calls;
+
+    if (is_repeat(&calls))
+        return 0;
     submit_launch(spank);
     return 0;
 }
 
 int slurm_spank_user_init(spank_t spank, int argc, char **argv)
 {
+    static unsigned calls;
+
+    if (is_repeat(&calls))
+        return 0;
     signature_give(spank, argc, argv);
     stepd_begin(spank);
     return 0;
@@ -49,17 +72,29 @@ int slurm_spank_user_init(spank_t spank, int argc, char **argv)
 
 int slurm_spank_task_init(spank_t spank, int argc, char **argv)
 {
+    static unsigned calls;
+
+    if (is_repeat(&calls))
+        return 0;
     return stepd_task_begin(spank);
 }
 
 int slurm_spank_task_exit(spank_t spank, int argc, char **argv)
 {
+    static unsigned calls;
+
+    if (is_repeat(&calls))
+        return 0;
     stepd_task_end(spank);
     return 0;
 }
 
 int slurm_spank_exit(spank_t spank, int argc, char **argv)
 {
+    static unsigned calls;
+
+    if (is_repeat(&calls))
+        return 0;
     if (spank_context() == S_CTX_LOCAL)
         submit_end();
     else if (spank_context() == S_CTX_REMOTE)

@@ -153,6 +153,22 @@ EOF
     contains "$output" "plugstack.conf: colour=red is not a setting"
 }
 
+@test "of two lines for the plugin in plugstack.conf, the first counts" {
+    cluster_start --nodes 2 --plugin-args on-failure=abort
+    line=$(<"$CLUSTER_DIR/etc/plugstack.conf")
+    echo "${line/abort/continue}" >>"$CLUSTER_DIR/etc/plugstack.conf"
+    node_kill n1 n2
+    node_start n1
+    node_start n2
+    wait_for nodes_idle
+    run -0 timeout 60 srun true
+    lacks "$output" "provided by both"
+    run -3 timeout 60 srun --mesh -N2 -n4 sh -c '[ "$MESH_RANK" != 2 ] || exit 3; exec sleep 600'
+    mesh_has "$(last_job)" .ranks '{"Stopped":"0-1,3","Failed":"2"}'
+    run -0 timeout 60 sbatch --wait --output=out --mesh-on-failure=respawn -n2 \
+        --wrap 'srun sh -c "test -e once.\$MESH_RANK || ! touch once.\$MESH_RANK"'
+}
+
 @test "a mesh inside a rank keeps the user's MASTER_PORT, and none of the outer coordinates" {
     run -0 srun --mesh-shape=a=1,b=1 sh -c 'MASTER_PORT=1234 srun --overlap --mesh env'
     contains "$output" MASTER_PORT=1234
