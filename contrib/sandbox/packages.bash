@@ -118,6 +118,8 @@ fetch_slurm_source() {
     [[ -z ${SANDBOX_SLURM_SOURCE+set} && -z ${SANDBOX_PREFIX:-} ]] || return 0
     if ! version=$(dpkg-query -W -f '${source:Version}' slurmctld 2>/dev/null); then
         say "Slurm is not Debian's: set SANDBOX_SLURM_SOURCE to build the scheduler plugins"
+    elif ! grep -qF "${version:0:5}.*" "$SOURCE_DIR/m4/slurm_source.m4"; then
+        say "the scheduler plugins do not know Slurm $version: their tests will be skipped"
     elif [[ $(cat "$folder/version" 2>/dev/null) != "$version" ]]; then
         say "fetching and configuring the source of Slurm $version"
         [[ $(repositories_of slurmctld) ]] || logged "$BUILD_DIR/logs/apt.log" as_root apt-get update
