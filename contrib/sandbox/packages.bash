@@ -7,7 +7,7 @@ declare -gA PACKAGES=(
         zlib1g-dev scdoc"
     [cluster]="iproute2 mount procps tini"
     [slurm]="libslurm-dev munge slurm-client slurmctld slurmd"
-    [test]="bats bubblewrap g++ glpk-utils jq libarchive-tools libcmocka-dev lz4 nftables python3
+    [test]="bats bsdutils bubblewrap g++ glpk-utils jq libarchive-tools libcmocka-dev lz4 nftables python3
         python3-numpy python3-pip python3-pytest strace systemd time tmux unzip xxhash zip zstd"
     [mpi]="mpich libmpich-dev"
     [torch]="python3-torch"

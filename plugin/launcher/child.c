@@ -8,6 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "plugin/slurm/version.h"
 #include "plugin/spank/ticket.h"
 
 static void arrange(const struct child *child)
@@ -26,7 +27,8 @@ static void arrange(const struct child *child)
         fcntl(child->passed, F_SETFD, 0);
 }
 
-/* The signals that srun handles stay blocked, so that one which comes early waits for it. */
+/* Where srun can take them so, the signals that it handles stay blocked, and one which comes early
+ * waits for it. */
 _Noreturn static void become(const struct invocation *srun, const struct child *child, pid_t parent)
 {
     struct error error;
@@ -37,7 +39,10 @@ _Noreturn static void become(const struct invocation *srun, const struct child *
         _exit(1);
     if (!child->shares_group)
         setsid();
-    sigemptyset(&set);
+    if (VERSION_SRUN_TAKES_BLOCKED_SIGNALS)
+        sigemptyset(&set);
+    else
+        sigfillset(&set);
     sigaddset(&set, SIGCHLD);
     sigprocmask(SIG_UNBLOCK, &set, NULL);
     arrange(child);

@@ -15,6 +15,10 @@
  * refused until it has one. Without slurmdbd that is for ever. */
 #define VERSION_SHRINKS_WITHOUT_DBD (SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(24, 11, 0))
 
+/* Up to 24.11 srun waits for its signals. That of 26.05 never sees those that it inherits blocked.
+ */
+#define VERSION_SRUN_TAKES_BLOCKED_SIGNALS (SLURM_VERSION_NUMBER < SLURM_VERSION_NUM(25, 0, 0))
+
 /* Slurm's plugins for authenticating without munge use symbols that libslurm hides, and so kill a
  * program that loads them. */
 #define VERSION_PLUGINS_NEED_HIDDEN_SYMBOLS (SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(23, 11, 0))

@@ -159,6 +159,7 @@ ends_for_good() {
 }
 
 @test "on a terminal, one Ctrl-C asks for the status and two end the run" {
+    need script
     mkfifo keys
     exec 8<>keys
     begin sh -c "exec script -qec 'srun $RESTART -N2 live 2' /dev/null <keys"
