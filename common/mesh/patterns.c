@@ -16,6 +16,8 @@
 static const struct pattern patterns[] = {
     /* Slurm, shells, and runtimes on their way out */
     {MEANS_NOTHING, "slurmstepd", NULL},
+    {MEANS_NOTHING, "error: *** STEP ", NULL}, /* in 26.05 slurmstepd does not say its name */
+    {MEANS_NOTHING, "error: *** JOB ", NULL},
     {MEANS_NOTHING, "srun: ", NULL},
     {MEANS_NOTHING, "Exception raised from ", NULL},
     {MEANS_NOTHING, "Fatal Python error: Aborted", NULL},

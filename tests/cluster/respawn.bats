@@ -71,5 +71,5 @@ await_life() {
 
 @test "a command that does not exist is not respawned" {
     run -2 srun $RESPAWN no-such-command
-    equal "$(grep -c '^slurmstepd.*execve' <<<"$output")" 1
+    equal "$(grep -c '^[^ ].*execve' <<<"$output")" 1
 }

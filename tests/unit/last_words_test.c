@@ -74,6 +74,9 @@ static void aborts_are_read_with_their_code(void **state)
     assert_reads("MPI_ABORT was invoked on rank 2 in communicator MPI_COMM_WORLD\n"
                  "with errorcode 7.\n\nNOTE: more\nslurmstepd: error: *** STEP CANCELLED ***\n",
                  "abort 7");
+    assert_reads(TRACEBACK "KeyError: 1\napplication called MPI_Abort(MPI_COMM_WORLD, 1)\n"
+                           "[2026-01-02T03:04:05.678] error: *** STEP 7.0 ON n1 CANCELLED ***\n",
+                 "abort 1 KeyError: 1");
     assert_reads("MPI_ABORT was invoked on rank 2\n  Proc: [[1,1],2]\n  Errorcode: 9\n", "abort 9");
     assert_reads("Abort(6) on node 1: Fatal error in internal_Send: Invalid rank\n",
                  "abort 6 Abort(6) on node 1: Fatal error in internal_Send: Invalid rank");
