@@ -74,9 +74,6 @@ static void aborts_are_read_with_their_code(void **state)
     assert_reads("MPI_ABORT was invoked on rank 2 in communicator MPI_COMM_WORLD\n"
                  "with errorcode 7.\n\nNOTE: more\nslurmstepd: error: *** STEP CANCELLED ***\n",
                  "abort 7");
-    assert_reads(TRACEBACK "KeyError: 1\napplication called MPI_Abort(MPI_COMM_WORLD, 1)\n"
-                           "[2026-01-02T03:04:05.678] error: *** STEP 7.0 ON n1 CANCELLED ***\n",
-                 "abort 1 KeyError: 1");
     assert_reads("MPI_ABORT was invoked on rank 2\n  Proc: [[1,1],2]\n  Errorcode: 9\n", "abort 9");
     assert_reads("Abort(6) on node 1: Fatal error in internal_Send: Invalid rank\n",
                  "abort 6 Abort(6) on node 1: Fatal error in internal_Send: Invalid rank");
@@ -154,6 +151,8 @@ static void ordinary_output_says_nothing(void **state)
     char tail[1024] = "KeyError: 1\n";
 
     assert_reads(NULL, "none");
+    assert_reads("[2026-01-02T03:04:05.678] error: *** STEP 7.0 ON n1 CANCELLED ***\n", "none");
+    assert_reads("[2026-01-02T03:04:05.678] error: *** JOB 7 ON n1 CANCELLED ***\n", "none");
     assert_reads("t.py:3: UserWarning: slow\nError\nloss: 0.3\n", "none");
     assert_reads(TRACEBACK "KeyboardInterrupt\n", "none");
     for (int i = 0; i < 50; i++)
