@@ -56,11 +56,12 @@ suite_lint() {
     as_one_test "$1" "lint_${1//-/_}"
 }
 
+# The limit is on CPU time, as these run at a low priority.
 suite_unit() {
     local program=tests/unit/$1_test
     make_in "$BUILD_DIR/tree" -s "$program" &&
-        (cd "$BUILD_DIR/tree" &&
-            TESTS_DIR=$SOURCE_DIR/tests CMOCKA_MESSAGE_OUTPUT=TAP timeout 300 "$program")
+        (cd "$BUILD_DIR/tree" && ulimit -t 120 &&
+            TESTS_DIR=$SOURCE_DIR/tests CMOCKA_MESSAGE_OUTPUT=TAP "$program")
 }
 
 suite_python() {

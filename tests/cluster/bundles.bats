@@ -30,6 +30,7 @@ ranks() {
 }
 
 allocation_of() {
+    wait_for '! squeue --noheader --states=COMPLETING | grep .' || return
     salloc -Q "$@" sh -c 'scontrol show job -d $SLURM_JOB_ID' | sed -n 's/^ *Nodes=//p'
 }
 

@@ -10,7 +10,8 @@ start_database() {
     mariadb-install-db --no-defaults --datadir="$data" --skip-test-db >/dev/null
     family_start mariadb mariadbd --no-defaults --datadir="$data" --user="$(id -un)" \
         --socket="$data/socket" --bind-address=127.0.0.1 --port="$port" --skip-grant-tables
-    wait_for mariadb --no-defaults --socket="$data/socket" --execute='select 1'
+    # With Debian 13's MariaDB, slurmdbd dies if it has to make the database itself.
+    wait_for mariadb --no-defaults --socket="$data/socket" --execute='create database slurm_acct_db'
     install -m 600 /dev/stdin "$CLUSTER_DIR/etc/slurmdbd.conf" <<END
 AuthInfo=socket=$MUNGE_SOCKET
 DbdHost=localhost
@@ -25,7 +26,7 @@ END
     set_conf AccountingStorageType=accounting_storage/slurmdbd AccountingStorageHost=127.0.0.1 \
         "AccountingStoragePort=$((port + 1))" "AccountingStoragePass=$MUNGE_SOCKET" \
         AccountingStorageTRES=gres/gpu AccountingStorageEnforce=limits,qos
-    wait_for sacctmgr -i add cluster "$CLUSTER_NAME"
+    wait_for sacctmgr -i add cluster "$CLUSTER_NAME" || ! tail "$CLUSTER_DIR/log/slurmdbd.out"
 }
 
 setup_file() {

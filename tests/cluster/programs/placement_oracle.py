@@ -58,8 +58,10 @@ def model(nodes, bundles, strategy):
 
 def exact_cost(nodes, bundles, strategy):
     pathlib.Path("case.lp").write_text(model(nodes, bundles, strategy))
-    subprocess.run(["glpsol", "--cuts", "--lp", "case.lp", "-o", "case.out"], check=True,
-                   stdout=subprocess.DEVNULL)
+    solve = ["glpsol", "--lp", "case.lp", "-o", "case.out"]
+    # Cuts make it much faster, but on a few cases they abort it.
+    if subprocess.run([*solve, "--cuts"], stdout=subprocess.DEVNULL).returncode != 0:
+        subprocess.run(solve, check=True, stdout=subprocess.DEVNULL)
     solution = pathlib.Path("case.out").read_text()
     if "INTEGER EMPTY" in solution:
         return None
