@@ -102,9 +102,9 @@ static const json_t *member(json_t *document, const char *name)
     json_t *value;
 
     json_object_foreach(document, key, value) {
-        if (strncmp(key, serve, strlen(serve)) == 0)
-            key += strlen(serve);
-        if (strcasecmp(key, name) == 0 && !json_is_null(value))
+        size_t prefix = strncmp(key, serve, strlen(serve)) == 0 ? strlen(serve) : 0;
+
+        if (strcasecmp(key + prefix, name) == 0 && !json_is_null(value))
             return value;
     }
     return NULL;

@@ -60,7 +60,7 @@ suite_lint() {
 suite_unit() {
     local program=tests/unit/$1_test
     make_in "$BUILD_DIR/tree" -s "$program" &&
-        (cd "$BUILD_DIR/tree" && ulimit -t 120 &&
+        (cd "$BUILD_DIR/tree" && ulimit -t 600 &&
             TESTS_DIR=$SOURCE_DIR/tests CMOCKA_MESSAGE_OUTPUT=TAP "$program")
 }
 

@@ -41,6 +41,7 @@ setup_file() {
     sacctmgr -i add account project
     sacctmgr -i add user "$(id -un)" Account=project QOS=normal,urgent,small DefaultQOS=normal
     export SBATCH_ACCOUNT=project SALLOC_ACCOUNT=project
+    rm "$CLUSTER_DIR/spool/slurmctld/clustername" # on 24.11 it has an id, and slurmdbd made another
     restart_slurm
     wait_for nodes_idle
 }

@@ -107,6 +107,16 @@ static void totals_are_exact_and_cannot_overflow(void **state)
     request_clear(&huge);
 }
 
+static void ray_serve_s_keys_are_read_in_any_order(void **state)
+{
+    struct request request = load("{\"placement_group_strategy\": \"SPREAD\", \"num_replicas\": 2,"
+                                  " \"placement_group_bundles\": [{\"CPU\": 1}, {\"GPU\": 1}]}");
+
+    assert_int_equal(request.strategy, STRATEGY_SPREAD);
+    assert_int_equal(request.bundle_count, 2);
+    request_clear(&request);
+}
+
 static void a_chosen_strategy_outranks_that_of_the_file(void **state)
 {
     static const char file[] = "{\"bundles\": [{\"CPU\": 1}], \"strategy\": \"STRICT_SPREAD\"}";
@@ -223,6 +233,7 @@ int main(void)
         cmocka_unit_test(requests_that_mean_other_things_differ),
         cmocka_unit_test(the_hash_never_changes),
         cmocka_unit_test(totals_are_exact_and_cannot_overflow),
+        cmocka_unit_test(ray_serve_s_keys_are_read_in_any_order),
         cmocka_unit_test(a_chosen_strategy_outranks_that_of_the_file),
         cmocka_unit_test(bad_requests_are_refused_by_name_and_change_nothing),
         cmocka_unit_test(offers_read_back_as_they_were_printed),
