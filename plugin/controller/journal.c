@@ -77,8 +77,7 @@ static void tell_of_trouble(struct journal *journal)
     journal->told = true;
     mesh_warn(mesh,
               "%s; the ranks run on, but their record is not kept: mend that, or set "
-              "SMESH_STATE_DIR to a "
-              "folder that you can write",
+              "SMESH_STATE_DIR to a folder that you can write",
               journal->trouble.text);
 }
 

@@ -15,12 +15,7 @@ static void add_line(json_t *nodes, char *line)
     line[strcspn(line, "#")] = '\0';
     for (char *star; (star = strchr(line, '*'));)
         memset(star, ',', 1 + strspn(star + 1, "0123456789"));
-
-    json_t *names = hosts_expand(line);
-
-    for (size_t i = 0; i < json_array_size(names); i++)
-        json_object_set_new(nodes, json_string_value(json_array_get(names, i)), json_true());
-    json_decref(names);
+    hosts_add(nodes, line);
 }
 
 void hostfile_inline(struct invocation *invocation, const char *option)

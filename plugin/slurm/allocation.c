@@ -115,19 +115,10 @@ json_t *allocation_gpus(uint32_t job, struct error *error)
     return gpus;
 }
 
-static void add_names(json_t *set, const char *list)
-{
-    hostlist_ptr hosts = slurm_hostlist_create(list);
-
-    for (char *name; (name = slurm_hostlist_shift(hosts)); free(name))
-        json_object_set_new(set, name, json_true());
-    slurm_hostlist_destroy(hosts);
-}
-
 static int add_busy_nodes(json_t *busy, const job_info_t *job, struct error *error)
 {
     if ((job->job_state & JOB_STATE_BASE) != JOB_RUNNING || (job->job_state & JOB_CONFIGURING)) {
-        add_names(busy, job->nodes);
+        hosts_add(busy, job->nodes);
         return 0;
     }
 
@@ -140,10 +131,10 @@ static int add_busy_nodes(json_t *busy, const job_info_t *job, struct error *err
 
         /* A step that waits to start may need any node. */
         if (step->step_id.step_id == SLURM_PENDING_STEP)
-            add_names(busy, job->nodes);
+            hosts_add(busy, job->nodes);
         else if (step->step_id.step_id <= SLURM_MAX_NORMAL_STEP_ID &&
                  step->step_id.job_id == job->job_id)
-            add_names(busy, step->nodes);
+            hosts_add(busy, step->nodes);
     }
     slurm_free_job_step_info_response_msg(info);
     return 0;

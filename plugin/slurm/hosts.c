@@ -25,6 +25,15 @@ json_t *hosts_expand(const char *hostlist)
     return names;
 }
 
+void hosts_add(json_t *nodes, const char *hostlist)
+{
+    json_t *names = hosts_expand(hostlist);
+
+    for (size_t i = 0; i < json_array_size(names); i++)
+        json_object_set_new(nodes, json_string_value(json_array_get(names, i)), json_true());
+    json_decref(names);
+}
+
 bool hosts_has(const json_t *names, const char *name)
 {
     for (size_t i = 0; i < json_array_size(names); i++) {

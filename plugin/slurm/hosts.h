@@ -10,6 +10,9 @@
 json_t *hosts_expand(const char *hostlist);
 bool hosts_has(const json_t *names, const char *name);
 
+/* Adds the names in a host list to the keys of an object. */
+void hosts_add(json_t *nodes, const char *hostlist);
+
 /* A new string with the keys of an object as a short host list: "n[1-3]". */
 json_t *hosts_compress(const json_t *nodes);
 
