@@ -171,6 +171,7 @@ parse_cluster_options() {
         case $1 in
         --network) CLUSTER_NETWORK=yes ;;
         --cgroup) cgroup=cgroup ;;
+        --sluggish) sluggish=yes ;;
         --no-plugin) plugin='' ;;
         --required) plugin=required ;;
         --scheduler) scheduler=on ;;
@@ -227,6 +228,7 @@ start_daemons() {
 cluster_start() {
     local nodes=4 cpus=16 gpus=0 memory=16000 cgroup='' plugin=optional plugin_args='' mask
     local conf=() bare_nodes=() slurmctld_wrapper=(env) scheduler=${SANDBOX_SCHEDULER:-off}
+    local sluggish=${SANDBOX_SLUGGISH:-}
     [[ -z ${SKIP_FILE:-} ]] || return 0
     export CLUSTER_NETWORK=''
     parse_cluster_options "$@" && check_cluster_options && build || return

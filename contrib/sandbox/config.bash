@@ -51,6 +51,16 @@ scheduler_conf() {
     echo "PreemptType=preempt/mesh"
 }
 
+# Draws out what a busy machine delays now and then: a job's end after its srun has returned, and
+# the start of a rank's program after Slurm has started the rank.
+sluggish_conf() {
+    printf '#!/bin/sh\nexec /bin/sleep 0.7\n' >"$CLUSTER_DIR/etc/epilog"
+    # shellcheck disable=SC2016
+    printf '#!/bin/bash\nexec /bin/sleep 0.$((RANDOM %% 6))\n' >"$CLUSTER_DIR/etc/task-prolog"
+    chmod 755 "$CLUSTER_DIR"/etc/{epilog,task-prolog}
+    printf '%s\n' "Epilog=$CLUSTER_DIR/etc/epilog" "TaskProlog=$CLUSTER_DIR/etc/task-prolog"
+}
+
 # The words that go before slurmctld, one to a line. Under ASan, the plugins' library gives way to
 # a sanitized build of it.
 slurmctld_words() {
@@ -138,6 +148,7 @@ write_configuration() {
         done
         default_slurm_conf
         [[ $scheduler == off ]] || scheduler_conf
+        [[ -z $sluggish ]] || sluggish_conf
         printf '%s\n' "${conf[@]}"
     } | keep_last_setting >"$SLURM_CONF"
     write_cgroup_conf

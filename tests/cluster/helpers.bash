@@ -22,6 +22,8 @@
 #     --scheduler[=HOW]            with the select and preempt plugins: on, asan, valgrind or off;
 #                                  SANDBOX_SCHEDULER=HOW is the default of every cluster
 #     --cgroup                     proctrack/cgroup; job ids then do not start at 1
+#     --sluggish                   jobs linger, and ranks start late and unevenly, as on a busy
+#                                  machine; SANDBOX_SLUGGISH=1 does that to every cluster
 #   cluster_stop                   ends every process of the cluster and removes its folder
 #   cluster_reset                  cancels all jobs and waits until the nodes are idle
 #   cluster_logs [LINES]           the ends of the daemons' logs
@@ -40,6 +42,8 @@
 # Tests
 #   wait_for [-t SECONDS] COMMAND...   until it succeeds, 60 s at most; a lone word is shell code.
 #                                      It runs in a subshell, and its output shows only on failure
+#   run ...                            bats' own, but its output lacks Slurm's words on having waited
+#   without_waiting                    drops the same lines from standard input
 #   job_state JOB;  job_is JOB STATE;  job_comment JOB
 #   contains TEXT PART;  lacks TEXT PART;  equal ACTUAL EXPECTED     say what differs
 #   as_user USER COMMAND...        as nobody or daemon, who may be unable to read SOURCE_DIR
@@ -64,8 +68,33 @@ source "$(dirname "${BASH_SOURCE[0]}")/../../contrib/sandbox/cluster.bash"
 
 : "${BATS_TEST_TIMEOUT:=300}"
 
+# A job or step holds its CPUs for a moment after its srun has returned. So whether the next one
+# has to wait, and says so, is chance.
+WORDS_ON_WAITING='^(srun|salloc): (Pending job allocation [0-9]+'
+WORDS_ON_WAITING+='|job [0-9]+ (queued and waiting for|has been allocated) resources'
+WORDS_ON_WAITING+='|Waiting for resource configuration|Nodes [^ ]+ are ready for job'
+WORDS_ON_WAITING+='|Job [0-9]+ step creation (temporarily|still) disabled, retrying .*'
+WORDS_ON_WAITING+='|Step created for .*)$'
+
+without_waiting() {
+    LC_ALL=C sed -E "/$WORDS_ON_WAITING/d"
+}
+
+# drop_waiting TEXT LINES: the names of two of the variables that run sets.
+drop_waiting() {
+    [[ ${!1:-} =~ (srun|salloc):\  ]] || return 0
+    printf -v "$1" %s "$(without_waiting <<<"${!1}")"
+    IFS=$'\n' read -rd '' -a "${2?}" <<<"${!1}" || true
+}
+
 if declare -F bats_require_minimum_version >/dev/null; then
     bats_require_minimum_version 1.8.0
+    eval "verbatim_$(declare -f run)"
+    run() {
+        verbatim_run "$@" || return
+        drop_waiting output lines
+        drop_waiting stderr stderr_lines
+    }
 else
     skip() {
         echo "skipped: $*"

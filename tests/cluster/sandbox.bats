@@ -40,6 +40,16 @@ gone() {
     grep -qzx A=b "/proc/$(slurmctld_pid)/environ"
 }
 
+@test "a job that waits for the end of the one before has the same output as one that does not" {
+    cluster_start --nodes 1
+    srun --exclusive sleep 600 &>/dev/null 3>&- &
+    wait_for job_is 1 RUNNING
+    { wait_for job_is 2 PENDING && scancel 1; } 3>&- &
+    run -0 srun --exclusive sh -c 'echo one; echo "srun: two" >&2'
+    equal "$(sort <<<"$output")" $'one\nsrun: two'
+    equal "${#lines[@]}" 2
+}
+
 @test "a node is frozen, thawed and killed with its ranks, and alone" {
     cluster_start --nodes 2
     srun -N2 sh -c 'echo $$ >$SLURMD_NODENAME; exec sleep 600' &>/dev/null 3>&- &
