@@ -19,18 +19,34 @@ free_of() {
     smesh offers --json | jq "[.offers[].resources.$1] | add"
 }
 
-states() {
-    smesh lease list --json | jq -r '[.leases[].state] | join(" ")'
-}
-
 states_are() {
-    equal "$(states)" "$1"
+    local list
+    list=$(smesh lease list --json) &&
+        equal "$(jq -r '[.leases[].state] | join(" ")' <<<"$list")" "$1"
 }
 
-controller_pid() {
+# A reply waits for the record for a second at most, but the events are read behind all writes.
+await_record() {
+    local said
+    said=$(smesh events "$JOB" 2>&1) || contains "$said" "has no events"
+}
+
+record_file() {
+    await_record
+    find "$CLUSTER_DIR/state" -path "*/$JOB.0/$1" | grep .
+}
+
+# There can be several for a moment: all who miss a controller start one, and the losers exit.
+controller_pids() {
     pgrep -f "^$SANDBOX_PREFIX/libexec/slurm-mesh/smesh-controller $JOB " | while read -r pid; do
-        grep -qzx "SLURM_CONF=$SLURM_CONF" "/proc/$pid/environ" && echo "$pid"
+        grep -qszx "SLURM_CONF=$SLURM_CONF" "/proc/$pid/environ" && echo "$pid"
     done
+}
+
+kill_controller() {
+    await_record
+    # shellcheck disable=SC2046
+    kill -KILL $(controller_pids)
 }
 
 @test "the same bundles on the same offers get the same placement, with no Slurm" {
@@ -177,7 +193,7 @@ controller_pid() {
     before=$(smesh lease list --id="$lease" --json | jq -c '.leases[0].placement')
     smesh lease acquire --bundles=seat=1 >second 3>&- &
     wait_for states_are "granted waiting"
-    kill -KILL "$(controller_pid)"
+    kill_controller
     equal "$(smesh lease list --id="$lease" --json | jq -c '.leases[0].placement')" "$before"
     equal "$(free_of cpu) $(free_of seat)" "5 0"
     smesh lease release "$lease"
@@ -188,33 +204,47 @@ controller_pid() {
 @test "a job's stored options of version 1 are read" {
     start_job --mesh-resources=disk=1G
     smesh lease release "$(smesh lease acquire --bundles=disk=1G)"
-    cp "$SOURCE_DIR/tests/samples/options-1.json" \
-        "$(find "$CLUSTER_DIR/state" -path "*/$JOB.0/options.json")"
-    kill -KILL "$(controller_pid)"
+    cp "$SOURCE_DIR/tests/samples/options-1.json" "$(record_file options.json)"
+    kill_controller
     equal "$(free_of seat)" 4
 }
 
 @test "the stored pool stays small, and is right after a torn write or the loss of its file" {
     start_job --mesh-resources=seat=9999
     kept=$(smesh lease acquire --bundles=cpu=1 --ttl=1h)
-    logbook=$(find "$CLUSTER_DIR/state" -path "*/$JOB.0/pool.jsonl")
+    logbook=$(record_file pool.jsonl)
     for _ in 1 2 3 4; do # 90 kB each
         smesh lease release "$(smesh lease acquire --bundles=9999:seat=1)"
     done
+    await_record
     (($(stat -c %s "$logbook") < 200000))
     smesh lease renew "$kept" --ttl=2h
-    kill -KILL "$(controller_pid)"
+    await_record
     printf '{"leases":[{"id' >>"$logbook"
+    kill_controller
     second=$(smesh lease acquire --bundles=cpu=1 --ttl=1h)
-    kill -KILL "$(controller_pid)"
+    kill_controller
     states_are "granted granted"
     smesh lease renew "$second" --ttl=3h
+    await_record
     rm "$logbook"
     smesh lease renew "$second" --ttl=5h
     wait_for test -e "$logbook"
-    kill -KILL "$(controller_pid)"
+    kill_controller
     equal "$(smesh lease list --json | jq -c '[.leases[] | .id, .ttl / 3600]')" \
         "[\"$kept\",2,\"$second\",5]"
+}
+
+@test "a reply waits for its write, but not for ever" {
+    start_job
+    lease=$(smesh lease acquire --bundles=cpu=1)
+    logbook=$(record_file pool.jsonl)
+    rm "$logbook"
+    mkfifo "$logbook"
+    began=$(date +%s%3N)
+    smesh lease renew "$lease" --ttl=1h
+    (($(date +%s%3N) - began >= 900))
+    equal "$(jq -r '.leases[0].id' "$logbook")" "$lease"
 }
 
 @test "a node that the user takes from the job leaves the pool, and its leases end" {
@@ -224,7 +254,7 @@ controller_pid() {
     wait_for states_are ""
     run -1 smesh lease renew "$lease"
     contains "$output" "the job no longer has n2"
-    kill -KILL "$(controller_pid)"
+    kill_controller
     equal "$(smesh offers --noheader --parsable2)" "n1|4|1000M|2"
 }
 
