@@ -9,6 +9,7 @@
 
 #include "common/os/clock.h"
 #include "common/os/timer.h"
+#include "common/record/logbook.h"
 #include "common/wire/field.h"
 #include "plugin/controller/peer.h"
 #include "plugin/controller/view.h"
@@ -56,11 +57,15 @@ struct journal {
     struct event *refresh;
 };
 
-/* One write. Without a name it appends to the events. */
+/* One write. Without `put` it appends to the events. */
 struct write {
     struct journal *journal;
+    int (*put)(const struct record *record, const char *name, const char *text,
+               struct error *error);
     char name[64];
     char *text;
+    void (*lost)(void *arg); /* or NULL, and then the user is told */
+    void *arg;
     bool failed;
     bool superseded;
     struct error error;
@@ -87,7 +92,7 @@ static void run_write(void *arg)
     struct write *write = arg;
     const struct record *record = &write->journal->record;
 
-    if (*write->name == '\0') {
+    if (!write->put) {
         write->failed = record_append(record, write->text, &write->error) < 0;
         return;
     }
@@ -96,7 +101,7 @@ static void run_write(void *arg)
 
     write->superseded = field_number(head, "epoch") > write->journal->controller->epoch;
     write->failed =
-        !write->superseded && record_store(record, write->name, write->text, &write->error) < 0;
+        !write->superseded && write->put(record, write->name, write->text, &write->error) < 0;
     json_decref(head);
 }
 
@@ -107,7 +112,9 @@ static void end_write(void *arg)
 
     if (write->superseded)
         _exit(0);
-    if (write->failed && *journal->trouble.text == '\0')
+    if (write->failed && write->lost)
+        write->lost(write->arg);
+    else if (write->failed && *journal->trouble.text == '\0')
         journal->trouble = write->error;
     journal->backlog -= strlen(write->text);
     free(write->text);
@@ -115,23 +122,34 @@ static void end_write(void *arg)
     tell_of_trouble(journal);
 }
 
-/* Takes `text`. */
-static void begin_write(struct journal *journal, const char *name, char *text)
+/* Takes the text of `model`. */
+static void begin_write(struct journal *journal, const char *name, struct write model)
 {
     bool stuck = journal->backlog >= BACKLOG_MAX;
-    struct write *write = text && journal->has_record && !stuck ? malloc(sizeof(*write)) : NULL;
+    struct write *write =
+        model.text && journal->has_record && !stuck ? malloc(sizeof(*write)) : NULL;
 
     if (stuck && *journal->trouble.text == '\0')
         error_set(&journal->trouble, "the state folder's file system did not keep up");
     if (write) {
-        *write = (struct write){.journal = journal, .text = text};
+        *write = model;
+        write->journal = journal;
         snprintf(write->name, sizeof(write->name), "%s", name);
-        journal->backlog += strlen(text);
-        if (worker_add(journal->worker, run_write, end_write, write) == 0)
+        if (worker_add(journal->worker, run_write, end_write, write) == 0) {
+            journal->backlog += strlen(model.text);
             return;
+        }
     }
     free(write);
-    free(text);
+    free(model.text);
+    if (model.lost && journal->has_record)
+        model.lost(model.arg);
+}
+
+/* Takes `text`. */
+static void store_text(struct journal *journal, const char *name, char *text)
+{
+    begin_write(journal, name, (struct write){.put = record_store, .text = text});
 }
 
 static void add_event(struct journal *journal, const struct mesh *mesh, json_t *event)
@@ -188,7 +206,7 @@ static void on_append(evutil_socket_t fd, short what, void *arg)
 
     publish_news(journal);
     if (journal->lines.length > 0)
-        begin_write(journal, "", text_take(&journal->lines));
+        begin_write(journal, "", (struct write){.text = text_take(&journal->lines)});
 }
 
 void journal_event(struct controller *controller, const struct mesh *mesh, json_t *event)
@@ -217,8 +235,18 @@ void journal_status(const struct mesh *mesh, const struct rankvalue *value,
 void journal_store(struct controller *controller, const char *name, json_t *document)
 {
     if (controller->journal->has_record)
-        begin_write(controller->journal, name, record_encode(document));
+        store_text(controller->journal, name, record_encode(document));
     json_decref(document);
+}
+
+void journal_log(struct controller *controller, const char *name, char *entry, bool first,
+                 void (*lost)(void *arg), void *arg)
+{
+    on_append(-1, 0, controller->journal);
+    begin_write(
+        controller->journal, name,
+        (struct write){
+            .put = first ? logbook_begin : logbook_add, .text = entry, .lost = lost, .arg = arg});
 }
 
 json_t *journal_load(struct controller *controller, const char *name)
@@ -234,14 +262,14 @@ void journal_mesh_now(struct mesh *mesh)
 
     mesh->store_due = 0;
     if (journal->has_record)
-        begin_write(journal, record_mesh_name(mesh->id).text, view_encode(mesh, true));
+        store_text(journal, record_mesh_name(mesh->id).text, view_encode(mesh, true));
 }
 
 char *journal_mesh_last(const struct mesh *mesh)
 {
     char *text = must(view_encode(mesh, false));
 
-    begin_write(mesh->controller->journal, record_mesh_name(mesh->id).text, strdup(text));
+    store_text(mesh->controller->journal, record_mesh_name(mesh->id).text, strdup(text));
     return text;
 }
 

@@ -37,6 +37,12 @@ void journal_follow(struct controller *controller, struct peer *peer);
 /* Stores a document of a service as NAME.json, taking the reference. */
 void journal_store(struct controller *controller, const char *name, json_t *document);
 
+/* Adds `entry`, which it takes, to the logbook `name`, or begins that anew if it is the `first`. If
+ * it fails or is dropped, `lost` is called, perhaps at once, and a failure is not told to the user.
+ */
+void journal_log(struct controller *controller, const char *name, char *entry, bool first,
+                 void (*lost)(void *arg), void *arg);
+
 /* What an earlier controller of this job stored under `name`, or NULL. For a service's start. */
 json_t *journal_load(struct controller *controller, const char *name);
 

@@ -5,9 +5,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/param.h>
-#include <unistd.h>
 
 #include "common/os/clock.h"
 #include "common/os/timer.h"
@@ -16,15 +14,11 @@
 #include "common/record/logbook.h"
 #include "common/wire/field.h"
 #include "plugin/controller/journal.h"
-#include "plugin/controller/worker.h"
 
 #define LOGBOOK "pool"
 
 /* The bytes of changes that even the smallest whole is worth. */
 #define CHANGES_LEAST (64 << 10)
-
-/* What a stuck file system may hold up. Beyond it, entries are dropped. */
-#define BACKLOG_MAX (64 << 20)
 
 /* From a write that is lost to the next try. */
 #define REPAIR_DELAY (2 * SECOND)
@@ -37,16 +31,7 @@ struct store {
     json_t *legacy; /* or NULL */
     json_t *ended;  /* for the next entry */
     int64_t credit; /* the bytes that may still be added; with none, the next entry is the whole */
-    size_t backlog;
     struct event *repair;
-};
-
-struct write {
-    struct store *store;
-    char *entry;
-    bool whole;
-    bool superseded;
-    bool failed;
 };
 
 static void on_repair(evutil_socket_t fd, short what, void *arg);
@@ -113,61 +98,13 @@ void store_restore(struct store *store)
     store->legacy = NULL;
 }
 
-/* On the worker. A controller that another has replaced must write no more. */
-static void run_write(void *arg)
-{
-    struct write *write = arg;
-    const struct controller *controller = write->store->leasing->controller;
-    const struct record *record = journal_record(controller);
-    json_t *head = record_load(record, "job", NULL);
-
-    write->superseded = field_number(head, "epoch") > controller->epoch;
-    if (!write->superseded && write->whole)
-        write->failed = logbook_begin(record, LOGBOOK, write->entry, NULL) < 0;
-    else if (!write->superseded)
-        write->failed = logbook_add(record, LOGBOOK, write->entry, NULL) < 0;
-    json_decref(head);
-}
-
 /* The logbook lacks an entry, and the pool may not change again for hours. */
-static void note_gap(struct store *store)
+static void note_gap(void *arg)
 {
+    struct store *store = arg;
+
     store->credit = 0;
     timer_arm_once(store->repair, REPAIR_DELAY);
-}
-
-/* The journal tells the user of a record that cannot be written, when its own writes fail. */
-static void end_write(void *arg)
-{
-    struct write *write = arg;
-
-    if (write->superseded)
-        _exit(0);
-    if (write->failed)
-        note_gap(write->store);
-    write->store->backlog -= strlen(write->entry);
-    free(write->entry);
-    free(write);
-}
-
-/* Takes the reference to `entry`. */
-static void begin_write(struct store *store, json_t *entry, bool whole)
-{
-    struct write *write = must(malloc(sizeof(*write)));
-    char *text = must(record_encode(entry));
-    struct text line = {0};
-
-    text_add(&line, "%s\n", text);
-    free(text);
-    json_decref(entry);
-
-    int64_t size = (int64_t)line.length;
-
-    *write = (struct write){.store = store, .entry = must(text_take(&line)), .whole = whole};
-    store->credit = whole ? MAX(size, CHANGES_LEAST) : store->credit - size;
-    store->backlog += (size_t)size;
-    if (worker_add(journal_worker(store->leasing->controller), run_write, end_write, write) < 0)
-        must(NULL);
 }
 
 static bool has_changed(const struct lease *lease)
@@ -210,15 +147,18 @@ static json_t *compose(struct store *store, const struct lease *first, bool whol
 static void save(struct store *store, const struct lease *first, bool whole)
 {
     json_t *entry = compose(store, first, whole);
+    char *text = must(record_encode(entry));
+    struct text line = {0};
 
-    if (!journal_record(store->leasing->controller)) {
-        json_decref(entry);
-    } else if (store->backlog >= BACKLOG_MAX) {
-        json_decref(entry);
-        note_gap(store);
-    } else {
-        begin_write(store, entry, whole);
-    }
+    text_add(&line, "%s\n", text);
+    free(text);
+    json_decref(entry);
+
+    int64_t size = (int64_t)line.length;
+
+    store->credit = whole ? MAX(size, CHANGES_LEAST) : store->credit - size;
+    journal_log(store->leasing->controller, LOGBOOK, must(text_take(&line)), whole, note_gap,
+                store);
 }
 
 static void on_repair(evutil_socket_t fd, short what, void *arg)

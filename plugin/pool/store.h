@@ -14,7 +14,7 @@ struct store *store_create(struct leasing *leasing);
 bool store_has_legacy(const struct store *store);
 void store_restore(struct store *store);
 
-/* Gives the journal's worker what has changed. What it writes does not grow with the number of
+/* Gives the journal what has changed. What it writes does not grow with the number of
  * leases, taken over many calls. */
 void store_save(struct store *store);
 
