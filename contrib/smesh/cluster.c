@@ -63,10 +63,6 @@ void cluster_load(void)
 
 int cluster_state(struct path *state, struct error *error)
 {
-    struct site site;
-
     cluster_load();
-    conf_site(&site);
-    site_clear(&site);
-    return state_folder(state, site.state_dir, conf_cluster(), false, error);
+    return conf_state(state, error);
 }

@@ -7,5 +7,5 @@
  * does not return if it fails: it prints one line, and smesh exits with 1. */
 void cluster_load(void);
 
-/* The user's state folder on this cluster. errno is ENOENT if there is none yet. */
+/* conf_state, after cluster_load. */
 int cluster_state(struct path *state, struct error *error);

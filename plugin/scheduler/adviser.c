@@ -9,7 +9,6 @@
 #include <string.h>
 
 #include "common/os/clock.h"
-#include "common/record/state.h"
 #include "common/restart/suspects.h"
 #include "plugin/slurm/conf.h"
 #include "plugin/slurm/wrapper.h"
@@ -18,14 +17,11 @@ static void print_suspects(void)
 {
     struct text hosts = {0};
     struct path folder;
-    struct site site;
 
-    conf_site(&site);
-    if (state_folder(&folder, site.state_dir, conf_cluster(), false, NULL) == 0)
+    if (conf_state(&folder, NULL) == 0)
         suspects_hosts(folder.text, clock_wall(), &hosts);
     fputs(text_string(&hosts), stdout);
     text_clear(&hosts);
-    site_clear(&site);
 }
 
 int main(int argc, char **argv)

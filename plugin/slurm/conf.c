@@ -147,6 +147,15 @@ bool conf_site(struct site *site)
     return read_plugstack(site, path, 0);
 }
 
+int conf_state(struct path *state, struct error *error)
+{
+    struct site site;
+
+    conf_site(&site);
+    site_clear(&site);
+    return state_folder(state, site.state_dir, conf_cluster(), false, error);
+}
+
 int conf_node_address(const char *node, char *address, size_t size, struct error *error)
 {
     node_info_msg_t *info = NULL;

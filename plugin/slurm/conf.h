@@ -4,6 +4,7 @@
 #include <stddef.h>
 
 #include "common/options/site.h"
+#include "common/record/state.h"
 
 /* Reads slurm.conf, once. Every function in this folder calls it first. */
 void conf_load(void);
@@ -14,6 +15,9 @@ const char *conf_munge_socket(void); /* "" for munge's own default */
 
 /* Fills in `site` from the plugin's line in plugstack.conf. Returns false if there is none. */
 bool conf_site(struct site *site);
+
+/* The user's state folder on this cluster. errno is ENOENT if there is none yet. */
+int conf_state(struct path *state, struct error *error);
 
 /* A node's NodeAddr, from slurmctld, since a node's name need not resolve. */
 int conf_node_address(const char *node, char *address, size_t size, struct error *error);

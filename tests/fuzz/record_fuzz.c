@@ -41,10 +41,9 @@ const char *__wrap_conf_cluster(void)
     return DOCUMENT_CLUSTER;
 }
 
-bool __wrap_conf_site(struct site *site)
+int __wrap_conf_state(struct path *state, struct error *error)
 {
-    site_init(site);
-    return true;
+    return state_folder(state, "", DOCUMENT_CLUSTER, false, error);
 }
 
 /* Nothing that is printed may steer a terminal. */
