@@ -148,3 +148,19 @@ int file_replace(const char *path, const void *bytes, size_t count, bool durable
     errno = saved;
     return error_errno(error, "cannot write %s", HARMLESS(path, SHOWN));
 }
+
+int file_sync_folder(const char *path)
+{
+    int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+    if (fd < 0)
+        return -1;
+
+    /* EINVAL comes from file systems whose names are durable without it. */
+    int result = fsync(fd) < 0 && errno != EINVAL ? -1 : 0;
+    int saved = errno;
+
+    close(fd);
+    errno = saved;
+    return result;
+}

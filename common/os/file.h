@@ -19,5 +19,8 @@ char *file_read_text(const char *path, size_t limit, struct error *error);
 int file_replace(const char *path, const void *bytes, size_t count, bool durable,
                  struct error *error);
 
+/* Makes the names in a folder durable. Returns 0, or -1 with errno set. */
+int file_sync_folder(const char *path);
+
 /* Writes all the bytes, waiting where `fd` is slow. Returns 0, or -1 with errno set. */
 int file_write_all(int fd, const void *bytes, size_t count);

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "common/checkpoint/envelope.h"
+#include "common/os/file.h"
 #include "common/text/harmless.h"
 
 #define MARK "committed"
@@ -22,22 +23,6 @@ static const char *const stems[] = {
     [ENTRY_BOUNDARY] = "boundary", [ENTRY_TRASH] = "trash",
 };
 
-static int sync_directory(const char *path)
-{
-    int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-
-    if (fd < 0)
-        return -1;
-
-    /* EINVAL comes from file systems whose names are durable without it. */
-    int result = fsync(fd) < 0 && errno != EINVAL ? -1 : 0;
-    int saved = errno;
-
-    close(fd);
-    errno = saved;
-    return result;
-}
-
 static int make_with_parents(const char *path)
 {
     struct path start;
@@ -48,7 +33,7 @@ static int make_with_parents(const char *path)
         snprintf(start.text, sizeof(start.text), "%.*s", (int)length, path);
         snprintf(parent.text, sizeof(parent.text), "%s/..", start.text);
         if (mkdir(start.text, 0777) == 0)
-            sync_directory(parent.text);
+            file_sync_folder(parent.text);
         else if (errno != EEXIST)
             return -1;
     }
@@ -241,9 +226,9 @@ int folder_make(const struct folder *folder, struct entry entry)
 
 int folder_sync(const struct folder *folder, const struct entry *entry)
 {
-    if (entry && sync_directory(folder_path(folder, *entry).text) < 0)
+    if (entry && file_sync_folder(folder_path(folder, *entry).text) < 0)
         return -1;
-    return sync_directory(folder->path);
+    return file_sync_folder(folder->path);
 }
 
 /* It follows no link, and takes only files of ours. */

@@ -13,6 +13,7 @@
 #include <xxhash.h>
 
 #include "common/os/clock.h"
+#include "common/os/file.h"
 
 #define REMOVE_TRIES 3
 
@@ -156,15 +157,9 @@ int work_make(struct work *work, struct fault *fault)
 
 int work_sync_output(const struct work *work, struct fault *fault)
 {
-    int fd = open(work->parent.text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    int result = 0;
-
-    /* EINVAL comes from file systems whose names are durable without it. */
-    if (fd < 0 || (fsync(fd) < 0 && errno != EINVAL))
-        result = fault_system(fault, "write in", work->parent.text);
-    if (fd >= 0)
-        close(fd);
-    return result;
+    if (file_sync_folder(work->parent.text) < 0)
+        return fault_system(fault, "write in", work->parent.text);
+    return 0;
 }
 
 void work_unlock(struct work *work)
