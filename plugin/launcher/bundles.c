@@ -8,7 +8,7 @@
 
 #include "common/os/clock.h"
 #include "common/wire/field.h"
-#include "plugin/launcher/claim.h"
+#include "plugin/launcher/booking.h"
 #include "plugin/launcher/seating.h"
 #include "plugin/pool/protocol.h"
 #include "plugin/slurm/hosts.h"
@@ -43,19 +43,19 @@ static json_t *list_barred(const struct launch *launch, const json_t *avoid, str
 
 static json_t *word_request(const struct launch *launch, const json_t *barred)
 {
-    const struct claim *claim = launch->claim;
+    const struct booking *booking = launch->booking;
     struct text names = {0};
 
-    if (claim->lease)
+    if (booking->lease)
         return json_pack("{ss ss ss ss}", "type", POOL_USE, "token", launch->token, "name",
-                         launch->name, "id", claim->lease);
+                         launch->name, "id", booking->lease);
     for (size_t i = 0; i < json_array_size(barred); i++)
         text_add(&names, "%s%s", i ? "," : "", json_string_value(json_array_get(barred, i)));
 
     json_t *request =
         json_pack("{ss ss ss ss ss ss}", "type", POOL_ACQUIRE, "token", launch->token, "name",
-                  launch->name, "bundles", claim->spec, "strategy",
-                  strategy_name(claim->request.strategy), "keep_off", text_string(&names));
+                  launch->name, "bundles", booking->spec, "strategy",
+                  strategy_name(booking->request.strategy), "keep_off", text_string(&names));
 
     text_clear(&names);
     return request;
@@ -151,10 +151,11 @@ static void mention_nodes(const struct launch *launch, const json_t *layout)
 json_t *bundles_place(struct launch *launch, const json_t *avoid, struct invocation *srun,
                       struct error *error)
 {
-    const struct claim *claim = claim_of(launch, error);
+    const struct booking *booking = booking_of(launch, error);
 
-    if (!claim || (!claim->lease &&
-                   claim_check_tasks(claim, invocation_value(launch->typed, "ntasks"), error) < 0))
+    if (!booking ||
+        (!booking->lease &&
+         booking_check_tasks(booking, invocation_value(launch->typed, "ntasks"), error) < 0))
         return NULL;
 
     json_t *barred = list_barred(launch, avoid, error);
@@ -175,6 +176,6 @@ json_t *bundles_place(struct launch *launch, const json_t *avoid, struct invocat
 /* The lease itself ends with the mesh, or with our connection if there never was one. */
 void bundles_release(struct launch *launch)
 {
-    claim_destroy(launch->claim);
-    launch->claim = NULL;
+    booking_destroy(launch->booking);
+    launch->booking = NULL;
 }

@@ -27,7 +27,7 @@ struct launch {
     pid_t srun;           /* the child that gets our signals, or 0 */
     bool shares_terminal; /* it is in our process group, and hears the terminal itself */
 
-    struct claim *claim; /* belongs to bundles.h */
+    struct booking *booking; /* belongs to bundles.h */
 };
 
 /* From now on, the signals that srun would handle come through `wake`. */

@@ -12,8 +12,8 @@
 
 #include "common/bundles/footprint.h"
 #include "common/scheduler/totals.h"
+#include "plugin/launcher/booking.h"
 #include "plugin/launcher/bundles.h"
-#include "plugin/launcher/claim.h"
 #include "plugin/launcher/wishes.h"
 #include "plugin/slurm/catalog.h"
 #include "plugin/slurm/hosts.h"
@@ -316,18 +316,18 @@ static int size_job(struct sizing *sizing, struct invocation *job, struct error 
 /* The sruns of a job inherit the bundles themselves, so that their file may be gone by then. */
 static int hand_down(const struct launch *launch, struct invocation *job, struct error *error)
 {
-    const struct claim *claim = launch->claim;
+    const struct booking *booking = launch->booking;
 
     if (launch->tool == TOOL_SRUN || *settings_text(&launch->settings, SETTING_BUNDLES) != '@')
         return 0;
-    if (strlen(claim->spec) > SETTING_TEXT_MAX)
+    if (strlen(booking->spec) > SETTING_TEXT_MAX)
         return error_set(error,
                          "--mesh-bundles: a job keeps at most %d bytes of bundles: put equal ones "
                          "together, or give the file to srun",
                          SETTING_TEXT_MAX);
-    invocation_add(job, "--mesh-bundles=%s", claim->spec);
-    if (claim->request.strategy != STRATEGY_PACK)
-        invocation_add(job, "--mesh-strategy=%s", strategy_name(claim->request.strategy));
+    invocation_add(job, "--mesh-bundles=%s", booking->spec);
+    if (booking->request.strategy != STRATEGY_PACK)
+        invocation_add(job, "--mesh-strategy=%s", strategy_name(booking->request.strategy));
     return 0;
 }
 
@@ -350,18 +350,18 @@ static void deliver(struct sizing *sizing, struct invocation *job)
 
 int bundles_request(struct launch *launch, struct invocation *request, struct error *error)
 {
-    const struct claim *claim = claim_of(launch, error);
+    const struct booking *booking = booking_of(launch, error);
 
-    if (!claim)
+    if (!booking)
         return -1;
-    if (claim->lease)
+    if (booking->lease)
         return error_set(error, "--mesh-lease needs the lease's job: run it there, or add --jobid");
 
     struct sizing sizing = {
-        .launch = launch, .request = &claim->request, .wishes = wishes_read(launch)};
+        .launch = launch, .request = &booking->request, .wishes = wishes_read(launch)};
     int result = -1;
 
-    if (claim_check_tasks(claim, wish(&sizing, "ntasks"), error) == 0 &&
+    if (booking_check_tasks(booking, wish(&sizing, "ntasks"), error) == 0 &&
         check_ratios(&sizing, error) == 0 && hand_down(launch, request, error) == 0 &&
         size_job(&sizing, request, error) == 0) {
         deliver(&sizing, request);

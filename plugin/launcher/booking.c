@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-#include "plugin/launcher/claim.h"
+#include "plugin/launcher/booking.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -8,23 +8,24 @@
 #include "common/text/harmless.h"
 
 /* A strategy from a weaker source than the bundles gives way to one that their file names. */
-static int read_bundles(struct claim *claim, const struct settings *settings, struct error *error)
+static int read_bundles(struct booking *booking, const struct settings *settings,
+                        struct error *error)
 {
     const char *strategy = settings_text(settings, SETTING_STRATEGY);
     bool outranks = settings->origin[SETTING_STRATEGY] >= settings->origin[SETTING_BUNDLES];
     struct text spec = {0};
 
-    if (request_load(&claim->request, settings_text(settings, SETTING_BUNDLES),
+    if (request_load(&booking->request, settings_text(settings, SETTING_BUNDLES),
                      outranks ? strategy : NULL, error) < 0)
         return error_prefix(error, "--mesh-bundles");
-    if (claim->request.strategy == STRATEGY_PACK)
-        strategy_parse(strategy, &claim->request.strategy, NULL);
-    request_format(&claim->request, &spec);
-    claim->spec = text_take(&spec);
-    return claim->spec ? 0 : error_set(error, "out of memory");
+    if (booking->request.strategy == STRATEGY_PACK)
+        strategy_parse(strategy, &booking->request.strategy, NULL);
+    request_format(&booking->request, &spec);
+    booking->spec = text_take(&spec);
+    return booking->spec ? 0 : error_set(error, "out of memory");
 }
 
-static int read_lease(struct claim *claim, const struct launch *launch, struct error *error)
+static int read_lease(struct booking *booking, const struct launch *launch, struct error *error)
 {
     const struct settings *settings = &launch->settings;
 
@@ -34,33 +35,34 @@ static int read_lease(struct claim *claim, const struct launch *launch, struct e
     if (settings_number(settings, SETTING_SPARES) > 0)
         return error_set(error, "a lease cannot move to a spare: use --mesh-bundles, or leave out "
                                 "--mesh-spares");
-    claim->lease = settings_text(settings, SETTING_LEASE);
+    booking->lease = settings_text(settings, SETTING_LEASE);
     return 0;
 }
 
-struct claim *claim_of(struct launch *launch, struct error *error)
+struct booking *booking_of(struct launch *launch, struct error *error)
 {
     const struct settings *settings = &launch->settings;
     bool leased = launch->tool == TOOL_SRUN && settings_text(settings, SETTING_LEASE) &&
                   settings->origin[SETTING_LEASE] >= settings->origin[SETTING_BUNDLES];
 
-    if (launch->claim)
-        return launch->claim;
+    if (launch->booking)
+        return launch->booking;
 
-    struct claim *claim = calloc(1, sizeof(*claim));
+    struct booking *booking = calloc(1, sizeof(*booking));
 
-    if (!claim)
+    if (!booking)
         error_set(error, "out of memory");
-    else if ((leased ? read_lease(claim, launch, error) : read_bundles(claim, settings, error)) < 0)
-        claim_destroy(claim);
+    else if ((leased ? read_lease(booking, launch, error)
+                     : read_bundles(booking, settings, error)) < 0)
+        booking_destroy(booking);
     else
-        launch->claim = claim;
-    return launch->claim;
+        launch->booking = booking;
+    return launch->booking;
 }
 
-int claim_check_tasks(const struct claim *claim, const char *tasks, struct error *error)
+int booking_check_tasks(const struct booking *booking, const char *tasks, struct error *error)
 {
-    uint32_t count = claim->request.bundle_count;
+    uint32_t count = booking->request.bundle_count;
 
     if (!tasks || strtoul(tasks, NULL, 10) == count)
         return 0;
@@ -70,11 +72,11 @@ int claim_check_tasks(const struct claim *claim, const char *tasks, struct error
                      HARMLESS(tasks, 32), count, count == 1 ? "" : "s");
 }
 
-void claim_destroy(struct claim *claim)
+void booking_destroy(struct booking *booking)
 {
-    if (!claim)
+    if (!booking)
         return;
-    request_clear(&claim->request);
-    free(claim->spec);
-    free(claim);
+    request_clear(&booking->request);
+    free(booking->spec);
+    free(booking);
 }

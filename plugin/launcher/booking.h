@@ -5,16 +5,16 @@
 #include "plugin/launcher/launch.h"
 
 /* What a launch runs on: bundles of its own, or a lease. A file is read once, at the first call. */
-struct claim {
+struct booking {
     const char *lease;      /* the id of --mesh-lease, or NULL */
     struct request request; /* empty with a lease */
     char *spec;             /* its canonical form */
 };
 
-/* The launch's claim, or NULL if the user's words make none. bundles_release frees it. */
-struct claim *claim_of(struct launch *launch, struct error *error);
+/* The launch's booking, or NULL if the user's words make none. bundles_release frees it. */
+struct booking *booking_of(struct launch *launch, struct error *error);
 
 /* Refuses a number of tasks, as Slurm has accepted it or NULL, that is not one for each bundle. */
-int claim_check_tasks(const struct claim *claim, const char *tasks, struct error *error);
+int booking_check_tasks(const struct booking *booking, const char *tasks, struct error *error);
 
-void claim_destroy(struct claim *claim);
+void booking_destroy(struct booking *booking);
