@@ -54,9 +54,13 @@ int request_parse(struct request *request, const char *spec, struct error *error
 /* Adds the canonical SPEC to `out`. It does not hold the strategy. */
 void request_format(const struct request *request, struct text *out);
 
-/* Adds what one bundle of `group` reserves: "cpu=4:gpu=1". */
-void request_format_amounts(const struct request *request, const struct group *group,
-                            struct text *out);
+/* The same for people: what is a size in `offered` has its unit, so disk=10240 is disk=10G. */
+void request_describe(const struct request *request, const struct resources *offered,
+                      struct text *out);
+
+/* Adds what one bundle of `group` reserves, in that form: "cpu=4:disk=10G". */
+void request_describe_group(const struct request *request, const struct group *group,
+                            const struct resources *offered, struct text *out);
 
 /* The group of a bundle. Costs O(log groups). */
 const struct group *request_group(const struct request *request, uint32_t bundle);

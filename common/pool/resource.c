@@ -180,7 +180,10 @@ struct word amount_format(int64_t amount, int resource)
     return word;
 }
 
-struct word resources_format(const struct resources *resources, int resource, int64_t amount)
+struct word resources_format(const struct resources *resources, const char *name, int64_t amount)
 {
-    return amount_format(amount, resources->sizes >> resource & 1 ? RESOURCE_MEM : resource);
+    int resource = resources_find(resources, name);
+    bool is_size = resource >= 0 && resources->sizes >> resource & 1;
+
+    return amount_format(amount, is_size ? RESOURCE_MEM : resource);
 }

@@ -54,5 +54,5 @@ int amount_from_number(double number, int resource, int64_t *amount, struct erro
 /* Exact, and as amount_parse reads it: "0.25", or for mem "2G". */
 struct word amount_format(int64_t amount, int resource);
 
-/* The same, but other resources that are sizes get a unit too. */
-struct word resources_format(const struct resources *resources, int resource, int64_t amount);
+/* The same by name, but what `resources` has as a size gets a unit too. */
+struct word resources_format(const struct resources *resources, const char *name, int64_t amount);

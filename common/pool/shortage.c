@@ -14,10 +14,7 @@ static const char *name_of(const struct problem *problem, int dimension)
 
 static struct word amount_in(const struct problem *problem, int dimension, int64_t amount)
 {
-    const struct resources *offered = &problem->offers->resources;
-    int resource = resources_find(offered, name_of(problem, dimension));
-
-    return resources_format(offered, resource < 0 ? RESOURCE_CPU : resource, amount);
+    return resources_format(&problem->offers->resources, name_of(problem, dimension), amount);
 }
 
 /* Words that explain an amount which is less than what `smesh offers` shows. */
@@ -144,7 +141,7 @@ static int check_kind(struct problem *problem, uint32_t k, struct error *why)
 
     const char *name = name_of(problem, scarcest(problem, kind, most_on_one));
 
-    request_format_amounts(problem->request, kind->group, &amounts);
+    request_describe_group(problem->request, kind->group, &problem->offers->resources, &amounts);
     if (room == 0)
         error_set(why, "%s is short: no node has all of %s for bundle %u", name,
                   text_string(&amounts), kind->group->first);

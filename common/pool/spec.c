@@ -120,21 +120,24 @@ int request_parse(struct request *request, const char *spec, struct error *error
     return result;
 }
 
-void request_format_amounts(const struct request *request, const struct group *group,
-                            struct text *out)
+void request_describe_group(const struct request *request, const struct group *group,
+                            const struct resources *offered, struct text *out)
 {
     const char *separator = "";
 
     for (int r = 0; r < resources_count(&request->resources); r++) {
+        const char *name = resources_name(&request->resources, r);
+
         if (group->amounts[r] == 0)
             continue;
-        text_add(out, "%s%s=%s", separator, resources_name(&request->resources, r),
-                 amount_format(group->amounts[r], r).text);
+        text_add(out, "%s%s=%s", separator, name,
+                 resources_format(offered, name, group->amounts[r]).text);
         separator = ":";
     }
 }
 
-void request_format(const struct request *request, struct text *out)
+void request_describe(const struct request *request, const struct resources *offered,
+                      struct text *out)
 {
     for (uint32_t g = 0; g < request->group_count; g++) {
         const struct group *group = &request->groups[g];
@@ -148,6 +151,13 @@ void request_format(const struct request *request, struct text *out)
             text_add(out, "role=%s%s", group->role, empty ? "" : ":");
         else if (empty)
             text_add(out, "cpu=0");
-        request_format_amounts(request, group, out);
+        request_describe_group(request, group, offered, out);
     }
+}
+
+void request_format(const struct request *request, struct text *out)
+{
+    static const struct resources no_sizes;
+
+    request_describe(request, &no_sizes, out);
 }

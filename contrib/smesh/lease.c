@@ -224,10 +224,11 @@ static int run_list(const struct call *call)
 {
     if (call->operand_count > 0 && call_flag(call, "job"))
         return call_fail(EXIT_USAGE, "the job is given twice: leave out JOB or --job");
-    return converse(
-        call, call->operand_count ? call->operands[0] : NULL,
-        json_pack("{ss ss}", "type", POOL_LIST, "id", HARMLESS(call_flag(call, "id"), ID_SHOWN)),
-        show_list);
+    return converse(call, call->operand_count ? call->operands[0] : NULL,
+                    json_pack("{ss ss sb}", "type", POOL_LIST, "id",
+                              HARMLESS(call_flag(call, "id"), ID_SHOWN), "units",
+                              !call_flag(call, "json")),
+                    show_list);
 }
 
 const struct command lease_acquire_command = {

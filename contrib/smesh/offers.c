@@ -74,7 +74,7 @@ static void print_table(const struct offers *offers, const struct expired_jobs *
         table_add(&table, "%s", offer->node);
         for (int r = 0; r < resources; r++)
             table_add(&table, "%s",
-                      resources_format(&offers->resources, r, offer->amounts[r]).text);
+                      resources_format(&offers->resources, names[r], offer->amounts[r]).text);
         if (expired->reclaimable)
             add_expired(&table, expired, offer->node);
     }

@@ -143,7 +143,7 @@ static uint32_t add_row(struct table *table, const struct plan *plan, uint32_t f
     rankset_format(&devices, &text);
     table_add(table, "%s", text.length ? text_string(&text) : "-");
     text_clear(&text);
-    request_format_amounts(&plan->request, group, &text);
+    request_describe_group(&plan->request, group, &plan->offers.resources, &text);
     table_add(table, "%s", text.length ? text_string(&text) : "-");
     text_clear(&text);
     rankset_clear(&devices);

@@ -54,7 +54,8 @@
  * that has none. With `ranks`, such an srun is a reason to refuse. */
 #define POOL_DISMISS "lease-dismiss"
 
-/* {id?} -> {leases: [LEASE]}. Only with an id does it give the placement. */
+/* {id?, units?} -> {leases: [LEASE]}. Only with an id does it give the placement. With `units`,
+ * `bundles` is as request_describe has it. */
 #define POOL_LIST "lease-list"
 
 /* {total?} -> what offers_to_json makes of what is on offer; with `total`, of the whole pool. Nodes

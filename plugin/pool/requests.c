@@ -260,6 +260,15 @@ static json_t *release(struct controller *controller, struct peer *peer, const j
     return reply_when_stored(leasing, peer, json_pack("{sb}", "known", known || lease));
 }
 
+static void add_units(const struct leasing *leasing, const struct lease *lease, json_t *view)
+{
+    struct text spec = {0};
+
+    request_describe(&lease->request, &ledger_total(leasing->ledger)->resources, &spec);
+    json_object_set_new(view, "bundles", json_string(text_string(&spec)));
+    text_clear(&spec);
+}
+
 static json_t *list(struct controller *controller, struct peer *peer, const json_t *request,
                     struct error *error)
 {
@@ -273,8 +282,14 @@ static json_t *list(struct controller *controller, struct peer *peer, const json
     json_t *leases = json_array();
 
     for (const struct lease *lease = ledger_leases(leasing->ledger); lease; lease = lease->next) {
-        if (!*id || strcmp(lease->id, id) == 0)
-            json_array_append_new(leases, leasing_view(leasing, lease, NULL, *id));
+        if (*id && strcmp(lease->id, id) != 0)
+            continue;
+
+        json_t *view = leasing_view(leasing, lease, NULL, *id);
+
+        if (field_flag(request, "units"))
+            add_units(leasing, lease, view);
+        json_array_append_new(leases, view);
     }
     return json_pack("{so}", "leases", leases);
 }

@@ -113,6 +113,18 @@ kill_controller() {
     equal "$(SLURM_JOB_ID=$JOB free_of cpu)" 8
 }
 
+@test "a size has its unit in tables and reasons, and in JSON it is in MiB" {
+    start_job --mesh-resources=disk=30G,seat=4096
+    lease=$(smesh lease acquire --bundles=disk=10G:seat=1024)
+    shown=$(smesh lease list --noheader --parsable2 | cut -d'|' -f7)
+    equal "$shown" disk=10G:seat=1024
+    equal "$(smesh lease list --json | jq -r '.leases[0].bundles')" disk=10240:seat=1024
+    equal "$(smesh plan --bundles="$shown" --noheader --parsable2 | cut -d'|' -f5)" "$shown"
+    smesh lease release "$lease"
+    run -1 smesh plan --bundles=3:disk=20G
+    contains "$output" "3 bundles need disk=20G, and there is room for 2"
+}
+
 @test "a lease that the job could never hold is refused at once, and evicts nobody" {
     start_job
     smesh lease acquire --bundles=cpu=1 --ttl=1ms

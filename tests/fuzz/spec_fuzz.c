@@ -9,6 +9,20 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
+static void describe(const struct request *request)
+{
+    struct resources all_sizes = request->resources;
+    struct request again = {.strategy = request->strategy};
+    struct text spec = {0};
+
+    all_sizes.sizes = (uint16_t)(~0U << RESOURCE_CUSTOM);
+    request_describe(request, &all_sizes, &spec);
+    request_parse(&again, text_string(&spec), NULL);
+    assert(request_equal(request, &again));
+    request_clear(&again);
+    text_clear(&spec);
+}
+
 static void place(const struct request *request)
 {
     struct placement placement = {0};
@@ -40,6 +54,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         request_format(&request, &canonical);
         request_parse(&again, text_string(&canonical), NULL);
         assert(request_equal(&request, &again) && request_hash(&request) == request_hash(&again));
+        describe(&request);
         place(&request);
     }
     text_clear(&canonical);
