@@ -297,6 +297,7 @@ static void take_orphaned(struct mesh *mesh, struct node *node, const json_t *re
 static void take_paused(struct mesh *mesh, struct node *node, const json_t *report)
 {
     node->paused = field_flag(report, "paused");
+    SERVICES_CALL(node_changed, mesh, node);
 }
 
 static void node_joined(struct mesh *mesh, struct node *node)

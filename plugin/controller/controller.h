@@ -60,7 +60,8 @@ struct service {
     void (*attempt_freed)(struct mesh *mesh); /* before the next one begins, or the mesh is freed */
     void (*mesh_changed)(struct mesh *mesh);  /* its statuses or settings */
     void (*mesh_closed)(struct mesh *mesh);   /* just before it is freed */
-    void (*node_joined)(struct mesh *mesh, struct node *node); /* each time its agent connects */
+    void (*node_joined)(struct mesh *mesh, struct node *node);  /* each time its agent connects */
+    void (*node_changed)(struct mesh *mesh, struct node *node); /* it is done, paused or resumed */
     void (*peer_gone)(struct controller *controller, struct peer *peer);
 };
 

@@ -176,6 +176,7 @@ static void take_done(struct mesh *mesh, struct node *node, const json_t *report
     ending_acknowledge(finish->ending, (uint32_t)(node - mesh->nodes));
     if (finish->done_count == mesh->node_count)
         begin(mesh, 0);
+    SERVICES_CALL(node_changed, mesh, node);
     if (mesh->ended && mesh->controller->lone && !mesh->launcher_awaited)
         comment_flush(mesh->controller, say_goodbye, goodbye);
     else

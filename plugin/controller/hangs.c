@@ -422,6 +422,13 @@ static void node_joined(struct mesh *mesh, struct node *node)
     on_activity(mesh, node, NULL);
 }
 
+static void node_changed(struct mesh *mesh, struct node *node)
+{
+    if (mesh->hangs && node->done)
+        round_excuse(&mesh->hangs->rounds, node);
+    review(mesh);
+}
+
 static void peer_gone(struct controller *controller, struct peer *peer)
 {
     struct mesh *mesh;
@@ -441,5 +448,6 @@ const struct service hangs_service = {
     .attempt_freed = attempt_freed,
     .mesh_changed = mesh_changed,
     .node_joined = node_joined,
+    .node_changed = node_changed,
     .peer_gone = peer_gone,
 };

@@ -44,7 +44,7 @@ static void finish(struct round *round)
     struct text note = {0};
 
     for (uint32_t i = 0; i < round->mesh->node_count; i++) {
-        if (round->awaits[i] && !round->mesh->nodes[i].done)
+        if (round->awaits[i])
             miss(round, &round->mesh->nodes[i], "it did not answer in time");
     }
     if (round->missing > 1)
@@ -108,23 +108,41 @@ void round_begin(struct round **rounds, struct mesh *mesh, const struct round_pl
     timer_arm(round->deadline, round->awaited ? plan->patience : 0);
 }
 
+static bool awaits(const struct round *round, const struct node *node)
+{
+    return round->awaits[node - round->mesh->nodes];
+}
+
+static void tick_off(struct round *round, const struct node *node)
+{
+    round->awaits[node - round->mesh->nodes] = false;
+    if (--round->awaited == 0)
+        timer_arm(round->deadline, 0);
+}
+
 void round_take(struct round **rounds, const struct node *node, const json_t *report)
 {
     const json_t *survey = json_object_get(report, "survey");
     struct round *round;
 
     LL_FOREACH(*rounds, round) {
-        bool *awaits = &round->awaits[node - round->mesh->nodes];
-
-        if (!*awaits || (survey && round->id != field_number(report, "round")))
+        if (!awaits(round, node) || (survey && round->id != field_number(report, "round")))
             continue;
         if (survey)
             survey_merge(round->survey, survey);
         else
             miss(round, node, field_text(report, "error"));
-        *awaits = false;
-        if (--round->awaited == 0)
-            timer_arm(round->deadline, 0);
+        tick_off(round, node);
+    }
+}
+
+void round_excuse(struct round **rounds, const struct node *node)
+{
+    struct round *round;
+
+    LL_FOREACH(*rounds, round) {
+        if (awaits(round, node))
+            tick_off(round, node);
     }
 }
 

@@ -24,6 +24,9 @@ void round_begin(struct round **rounds, struct mesh *mesh, const struct round_pl
 /* Takes a node's {round, survey}, or its {error}, which answers all rounds. */
 void round_take(struct round **rounds, const struct node *node, const json_t *report);
 
+/* No round waits any longer for this node, which is done. */
+void round_excuse(struct round **rounds, const struct node *node);
+
 /* Ends all rounds with what they have. */
 void round_end_all(struct round **rounds);
 

@@ -48,6 +48,14 @@ samplers() {
     contains "$output" "mesh m: ranks 0-2 have finished"
 }
 
+@test "a hang is seen when the last node that moved has finished" {
+    run -124 timeout --signal=KILL 1m srun -N2 --mesh-hang=1s --mesh-on-hang=abort bash -c '
+        ((MESH_RANK == 0)) || { : >up; exec sleep infinity; }
+        until [[ -e up ]]; do sleep 0.05; done
+        for _ in {1..10}; do echo working; sleep 0.1; done'
+    contains "$output" "rank 1 on n2 is blocked in"
+}
+
 @test "scenario 12: ranks that all block in one place share a stack, and none is blamed" {
     start --mesh-hang=1s sleep infinity
     wait_for is_named
