@@ -41,7 +41,7 @@ report_suite() {
         sed -n '/^\(not \)\{0,1\}ok .*# skip/Is/^/      /p' "$log"
     else
         printf 'FAIL  %-28s %4d s  %s (see %s)\n' "$suite" "$seconds" "$counts" "$log"
-        grep -vE '^(ok |1\.\.)' "$log" | cut -c -300 | sed -n '1,150s/^/      /p'
+        grep -avE '^(ok |1\.\.)' "$log" | cut -c -300 | sed -n '1,150s/^/      /p'
     fi
 }
 
