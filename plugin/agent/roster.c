@@ -33,6 +33,7 @@ struct roster {
     struct event *bell;
     int64_t due; /* when the timer fires, or 0 */
     bool port_told;
+    bool revival_due; /* until a controller has been told */
 };
 
 static void review_at(struct agent *agent, int64_t time)
@@ -259,6 +260,12 @@ static void on_bell(evutil_socket_t fd, short what, void *arg)
     read_board(agent);
 }
 
+static void tell_of_revival(struct agent *agent)
+{
+    if (agent->roster->revival_due && uplink_send(agent, json_pack("{ss}", "type", "revived")))
+        agent->roster->revival_due = false;
+}
+
 /* The controller may be a new one, or may have lost heart in this node. */
 static void report_all(struct agent *agent)
 {
@@ -267,6 +274,7 @@ static void report_all(struct agent *agent)
     if (agent->board->port_taken && !agent->board->agent_restarts && !agent->roster->port_told)
         agent->roster->port_told = uplink_send(
             agent, json_pack("{ss si}", "type", "port-taken", "port", agent->board->port_taken));
+    tell_of_revival(agent);
     roster_review(agent);
 }
 
@@ -278,8 +286,10 @@ static void take_resend(struct agent *agent, const json_t *order)
 /* It waits a moment, since an agent that Slurm killed along with its ranks is no news. */
 static void on_revival_notice(evutil_socket_t fd, short what, void *arg)
 {
-    if (!roster_all_exited(arg))
-        uplink_send(arg, json_pack("{ss}", "type", "revived"));
+    struct agent *agent = arg;
+
+    agent->roster->revival_due = !roster_all_exited(agent);
+    tell_of_revival(agent);
 }
 
 static int start(struct agent *agent, struct error *error)

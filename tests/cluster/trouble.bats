@@ -45,6 +45,19 @@ setup_file() {
     mesh_has "$JOB" '[.ranks, .verdict]' '[{"Stopped":"0-1"},null]'
 }
 
+@test "an agent's death is told also if the controller is slow to welcome the next" {
+    start_mesh --mesh sh -c "$STAY"
+    local controller agent stepd
+    controller=$(controller_pid "$JOB") agent=$(agent_pid "$JOB" 0) stepd=$(stepd_pid "$JOB" 0)
+    kill -STOP "$controller"
+    kill -KILL "$agent"
+    wait_for "pgrep -x -P $stepd --older 1 smesh-agent | grep -vx $agent"
+    kill -CONT "$controller"
+    wait_for grep "agent on n1 died" err
+    touch go
+    srun_returns 0
+}
+
 @test "scancel --signal=STOP holds the ranks, and their agent goes on" {
     start_mesh --mesh-lost=6s --mesh-on-failure=abort -N2 sh -c "$STAY"
     local agent rank
