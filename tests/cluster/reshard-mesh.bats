@@ -80,25 +80,27 @@ status_shows() {
     wait_for '! compgen -G "out/.*work*"'
 }
 
-# Runs a command in which rank 0 or 1 of the first attempt is killed once a shard is there.
+# Runs a command in which rank 0 or 1 of the first attempt is killed as it names its second shard.
 # shellcheck disable=SC2016
 KILLING='if ((MESH_RANK == $0 && MESH_ATTEMPT == 0)); then
-    (until [[ -e out/00.tgz ]]; do sleep 0.01; done; kill -KILL $$) &
+    set -- strace -Dfqq -o /dev/null -e trace=/^rename -e inject=/^rename:signal=KILL:when=2 "$@"
 fi
-exec "$@"'
+exec "$@" --threads=1'
 
 @test "when rank 0 is killed, the others end and remove the work files" {
-    shards hollow slow 2 24
+    need strace
+    shards hollow slow 2 4
     run ! srun --mesh -N2 bash -c "$KILLING" 0 smesh reshard --input='slow/*' \
-        --output='out/{00..99}.tgz' --shard-size=64K
+        --output='out/{00..99}.tgz' --shard-size=1B
     contains "$output" SIGKILL
     equal "$(find out -mindepth 1 ! -name '*.tgz')" ""
 }
 
 @test "after a rank is killed midway under restart, each record is there once" {
+    need strace
     shards make in 4 100 50000
     srun --mesh-on-failure=restart -N2 bash -c "$KILLING" 1 smesh reshard --input='in/*' \
-        --output='out/{00..99}.tgz' --shard-size=256K --order=shuffle --threads=1
+        --output='out/{00..99}.tgz' --shard-size=256K --order=shuffle
     jq -e '.attempt == 1 and .phases.create.kept > 0 and .warnings.count == 0' out/*.json
     same_files in out
     equal "$(names out/*.tgz | wc -w)" 800

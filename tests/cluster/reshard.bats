@@ -409,7 +409,9 @@ awkward_files() {
     shards make in 2 100 4000
     mkdir out
     run -0 unshare --mount bash -c '
-        reshard() { smesh reshard --input="in/*" --output="out/{00..99}.tar" --shard-size=100K; }
+        reshard() {
+            smesh reshard --input="in/*" --output="out/{00..99}.tar" --shard-size=100K --threads=2
+        }
         mount -t tmpfs -o size=600K tmpfs out
         reshard; echo "status $?"; cp -r out full
         mount -o remount,size=9M out
