@@ -85,6 +85,7 @@ found() {
     munged_stop
     run -0 srun --mesh -N2 true
     contains "$output" untracked
+    wait_for nodes_idle
     doctor 1
     contains "$(found munge problem)" "n1,n2"
     contains "$(found munge problem)" ": jobs run untracked, since"

@@ -21,6 +21,14 @@ launch_mesh() {
     JOB=$(squeue --noheader --states=all --name="$name" --format=%i)
 }
 
+# programs_run JOB: a rank is Running before it has become its program, and until then Slurm's
+# signals pass it by.
+programs_run() {
+    local names
+    names=$(ps -o comm= -p "$(mesh_field "$1" '[.details[].pid] | join(",")')") &&
+        lacks "$names" slurmstepd
+}
+
 # srun_returns CODE: waits for the srun of start_mesh.
 srun_returns() {
     local code=0

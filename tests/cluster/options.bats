@@ -74,7 +74,7 @@ setup_file() {
 @test "scenario 2: sbatch's --mesh is the default of its sruns, and the script is no rank" {
     sbatch --wait --output=out --mesh=a --wrap 'echo "script$MESH_RANK"
         srun printenv MESH_NAME; srun --no-mesh sh -c "echo plain\$MESH_RANK"; srun --mesh=b printenv MESH_NAME'
-    equal "$(xargs <out)" "script a plain b"
+    equal "$(without_waiting <out | xargs)" "script a plain b"
     equal "$(smesh list "$(last_job)" --noheader --parsable2 | cut -d'|' -f2,3 | xargs)" "a|0 b|2"
 }
 
@@ -101,7 +101,7 @@ EOF
     equal "$(xargs <<<"$output")" "x x"
     mesh_has "$(last_job)" .ranks '{"Stopped":"0-1"}'
     sbatch --wait --export=NONE --mesh=y --output=out --wrap "$(command -v srun) /usr/bin/printenv MESH_NAME"
-    equal "$(<out)" y
+    equal "$(without_waiting <out)" y
     mesh_has "$(last_job)" .ranks '{"Stopped":"0"}'
 }
 
@@ -157,7 +157,10 @@ EOF
     cluster_start --nodes 2 --plugin-args on-failure=abort
     line=$(<"$CLUSTER_DIR/etc/plugstack.conf")
     echo "${line/abort/continue}" >>"$CLUSTER_DIR/etc/plugstack.conf"
+    # A slurmctld that starts afresh calls a node idle only when its new slurmd has registered.
+    slurmctld_stop
     node_kill n1 n2
+    slurmctld_start -c
     node_start n1
     node_start n2
     wait_for nodes_idle

@@ -52,7 +52,10 @@ gone() {
 
 @test "a node is frozen, thawed and killed with its ranks, and alone" {
     cluster_start --nodes 2
-    srun -N2 sh -c 'echo $$ >$SLURMD_NODENAME; exec sleep 600' &>/dev/null 3>&- &
+    # A job for each, since srun may end a whole step when it loses one of its nodes.
+    for node in n1 n2; do
+        srun -w $node sh -c 'echo $$ >$SLURMD_NODENAME; exec sleep 600' &>/dev/null 3>&- &
+    done
     wait_for test -s n1 -a -s n2
     node_freeze n2
     wait_for 'ps -o state= -p "$(<n2)" | grep T'

@@ -125,7 +125,7 @@ need_box() {
 }
 
 @test "while slurmctld is down a failure is judged and shown, and the Comment catches up after" {
-    cluster_start --nodes 2 --conf MessageTimeout=2 --plugin-args comment=1s
+    cluster_start --nodes 2 --conf MessageTimeout=5 --plugin-args comment=1s
     start_mesh --mesh=m -N2 sh -c "until [ -e go ] || [ -e go\$RANK ]; do sleep 0.05; done; exit \$RANK"
     wait_for comment_is "$JOB" 'mesh{m:Running=0-1}'
     slurmctld_stop
@@ -166,7 +166,11 @@ END
 
 @test "a slurmctld that stalls as a mesh starts does not hold back its ranks for long" {
     cluster_start --nodes 2
-    printf '#!/bin/sh\nkill -STOP %s\n' "$(slurmctld_pid)" >stall
+    cat >stall <<END
+#!/bin/sh
+kill -STOP $(slurmctld_pid)
+until ps -o state= -p $(slurmctld_pid) | grep -q T; do sleep 0.05; done
+END
     chmod +x stall
     srun --prolog="$PWD/stall" --mesh=m -N2 sh -c 'echo $MESH_NAME $WORLD_SIZE $MASTER_ADDR >rank$RANK' 2>err 3>&- &
     wait_for test -s rank0 -a -s rank1

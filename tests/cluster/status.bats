@@ -23,11 +23,12 @@ setup_file() {
 }
 
 @test "many short meshes cost a few writes, and the last state is written when the script ends" {
+    local began=$SECONDS writes
     sbatch --wait --wrap 'for i in $(seq 25); do srun --mesh=m$i true; done'
     contains "$(job_comment "$(last_job)")" 'mesh{m25:Stopped=0}'
-    local writes
     writes=$(comment_writes "$(last_job)")
-    ((writes >= 1 && writes <= 9))
+    # A burst of five, one for each 30 s, and the last.
+    ((writes >= 1 && writes <= 5 + (SECONDS - began + 1) / 30 + 1))
     equal "$(smesh list "$(last_job)" --noheader | wc -l)" 25
 }
 
@@ -67,6 +68,7 @@ setup_file() {
 
     job=$(sbatch --parsable --mesh=same --wrap "srun sh -c '[ \"\$SLURM_RESTART_COUNT\" ] || $STAY'")
     smesh wait "$job" --for=Running --timeout=60s
+    wait_for programs_run "$job"
     scontrol requeue "$job"
     wait_for job_is "$job" PENDING
     wait_for controller_is_gone "$job"
@@ -207,6 +209,7 @@ EOF
     local old
     old=state/$CLUSTER_NAME/$(last_job).0
     equal "$(stat -c %a "state/$CLUSTER_NAME" "$old" | xargs)" "700 700"
+    wait_for controller_is_gone "$(last_job)" # it seals the record after srun has returned
     touch -d '31 days ago' "$old"
     start_mesh --mesh sh -c "$STAY"
     wait_for test ! -e "$old"

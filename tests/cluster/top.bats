@@ -34,6 +34,7 @@ start_train() {
         [ "$MESH_RANK" = 5 ] || exec sleep 300
         until [ -e fail ]; do sleep 0.05; done
         printf "Error: \033]0;title\007bad batch\n" >&2; exit 3'
+    wait_for programs_run "$JOB"
 }
 
 # Starts top from dash, which does not mend the terminal's modes after a command.
@@ -91,7 +92,8 @@ modes_are_restored() {
     need tmux
     start_train
     terminal new-session -d -x 80 -y 24 dash
-    stty -g -F "$(terminal display-message -p '#{pane_tty}')" >modes
+    terminal send-keys 'stty -g >modes' Enter # tmux sets them after new-session has returned
+    wait_for test -s modes
     for way in q C-c TERM HUP; do
         start_top
         if [[ $way == [A-Z][A-Z]* ]]; then

@@ -10,6 +10,11 @@ setup_file() {
     cluster_start --nodes 2
 }
 
+# record_has JOB FILTER VALUE: the record follows the controller by a moment.
+record_has() {
+    equal "$(jq -cr "$2" "$CLUSTER_DIR/state/$(id -un)/$CLUSTER_NAME/$1.0/mesh-0.json")" "$3"
+}
+
 @test "scenario 1: where a node lacks the plugin, its ranks run and are Unknown" {
     cluster_start --nodes 2 --no-plugin-on n2
     run -0 --separate-stderr srun --mesh -N2 --ntasks-per-node=2 printenv SLURM_PROCID
@@ -30,18 +35,23 @@ setup_file() {
     need_root
     mkdir full
     unshare --mount true || skip "cannot make a mount namespace here"
-    SMESH_STATE_DIR=$PWD/full run -0 unshare --mount sh -c 'mount -t tmpfs -o size=4k none full
-        head -c 4096 /dev/zero >full/filler; srun --mesh -N2 sleep 0.2'
-    equal "$(grep -c 'No space left' <<<"$output")" 1
+    SMESH_STATE_DIR=$PWD/full unshare --mount sh -c 'mount -t tmpfs -o size=4k none full
+        head -c 4096 /dev/zero >full/filler; srun --mesh -N2 sh -c "$0"' "$STAY" &>err 3>&- &
+    wait_for grep 'No space left' err
+    touch go
+    wait $!
+    equal "$(grep -c 'No space left' err)" 1
 }
 
 @test "a killed agent is started again, and its node is not lost" {
-    start_mesh --mesh-lost=3s --mesh-on-failure=abort -N2 sh -c "echo before >&2; $STAY; echo after >&2"
+    start_mesh --mesh-on-failure=abort -N2 sh -c "echo before >&2; $STAY; echo after >&2"
+    wait_for '(($(grep -c before err) == 2))'
     kill -KILL "$(agent_pid "$JOB" 1)"
     wait_for grep "agent on n2 died" err
     touch go
     srun_returns 0
-    equal "$(sort err | xargs)" "after after before before mesh 0: the agent on n2 died and was started again; the ranks run on"
+    equal "$(without_waiting <err | sort | xargs)" \
+        "after after before before mesh 0: the agent on n2 died and was started again; the ranks run on"
     mesh_has "$JOB" '[.ranks, .verdict]' '[{"Stopped":"0-1"},null]'
 }
 
@@ -59,21 +69,25 @@ setup_file() {
 }
 
 @test "scancel --signal=STOP holds the ranks, and their agent goes on" {
-    start_mesh --mesh-lost=6s --mesh-on-failure=abort -N2 sh -c "$STAY"
-    local agent rank
-    agent=$(agent_pid "$JOB" 1) rank=$(mesh_field "$JOB" '.details[1].pid')
+    # A shell whose child is stopped between vfork and exec never stops, so these ranks have none.
+    mkfifo go0 go1
+    start_mesh --mesh-lost=12s --mesh-on-failure=abort -N2 sh -c ': <go$RANK'
+    wait_for programs_run "$JOB"
+    local agent ranks
+    agent=$(agent_pid "$JOB" 1) ranks=$(mesh_field "$JOB" '[.details[].pid] | join(",")')
     scancel --signal=STOP "$JOB"
-    wait_for "[[ \$(ps -o state= -p $rank) == T && \$(ps -o state= -p $agent) == S ]]"
+    wait_for "[[ \$(ps -o state= -p $ranks | xargs) == 'T T' && \$(ps -o state= -p $agent) == S ]]"
     smesh stacks "$JOB"
     scancel --signal=CONT "$JOB"
-    touch go
+    : >go0
+    : >go1
     srun_returns 0
     lacks "$(<err)" "mesh 0"
 }
 
 @test "a stuck agent is replaced before its node counts as lost" {
     need_root
-    start_mesh --mesh-lost=6s --mesh-on-failure=abort -N2 sh -c "$STAY"
+    start_mesh --mesh-lost=10s --mesh-on-failure=abort -N2 sh -c "$STAY"
     # PTRACE_ATTACH holds it until it is killed.
     "$PYTHON" -c 'import ctypes, os, sys
 assert ctypes.CDLL(None).ptrace(16, int(sys.argv[1]), 0, 0) == 0
@@ -84,7 +98,7 @@ while os.WIFSTOPPED(os.wait()[1]): pass' "$(agent_pid "$JOB" 1)"
 }
 
 @test "agents that never finish cannot hold a step for the length of its grace" {
-    start_mesh --mesh-lost=2s --mesh-grace=1d sh -c "$STAY"
+    start_mesh --mesh-grace=1d sh -c "$STAY"
     local stepd silenced
     stepd=$(stepd_pid "$JOB" 0)
     # With no controller to answer it and no keeper to start one, each agent lives for 4 s.
@@ -98,7 +112,7 @@ while os.WIFSTOPPED(os.wait()[1]): pass' "$(agent_pid "$JOB" 1)"
 }
 
 @test "an agent that keeps dying leaves its ranks Unknown, and running" {
-    start_mesh --mesh-lost=3s --mesh-on-failure=abort -N2 sh -c "$STAY; smesh notify READY=1 2>/dev/null; echo done"
+    start_mesh --mesh-lost=9s --mesh-on-failure=abort -N2 sh -c "$STAY; smesh notify READY=1 2>/dev/null; echo done"
     local stepd
     stepd=$(stepd_pid "$JOB" 1)
     wait_for "kill -KILL \$(pgrep -x -P $stepd smesh-agent); grep 'Slurm says that the step runs on' err"
@@ -119,6 +133,8 @@ while os.WIFSTOPPED(os.wait()[1]): pass' "$(agent_pid "$JOB" 1)"
     touch go1
     kill -KILL "$controller"
     wait_for mesh_has "$JOB" '[.ranks, .verdict.culprit]' '[{"Running":"2","Stopped":"0","Failed":"1"},"1"]'
+    wait_for grep 'failed first' err
+    wait_for record_has "$JOB" .verdict.culprit 1
     kill -KILL "$(controller_pid "$JOB")"
     wait_for "smesh events $JOB --json | grep '\"epoch\": 3'"
     touch go
@@ -137,15 +153,18 @@ while os.WIFSTOPPED(os.wait()[1]): pass' "$(agent_pid "$JOB" 1)"
 }
 
 @test "a record that its controller could not close shows no rank as running" {
-    local job
+    local job keeper
     job=$(sbatch --parsable --wrap 'srun --mesh sleep 600')
-    smesh wait "$job" --for=Running --timeout=60s
-    kill -STOP "$(our_pids "smesh-keeper $job ")"
-    kill -KILL "$(controller_pid "$job")"
-    scancel --full --signal=KILL "$job"
-    wait_for job_is "$job" CANCELLED
+    wait_for record_has "$job" .ranks.Running 0
+    wait_for programs_run "$job"
+    # In this order, since srun would start another keeper, and that another controller.
+    keeper=$(our_pids "smesh-keeper $job ")
+    kill -STOP "$keeper"
+    wait_for "ps -o state= -p $keeper | grep T"
+    kill -KILL "$(controller_pid "$job")" "$(parent_of "$keeper")" "$keeper"
+    wait_for job_is "$job" FAILED
     wait_for controller_is_gone "$job"
-    mesh_has "$job" '[.state, .ranks.Running]' '["aborted",null]'
+    mesh_has "$job" '[.state, .ranks]' '["aborted",{"Unknown":"0"}]'
 }
 
 @test "garbage, an oversized frame and silent connections disturb nothing" {
@@ -167,7 +186,7 @@ EOF
     equal "$(controller_pid "$JOB")" "$controller"
     touch go
     srun_returns 0
-    equal "$(<err)" ""
+    equal "$(without_waiting <err)" ""
 }
 
 @test "a user other than root: our processes are that user's, and nobody else can read or stop them" {

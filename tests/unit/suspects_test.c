@@ -11,6 +11,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "common/os/clock.h"
 #include "common/restart/suspects.h"
 #include "common/text/units.h"
 
@@ -106,6 +107,12 @@ static void damaged_lines_are_passed_over_and_another_version_is_refused(void **
     assert_string_equal(suspicion.evidence[0].text, "text");
     suspicion_clear(&suspicion);
     assert_int_equal(suspicion_parse(&suspicion, newer, NULL), -1);
+}
+
+/* Time stands still, or a writer that a busy machine holds up would go on without the lock. */
+int64_t clock_steady(void)
+{
+    return 0;
 }
 
 static void *write_some(void *folder)
