@@ -1,7 +1,8 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0-or-later
-# chaos.sh [FAULTS [SEED]]: strikes one MPI job with random faults. The job must finish with the
-# right result and leave no process behind. A round is one fault of each kind, in a random order.
+# chaos.sh [FAULTS [SEED [LOST]]]: strikes one MPI job with random faults. The job must finish with
+# the right result and leave no process behind. A round is one fault of each kind, in a random order.
+# LOST is the job's --mesh-lost, which must outlast the machine's own stalls.
 set -euo pipefail
 
 # shellcheck source-path=SCRIPTDIR
@@ -11,6 +12,7 @@ source "$(dirname "$0")/../cluster/lives.bash"
 
 FAULTS=${1:-200}
 SEED=${2:-1}
+LOST=${3:-3s}
 ROUND=(rank rank agent controller frozen_node dead_node slurmctld rank_and_controller)
 RANDOM=$SEED
 
@@ -124,7 +126,7 @@ compile_mpi chain.c
 cd "$WORK"
 
 begin srun --mesh=chaos --mesh-on-failure=restart --mesh-restarts=1000 --mesh-spares=2 \
-    --mesh-lost=3s --mesh-grace=1s --mpi=pmi2 -N2 -n4 live 1001 chain
+    --mesh-lost="$LOST" --mesh-grace=1s --mpi=pmi2 -N2 -n4 live 1001 chain
 await_running 0 0-3
 left=()
 for ((fault = 0; fault < FAULTS; fault++)); do

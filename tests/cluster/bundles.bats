@@ -34,6 +34,10 @@ allocation_of() {
     salloc -Q "$@" sh -c 'scontrol show job -d $SLURM_JOB_ID' | sed -n 's/^ *Nodes=//p'
 }
 
+newest_job() {
+    squeue --noheader --states=all --format=%A | sort -n | tail -n 1
+}
+
 @test "the same bundles get the same places, which are those of the plan" {
     local spec=2:cpu=5+3:cpu=2:gpu=1+cpu=1 planned
     enter_job -N3 --exclusive
@@ -213,7 +217,7 @@ END
     rm bundles.json
     scontrol release "$job"
     wait_for job_is "$job" COMPLETED
-    equal "$(paste -sd';' out)" "n2 0-1;n3 0-1;3"
+    equal "$(without_waiting <out | paste -sd';')" "n2 0-1;n3 0-1;3"
 }
 
 @test "a script on standard input is told what to ask for" {
@@ -224,7 +228,7 @@ END
 @test "bad requests are refused by name and position, before there is a job" {
     on_stock_slurm
     local before options reason
-    before=$(squeue --noheader --states=all | wc -l)
+    before=$(newest_job)
     echo '[{"CPU": 1}, {"GPU": -1}]' >bad.json
     while IFS='|' read -r options reason; do
         for tool in srun salloc 'sbatch --wrap'; do
@@ -249,7 +253,7 @@ END
 --mesh-bundles=seat=1|seat
 --mesh-bundles=3:cpu=8 -N2|more than 2 nodes
 END
-    equal "$(squeue --noheader --states=all | wc -l)" "$before"
+    equal "$(newest_job)" "$before"
 }
 
 @test "a restart keeps the bundles' places, and moves them from a failing node to a spare" {

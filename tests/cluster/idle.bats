@@ -3,6 +3,9 @@
 
 load helpers
 
+# A job has this long to start what is to keep it busy.
+IDLE=5s
+
 setup_file() {
     cluster_start --nodes 3 --cpus 2 --plugin-args comment=off
 }
@@ -17,27 +20,27 @@ shrinks_freely() {
 
 @test "a forgotten salloc ends, a pending job starts on its nodes, and the user is told why" {
     # shellcheck disable=SC2016
-    salloc -N3 --exclusive --mesh-idle=2s sh -c 'echo $$ >started; exec sleep 600' 2>said 3>&- &
-    wait_for test -e started
+    salloc -N3 --exclusive --mesh-idle=$IDLE sh -c 'echo $$ >started; exec sleep 600' 2>said 3>&- &
+    wait_for test -s started
     sbatch -N3 --wrap 'touch second'
     wait_for test -e second
-    contains "$(<said)" "ends: it has been idle for 2s (--mesh-idle)"
+    wait_for grep -F "ends: it has been idle for $IDLE (--mesh-idle)" said
     kill "$(<started)" || true
 }
 
 @test "a forgotten salloc --no-shell ends too" {
-    job=$(salloc --no-shell -N2 --mesh-idle=1s 2>&1 | grep -o 'allocation [0-9]*' | cut -d' ' -f2)
+    job=$(salloc --no-shell -N2 --mesh-idle=1s 2>&1 | grep -oP 'Granted job allocation \K\d+')
     wait_for job_is "$job" CANCELLED
     wait_for "smesh events $job | grep 'has been idle for 1s'"
 }
 
 @test "a plain step and an unexpired lease keep their nodes, and the idle one goes back" {
-    job=$(sbatch --parsable -N3 --exclusive --mesh-idle=3s -o out --wrap '
+    job=$(sbatch --parsable -N3 --exclusive --mesh-idle=$IDLE -o out --wrap '
         smesh lease acquire --bundles=cpu=1 --ttl=1h >lease
         srun -N1 -n1 -w n3 sh -c "until test -e go; do sleep 0.1; done" && touch survived
         sleep 600')
     wait_for nodes_are "$job" 'n[1,3]'
-    wait_for grep -q "gave n2 back to Slurm: idle for 3s" out
+    wait_for grep -q "gave n2 back to Slurm: idle for $IDLE" out
     srun -w n2 true
     equal "$(smesh offers "$job" --noheader --parsable2 | cut -d'|' -f1,2 | xargs)" "n1|1 n3|2"
     touch go
@@ -49,13 +52,13 @@ shrinks_freely() {
 
 @test "steps too short to be seen keep the job" {
     # shellcheck disable=SC2016
-    run -0 salloc -N2 --mesh-idle=4s bash -c 'while ((SECONDS < 7)); do srun true || exit; sleep 0.7; done'
+    run -0 salloc -N2 --mesh-idle=$IDLE bash -c 'while ((SECONDS < 8)); do srun true || exit; sleep 0.7; done'
     lacks "$output" idle
 }
 
 @test "where a shrink would lock the job, its nodes are kept and the user is told" {
     ! shrinks_freely || skip "this Slurm can shrink a job freely"
-    job=$(sbatch --parsable -N2 --mesh-idle=1s --mesh-ttl=1h -o out --wrap 'srun -N1 -n1 sleep 600')
+    job=$(sbatch --parsable -N2 --mesh-idle=$IDLE --mesh-ttl=1h -o out --wrap 'srun -N1 -n1 sleep 600')
     wait_for grep -q "keeps its idle nodes until all are idle: without slurmdbd" out
     nodes_are "$job" 'n[1-2]'
     scontrol update jobid="$job" comment=mine
@@ -63,7 +66,7 @@ shrinks_freely() {
 
 @test "where Slurm allows it, nodes go back one after another" {
     shrinks_freely || skip "needs Slurm 24.11, or slurmdbd"
-    job=$(sbatch --parsable -N3 --mesh-idle=3s -o out --wrap '
+    job=$(sbatch --parsable -N3 --mesh-idle=$IDLE -o out --wrap '
         srun --overlap -N1 -n1 -w n1 sleep 600 &
         srun --overlap -N1 -n1 -w n2 sh -c "until test -e go; do sleep 0.1; done"
         wait')

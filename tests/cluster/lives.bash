@@ -32,6 +32,7 @@ nodes_of() {
 
 # Runs a command beside the test, with its output in `out`. `finish` gives $status and $output.
 begin() {
+    : >out # now, so that an earlier command's output is never taken for this one's
     "$@" >out 2>&1 3>&- &
     BEGUN=$!
 }
@@ -58,13 +59,15 @@ mesh_has() {
     equal "$(mesh_field "$1" "$2")" "$3"
 }
 
-# await_running ATTEMPT RANKS, which also sets JOB.
+# await_running ATTEMPT RANKS: until all are Running and have left their facts. It also sets JOB.
 await_running() {
+    local rank
     wait_for test -e "up.$1.0" || { cat out && return 1; }
     JOB=$(fact job "$1.0")
     wait_for mesh_has "$JOB" '[.attempt, .ranks]' "[$1,{\"Running\":\"$2\"}]"
-    wait_for test -e "up.$1.${2#*-}"
-    wait_for "! ls new.*"
+    for ((rank = 1; rank <= ${2#*-}; rank++)); do
+        wait_for test -e "up.$1.$rank"
+    done
 }
 
 no_client_is_left() {

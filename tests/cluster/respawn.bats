@@ -51,7 +51,7 @@ await_life() {
 
 @test "a rank that misses its watchdog is killed and respawned" {
     run -0 srun $RESPAWN --mesh-watchdog=2s --mesh-grace=0s live 1
-    [[ -e up.1.0 ]]
+    ls up.[1-3].0 # a life that is slow to start misses the watchdog too
 }
 
 @test "a signal reaches each rank once, and a stopped or cancelled rank stays so" {

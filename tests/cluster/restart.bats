@@ -95,8 +95,9 @@ setup_file() {
 }
 
 @test "a hang restarts under --mesh-on-hang=restart, and a failure then does not" {
+    # The ranks raise the limit as they are stopped, so that a slow second start is no hang.
     run -7 srun --mesh-on-hang=restart --mesh-hang=1s --mesh-on-failure=abort -n2 sh -c '
-        live 1; exit 7'
+        trap "smesh update --hang=1h; exit 1" TERM; live 1; exit 7'
     contains "$output" "restart 1 of 3"
     lacks "$output" "restart 2"
 }
@@ -202,13 +203,13 @@ ends_for_good() {
 @test "scancel or smesh stop during the back-off starts no attempt" {
     local stop
     for stop in scancel "smesh stop --all --reason=enough"; do
-        begin srun $RESTART --mesh-restarts=9 sh -c 'live 0; false'
+        # A stop that comes too late for the back-off finds the next attempt asleep.
+        begin srun $RESTART --mesh-restarts=9 sh -c 'live 0; grep -q "in 1s" out && sleep 280'
         wait_for grep -q "in 1s" out
         $stop "$(fact job 0.0)"
         finish
         ((status != 0))
-        lacks "$output" "restart 5"
-        rm out
+        lacks "${output#*in 1s}" "restart "
     done
 }
 

@@ -15,7 +15,14 @@ scheduler_start() {
 
 # Prints the id of a batch job that sleeps.
 submit() {
-    sbatch --parsable --output=/dev/null "$@" --wrap 'exec sleep 1000'
+    # shellcheck disable=SC2016
+    sbatch --parsable --output=/dev/null "$@" --wrap ': >"$WORK/began.$SLURM_JOB_ID"; exec sleep 1000'
+}
+
+# A job is RUNNING before its node has heard of it. A requeue, or slurmctld's end, could overtake
+# its launch.
+has_begun() {
+    job_is "$1" RUNNING && [[ -e $WORK/began.$(field "$1" JobID) ]]
 }
 
 # Prints the id of a job with no script, once it runs. A batch job would wait for a scheduling pass.
@@ -27,7 +34,7 @@ start() {
 
 start_batch() {
     local job
-    job=$(submit "$@") && wait_for job_is "$job" RUNNING && echo "$job"
+    job=$(submit "$@") && wait_for has_begun "$job" && echo "$job"
 }
 
 field() {

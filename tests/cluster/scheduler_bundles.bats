@@ -129,7 +129,8 @@ run_again() {
 
 @test "each element of an array, and a requeued job, is placed anew" {
     array=$(submit "$(bundles 'strict-spread cpu=5:mem=5+cpu=3:mem=3000')" -n8 --mem-per-cpu=376 --array=1-2)
-    wait_for "[[ \$(squeue -h -t running | wc -l) == 2 ]]"
+    wait_for has_begun "${array}_1"
+    wait_for has_begun "${array}_2"
     equal "$(sinfo -h -o %C)" 16/16/0/32
     run_again "${array}_2"
     contains "$(holdings "${array}_2")" 3cpu:3000M

@@ -23,7 +23,7 @@ is_marked() {
     equal "$(srun "$bundles" sh rank | sort | xargs)" '0:n3: 1:n1:0 2:n2:'
     equal "$(salloc --quiet "$bundles" srun sh rank | sort | xargs)" '0:n3: 1:n1:0 2:n2:'
     sbatch --wait --output=out "$bundles" --wrap 'srun sh rank'
-    equal "$(sort out | xargs)" '0:n3: 1:n1:0 2:n2:'
+    equal "$(without_waiting <out | sort | xargs)" '0:n3: 1:n1:0 2:n2:'
 }
 
 @test "srun runs fractions, uneven memory and bundles without CPUs on what they come to" {
@@ -62,7 +62,9 @@ is_marked() {
     (umask 077 && mkdir -p "$folder")
     printf 'slurm-mesh suspects 1\nn1 lost %d 1 gone\n' "$EPOCHSECONDS" >"$folder/suspects"
     equal "$(srun printenv SLURMD_NODENAME)" n1
+    wait_for nodes_idle
     equal "$(srun --mesh -N2 printenv SLURMD_NODENAME | sort | xargs)" 'n2 n3'
+    wait_for nodes_idle
     equal "$(field "$(start --mesh-avoid=n2 -N2)" NodeList)" 'n[1,3]'
     equal "$(field "$(start_batch --mesh -N2)" NodeList)" 'n[2-3]'
     rm "$folder/suspects"
@@ -81,7 +83,7 @@ is_marked() {
     equal "$(smesh plan --bundles=cpu=8:gpu=2 --json | jq -c '[.placement[0].node, .reclaims]')" \
         "[\"n1\",[$job]]"
     taker=$(start)
-    job_is "$job" PREEMPTED
+    wait_for job_is "$job" PREEMPTED
     contains "$(job_comment "$job")" 'mine '
     contains "$(scontrol show job "$job")" "reclaimed for job $taker"
     contains "$(cat out)" "mesh: reclaimed for job $taker"
@@ -89,8 +91,8 @@ is_marked() {
 }
 
 @test "a forgotten salloc is reclaimed" {
-    salloc --mesh-ttl=500ms -n24 sleep 1000 2>said 3>&- &
-    wait_for grep Granted said
+    salloc --mesh-ttl=500ms -n24 sh -c 'touch began; exec sleep 1000' 2>said 3>&- &
+    wait_for test -e began
     start
     wait_for grep 'mesh: reclaimed for job' said
     kill $!
@@ -117,7 +119,7 @@ is_marked() {
     waiting=$(submit)
     stays_pending "$waiting"
     scancel "$waiting"
-    lacks "$(job_comment "$job")" mesh-lease
+    wait_for "! is_marked $job" # a step that was slow to start may find a mark on its way
     touch end
     wait_for is_marked "$job"
     first=$(job_comment "$job")

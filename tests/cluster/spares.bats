@@ -3,7 +3,10 @@
 load helpers
 load lives
 
-SPARE=(--mesh-on-failure=restart --mesh-spares=1 --mesh-lost=3s --mesh-grace=1s)
+SPARE=(--mesh-on-failure=restart --mesh-spares=1 --mesh-grace=1s)
+
+# Only for tests that have to wait it out, since a sound node or spare must answer within it too.
+LOST=--mesh-lost=5s
 
 setup_file() {
     cluster_start --nodes 4
@@ -26,7 +29,7 @@ suspects() {
     run -0 sbatch --parsable "${SPARE[@]}" -N4 -n8 -o out --wrap 'srun live 0'
     wait_for job_is "$output" COMPLETED
     equal "$(nodes_of 0 | wc -w) $(nodes_of 0 | xargs -n1 | sort -u | xargs)" "6 n1 n2 n3"
-    equal "$(<out)" ""
+    equal "$(without_waiting <out)" ""
 }
 
 @test "a node on which the program fails is replaced, becomes a suspect, and then stands by" {
@@ -46,6 +49,7 @@ suspects() {
 
 @test "a program that fails everywhere, or on one rank, or once, makes no suspects" {
     run -1 srun "${SPARE[@]}" --mesh-restarts=2 -N2 false
+    wait_for nodes_idle
     run -1 srun "${SPARE[@]}" -N2 sh -c '[ $MESH_RANK != 1 ]'
     contains "$output" "n3 replaces n2"
     run -0 srun "${SPARE[@]}" -N2 sh -c '[ $MESH_ATTEMPT.$MESH_RANK != 0.1 ]'
@@ -55,7 +59,7 @@ suspects() {
 @test "cut off, the ranks of the first node stop, and then run on the spare with a new MASTER_ADDR" {
     need_network
     cluster_start --nodes 3 --network
-    begin on_host login srun "${SPARE[@]}" -N2 -n4 sh -c '
+    begin on_host login srun "${SPARE[@]}" $LOST -N2 -n4 sh -c '
         [ $MESH_ATTEMPT = 0 ] || ! ps -o state= -p $(cut -d" " -f4 up.0.1) | grep -v Z || touch twice
         exec live 1'
     await_running 0 0-3
@@ -70,7 +74,7 @@ suspects() {
 
 @test "a dead spare is passed over, no spare is used twice, and the shortage is named" {
     cluster_start --nodes 5
-    begin srun "${SPARE[@]}" --mesh-spares=2 -N3 live 1
+    begin srun "${SPARE[@]}" $LOST --mesh-spares=2 -N3 live 1
     await_running 0 0-2
     node_kill n2 n3 n4
     finish
@@ -85,7 +89,7 @@ suspects() {
     need_long # srun tries to reach it for 10 s
     cluster_start --nodes 3
     node_kill n2
-    run -0 srun "${SPARE[@]}" -N2 live 1
+    run -0 srun "${SPARE[@]}" $LOST -N2 live 1
     equal "$(nodes_of 1)" "n1 n3"
 }
 
@@ -112,8 +116,9 @@ suspects() {
 
 @test "a job whose batch host is down does not linger" {
     cluster_start --nodes 3
-    sbatch "${SPARE[@]}" --no-requeue -N3 -o out <<<$'#!/bin/sh\nsrun live 1'
+    sbatch "${SPARE[@]}" $LOST --no-requeue -N3 -o out <<<$'#!/bin/sh\nsrun live 1'
     await_running 0 0-1
+    wait_for 'node_pids n2 | xargs ps -o args= | grep "smesh-launcher sentry"'
     node_kill n1
     scontrol update nodename=n1 state=down reason=test
     wait_for '! job_is $JOB RUNNING'
@@ -128,7 +133,7 @@ suspects() {
 
 @test "a node that is lost under another policy is a suspect too" {
     cluster_start --nodes 2
-    begin srun --mesh-on-failure=abort --mesh-lost=3s -N2 live 1
+    begin srun --mesh-on-failure=abort $LOST -N2 live 1
     await_running 0 0-1
     node_kill n2
     finish
