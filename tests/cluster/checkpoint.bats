@@ -139,6 +139,7 @@ spoil() {
     local said
     said=$(for _ in {1..30}; do smesh checkpoint verify ckpt 2>&1 || true; done)
     kill $!
+    wait $! || true
     contains "$said" "A restore gets"
     lacks "$said" damaged
 }

@@ -19,7 +19,8 @@ setup_file() {
 }
 
 @test "scenario 7: under abort srun returns the culprit's code, and the others are Stopped" {
-    run -139 srun --mesh=m --mesh-on-failure=abort -N4 sh -c '[ $RANK != 2 ] || kill -SEGV $$; exec sleep 600'
+    run -139 srun --mesh=m --mesh-on-failure=abort -N4 sh -c '
+        [ $RANK != 2 ] || { smesh wait --for=Running; kill -SEGV $$; }; exec sleep 600'
     contains "$output" "mesh m: rank 2 on n3 failed first"
     contains "$output" "ranks 0-1,3 were stopped"
     mesh_has "$(last_job)" '[.state, .ranks, (.verdict | .kind, .culprit, .nodes, .cause, .exit_code, .confidence)]' \
@@ -33,7 +34,7 @@ setup_file() {
     # A newer PyTorch starts each line with the rank.
     mesh_has "$(last_job)" '.verdict | [.culprit, (.stderr[-1] | ltrimstr("[rank2]: "))]' \
         '["2","RuntimeError: injected fault"]'
-    contains "$output" "Connection closed by peer"
+    grep -E "Connection (closed|reset) by peer" <<<"$output" # reset, if it left data unread
     equal "$(grep -c 'mesh 0: more with' <<<"$output")" 1
 }
 
@@ -90,7 +91,7 @@ setup_file() {
     run -3 srun --mesh-on-failure=ignore sh -c 'exit 3'
     lacks "$output" "mesh 0"
     mesh_has "$(last_job)" .verdict.exit_code 3
-    launch_mesh --mesh -n2 sh -c "[ \$RANK = 0 ] || exit 4; $STAY; echo survived"
+    launch_mesh --mesh -w n1 -N1 -n2 sh -c "[ \$RANK = 0 ] || exit 4; $STAY; echo survived"
     wait_for grep "rank 1 on n1 failed first" err
     touch go
     srun_returns 4
@@ -104,7 +105,7 @@ setup_file() {
 }
 
 @test "binary, huge and escaping stderr is passed on whole, and shown harmless" {
-    head -c 3000000 /dev/urandom >noise.bin
+    "$PYTHON" -c 'import random, sys; sys.stdout.buffer.write(random.Random(1).randbytes(3000000))' >noise.bin
     printf '\n\e[2J\e]0;title\a\xff%05000d\n' 0 >>noise.bin
     run -1 sh -c "srun --mesh --error=copy sh -c 'cat noise.bin >&2; exit 1' 2>said"
     cmp -n "$(stat -c %s noise.bin)" noise.bin copy
@@ -178,7 +179,7 @@ EOF
 }
 
 @test "scenario 16: each rank gets scancel's signal once, and nothing of ours dies" {
-    start_mesh --mesh -N2 -n4 bash -c 'trap "echo got \$RANK" USR1; touch ready$RANK; exec 4<> <(:)
+    start_mesh --mesh -N2 -n4 bash -c 'trap "echo got \$RANK" USR1; exec 4<> <(:); wait $!; : >ready$RANK
         until [ -e go ]; do read -rt 0.05 -u4; done; true'
     wait_for test -e ready0 -a -e ready1 -a -e ready2 -a -e ready3
     local agent
@@ -194,7 +195,9 @@ EOF
 @test "ranks that scancel ends are Stopped, and nobody is blamed" {
     local what
     for what in '' .0; do
-        start_mesh --mesh -N2 -n4 sleep 600
+        start_mesh --mesh -N2 -n4 sh -c ': >ready$RANK; exec sleep 600'
+        wait_for test -e ready0 -a -e ready1 -a -e ready2 -a -e ready3
+        rm ready?
         scancel "$JOB$what"
         wait "$SRUN" || true
         mesh_has "$JOB" '[.state, .ranks, .verdict, .abort.by]' '["aborted",{"Stopped":"0-3"},null,"slurm"]'
@@ -204,12 +207,12 @@ EOF
 
 @test "srun -K does not hide the culprit" {
     run ! srun --mesh -K -N2 -n4 sh -c '[ $RANK != 3 ] || { until [ -e 0 -a -e 1 -a -e 2 ]; do sleep 0.05; done; exit 8; }
-        touch $RANK; exec sleep 600'
+        : >$RANK; exec sleep 600'
     mesh_has "$(last_job)" '[.ranks.Failed, .verdict.culprit]' '["3","3"]'
 }
 
 @test "a rank that handles Slurm's signal runs on, for as long as it likes" {
-    start_mesh --mesh-grace=0s --mesh-lost=1s -n2 bash -c 'trap got=1 TERM; touch ready$RANK; exec 4<> <(:)
+    start_mesh --mesh-grace=0s --mesh-lost=1s -n2 bash -c 'trap got=1 TERM; exec 4<> <(:); : >ready$RANK
         until [ "$got" ]; do read -rt 0.05 -u4; done; [ $RANK = 1 ] && exit 1; sleep 5; echo saved'
     wait_for test -e ready0 -a -e ready1
     scancel --signal=TERM "$JOB.0"
@@ -218,7 +221,7 @@ EOF
 }
 
 @test "a crash that comes well after a handled signal is still a crash" {
-    start_mesh --mesh-on-failure=abort -n2 bash -c 'trap got=1 HUP; touch ready$RANK; exec 4<> <(:)
+    start_mesh --mesh-on-failure=abort -n2 bash -c 'trap got=1 HUP; exec 4<> <(:); : >ready$RANK
         until [ "$got" ] && [ $RANK = 1 ]; do read -rt 0.05 -u4; done; sleep 3; kill -SEGV $$'
     wait_for test -e ready0 -a -e ready1
     scancel --signal=HUP "$JOB"
@@ -228,7 +231,8 @@ EOF
 
 @test "under abort, a filter of the culprit's stderr may finish" {
     run -3 srun --mesh-on-failure=abort -n2 bash -c '[ $RANK = 0 ] && exec sleep 600
-        exec 2> >(exec 4<> <(:); read -rt 0.05 -u4; cat >&2); echo "last words" >&2; exit 3'
+        exec 4<> <(:); exec 2> >(: >up; read -rd "" all; read -rt 0.05 -u4; echo "$all" >&2)
+        until [ -e up ]; do sleep 0.05; done; echo "last words" >&2; exit 3'
     contains "$output" "last words"
 }
 

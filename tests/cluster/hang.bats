@@ -8,6 +8,8 @@ setup_file() {
     cluster_start --nodes 2
     compile sensitive.c -pthread
     compile poller.c -O0
+    # Under a name of its own, since a TaskProlog may sleep too.
+    cp "$(type -P sleep)" "$WORK/bin/doze"
 }
 
 # Starts a job of one srun with these arguments, and sets JOB. Its stderr goes to the file "err".
@@ -28,9 +30,10 @@ is_named() {
     [[ $(verdict kind) == hang ]]
 }
 
-all_are_in() {
-    equal "$(smesh stacks "$JOB" --json | jq --arg program "$1" \
-        '.meshes[0].groups | length == 1 and (.[0].stack | any(contains($program)))')" true
+# are_in RANKS PROGRAM: they have one stack, and it is in that program.
+are_in() {
+    equal "$(smesh stacks "$JOB" --json | jq -r --arg program "$2" \
+        '.meshes[0].groups[] | select(.stack | any(contains($program))).ranks')" "$1"
 }
 
 samplers() {
@@ -102,7 +105,7 @@ for _ in range(20): time.sleep(0.25)' 2>5.err &
     for pid in "${pids[@]}"; do
         wait "$pid" || ! cat ./*.err
     done
-    equal "$(cat ./*.err)" ""
+    equal "$(cat ./*.err | without_waiting)" ""
 }
 
 @test "a verdict is withdrawn when the ranks move on, and given again when they stall again" {
@@ -147,13 +150,15 @@ for _ in range(20): time.sleep(0.25)' 2>5.err &
 }
 
 @test "when only victims have died, the survivor that they waited for is the culprit" {
-    run srun -n3 --mesh=m --mesh-on-failure=abort --mesh-grace=1s bash -c '
-        ((MESH_RANK != 1)) || { touch ready; exec sleep infinity; }
+    start -n3 --mesh-on-failure=abort --mesh-grace=10m bash -c '
+        ((MESH_RANK != 1)) || { : >ready; exec sleep infinity; }
         until [[ -e ready ]]; do sleep 0.1; done
         echo "RuntimeError: [gloo/transport/tcp/unbound_buffer.cc:81] Timed out waiting" \
             "1800000ms for recv operation to complete" >&2
         exit 1'
-    find_last_job
+    wait_for 'equal "$(verdict culprit)/$(verdict victims)" 1/0,2'
+    smesh update "$JOB" --name=m --grace=1s
+    wait_for job_is "$JOB" FAILED
     equal "$(verdict culprit)" 1
     lacks "$(verdict confidence)" unsure
 }
@@ -185,8 +190,8 @@ for _ in range(20): time.sleep(0.25)' 2>5.err &
 }
 
 @test "smesh stacks groups the ranks, looks inside scripts and names the odd one" {
-    start bash -c 'if ((MESH_RANK == 2)); then tail -f /dev/null; else sleep infinity; fi; true'
-    wait_for '[[ $(smesh stacks "$JOB") == *"ranks 0-1,3 are blocked"*"(sleep)"*"(tail)"* ]]'
+    start bash -c 'if ((MESH_RANK == 2)); then tail -f /dev/null; else doze infinity; fi; true'
+    wait_for '[[ $(smesh stacks "$JOB") == *"ranks 0-1,3 are blocked"*"(doze)"*"(tail)"* ]]'
     run -0 smesh stacks "$JOB"
     contains "$output" "rank 2 stands out"
     run -0 smesh stacks "$JOB" --name=m --threads --json
@@ -210,21 +215,21 @@ for _ in range(20): time.sleep(0.25)' 2>5.err &
 }
 
 @test "a sampler that dies costs nothing, and one that is not needed ends" {
-    start sleep infinity
-    wait_for all_are_in sleep
+    start doze infinity
+    wait_for are_in 0-3 doze
     local pids
     mapfile -t pids < <(samplers)
     kill -KILL "${pids[@]}"
-    wait_for all_are_in sleep
+    wait_for are_in 0-3 doze
     smesh update "$JOB" --name=m --hang=off
-    all_are_in sleep
+    are_in 0-3 doze
     wait_for '[[ -z $(samplers) ]]'
     job_is "$JOB" RUNNING
 }
 
 @test "sampling cuts no system call short and loses no signal" {
     start -N1 -n1 sensitive
-    wait_for all_are_in sensitive
+    wait_for are_in 0 sensitive
     for _ in {1..40}; do
         smesh stacks "$JOB" --threads >>seen
     done
@@ -259,6 +264,7 @@ while not os.path.exists("go"):
     assert seed.readinto(block) == seed.tell()
     seed.seek(0)'
     wait_for test -e up
+    smesh wait "$JOB" --for=Running --timeout=1m
     for _ in {1..5}; do
         smesh stacks "$JOB" >/dev/null
     done
@@ -283,8 +289,8 @@ while not os.path.exists("go"):
     as_user nobody srun -n2 --mesh-hang=1s --mesh-on-hang=abort ./closed -c \
         'if ((MESH_RANK)); then read -r <gate; else until [[ -e go ]]; do :; done; fi' 2>err &
     wait_for grep "a rank has not moved.*ptrace is forbidden" err
+    echo >gate # first: left alone, the rank that blocks would be hung
     touch go
-    echo >gate
     wait $!
 }
 

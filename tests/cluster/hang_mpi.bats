@@ -61,5 +61,5 @@ watched() {
     for pid in "${pids[@]}"; do
         wait "$pid" || ! grep . ./*.err
     done
-    equal "$(cat ./*.err)" ""
+    equal "$(cat ./*.err | without_waiting)" ""
 }

@@ -3,19 +3,12 @@
 # libsmesh as it is installed, and its collectives through real agents and controllers.
 
 load helpers
+load meshes
 
 setup_file() {
     cluster_start --nodes 3
     # shellcheck disable=SC2046
     compile meet.c $(pkg-config --cflags --libs smesh)
-}
-
-# The pids of this cluster's processes of that name.
-pids_of() {
-    local pid
-    for pid in $(pgrep -x "${1:0:15}"); do
-        grep -qsF "$CLUSTER_DIR" "/proc/$pid/environ" "/proc/$pid/cmdline" && echo "$pid"
-    done | grep .
 }
 
 agent_of() {
@@ -35,10 +28,6 @@ replace() {
     pid=$("$@")
     kill -KILL "$pid"
     wait_for is_other_than "$pid" "$@"
-}
-
-last_job() {
-    squeue --noheader --states=all --format=%A | sort -n | tail -1
 }
 
 @test "the library loads only libc, and exports only versioned calls of its header" {
@@ -86,7 +75,7 @@ last_job() {
     wait_for test -e up
     for node in n1 n2 n3; do
         replace agent_of "$node"
-        replace pids_of smesh-controller
+        replace controller_pid "$(last_job)"
     done
     touch stop
     wait $!
@@ -118,8 +107,7 @@ last_job() {
     # The keeper beside srun would start another controller.
     srun --mesh-lost=3s -N2 -n2 sh -c 'meet barrier touch=up idle=go barrier 2>"said.$MESH_RANK"' &
     wait_for test -e up
-    local frozen
-    mapfile -t frozen < <(pids_of smesh-keeper && pids_of smesh-controller)
+    local frozen=("$(our_pids "smesh-keeper $(last_job) ")" "$(controller_pid "$(last_job)")")
     kill -STOP "${frozen[@]}"
     touch go
     wait_for "grep 'no answer from the job.s controller' said.0" || true

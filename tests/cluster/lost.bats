@@ -6,9 +6,15 @@
 load helpers
 load meshes
 
+# launched COUNT: so many ranks have said "up". Losing a node any earlier may fail Slurm's launch.
+launched() {
+    equal "$(grep -cx up out)" "$1"
+}
+
 @test "a frozen node is named, and under abort srun does not wait for it" {
     cluster_start --nodes 3
-    start_mesh --mesh=m --mesh-lost=3s --mesh-on-failure=abort -N3 sleep 600
+    start_mesh --mesh=m --mesh-lost=3s --mesh-on-failure=abort -N3 sh -c 'echo up; exec sleep 600'
+    wait_for launched 3
     node_freeze n2
     srun_returns 1
     contains "$(<err)" "mesh m: lost n2 with rank 1"
@@ -18,7 +24,8 @@ load meshes
 
 @test "a killed slurmstepd is a lost node at once" {
     cluster_start --nodes 2
-    start_mesh --mesh-lost=10m -N2 sh -c "$STAY"
+    start_mesh --mesh-lost=10m -N2 sh -c "echo up; $STAY"
+    wait_for launched 2
     kill -KILL "$(stepd_pid "$JOB" 1)"
     wait_for mesh_has "$JOB" '[.ranks, (.verdict | .kind, .nodes, .cause)]' \
         '[{"Running":"0","Timeout":"1"},"node-loss","n2","its slurmstepd died"]'
@@ -27,7 +34,8 @@ load meshes
 
 @test "two nodes that die together get one verdict" {
     cluster_start --nodes 3
-    start_mesh --mesh-lost=4s -N3 sleep 600
+    start_mesh --mesh-lost=4s -N3 sh -c 'echo up; exec sleep 600'
+    wait_for launched 3
     node_kill n2 n3
     wait_for mesh_has "$JOB" '.verdict | [.kind, .culprit, .nodes]' '["node-loss","1-2","n2,n3"]'
 }
@@ -48,7 +56,9 @@ load meshes
 
 @test "a controller that stands still blames no node, and is replaced" {
     cluster_start --nodes 2
-    start_mesh --mesh-lost=3s --mesh-on-failure=restart -N2 sh -c "$STAY; echo \$MESH_ATTEMPT"
+    # The keeper acts after 12 to 15 s. Agents ask whether they are cut off after 10.5 s and 21 s, so
+    # not while there is no controller at all.
+    start_mesh --mesh-lost=12s --mesh-on-failure=restart -N2 sh -c "$STAY; echo \$MESH_ATTEMPT"
     kill -STOP "$(controller_pid "$JOB")"
     wait_for grep "controller died" err
     wait_for mesh_has "$JOB" .ranks '{"Running":"0-1"}'

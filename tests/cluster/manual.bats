@@ -23,6 +23,10 @@ completions() {
     echo "${COMPREPLY[*]}"
 }
 
+completes_to() {
+    equal "$(completions "${@:2}")" "$1"
+}
+
 @test "slurm-mesh(7) has the options that srun has" {
     equal "$(page slurm-mesh.7 | grep -Eo '^--(no-)?mesh[-a-z]*' | sort -u)" \
         "$(srun --help | grep -Eo '^ +--(no-)?mesh[-a-z]*' | tr -d ' ' | sort -u)"
@@ -52,7 +56,8 @@ completions() {
     equal "$(completions smesh lease re)" "release renew"
     equal "$(completions smesh wait --ti)" --timeout=
     equal "$(completions smesh wait --for = Sto)" "Stopped Stopping"
-    equal "$(completions smesh status '')" "$job"
-    equal "$(completions smesh lease renew --job =)" "$job"
+    # The completion gives squeue only 2 s.
+    wait_for completes_to "$job" smesh status ''
+    wait_for completes_to "$job" smesh lease renew --job =
     equal "$(completions smesh nonesuch --)" ""
 }
