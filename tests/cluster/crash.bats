@@ -55,10 +55,15 @@ setup_file() {
     mesh_has "$(last_job)" '[.verdict.culprit, .ranks.Failed]' '["3","3"]'
 }
 
+# Once a task has died of SIGKILL or SIGTERM, srun drops the output that it has not read when the
+# step ends, with or without the mesh. So another rank holds the step open.
 @test "scenario 9: last words without a newline are in the verdict and the output" {
-    run -137 --separate-stderr srun --mesh sh -c 'printf "last words" >&2; kill -KILL $$'
-    equal "$(grep -c 'last words' <<<"$stderr")" 2
-    mesh_has "$(last_job)" .verdict.stderr '["last words"]'
+    launch_mesh --mesh -n2 sh -c "[ \$RANK = 0 ] || { printf 'last words' >&2; kill -KILL \$\$; }; $STAY"
+    wait_for 'equal "$(grep -c "last words" err)" 2'
+    touch go
+    srun_returns 137
+    equal "$(grep -c 'last words' err)" 2
+    mesh_has "$JOB" .verdict.stderr '["last words"]'
 }
 
 @test "where each rank has a file of its own, the tail comes from there" {
@@ -230,10 +235,10 @@ EOF
 }
 
 @test "under abort, a filter of the culprit's stderr may finish" {
-    run -3 srun --mesh-on-failure=abort -n2 bash -c '[ $RANK = 0 ] && exec sleep 600
+    run -3 srun --mesh-on-failure=abort -n2 --error=said.%t bash -c '[ $RANK = 0 ] && exec sleep 600
         exec 4<> <(:); exec 2> >(: >up; read -rd "" all; read -rt 0.05 -u4; echo "$all" >&2)
         until [ -e up ]; do sleep 0.05; done; echo "last words" >&2; exit 3'
-    contains "$output" "last words"
+    equal "$(<said.1)" "last words"
 }
 
 @test "the only rank is nobody's victim, and a shell's 141 is its own failure" {

@@ -98,8 +98,9 @@ replace() {
 }
 
 @test "the verdict blames the rank that crashed, and not those whose barrier failed" {
-    run srun --mesh -N2 -n4 meet barrier 2:kill barrier
-    contains "$output" "rank 2 has failed"
+    # After a SIGKILL, srun may drop the last of the ranks' output.
+    run srun --mesh -N2 -n4 --error=said.%t meet barrier 2:kill barrier
+    contains "$(cat said.?)" "rank 2 has failed"
     equal "$(smesh status "$(last_job)" --json | jq -r '.meshes[0].verdict.culprit')" 2
 }
 
