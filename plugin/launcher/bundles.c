@@ -143,7 +143,8 @@ static void mention_nodes(const struct launch *launch, const json_t *layout)
     const char *nodes = invocation_value(launch->typed, "nodes");
     size_t used = json_object_size(layout);
 
-    if (nodes && launch->attempt == 0 && !strchr(nodes, '-') && strtoul(nodes, NULL, 10) != used)
+    if (nodes && launch->attempt == 0 && !strchr(nodes, '-') &&
+        (size_t)invocation_number(nodes, NULL) != used)
         launch_say(launch, "the bundles take %zu node%s, whatever -N says: see --mesh-strategy",
                    used, used == 1 ? "" : "s");
 }

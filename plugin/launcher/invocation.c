@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 #include <utlist.h>
 
@@ -260,6 +261,17 @@ const char *invocation_value(const struct invocation *invocation, const char *na
             value = value_in(item, name);
     }
     return value;
+}
+
+int64_t invocation_number(const char *value, char **end)
+{
+    char *rest = "";
+    int64_t number = value ? strtoll(value, &rest, 10) : 0;
+    int64_t unit = rest != value && (*rest == 'k' || *rest == 'K') ? 1024 : 1;
+
+    if (end)
+        *end = rest + (unit > 1);
+    return MIN(MAX(number, 0), INT32_MAX / unit) * unit;
 }
 
 const char *invocation_word(const struct invocation *invocation, int index)

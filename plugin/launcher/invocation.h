@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 
 #include "common/text/error.h"
 
@@ -27,6 +28,10 @@ struct invocation *invocation_bare(const struct invocation *invocation, const ch
 
 /* The last value that the line gives an option: "" if it has none, NULL if it is absent. */
 const char *invocation_value(const struct invocation *invocation, const char *name);
+
+/* The count that an option's value starts with, as in "4" or "1k-2k", kept from 0 to INT32_MAX. It
+ * is 0 for NULL. `end`, unless it is NULL, gets what follows. */
+int64_t invocation_number(const char *value, char **end);
 
 /* Word `index` of the command, or NULL past its end. */
 const char *invocation_word(const struct invocation *invocation, int index);

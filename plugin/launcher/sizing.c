@@ -61,7 +61,7 @@ static int64_t count_in(const char *item)
 {
     const char *colon = memrchr(item, ':', strcspn(item, ","));
     char *end;
-    int64_t count = strtol(colon ? colon + 1 : item, &end, 10);
+    int64_t count = invocation_number(colon ? colon + 1 : item, &end);
 
     return *end == '\0' || *end == ',' ? MIN(count, GPUS_MAX) : 1;
 }
@@ -79,7 +79,7 @@ static void read_terms(struct sizing *sizing, size_t named)
 {
     const char *nodes = wish(sizing, "nodes");
     uint32_t spares = (uint32_t)settings_number(&sizing->launch->settings, SETTING_SPARES);
-    uint32_t count = nodes ? (uint32_t)strtoul(nodes, NULL, 10) : (uint32_t)named;
+    uint32_t count = nodes ? (uint32_t)invocation_number(nodes, NULL) : (uint32_t)named;
 
     /* srun counts the working nodes, and the others all of the job's. */
     if (count && sizing->launch->tool != TOOL_SRUN)
@@ -123,7 +123,9 @@ static int survey(struct sizing *sizing, struct error *error)
     size_t count = json_array_size(named);
     bool only_named = count && count >= sizing->terms.nodes + sizing->terms.spares;
 
-    for (struct offer *node = offers->nodes; node < offers->nodes + offers->count; node++) {
+    for (uint32_t n = 0; n < offers->count; n++) {
+        struct offer *node = &offers->nodes[n];
+
         limit_node(sizing, node);
         if (!hosts_has(excluded, node->node) && (!only_named || hosts_has(named, node->node)))
             offers->nodes[kept++] = *node;
@@ -208,7 +210,7 @@ static void ask_for_one_task_each(struct sizing *sizing, uint32_t nodes, int64_t
     const char *own = wish(sizing, "cpus-per-task");
 
     text_add(&sizing->words, "--ntasks=%" PRIu32 " --cpus-per-task=%" PRId64 " ", nodes,
-             MAX(cpus, own ? strtol(own, NULL, 10) : 0));
+             MAX(cpus, invocation_number(own, NULL)));
     if (wish(sizing, "ntasks-per-node"))
         text_add(&sizing->words, "--ntasks-per-node=1 ");
 }
@@ -225,7 +227,7 @@ static bool ask_for_footprint(struct sizing *sizing)
     if (per_cpu)
         footprint.cpus = MAX(footprint.cpus, howmany(footprint.mem, per_cpu));
     if (mincpus)
-        footprint.cpus = MAX(footprint.cpus, strtol(mincpus, NULL, 10));
+        footprint.cpus = MAX(footprint.cpus, invocation_number(mincpus, NULL));
     ask_for_nodes(sizing, footprint.nodes + sizing->terms.spares);
     text_add(&sizing->words, "--mincpus=%" PRId64 " ", footprint.cpus);
     if (tasks_outrank_mincpus(sizing, footprint.gpus || sizing->own_gpus || wish(sizing, "gpus")))

@@ -46,21 +46,6 @@ int spares_check(const struct launch *launch, struct error *error)
     return 0;
 }
 
-/* Slurm has checked these numbers. */
-static int64_t number_in(const char *text, char **end)
-{
-    char *rest = "";
-    int64_t number = text ? strtol(text, &rest, 10) : 0;
-
-    if (*rest == 'k' || *rest == 'K') {
-        number *= 1024;
-        rest++;
-    }
-    if (end)
-        *end = rest;
-    return number;
-}
-
 static int64_t count_hosts(const char *hostlist)
 {
     json_t *names = hosts_expand(hostlist);
@@ -74,12 +59,12 @@ static struct headcount own_counts(const struct invocation *typed)
 {
     char *rest;
     struct headcount own = {
-        .nodes = number_in(invocation_value(typed, "nodes"), &rest),
-        .tasks = number_in(invocation_value(typed, "ntasks"), NULL),
-        .tasks_per_node = number_in(invocation_value(typed, "ntasks-per-node"), NULL),
+        .nodes = invocation_number(invocation_value(typed, "nodes"), &rest),
+        .tasks = invocation_number(invocation_value(typed, "ntasks"), NULL),
+        .tasks_per_node = invocation_number(invocation_value(typed, "ntasks-per-node"), NULL),
     };
 
-    own.most_nodes = *rest == '-' ? number_in(rest + 1, NULL) : 0;
+    own.most_nodes = *rest == '-' ? invocation_number(rest + 1, NULL) : 0;
     if (!own.nodes)
         own.nodes = count_hosts(invocation_value(typed, "nodelist"));
     return own;
@@ -197,8 +182,8 @@ int spares_set_aside(const struct launch *launch, const struct tenure *tenure,
     struct headcount step;
     struct headcount job = {
         .nodes = (int64_t)lineup->count,
-        .tasks = number_in(getenv("SLURM_NTASKS"), NULL),
-        .tasks_per_node = number_in(getenv("SLURM_NTASKS_PER_NODE"), NULL),
+        .tasks = invocation_number(getenv("SLURM_NTASKS"), NULL),
+        .tasks_per_node = invocation_number(getenv("SLURM_NTASKS_PER_NODE"), NULL),
     };
 
     /* Inheriting must not break a script, such as one that sets up all the job's nodes first. */

@@ -84,6 +84,21 @@ static void letters_differ_between_the_tools(void **state)
     assert_words(PARSE(TOOL_SRUN, 3, "-W", "5", "program"), "-W5 program\n");
 }
 
+static void a_count_may_be_in_k_and_stays_in_range(void **state)
+{
+    char *end;
+
+    (void)state;
+    assert_int_equal(invocation_number("1k-2K", &end), 1024);
+    assert_int_equal(invocation_number(end + 1, NULL), 2048);
+    assert_int_equal(invocation_number("k80", &end), 0);
+    assert_string_equal(end, "k80");
+    assert_int_equal(invocation_number(NULL, NULL), 0);
+    assert_int_equal(invocation_number("-1", NULL), 0);
+    assert_int_equal(invocation_number("4294967295", NULL), INT32_MAX);
+    assert_in_range(invocation_number("99999999999999999999k", NULL), 1 << 30, INT32_MAX);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -91,6 +106,7 @@ int main(void)
         cmocka_unit_test(edits_leave_the_other_words_alone),
         cmocka_unit_test(a_value_that_starts_with_a_dash_stays_a_value),
         cmocka_unit_test(letters_differ_between_the_tools),
+        cmocka_unit_test(a_count_may_be_in_k_and_stays_in_range),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
