@@ -16,6 +16,7 @@
 #include "plugin/spank/ticket.h"
 
 #define INCLUDE_DEPTH_MAX 8
+#define INCLUDED_FILES_MAX 1024 /* a file that includes itself often would take hours */
 #define PLUGSTACK_MAX (1 << 20)
 
 /* libslurm exports the configuration that it read, though its header gives only the type. Asking
@@ -44,15 +45,8 @@ static bool is_munge(const char *plugin)
     return !plugin || strstr(plugin, "munge");
 }
 
-static void load(void)
+static void read_authinfo(const char *info)
 {
-    slurm_conf_init(NULL);
-    if (VERSION_PLUGINS_NEED_HIDDEN_SYMBOLS &&
-        !(is_munge(slurm_conf.authtype) && is_munge(slurm_conf.cred_type)))
-        lend_hidden_symbols();
-    slurm_init(NULL);
-
-    const char *info = slurm_conf.authinfo ? slurm_conf.authinfo : "";
     const char *path = strstr(info, "socket=");
 
     if (path)
@@ -60,6 +54,16 @@ static void load(void)
     else
         path = *info == '/' ? info : "";
     snprintf(munge_socket, sizeof(munge_socket), "%.*s", (int)strcspn(path, ","), path);
+}
+
+static void load(void)
+{
+    slurm_conf_init(NULL);
+    if (VERSION_PLUGINS_NEED_HIDDEN_SYMBOLS &&
+        !(is_munge(slurm_conf.authtype) && is_munge(slurm_conf.cred_type)))
+        lend_hidden_symbols();
+    slurm_init(NULL);
+    read_authinfo(slurm_conf.authinfo ? slurm_conf.authinfo : "");
 }
 
 void conf_load(void)
@@ -89,9 +93,9 @@ static void resolve(char path[PATH_MAX], const char *base, const char *name)
     snprintf(path, PATH_MAX, "%.*s%s", slash ? (int)(slash + 1 - base) : 0, base, name);
 }
 
-static bool read_plugstack(struct site *site, const char *pattern, int depth);
+static bool read_plugstack(struct site *site, const char *pattern, int depth, int *files_read);
 
-static bool read_line(struct site *site, const char *path, char *line, int depth)
+static bool read_line(struct site *site, const char *path, char *line, int depth, int *files_read)
 {
     char *rest = NULL;
 
@@ -105,7 +109,7 @@ static bool read_line(struct site *site, const char *path, char *line, int depth
         return false;
     if (strcasecmp(kind, "include") == 0) {
         resolve(included, path, name);
-        return depth < INCLUDE_DEPTH_MAX && read_plugstack(site, included, depth + 1);
+        return depth < INCLUDE_DEPTH_MAX && read_plugstack(site, included, depth + 1, files_read);
     }
     if (strcmp(basename(name), "spank_mesh.so") != 0)
         return false;
@@ -113,18 +117,18 @@ static bool read_line(struct site *site, const char *path, char *line, int depth
     return true;
 }
 
-static bool read_plugstack(struct site *site, const char *pattern, int depth)
+static bool read_plugstack(struct site *site, const char *pattern, int depth, int *files_read)
 {
     bool found = false;
     glob_t files;
 
     if (glob(pattern, 0, NULL, &files) != 0)
         return false;
-    for (size_t i = 0; i < files.gl_pathc && !found; i++) {
+    for (size_t i = 0; i < files.gl_pathc && !found && ++*files_read <= INCLUDED_FILES_MAX; i++) {
         char *text = file_read_text(files.gl_pathv[i], PLUGSTACK_MAX, NULL);
 
         for (char *rest = text; rest && !found;)
-            found = read_line(site, files.gl_pathv[i], strsep(&rest, "\n"), depth);
+            found = read_line(site, files.gl_pathv[i], strsep(&rest, "\n"), depth, files_read);
         free(text);
     }
     globfree(&files);
@@ -144,7 +148,7 @@ bool conf_site(struct site *site)
     conf_load();
     resolve(path, slurm_conf.slurm_conf ? slurm_conf.slurm_conf : "",
             slurm_conf.plugstack ? slurm_conf.plugstack : "plugstack.conf");
-    return read_plugstack(site, path, 0);
+    return read_plugstack(site, path, 0, &(int){0});
 }
 
 int conf_state(struct path *state, struct error *error)

@@ -26,7 +26,7 @@ int job_name_parse(struct job_name *parsed, const char *name, struct error *erro
     int64_t index = 0;
 
     snprintf(digits, sizeof(digits), "%.*s", (int)length, name);
-    if (count_parse(digits, 1, INT32_MAX * INT64_C(2), &id, NULL) < 0 ||
+    if (length >= sizeof(digits) || count_parse(digits, 1, INT32_MAX * INT64_C(2), &id, NULL) < 0 ||
         (name[length] && count_parse(name + length + 1, 0, INT32_MAX, &index, NULL) < 0)) {
         errno = EINVAL;
         return error_set(error,
