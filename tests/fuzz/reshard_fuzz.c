@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 
 /* Each input is read as everything that reshard parses: a template, a key, a key map, a spec, a
- * manifest, a tar file and the names of a zip file. */
+ * manifest, a tar file, the names of a zip file, and the kernel's files on memory. */
 #include <assert.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "common/os/file.h"
+#include "contrib/reshard/budget.h"
 #include "contrib/reshard/charset.h"
 #include "contrib/reshard/former.h"
 #include "contrib/reshard/keymap.h"
@@ -16,6 +17,24 @@
 #include "contrib/reshard/tar.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+static const char *kernel_text;
+
+char *__wrap_file_read(const char *path, size_t limit, size_t *length, struct error *error)
+{
+    assert(strncmp(path, "/proc/", 6) == 0 || strncmp(path, "/sys/fs/cgroup", 14) == 0);
+    return strdup(kernel_text);
+}
+
+static void read_limits(const char *text)
+{
+    uint64_t physical = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+    struct budget budget;
+
+    kernel_text = text;
+    budget_find(&budget, &(struct spec){.memory_share = 1}, NULL);
+    assert(budget.memory <= physical && budget.cpus > 0);
+}
 
 static void read_template(const char *text)
 {
@@ -100,6 +119,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (text && fd >= 0 && file_write_all(fd, data, size) == 0) {
         read_template(text);
         read_keymap(text);
+        read_limits(text);
         read_spec(fd);
         read_manifest(fd);
         read_tar(fd, size);

@@ -1,18 +1,52 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 
 /* The words of a script's directives lie within it, in order, and span no lines. The same text
- * is also read as a command line of srun, sbatch or salloc. */
+ * is also read as a command line of srun, sbatch or salloc, and of smesh. */
 #include <assert.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "common/bundles/script.h"
+#include "contrib/smesh/command.c" /* NOLINT(bugprone-suspicious-include): it is in no library */
 #include "plugin/launcher/invocation.h"
 
 #define WORDS_MAX 32
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+static int use_call(const struct call *call)
+{
+    int64_t time = SECOND;
+    const char *name = call_flag(call, "name");
+
+    assert(call->operand_count <= 1 && (!name || *name));
+    return call_time(call, "timeout", 0, DURATION_MAX, &time);
+}
+
+/* Nothing that is printed may steer a terminal. */
+static void read_as_smesh(int argc, char **argv)
+{
+    static const struct flag flags[] = {
+        {"name", "NAME", ""}, {"timeout", "TIME", ""}, {"to", "TEXT", ""}, FLAGS_TABLE, {0}};
+    FILE *real_out = stdout;
+    FILE *real_err = stderr;
+    char *said;
+    size_t length;
+
+    optind = 0;
+    stdout = stderr = open_memstream(&said, &length);
+
+    int status =
+        command_run(&(struct command){"try", "[JOB]", "", 0, 1, flags, use_call, NULL}, argc, argv);
+
+    fclose(stdout);
+    stdout = real_out;
+    stderr = real_err;
+    assert(status == EXIT_YES || strchr(said, '\n') == said + length - 1);
+    assert(!strpbrk(said, "\033\r\a\b"));
+    free(said);
+}
 
 static void read_as_options(const char *text)
 {
@@ -29,6 +63,7 @@ static void read_as_options(const char *text)
     assert(!invocation_value(invocation, "nodes"));
     assert(strcmp(invocation_word(invocation, 0), argv[argc - 1]) == 0);
     invocation_destroy(invocation);
+    read_as_smesh(argc, argv);
     free(words);
 }
 

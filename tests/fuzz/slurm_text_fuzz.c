@@ -1,7 +1,15 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* What we read of Slurm's commands and files. The input is at once plugstack.conf, and all that
- * scontrol, sinfo, srun and doctor's examiners print: each reader passes over the others' lines. */
+/* What we read of Slurm's commands and files. The input is at once plugstack.conf, a job's id,
+ * AuthInfo, and all that scontrol, sinfo, srun and doctor's examiners print: each reader passes
+ * over the others' lines. Form feeds divide it into plugstack.conf and the files beside that. */
 #include <assert.h>
+#include <fnmatch.h>
+#include <glob.h>
+
+static int find_files(const char *pattern, glob_t *found);
+
+#define glob(pattern, flags, on_error, found) find_files(pattern, found)
+#define globfree(found) free((found)->gl_pathv)
 
 #include "common/scheduler/hostnames.h"
 #include "contrib/smesh/doctor/host.h"
@@ -9,15 +17,23 @@
 #include "contrib/smesh/doctor/scheduler.h"
 #include "contrib/smesh/doctor/tool.h"
 #include "contrib/smesh/doctor/tour.h"
-#include "plugin/slurm/conf.c" /* NOLINT(bugprone-suspicious-include): for read_line */
 #include "plugin/slurm/details.h"
 #include "plugin/slurm/gres.h"
+#include "plugin/slurm/job.h"
 #include "plugin/spank/signature.h"
+
+/* NOLINTBEGIN(bugprone-suspicious-include): for their static functions */
+#include "plugin/slurm/conf.c"
+#include "plugin/slurm/wrapper.c"
+/* NOLINTEND(bugprone-suspicious-include) */
+
+#define FILE_COUNT 4
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 static char *input;
 static char *unread;
+static char *const paths[FILE_COUNT] = {"/etc/plugstack.conf", "/etc/a", "/etc/b", "/etc/d/c"};
 
 /* Nothing is run, and nothing connects. */
 char *__wrap_tool_run(const char *const *argv, struct error *error)
@@ -113,15 +129,44 @@ static void read_as_pool(void)
     fclose(text);
 }
 
-/* At that depth no `include` is followed, so no file is opened. */
+static int find_files(const char *pattern, glob_t *found)
+{
+    *found = (glob_t){.gl_pathv = calloc(FILE_COUNT, sizeof(char *))};
+    for (int i = 0; i < FILE_COUNT; i++) {
+        if (fnmatch(pattern, paths[i], FNM_PATHNAME) == 0)
+            found->gl_pathv[found->gl_pathc++] = paths[i];
+    }
+    return 0;
+}
+
+char *__wrap_file_read_text(const char *path, size_t limit, struct error *error)
+{
+    const char *text = input;
+
+    for (int i = 0; i < FILE_COUNT && path != paths[i]; i++) {
+        if (!(text = strchr(text, '\f')))
+            return NULL;
+        text++;
+    }
+    return strndup(text, strcspn(text, "\f"));
+}
+
 static void read_as_plugstack(void)
 {
     struct site site;
 
     site_init(&site);
-    for (char *rest = input; rest;)
-        read_line(&site, "/etc/slurm/plugstack.conf", strsep(&rest, "\n"), INCLUDE_DEPTH_MAX);
+    assert(!read_plugstack(&site, paths[0], 0, &(int){0}) || strstr(input, "spank_mesh.so"));
     site_clear(&site);
+}
+
+static void read_as_job_id(void)
+{
+    struct job_name name;
+    char *end;
+
+    if (job_name_parse(&name, input, &(struct error){""}) == 0)
+        assert(strtoull(input, &end, 10) == name.id && *end == name.joint);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -130,6 +175,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     read_as_doctor();
     read_as_pool();
     read_as_plugstack();
+    read_as_job_id();
+    read_authinfo(input);
+    assert(!strchr(munge_socket, ','));
+    says_yes(input, KEY_BUNDLES);
     free(input);
     return 0;
 }
