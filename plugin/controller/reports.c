@@ -21,9 +21,13 @@
  */
 #define DOUBT_TIME SECOND
 
+/* A node whose agent has hung up may be slow to start the one that tells of the same. */
+#define DOUBT_EXTENSIONS_MAX 5
+
 struct reports {
     json_t *doubtful; /* their entries */
     bool by_slurm;    /* there is no doubt any more */
+    int extensions;
     struct event *timer;
 };
 
@@ -55,6 +59,8 @@ static json_t *handle_hello(struct controller *controller, struct peer *peer, co
         return REPLY_LATER;
     }
     peer_bind(peer, mesh, node);
+    if (node->joined && json_array_size(mesh->reports->doubtful) > 0)
+        timer_arm(mesh->reports->timer, DOUBT_TIME);
     node->joined = true;
     node->paused = false;
     settings_encode(&mesh->settings, &settings);
@@ -196,14 +202,29 @@ static void settle_doubts(struct mesh *mesh, bool by_slurm)
         take_end(mesh, (uint32_t)field_number(entry, "rank"), entry, changes);
     }
     json_array_clear(mesh->reports->doubtful);
+    mesh->reports->extensions = 0;
     event_del(mesh->reports->timer);
     mesh_apply(mesh, changes);
     rankmap_destroy(changes);
 }
 
+static bool any_agent_is_away(const struct mesh *mesh)
+{
+    for (const struct node *node = mesh->nodes; node < mesh->nodes + mesh->node_count; node++) {
+        if (node->joined && !node->done && !node->agent)
+            return true;
+    }
+    return false;
+}
+
 static void on_doubt(evutil_socket_t fd, short what, void *arg)
 {
-    settle_doubts(arg, false);
+    struct mesh *mesh = arg;
+
+    if (any_agent_is_away(mesh) && mesh->reports->extensions++ < DOUBT_EXTENSIONS_MAX)
+        timer_arm(mesh->reports->timer, DOUBT_TIME);
+    else
+        settle_doubts(mesh, false);
 }
 
 static void weigh_doubts(struct mesh *mesh)

@@ -154,6 +154,23 @@ ends_for_good() {
     ends_for_good 'scancel --signal=TERM $JOB'
 }
 
+# Kills agents and ranks as Slurm's SIGKILL does. The second slurmstepd is held up for 2 s.
+kill_step_unevenly() {
+    local rank stepds=()
+    for rank in 0 1; do
+        stepds[rank]=$(($(ps -o ppid= -p "$(fact pid 0.$rank)")))
+        kill -STOP "${stepds[rank]}"
+        kill -KILL "$(pgrep -xP "${stepds[rank]}" smesh-agent)" "$(fact pid 0.$rank)"
+    done
+    kill -CONT "${stepds[0]}"
+    sleep 2
+    kill -CONT "${stepds[1]}"
+}
+
+@test "a cancel starts no attempt, also if one node is slow to tell of it" {
+    ends_for_good kill_step_unevenly
+}
+
 @test "SIGTERM to srun starts no attempt and blames no rank" {
     ends_for_good 'kill -TERM $BEGUN'
     job_is "$JOB" CANCELLED
