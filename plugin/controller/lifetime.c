@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/param.h>
 #include <sys/socket.h>
 
 #include "common/os/abstract.h"
@@ -19,7 +20,8 @@
 #include "plugin/controller/stop.h"
 #include "plugin/controller/worker.h"
 
-/* At the job's end its meshes are given a moment to report theirs, and then the last writes. */
+/* At the job's end its meshes are given a moment to report theirs, and then the last writes,
+ * which also get what the meshes have left of theirs. */
 #define MESH_PATIENCE (2 * SECOND)
 #define WRITE_PATIENCE (1500 * MILLISECOND)
 #define LOOK_INTERVAL (10 * MILLISECOND)
@@ -73,7 +75,7 @@ static void close_all(struct lifetime *lifetime)
     journal_seal(controller);
     lifetime->closing = true;
     lifetime->writes_left = 2;
-    timer_arm(lifetime->end, WRITE_PATIENCE);
+    timer_arm(lifetime->end, MAX(lifetime->end_deadline - clock_steady(), 0) + WRITE_PATIENCE);
     journal_flush(controller, on_written, lifetime);
     comment_flush(controller, on_commented, lifetime);
 }

@@ -164,6 +164,20 @@ END
     contains "$(<err)" "rank 1 on n2 failed first"
 }
 
+@test "a slurmctld that stalls as a batch job ends still gets the last Comment" {
+    cluster_start --nodes 1
+    export SMESH_STATE_DIR=$PWD/state
+    JOB=$(sbatch --parsable --wrap "srun --mesh=m sh -c '$STAY'")
+    wait_for comment_is "$JOB" 'mesh{m:Running=0}'
+    kill -STOP "$(slurmctld_pid)"
+    touch go
+    wait_for jq -e .sealed "state/$CLUSTER_NAME/$JOB.0/job.json"
+    sleep 1.5 # the stall outlasts the least time that the last write is given
+    kill -CONT "$(slurmctld_pid)"
+    wait_for job_is "$JOB" COMPLETED
+    comment_is "$JOB" 'mesh{m:Stopped=0}'
+}
+
 @test "a slurmctld that stalls as a mesh starts does not hold back its ranks for long" {
     cluster_start --nodes 2
     cat >stall <<END
