@@ -148,3 +148,8 @@ int procfs_memory_cgroup(const char *text, char *path, size_t size)
         return 1;
     return find_cgroup(text, "::", path, size) ? 2 : 0;
 }
+
+bool procfs_freezer_cgroup(const char *text, char *path, size_t size)
+{
+    return find_cgroup(text, ":freezer:", path, size);
+}

@@ -70,6 +70,16 @@ int slurm_spank_user_init(spank_t spank, int argc, char **argv)
     return 0;
 }
 
+int slurm_spank_task_post_fork(spank_t spank, int argc, char **argv)
+{
+    static unsigned calls;
+
+    if (is_repeat(&calls))
+        return 0;
+    stepd_task_forked(spank);
+    return 0;
+}
+
 int slurm_spank_task_init(spank_t spank, int argc, char **argv)
 {
     static unsigned calls;

@@ -18,6 +18,7 @@
 #include "common/os/clock.h"
 #include "common/os/spawn.h"
 #include "paths.h"
+#include "plugin/spank/freezer.h"
 #include "plugin/spank/thread.h"
 
 /* An agent that dies this often, each time within a second, is not started again. */
@@ -36,6 +37,8 @@ struct nanny {
     int beat_ms;
     pthread_t thread;
     _Atomic uint32_t restarts;
+    _Atomic pid_t agent;             /* the latest */
+    struct freezer *_Atomic freezer; /* or NULL */
     int bell;      /* our end; a socket, since the agent could make an eventfd block us */
     int dismissal; /* an eventfd that ends the thread */
     int ended;     /* and one that the thread sets when it ends */
@@ -49,6 +52,22 @@ enum fate {
     AGENT_FINISHED
 };
 
+/* slurmstepd reaps all its children, so the pid may by now be that of anyone's process. */
+static bool is_child(pid_t pid)
+{
+    siginfo_t info;
+
+    return pid > 0 && waitid(P_PID, (id_t)pid, &info, WEXITED | WNOHANG | WNOWAIT) == 0;
+}
+
+static void keep_with_tasks(struct nanny *nanny)
+{
+    pid_t agent = nanny->agent;
+
+    if (nanny->freezer && is_child(agent))
+        freezer_keep(nanny->freezer, agent);
+}
+
 /* `scancel --signal=STOP` is meant for the ranks, but reaches the agent too. */
 static void wake_if_stopped(pid_t agent)
 {
@@ -60,14 +79,16 @@ static void wake_if_stopped(pid_t agent)
 
 /* Beats are counted and not timed, so that a slurmstepd that was frozen too blames nobody. No mask
  * keeps out the signal with which glibc has all threads follow slurmstepd's changes of id. */
-static enum fate mind(struct nanny *nanny, pid_t agent, int control)
+static enum fate mind(struct nanny *nanny, int control)
 {
     struct pollfd fds[] = {{control, POLLIN, 0}, {nanny->dismissal, POLLIN, 0}};
     char word = AGENT_ALIVE;
 
     for (int missed = 0; missed < MISSED_BEATS_MAX;) {
+        if (word != AGENT_PAUSED)
+            keep_with_tasks(nanny);
         if (TEMP_FAILURE_RETRY(poll(fds, 2, word == AGENT_PAUSED ? -1 : nanny->beat_ms)) <= 0) {
-            wake_if_stopped(agent);
+            wake_if_stopped(nanny->agent);
             missed++;
             continue;
         }
@@ -80,15 +101,6 @@ static enum fate mind(struct nanny *nanny, pid_t agent, int control)
         missed = 0;
     }
     return AGENT_STUCK;
-}
-
-/* slurmstepd reaps all its children, so the pid may by now be that of anyone's process. */
-static void kill_child(pid_t pid)
-{
-    siginfo_t info;
-
-    if (waitid(P_PID, (id_t)pid, &info, WEXITED | WNOHANG | WNOWAIT) == 0)
-        kill(pid, SIGKILL);
 }
 
 static enum fate run_agent(struct nanny *nanny)
@@ -110,10 +122,11 @@ static enum fate run_agent(struct nanny *nanny)
 
     nanny->fds[AGENT_FD_CONTROL] = -1;
     close(pair[1]);
+    nanny->agent = pid;
     if (pid > 0)
-        fate = mind(nanny, pid, pair[0]);
-    if (fate == AGENT_STUCK)
-        kill_child(pid);
+        fate = mind(nanny, pair[0]);
+    if (fate == AGENT_STUCK && is_child(pid))
+        kill(pid, SIGKILL);
     close(pair[0]);
     return fate;
 }
@@ -193,6 +206,7 @@ static void release(struct nanny *nanny)
         close(nanny->dismissal);
     if (nanny->ended >= 0)
         close(nanny->ended);
+    freezer_close(nanny->freezer);
     free(nanny);
 }
 
@@ -222,6 +236,14 @@ struct nanny *nanny_start(spank_t spank, struct board *board, int board_fd, int6
         return nanny;
     release(nanny);
     return NULL;
+}
+
+void nanny_join(struct nanny *nanny, pid_t task)
+{
+    if (!nanny)
+        return;
+    nanny->freezer = freezer_open(task);
+    keep_with_tasks(nanny);
 }
 
 void nanny_ring(const struct nanny *nanny)

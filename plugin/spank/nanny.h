@@ -12,6 +12,9 @@ struct nanny;
 /* Names and opens the board's sockets. Returns NULL if there can be no agent. */
 struct nanny *nanny_start(spank_t spank, struct board *board, int board_fd, int64_t lost);
 
+/* From now on, agents are signalled and killed with this task. Once, and as root. */
+void nanny_join(struct nanny *nanny, pid_t task);
+
 /* Tells the agent that the board has changed. Never blocks, and works in a task's process. */
 void nanny_ring(const struct nanny *nanny);
 

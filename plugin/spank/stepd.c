@@ -159,6 +159,12 @@ static struct slot *slot_of(spank_t spank)
     return step.board && local >= 0 ? &step.board->slots[local] : NULL;
 }
 
+void stepd_task_forked(spank_t spank)
+{
+    if (step.nanny && slot_of(spank) == step.board->slots)
+        nanny_join(step.nanny, (pid_t)item(spank, S_TASK_PID));
+}
+
 int stepd_task_begin(spank_t spank)
 {
     struct slot *slot = slot_of(spank);

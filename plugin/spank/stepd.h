@@ -7,6 +7,7 @@
  * untrusted here. Whatever goes wrong costs tracking, and never the step. */
 
 void stepd_begin(spank_t spank);
+void stepd_task_forked(spank_t spank);
 
 /* In the task's own process, before it is exec'ed. */
 int stepd_task_begin(spank_t spank);

@@ -1,0 +1,90 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#include "plugin/spank/freezer.h"
+
+#include <fcntl.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "common/os/file.h"
+#include "common/os/procfs.h"
+
+#define GROUP_MAX 512
+#define CGROUPS_MAX 16384
+
+/* The files stay open, since slurmstepd lends its effective id to the user now and then. */
+struct freezer {
+    int inside;
+    int outside;
+    int state;
+    _Atomic pid_t member; /* or 0 */
+};
+
+static bool find_group(pid_t pid, char group[static GROUP_MAX])
+{
+    char path[32];
+
+    snprintf(path, sizeof(path), "/proc/%d/cgroup", pid);
+
+    char *cgroups = file_read(path, CGROUPS_MAX, NULL, NULL);
+    bool found = cgroups && procfs_freezer_cgroup(cgroups, group, GROUP_MAX);
+
+    free(cgroups);
+    return found;
+}
+
+static int open_in(const char *group, const char *name, int mode)
+{
+    char path[GROUP_MAX + 64];
+
+    snprintf(path, sizeof(path), "/sys/fs/cgroup/freezer%s/%s", group, name);
+    return open(path, mode | O_CLOEXEC);
+}
+
+struct freezer *freezer_open(pid_t task)
+{
+    char ours[GROUP_MAX];
+    char theirs[GROUP_MAX];
+
+    if (!find_group(getpid(), ours) || !find_group(task, theirs) ||
+        strncmp(theirs, ours, strlen(ours)) != 0 || theirs[strlen(ours)] != '/')
+        return NULL;
+
+    struct freezer *freezer = calloc(1, sizeof(*freezer));
+
+    if (!freezer)
+        return NULL;
+    freezer->inside = open_in(theirs, "cgroup.procs", O_WRONLY);
+    freezer->outside = open_in(ours, "cgroup.procs", O_WRONLY);
+    freezer->state = open_in(theirs, "freezer.state", O_RDONLY);
+    if (freezer->inside >= 0 && freezer->outside >= 0 && freezer->state >= 0)
+        return freezer;
+    freezer_close(freezer);
+    return NULL;
+}
+
+void freezer_keep(struct freezer *freezer, pid_t agent)
+{
+    char letter = 0;
+    bool thawed = pread(freezer->state, &letter, 1, 0) == 1 && letter == 'T';
+    pid_t member = thawed ? agent : 0;
+
+    if (atomic_exchange(&freezer->member, member) != member)
+        dprintf(thawed ? freezer->inside : freezer->outside, "%d", agent);
+}
+
+void freezer_close(struct freezer *freezer)
+{
+    if (!freezer)
+        return;
+
+    const int fds[] = {freezer->inside, freezer->outside, freezer->state};
+
+    for (size_t i = 0; i < sizeof(fds) / sizeof(*fds); i++) {
+        if (fds[i] >= 0)
+            close(fds[i]);
+    }
+    free(freezer);
+}
