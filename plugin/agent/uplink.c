@@ -97,9 +97,11 @@ static void on_closed(void *arg, int cause, const char *sentence)
     struct uplink *uplink = arg;
     const struct ticket *ticket = &uplink->agent->board->ticket;
     bool elsewhere = !link_is_open(uplink->link) && (cause == ECONNREFUSED || cause == EPROTO);
+    bool reset = !uplink->probe && (cause == ECONNRESET || cause == EPIPE);
 
-    if (uplink->welcomed)
-        uplink->hung_up = cause == ECONNRESET || cause == EPIPE;
+    /* A controller that stood still has welcomed nobody when it is killed. */
+    if (uplink->welcomed || (reset && !link_is_open(uplink->link)))
+        uplink->hung_up = reset;
     if (elsewhere && uplink->hung_up)
         note_contact(uplink);
     if (elsewhere && ports_controller(ticket->ports, ticket->identity.job, uplink->probe))

@@ -56,8 +56,6 @@ launched() {
 
 @test "a controller that stands still blames no node, and is replaced" {
     cluster_start --nodes 2
-    # The keeper acts after 12 to 15 s. Agents ask whether they are cut off after 10.5 s and 21 s, so
-    # not while there is no controller at all.
     start_mesh --mesh-lost=12s --mesh-on-failure=restart -N2 sh -c "$STAY; echo \$MESH_ATTEMPT"
     kill -STOP "$(controller_pid "$JOB")"
     wait_for grep "controller died" err
@@ -65,6 +63,23 @@ launched() {
     touch go
     srun_returns 0
     equal "$(xargs <out)" "0 0"
+}
+
+@test "no rank is stopped between the end of a controller that stood still and the next one" {
+    cluster_start --nodes 1
+    start_mesh --mesh-lost=4s --mesh-on-failure=restart sh -c "$STAY; echo \$MESH_ATTEMPT"
+    local controller rank minders
+    controller=$(controller_pid "$JOB") rank=$(mesh_field "$JOB" .details[0].pid)
+    mapfile -t minders < <(our_pids 'smesh-(keeper|launcher)')
+    kill -STOP "${minders[@]}" "$controller"
+    wait_for "ss -Hltnp | grep -F pid=$controller, | grep -E '^LISTEN +[1-9]'" # the agent is back
+    kill -KILL "$controller"
+    run ! wait_for -t 4 is_gone "$rank"
+    kill -CONT "${minders[@]}"
+    wait_for grep "controller died" err
+    touch go
+    srun_returns 0
+    equal "$(<out)" 0
 }
 
 @test "a suspended job has no lost node and misses no watchdog" {
