@@ -17,6 +17,7 @@ struct rank {
     enum status status; /* NotExist to Stopping, or Timeout; see `ended` for the rest */
     int64_t started;
     int64_t ended;    /* 0 while its process lives */
+    int64_t noticed;  /* when its pidfd told of that, which is in order with our signals; or 0 */
     int64_t notified; /* when it last sent a notify message */
     const struct slot *slot;
 
@@ -43,7 +44,8 @@ struct agent {
     int64_t started;
     bool paused; /* Slurm has suspended the job */
 
-    int64_t cancelled; /* when Slurm last told the step to end, or 0 */
+    int64_t continued; /* when Slurm last sent SIGCONT, or 0 */
+    int64_t cancelled; /* when Slurm last began to tell the step to end, or 0 */
     int cancel_signal;
 
     struct parent *parent;

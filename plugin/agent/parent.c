@@ -45,16 +45,22 @@ static void set_paused(struct agent *agent, bool paused)
 void parent_read_signals(struct agent *agent)
 {
     struct signalfd_siginfo info;
+    int64_t now = clock_steady();
+    int ending = 0;
 
     while (read(agent->parent->signals, &info, sizeof(info)) == sizeof(info)) {
         if ((pid_t)info.ssi_pid != agent->parent->pid)
             continue;
-        if (info.ssi_signo == SIGTSTP || info.ssi_signo == SIGCONT) {
+        if (info.ssi_signo == SIGCONT)
+            agent->continued = now;
+        if (info.ssi_signo == SIGTSTP || info.ssi_signo == SIGCONT)
             set_paused(agent, info.ssi_signo == SIGTSTP);
-        } else {
-            agent->cancelled = clock_steady();
-            agent->cancel_signal = (int)info.ssi_signo;
-        }
+        else
+            ending = (int)info.ssi_signo;
+    }
+    if (ending) {
+        agent->cancelled = now - agent->continued < HERALD_TIME ? agent->continued : now;
+        agent->cancel_signal = ending;
     }
 }
 

@@ -73,12 +73,19 @@ static int fatal_signal(int wait_status)
     return WEXITSTATUS(wait_status) > 128 ? WEXITSTATUS(wait_status) - 128 : 0;
 }
 
+/* An end that Slurm's signal caused comes after it, and one that caused the signal, as under
+ * srun -K, before. The loop reads both in their order, however late it runs. */
+static int64_t ended_since(const struct rank *rank, int64_t signalled)
+{
+    return (rank->noticed ? rank->noticed : rank->ended) - signalled;
+}
+
 /* Slurm's SIGKILL leaves one trace: it takes the agent too. */
 static int signal_from_slurm(const struct rank *rank)
 {
     const struct agent *agent = rank->agent;
     int64_t killed = agent->board->agent_killed;
-    int64_t since = rank->ended - agent->cancelled;
+    int64_t since = ended_since(rank, agent->cancelled);
     int fatal = fatal_signal(rank->wait_status);
     bool same = fatal == agent->cancel_signal;
 
@@ -181,7 +188,7 @@ static void on_death(evutil_socket_t fd, short what, void *arg)
 {
     struct rank *rank = arg;
 
-    rank->ended = clock_steady();
+    rank->ended = rank->noticed = clock_steady();
     stop_watching(rank);
     if (parent_is_gone(rank->agent))
         roster_review(rank->agent);
@@ -213,7 +220,11 @@ void roster_exit(struct rank *rank, int wait_status)
     rank->exited = true;
     rank->wait_status = wait_status;
     rank->out_of_memory = signal == SIGKILL && oom_claim(rank->oom);
-    if (signal == SIGKILL || signal == SIGTERM || signal == SIGINT || signal == SIGHUP)
+
+    int64_t since = ended_since(rank, rank->agent->continued);
+    bool heralded = wait_status != 0 && since > 0 && since < HERALD_TIME;
+
+    if (heralded || signal == SIGKILL || signal == SIGTERM || signal == SIGINT || signal == SIGHUP)
         rank->hold_until = rank->ended + (signal == SIGKILL ? KILL_HOLD : TERM_HOLD);
     roster_touch(rank);
 }
@@ -227,7 +238,7 @@ void roster_rebirth(struct rank *rank, pid_t pid, uint32_t incarnation)
     rank->progress = NULL;
     rank->incarnation = incarnation;
     rank->exited = false;
-    rank->ended = rank->notified = rank->hold_until = 0;
+    rank->ended = rank->noticed = rank->notified = rank->hold_until = 0;
     begin(rank, pid, clock_steady(), true);
 }
 

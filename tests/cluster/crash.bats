@@ -210,6 +210,17 @@ EOF
     done
 }
 
+@test "ranks that answer scancel by exiting with 1 at once are Stopped too" {
+    compile quitter.c
+    for _ in 1 2 3 4 5; do
+        start_mesh --mesh -N2 -n16 quitter
+        wait_for '(($(grep -c ready out) == 16))'
+        scancel "$JOB"
+        wait "$SRUN" || true
+        mesh_has "$JOB" '[.ranks, .verdict]' '[{"Stopped":"0-15"},null]'
+    done
+}
+
 @test "srun -K does not hide the culprit" {
     run ! srun --mesh -K -N2 -n4 sh -c '[ $RANK != 3 ] || { until [ -e 0 -a -e 1 -a -e 2 ]; do sleep 0.05; done; exit 8; }
         : >$RANK; exec sleep 600'
