@@ -10,6 +10,8 @@
 
 #include "common/os/file.h"
 
+#define CGROUP_FILE_MAX 16384
+
 #ifndef SYS_pidfd_open
 #define SYS_pidfd_open 434
 #endif
@@ -76,6 +78,33 @@ size_t process_tree(pid_t root, pid_t *pids, size_t most)
     for (size_t i = 0; i < count && count < most; i++)
         count = add_children(pids[i], listed, pids, count, most);
     return count;
+}
+
+char *process_cgroups(pid_t pid)
+{
+    char path[32];
+
+    snprintf(path, sizeof(path), "/proc/%d/cgroup", pid);
+    return file_read(path, CGROUP_FILE_MAX, NULL, NULL);
+}
+
+bool process_is_frozen(pid_t pid)
+{
+    char *cgroups = process_cgroups(pid);
+    char *events = NULL;
+    char group[512];
+    char path[sizeof(group) + 64];
+
+    if (cgroups && procfs_memory_cgroup(cgroups, group, sizeof(group)) == 2) {
+        snprintf(path, sizeof(path), "/sys/fs/cgroup%s/cgroup.events", group);
+        events = file_read(path, CGROUP_FILE_MAX, NULL, NULL);
+    }
+
+    bool frozen = events && procfs_count(events, "frozen ") == 1;
+
+    free(events);
+    free(cgroups);
+    return frozen;
 }
 
 int process_watch(pid_t pid)

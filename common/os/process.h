@@ -9,6 +9,12 @@ bool process_read(pid_t pid, struct process *process);
 /* Stores `root` and then its descendants, parents first. Returns how many, up to `most`. */
 size_t process_tree(pid_t root, pid_t *pids, size_t most);
 
+/* The text of its /proc/PID/cgroup, to be freed, or NULL. */
+char *process_cgroups(pid_t pid);
+
+/* Whether cgroup v2 holds it frozen. */
+bool process_is_frozen(pid_t pid);
+
 /* A descriptor that becomes readable when the process ends, or -1 (also before Linux 5.3). */
 int process_watch(pid_t pid);
 

@@ -16,7 +16,7 @@ PORT_LOCKS=/tmp/mesh-sandbox-ports
 FREEZER=/sys/fs/cgroup/freezer
 
 cgroup_available() {
-    [[ -w $FREEZER/tasks ]]
+    [[ -w $FREEZER/tasks || ${SANDBOX_GUEST:-} ]]
 }
 
 scheduler_available() {

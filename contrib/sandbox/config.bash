@@ -113,8 +113,11 @@ keep_last_setting() {
     END { for (i = 1; i <= count; i++) print line[order[i]] }'
 }
 
+# Version 2 is used only in the guest, since Slurm takes a part of the machine's own tree for it.
 write_cgroup_conf() {
-    if [[ $cgroup ]]; then
+    if [[ $cgroup && ${SANDBOX_GUEST:-} ]]; then
+        printf '%s\n' CgroupPlugin=cgroup/v2 IgnoreSystemd=yes ConstrainRAMSpace=yes
+    elif [[ $cgroup ]]; then
         echo CgroupPlugin=cgroup/v1
     elif [[ $(slurmd -V) != *" 22."* ]]; then
         echo CgroupPlugin=disabled

@@ -42,7 +42,8 @@ struct agent {
     struct rank *ranks;
     uint32_t rank_count;
     int64_t started;
-    bool paused; /* Slurm has suspended the job */
+    bool paused;     /* Slurm has suspended the job */
+    int64_t resumed; /* when that last ended, or 0 */
 
     int64_t continued; /* when Slurm last sent SIGCONT, or 0 */
     int64_t cancelled; /* when Slurm last began to tell the step to end, or 0 */

@@ -90,12 +90,14 @@ static void time_out(struct notifier *notifier, const char *why)
 static void on_deadline(evutil_socket_t fd, short what, void *arg)
 {
     struct notifier *notifier = arg;
+    const struct agent *agent = notifier->rank->agent;
     int64_t now = clock_steady();
+    bool held = agent->paused || now - deadline_of(notifier) > SECOND / 2;
 
     if (notifier->rank->status == STATUS_TIMEOUT)
         return;
-    if (notifier->rank->agent->paused || now - deadline_of(notifier) > SECOND / 2) {
-        notifier->since = now;
+    if (held || agent->resumed > notifier->since) {
+        notifier->since = held ? now : agent->resumed;
         review(notifier);
     } else {
         time_out(notifier, notifier->ready ? "sent no WATCHDOG=1" : "sent no READY=1");

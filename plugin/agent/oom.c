@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "common/os/file.h"
-#include "common/os/procfs.h"
+#include "common/os/process.h"
 
 #define FILE_MAX 16384
 
@@ -55,11 +55,7 @@ static struct oom *intern(const struct oom *wanted)
 struct oom *oom_watch(pid_t pid)
 {
     struct oom oom = {0};
-    char path[32];
-
-    snprintf(path, sizeof(path), "/proc/%d/cgroup", pid);
-
-    char *cgroups = file_read(path, FILE_MAX, NULL, NULL);
+    char *cgroups = process_cgroups(pid);
     bool found = cgroups && find_counter(&oom, cgroups);
 
     free(cgroups);

@@ -8,12 +8,14 @@
 #include <unistd.h>
 
 #include "common/os/clock.h"
+#include "common/os/process.h"
 #include "common/os/timer.h"
 #include "plugin/agent/roster.h"
 #include "plugin/agent/stopper.h"
 #include "plugin/agent/uplink.h"
 
-/* Slurm suspends a job with SIGTSTP and, two seconds later, SIGSTOP. */
+/* Slurm suspends a job with SIGTSTP and, two seconds later, SIGSTOP. Under cgroup v2 it freezes the
+ * ranks in place of that, and the agent runs on. A SIGTSTP that neither follows was a user's. */
 #define PAUSE_PATIENCE (5 * SECOND)
 
 struct parent {
@@ -38,6 +40,8 @@ static void set_paused(struct agent *agent, bool paused)
     if (agent->paused == paused)
         return;
     agent->paused = paused;
+    if (!paused)
+        agent->resumed = clock_steady();
     tell(paused ? AGENT_PAUSED : AGENT_ALIVE);
     uplink_send(agent, json_pack("{ss sb}", "type", "paused", "paused", paused));
 }
@@ -71,7 +75,12 @@ static void on_signal(evutil_socket_t fd, short what, void *arg)
 
 static void on_unpause(evutil_socket_t fd, short what, void *arg)
 {
-    set_paused(arg, false);
+    struct agent *agent = arg;
+    bool frozen = false;
+
+    for (uint32_t i = 0; i < agent->rank_count && !frozen; i++)
+        frozen = !agent->ranks[i].ended && process_is_frozen(agent->ranks[i].pid);
+    set_paused(agent, frozen);
 }
 
 static void on_pulse(evutil_socket_t fd, short what, void *arg)

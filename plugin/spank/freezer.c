@@ -8,11 +8,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "common/os/file.h"
-#include "common/os/procfs.h"
+#include "common/os/process.h"
 
 #define GROUP_MAX 512
-#define CGROUPS_MAX 16384
 
 /* The files stay open, since slurmstepd lends its effective id to the user now and then. */
 struct freezer {
@@ -24,11 +22,7 @@ struct freezer {
 
 static bool find_group(pid_t pid, char group[static GROUP_MAX])
 {
-    char path[32];
-
-    snprintf(path, sizeof(path), "/proc/%d/cgroup", pid);
-
-    char *cgroups = file_read(path, CGROUPS_MAX, NULL, NULL);
+    char *cgroups = process_cgroups(pid);
     bool found = cgroups && procfs_freezer_cgroup(cgroups, group, GROUP_MAX);
 
     free(cgroups);

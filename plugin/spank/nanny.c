@@ -16,6 +16,7 @@
 
 #include "common/os/abstract.h"
 #include "common/os/clock.h"
+#include "common/os/process.h"
 #include "common/os/spawn.h"
 #include "paths.h"
 #include "plugin/spank/freezer.h"
@@ -29,6 +30,7 @@
 /* What an agent gets to report the end of its step. */
 #define REPORT_PATIENCE (6 * SECOND)
 #define LOOK_MS 500
+#define EXIT_PATIENCE_MS 1000
 
 struct nanny {
     struct board *board;
@@ -49,7 +51,8 @@ struct nanny {
 enum fate {
     AGENT_DIED,
     AGENT_STUCK,
-    AGENT_FINISHED
+    AGENT_FINISHED,
+    AGENT_DISMISSED
 };
 
 /* slurmstepd reaps all its children, so the pid may by now be that of anyone's process. */
@@ -93,7 +96,7 @@ static enum fate mind(struct nanny *nanny, int control)
             continue;
         }
         if (fds[1].revents)
-            return AGENT_FINISHED;
+            return AGENT_DISMISSED;
         if (recv(control, &word, 1, 0) <= 0)
             return AGENT_DIED;
         if (word == AGENT_DONE)
@@ -101,6 +104,17 @@ static enum fate mind(struct nanny *nanny, int control)
         missed = 0;
     }
     return AGENT_STUCK;
+}
+
+/* Under cgroups, Slurm sleeps for a second if it finds a process of the step still exiting. */
+static void await_exit(pid_t agent)
+{
+    int fd = process_watch(agent);
+
+    if (fd < 0)
+        return;
+    TEMP_FAILURE_RETRY(poll(&(struct pollfd){fd, POLLIN, 0}, 1, EXIT_PATIENCE_MS));
+    close(fd);
 }
 
 static enum fate run_agent(struct nanny *nanny)
@@ -127,6 +141,8 @@ static enum fate run_agent(struct nanny *nanny)
         fate = mind(nanny, pair[0]);
     if (fate == AGENT_STUCK && is_child(pid))
         kill(pid, SIGKILL);
+    if (fate == AGENT_FINISHED && is_child(pid))
+        await_exit(pid);
     close(pair[0]);
     return fate;
 }
@@ -149,7 +165,7 @@ static void *run(void *arg)
         int64_t born = clock_steady();
         enum fate fate = run_agent(nanny);
 
-        if (fate == AGENT_FINISHED)
+        if (fate == AGENT_FINISHED || fate == AGENT_DISMISSED)
             break;
         if (fate == AGENT_DIED)
             nanny->board->agent_killed = clock_steady();

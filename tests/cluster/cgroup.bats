@@ -1,6 +1,7 @@
 #!/usr/bin/env bats
 # SPDX-License-Identifier: GPL-2.0-or-later
 # Slurm's signals where cgroups track a step, and reach only what is in its group.
+# tests/guest/run runs this file with cgroup v2.
 # shellcheck disable=SC2016,SC2030,SC2031,SC2153,SC2154
 
 load helpers
@@ -21,8 +22,14 @@ agent_is_with_rank() {
         equal "$(group_of "$agent")" "$(group_of "$(mesh_field "$JOB" ".details[$1].pid")")"
 }
 
-ranks_are() {
-    equal "$(<"$FREEZER$(group_of "$(mesh_field "$JOB" .details[0].pid)")/freezer.state")" "$1"
+ranks_are_frozen() {
+    local rank
+    rank=$(mesh_field "$JOB" .details[0].pid)
+    if [[ ${SANDBOX_GUEST:-} ]]; then
+        grep -x 'frozen 1' "/sys/fs/cgroup$(sed 's/^0:://' "/proc/$rank/cgroup")/cgroup.events"
+    else
+        grep -x FROZEN "$FREEZER$(group_of "$rank")/freezer.state"
+    fi
 }
 
 nobody_is_blamed() {
@@ -49,13 +56,13 @@ nobody_is_blamed() {
     nobody_is_blamed
 }
 
-@test "a suspended job does not hang, and has no lost node" {
-    start_mesh --mesh-hang=3s --mesh-on-hang=abort --mesh-lost=4s --mesh-on-failure=abort -N2 \
-        sh -c 'until [ -e go ]; do smesh notify WATCHDOG=1; sleep 0.1; done'
+@test "a suspended job does not hang, misses no watchdog and has no lost node" {
+    start_mesh --mesh-hang=5s --mesh-on-hang=abort --mesh-watchdog=6s --mesh-lost=8s \
+        --mesh-on-failure=abort -N2 sh -c 'until [ -e go ]; do smesh notify WATCHDOG=1; sleep 0.1; done'
     wait_for programs_run "$JOB"
     scontrol suspend "$JOB"
-    wait_for ranks_are FROZEN
-    run -1 smesh wait "$JOB" --for=Stopped --timeout=8s
+    wait_for ranks_are_frozen
+    run -1 smesh wait "$JOB" --for=Stopped --timeout=12s
     scontrol resume "$JOB"
     touch go
     srun_returns 0
@@ -63,18 +70,28 @@ nobody_is_blamed() {
 }
 
 @test "scancel --signal=STOP holds the ranks, and their agent goes on, and joins them again" {
+    [[ -z ${SANDBOX_GUEST:-} ]] || skip "cgroup v2 freezes only the ranks"
     start_mesh --mesh-lost=12s --mesh-on-failure=abort -N2 sleep 600
     wait_for programs_run "$JOB"
     local agent
     agent=$(agent_pid "$JOB" 0)
     scancel --signal=STOP "$JOB"
-    wait_for ranks_are FROZEN
+    wait_for ranks_are_frozen
     wait_for '! agent_is_with_rank 0 && ! agent_is_with_rank 1'
     scancel --signal=CONT "$JOB"
     wait_for 'agent_is_with_rank 0 && agent_is_with_rank 1'
     equal "$(agent_pid "$JOB" 0)" "$agent"
     scancel "$JOB"
     nobody_is_blamed
+}
+
+# Slurm sleeps for a second if it finds a process that is still exiting.
+@test "a step's end finds no process of ours in its group" {
+    cluster_start --nodes 1 --cgroup --conf SlurmdDebug=debug2
+    salloc --quiet sh -c 'for i in $(seq 20); do srun --mesh true; done' </dev/null
+    srun sh -c 'sleep 600 <&- >&- 2>&- & echo $! >left'
+    wait_for grep "process $(<left) .* signal 9" "$CLUSTER_DIR/log/n1.log"
+    run -1 grep -P "process (?!$(<left) )\d+ .* signal 9" "$CLUSTER_DIR/log/n1.log"
 }
 
 @test "a crash is named, and the mesh restarts" {

@@ -13,13 +13,6 @@ teardown() {
     [[ -z ${GROUP:-} ]] || wait_for find "$GROUP" -depth -type d -delete
 }
 
-# Version 2 is used only in the guest, since Slurm takes a part of the machine's own tree for it.
-if [[ ${SANDBOX_GUEST:-} ]]; then
-    write_cgroup_conf() {
-        printf '%s\n' CgroupPlugin=cgroup/v2 IgnoreSystemd=yes ConstrainRAMSpace=yes >"$CLUSTER_DIR/etc/cgroup.conf"
-    }
-fi
-
 # slurmd sees a group below the test's own as the root, so its jobs stay within the test's limits.
 start_node_in_v1() {
     printf '%s\n' CgroupPlugin=cgroup/v1 ConstrainRAMSpace=yes ConstrainSwapSpace=yes >"$CLUSTER_DIR/etc/cgroup.conf"
@@ -32,7 +25,7 @@ start_node_in_v1() {
 
 start_cluster_with_memory_limits() {
     if [[ ${SANDBOX_GUEST:-} ]]; then
-        cluster_start --nodes 1 --conf TaskPlugin=task/cgroup --conf ProctrackType=proctrack/cgroup
+        cluster_start --nodes 1 --cgroup --conf TaskPlugin=task/cgroup
         return
     fi
     [[ -w $MEMORY/tasks ]] || skip "needs root and the memory controller of cgroup v1"
