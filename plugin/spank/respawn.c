@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
+#include <slurm/slurm.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -25,11 +26,15 @@
 #define AGENT_PATIENCE (10 * SECOND)
 #define LEFTOVERS_MAX 4096
 
+/* slurmstepd exports the configuration that it read, though the header gives only the type. */
+extern slurm_conf_t slurm_conf;
+
 struct supervisor {
     char socket[128];
     struct life life;
-    int agent;    /* or -1 */
-    int children; /* a signalfd */
+    pid_t stepd;
+    int agent;   /* or -1 */
+    int signals; /* a signalfd */
     int retry_ms;
     bool never_ran; /* Slurm could not exec the command */
 };
@@ -76,7 +81,16 @@ static void call_agent(struct supervisor *supervisor)
     tell(supervisor);
 }
 
-/* Waits for the end of a child, or for the agent. Returns the agent's answer, or 0. */
+/* proctrack/cgroup signals only slurmstepd's own children. The other kinds, and the agent, signal
+ * every process of a task. */
+static void pass_on(const struct supervisor *supervisor, const struct signalfd_siginfo *info)
+{
+    if ((pid_t)info->ssi_pid == supervisor->stepd && !supervisor->life.ended &&
+        slurm_conf.proctrack_type && strstr(slurm_conf.proctrack_type, "cgroup"))
+        kill(supervisor->life.pid, (int)info->ssi_signo);
+}
+
+/* Waits for a signal, the end of a child, or the agent. Returns the agent's answer, or 0. */
 static char await_news(struct supervisor *supervisor)
 {
     struct signalfd_siginfo info;
@@ -85,11 +99,11 @@ static char await_news(struct supervisor *supervisor)
     if (supervisor->agent < 0)
         call_agent(supervisor);
 
-    struct pollfd fds[] = {{supervisor->children, POLLIN, 0}, {supervisor->agent, POLLIN, 0}};
+    struct pollfd fds[] = {{supervisor->signals, POLLIN, 0}, {supervisor->agent, POLLIN, 0}};
 
     poll(fds, 2, supervisor->agent < 0 ? supervisor->retry_ms : -1);
-    while (read(supervisor->children, &info, sizeof(info)) > 0)
-        ;
+    while (read(supervisor->signals, &info, sizeof(info)) > 0)
+        pass_on(supervisor, &info);
     if (fds[1].revents && recv(supervisor->agent, &answer, 1, 0) <= 0)
         hang_up(supervisor);
     return answer;
@@ -164,12 +178,12 @@ _Noreturn static void end_likewise(int wait_status)
 }
 
 /* The child tells the agent itself, so that the news comes before anything that the rank sends. */
-static void be_born(struct supervisor *supervisor, spank_t spank, pid_t stepd)
+static void be_born(struct supervisor *supervisor, spank_t spank)
 {
     char attempt[16];
 
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    prctl(PR_SET_PTRACER, stepd);
+    prctl(PR_SET_PTRACER, supervisor->stepd);
     supervisor->life.pid = getpid();
     tell(supervisor);
     snprintf(attempt, sizeof(attempt), "%u", supervisor->life.incarnation);
@@ -177,11 +191,10 @@ static void be_born(struct supervisor *supervisor, spank_t spank, pid_t stepd)
         spank_setenv(spank, "MESH_ATTEMPT", attempt, 1);
 }
 
-/* Slurm and the agent signal every process of a task, so the supervisor passes no signal on. */
 int respawn_supervise(spank_t spank, const struct board *board, uint32_t slot)
 {
-    struct supervisor supervisor = {.life.slot = slot, .agent = -1, .retry_ms = RETRY_FIRST_MS};
-    pid_t stepd = getppid();
+    struct supervisor supervisor = {
+        .life.slot = slot, .stepd = getppid(), .agent = -1, .retry_ms = RETRY_FIRST_MS};
     sigset_t set;
     sigset_t before;
 
@@ -191,20 +204,18 @@ int respawn_supervise(spank_t spank, const struct board *board, uint32_t slot)
     prctl(PR_SET_NAME, NAME);
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     mute_descriptors();
-    sigemptyset(&set);
-    sigaddset(&set, SIGCHLD);
-    supervisor.children = signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC);
-    while (supervisor.children >= 0 && (supervisor.life.pid = fork()) > 0) {
+    supervisor.signals = signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC);
+    while (supervisor.signals >= 0 && (supervisor.life.pid = fork()) > 0) {
         if (!attend(&supervisor))
             end_likewise(supervisor.life.wait_status);
         kill_leftovers();
         supervisor.life = (struct life){slot, supervisor.life.incarnation + 1, 0, false, 0};
     }
-    if (supervisor.children < 0 || supervisor.life.pid < 0) {
+    if (supervisor.signals < 0 || supervisor.life.pid < 0) {
         slurm_error("mesh: cannot start rank %u: %m", board->slots[slot].rank);
         return -1;
     }
-    be_born(&supervisor, spank, stepd);
+    be_born(&supervisor, spank);
     sigprocmask(SIG_SETMASK, &before, NULL);
     return 0;
 }

@@ -85,6 +85,18 @@ nobody_is_blamed() {
     nobody_is_blamed
 }
 
+@test "under respawn, Slurm's signals reach each rank once" {
+    compile tally_signals.c
+    start_mesh --mesh-on-failure=respawn -N2 tally_signals
+    wait_for test -e signals.0 -a -e signals.1
+    scancel --signal=USR1 "$JOB"
+    wait_for test -s signals.0 -a -s signals.1
+    scancel --signal=TERM "$JOB"
+    wait_for is_gone "$SRUN"
+    nobody_is_blamed
+    equal "$(cat signals.* | wc -l)" 2
+}
+
 # Slurm sleeps for a second if it finds a process that is still exiting.
 @test "a step's end finds no process of ours in its group" {
     cluster_start --nodes 1 --cgroup --conf SlurmdDebug=debug2
