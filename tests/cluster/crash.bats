@@ -112,7 +112,7 @@ setup_file() {
 @test "binary, huge and escaping stderr is passed on whole, and shown harmless" {
     "$PYTHON" -c 'import random, sys; sys.stdout.buffer.write(random.Random(1).randbytes(3000000))' >noise.bin
     printf '\n\e[2J\e]0;title\a\xff%05000d\n' 0 >>noise.bin
-    run -1 sh -c "srun --mesh --error=copy sh -c 'cat noise.bin >&2; exit 1' 2>said"
+    run -1 sh -c "srun --mesh --input=none --error=copy sh -c 'cat noise.bin >&2; exit 1' 2>said"
     cmp -n "$(stat -c %s noise.bin)" noise.bin copy
     smesh status "$(last_job)" --long >>said
     (($(wc -c <said) < 8000))
@@ -129,7 +129,7 @@ setup_file() {
             mkdir "$mode"
             wait_for nodes_idle # or srun says that its job is queued
             # shellcheck disable=SC2086
-            (cd "$mode" && srun "--$mode" -w n1 $flags ../talk >stdout 2>stderr)
+            (cd "$mode" && srun "--$mode" --input=none -w n1 $flags ../talk >stdout 2>stderr)
         done
         if [[ $flags == '-l -o o.%N' ]]; then # Slurm interleaves the two streams as they come
             equal "$(tr -cd 0-9 <mesh/o.n1 | wc -c)" "$(tr -cd 0-9 <no-mesh/o.n1 | wc -c)"
@@ -142,7 +142,7 @@ setup_file() {
 
 @test "no output is lost when our processes are killed, or its reader is slow" {
     mkfifo pipe
-    srun --mesh sh -c "seq 400000 >&2; $STAY; seq 400000 >&2" 2>pipe 3>&- &
+    srun --mesh --input=none sh -c "seq 400000 >&2; $STAY; seq 400000 >&2" 2>pipe 3>&- &
     exec 5<pipe
     wait_for 'squeue --noheader | grep .'
     local job
