@@ -47,7 +47,7 @@ chroot_run() {
     fi
     as_root rm -rf "$root"/src/{common,contrib,docs,plugin,tests}
     source_files | tar -C "$SOURCE_DIR" -c -T - | as_root tar -C "$root/src" -x --no-same-owner
-    for name in CFLAGS TERM SANDBOX_{JOBS,LANES,LONG,SCHEDULER,SLUGGISH,WITHOUT,FUZZ_SECONDS}; do
+    for name in CFLAGS TERM SANDBOX_{CLUSTER,JOBS,LANES,LONG,SCHEDULER,WITHOUT,FUZZ_SECONDS}; do
         [[ -z ${!name:-} ]] || settings+=("$name=${!name}")
     done
     make_port_locks

@@ -228,10 +228,11 @@ start_daemons() {
 cluster_start() {
     local nodes=4 cpus=16 gpus=0 memory=16000 cgroup='' plugin=optional plugin_args='' mask
     local conf=() bare_nodes=() slurmctld_wrapper=(env) scheduler=${SANDBOX_SCHEDULER:-off}
-    local sluggish=${SANDBOX_SLUGGISH:-}
+    local sluggish='' common
     [[ -z ${SKIP_FILE:-} ]] || return 0
     export CLUSTER_NETWORK=''
-    parse_cluster_options "$@" && check_cluster_options && build || return
+    read -ra common <<<"${SANDBOX_CLUSTER:-}"
+    parse_cluster_options "${common[@]}" "$@" && check_cluster_options && build || return
     if [[ $scheduler != off ]] && ! scheduler_available; then
         say "$SANDBOX_PREFIX has no scheduler plugins: they need Slurm's source"
         return 1

@@ -11,7 +11,8 @@
 # this file too. SANDBOX_PREFIX=DIR tests that installation; without it the checkout is built.
 #
 # The cluster
-#   cluster_start [OPTION...]      nodes n1, n2...; returns when all are idle
+#   cluster_start [OPTION...]      nodes n1, n2...; returns when all are idle. The options in
+#                                  SANDBOX_CLUSTER go first
 #     --nodes N                    4
 #     --cpus, --gpus, --memory N   16, 0 and 16000 (MiB); "4,2,0" goes by node, the last repeats
 #     --conf LINE                  adds a line to slurm.conf, or replaces the one with that key
@@ -22,8 +23,7 @@
 #     --scheduler[=HOW]            with the select and preempt plugins: on, asan, valgrind or off;
 #                                  SANDBOX_SCHEDULER=HOW is the default of every cluster
 #     --cgroup                     proctrack/cgroup; job ids then do not start at 1
-#     --sluggish                   jobs linger, and ranks start late and unevenly, as on a busy
-#                                  machine; SANDBOX_SLUGGISH=1 does that to every cluster
+#     --sluggish                   jobs linger, and ranks start late and unevenly, as on a busy machine
 #   cluster_stop                   ends every process of the cluster and removes its folder
 #   cluster_reset                  cancels all jobs and waits until the nodes are idle
 #   cluster_logs [LINES]           the ends of the daemons' logs
