@@ -34,6 +34,7 @@ struct uplink {
      * that hung up, or whose host answers, counts as contact: it will be started again. */
     int64_t contact;
     bool hung_up;
+    bool fenced; /* it has stopped the ranks for want of contact */
     int64_t clock_due;
 
     bool finishing;
@@ -56,15 +57,25 @@ static void note_contact(struct uplink *uplink)
         timer_arm(uplink->fence, lost_after(uplink) * 7 / 8);
 }
 
+/* The node may be back before the controller has given it up. */
+static void tell_of_fence(struct uplink *uplink)
+{
+    if (uplink->fenced)
+        uplink_send(uplink->agent, json_pack("{ss}", "type", "fenced"));
+}
+
 static void on_fence(evutil_socket_t fd, short what, void *arg)
 {
     struct uplink *uplink = arg;
 
-    if (uplink->agent->paused ||
-        (uplink->link && !uplink->welcomed && link_reached_host(uplink->link)))
+    if (uplink->agent->paused || uplink->agent->resumed > uplink->contact ||
+        (uplink->link && !uplink->welcomed && link_reached_host(uplink->link))) {
         note_contact(uplink);
-    else
+    } else if (!uplink->finishing) {
+        uplink->fenced = true;
+        tell_of_fence(uplink);
         stopper_stop_all(uplink->agent, "cut off from the controller", lost_after(uplink) / 8);
+    }
 }
 
 bool uplink_send(struct agent *agent, json_t *message)
@@ -160,6 +171,7 @@ static void take_welcome(struct agent *agent, const json_t *order)
     uplink->clock_due = 0;
     take_clock(agent, order);
     take_settings(agent, order);
+    tell_of_fence(uplink);
     SERVICES_CALL(agent, linked, agent);
     if (uplink->finishing)
         uplink_send(agent, json_pack("{ss}", "type", "done"));

@@ -294,6 +294,14 @@ static void take_orphaned(struct mesh *mesh, struct node *node, const json_t *re
     pronounce(mesh);
 }
 
+static void take_fenced(struct mesh *mesh, struct node *node, const json_t *report)
+{
+    if (mesh->abort || mesh->ended)
+        return;
+    declare_lost(mesh, node, "it was cut off, and stopped its ranks", 0);
+    pronounce(mesh);
+}
+
 static void take_paused(struct mesh *mesh, struct node *node, const json_t *report)
 {
     node->paused = field_flag(report, "paused");
@@ -323,7 +331,8 @@ static void attempt_freed(struct mesh *mesh)
 
 const struct service contact_service = {
     .reports =
-        (const struct report_handler[]){{"orphaned", take_orphaned}, {"paused", take_paused}, {0}},
+        (const struct report_handler[]){
+            {"orphaned", take_orphaned}, {"fenced", take_fenced}, {"paused", take_paused}, {0}},
     .attempt_began = attempt_began,
     .attempt_freed = attempt_freed,
     .node_joined = node_joined,

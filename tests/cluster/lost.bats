@@ -54,6 +54,23 @@ launched() {
     contains "$(<err)" "the verdict is withdrawn"
 }
 
+@test "a node that stopped its ranks is lost, though it is back before the controller gives up" {
+    need_network
+    cluster_start --nodes 2 --network
+    start_mesh --mesh-lost=4s --mesh-on-failure=restart -N2 sh -c '[ $MESH_ATTEMPT = 1 ] || exec sleep 600'
+    wait_for programs_run "$JOB"
+    local controller rank
+    controller=$(controller_pid "$JOB") rank=$(mesh_field "$JOB" .details[1].pid)
+    kill -STOP "$controller" # so that its time does not run
+    node_partition n2
+    wait_for is_gone "$rank"
+    node_heal n2
+    kill -CONT "$controller"
+    wait_for is_gone "$SRUN"
+    srun_returns 0
+    mesh_has "$JOB" '.attempts[0].verdict | [.kind, .nodes]' '["node-loss","n2"]'
+}
+
 @test "a controller that stands still blames no node, and is replaced" {
     cluster_start --nodes 2
     start_mesh --mesh-lost=12s --mesh-on-failure=restart -N2 sh -c "$STAY; echo \$MESH_ATTEMPT"
@@ -85,8 +102,8 @@ launched() {
 @test "a suspended job has no lost node and misses no watchdog" {
     need_root
     cluster_start --nodes 2
-    start_mesh --mesh-lost=4s --mesh-watchdog=5s --mesh-on-failure=abort -N2 sh -c \
-        'until [ -e go ]; do smesh notify WATCHDOG=1; sleep 0.1; done'
+    start_mesh --mesh-lost=4s --mesh-watchdog=5s --mesh-on-failure=restart -N2 sh -c \
+        'until [ -e go ]; do smesh notify WATCHDOG=1; sleep 0.1; done; echo $MESH_ATTEMPT'
     local agent
     agent=$(agent_pid "$JOB" 0)
     scontrol suspend "$JOB"
@@ -95,5 +112,5 @@ launched() {
     scontrol resume "$JOB"
     touch go
     srun_returns 0
-    equal "$(<err)" ""
+    equal "$(xargs <out) $(<err)" "0 0 "
 }
