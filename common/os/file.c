@@ -164,3 +164,11 @@ int file_sync_folder(const char *path)
     errno = saved;
     return result;
 }
+
+void file_close_all(const int *fds, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (fds[i] >= 0)
+            close(fds[i]);
+    }
+}

@@ -24,3 +24,6 @@ int file_sync_folder(const char *path);
 
 /* Writes all the bytes, waiting where `fd` is slow. Returns 0, or -1 with errno set. */
 int file_write_all(int fd, const void *bytes, size_t count);
+
+/* Closes each of these descriptors that is not -1. */
+void file_close_all(const int *fds, size_t count);

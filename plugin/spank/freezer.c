@@ -8,6 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "common/os/file.h"
 #include "common/os/process.h"
 
 #define GROUP_MAX 512
@@ -59,14 +60,15 @@ struct freezer *freezer_open(pid_t task)
     return NULL;
 }
 
-void freezer_keep(struct freezer *freezer, pid_t agent)
+bool freezer_keep(struct freezer *freezer, pid_t agent, bool must_run)
 {
     char letter = 0;
     bool thawed = pread(freezer->state, &letter, 1, 0) == 1 && letter == 'T';
     pid_t member = thawed ? agent : 0;
 
-    if (atomic_exchange(&freezer->member, member) != member)
+    if ((thawed || must_run) && atomic_exchange(&freezer->member, member) != member)
         dprintf(thawed ? freezer->inside : freezer->outside, "%d", agent);
+    return freezer->member != agent;
 }
 
 void freezer_close(struct freezer *freezer)
@@ -76,9 +78,6 @@ void freezer_close(struct freezer *freezer)
 
     const int fds[] = {freezer->inside, freezer->outside, freezer->state};
 
-    for (size_t i = 0; i < sizeof(fds) / sizeof(*fds); i++) {
-        if (fds[i] >= 0)
-            close(fds[i]);
-    }
+    file_close_all(fds, sizeof(fds) / sizeof(*fds));
     free(freezer);
 }

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #pragma once
 
+#include <stdbool.h>
 #include <sys/types.h>
 
 /* Under cgroup v1, Slurm signals, suspends and kills what is in the step's freezer group. It keeps
@@ -10,8 +11,9 @@ struct freezer;
 /* The group of a task, or NULL if it has none of its own below ours. It takes root. */
 struct freezer *freezer_open(pid_t task);
 
-/* Moves `agent` into the group, or out of it while that is frozen. Threads may call it at once. */
-void freezer_keep(struct freezer *freezer, pid_t agent);
+/* Moves `agent` into the group. While that is frozen, it moves it out if it `must_run`. Returns
+ * whether it is outside. Threads may call it at once. */
+bool freezer_keep(struct freezer *freezer, pid_t agent, bool must_run);
 
 /* Accepts NULL. */
 void freezer_close(struct freezer *freezer);

@@ -16,6 +16,7 @@
 
 #include "common/os/abstract.h"
 #include "common/os/clock.h"
+#include "common/os/file.h"
 #include "common/os/process.h"
 #include "common/os/spawn.h"
 #include "paths.h"
@@ -30,7 +31,10 @@
 /* What an agent gets to report the end of its step. */
 #define REPORT_PATIENCE (6 * SECOND)
 #define LOOK_MS 500
+
+#define START_PATIENCE_MS 2000
 #define EXIT_PATIENCE_MS 1000
+#define GLANCE_MS 50
 
 struct nanny {
     struct board *board;
@@ -44,6 +48,8 @@ struct nanny {
     int bell;      /* our end; a socket, since the agent could make an eventfd block us */
     int dismissal; /* an eventfd that ends the thread */
     int ended;     /* and one that the thread sets when it ends */
+    int spawned;   /* and when it has started an agent, or failed to */
+    uint32_t slot_count;
     int fd_count;
     int fds[]; /* the agent's */
 };
@@ -63,12 +69,17 @@ static bool is_child(pid_t pid)
     return pid > 0 && waitid(P_PID, (id_t)pid, &info, WEXITED | WNOHANG | WNOWAIT) == 0;
 }
 
-static void keep_with_tasks(struct nanny *nanny)
+static bool is_ready(int fd, int patience_ms)
+{
+    return TEMP_FAILURE_RETRY(poll(&(struct pollfd){fd, POLLIN, 0}, 1, patience_ms)) > 0;
+}
+
+/* Returns whether the agent has to stay apart for now. */
+static bool keep_with_tasks(struct nanny *nanny, bool must_run)
 {
     pid_t agent = nanny->agent;
 
-    if (nanny->freezer && is_child(agent))
-        freezer_keep(nanny->freezer, agent);
+    return nanny->freezer && is_child(agent) && freezer_keep(nanny->freezer, agent, must_run);
 }
 
 /* `scancel --signal=STOP` is meant for the ranks, but reaches the agent too. */
@@ -80,19 +91,22 @@ static void wake_if_stopped(pid_t agent)
         kill(agent, SIGCONT);
 }
 
-/* Beats are counted and not timed, so that a slurmstepd that was frozen too blames nobody. No mask
- * keeps out the signal with which glibc has all threads follow slurmstepd's changes of id. */
+/* Silence is added up and not timed, so that a slurmstepd that was frozen too blames nobody. No
+ * mask keeps out the signal with which glibc has all threads follow slurmstepd's changes of id. */
 static enum fate mind(struct nanny *nanny, int control)
 {
     struct pollfd fds[] = {{control, POLLIN, 0}, {nanny->dismissal, POLLIN, 0}};
     char word = AGENT_ALIVE;
 
-    for (int missed = 0; missed < MISSED_BEATS_MAX;) {
-        if (word != AGENT_PAUSED)
-            keep_with_tasks(nanny);
-        if (TEMP_FAILURE_RETRY(poll(fds, 2, word == AGENT_PAUSED ? -1 : nanny->beat_ms)) <= 0) {
-            wake_if_stopped(nanny->agent);
-            missed++;
+    for (int silent_ms = 0; silent_ms < MISSED_BEATS_MAX * nanny->beat_ms;) {
+        bool must_run = word != AGENT_PAUSED;
+        int wait_ms = keep_with_tasks(nanny, must_run) ? GLANCE_MS : nanny->beat_ms;
+
+        if (TEMP_FAILURE_RETRY(poll(fds, 2, wait_ms)) <= 0) {
+            if (must_run) {
+                wake_if_stopped(nanny->agent);
+                silent_ms += wait_ms;
+            }
             continue;
         }
         if (fds[1].revents)
@@ -101,7 +115,7 @@ static enum fate mind(struct nanny *nanny, int control)
             return AGENT_DIED;
         if (word == AGENT_DONE)
             return AGENT_FINISHED;
-        missed = 0;
+        silent_ms = 0;
     }
     return AGENT_STUCK;
 }
@@ -113,7 +127,7 @@ static void await_exit(pid_t agent)
 
     if (fd < 0)
         return;
-    TEMP_FAILURE_RETRY(poll(&(struct pollfd){fd, POLLIN, 0}, 1, EXIT_PATIENCE_MS));
+    is_ready(fd, EXIT_PATIENCE_MS);
     close(fd);
 }
 
@@ -137,6 +151,7 @@ static enum fate run_agent(struct nanny *nanny)
     nanny->fds[AGENT_FD_CONTROL] = -1;
     close(pair[1]);
     nanny->agent = pid;
+    eventfd_write(nanny->spawned, 1);
     if (pid > 0)
         fate = mind(nanny, pair[0]);
     if (fate == AGENT_STUCK && is_child(pid))
@@ -157,6 +172,19 @@ static void close_from(struct nanny *nanny, int first)
     }
 }
 
+/* After a failed launch no hook tells us, and Slurm kills until the step is empty. To go on
+ * replacing the agent would drain the node. Returns false if the step ends first. */
+static bool await_launch(const struct nanny *nanny)
+{
+    do {
+        for (uint32_t i = 0; i < nanny->slot_count; i++) {
+            if (nanny->board->slots[i].phase != SLOT_EMPTY)
+                return true;
+        }
+    } while (!is_ready(nanny->dismissal, GLANCE_MS));
+    return false;
+}
+
 static void *run(void *arg)
 {
     struct nanny *nanny = arg;
@@ -171,6 +199,8 @@ static void *run(void *arg)
             nanny->board->agent_killed = clock_steady();
         nanny->board->agent_restarts = ++nanny->restarts;
         quick_deaths = clock_steady() - born < SECOND ? quick_deaths + 1 : 0;
+        if (!await_launch(nanny))
+            break;
     }
     close_from(nanny, AGENT_FD_REQUESTS);
     eventfd_write(nanny->ended, 1);
@@ -216,12 +246,10 @@ static bool learn_user(struct nanny *nanny, spank_t spank)
 static void release(struct nanny *nanny)
 {
     close_from(nanny, 0);
-    if (nanny->bell >= 0)
-        close(nanny->bell);
-    if (nanny->dismissal >= 0)
-        close(nanny->dismissal);
-    if (nanny->ended >= 0)
-        close(nanny->ended);
+
+    const int fds[] = {nanny->bell, nanny->dismissal, nanny->ended, nanny->spawned};
+
+    file_close_all(fds, sizeof(fds) / sizeof(*fds));
     freezer_close(nanny->freezer);
     free(nanny);
 }
@@ -236,6 +264,7 @@ struct nanny *nanny_start(spank_t spank, struct board *board, int board_fd, int6
     if (!nanny)
         return NULL;
     nanny->board = board;
+    nanny->slot_count = board->slot_count;
     nanny->beat_ms = (int)(MAX(beat, BEAT_LEAST) / MILLISECOND);
     nanny->fd_count = fd_count;
     for (int i = 0; i < fd_count; i++)
@@ -246,10 +275,15 @@ struct nanny *nanny_start(spank_t spank, struct board *board, int board_fd, int6
     nanny->fds[AGENT_FD_BOARD] = fcntl(board_fd, F_DUPFD_CLOEXEC, 0);
     nanny->dismissal = eventfd(0, EFD_CLOEXEC);
     nanny->ended = eventfd(0, EFD_CLOEXEC);
+    nanny->spawned = eventfd(0, EFD_CLOEXEC);
     if (nanny->fds[AGENT_FD_BELL] >= 0 && nanny->fds[AGENT_FD_BOARD] >= 0 &&
-        nanny->dismissal >= 0 && nanny->ended >= 0 && learn_user(nanny, spank) &&
-        open_sockets(nanny) && thread_start(&nanny->thread, run, nanny))
+        nanny->dismissal >= 0 && nanny->ended >= 0 && nanny->spawned >= 0 &&
+        learn_user(nanny, spank) && open_sockets(nanny) &&
+        thread_start(&nanny->thread, run, nanny)) {
+        /* A task that is forked meanwhile would hold the spawn's descriptors until its exec. */
+        is_ready(nanny->spawned, START_PATIENCE_MS);
         return nanny;
+    }
     release(nanny);
     return NULL;
 }
@@ -259,7 +293,7 @@ void nanny_join(struct nanny *nanny, pid_t task)
     if (!nanny)
         return;
     nanny->freezer = freezer_open(task);
-    keep_with_tasks(nanny);
+    keep_with_tasks(nanny, false);
 }
 
 void nanny_ring(const struct nanny *nanny)
@@ -278,8 +312,8 @@ void nanny_finish(struct nanny *nanny, int64_t grace)
     int64_t deadline = clock_steady() + grace + REPORT_PATIENCE;
     uint32_t restarts = nanny->restarts;
 
-    while (clock_steady() < deadline && poll(&(struct pollfd){nanny->ended, POLLIN, 0}, 1,
-                                             MIN(clock_poll_timeout(deadline), LOOK_MS)) <= 0) {
+    while (clock_steady() < deadline &&
+           !is_ready(nanny->ended, MIN(clock_poll_timeout(deadline), LOOK_MS))) {
         if (nanny->restarts != restarts)
             deadline = MIN(deadline, clock_steady() + REPORT_PATIENCE);
     }

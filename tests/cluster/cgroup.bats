@@ -32,9 +32,10 @@ ranks_are_frozen() {
     fi
 }
 
+# nobody_is_blamed [RANKS]
 nobody_is_blamed() {
     wait "$SRUN" || true
-    mesh_has "$JOB" '[.ranks, .verdict, .abort.by]' '[{"Stopped":"0-1"},null,"slurm"]'
+    mesh_has "$JOB" '[.ranks, .verdict, .abort.by]' '[{"Stopped":"'"${1:-0-1}"'"},null,"slurm"]'
 }
 
 @test "ranks that scancel ends are Stopped, and nobody is blamed" {
@@ -56,9 +57,33 @@ nobody_is_blamed() {
     nobody_is_blamed
 }
 
+@test "ranks that scancel ends in a slow TaskProlog are not blamed either" {
+    printf '#!/bin/sh\nexec sleep 600\n' >prolog
+    chmod +x prolog
+    cluster_start --nodes 2 --cgroup --conf "TaskProlog=$PWD/prolog"
+    for _ in 1 2 3 4 5 6; do
+        start_mesh --mesh -N2 -n16 true
+        scancel "$JOB"
+        nobody_is_blamed 0-15
+    done
+}
+
+@test "a launch that fails after the agent has started drains no node" {
+    cluster_start --nodes 1 --cgroup --conf UnkillableStepTimeout=20
+    compile failing_plugin.c -shared -fPIC -Wno-unused-parameter
+    echo "required $WORK/bin/failing_plugin" >>"$CLUSTER_DIR/etc/plugstack.conf"
+    node_kill n1
+    node_start n1
+    run srun --mesh -n2 true
+    contains "$output" "launch failed"
+    wait_for '! squeue --noheader | grep .'
+    wait_for nodes_idle
+}
+
 @test "a suspended job does not hang, misses no watchdog and has no lost node" {
     start_mesh --mesh-hang=5s --mesh-on-hang=abort --mesh-watchdog=6s --mesh-lost=8s \
-        --mesh-on-failure=abort -N2 sh -c 'until [ -e go ]; do smesh notify WATCHDOG=1; sleep 0.1; done'
+        --mesh-on-failure=restart -N2 sh -c 'until [ -e go ]; do smesh notify WATCHDOG=1; sleep 0.1; done
+        : >done.$MESH_ATTEMPT.$RANK'
     wait_for programs_run "$JOB"
     scontrol suspend "$JOB"
     wait_for ranks_are_frozen
@@ -67,6 +92,7 @@ nobody_is_blamed() {
     touch go
     srun_returns 0
     equal "$(without_waiting <err)" ""
+    equal "$(echo done.*)" "done.0.0 done.0.1"
 }
 
 @test "scancel --signal=STOP holds the ranks, and their agent goes on, and joins them again" {
