@@ -33,6 +33,11 @@ static void tell(char word)
     send(AGENT_FD_CONTROL, &word, 1, MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
+static void announce_pause(struct agent *agent)
+{
+    uplink_send(agent, json_pack("{ss sb}", "type", "paused", "paused", agent->paused));
+}
+
 static void set_paused(struct agent *agent, bool paused)
 {
     if (paused)
@@ -43,7 +48,7 @@ static void set_paused(struct agent *agent, bool paused)
     if (!paused)
         agent->resumed = clock_steady();
     tell(paused ? AGENT_PAUSED : AGENT_ALIVE);
-    uplink_send(agent, json_pack("{ss sb}", "type", "paused", "paused", paused));
+    announce_pause(agent);
 }
 
 void parent_read_signals(struct agent *agent)
@@ -95,6 +100,13 @@ static void announce_loss(struct agent *agent)
 {
     if (agent->parent->gone)
         uplink_send(agent, json_pack("{ss}", "type", "orphaned"));
+}
+
+static void on_linked(struct agent *agent)
+{
+    if (agent->paused)
+        announce_pause(agent);
+    announce_loss(agent);
 }
 
 /* slurmstepd writes nothing here, so this is its end. Nobody will report the ranks' exits now. */
@@ -153,5 +165,4 @@ static int start(struct agent *agent, struct error *error)
     return 0;
 }
 
-const struct service parent_service = {
-    .start = start, .linked = announce_loss, .passive_too = true};
+const struct service parent_service = {.start = start, .linked = on_linked, .passive_too = true};

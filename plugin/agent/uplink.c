@@ -34,7 +34,7 @@ struct uplink {
      * that hung up, or whose host answers, counts as contact: it will be started again. */
     int64_t contact;
     bool hung_up;
-    bool fenced; /* it has stopped the ranks for want of contact */
+    bool fenced; /* it has stopped the ranks for want of contact, and reports nothing until done */
     int64_t clock_due;
 
     bool finishing;
@@ -57,13 +57,6 @@ static void note_contact(struct uplink *uplink)
         timer_arm(uplink->fence, lost_after(uplink) * 7 / 8);
 }
 
-/* The node may be back before the controller has given it up. */
-static void tell_of_fence(struct uplink *uplink)
-{
-    if (uplink->fenced)
-        uplink_send(uplink->agent, json_pack("{ss}", "type", "fenced"));
-}
-
 static void on_fence(evutil_socket_t fd, short what, void *arg)
 {
     struct uplink *uplink = arg;
@@ -73,7 +66,6 @@ static void on_fence(evutil_socket_t fd, short what, void *arg)
         note_contact(uplink);
     } else if (!uplink->finishing) {
         uplink->fenced = true;
-        tell_of_fence(uplink);
         stopper_stop_all(uplink->agent, "cut off from the controller", lost_after(uplink) / 8);
     }
 }
@@ -81,12 +73,25 @@ static void on_fence(evutil_socket_t fd, short what, void *arg)
 bool uplink_send(struct agent *agent, json_t *message)
 {
     struct uplink *uplink = agent->uplink;
-    bool sent = message && uplink && uplink->welcomed;
+    bool sent = message && uplink && uplink->welcomed && !uplink->fenced;
 
     if (sent)
         link_send(uplink->link, message);
     json_decref(message);
     return sent;
+}
+
+/* A node that is back before the controller has given it up asks to be, once its ranks are gone:
+ * the next attempt does not wait for a lost node. */
+static bool send_done(struct uplink *uplink)
+{
+    if (!uplink->welcomed)
+        return false;
+    if (uplink->fenced) {
+        uplink->fenced = false;
+        uplink_send(uplink->agent, json_pack("{ss}", "type", "fenced"));
+    }
+    return uplink_send(uplink->agent, json_pack("{ss}", "type", "done"));
 }
 
 static void disconnect(struct uplink *uplink)
@@ -171,10 +176,9 @@ static void take_welcome(struct agent *agent, const json_t *order)
     uplink->clock_due = 0;
     take_clock(agent, order);
     take_settings(agent, order);
-    tell_of_fence(uplink);
     SERVICES_CALL(agent, linked, agent);
     if (uplink->finishing)
-        uplink_send(agent, json_pack("{ss}", "type", "done"));
+        send_done(uplink);
 }
 
 /* The controller does not know this attempt: not yet, or no longer. */
@@ -258,7 +262,7 @@ void uplink_finish(struct agent *agent)
         return;
     uplink->finishing = true;
     timer_arm(uplink->give_up, FINISH_PATIENCE);
-    if (!uplink_send(agent, json_pack("{ss}", "type", "done")) && !uplink->link)
+    if (!send_done(uplink) && !uplink->link)
         timer_arm(uplink->redial, 0);
 }
 

@@ -99,11 +99,6 @@ static void give_up_on_absentees(struct mesh *mesh, bool last)
         tell_of_untracked(mesh, last ? ABSENCE_CAUSES : "The Prolog may be slow. " ABSENCE_CAUSES);
 }
 
-void contact_conclude(struct mesh *mesh)
-{
-    give_up_on_absentees(mesh, true);
-}
-
 static void run_probe(void *arg)
 {
     struct probe *probe = arg;
@@ -183,6 +178,13 @@ static void pronounce(struct mesh *mesh)
     text_clear(&names);
 }
 
+void contact_conclude(struct mesh *mesh)
+{
+    if (mesh->contact->next_verdict)
+        pronounce(mesh);
+    give_up_on_absentees(mesh, true);
+}
+
 bool contact_admit(struct mesh *mesh, struct node *node)
 {
     int most;
@@ -209,7 +211,7 @@ bool contact_heard(struct mesh *mesh, struct node *node)
 {
     bool was_lost = node->contact == CONTACT_LOST;
 
-    if (node->orphaned || (was_lost && mesh->abort))
+    if (node->gave_up || (was_lost && mesh->abort))
         return false;
     if (node->contact == CONTACT_GOOD)
         return true;
@@ -222,13 +224,24 @@ bool contact_heard(struct mesh *mesh, struct node *node)
     return true;
 }
 
-static void watch_node(struct mesh *mesh, struct node *node, int64_t now, int64_t lost)
+/* A node that dies while it is suspended never says that it has been resumed. The others do. */
+static bool any_runs(const struct mesh *mesh)
+{
+    for (const struct node *node = mesh->nodes; node < mesh->nodes + mesh->node_count; node++) {
+        if (node->agent && !node->done && !node->paused && node->contact == CONTACT_GOOD)
+            return true;
+    }
+    return false;
+}
+
+static void watch_node(struct mesh *mesh, struct node *node, int64_t now, int64_t lost,
+                       bool suspended)
 {
     if (node->agent && peer_last_heard(node->agent) > node->last_heard) {
         node->last_heard = peer_last_heard(node->agent);
         contact_heard(mesh, node);
     }
-    if (node->paused)
+    if (suspended && node->paused)
         node->last_heard = now;
 
     int64_t silence = now - node->last_heard;
@@ -263,6 +276,7 @@ static void on_timer(evutil_socket_t fd, short what, void *arg)
     int64_t period = lost / 16 < SECOND ? lost / 16 : SECOND;
     int64_t now = clock_steady();
     int64_t late = now - contact->due; /* time in which we could not have heard anything */
+    bool suspended = !any_runs(mesh);
     bool absentees = false;
 
     if (mesh->ended)
@@ -275,7 +289,7 @@ static void on_timer(evutil_socket_t fd, short what, void *arg)
         else if (late > period)
             node->last_heard += late;
         if (node->joined && !node->done)
-            watch_node(mesh, node, now, lost);
+            watch_node(mesh, node, now, lost, suspended);
         absentees = absentees || !node->joined;
     }
     if (absentees && !contact->told_of_untracked && now - contact->last_arrival > ARRIVALS_GAP &&
@@ -287,19 +301,19 @@ static void on_timer(evutil_socket_t fd, short what, void *arg)
 
 static void take_orphaned(struct mesh *mesh, struct node *node, const json_t *report)
 {
-    if (node->orphaned || mesh->ended)
+    if (node->gave_up || mesh->ended)
         return;
-    node->orphaned = true;
+    node->gave_up = true;
     declare_lost(mesh, node, "its slurmstepd died", 0);
     pronounce(mesh);
 }
 
 static void take_fenced(struct mesh *mesh, struct node *node, const json_t *report)
 {
-    if (mesh->abort || mesh->ended)
+    if (node->contact == CONTACT_LOST || mesh->ended)
         return;
-    declare_lost(mesh, node, "it was cut off, and stopped its ranks", 0);
-    pronounce(mesh);
+    node->gave_up = true;
+    declare_lost(mesh, node, "cut off for too long", board_heartbeat(lost_after(mesh)));
 }
 
 static void take_paused(struct mesh *mesh, struct node *node, const json_t *report)

@@ -20,7 +20,7 @@ struct node {
     struct peer *agent; /* NULL while it is not connected */
     bool joined;        /* its agent has connected at some time */
     bool done;          /* its agent has acknowledged the end */
-    bool orphaned;      /* its slurmstepd has died */
+    bool gave_up;       /* its slurmstepd has died, or it was cut off and stopped its ranks */
     bool paused;        /* Slurm has suspended it */
     enum contact_state contact;
     int64_t last_heard;

@@ -6,6 +6,7 @@
 
 #include "common/os/clock.h"
 #include "plugin/launcher/child.h"
+#include "plugin/slurm/job.h"
 
 #define PATIENCE_LEAST (3 * SECOND)
 #define RETRY_INTERVAL (500 * MILLISECOND)
@@ -38,10 +39,23 @@ static void advance(struct probe *probe, const struct launch *launch, const char
         probe->srun = start(launch, node);
 }
 
+/* Whether the job is suspended, or has been since the last call. Then no node can answer. */
+static bool was_suspended(const struct launch *launch, int64_t *last)
+{
+    struct job job;
+    int64_t before = *last;
+
+    if (job_load(&job, launch->job, NULL) < 0)
+        return false;
+    *last = job.suspended;
+    return job.phase == JOB_IS_SUSPENDED || job.suspended != before;
+}
+
 bool probe_nodes(struct launch *launch, const char *const *nodes, size_t count, bool *alive)
 {
     int64_t patience = MAX(settings_number(&launch->settings, SETTING_LOST), PATIENCE_LEAST);
     int64_t deadline = clock_steady() + patience;
+    int64_t suspended = 0;
     struct probe probes[PROBES_MAX] = {0};
 
     memset(alive, 0, count * sizeof(*alive));
@@ -52,8 +66,13 @@ bool probe_nodes(struct launch *launch, const char *const *nodes, size_t count, 
             advance(&probes[i], launch, nodes[i], &alive[i]);
             answers += alive[i];
         }
-        if (answers == count || clock_steady() >= deadline)
+        if (answers == count)
             break;
+        if (clock_steady() >= deadline) {
+            if (!was_suspended(launch, &suspended))
+                break;
+            deadline = clock_steady() + patience;
+        }
         json_decref(launch_wait(launch, MIN(deadline, clock_steady() + RETRY_INTERVAL)));
     }
     for (size_t i = 0; i < count; i++) {

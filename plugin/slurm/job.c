@@ -74,6 +74,7 @@ static void describe(struct job *job, const job_info_t *info)
         .identity = {.job = info->job_id, .restarts = info->restart_cnt, .uid = info->user_id},
         .submitted = info->submit_time * SECOND,
         .phase = phase_of(info),
+        .suspended = info->suspend_time * SECOND,
         .batch = info->batch_flag,
     };
     snprintf(job->identity.cluster, sizeof(job->identity.cluster), "%s", conf_cluster());

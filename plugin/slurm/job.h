@@ -25,6 +25,7 @@ struct job {
     char label[32];    /* as squeue prints it: 42 or 42_7 */
     int64_t submitted; /* tells it from an earlier job with the same id */
     enum job_phase phase;
+    int64_t suspended; /* when it was last suspended or resumed, or 0 */
     bool batch;
     char batch_host[HOST_MAX]; /* the job's first node */
     char alloc_host[HOST_MAX]; /* where sbatch, salloc or srun ran */

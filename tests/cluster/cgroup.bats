@@ -74,8 +74,9 @@ nobody_is_blamed() {
     echo "required $WORK/bin/failing_plugin" >>"$CLUSTER_DIR/etc/plugstack.conf"
     node_kill n1
     node_start n1
+    wait_for srun true
     run srun --mesh -n2 true
-    contains "$output" "launch failed"
+    contains "$output" "task 1 post-fork failed"
     wait_for '! squeue --noheader | grep .'
     wait_for nodes_idle
 }

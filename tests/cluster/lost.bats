@@ -11,6 +11,14 @@ launched() {
     equal "$(grep -cx up out)" "$1"
 }
 
+# agents_are_stopped RANK...
+agents_are_stopped() {
+    local rank
+    for rank; do
+        equal "$(ps -o state= -p "$(agent_pid "$JOB" "$rank")")" T || return
+    done
+}
+
 @test "a frozen node is named, and under abort srun does not wait for it" {
     cluster_start --nodes 3
     start_mesh --mesh=m --mesh-lost=3s --mesh-on-failure=abort -N3 sh -c 'echo up; exec sleep 600'
@@ -54,21 +62,24 @@ launched() {
     contains "$(<err)" "the verdict is withdrawn"
 }
 
-@test "a node that stopped its ranks is lost, though it is back before the controller gives up" {
+@test "nodes that stopped their ranks are lost, though they are back before the controller gives up" {
     need_network
-    cluster_start --nodes 2 --network
-    start_mesh --mesh-lost=4s --mesh-on-failure=restart -N2 sh -c '[ $MESH_ATTEMPT = 1 ] || exec sleep 600'
+    cluster_start --nodes 3 --network
+    start_mesh --mesh-lost=8s --mesh-on-failure=restart -N3 sh -c '[ $MESH_ATTEMPT = 1 ] || exec sleep 600'
     wait_for programs_run "$JOB"
-    local controller rank
-    controller=$(controller_pid "$JOB") rank=$(mesh_field "$JOB" .details[1].pid)
-    kill -STOP "$controller" # so that its time does not run
+    local held rank1 rank2
+    mapfile -t held < <(controller_pid "$JOB" && our_pids 'smesh-(keeper|launcher)')
+    read -r rank1 rank2 < <(mesh_field "$JOB" '[.details[1, 2].pid] | join(" ")')
+    kill -STOP "${held[@]}" # so that the controller's time does not run
     node_partition n2
-    wait_for is_gone "$rank"
+    node_partition n3
+    wait_for "is_gone $rank1 && is_gone $rank2"
     node_heal n2
-    kill -CONT "$controller"
+    node_heal n3
+    kill -CONT "${held[@]}"
     wait_for is_gone "$SRUN"
     srun_returns 0
-    mesh_has "$JOB" '.attempts[0].verdict | [.kind, .nodes]' '["node-loss","n2"]'
+    mesh_has "$JOB" '.attempts[0].verdict | [.kind, .nodes]' '["node-loss","n2,n3"]'
 }
 
 @test "a controller that stands still blames no node, and is replaced" {
@@ -104,13 +115,28 @@ launched() {
     cluster_start --nodes 2
     start_mesh --mesh-lost=4s --mesh-watchdog=5s --mesh-on-failure=restart -N2 sh -c \
         'until [ -e go ]; do smesh notify WATCHDOG=1; sleep 0.1; done; echo $MESH_ATTEMPT'
-    local agent
-    agent=$(agent_pid "$JOB" 0)
     scontrol suspend "$JOB"
-    wait_for "[[ \$(ps -o state= -p $agent) == T ]]"
+    wait_for agents_are_stopped 0 1
+    # Suspended again at once, the agents have not yet found their way back to the controller.
+    run -1 smesh wait "$JOB" --for=Stopped --timeout=3s
+    scontrol resume "$JOB"
+    scontrol suspend "$JOB"
+    wait_for agents_are_stopped 0 1
     run -1 smesh wait "$JOB" --for=Stopped --timeout=6s
     scontrol resume "$JOB"
     touch go
     srun_returns 0
     equal "$(xargs <out) $(<err)" "0 0 "
+}
+
+@test "a node that dies while the job is suspended is lost after the resume" {
+    need_root
+    cluster_start --nodes 2
+    start_mesh --mesh-lost=4s --mesh-on-failure=abort -N2 sh -c 'echo up; exec sleep 600'
+    wait_for launched 2
+    scontrol suspend "$JOB"
+    wait_for agents_are_stopped 0 1
+    node_kill n2
+    scontrol resume "$JOB"
+    wait_for mesh_has "$JOB" '.verdict | [.kind, .nodes]' '["node-loss","n2"]'
 }

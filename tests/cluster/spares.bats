@@ -72,6 +72,23 @@ suspects() {
     equal "$(suspects)" n1:lost
 }
 
+@test "a spare that is probed while the job is suspended is not taken for dead" {
+    need_root
+    printf '#!/bin/sh\n[ $SLURMD_NODENAME != n3 ] || { cd %q; : >probed; until [ -e go ]; do /bin/sleep 0.1; done; }\n' "$PWD" >prolog
+    chmod +x prolog
+    cluster_start --nodes 3 --conf "TaskProlog=$PWD/prolog"
+    begin srun "${SPARE[@]}" $LOST -N2 live 1
+    await_running 0 0-1
+    node_kill n2
+    wait_for test -e probed
+    scontrol suspend "$JOB"
+    run ! wait_for -t 6 grep "is dead" out
+    touch go
+    scontrol resume "$JOB"
+    finish
+    equal "$status $(nodes_of 1)" "0 n1 n3"
+}
+
 @test "a dead spare is passed over, no spare is used twice, and the shortage is named" {
     cluster_start --nodes 5
     begin srun "${SPARE[@]}" $LOST --mesh-spares=2 -N3 live 1
