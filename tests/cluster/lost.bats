@@ -27,7 +27,9 @@ agents_are_stopped() {
     srun_returns 1
     contains "$(<err)" "mesh m: lost n2 with rank 1"
     mesh_has "$JOB" '[.ranks, (.verdict | .kind, .culprit, .nodes)]' '[{"Stopped":"0,2","Timeout":"1"},"node-loss","1","n2"]'
-    equal "$(smesh events "$JOB" --json | jq -r 'select(.ranks == "1") | .status' | xargs)" "Running Unknown Timeout"
+    # Ranks that change at the same moment share an event.
+    equal "$(smesh events "$JOB" --json | jq -r 'select(.ranks | IN("1", "0-1", "1-2", "0-2")) | .status' | xargs)" \
+        "Running Unknown Timeout"
 }
 
 @test "a killed slurmstepd is a lost node at once" {
