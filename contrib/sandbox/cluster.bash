@@ -251,18 +251,21 @@ cluster_start() {
     umask "$mask"
 }
 
-remove_cgroups() {
+# find_cgroups ACTION...: on the freezer groups of the cluster's jobs, the deepest first.
+find_cgroups() {
     grep -qs proctrack/cgroup "$CLUSTER_DIR/etc/slurm.conf" || return 0
     local jobs="$FREEZER/slurm_n*/uid_*/job_$CLUSTER_PORT???"
-    find "$FREEZER" -depth -type d \( -path "$jobs" -o -path "$jobs/*" \) -delete 2>/dev/null || true
+    find "$FREEZER" -depth -type d \( -path "$jobs" -o -path "$jobs/*" \) "$@" 2>/dev/null || true
 }
 
 cluster_stop() {
     local families warden status=0
     [[ ${CLUSTER_DIR:-} == /tmp/mesh.?????? && -d $CLUSTER_DIR ]] || return 0
     mapfile -t families < <(find "$CLUSTER_DIR/run" -name '*.family' -printf '%f\n')
+    # shellcheck disable=SC2016
+    find_cgroups -exec sh -c 'echo THAWED >"$0/freezer.state"' {} \; # or they could not be killed
     family_kill "${families[@]%.family}" && wait_for kill_listed client_pids || return
-    remove_cgroups
+    find_cgroups -delete
     sanitizer_is_silent || status=1
     if warden=$(cat "$CLUSTER_DIR/run/warden.pid" 2>/dev/null); then
         signal_all KILL -- "-$warden"

@@ -92,3 +92,14 @@ gone() {
     run ! gone "$other"
     kill "$other"
 }
+
+@test "stopping a cluster ends a job that cgroups hold suspended" {
+    need_cgroup
+    cluster_start --nodes 1 --cgroup
+    job=$(sbatch --parsable --wrap 'echo $$ >rank; exec sleep 600')
+    wait_for test -s rank
+    scontrol suspend "$job"
+    wait_for grep -x FROZEN "$FREEZER$(sed -n 's/^[0-9]*:freezer://p' "/proc/$(<rank)/cgroup")/freezer.state"
+    cluster_stop
+    gone "$(<rank)"
+}
