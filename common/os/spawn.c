@@ -4,13 +4,18 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <grp.h>
+#include <poll.h>
 #include <pthread.h>
 #include <signal.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "common/os/clock.h"
 #include "common/os/file.h"
 #include "common/os/process.h"
+
+/* A process that is stuck in the kernel may outlast SIGKILL, and is then left unreaped. */
+#define REAP_TIMEOUT (100 * MILLISECOND)
 
 /* slurmstepd is out of the OOM killer's reach, and a user's program must not inherit that. */
 static void give_up_oom_immunity(void)
@@ -104,4 +109,69 @@ pid_t spawn_program(const struct spawn *spawn)
     if (cause)
         return -1;
     return spawn->orphan ? 0 : pid;
+}
+
+static void read_until(int fd, int64_t deadline, size_t most, struct text *out)
+{
+    char chunk[4096];
+
+    while (clock_steady() < deadline) {
+        if (poll(&(struct pollfd){fd, POLLIN, 0}, 1, clock_poll_timeout(deadline)) <= 0)
+            continue;
+
+        ssize_t count = TEMP_FAILURE_RETRY(read(fd, chunk, sizeof(chunk)));
+
+        if (count <= 0)
+            return;
+
+        size_t kept = (size_t)count < most ? (size_t)count : most;
+
+        text_add(out, "%.*s", (int)kept, chunk);
+        most -= kept;
+    }
+}
+
+/* Returns what waitpid does, which is 0 if the child still runs at the deadline. */
+static pid_t reap_until(pid_t pid, int64_t deadline, int *status)
+{
+    pid_t reaped;
+
+    while ((reaped = waitpid(pid, status, WNOHANG)) == 0 && clock_steady() < deadline)
+        poll(NULL, 0, 1);
+    return reaped;
+}
+
+int spawn_capture(char *const *argv, bool errors, int64_t timeout, size_t most, struct text *out)
+{
+    int64_t deadline = clock_steady() + timeout;
+    int status = 0;
+    int ends[2];
+
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return -1;
+
+    pid_t pid = spawn_program(&(struct spawn){.path = argv[0],
+                                              .argv = argv,
+                                              .envp = environ,
+                                              .fds = (int[]){-1, ends[1], errors ? ends[1] : -1},
+                                              .fd_count = 3});
+    int cause = errno;
+
+    close(ends[1]);
+    if (pid > 0)
+        read_until(ends[0], deadline, most, out);
+    close(ends[0]);
+    if (pid < 0) {
+        errno = cause;
+        return -1;
+    }
+
+    pid_t reaped = reap_until(pid, deadline, &status);
+
+    if (reaped == 0) {
+        kill(-pid, SIGKILL);
+        reap_until(pid, clock_steady() + REAP_TIMEOUT, &status);
+        errno = ETIMEDOUT;
+    }
+    return reaped > 0 ? status : -1;
 }

@@ -2,7 +2,10 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 #include <sys/types.h>
+
+#include "common/text/text.h"
 
 /* How to start a program. It gets these descriptors and no others, a session of its own, and every
  * signal blocked but otherwise as the system defaults it. */
@@ -26,3 +29,9 @@ struct spawn_user {
 /* Returns once the program has been exec'ed: its pid (0 for an orphan), or -1 with errno set. It is
  * safe in a process with threads. */
 pid_t spawn_program(const struct spawn *spawn);
+
+/* Runs argv[0], which is a path, with the caller's environment and no input, and adds the first
+ * `most` bytes of its standard output to `out`. Its standard error goes there too if `errors` is
+ * set, and else nowhere. Returns its wait status, or -1 with errno set: ETIMEDOUT if it had not
+ * ended after `timeout` microseconds. It is then killed with its process group. */
+int spawn_capture(char *const *argv, bool errors, int64_t timeout, size_t most, struct text *out);
