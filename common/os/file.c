@@ -3,7 +3,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <iconv.h>
 #include <limits.h>
 #include <poll.h>
 #include <stdio.h>
@@ -56,28 +55,6 @@ char *file_read(const char *path, size_t limit, size_t *length, struct error *er
     return NULL;
 }
 
-/* Returns the UTF-8 form of `bytes`, which it frees, or NULL. */
-static char *decode_utf16(char *bytes, size_t *length)
-{
-    iconv_t decoder = iconv_open("UTF-8", "UTF-16");
-    size_t room = 2 * *length;
-    char *decoded = calloc(room + 1, 1);
-    char *in = bytes;
-    char *out = decoded;
-    bool opened = (intptr_t)decoder != -1;
-
-    if (opened && decoded && iconv(decoder, &in, length, &out, &room) != (size_t)-1) {
-        *length = (size_t)(out - decoded);
-    } else {
-        free(decoded);
-        decoded = NULL;
-    }
-    if (opened)
-        iconv_close(decoder);
-    free(bytes);
-    return decoded;
-}
-
 char *file_read_text(const char *path, size_t limit, struct error *error)
 {
     size_t length = 0;
@@ -85,9 +62,7 @@ char *file_read_text(const char *path, size_t limit, struct error *error)
 
     if (!text)
         return NULL;
-    if (strncmp(text, "\xff\xfe", 2) == 0 || strncmp(text, "\xfe\xff", 2) == 0)
-        text = decode_utf16(text, &length);
-    if (!text || strlen(text) != length) {
+    if (strlen(text) != length) {
         free(text);
         errno = EILSEQ;
         error_set(error, "%s is not text: save it as UTF-8", HARMLESS(path, SHOWN));

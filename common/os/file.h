@@ -10,8 +10,8 @@
  * NUL. `length` may be NULL. On failure, NULL with errno set. */
 char *file_read(const char *path, size_t limit, size_t *length, struct error *error);
 
-/* Reads a text file as people save it: drops a BOM, turns CRLF and CR into LF, and decodes UTF-16
- * that has a BOM. A file with a NUL in it is refused. */
+/* Reads a UTF-8 file as people save it: drops a BOM, and turns CRLF and CR into LF. A file with a
+ * NUL in it, as UTF-16 has, is refused. */
 char *file_read_text(const char *path, size_t limit, struct error *error);
 
 /* Replaces a file, mode 0600, so that readers see the old bytes or the new and never a mix.

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <strings.h>
 
-#include "common/pool/loose_json.h"
+#include "common/os/user_json.h"
 
 #define OFFERS_VERSION 1
 
@@ -198,7 +198,7 @@ int offers_from_json(struct offers *offers, const json_t *document, struct error
 
 int offers_parse_json(struct offers *offers, const char *text, struct error *error)
 {
-    json_t *document = loose_json_parse(text, error);
+    json_t *document = user_json_parse(text, error);
     int result = document ? offers_from_json(offers, document, error) : -1;
 
     json_decref(document);

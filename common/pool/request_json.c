@@ -7,8 +7,8 @@
 #include <strings.h>
 
 #include "common/os/file.h"
+#include "common/os/user_json.h"
 #include "common/pool/draft.h"
-#include "common/pool/loose_json.h"
 #include "common/text/harmless.h"
 
 #define MEBIBYTE 1048576.0
@@ -119,7 +119,7 @@ static int read_strategy(const json_t *value, enum strategy *strategy, struct er
 
 int request_parse_json(struct request *request, const char *text, struct error *error)
 {
-    json_t *document = loose_json_parse(text, error);
+    json_t *document = user_json_parse(text, error);
     const json_t *bundles = json_is_object(document) ? member(document, "bundles") : document;
     enum strategy strategy = request->strategy;
     struct draft draft = {0};
