@@ -196,10 +196,28 @@ int offers_from_json(struct offers *offers, const json_t *document, struct error
     return result;
 }
 
+/* Only a user's file is held to the keys: a later controller's reply may have more. */
+static int check_keys(const json_t *document, struct error *error)
+{
+    static const char *const of_document[] = {"version", "offers", "sizes", NULL};
+    static const char *const of_entry[] = {"node", "resources", "gpus", "cpu_scraps", NULL};
+    const json_t *list = json_is_array(document) ? document : json_object_get(document, "offers");
+
+    if (user_json_check_keys(document, of_document, error) < 0)
+        return -1;
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        if (user_json_check_keys(json_array_get(list, i), of_entry, error) < 0)
+            return error_prefix(error, "entry %zu of the list", i + 1);
+    }
+    return 0;
+}
+
 int offers_parse_json(struct offers *offers, const char *text, struct error *error)
 {
     json_t *document = user_json_parse(text, error);
-    int result = document ? offers_from_json(offers, document, error) : -1;
+    int result = document && check_keys(document, error) == 0
+                     ? offers_from_json(offers, document, error)
+                     : -1;
 
     json_decref(document);
     return result;

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "common/pool/request_json.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -23,6 +24,8 @@ static int read_amount(struct draft *draft, const char *name, const json_t *valu
     struct error fault;
     int64_t amount = 0;
 
+    if (resource_check_ray_name(name, error) < 0)
+        return -1;
     if (text && amount_parse(text, resource, &amount, &fault) < 0)
         return error_set(error, "%s=%s", HARMLESS(name, 48), fault.text);
     if (!text && !json_is_number(value))
@@ -94,19 +97,92 @@ static int read_bundles(struct draft *draft, const json_t *bundles, struct error
     return 0;
 }
 
-/* Keys of other names, such as Ray's name and lifetime, do not bear on placement. */
-static const json_t *member(json_t *document, const char *name)
+/* What placement_group, placement_group_table and a deployment of Ray Serve have beside the
+ * bundles, and does not bear on their placement. */
+static bool is_ignored(const char *key)
+{
+    static const char *const ignored[] = {"autoscaling_config",
+                                          "bundles_to_node_id",
+                                          "graceful_shutdown_timeout_s",
+                                          "graceful_shutdown_wait_loop_s",
+                                          "health_check_period_s",
+                                          "health_check_timeout_s",
+                                          "lifetime",
+                                          "logging_config",
+                                          "max_ongoing_requests",
+                                          "max_queued_requests",
+                                          "max_replicas_per_node",
+                                          "name",
+                                          "num_replicas",
+                                          "placement_group_id",
+                                          "ray_actor_options",
+                                          "state",
+                                          "stats",
+                                          "user_config"};
+
+    for (size_t i = 0; i < sizeof(ignored) / sizeof(*ignored); i++) {
+        if (strcmp(key, ignored[i]) == 0)
+            return true;
+    }
+    return false;
+}
+
+struct members {
+    const json_t *bundles;
+    const json_t *strategy;
+};
+
+static int read_member(struct members *members, const char *key, const json_t *value,
+                       struct error *error)
 {
     static const char serve[] = "placement_group_";
+    const char *name = key + (strncmp(key, serve, strlen(serve)) == 0 ? strlen(serve) : 0);
+    const json_t **member = strcasecmp(name, "bundles") == 0    ? &members->bundles
+                            : strcasecmp(name, "strategy") == 0 ? &members->strategy
+                                                                : NULL;
+
+    if (json_is_null(value) || is_ignored(key))
+        return 0;
+    if (resource_check_ray_name(key, error) < 0)
+        return -1;
+    if (!member)
+        return error_set(error,
+                         "there is no key \"%s\": write it like {\"bundles\": [{\"CPU\": 1, "
+                         "\"count\": 2}], \"strategy\": \"PACK\"}",
+                         HARMLESS(key, 48));
+    if (*member)
+        return error_set(error, "%s is given twice: keep one", name);
+    *member = value;
+    return 0;
+}
+
+static int read_members(struct members *members, json_t *document, struct error *error)
+{
     const char *key;
     json_t *value;
 
+    *members = (struct members){.bundles = json_is_object(document) ? NULL : document};
     json_object_foreach(document, key, value) {
-        size_t prefix = strncmp(key, serve, strlen(serve)) == 0 ? strlen(serve) : 0;
-
-        if (strcasecmp(key + prefix, name) == 0 && !json_is_null(value))
-            return value;
+        if (read_member(members, key, value, error) < 0)
+            return -1;
     }
+    return 0;
+}
+
+static json_t *parse_document(const char *text, struct error *error)
+{
+    struct error fault;
+    json_t *document = user_json_parse(text, &fault);
+
+    if (document)
+        return document;
+    if (errno == E2BIG)
+        error_set(error, "there are too many bundles: the limit is %d; in JSON %s", BUNDLES_MAX,
+                  fault.text);
+    else
+        error_set(error, "%s%s", fault.text,
+                  strstr(fault.text, "near '*'") ? "; to repeat a bundle, give it \"count\": N"
+                                                 : "");
     return NULL;
 }
 
@@ -119,14 +195,16 @@ static int read_strategy(const json_t *value, enum strategy *strategy, struct er
 
 int request_parse_json(struct request *request, const char *text, struct error *error)
 {
-    json_t *document = user_json_parse(text, error);
-    const json_t *bundles = json_is_object(document) ? member(document, "bundles") : document;
+    json_t *document = parse_document(text, error);
+    struct members members;
     enum strategy strategy = request->strategy;
     struct draft draft = {0};
     int result = -1;
 
-    if (document && read_strategy(member(document, "strategy"), &strategy, error) == 0 &&
-        read_bundles(&draft, bundles, error) == 0 && draft_finish(&draft, request, error) == 0) {
+    if (document && read_members(&members, document, error) == 0 &&
+        read_strategy(members.strategy, &strategy, error) == 0 &&
+        read_bundles(&draft, members.bundles, error) == 0 &&
+        draft_finish(&draft, request, error) == 0) {
         request->strategy = strategy;
         result = 0;
     }

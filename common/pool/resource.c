@@ -2,6 +2,7 @@
 #include "common/pool/resource.h"
 
 #include <ctype.h>
+#include <float.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdbool.h>
@@ -65,12 +66,29 @@ static bool is_name(const char *name)
     return *c == '\0';
 }
 
+int resource_check_ray_name(const char *name, struct error *error)
+{
+    if (strncasecmp(name, "node:", strlen("node:")) == 0)
+        return error_set(error,
+                         "%s is Ray's pin to a node: leave it out, and choose nodes with srun's -w "
+                         "or keep the bundles together with strict-pack",
+                         HARMLESS(name, SHOWN));
+    if (strcasestr(name, "label_selector"))
+        return error_set(error,
+                         "%s selects by Ray's labels: leave it out, and choose nodes with Slurm's "
+                         "-C or -w, and a type of GPU with --gres=gpu:TYPE:N",
+                         HARMLESS(name, SHOWN));
+    return 0;
+}
+
 int resources_add(struct resources *resources, const char *name, struct error *error)
 {
     int resource = resources_find(resources, name);
 
     if (resource >= 0)
         return resource;
+    if (resource_check_ray_name(name, error) < 0)
+        return -1;
     if (!is_name(name))
         return error_set(error,
                          "'%s' cannot name a resource: use a letter and then up to %d letters, "
@@ -100,7 +118,8 @@ static int convert(double number, bool is_size, int64_t *amount, struct error *e
     if (number * AMOUNT_ONE > AMOUNT_MAX)
         return error_set(error, "is too large: the limit is %s", is_size ? "1P" : "1073741824");
 
-    int64_t rounded = (int64_t)(number * AMOUNT_ONE + 0.5);
+    /* Down, so that N times 1/N is never more than one; but 0.29 is 0.28999... in binary. */
+    int64_t rounded = (int64_t)(number * AMOUNT_ONE * (1 + 8 * DBL_EPSILON) + 1e-6);
 
     if (rounded == 0 && number > 0 && !is_size)
         return error_set(error, "is too small: the least amount is 0.0001");

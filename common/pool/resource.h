@@ -39,6 +39,9 @@ int resources_find(const struct resources *resources, const char *name);
 /* The same, but checks a new name and adds it. */
 int resources_add(struct resources *resources, const char *name, struct error *error);
 
+/* Refuses Ray's "node:" pins and label selectors, and says what to use in their place. */
+int resource_check_ray_name(const char *name, struct error *error);
+
 /* Ray's "accelerator_type:A100" is the one kind of name with a colon in it. Gives the length of
  * that prefix if `text` starts with it, and else 0. */
 size_t resource_name_prefix(const char *text);
@@ -47,8 +50,8 @@ size_t resource_name_prefix(const char *text);
  * text, for the caller to put "NAME=" before it. */
 int amount_parse(const char *text, int resource, int64_t *amount, struct error *error);
 
-/* The same for a number of units, which is rounded to the nearest amount. A refusal starts
- * with "is". */
+/* The same for a number of units, which is rounded down to an amount. A refusal starts with "is".
+ */
 int amount_from_number(double number, int resource, int64_t *amount, struct error *error);
 
 /* Exact, and as amount_parse reads it: "0.25", or for mem "2G". */

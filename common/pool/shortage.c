@@ -87,6 +87,11 @@ static int check_dimension(const struct problem *problem, int d, struct error *w
     const char *name = name_of(problem, d);
     int64_t largest = largest_offer(problem, d);
 
+    if (problem->demand[d] > 0 && problem->supply[d] == 0 && resource_name_prefix(name))
+        return error_set(why,
+                         "%s is short: none is on offer; for a type of GPU, leave it out and give "
+                         "the job --gres=gpu:TYPE:N",
+                         name);
     if (problem->demand[d] > problem->supply[d])
         return error_set(why, "%s is short: the bundles need %s, with %s on offer%s", name,
                          amount_in(problem, d, problem->demand[d]).text,

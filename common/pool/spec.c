@@ -37,6 +37,8 @@ static int take_field(struct reader *reader, char field[FIELD_MAX + 1], struct e
 
     length += strcspn(reader->next + length, ":,+");
     reader->fault = reader->next;
+    if (strncasecmp(reader->next, "node:", strlen("node:")) == 0)
+        return resource_check_ray_name("node:", error);
     if (length == 0)
         return error_set(error, "a field is missing: write key=value, such as cpu=1");
     if (length > FIELD_MAX)

@@ -9,7 +9,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/os/user_json.h"
 #include "common/pool/offers_json.h"
+#include "common/pool/placement.h"
 #include "common/pool/request_json.h"
 
 #define COUNT(array) (sizeof(array) / sizeof(*(array)))
@@ -38,7 +40,7 @@ static void every_spelling_gives_the_canonical_request(void **state)
         {" 1, CPU = 1.0 + cpu=1:gpu=0:nope=0 ", "2:cpu=1"},
         {"Seat=2:DISK=1G+mem=1536+memory=1.5GiB", "disk=1024:seat=2+2:mem=1536M"},
         {"role=head+cpu=.5", "role=head+cpu=0.5"},
-        {"mem=1K+mem=1e3+mem=1P", "mem=0.001M+mem=1000M+mem=1P"},
+        {"mem=1K+mem=1e3+mem=1P", "mem=0.0009M+mem=1000M+mem=1P"},
         {"[{}, {\"CPU\": 1}]", "cpu=0+cpu=1"},
         {"[{\"CPU\":1,\"GPU\":0.5,\"memory\":1073741824}]", "cpu=1:mem=1G:gpu=0.5"},
         {"[{'CPU': 1.0, 'memory': 2e9, 'role': None},] # from Python\n// or not",
@@ -107,6 +109,62 @@ static void totals_are_exact_and_cannot_overflow(void **state)
     request_clear(&huge);
 }
 
+static void n_bundles_of_one_nth_fit_one_device(void **state)
+{
+    struct offers offers = {0};
+    char text[96];
+
+    assert_int_equal(
+        offers_parse_json(&offers, "[{'node':'a','resources':{'gpu':1,'cpu':1}}]", NULL), 0);
+    for (int n = 1; n <= AMOUNT_ONE; n++) {
+        snprintf(text, sizeof(text),
+                 n % 2 ? "%d:gpu=%.17g:cpu=%.17g" : "[{'count':%d,'GPU':%.17g,'CPU':%.17g}]", n,
+                 1.0 / n, 1.0 / n);
+
+        struct request request = load(text);
+
+        assert_int_equal(request.groups[0].amounts[RESOURCE_GPU], AMOUNT_ONE / n);
+        if (n <= 200 || n % 500 == 0)
+            assert_int_equal(placement_find(&request, &offers, PLACEMENT_STEPS, NULL, NULL),
+                             FIT_YES);
+        request_clear(&request);
+    }
+    offers_clear(&offers);
+}
+
+static void every_amount_reads_back_as_it_is_printed(void **state)
+{
+    for (int64_t amount = 0; amount <= AMOUNT_MAX; amount += 1 + amount / 20000) {
+        int64_t from_text = -1;
+        int64_t from_number = -1;
+
+        amount_parse(amount_format(amount, RESOURCE_CPU).text, RESOURCE_CPU, &from_text, NULL);
+        amount_from_number((double)amount / AMOUNT_ONE, RESOURCE_CPU, &from_number, NULL);
+        assert_int_equal(from_text, amount);
+        assert_int_equal(from_number, amount);
+    }
+}
+
+static void python_s_forms_read_as_the_json_that_they_mean(void **state)
+{
+    static const char *const cases[][2] = {
+        {"[None, True, False, 'None', ]", "[null,true,false,\"None\"]"},
+        {"{0: 'it\\'s \"#\"', # why\n 12: \"//'\\\\\", // and\n}",
+         "{\"0\":\"it's \\\"#\\\"\",\"12\":\"//'\\\\\"}"},
+        {"[9223372036854775807]", "[9223372036854775807]"},
+    };
+
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        json_t *document = user_json_parse(cases[i][0], NULL);
+        char *printed = json_dumps(document, JSON_COMPACT);
+
+        assert_non_null(printed);
+        assert_string_equal(printed, cases[i][1]);
+        free(printed);
+        json_decref(document);
+    }
+}
+
 static void ray_serve_s_keys_are_read_in_any_order(void **state)
 {
     struct request request = load("{\"placement_group_strategy\": \"SPREAD\", \"num_replicas\": 2,"
@@ -162,7 +220,16 @@ static void bad_requests_are_refused_by_name_and_change_nothing(void **state)
         {"[{\"memory\":\"1000\"}]", "memory is text with no unit"},
         {"[{\"CPU\":1,\"count\":1.5}]", "count is not a whole number"},
         {"[1]", "it is not an object"},
-        {"{\"CPU\":1}", "there is no list of bundles"},
+        {"{\"CPU\":1}", "there is no key \"CPU\""},
+        {"{\"name\":\"x\"}", "there is no list of bundles"},
+        {"{'bundles':[{'CPU':1}],'stratgy':'SPREAD'}", "there is no key \"stratgy\""},
+        {"{'bundles':[{'CPU':1}],'count':4}", "there is no key \"count\""},
+        {"{'bundles':[{'CPU':1}],'Bundles':[{'CPU':2}]}", "Bundles is given twice"},
+        {"{'bundles':[{'CPU':1}],'bundle_label_selector':[{'a':'b'}]}", "Slurm's -C or -w"},
+        {"[{'CPU':1,'label_selector':{'a':'b'}}]", "Slurm's -C or -w"},
+        {"[{'node:10.0.0.1':0.001,'GPU':1}]", "node:10.0.0.1 is Ray's pin to a node"},
+        {"gpu=1:node:10.0.0.1=0.001", "column 7: node: is Ray's pin to a node"},
+        {"[{'GPU':1}] * 2", "give it \"count\""},
         {"{\"bundles\":[{\"CPU\":1}],\"strategy\":\"TIGHT\"}", "TIGHT is not a strategy"},
         {"@/no/such/file", "/no/such/file"},
     };
@@ -200,6 +267,8 @@ static void bad_offers_and_resources_are_refused(void **state)
     static const char *const files[][2] = {
         {"{\"version\":2,\"offers\":[]}", "version"},
         {"{}", "no list of offers"},
+        {"{'offers':[],'size':[]}", "there is no key \"size\": write version, offers or sizes"},
+        {"[{'node':'a','resources':{},'gpu':2}]", "entry 1 of the list: there is no key \"gpu\""},
         {"[{\"resources\":{}}]", "names no node"},
         {"[{\"node\":\"a\",\"resources\":{}},{\"node\":\"a\",\"resources\":{}}]",
          "a is on offer twice"},
@@ -233,6 +302,9 @@ int main(void)
         cmocka_unit_test(requests_that_mean_other_things_differ),
         cmocka_unit_test(the_hash_never_changes),
         cmocka_unit_test(totals_are_exact_and_cannot_overflow),
+        cmocka_unit_test(n_bundles_of_one_nth_fit_one_device),
+        cmocka_unit_test(every_amount_reads_back_as_it_is_printed),
+        cmocka_unit_test(python_s_forms_read_as_the_json_that_they_mean),
         cmocka_unit_test(ray_serve_s_keys_are_read_in_any_order),
         cmocka_unit_test(a_chosen_strategy_outranks_that_of_the_file),
         cmocka_unit_test(bad_requests_are_refused_by_name_and_change_nothing),
