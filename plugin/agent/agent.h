@@ -23,6 +23,7 @@ struct rank {
 
     bool exited; /* `wait_status` is known */
     int wait_status;
+    bool ignored_signal; /* the agent's `cancel_signal`, when that came */
     char *stop_reason;   /* set once it has been signalled on purpose */
     char *progress;      /* its last STATUS= text */
     const char *overdue; /* why it is Timeout */
@@ -46,8 +47,9 @@ struct agent {
     int64_t resumed; /* when that last ended, or 0 */
 
     int64_t continued; /* when Slurm last sent SIGCONT, or 0 */
-    int64_t cancelled; /* when Slurm last began to tell the step to end, or 0 */
+    int64_t cancelled; /* when it last sent a signal that may end the step, or 0 */
     int cancel_signal;
+    int64_t terminated; /* when it last began to end the step, or 0 */
 
     struct parent *parent;
     struct uplink *uplink;

@@ -10,6 +10,7 @@
 #include "common/os/clock.h"
 #include "common/os/process.h"
 #include "common/os/timer.h"
+#include "plugin/agent/cancel.h"
 #include "plugin/agent/oom.h"
 #include "plugin/agent/parent.h"
 #include "plugin/agent/stopper.h"
@@ -18,14 +19,6 @@
 
 /* Ranks start and finish in bursts, which are worth one message. A failure does not wait. */
 #define BATCH_DELAY (20 * MILLISECOND)
-
-/* When Slurm signals a step, a rank may get the signal, and die, before the agent gets it. */
-#define KILL_HOLD (20 * MILLISECOND)
-#define TERM_HOLD (200 * MILLISECOND)
-
-/* How long after Slurm's signal an end is put down to it: a crash, or an exit with a code. */
-#define CRASH_MEMORY SECOND
-#define EXIT_MEMORY MINUTE
 
 struct roster {
     struct event *timer;
@@ -65,45 +58,16 @@ void roster_touch(struct rank *rank)
     SERVICES_CALL(agent, rank_changed, rank);
 }
 
-/* The signal that killed it, also where a shell has passed that on as its exit code. */
-static int fatal_signal(int wait_status)
-{
-    if (WIFSIGNALED(wait_status))
-        return WTERMSIG(wait_status);
-    return WEXITSTATUS(wait_status) > 128 ? WEXITSTATUS(wait_status) - 128 : 0;
-}
-
-/* An end that Slurm's signal caused comes after it, and one that caused the signal, as under
- * srun -K, before. The loop reads both in their order, however late it runs. */
-static int64_t ended_since(const struct rank *rank, int64_t signalled)
-{
-    return (rank->noticed ? rank->noticed : rank->ended) - signalled;
-}
-
-/* Slurm's SIGKILL leaves one trace: it takes the agent too. */
-static int signal_from_slurm(const struct rank *rank)
-{
-    const struct agent *agent = rank->agent;
-    int64_t killed = agent->board->agent_killed;
-    int64_t since = ended_since(rank, agent->cancelled);
-    int fatal = fatal_signal(rank->wait_status);
-    bool same = fatal == agent->cancel_signal;
-
-    if (agent->cancelled && since > (same ? -SECOND : 0) &&
-        since < (fatal && !same ? CRASH_MEMORY : EXIT_MEMORY))
-        return agent->cancel_signal;
-    if (killed && llabs(rank->ended - killed) < SECOND &&
-        fatal_signal(rank->wait_status) == SIGKILL)
-        return SIGKILL;
-    return 0;
-}
-
 static void describe_end(const struct rank *rank, json_t *entry)
 {
+    int cancelled = rank->stop_reason ? 0 : cancel_cause(rank);
+
     json_object_set_new(entry, "ended", json_integer(rank->ended));
     json_object_set_new(entry, "wait_status", json_integer(rank->wait_status));
-    if (!rank->stop_reason && signal_from_slurm(rank))
-        json_object_set_new(entry, "cancelled", json_integer(signal_from_slurm(rank)));
+    if (cancelled)
+        json_object_set_new(entry, "cancelled", json_integer(cancelled));
+    else if (cancel_may_be_missed(rank))
+        json_object_set_new(entry, "with_agent", json_true());
     if (rank->wait_status == 0)
         return;
     json_object_set_new(entry, "tail", tail_read(rank));
@@ -149,7 +113,7 @@ void roster_review(struct agent *agent)
     for (uint32_t i = 0; i < agent->rank_count; i++) {
         struct rank *rank = &agent->ranks[i];
 
-        if (rank->dirty && rank->hold_until > now && !signal_from_slurm(rank)) {
+        if (rank->dirty && rank->hold_until > now && !cancel_cause(rank)) {
             review_at(agent, rank->hold_until);
         } else if (rank->dirty) {
             json_array_append_new(entries, describe(rank));
@@ -212,20 +176,16 @@ static void begin(struct rank *rank, pid_t pid, int64_t started, bool alive)
 
 void roster_exit(struct rank *rank, int wait_status)
 {
-    int signal = rank->stop_reason ? 0 : fatal_signal(wait_status);
+    bool killed = WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) == SIGKILL
+                                           : WEXITSTATUS(wait_status) == 128 + SIGKILL;
 
     stop_watching(rank);
     if (!rank->ended)
         rank->ended = clock_steady();
     rank->exited = true;
     rank->wait_status = wait_status;
-    rank->out_of_memory = signal == SIGKILL && oom_claim(rank->oom);
-
-    int64_t since = ended_since(rank, rank->agent->continued);
-    bool heralded = wait_status != 0 && since > 0 && since < HERALD_TIME;
-
-    if (heralded || signal == SIGKILL || signal == SIGTERM || signal == SIGINT || signal == SIGHUP)
-        rank->hold_until = rank->ended + (signal == SIGKILL ? KILL_HOLD : TERM_HOLD);
+    rank->out_of_memory = killed && !rank->stop_reason && oom_claim(rank->oom);
+    rank->hold_until = rank->ended + cancel_hold_time(rank);
     roster_touch(rank);
 }
 
