@@ -19,6 +19,25 @@ have() {
     command -v "$1" >/dev/null
 }
 
+# Prints the prefix of the Slurm that is first in PATH, unless that is the system's own.
+other_slurm_prefix() {
+    local program
+    program=$(command -v slurmd) && program=$(realpath "$program") &&
+        [[ ${program%/*/*} != /usr ]] && echo "${program%/*/*}"
+}
+
+# slurm_plugin NAME: prints the path of one of Slurm's own plugins, such as mpi_pmix.
+slurm_plugin() {
+    local prefix
+    prefix=$(other_slurm_prefix) || prefix=/usr
+    compgen -G "$prefix/lib*/slurm*/$1.so" || compgen -G "$prefix/lib*/*/slurm*/$1.so"
+}
+
+# slurm_is_at_least RELEASE: such as 24.11.
+slurm_is_at_least() {
+    slurmd -V | awk -v least="$1" '{ print least; print $2 }' | sort --version-sort --check=quiet
+}
+
 # source_files [PATTERN...]: the project's own files, relative to SOURCE_DIR.
 source_files() (
     cd "$SOURCE_DIR" || exit

@@ -34,11 +34,15 @@ configure_in() (
 )
 
 configure_tree() {
-    local compiler=gcc slurm='' options
+    local compiler=gcc slurm='' prefix options
     ! have ccache || compiler="ccache gcc"
     options=(--prefix="$(realpath "$BUILD_DIR/prefix")" --enable-werror "INSTALL=/usr/bin/install -C"
         "CC=${CC:-$compiler}" "CFLAGS=${CFLAGS:--O2 -g}")
-    [[ ! -f $BUILD_DIR/slurm/version ]] || slurm=$BUILD_DIR/slurm/source
+    if prefix=$(other_slurm_prefix); then
+        options+=("--with-slurm=$prefix")
+    elif [[ -f $BUILD_DIR/slurm/version ]]; then
+        slurm=$BUILD_DIR/slurm/source
+    fi
     slurm=${SANDBOX_SLURM_SOURCE-$slurm}
     [[ -z $slurm ]] || options+=("--with-slurm-source=$slurm")
     configure_in "$BUILD_DIR/tree" "${options[@]}"

@@ -85,11 +85,16 @@ export_environment() {
     [[ -z $CLUSTER_NETWORK ]] || device=eth0
     unset "${!SLURM_@}" "${!SLURMD_@}" "${!SBATCH_@}" "${!SALLOC_@}" "${!SRUN_@}" SMESH_STATE_DIR
     export SLURM_CONF=$CLUSTER_DIR/etc/slurm.conf MUNGE_SOCKET=$CLUSTER_DIR/run/munge.socket
+    # All clusters of a machine share one cgroup tree, where the job id tells them apart.
+    export CLUSTER_FIRST_JOB=$((CLUSTER_PORT * 1000))
     export XDG_STATE_HOME=$CLUSTER_DIR/home/state
     export PATH=$CLUSTER_DIR/bin:$SANDBOX_PREFIX/bin:$PATH
     export PYTHONPATH=$SANDBOX_PREFIX/share/slurm-mesh/python PYTHONDONTWRITEBYTECODE=1
     export PKG_CONFIG_PATH=$SANDBOX_PREFIX/lib/pkgconfig
     export GLOO_SOCKET_IFNAME=$device OMP_NUM_THREADS=1 UCX_NET_DEVICES=$device UCX_TLS=self,sm
+    # The nodes share /dev/shm, where the names of Open MPI's segments would collide.
+    export OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,tcp OMPI_MCA_{btl,oob}_tcp_if_include=$device
+    export OMPI_ALLOW_RUN_AS_ROOT{,_CONFIRM}=1 OMPI_MCA_hwloc_base_binding_policy=none
     export USE_LIBUV=0 # Debian 13's PyTorch asks for libuv by default, and is built without it
 }
 

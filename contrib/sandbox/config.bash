@@ -9,6 +9,7 @@ default_slurm_conf() {
 ClusterName=$CLUSTER_NAME
 SlurmctldHost=$login($(host_address login))
 SlurmctldPort=$CLUSTER_PORT
+FirstJobId=$CLUSTER_FIRST_JOB
 SlurmUser=$(id -un)
 SlurmdUser=$(id -un)
 AuthType=auth/munge
@@ -34,8 +35,6 @@ MpiDefault=none
 MailProg=/bin/true
 PartitionName=main Nodes=ALL Default=YES MaxTime=INFINITE State=UP
 END
-    # All clusters of a machine share one cgroup tree, where the job id tells them apart.
-    [[ -z $cgroup ]] || echo "FirstJobId=$((CLUSTER_PORT * 1000))"
 }
 
 # installed_library PATH: where the installation has it. Packages differ in their library folder.
@@ -45,8 +44,7 @@ installed_library() {
 
 scheduler_conf() {
     local stock
-    stock=$(compgen -G '/usr/lib*/*/slurm*/select_cons_tres.so' ||
-        echo "$(dirname "$(command -v slurmctld)")/../lib/slurm/select_cons_tres.so")
+    stock=$(slurm_plugin select_cons_tres)
     echo "PluginDir=$(installed_library slurm-mesh/scheduler):${stock%/*}"
     echo "PreemptType=preempt/mesh"
 }
@@ -119,7 +117,7 @@ write_cgroup_conf() {
         printf '%s\n' CgroupPlugin=cgroup/v2 IgnoreSystemd=yes ConstrainRAMSpace=yes
     elif [[ $cgroup ]]; then
         echo CgroupPlugin=cgroup/v1
-    elif [[ $(slurmd -V) != *" 22."* ]]; then
+    elif slurm_is_at_least 23.02; then
         echo CgroupPlugin=disabled
     else
         echo CgroupPlugin=autodetect

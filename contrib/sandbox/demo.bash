@@ -33,8 +33,8 @@ demo() {
 
     chapter "A rank crashes. The mesh names it, and stops the others."
     show "FAULT=segfault:5:3 srun --mesh=heat --mesh-on-failure=abort -N4 -n8 ./heat"
-    show "scontrol show job 1 | grep Comment"
-    show "smesh status 1"
+    show "scontrol show job $CLUSTER_FIRST_JOB | grep Comment"
+    show "smesh status $CLUSTER_FIRST_JOB"
 
     chapter "A rank hangs. The others wait for it, and Slurm alone would let them wait for ever."
     show "FAULT=sleep:2:3 srun --mesh=heat --mesh-hang=3s --mesh-on-hang=abort -N4 -n8 ./heat"

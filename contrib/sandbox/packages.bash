@@ -7,9 +7,14 @@ declare -gA PACKAGES=(
         zlib1g-dev scdoc"
     [cluster]="iproute2 mount procps tini"
     [slurm]="libslurm-dev munge slurm-client slurmctld slurmd"
-    [test]="bats bsdutils bubblewrap g++ glpk-utils jq libarchive-tools libcmocka-dev lz4 nftables python3
-        python3-numpy python3-pip python3-pytest strace systemd time tmux unzip xxhash zip zstd"
+    [test]="bats bsdutils bubblewrap bzip2 g++ glpk-utils jq libarchive-tools libcmocka-dev lz4
+        nftables python3 python3-numpy python3-pip python3-pytest strace systemd time tmux unzip
+        xxhash xz-utils zip zstd"
     [mpi]="mpich libmpich-dev"
+    [pmix]="libpmix-dev"
+    [openmpi]="libopenmpi-dev libpmix-dev openmpi-bin"
+    [mpi4py]="libpmix-dev python3-mpi4py"
+    [lammps]="lammps libpmix-dev"
     [torch]="python3-torch"
     [lint]="clang-format clang-tidy flake8 mypy shellcheck libmpich-dev libroaring-dev"
     [fuzz]="clang libclang-rt-dev"
@@ -19,6 +24,10 @@ declare -gA PACKAGES=(
     [bench]="hyperfine libroaring-dev"
 )
 
+# What Debian lacks, or has only in an old release.
+FRAMEWORKS=(python=3.12 pytorch-cpu lightning accelerate 'jaxlib=*=cpu*' jax submitit py-spy
+    webdataset)
+
 as_root() {
     if ((EUID == 0)); then
         "$@"
@@ -27,13 +36,17 @@ as_root() {
     fi
 }
 
+slurm_is_debians() {
+    [[ -z $(other_slurm_prefix) ]] && dpkg-query -S /usr/sbin/slurmd &>/dev/null
+}
+
 # A Slurm that was installed by other means is used as it is.
 missing_packages() {
     local group name present
     present=$(dpkg-query -W -f '${db:Status-Status} ${Package}\n' | sed -n 's/^installed //p')
     for group; do
         [[ " ${SANDBOX_WITHOUT:-} " != *" $group "* ]] || continue
-        if [[ $group == slurm ]] && have slurmd && ! dpkg-query -S "*/sbin/slurmd" &>/dev/null; then
+        if [[ $group == slurm ]] && have slurmd && ! slurm_is_debians; then
             continue
         fi
         for name in ${PACKAGES[$group]}; do
@@ -80,6 +93,7 @@ install_packages() {
 install_tool() (
     folder=$BUILD_DIR/tools/$1
     shift
+    [[ ! -f $folder/installed ]] || exit 0
     mkdir -p "$BUILD_DIR/tools" && exec 9<"$BUILD_DIR/tools" && flock 9 || exit
     [[ ! -f $folder/installed ]] || exit 0
     have micromamba || exit
@@ -87,6 +101,10 @@ install_tool() (
     logged "$BUILD_DIR/logs/micromamba.log" micromamba create --yes --prefix "$folder" \
         --override-channels --channel conda-forge "$@" && touch "$folder/installed"
 )
+
+install_frameworks() {
+    [[ " ${SANDBOX_WITHOUT:-} " != *" frameworks "* ]] && install_tool frameworks "${FRAMEWORKS[@]}"
+}
 
 # "ADDRESS SUITE COMPONENT" of each of this machine's repositories that has the package.
 repositories_of() {
@@ -116,7 +134,7 @@ download_slurm_source() (
 fetch_slurm_source() {
     local folder=$BUILD_DIR/slurm version
     [[ -z ${SANDBOX_SLURM_SOURCE+set} && -z ${SANDBOX_PREFIX:-} ]] || return 0
-    if ! version=$(dpkg-query -W -f '${source:Version}' slurmctld 2>/dev/null); then
+    if ! slurm_is_debians || ! version=$(dpkg-query -W -f '${source:Version}' slurmctld); then
         say "Slurm is not Debian's: set SANDBOX_SLURM_SOURCE to build the scheduler plugins"
     elif ! grep -qF "${version:0:5}.*" "$SOURCE_DIR/m4/slurm_source.m4"; then
         say "the scheduler plugins do not know Slurm $version: their tests will be skipped"

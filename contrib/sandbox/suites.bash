@@ -34,7 +34,8 @@ packages_for() {
         python/*) echo torch ;;
         cluster/scheduler_accounting) [[ -z ${SANDBOX_LONG:-} ]] || echo accounting ;;
         cluster/*)
-            grep -oE 'need_(mpi|torch|packaging)' "$SOURCE_DIR/tests/$suite.bats" | cut -d _ -f 2
+            grep -owE 'need_(mpi|pmix|openmpi|mpi4py|lammps|torch|packaging)' \
+                "$SOURCE_DIR/tests/$suite.bats" | cut -d _ -f 2
             ;;
         esac
     done

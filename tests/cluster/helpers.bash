@@ -22,15 +22,16 @@
 #     --network                    a network and host name for each node; clients run on "login"
 #     --scheduler[=HOW]            with the select and preempt plugins: on, asan, valgrind or off;
 #                                  SANDBOX_SCHEDULER=HOW is the default of every cluster
-#     --cgroup                     proctrack/cgroup; job ids then do not start at 1
+#     --cgroup                     proctrack/cgroup
 #     --sluggish                   jobs linger, and ranks start late and unevenly, as on a busy machine
 #   cluster_stop                   ends every process of the cluster and removes its folder
 #   cluster_reset                  cancels all jobs and waits until the nodes are idle
 #   cluster_logs [LINES]           the ends of the daemons' logs
 #   slurmctld_stop, slurmctld_start, slurmctld_restart, slurmctld_pid, munged_stop, munged_start
 #
-#   It exports SLURM_CONF, MUNGE_SOCKET, PATH, PYTHONPATH, PKG_CONFIG_PATH, what MPICH and gloo
-#   need (use srun --mpi=pmi2), SANDBOX_PREFIX, CLUSTER_NAME, CLUSTER_NODES, CLUSTER_MESH_PORTS
+#   It exports SLURM_CONF, MUNGE_SOCKET, PATH, PYTHONPATH, PKG_CONFIG_PATH, what gloo, MPICH (use
+#   srun --mpi=pmi2) and Open MPI (--mpi=pmix) need, SANDBOX_PREFIX, CLUSTER_NAME, CLUSTER_NODES,
+#   CLUSTER_FIRST_JOB (the first job's id, which differs between clusters), CLUSTER_MESH_PORTS
 #   (LOW-HIGH), WORK (writable by all) and CLUSTER_DIR, which holds etc/plugstack.conf,
 #   log/{slurmctld,n1}.log and state/. SOURCE_DIR is the checkout, and BUILD_DIR/tree its build.
 #
@@ -44,17 +45,23 @@
 #                                      It runs in a subshell, and its output shows only on failure
 #   run ...                            bats' own, but its output lacks Slurm's words on having waited
 #   without_waiting                    drops the same lines from standard input
-#   job_state JOB;  job_is JOB STATE;  job_comment JOB
+#   job_state JOB;  job_is JOB STATE;  job_comment JOB;  last_job
 #   contains TEXT PART;  lacks TEXT PART;  equal ACTUAL EXPECTED     say what differs
 #   as_user USER COMMAND...        as nobody or daemon, who may be unable to read SOURCE_DIR
 #   compile FILE.c [FLAG...]       to $WORK/bin/FILE, which is on PATH; FILE is looked up in
 #                                  tests/cluster/programs, then in the checkout
-#   compile_mpi FILE.c [FLAG...]   the same with MPICH
+#   compile_mpi FILE.c [FLAG...]   the same with MPICH;  compile_openmpi, with Open MPI. Plain mpicc and
+#                                  mpirun may be either: say mpirun.mpich or mpirun.openmpi
+#   slurm_is_at_least RELEASE;  slurm_plugin NAME      the latter prints its path, or fails
 #   use_examples                   copies contrib/examples to $EXAMPLES, which all users can read
 #   PYTHON                         the interpreter that has PyTorch
 #
 # Skipping, with the reason. In setup_file these return, and then every test of the file skips
-#   need COMMAND...;  need_root;  need_network;  need_cgroup;  need_mpi;  need_torch
+#   need COMMAND...;  need_root;  need_network;  need_cgroup;  need_slurm MIN_RELEASE
+#   need_mpi (MPICH);  need_openmpi;  need_mpi4py;  need_lammps;  need_torch
+#   need_pmix                      srun --mpi=pmix, which mpi4py and LAMMPS need too under srun
+#   need_frameworks                installs a current PyTorch, Lightning, accelerate, JAX, submitit
+#                                  and webdataset with micromamba, and sets FRAMEWORKS_PYTHON
 #   need_scheduler                 the installation has the select and preempt plugins
 #   need_py_spy                    also puts it on PATH
 #   need_ray;  need_current_torch  for benchmarks: install them with micromamba, and set
@@ -157,6 +164,10 @@ job_comment() {
     squeue --noheader --states=all --jobs="$1" --format=%k
 }
 
+last_job() {
+    squeue --noheader --states=all --format=%A | sort -n | tail -n 1
+}
+
 equal() {
     [[ $1 == "$2" ]] || ! printf 'expected: %s\n but got: %s\n' "$2" "$1" >&2
 }
@@ -200,6 +211,10 @@ compile_mpi() {
     compile_with mpicc.mpich "$@"
 }
 
+compile_openmpi() {
+    compile_with mpicc.openmpi "$@"
+}
+
 use_examples() {
     [[ -z ${SKIP_FILE:-} ]] || return 0
     export EXAMPLES=${WORK:?start a cluster first}/examples
@@ -240,9 +255,38 @@ need_mpi() {
     need mpicc.mpich
 }
 
+need_slurm() {
+    slurm_is_at_least "$1" || skip_because "needs Slurm $1 or later"
+}
+
+need_openmpi() {
+    need mpicc.openmpi mpirun.openmpi
+}
+
+need_pmix() {
+    slurm_plugin mpi_pmix >/dev/null || skip_because "this Slurm was built without PMIx"
+}
+
+need_lammps() {
+    need lmp
+}
+
+need_module() {
+    "$PYTHON" -c 'import importlib.util as i, sys; sys.exit(not i.find_spec(sys.argv[1]))' "$1" ||
+        skip_because "$PYTHON has no $1"
+}
+
 need_torch() {
-    "$PYTHON" -c 'import importlib.util, sys; sys.exit(not importlib.util.find_spec("torch"))' ||
-        skip_because "$PYTHON has no PyTorch"
+    need_module torch
+}
+
+need_mpi4py() {
+    need_module mpi4py
+}
+
+need_frameworks() {
+    install_frameworks || skip_because "installing the frameworks takes micromamba"
+    export FRAMEWORKS_PYTHON=$BUILD_DIR/tools/frameworks/bin/python
 }
 
 need_py_spy() {
@@ -257,9 +301,8 @@ need_ray() {
 }
 
 need_current_torch() {
-    install_tool torch python=3.11 pytorch-cpu numpy ||
-        skip_because "installing a current PyTorch takes micromamba"
-    export CURRENT_TORCH_PYTHON=$BUILD_DIR/tools/torch/bin/python
+    need_frameworks
+    export CURRENT_TORCH_PYTHON=$FRAMEWORKS_PYTHON
 }
 
 need_long() {

@@ -36,10 +36,6 @@ srun_returns() {
     equal "$code" "$1" || ! cat err
 }
 
-last_job() {
-    squeue --noheader --states=all --format=%A | sort -n | tail -n 1
-}
-
 # mesh_field JOB FILTER: of the job's last mesh, as compact JSON or plain text.
 mesh_field() {
     smesh status "$1" --long --json | jq -cr ".meshes[-1] | $2"

@@ -136,12 +136,12 @@ EOF
     run -1 srun -n2 sh -c 'echo "$MESH_RANK/$RANK/$NOTIFY_SOCKET"; exit $MESH_RANK'
     contains "$output" "1//"
     lacks "$output" "mesh 0:"
-    mesh_has 1 '[.ranks, .verdict, .state]' '[{"Stopped":"0","Failed":"1"},null,"finished"]'
+    mesh_has "$(last_job)" '[.ranks, .verdict, .state]' '[{"Stopped":"0","Failed":"1"},null,"finished"]'
     srun --no-mesh true
-    run -1 smesh status 2
+    run -1 smesh status "$(last_job)"
     need script
     script -qec "srun --pty true" /dev/null
-    run -1 smesh status 3
+    run -1 smesh status "$(last_job)"
 }
 
 @test "a mistake in plugstack.conf is named to those who use a mesh, and stops nobody" {

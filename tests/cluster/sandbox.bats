@@ -43,8 +43,10 @@ gone() {
 @test "a job that waits for the end of the one before has the same output as one that does not" {
     cluster_start --nodes 1
     srun --exclusive sleep 600 &>/dev/null 3>&- &
-    wait_for job_is 1 RUNNING
-    { wait_for job_is 2 PENDING && scancel 1; } 3>&- &
+    first=$CLUSTER_FIRST_JOB
+    ((first > 1))
+    wait_for job_is "$first" RUNNING
+    { wait_for job_is $((first + 1)) PENDING && scancel "$first"; } 3>&- &
     run -0 srun --exclusive sh -c 'echo one; echo "srun: two" >&2'
     equal "$(sort <<<"$output")" $'one\nsrun: two'
     equal "${#lines[@]}" 2

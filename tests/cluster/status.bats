@@ -42,8 +42,8 @@ setup_file() {
     # Five ends use up their budget, and leave some of the one for changes unless they are slow.
     salloc --quiet sh -c 'for i in 1 2 3 4 5; do srun --mesh=m$i true; done
         srun --mesh=last timeout 10 sh -c "until squeue -ho %k | grep -q last:; do sleep 0.1; done"' || true
-    lacks "$(job_comment 1)" Running
-    lacks "$(job_comment 1)" NotExist
+    lacks "$(job_comment "$(last_job)")" Running
+    lacks "$(job_comment "$(last_job)")" NotExist
 }
 
 @test "scenario 5: beside 900 bytes of the user's text, ranks give way to counts" {
@@ -56,8 +56,8 @@ setup_file() {
 @test "comment=off writes nothing" {
     cluster_start --nodes 1 --plugin-args comment=off
     run -1 srun --mesh false
-    mesh_has 1 .ranks '{"Failed":"0"}'
-    equal "$(comment_writes 1)" 0
+    mesh_has "$(last_job)" .ranks '{"Failed":"0"}'
+    equal "$(comment_writes "$(last_job)")" 0
 }
 
 @test "scenario 3: array elements and a requeued job have records of their own" {

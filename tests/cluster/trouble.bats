@@ -21,7 +21,7 @@ record_has() {
     equal "$(sort <<<"$output" | xargs)" "0 1 2 3"
     equal "$(grep -c '^mesh' <<<"$stderr")" 1
     contains "$stderr" "ranks 2-3 are Unknown: no agent reports from n2"
-    mesh_has 1 '[.ranks, .verdict]' '[{"Stopped":"0-1","Unknown":"2-3"},null]'
+    mesh_has "$(last_job)" '[.ranks, .verdict]' '[{"Stopped":"0-1","Unknown":"2-3"},null]'
 }
 
 @test "a state folder that cannot be made is told once, and live status still works" {
@@ -240,5 +240,5 @@ EOF
     cluster_start --nodes 1 --conf "Prolog=$PWD/prolog"
     run -0 srun --mesh-lost=3s true
     lacks "$output" "mesh 0"
-    mesh_has 1 .ranks '{"Stopped":"0"}'
+    mesh_has "$(last_job)" .ranks '{"Stopped":"0"}'
 }
