@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "common/os/clock.h"
@@ -17,8 +18,9 @@
 #include "plugin/pool/warden.h"
 #include "plugin/spank/arguments.h"
 #include "plugin/spank/environment.h"
+#include "plugin/spank/options.h"
 
-#define WARDEN_PATIENCE_MS 15000
+#define WARDEN_PATIENCE_MS 8000
 
 static const enum setting job_settings[] = {SETTING_RESOURCES, SETTING_IDLE, SETTING_TTL};
 
@@ -216,4 +218,23 @@ void job_options_step(spank_t spank)
     spank_get_item(spank, S_JOB_STEPID, &step);
     snprintf(task, sizeof(task), "%" PRIu32 ".%" PRIu32, job, step);
     instruct(warden, task, &(struct error){0});
+}
+
+void job_options_unused(spank_t spank)
+{
+    int status = 0;
+
+    spank_get_item(spank, S_TASK_EXIT_STATUS, &status);
+    for (enum setting setting = 0; WIFEXITED(status) && setting < SETTING_COUNT; setting++) {
+        const struct setting_info *info = setting_info(setting);
+        char name[INHERITED_NAME_SIZE];
+
+        options_name_inherited(info->flag, name);
+        if (setting != SETTING_NAME && !info->of_job && environment_has(spank, name)) {
+            slurm_error(
+                "mesh: --%s had no effect: it applies to srun, and the script ran none as a mesh",
+                info->flag);
+            return;
+        }
+    }
 }

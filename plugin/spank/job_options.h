@@ -16,3 +16,7 @@ void job_options_batch(spank_t spank);
 
 /* In local_user_init of every srun. */
 void job_options_step(spank_t spank);
+
+/* In task_exit of a batch step whose job has no controller. Says in the job's output that a policy
+ * given to sbatch found no mesh to apply to. */
+void job_options_unused(spank_t spank);

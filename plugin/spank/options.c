@@ -11,7 +11,6 @@
 
 #define NO_MESH SETTING_COUNT
 
-/* How sbatch and salloc pass a plugin's option on to the commands in the job. */
 #define INHERITED_PREFIX "SLURM_SPANK__SLURM_SPANK_OPTION_mesh_"
 
 static struct options options;
@@ -57,14 +56,19 @@ static void take(int option, const char *value, enum origin origin)
         options_refuse("--%s=%s", flag_of(option), error.text);
 }
 
+void options_name_inherited(const char *flag, char name[INHERITED_NAME_SIZE])
+{
+    snprintf(name, INHERITED_NAME_SIZE, INHERITED_PREFIX "%s", flag);
+    for (char *dash = name; (dash = strchr(dash, '-'));)
+        *dash = '_';
+}
+
 /* The variable is removed, or Slurm would replay it to us as if it were this command's own flag. */
 static void take_inherited(int option)
 {
-    char name[128];
+    char name[INHERITED_NAME_SIZE];
 
-    snprintf(name, sizeof(name), INHERITED_PREFIX "%s", flag_of(option));
-    for (char *dash = name; (dash = strchr(dash, '-'));)
-        *dash = '_';
+    options_name_inherited(flag_of(option), name);
 
     const char *value = getenv(name);
 
@@ -177,6 +181,28 @@ static void report_site_mistakes(void)
             slurm_error("mesh: plugstack.conf: %s; it is ignored", error.text);
     }
     free(words);
+}
+
+static void report_if_typed(enum setting setting, const char *lack)
+{
+    enum origin origin = options.settings.origin[setting];
+
+    if (origin == ORIGIN_FLAG || origin == ORIGIN_JOB)
+        slurm_spank_log("mesh: --%s has no effect %s", flag_of((int)setting), lack);
+}
+
+void options_report_useless(void)
+{
+    const struct settings *settings = &options.settings;
+
+    if (!settings_restart(settings) &&
+        settings_number(settings, SETTING_ON_FAILURE) != POLICY_RESPAWN)
+        report_if_typed(SETTING_RESTARTS, "without --mesh-on-failure=restart or respawn");
+    if (!settings_text(settings, SETTING_BUNDLES) && !settings_text(settings, SETTING_LEASE))
+        report_if_typed(SETTING_STRATEGY, "without --mesh-bundles");
+    if (!settings_number(settings, SETTING_HANG) && !settings_number(settings, SETTING_READY) &&
+        !settings_number(settings, SETTING_WATCHDOG))
+        report_if_typed(SETTING_ON_HANG, "while --mesh-hang is off");
 }
 
 struct options *options_resolve(void)

@@ -24,6 +24,13 @@ void options_register(spank_t spank);
 /* Adds the environment's variables to the flags that Slurm has parsed by now. */
 struct options *options_resolve(void);
 
+/* Says which of a step's options do nothing for want of another. */
+void options_report_useless(void);
+
+/* The variable in which sbatch and salloc pass an option on to the commands in the job. */
+#define INHERITED_NAME_SIZE 128
+void options_name_inherited(const char *flag, char name[INHERITED_NAME_SIZE]);
+
 const struct site *options_site(void);
 
 /* Sets ENV_SITE, for the programs that this command starts. */
