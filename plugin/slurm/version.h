@@ -2,10 +2,13 @@
 #pragma once
 
 /* What differs between the releases of libslurm. plugin/scheduler/release.h does the same for the
- * inside of slurmctld. */
+ * inside of slurmctld. configure finds the types and functions (m4/slurm_features.m4). Only how
+ * Slurm's programs behave, which no header shows, goes by the release's number. */
 
 #include <slurm/slurm.h>
 #include <stdbool.h>
+
+#include "config.h"
 
 /* Whether a step that gives --cpus-per-gpu and no number of GPUs gets all those of its job, and
  * all its CPUs too. Later releases cut such a step's CPUs down. */
@@ -23,7 +26,7 @@
  * program that loads them. */
 #define VERSION_PLUGINS_NEED_HIDDEN_SYMBOLS (SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(23, 11, 0))
 
-#if SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(23, 11, 0)
+#ifdef HAVE_SLURM_HOSTLIST_STRUCT
 typedef hostlist_t *hostlist_ptr;
 #else
 typedef hostlist_t hostlist_ptr;
@@ -34,26 +37,48 @@ static inline slurm_step_id_t version_step_id(uint32_t job, uint32_t step)
     return (slurm_step_id_t){.job_id = job, .step_id = step, .step_het_comp = NO_VAL};
 }
 
-/* 26.05 names a job by a step id where earlier releases take its number. */
-#if SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(26, 5, 0)
+/* How slurm_load_job, slurm_kill_job, slurm_notify_job and slurm_requeue name a job. */
+#ifdef HAVE_SLURM_JOB_BY_STEP_ID
 #define VERSION_JOB(job) version_step_id(job, NO_VAL)
-#define VERSION_JOB_REF(job) ((slurm_step_id_t[]){VERSION_JOB(job)})
-#define VERSION_JOB_ID(description) (description).step_id.job_id
-#define version_load_steps(job, reply, flags)                                                      \
-    slurm_get_job_steps(VERSION_JOB_REF(job), reply, flags)
-#define version_free_conf slurm_free_conf
 #else
 #define VERSION_JOB(job) (job)
-#define VERSION_JOB_REF(job) (job)
-#define VERSION_JOB_ID(description) (description).job_id
-#define version_load_steps(job, reply, flags) slurm_get_job_steps(0, job, NO_VAL, reply, flags)
-#define version_free_conf slurm_free_ctl_conf
 #endif
+
+/* How slurm_complete_job does. */
+#ifdef HAVE_SLURM_COMPLETE_BY_STEP_ID
+#define VERSION_JOB_REF(job) ((slurm_step_id_t[]){version_step_id(job, NO_VAL)})
+#else
+#define VERSION_JOB_REF(job) (job)
+#endif
+
+#ifdef HAVE_SLURM_DESC_STEP_ID
+#define VERSION_JOB_ID(description) (description).step_id.job_id
+#else
+#define VERSION_JOB_ID(description) (description).job_id
+#endif
+
+#ifdef HAVE_SLURM_FREE_CTL_CONF
+#define version_free_conf slurm_free_ctl_conf
+#else
+#define version_free_conf slurm_free_conf
+#endif
+
+static inline int version_load_steps(uint32_t job, job_step_info_response_msg_t **reply,
+                                     uint16_t flags)
+{
+#ifdef HAVE_SLURM_STEPS_BY_STEP_ID
+    slurm_step_id_t all = version_step_id(job, NO_VAL);
+
+    return slurm_get_job_steps(&all, reply, flags);
+#else
+    return slurm_get_job_steps(0, job, NO_VAL, reply, flags);
+#endif
+}
 
 /* What jobs have taken of a node. */
 static inline void version_node_usage(const node_info_t *node, uint16_t *cpus, uint64_t *memory)
 {
-#if SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(26, 5, 0)
+#ifdef HAVE_SLURM_NODE_ALLOC_CPUS
     *cpus = node->alloc_cpus;
     *memory = node->alloc_memory;
 #else
