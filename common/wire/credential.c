@@ -3,32 +3,10 @@
 
 #include <errno.h>
 #include <munge.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 
-/* munged hangs up on a client that is held up for 2 s. libmunge then tries again, but its write
- * raises SIGPIPE first, and the process may be a user's own. */
-struct shield {
-    sigset_t pipe;
-    sigset_t mask;
-    sigset_t pending;
-};
-
-static void shield_raise(struct shield *shield)
-{
-    sigemptyset(&shield->pipe);
-    sigaddset(&shield->pipe, SIGPIPE);
-    pthread_sigmask(SIG_BLOCK, &shield->pipe, &shield->mask);
-    sigpending(&shield->pending);
-}
-
-static void shield_lower(const struct shield *shield)
-{
-    if (!sigismember(&shield->pending, SIGPIPE))
-        sigtimedwait(&shield->pipe, NULL, &(struct timespec){0});
-    pthread_sigmask(SIG_SETMASK, &shield->mask, NULL);
-}
+#include "common/wire/sigpipe.h"
 
 static munge_ctx_t make_context(const struct realm *realm)
 {
@@ -52,14 +30,14 @@ char *credential_make(const struct realm *realm, const void *payload, size_t siz
     munge_ctx_t context = make_context(realm);
     munge_err_t result = EMUNGE_NO_MEMORY;
     char *credential = NULL;
-    struct shield shield;
+    struct sigpipe before;
 
     if (context)
         result = munge_ctx_set(context, MUNGE_OPT_UID_RESTRICTION, realm->identity.uid);
-    shield_raise(&shield);
+    sigpipe_block(&before);
     if (result == EMUNGE_SUCCESS)
         result = munge_encode(&credential, context, payload, (int)size);
-    shield_lower(&shield);
+    sigpipe_restore(&before);
     if (result != EMUNGE_SUCCESS)
         explain(context, result, error);
     munge_ctx_destroy(context);
@@ -75,12 +53,12 @@ int credential_check(const struct realm *realm, const char *credential, void *pa
     void *bytes = NULL;
     int count = 0;
     uid_t uid = (uid_t)-1;
-    struct shield shield;
+    struct sigpipe before;
 
-    shield_raise(&shield);
+    sigpipe_block(&before);
     if (context)
         result = munge_decode(credential, context, &bytes, &count, &uid, NULL);
-    shield_lower(&shield);
+    sigpipe_restore(&before);
 
     bool trusted = result == EMUNGE_SUCCESS && (uid == realm->identity.uid || uid == 0) &&
                    (size_t)count == size;

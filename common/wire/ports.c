@@ -8,13 +8,23 @@
 #define MASTER_FIRST 20000
 #define MASTER_COUNT 12007
 
+/* enroot's PyTorch hook and JAX derive a port from the job's id too, and fail if it is taken. */
+static bool programs_take(unsigned port, uint32_t job)
+{
+    return port == 61000 + job % 4536 || port == 61440 + job % 4096;
+}
+
 uint16_t ports_controller(struct port_range range, uint32_t job, unsigned probe)
 {
     unsigned count = range.high - range.low + 1U;
 
-    if (probe >= PROBES_MAX || probe >= count)
-        return 0;
-    return (uint16_t)(range.low + ((uint64_t)job + probe) % count);
+    for (unsigned offset = 0; offset < PROBES_MAX && offset < count; offset++) {
+        unsigned port = range.low + (unsigned)(((uint64_t)job + offset) % count);
+
+        if (!programs_take(port, job) && probe-- == 0)
+            return (uint16_t)port;
+    }
+    return 0;
 }
 
 uint16_t ports_master(const struct identity *identity, uint32_t step)

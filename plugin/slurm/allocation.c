@@ -2,46 +2,48 @@
 #include "plugin/slurm/allocation.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <slurm/slurm_errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "common/os/spawn.h"
+#include "common/text/units.h"
 #include "common/wire/field.h"
-#include "plugin/slurm/conf.h"
 #include "plugin/slurm/details.h"
 #include "plugin/slurm/gres.h"
 #include "plugin/slurm/hosts.h"
 #include "plugin/slurm/query.h"
+#include "plugin/slurm/rpc.h"
 #include "plugin/slurm/version.h"
 
-static FILE *show_job(uint32_t job)
-{
-    char id[16];
-    int ends[2];
+#define SCONTROL_TIMEOUT (30 * SECOND)
+#define SCONTROL_OUTPUT_MAX (64 << 20)
 
-    if (pipe2(ends, O_CLOEXEC) < 0)
-        return NULL;
+static int read_details(uint32_t job, struct offers *offers, struct error *error)
+{
+    struct text output = {0};
+    char id[16];
+    char *argv[] = {"/usr/bin/env", "scontrol", "--all", "--details", "show", "job", id, NULL};
+    int result;
+
     snprintf(id, sizeof(id), "%" PRIu32, job);
 
-    struct spawn spawn = {
-        .path = "/usr/bin/env",
-        .argv = (char *[]){"env", "scontrol", "--all", "--details", "show", "job", id, NULL},
-        .envp = environ,
-        .fds = (int[]){-1, ends[1], -1},
-        .fd_count = 3,
-        .orphan = true,
-    };
-    FILE *text = spawn_program(&spawn) < 0 ? NULL : fdopen(ends[0], "r");
-
-    close(ends[1]);
-    if (!text)
-        close(ends[0]);
-    return text;
+    /* A caller that ignores SIGCHLD gets no status, and the text says enough. */
+    if (spawn_capture(argv, false, SCONTROL_TIMEOUT, SCONTROL_OUTPUT_MAX, &output) < 0 &&
+        errno != ECHILD)
+        result =
+            errno == ETIMEDOUT
+                ? error_set(error, "scontrol showed nothing of job %s in %s: see scontrol ping", id,
+                            duration_format(SCONTROL_TIMEOUT).text)
+                : error_errno(error, "cannot run scontrol");
+    else if (output.failed || output.length >= SCONTROL_OUTPUT_MAX)
+        result = error_set(error, "cannot hold what scontrol shows of job %s", id);
+    else
+        result = details_read(text_string(&output), job, offers, error);
+    text_clear(&output);
+    return result;
 }
 
 /* Where Slurm does not hand out memory, a job may use all that its nodes have. */
@@ -68,18 +70,12 @@ static int add_unmanaged_memory(struct offers *offers, struct error *error)
 
 int allocation_load(uint32_t job, struct offers *offers, struct error *error)
 {
-    FILE *text = show_job(job);
-
     offers_clear(offers);
-    if (!text)
-        return error_errno(error, "cannot run scontrol");
-
-    int result = details_read(text, job, offers, error);
-
-    fclose(text);
-    if (result == 0 && offers->count == 0)
+    if (read_details(job, offers, error) < 0)
+        return -1;
+    if (offers->count == 0)
         return error_set(error, "job %" PRIu32 " has no nodes: it is not running", job);
-    return result < 0 ? -1 : add_unmanaged_memory(offers, error);
+    return add_unmanaged_memory(offers, error);
 }
 
 static void add_job_gpus(json_t *gpus, const job_info_t *job)
@@ -179,11 +175,10 @@ int allocation_shrink(uint32_t job, const char *keep, struct error *error)
 {
     job_desc_msg_t update;
 
-    conf_load();
     slurm_init_job_desc_msg(&update);
     VERSION_JOB_ID(update) = job;
     update.req_nodes = (char *)keep;
-    if (slurm_update_job(&update) == SLURM_SUCCESS)
+    if (RPC(slurm_update_job(&update)) == SLURM_SUCCESS)
         return 0;
 
     bool final = errno == ESLURM_NOT_SUPPORTED || errno == ESLURM_ACCESS_DENIED;
@@ -195,6 +190,5 @@ int allocation_shrink(uint32_t job, const char *keep, struct error *error)
 
 void allocation_tell(uint32_t job, const char *line)
 {
-    conf_load();
-    slurm_notify_job(VERSION_JOB(job), (char *)line);
+    RPC(slurm_notify_job(VERSION_JOB(job), (char *)line));
 }

@@ -12,6 +12,7 @@
 #include <strings.h>
 
 #include "common/os/file.h"
+#include "plugin/slurm/rpc.h"
 #include "plugin/slurm/version.h"
 #include "plugin/spank/ticket.h"
 
@@ -23,6 +24,11 @@
  * slurmctld for it instead would cost a call for every srun and every smesh. */
 extern slurm_conf_t slurm_conf;
 int slurm_conf_init(const char *path); /* the part of slurm_init that loads no plugin */
+
+/* Where Slurm's own commands look for a file that goes with slurm.conf. On a configless client that
+ * is a copy in memory. */
+char *slurm_get_extra_conf_path(const char *name);
+void slurm_xfree(void **memory);
 
 static char munge_socket[108];
 
@@ -58,7 +64,11 @@ static void read_authinfo(const char *info)
 
 static void load(void)
 {
+    struct sigpipe before;
+
+    sigpipe_block(&before); /* a configless client asks slurmctld */
     slurm_conf_init(NULL);
+    sigpipe_restore(&before);
     if (VERSION_PLUGINS_NEED_HIDDEN_SYMBOLS &&
         !(is_munge(slurm_conf.authtype) && is_munge(slurm_conf.cred_type)))
         lend_hidden_symbols();
@@ -138,7 +148,6 @@ static bool read_plugstack(struct site *site, const char *pattern, int depth, in
 bool conf_site(struct site *site)
 {
     const char *passed = getenv(ENV_SITE);
-    char path[PATH_MAX];
 
     site_init(site);
     if (passed) {
@@ -146,8 +155,15 @@ bool conf_site(struct site *site)
         return true;
     }
     conf_load();
-    resolve(path, slurm_conf.slurm_conf ? slurm_conf.slurm_conf : "",
-            slurm_conf.plugstack ? slurm_conf.plugstack : "plugstack.conf");
+
+    char *usual = slurm_get_extra_conf_path("plugstack.conf");
+    char path[PATH_MAX];
+
+    if (slurm_conf.plugstack)
+        resolve(path, slurm_conf.slurm_conf ? slurm_conf.slurm_conf : "", slurm_conf.plugstack);
+    else
+        snprintf(path, sizeof(path), "%s", usual);
+    slurm_xfree((void **)&usual);
     return read_plugstack(site, path, 0, &(int){0});
 }
 
@@ -164,8 +180,7 @@ int conf_node_address(const char *node, char *address, size_t size, struct error
 {
     node_info_msg_t *info = NULL;
 
-    conf_load();
-    if (slurm_load_node_single(&info, (char *)node, SHOW_ALL) != SLURM_SUCCESS)
+    if (RPC(slurm_load_node_single(&info, (char *)node, SHOW_ALL)) != SLURM_SUCCESS)
         return error_set(error, "cannot look up node %s: %s", node, slurm_strerror(errno));
 
     const char *found = info->record_count > 0 ? info->node_array[0].node_addr : NULL;

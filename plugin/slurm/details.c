@@ -55,22 +55,23 @@ static int add_nodes(struct offers *offers, const char *line, struct error *erro
     return result;
 }
 
-int details_read(FILE *text, uint32_t job, struct offers *offers, struct error *error)
+int details_read(const char *text, uint32_t job, struct offers *offers, struct error *error)
 {
     bool is_ours = false;
     bool found = false;
-    char *line = NULL;
-    size_t size;
+    char *lines = strdup(text);
     int result = 0;
 
-    while (result == 0 && getline(&line, &size, text) > 0) {
+    if (!lines)
+        return error_set(error, "memory ran out");
+    for (char *rest = lines, *line; result == 0 && (line = strsep(&rest, "\n"));) {
         if (strncmp(line, "JobId=", strlen("JobId=")) == 0)
             is_ours = strtoul(line + strlen("JobId="), NULL, 10) == job;
         else if (is_ours && strncmp(line, NODES_LINE, strlen(NODES_LINE)) == 0)
             result = add_nodes(offers, line, error);
         found |= is_ours;
     }
-    free(line);
+    free(lines);
     if (!found)
         return error_set(error, "scontrol shows no job %" PRIu32 ", or is not on the PATH", job);
     if (result < 0)

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #pragma once
 
-#include <stdio.h>
 #include <sys/param.h>
 
 #include "common/pool/offers.h"
@@ -9,7 +8,7 @@
 /* What a job has on each node is public only in the text of `scontrol --details show job`. This
  * adds it to `offers`. The text may also have the job's other components, or the other elements of
  * its array. */
-int details_read(FILE *text, uint32_t job, struct offers *offers, struct error *error);
+int details_read(const char *text, uint32_t job, struct offers *offers, struct error *error);
 
 /* A size of memory as Slurm gives it, as an amount. */
 static inline int64_t details_memory(uint64_t mebibytes)

@@ -16,6 +16,7 @@
 #include "plugin/slurm/conf.h"
 #include "plugin/slurm/hosts.h"
 #include "plugin/slurm/query.h"
+#include "plugin/slurm/rpc.h"
 #include "plugin/slurm/version.h"
 
 int job_name_parse(struct job_name *parsed, const char *name, struct error *error)
@@ -136,11 +137,10 @@ int job_write_comment(uint32_t job, const char *comment, struct error *error)
 {
     job_desc_msg_t update;
 
-    conf_load();
     slurm_init_job_desc_msg(&update);
     VERSION_JOB_ID(update) = job; /* as a number it means one element of an array, and not all */
     update.comment = (char *)comment;
-    if (slurm_update_job(&update) != SLURM_SUCCESS)
+    if (RPC(slurm_update_job(&update)) != SLURM_SUCCESS)
         return error_set(error, "cannot write the Comment of job %" PRIu32 ": %s", job,
                          slurm_strerror(errno));
     return 0;
@@ -148,8 +148,7 @@ int job_write_comment(uint32_t job, const char *comment, struct error *error)
 
 int job_cancel(uint32_t job, struct error *error)
 {
-    conf_load();
-    if (slurm_kill_job(VERSION_JOB(job), SIGKILL, 0) == SLURM_SUCCESS ||
+    if (RPC(slurm_kill_job(VERSION_JOB(job), SIGKILL, 0)) == SLURM_SUCCESS ||
         errno == ESLURM_ALREADY_DONE || errno == ESLURM_INVALID_JOB_ID)
         return 0;
     return error_set(error, "cannot end job %" PRIu32 ": %s", job, slurm_strerror(errno));

@@ -5,7 +5,7 @@
 #include <inttypes.h>
 #include <slurm/slurm_errno.h>
 
-#include "plugin/slurm/conf.h"
+#include "plugin/slurm/rpc.h"
 #include "plugin/slurm/version.h"
 
 /* Without SHOW_LOCAL, libslurm first makes another call to ask for the federation. */
@@ -21,8 +21,7 @@ job_info_msg_t *query_job(uint32_t id, uint16_t flags, struct error *error)
 {
     job_info_msg_t *reply = NULL;
 
-    conf_load();
-    if (slurm_load_job(&reply, VERSION_JOB(id), SHOW_HERE | flags) == SLURM_SUCCESS)
+    if (RPC(slurm_load_job(&reply, VERSION_JOB(id), SHOW_HERE | flags)) == SLURM_SUCCESS)
         return reply;
 
     bool unknown = errno == ESLURM_INVALID_JOB_ID;
@@ -36,8 +35,7 @@ job_info_msg_t *query_jobs(struct error *error)
 {
     job_info_msg_t *reply = NULL;
 
-    conf_load();
-    if (slurm_load_jobs(0, &reply, SHOW_HERE) != SLURM_SUCCESS)
+    if (RPC(slurm_load_jobs(0, &reply, SHOW_HERE)) != SLURM_SUCCESS)
         return unanswered("the jobs", error);
     return reply;
 }
@@ -46,8 +44,7 @@ job_info_msg_t *query_jobs_of(uid_t uid, struct error *error)
 {
     job_info_msg_t *reply = NULL;
 
-    conf_load();
-    if (slurm_load_job_user(&reply, uid, SHOW_HERE) != SLURM_SUCCESS)
+    if (RPC(slurm_load_job_user(&reply, uid, SHOW_HERE)) != SLURM_SUCCESS)
         return unanswered("your jobs", error);
     return reply;
 }
@@ -56,8 +53,7 @@ job_step_info_response_msg_t *query_steps(uint32_t job, struct error *error)
 {
     job_step_info_response_msg_t *reply = NULL;
 
-    conf_load();
-    if (version_load_steps(job, &reply, SHOW_HERE) != SLURM_SUCCESS)
+    if (RPC(version_load_steps(job, &reply, SHOW_HERE)) != SLURM_SUCCESS)
         return unanswered("the job's steps", error);
     return reply;
 }
@@ -66,8 +62,7 @@ node_info_msg_t *query_nodes(struct error *error)
 {
     node_info_msg_t *reply = NULL;
 
-    conf_load();
-    if (slurm_load_node(0, &reply, SHOW_HERE | SHOW_DETAIL) != SLURM_SUCCESS)
+    if (RPC(slurm_load_node(0, &reply, SHOW_HERE | SHOW_DETAIL)) != SLURM_SUCCESS)
         return unanswered("the nodes", error);
     return reply;
 }
@@ -76,8 +71,7 @@ partition_info_msg_t *query_partitions(struct error *error)
 {
     partition_info_msg_t *reply = NULL;
 
-    conf_load();
-    if (slurm_load_partitions(0, &reply, SHOW_HERE) != SLURM_SUCCESS)
+    if (RPC(slurm_load_partitions(0, &reply, SHOW_HERE)) != SLURM_SUCCESS)
         return unanswered("the partitions", error);
     return reply;
 }
@@ -86,8 +80,7 @@ slurm_conf_t *query_conf(struct error *error)
 {
     slurm_conf_t *reply = NULL;
 
-    conf_load();
-    if (slurm_load_ctl_conf(0, &reply) != SLURM_SUCCESS)
+    if (RPC(slurm_load_ctl_conf(0, &reply)) != SLURM_SUCCESS)
         return unanswered("its configuration", error);
     return reply;
 }

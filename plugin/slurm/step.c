@@ -7,8 +7,8 @@
 #include <string.h>
 
 #include "common/wire/field.h"
-#include "plugin/slurm/conf.h"
 #include "plugin/slurm/query.h"
+#include "plugin/slurm/rpc.h"
 #include "plugin/slurm/version.h"
 
 #define COMPONENTS_MAX 128 /* Slurm's own limit */
@@ -18,9 +18,8 @@ static json_t *load_layout(uint32_t job, uint32_t step, uint32_t component, stru
     slurm_step_id_t id = version_step_id(job, step);
 
     id.step_het_comp = component;
-    conf_load();
 
-    slurm_step_layout_t *layout = slurm_job_step_layout_get(&id);
+    slurm_step_layout_t *layout = RPC(slurm_job_step_layout_get(&id));
 
     if (!layout) {
         error_set(error, "cannot ask Slurm about step %" PRIu32 ".%" PRIu32 ": %s", job, step,
@@ -112,7 +111,7 @@ static bool has_pids(const job_step_pids_response_msg_t *response)
 static bool stepd_answers(slurm_step_id_t id, const char *node)
 {
     job_step_pids_response_msg_t *response = NULL;
-    bool answered = slurm_job_step_get_pids(&id, (char *)node, &response) == SLURM_SUCCESS &&
+    bool answered = RPC(slurm_job_step_get_pids(&id, (char *)node, &response)) == SLURM_SUCCESS &&
                     response && response->pid_list && has_pids(response);
 
     if (response)
@@ -150,7 +149,6 @@ static bool component_answers(uint32_t job, uint32_t step, const char *name)
 
 bool step_answers(uint32_t job, uint32_t step, const char *node)
 {
-    conf_load();
     return (!strchr(node, '+') && stepd_answers(version_step_id(job, step), node)) ||
            component_answers(job, step, node);
 }

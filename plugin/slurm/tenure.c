@@ -7,10 +7,10 @@
 #include <stdio.h>
 #include <sys/wait.h>
 
-#include "plugin/slurm/conf.h"
 #include "plugin/slurm/hosts.h"
 #include "plugin/slurm/job.h"
 #include "plugin/slurm/query.h"
+#include "plugin/slurm/rpc.h"
 #include "plugin/slurm/version.h"
 
 static bool runs(const slurm_job_info_t *info)
@@ -61,20 +61,18 @@ static int ended(int result, uint32_t job, struct error *error)
 
 int tenure_complete(uint32_t job, int exit_code, struct error *error)
 {
-    conf_load();
-    return ended(slurm_complete_job(VERSION_JOB_REF(job), W_EXITCODE(exit_code, 0)), job, error);
+    return ended(RPC(slurm_complete_job(VERSION_JOB_REF(job), W_EXITCODE(exit_code, 0))), job,
+                 error);
 }
 
 int tenure_cancel(uint32_t job, struct error *error)
 {
-    conf_load();
-    return ended(slurm_complete_job(VERSION_JOB_REF(job), NO_VAL), job, error);
+    return ended(RPC(slurm_complete_job(VERSION_JOB_REF(job), NO_VAL)), job, error);
 }
 
 int tenure_abandon(const struct tenure *tenure, uint32_t job, struct error *error)
 {
-    conf_load();
-    if (tenure->requeue && slurm_requeue(VERSION_JOB(job), 0) == SLURM_SUCCESS)
+    if (tenure->requeue && RPC(slurm_requeue(VERSION_JOB(job), 0)) == SLURM_SUCCESS)
         return 0;
     return job_cancel(job, error);
 }

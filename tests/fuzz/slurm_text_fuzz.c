@@ -113,11 +113,10 @@ static void read_as_doctor(void)
 
 static void read_as_pool(void)
 {
-    FILE *text = fmemopen(input, strlen(input) + 1, "r");
     struct offers offers = {0};
     struct rankset devices = {0};
 
-    details_read(text, 42, &offers, &(struct error){""});
+    details_read(input, 42, &offers, &(struct error){""});
     for (uint32_t n = 0; n < offers.count; n++) {
         for (int r = 0; r < RESOURCE_CUSTOM; r++)
             assert(offers.nodes[n].amounts[r] >= 0 && offers.nodes[n].amounts[r] <= AMOUNT_MAX);
@@ -126,7 +125,6 @@ static void read_as_pool(void)
     gres_add_devices(&devices, input);
     rankset_clear(&devices);
     offers_clear(&offers);
-    fclose(text);
 }
 
 static int find_files(const char *pattern, glob_t *found)
