@@ -30,23 +30,40 @@ static const char *read_number(const char *at, size_t digits_max, char closer, i
     return at + digits + 1;
 }
 
+/* In a Comment that is a JSON object, the mark ends the string of the last member. */
+static bool is_end(const char *rest)
+{
+    return !*rest || (strncmp(rest, "\"}", 2) == 0 && !rest[2 + strspn(rest + 2, " \t\r\n")]);
+}
+
 bool mark_read(struct mark *mark, const char *comment)
 {
-    if (!comment)
-        return false;
-
-    const char *space = strrchr(comment, ' ');
-    const char *at = space ? space + 1 : comment;
+    const char *start = NULL;
     int64_t restarts;
     int64_t seconds;
 
-    if (strncmp(at, OPENING, strlen(OPENING)) != 0)
+    for (const char *at = comment; at && (at = strstr(at, OPENING)); at++)
+        start = at;
+    if (!start)
         return false;
-    at = read_number(at + strlen(OPENING), 9, '@', &restarts);
-    at = at ? read_number(at, 11, '}', &seconds) : NULL;
-    if (!at || *at)
+
+    const char *end = read_number(start + strlen(OPENING), 9, '@', &restarts);
+
+    end = end ? read_number(end, 11, '}', &seconds) : NULL;
+    if (!end || !is_end(end))
         return false;
-    *mark =
-        (struct mark){(uint32_t)restarts, seconds * SECOND, space ? (size_t)(space - comment) : 0};
+    if (start > comment && start[-1] == ' ')
+        start--;
+    else if (start > comment && !(*end && start[-1] == '"'))
+        return false;
+    *mark = (struct mark){(uint32_t)restarts, seconds * SECOND, (size_t)(start - comment),
+                          (size_t)(end - start)};
     return true;
+}
+
+void mark_remove(const struct mark *mark, char *comment)
+{
+    const char *rest = comment + mark->offset + mark->length;
+
+    memmove(comment + mark->offset, rest, strlen(rest) + 1);
 }

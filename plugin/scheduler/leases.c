@@ -104,8 +104,8 @@ static void remove_stale_mark(const struct lease *lease, job_record_t *leader)
 
     if (!mark_read(&mark, leader->comment) || !is_stale(&mark, lease, leader))
         return;
-    leader->comment[mark.offset] = '\0';
-    if (mark.offset == 0)
+    mark_remove(&mark, leader->comment);
+    if (!*leader->comment)
         xfree(leader->comment);
     last_job_update = time(NULL);
 }
