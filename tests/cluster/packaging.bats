@@ -32,10 +32,10 @@ main_job() {
         "$SOURCE_DIR/contrib/mesh-sandbox" run --nodes 2 ${SLURM_SOURCE:+--scheduler} -- sh -c '
         srun --mesh=main -N2 -n4 sh -c "exit \$((MESH_RANK == 2 ? 7 : 0))"
         echo "srun: $?"
-        scontrol show job 1
+        scontrol show job $CLUSTER_FIRST_JOB
         scontrol show config | grep ^Mesh
         smesh --version
-        smesh status 1 --json | jq -r ".meshes[0].verdict.culprit | \"record: \" + ."'
+        smesh status $CLUSTER_FIRST_JOB --json | jq -r ".meshes[0].verdict.culprit | \"record: \" + ."'
     contains "$output" "srun: 7"
     contains "$output" "mesh{main:"
     contains "$output" "record: 2"

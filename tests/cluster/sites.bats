@@ -250,7 +250,7 @@ END
     run -3 srun --mesh=m --mesh-on-failure=restart --mesh-restarts=1 sh -c 'exit 3'
     contains "$output" "rank 0 on n1 failed"
     lacks "$output" untracked
-    contains "$(smesh status 1)" Failed
+    contains "$(smesh status "$(last_job)")" Failed
 
     munged_stop
     run -0 srun --mesh true
