@@ -46,6 +46,8 @@ int slurm_spank_init_post_opt(spank_t spank, int argc, char **argv)
         return 0;
     if (is_command())
         submit_decide(spank);
+    else if (spank_context() == S_CTX_REMOTE)
+        stepd_prepare(spank);
     return 0;
 }
 

@@ -2,7 +2,6 @@
 #include "plugin/spank/freezer.h"
 
 #include <fcntl.h>
-#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -18,7 +17,7 @@ struct freezer {
     int inside;
     int outside;
     int state;
-    _Atomic pid_t member; /* or 0 */
+    pid_t member; /* or 0 */
 };
 
 static bool find_group(pid_t pid, char group[static GROUP_MAX])
@@ -66,8 +65,10 @@ bool freezer_keep(struct freezer *freezer, pid_t agent, bool must_run)
     bool thawed = pread(freezer->state, &letter, 1, 0) == 1 && letter == 'T';
     pid_t member = thawed ? agent : 0;
 
-    if ((thawed || must_run) && atomic_exchange(&freezer->member, member) != member)
+    if ((thawed || must_run) && freezer->member != member) {
+        freezer->member = member;
         dprintf(thawed ? freezer->inside : freezer->outside, "%d", agent);
+    }
     return freezer->member != agent;
 }
 

@@ -12,7 +12,7 @@ struct freezer;
 struct freezer *freezer_open(pid_t task);
 
 /* Moves `agent` into the group. While that is frozen, it moves it out if it `must_run`. Returns
- * whether it is outside. Threads may call it at once. */
+ * whether it is outside. */
 bool freezer_keep(struct freezer *freezer, pid_t agent, bool must_run);
 
 /* Accepts NULL. */

@@ -32,7 +32,7 @@
 #define REPORT_PATIENCE (6 * SECOND)
 #define LOOK_MS 500
 
-#define START_PATIENCE_MS 2000
+#define ANSWER_PATIENCE_MS 2000
 #define EXIT_PATIENCE_MS 1000
 #define GLANCE_MS 50
 
@@ -43,12 +43,14 @@ struct nanny {
     int beat_ms;
     pthread_t thread;
     _Atomic uint32_t restarts;
-    _Atomic pid_t agent;             /* the latest */
-    struct freezer *_Atomic freezer; /* or NULL */
+    _Atomic pid_t task;      /* whose freezer group is still to be opened, or 0 */
+    pid_t agent;             /* the latest */
+    struct freezer *freezer; /* or NULL */
     int bell;      /* our end; a socket, since the agent could make an eventfd block us */
     int dismissal; /* an eventfd that ends the thread */
     int ended;     /* and one that the thread sets when it ends */
-    int spawned;   /* and when it has started an agent, or failed to */
+    int call;      /* one by which a hook asks the thread to launch or to join */
+    int answer;    /* and one that the thread sets when it has */
     uint32_t slot_count;
     int fd_count;
     int fds[]; /* the agent's */
@@ -82,6 +84,38 @@ static bool keep_with_tasks(struct nanny *nanny, bool must_run)
     return nanny->freezer && is_child(agent) && freezer_keep(nanny->freezer, agent, must_run);
 }
 
+static void answer_join(struct nanny *nanny)
+{
+    eventfd_read(nanny->call, &(eventfd_t){0});
+
+    pid_t task = atomic_exchange(&nanny->task, 0);
+
+    if (task)
+        nanny->freezer = freezer_open(task);
+    keep_with_tasks(nanny, false);
+    eventfd_write(nanny->answer, 1);
+}
+
+enum news {
+    NO_NEWS,
+    READABLE,
+    DISMISSED
+};
+
+/* Waits for `fd`, which may be -1. No mask keeps out the signal with which glibc has all threads
+ * follow slurmstepd's changes of id. */
+static enum news await_news(struct nanny *nanny, int fd, int patience_ms)
+{
+    struct pollfd fds[] = {{nanny->dismissal, POLLIN, 0}, {fd, POLLIN, 0}, {nanny->call, POLLIN, 0}};
+
+    while (TEMP_FAILURE_RETRY(poll(fds, 3, patience_ms)) > 0) {
+        if (fds[0].revents || fds[1].revents)
+            return fds[0].revents ? DISMISSED : READABLE;
+        answer_join(nanny);
+    }
+    return NO_NEWS;
+}
+
 /* `scancel --signal=STOP` is meant for the ranks, but reaches the agent too. */
 static void wake_if_stopped(pid_t agent)
 {
@@ -91,25 +125,24 @@ static void wake_if_stopped(pid_t agent)
         kill(agent, SIGCONT);
 }
 
-/* Silence is added up and not timed, so that a slurmstepd that was frozen too blames nobody. No
- * mask keeps out the signal with which glibc has all threads follow slurmstepd's changes of id. */
+/* Silence is added up and not timed, so that a slurmstepd that was frozen too blames nobody. */
 static enum fate mind(struct nanny *nanny, int control)
 {
-    struct pollfd fds[] = {{control, POLLIN, 0}, {nanny->dismissal, POLLIN, 0}};
     char word = AGENT_ALIVE;
 
     for (int silent_ms = 0; silent_ms < MISSED_BEATS_MAX * nanny->beat_ms;) {
         bool must_run = word != AGENT_PAUSED;
         int wait_ms = keep_with_tasks(nanny, must_run) ? GLANCE_MS : nanny->beat_ms;
+        enum news news = await_news(nanny, control, wait_ms);
 
-        if (TEMP_FAILURE_RETRY(poll(fds, 2, wait_ms)) <= 0) {
+        if (news == NO_NEWS) {
             if (must_run) {
                 wake_if_stopped(nanny->agent);
                 silent_ms += wait_ms;
             }
             continue;
         }
-        if (fds[1].revents)
+        if (news == DISMISSED)
             return AGENT_DISMISSED;
         if (recv(control, &word, 1, 0) <= 0)
             return AGENT_DIED;
@@ -151,7 +184,8 @@ static enum fate run_agent(struct nanny *nanny)
     nanny->fds[AGENT_FD_CONTROL] = -1;
     close(pair[1]);
     nanny->agent = pid;
-    eventfd_write(nanny->spawned, 1);
+    if (nanny->restarts == 0)
+        eventfd_write(nanny->answer, 1);
     if (pid > 0)
         fate = mind(nanny, pair[0]);
     if (fate == AGENT_STUCK && is_child(pid))
@@ -174,21 +208,19 @@ static void close_from(struct nanny *nanny, int first)
 
 /* After a failed launch no hook tells us, and Slurm kills until the step is empty. To go on
  * replacing the agent would drain the node. Returns false if the step ends first. */
-static bool await_launch(const struct nanny *nanny)
+static bool await_launch(struct nanny *nanny)
 {
     do {
         for (uint32_t i = 0; i < nanny->slot_count; i++) {
             if (nanny->board->slots[i].phase != SLOT_EMPTY)
                 return true;
         }
-    } while (!is_ready(nanny->dismissal, GLANCE_MS));
+    } while (await_news(nanny, -1, GLANCE_MS) != DISMISSED);
     return false;
 }
 
-static void *run(void *arg)
+static void keep_an_agent(struct nanny *nanny)
 {
-    struct nanny *nanny = arg;
-
     for (int quick_deaths = 0; quick_deaths < QUICK_DEATHS_MAX;) {
         int64_t born = clock_steady();
         enum fate fate = run_agent(nanny);
@@ -202,6 +234,16 @@ static void *run(void *arg)
         if (!await_launch(nanny))
             break;
     }
+}
+
+static void *run(void *arg)
+{
+    struct nanny *nanny = arg;
+    struct pollfd fds[] = {{nanny->call, POLLIN, 0}, {nanny->dismissal, POLLIN, 0}};
+
+    TEMP_FAILURE_RETRY(poll(fds, 2, -1));
+    if (eventfd_read(nanny->call, &(eventfd_t){0}) == 0)
+        keep_an_agent(nanny);
     close_from(nanny, AGENT_FD_REQUESTS);
     eventfd_write(nanny->ended, 1);
     return NULL;
@@ -247,14 +289,14 @@ static void release(struct nanny *nanny)
 {
     close_from(nanny, 0);
 
-    const int fds[] = {nanny->bell, nanny->dismissal, nanny->ended, nanny->spawned};
+    const int fds[] = {nanny->bell, nanny->dismissal, nanny->ended, nanny->call, nanny->answer};
 
     file_close_all(fds, sizeof(fds) / sizeof(*fds));
     freezer_close(nanny->freezer);
     free(nanny);
 }
 
-struct nanny *nanny_start(spank_t spank, struct board *board, int board_fd, int64_t lost)
+struct nanny *nanny_create(spank_t spank, struct board *board, int board_fd, int64_t lost)
 {
     int fd_count = board->passive ? AGENT_FD_REQUESTS : AGENT_FD_NOTIFY + (int)board->slot_count;
     struct nanny *nanny = calloc(1, sizeof(*nanny) + (size_t)fd_count * sizeof(int));
@@ -275,25 +317,38 @@ struct nanny *nanny_start(spank_t spank, struct board *board, int board_fd, int6
     nanny->fds[AGENT_FD_BOARD] = fcntl(board_fd, F_DUPFD_CLOEXEC, 0);
     nanny->dismissal = eventfd(0, EFD_CLOEXEC);
     nanny->ended = eventfd(0, EFD_CLOEXEC);
-    nanny->spawned = eventfd(0, EFD_CLOEXEC);
+    nanny->call = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    nanny->answer = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (nanny->fds[AGENT_FD_BELL] >= 0 && nanny->fds[AGENT_FD_BOARD] >= 0 &&
-        nanny->dismissal >= 0 && nanny->ended >= 0 && nanny->spawned >= 0 &&
-        learn_user(nanny, spank) && open_sockets(nanny) &&
-        thread_start(&nanny->thread, run, nanny)) {
-        /* A task that is forked meanwhile would hold the spawn's descriptors until its exec. */
-        is_ready(nanny->spawned, START_PATIENCE_MS);
+        nanny->dismissal >= 0 && nanny->ended >= 0 && nanny->call >= 0 && nanny->answer >= 0 &&
+        learn_user(nanny, spank) && open_sockets(nanny) && thread_start(&nanny->thread, run, nanny))
         return nanny;
-    }
     release(nanny);
     return NULL;
+}
+
+static void call_thread(const struct nanny *nanny)
+{
+    struct pollfd fds[] = {{nanny->answer, POLLIN, 0}, {nanny->ended, POLLIN, 0}};
+
+    eventfd_write(nanny->call, 1);
+    TEMP_FAILURE_RETRY(poll(fds, 2, ANSWER_PATIENCE_MS));
+    eventfd_read(nanny->answer, &(eventfd_t){0});
+}
+
+/* A task that was forked meanwhile would hold the spawn's descriptors until its own exec. */
+void nanny_launch(struct nanny *nanny)
+{
+    if (nanny)
+        call_thread(nanny);
 }
 
 void nanny_join(struct nanny *nanny, pid_t task)
 {
     if (!nanny)
         return;
-    nanny->freezer = freezer_open(task);
-    keep_with_tasks(nanny, false);
+    nanny->task = task;
+    call_thread(nanny);
 }
 
 void nanny_ring(const struct nanny *nanny)
@@ -325,6 +380,6 @@ void nanny_destroy(struct nanny *nanny)
     if (!nanny)
         return;
     eventfd_write(nanny->dismissal, 1);
-    pthread_join(nanny->thread, NULL);
-    release(nanny);
+    if (thread_join(nanny->thread))
+        release(nanny);
 }

@@ -6,11 +6,15 @@
 #include "plugin/spank/board.h"
 
 /* A thread of slurmstepd that starts the step's agent, and again when it dies or stops. It reads
- * nothing from it but single fixed bytes. All but nanny_start accept NULL. */
+ * nothing from it but single fixed bytes. All but nanny_create accept NULL, and all but
+ * nanny_create and nanny_destroy also work in a process that shares only slurmstepd's memory. */
 struct nanny;
 
 /* Names and opens the board's sockets. Returns NULL if there can be no agent. */
-struct nanny *nanny_start(spank_t spank, struct board *board, int board_fd, int64_t lost);
+struct nanny *nanny_create(spank_t spank, struct board *board, int board_fd, int64_t lost);
+
+/* Starts the first agent, and waits a moment for its exec. */
+void nanny_launch(struct nanny *nanny);
 
 /* From now on, agents are signalled and killed with this task. Once, and as root. */
 void nanny_join(struct nanny *nanny, pid_t task);

@@ -6,15 +6,21 @@
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "common/os/clock.h"
 #include "plugin/spank/thread.h"
 
 #define CHUNK_SIZE 65536 /* what a pipe holds */
 #define BACKLOG_MAX (4 * (size_t)CHUNK_SIZE)
-#define DRAIN_PATIENCE_MS 1000
+#define ANSWER_PATIENCE SECOND
+
+/* The most descriptors that slurmstepd holds for each task, ours included, and besides. */
+#define FDS_PER_TASK 12
+#define FDS_BESIDES 256
 
 /* One rank's stderr. While Slurm is slow to take the backlog, no more is read, so the rank blocks
  * just as it would have. */
@@ -24,7 +30,8 @@ struct stream {
     struct text backlog;
 };
 
-/* A message to the thread is a slot's index: with two descriptors to attach, without to drain. */
+/* A message to the thread is a slot's index: with two descriptors to attach, without to drain.
+ * A drain is answered with the same index, since the answer to an earlier one may come late. */
 struct relay {
     struct board *board;
     uint32_t count;
@@ -129,7 +136,7 @@ static bool take_message(struct relay *relay)
         return false;
     if (message.msg_controllen == 0) {
         drain(relay, local);
-        send(relay->ours, "", 1, MSG_DONTWAIT);
+        send(relay->ours, &local, sizeof(local), MSG_DONTWAIT | MSG_NOSIGNAL);
     } else if (control.header.cmsg_len == CMSG_LEN(sizeof(fds))) {
         memcpy(fds, CMSG_DATA(&control.header), sizeof(fds));
         relay->streams[local] = (struct stream){.from = fds[0], .to = fds[1]};
@@ -163,8 +170,20 @@ static void *run(void *arg)
     return NULL;
 }
 
+/* A pipe that the thread could not receive would have no reader, and its rank would get SIGPIPE. */
+static bool has_descriptors_for(uint32_t count)
+{
+    struct rlimit files;
+
+    return getrlimit(RLIMIT_NOFILE, &files) == 0 &&
+           files.rlim_cur >= FDS_BESIDES + (rlim_t)count * FDS_PER_TASK;
+}
+
 struct relay *relay_start(struct board *board, uint32_t count)
 {
+    if (!has_descriptors_for(count))
+        return NULL;
+
     struct relay *relay = calloc(1, sizeof(*relay) + count * sizeof(struct stream));
     struct pollfd *polls = calloc(count + 1, sizeof(*polls));
     int pair[2];
@@ -174,6 +193,8 @@ struct relay *relay_start(struct board *board, uint32_t count)
             .board = board, .count = count, .ours = pair[0], .theirs = pair[1], .polls = polls};
         for (uint32_t i = 0; i < count; i++)
             relay->streams[i].from = relay->streams[i].to = -1;
+        setsockopt(relay->theirs, SOL_SOCKET, SO_SNDTIMEO,
+                   &(struct timeval){.tv_sec = ANSWER_PATIENCE / SECOND}, sizeof(struct timeval));
         if (thread_start(&relay->thread, run, relay))
             return relay;
         close(pair[0]);
@@ -217,11 +238,16 @@ void relay_attach(const struct relay *relay, struct slot *slot, uint32_t local)
 
 void relay_drain(const struct relay *relay, uint32_t local)
 {
-    char done[16];
+    if (!relay || send(relay->theirs, &local, sizeof(local), MSG_NOSIGNAL) <= 0)
+        return;
 
-    if (relay && send(relay->theirs, &local, sizeof(local), MSG_NOSIGNAL) > 0 &&
-        poll(&(struct pollfd){relay->theirs, POLLIN, 0}, 1, DRAIN_PATIENCE_MS) > 0)
-        recv(relay->theirs, done, sizeof(done), 0);
+    int64_t deadline = clock_steady() + ANSWER_PATIENCE;
+    uint32_t drained = UINT32_MAX;
+
+    while (drained != local && clock_steady() < deadline) {
+        poll(&(struct pollfd){relay->theirs, POLLIN, 0}, 1, clock_poll_timeout(deadline));
+        recv(relay->theirs, &drained, sizeof(drained), MSG_DONTWAIT);
+    }
 }
 
 void relay_destroy(struct relay *relay)
@@ -229,7 +255,8 @@ void relay_destroy(struct relay *relay)
     if (!relay)
         return;
     shutdown(relay->theirs, SHUT_WR);
-    pthread_join(relay->thread, NULL);
+    if (!thread_join(relay->thread))
+        return;
     for (uint32_t i = 0; i < relay->count; i++)
         close_stream(&relay->streams[i]);
     close(relay->ours);

@@ -15,7 +15,8 @@ struct relay *relay_start(struct board *board, uint32_t count);
  * left alone, and so is a file, whose path is noted in the slot. */
 void relay_attach(const struct relay *relay, struct slot *slot, uint32_t local);
 
-/* Returns when all that the rank has written so far is in its tail. */
+/* Returns when all that the rank has written so far is in its tail, or after a second. Once for
+ * each slot. */
 void relay_drain(const struct relay *relay, uint32_t local);
 
 void relay_destroy(struct relay *relay);

@@ -129,7 +129,7 @@ static bool read_settings(spank_t spank)
     return found;
 }
 
-void stepd_begin(spank_t spank)
+void stepd_prepare(spank_t spank)
 {
     if (item(spank, S_JOB_STEPID) >= FIRST_SPECIAL_STEP || !read_settings(spank))
         return;
@@ -141,13 +141,21 @@ void stepd_begin(spank_t spank)
         return;
     }
     fill_board(spank, step.board);
-    variables_set_for_step(spank, step.board, &step.settings);
     if (step.board->ticket.tracked)
         step.nanny =
-            nanny_start(spank, step.board, board_fd, settings_number(&step.settings, SETTING_LOST));
+            nanny_create(spank, step.board, board_fd, settings_number(&step.settings, SETTING_LOST));
     close(board_fd);
     if (step.nanny && !step.board->passive)
         step.relay = relay_start(step.board, item(spank, S_JOB_LOCAL_TASK_COUNT));
+}
+
+/* By now slurmstepd is in the step's cgroups, which the agent is to inherit. */
+void stepd_begin(spank_t spank)
+{
+    if (!step.board)
+        return;
+    variables_set_for_step(spank, step.board, &step.settings);
+    nanny_launch(step.nanny);
 }
 
 /* The task's place on the board, or NULL. */
