@@ -10,6 +10,7 @@
 #include "common/os/clock.h"
 #include "common/os/process.h"
 #include "common/os/timer.h"
+#include "plugin/agent/cancel.h"
 #include "plugin/agent/roster.h"
 #include "plugin/agent/stopper.h"
 #include "plugin/agent/uplink.h"
@@ -67,10 +68,8 @@ void parent_read_signals(struct agent *agent)
         else
             ending = (int)info.ssi_signo;
     }
-    if (ending) {
-        agent->cancelled = now - agent->continued < HERALD_TIME ? agent->continued : now;
-        agent->cancel_signal = ending;
-    }
+    if (ending)
+        cancel_note(agent, ending);
 }
 
 static void on_signal(evutil_socket_t fd, short what, void *arg)

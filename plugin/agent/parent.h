@@ -5,9 +5,6 @@
 
 /* The agent's dealings with slurmstepd: its beat, its signals, and its death. */
 
-/* To end a step, Slurm sends SIGCONT to all its processes, and within this time SIGTERM. */
-#define HERALD_TIME SECOND
-
 /* Takes in the signals that have come, so that `agent->cancelled` is up to date. */
 void parent_read_signals(struct agent *agent);
 

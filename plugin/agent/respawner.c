@@ -13,6 +13,7 @@
 #include "common/os/process.h"
 #include "common/os/timer.h"
 #include "common/restart/backoff.h"
+#include "plugin/agent/cancel.h"
 #include "plugin/agent/parent.h"
 #include "plugin/agent/roster.h"
 #include "plugin/agent/stopper.h"
@@ -20,9 +21,6 @@
 
 /* How often a pause looks whether it still has a point. */
 #define LOOK_INTERVAL (100 * MILLISECOND)
-
-/* How long after Slurm's signal no rank starts again. */
-#define CANCEL_MEMORY (5 * MINUTE)
 
 #define TREE_MAX 256
 
@@ -47,6 +45,17 @@ struct respawner {
     struct ward wards[];
 };
 
+/* A signal that finds a rank between two lives ends it, as it would a program that has no handler
+ * yet. Slurm's SIGKILL needs no test here, since it leaves no supervisor to ask. */
+static bool was_told_to_end(const struct rank *rank)
+{
+    const struct agent *agent = rank->agent;
+    int cause = cancel_cause(rank);
+
+    return cancel_is_under_way(agent) || agent->cancelled > rank->ended ||
+           (cause && cause != SIGKILL);
+}
+
 static bool may_run_again(const struct rank *rank)
 {
     struct agent *agent = rank->agent;
@@ -54,8 +63,7 @@ static bool may_run_again(const struct rank *rank)
     parent_read_signals(agent);
     return settings_number(&agent->settings, SETTING_ON_FAILURE) == POLICY_RESPAWN &&
            rank->incarnation < settings_number(&agent->settings, SETTING_RESTARTS) &&
-           !(agent->cancelled && clock_steady() - agent->cancelled < CANCEL_MEMORY) &&
-           !stopper_has_sentenced(rank) && !parent_is_gone(agent);
+           !was_told_to_end(rank) && !stopper_has_sentenced(rank) && !parent_is_gone(agent);
 }
 
 static void decide(evutil_socket_t fd, short what, void *arg)

@@ -26,6 +26,8 @@ struct slot {
     _Atomic int phase;
     uint32_t rank;
     pid_t pid;
+    pid_t session;   /* of slurmstepd, which the rank's processes inherit */
+    ino_t pipes[2];  /* the inodes of its stdout and stderr where those are pipes, or 0 */
     int64_t started; /* on the steady clock, as are all times here */
     int wait_status;
     int64_t exited;

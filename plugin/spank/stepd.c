@@ -9,6 +9,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "common/os/abstract.h"
@@ -173,6 +174,13 @@ void stepd_task_forked(spank_t spank)
         nanny_join(step.nanny, (pid_t)item(spank, S_TASK_PID));
 }
 
+static ino_t pipe_inode(int fd)
+{
+    struct stat status;
+
+    return fstat(fd, &status) == 0 && S_ISFIFO(status.st_mode) ? status.st_ino : 0;
+}
+
 int stepd_task_begin(spank_t spank)
 {
     struct slot *slot = slot_of(spank);
@@ -185,15 +193,18 @@ int stepd_task_begin(spank_t spank)
     uint32_t local = (uint32_t)(slot - step.board->slots);
     bool served = step.nanny && !step.board->passive;
 
-    variables_set_for_rank(spank, step.board, &step.settings, local, served);
     if (binding_apply(spank, slot->rank) < 0)
         return -1;
+    variables_set_for_rank(spank, step.board, &step.settings, local, served);
     variables_hide_ours(spank);
     if (served) {
         relay_attach(step.relay, slot, local);
         prctl(PR_SET_PTRACER, getppid()); /* under Yama, lets the agent sample stacks */
     }
     slot->pid = getpid();
+    slot->session = getsid(0);
+    slot->pipes[0] = pipe_inode(STDOUT_FILENO);
+    slot->pipes[1] = pipe_inode(STDERR_FILENO);
     slot->started = clock_steady();
     slot->phase = SLOT_STARTED;
     nanny_ring(step.nanny);
