@@ -160,7 +160,7 @@ static int start(struct agent *agent, struct error *error)
         return error_errno(error, "cannot watch slurmstepd");
     event_add(signals, NULL);
     event_add(parent.control, NULL);
-    timer_arm(parent.pulse, parent.beat);
+    timer_arm(parent.pulse, 0);
     return 0;
 }
 

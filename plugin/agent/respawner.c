@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* Decides, under `respawn`, whether a rank that has failed runs again. See plugin/spank/respawn.h.
- * It needs no controller, so ranks are also respawned on a node that is cut off. */
+/* Decides, under `respawn`, whether a rank that has failed runs again. It needs
+ * no controller, so ranks are also respawned on a node that is cut off. See
+ * plugin/spank/supervisor.h. */
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -17,7 +18,7 @@
 #include "plugin/agent/parent.h"
 #include "plugin/agent/roster.h"
 #include "plugin/agent/stopper.h"
-#include "plugin/spank/respawn.h"
+#include "plugin/spank/supervisor.h"
 
 /* How often a pause looks whether it still has a point. */
 #define LOOK_INTERVAL (100 * MILLISECOND)

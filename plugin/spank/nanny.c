@@ -23,8 +23,13 @@
 #include "plugin/spank/freezer.h"
 #include "plugin/spank/thread.h"
 
-/* An agent that dies this often, each time within a second, is not started again. */
+/* After this many deaths in a row, each within a second, agents are started only slowly. */
 #define QUICK_DEATHS_MAX 10
+#define SLOW_RETRY (10 * SECOND)
+
+/* After this many in a row that never said a word, the agent cannot run here and is given up. */
+#define MUTE_DEATHS_MAX (QUICK_DEATHS_MAX + 3)
+
 #define MISSED_BEATS_MAX 4
 #define BEAT_LEAST (250 * MILLISECOND)
 
@@ -45,6 +50,7 @@ struct nanny {
     _Atomic uint32_t restarts;
     _Atomic pid_t task;      /* whose freezer group is still to be opened, or 0 */
     pid_t agent;             /* the latest */
+    int mute_deaths;         /* agents that have been started since one was last heard */
     struct freezer *freezer; /* or NULL */
     int bell;      /* our end; a socket, since the agent could make an eventfd block us */
     int dismissal; /* an eventfd that ends the thread */
@@ -57,6 +63,7 @@ struct nanny {
 };
 
 enum fate {
+    AGENT_UNBORN,
     AGENT_DIED,
     AGENT_STUCK,
     AGENT_FINISHED,
@@ -149,6 +156,7 @@ static enum fate mind(struct nanny *nanny, int control)
         if (word == AGENT_DONE)
             return AGENT_FINISHED;
         silent_ms = 0;
+        nanny->mute_deaths = 0;
     }
     return AGENT_STUCK;
 }
@@ -167,9 +175,10 @@ static void await_exit(pid_t agent)
 static enum fate run_agent(struct nanny *nanny)
 {
     static char program[] = MESH_LIBEXECDIR "/smesh-agent";
-    enum fate fate = AGENT_FINISHED;
+    enum fate fate = AGENT_UNBORN;
     int pair[2];
 
+    nanny->mute_deaths++;
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
         return fate;
     nanny->fds[AGENT_FD_CONTROL] = pair[1];
@@ -206,33 +215,46 @@ static void close_from(struct nanny *nanny, int first)
     }
 }
 
-/* After a failed launch no hook tells us, and Slurm kills until the step is empty. To go on
- * replacing the agent would drain the node. Returns false if the step ends first. */
-static bool await_launch(struct nanny *nanny)
+static uint32_t count_slots(const struct nanny *nanny, enum slot_phase phase)
 {
-    do {
-        for (uint32_t i = 0; i < nanny->slot_count; i++) {
-            if (nanny->board->slots[i].phase != SLOT_EMPTY)
-                return true;
-        }
-    } while (await_news(nanny, -1, GLANCE_MS) != DISMISSED);
-    return false;
+    uint32_t count = 0;
+
+    for (uint32_t i = 0; i < nanny->slot_count; i++)
+        count += nanny->board->slots[i].phase == (int)phase;
+    return count;
+}
+
+/* Waits until `time`, or until the last rank has exited. And until a task has started: after a
+ * failed launch no hook tells us, and Slurm kills until the step is empty, so that to go on
+ * replacing the agent would drain the node. Returns false if the step ends first. */
+static bool await_turn(struct nanny *nanny, int64_t time)
+{
+    while (count_slots(nanny, SLOT_EMPTY) == nanny->slot_count ||
+           (clock_steady() < time && count_slots(nanny, SLOT_EXITED) < nanny->slot_count)) {
+        if (await_news(nanny, -1, GLANCE_MS) == DISMISSED)
+            return false;
+    }
+    return true;
 }
 
 static void keep_an_agent(struct nanny *nanny)
 {
-    for (int quick_deaths = 0; quick_deaths < QUICK_DEATHS_MAX;) {
+    for (int quick_deaths = 0; nanny->mute_deaths < MUTE_DEATHS_MAX;) {
         int64_t born = clock_steady();
+        bool was_last = count_slots(nanny, SLOT_EXITED) == nanny->slot_count;
         enum fate fate = run_agent(nanny);
 
         if (fate == AGENT_FINISHED || fate == AGENT_DISMISSED)
-            break;
+            return;
         if (fate == AGENT_DIED)
             nanny->board->agent_killed = clock_steady();
         nanny->board->agent_restarts = ++nanny->restarts;
         quick_deaths = clock_steady() - born < SECOND ? quick_deaths + 1 : 0;
-        if (!await_launch(nanny))
-            break;
+
+        bool slow = quick_deaths >= QUICK_DEATHS_MAX;
+
+        if ((slow && was_last) || !await_turn(nanny, slow ? clock_steady() + SLOW_RETRY : 0))
+            return;
     }
 }
 

@@ -3,44 +3,98 @@
 
 #include <dirent.h>
 #include <fcntl.h>
-#include <poll.h>
-#include <signal.h>
-#include <slurm/slurm.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
-#include <sys/signalfd.h>
-#include <sys/socket.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
-#include "common/os/abstract.h"
-#include "common/os/clock.h"
-#include "common/os/process.h"
+#include "paths.h"
+#include "plugin/spank/environment.h"
+#include "plugin/spank/proctrack.h"
 
-#define NAME "smesh-respawn"
-#define RETRY_FIRST_MS 10
-#define RETRY_MOST_MS 1000
-#define AGENT_PATIENCE (10 * SECOND)
-#define LEFTOVERS_MAX 4096
+/* From Slurm 23.11 on. */
+/* NOLINTNEXTLINE(readability-redundant-declaration) */
+extern spank_err_t spank_prepend_task_argv(spank_t spank, int argc, const char *argv[])
+    __attribute__((weak));
 
-/* slurmstepd exports the configuration that it read, though the header gives only the type. */
-extern slurm_conf_t slurm_conf;
-
-struct supervisor {
-    char socket[128];
-    struct life life;
-    pid_t stepd;
-    int agent;   /* or -1 */
-    int signals; /* a signalfd */
-    int retry_ms;
-    bool never_ran; /* Slurm could not exec the command */
+struct respawn {
+    struct supervision *shared;
+    int shared_fd;
+    int program_fd; /* or -1 if the supervisor was not built as a program */
 };
 
-/* This is a copy of slurmstepd that never execs. If it kept the other end of a rank's standard
- * input, say, that would never end. Slurm's code still runs in the children, so the numbers stay
+struct respawn *respawn_create(const struct board *board, uint32_t restarts)
+{
+    static struct respawn respawn;
+    struct supervision *shared = MAP_FAILED;
+    size_t size = sizeof(*shared) + board->slot_count * sizeof(*shared->ranks);
+    int fd = memfd_create("slurm-mesh-respawn", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+
+    if (fd >= 0 && ftruncate(fd, (off_t)size) == 0 &&
+        fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW) == 0)
+        shared = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    if (shared == MAP_FAILED) {
+        if (fd >= 0)
+            close(fd);
+        return NULL;
+    }
+    snprintf(shared->socket, sizeof(shared->socket), "%s" RESPAWN_SOCKET, board->sockets);
+    shared->stepd = getpid();
+    shared->forward_signals = proctrack_signals_only_tasks();
+    shared->restarts = restarts;
+    respawn.shared = shared;
+    respawn.shared_fd = fd;
+    respawn.program_fd = open(MESH_LIBEXECDIR "/" SUPERVISOR_NAME, O_PATH | O_CLOEXEC);
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    return &respawn;
+}
+
+const struct supervision *respawn_supervision(const struct respawn *respawn)
+{
+    return respawn->shared;
+}
+
+/* Under --multi-prog the second word is the text of the file, whose lines start with task ids. */
+static bool is_multi_prog(int argc, char **argv)
+{
+    const char *text = argc > 1 ? argv[1] + strspn(argv[1], " \t\r\n") : "";
+
+    return *text && strchr("0123456789*#", *text) && strpbrk(text, " \t");
+}
+
+/* Slurm completes the first word itself when --bcast names a folder, and hands the command to an
+ * OCI runtime, which passes on no descriptor, under --container. */
+static bool can_exec(const struct respawn *respawn, spank_t spank, int argc, char **argv)
+{
+    return respawn->program_fd >= 0 && argc > 0 && *argv[0] &&
+           argv[0][strlen(argv[0]) - 1] != '/' && !environment_has(spank, "SLURM_CONTAINER") &&
+           (spank_prepend_task_argv || !is_multi_prog(argc, argv));
+}
+
+/* The program is named by a descriptor, since a container hides the path. */
+static bool arrange_exec(const struct respawn *respawn, spank_t spank, uint32_t slot, char **argv)
+{
+    static char program[32];
+    char orders[48];
+
+    snprintf(program, sizeof(program), "/proc/self/fd/%d", respawn->program_fd);
+    snprintf(orders, sizeof(orders), "%d %d %u", respawn->shared_fd, respawn->program_fd, slot);
+    spank_unsetenv(spank, ENV_SUPERVISOR_COMMAND);
+    if (fcntl(respawn->shared_fd, F_SETFD, 0) < 0 || fcntl(respawn->program_fd, F_SETFD, 0) < 0 ||
+        spank_setenv(spank, ENV_SUPERVISOR, orders, 1) != ESPANK_SUCCESS)
+        return false;
+    if (spank_prepend_task_argv)
+        return spank_prepend_task_argv(spank, 1, (const char *[]){program}) == ESPANK_SUCCESS;
+    if (spank_setenv(spank, ENV_SUPERVISOR_COMMAND, argv[0], 1) != ESPANK_SUCCESS)
+        return false;
+    argv[0] = program;
+    return true;
+}
+
+/* A copy of slurmstepd that never execs must not keep, say, the other end of a rank's standard
+ * input, which would then never end. Slurm's code still runs in the children, so the numbers stay
  * taken. */
 static void mute_descriptors(void)
 {
@@ -58,164 +112,32 @@ static void mute_descriptors(void)
     close(null);
 }
 
-static void tell(const struct supervisor *supervisor)
-{
-    if (supervisor->agent >= 0)
-        send(supervisor->agent, &supervisor->life, sizeof(supervisor->life), MSG_NOSIGNAL);
-}
-
-static void hang_up(struct supervisor *supervisor)
-{
-    close(supervisor->agent);
-    supervisor->agent = -1;
-    supervisor->retry_ms = RETRY_FIRST_MS;
-}
-
-static void call_agent(struct supervisor *supervisor)
-{
-    supervisor->agent = abstract_connect(supervisor->socket, SOCK_SEQPACKET | SOCK_NONBLOCK);
-    if (supervisor->agent >= 0 && !abstract_peer_is(supervisor->agent, getuid()))
-        hang_up(supervisor);
-    if (supervisor->retry_ms < RETRY_MOST_MS)
-        supervisor->retry_ms *= 2;
-    tell(supervisor);
-}
-
-/* proctrack/cgroup signals only slurmstepd's own children. The other kinds, and the agent, signal
- * every process of a task. */
-static void pass_on(const struct supervisor *supervisor, const struct signalfd_siginfo *info)
-{
-    if ((pid_t)info->ssi_pid == supervisor->stepd && !supervisor->life.ended &&
-        slurm_conf.proctrack_type && strstr(slurm_conf.proctrack_type, "cgroup"))
-        kill(supervisor->life.pid, (int)info->ssi_signo);
-}
-
-/* Waits for a signal, the end of a child, or the agent. Returns the agent's answer, or 0. */
-static char await_news(struct supervisor *supervisor)
-{
-    struct signalfd_siginfo info;
-    char answer = 0;
-
-    if (supervisor->agent < 0)
-        call_agent(supervisor);
-
-    struct pollfd fds[] = {{supervisor->signals, POLLIN, 0}, {supervisor->agent, POLLIN, 0}};
-
-    poll(fds, 2, supervisor->agent < 0 ? supervisor->retry_ms : -1);
-    while (read(supervisor->signals, &info, sizeof(info)) > 0)
-        pass_on(supervisor, &info);
-    if (fds[1].revents && recv(supervisor->agent, &answer, 1, 0) <= 0)
-        hang_up(supervisor);
-    return answer;
-}
-
-/* The rank's orphans are our children too. */
-static void reap(struct supervisor *supervisor)
-{
-    siginfo_t info = {0};
-
-    while (waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT) == 0 && info.si_pid) {
-        struct process process;
-        bool is_rank = info.si_pid == supervisor->life.pid && !supervisor->life.ended;
-
-        if (is_rank) {
-            supervisor->life.ended = true;
-            supervisor->never_ran = info.si_code == CLD_EXITED &&
-                                    process_read(info.si_pid, &process) &&
-                                    strcmp(process.name, NAME) == 0;
-        }
-        waitpid(info.si_pid, is_rank ? &supervisor->life.wait_status : NULL, 0);
-        info.si_pid = 0;
-    }
-}
-
-static void kill_leftovers(void)
-{
-    static pid_t pids[LEFTOVERS_MAX];
-    size_t count = process_tree(getpid(), pids, LEFTOVERS_MAX);
-
-    for (size_t i = 1; i < count; i++)
-        kill(pids[i], SIGKILL);
-}
-
-/* Sees one life through. Returns whether another is to follow. */
-static bool attend(struct supervisor *supervisor)
-{
-    for (reap(supervisor); !supervisor->life.ended; reap(supervisor))
-        await_news(supervisor);
-    if (supervisor->life.wait_status == 0 || supervisor->never_ran)
-        return false;
-    tell(supervisor);
-
-    int64_t heard = clock_steady();
-    char answer = 0;
-
-    while (!answer && clock_steady() - heard < AGENT_PATIENCE) {
-        bool connected = supervisor->agent >= 0;
-
-        answer = await_news(supervisor);
-        if (connected)
-            heard = clock_steady();
-    }
-    return answer == RESPAWN_AGAIN;
-}
-
-/* So that Slurm reports the task's end as the rank's own. */
-_Noreturn static void end_likewise(int wait_status)
-{
-    if (WIFSIGNALED(wait_status)) {
-        sigset_t set;
-
-        setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
-        prctl(PR_SET_DUMPABLE, 0);
-        signal(WTERMSIG(wait_status), SIG_DFL);
-        sigemptyset(&set);
-        sigaddset(&set, WTERMSIG(wait_status));
-        sigprocmask(SIG_UNBLOCK, &set, NULL);
-        kill(getpid(), WTERMSIG(wait_status));
-    }
-    _exit(WEXITSTATUS(wait_status));
-}
-
-/* The child tells the agent itself, so that the news comes before anything that the rank sends. */
-static void be_born(struct supervisor *supervisor, spank_t spank)
+static bool supervise_in_place(const struct respawn *respawn, spank_t spank, uint32_t slot)
 {
     char attempt[16];
 
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
-    prctl(PR_SET_PTRACER, supervisor->stepd);
-    supervisor->life.pid = getpid();
-    tell(supervisor);
-    snprintf(attempt, sizeof(attempt), "%u", supervisor->life.incarnation);
-    if (supervisor->life.incarnation > 0)
+    mute_descriptors();
+
+    int incarnation = supervisor_run(respawn->shared, slot);
+
+    snprintf(attempt, sizeof(attempt), "%d", incarnation);
+    if (incarnation > 0)
         spank_setenv(spank, "MESH_ATTEMPT", attempt, 1);
+    return incarnation >= 0;
 }
 
-int respawn_supervise(spank_t spank, const struct board *board, uint32_t slot)
+/* The task_init of a later plugin, such as pyxis, counts on being called once for each task. So the
+ * supervisor starts with Slurm's exec, after all of them, wherever it can. */
+int respawn_begin_task(const struct respawn *respawn, spank_t spank, uint32_t slot)
 {
-    struct supervisor supervisor = {
-        .life.slot = slot, .stepd = getppid(), .agent = -1, .retry_ms = RETRY_FIRST_MS};
-    sigset_t set;
-    sigset_t before;
+    char **argv = NULL;
+    int argc = 0;
 
-    snprintf(supervisor.socket, sizeof(supervisor.socket), "%s" RESPAWN_SOCKET, board->sockets);
-    sigfillset(&set);
-    sigprocmask(SIG_SETMASK, &set, &before);
-    prctl(PR_SET_NAME, NAME);
+    spank_get_item(spank, S_JOB_ARGV, &argc, &argv);
     prctl(PR_SET_CHILD_SUBREAPER, 1);
-    mute_descriptors();
-    supervisor.signals = signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC);
-    while (supervisor.signals >= 0 && (supervisor.life.pid = fork()) > 0) {
-        if (!attend(&supervisor))
-            end_likewise(supervisor.life.wait_status);
-        kill_leftovers();
-        supervisor.life = (struct life){slot, supervisor.life.incarnation + 1, 0, false, 0};
-    }
-    if (supervisor.signals < 0 || supervisor.life.pid < 0) {
-        slurm_error("mesh: cannot start rank %u: %m", board->slots[slot].rank);
-        return -1;
-    }
-    be_born(&supervisor, spank);
-    sigprocmask(SIG_SETMASK, &before, NULL);
-    return 0;
+    if (can_exec(respawn, spank, argc, argv) ? arrange_exec(respawn, spank, slot, argv)
+                                             : supervise_in_place(respawn, spank, slot))
+        return 0;
+    slurm_error("mesh: cannot start a rank's supervisor: %m");
+    return -1;
 }

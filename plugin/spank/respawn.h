@@ -2,30 +2,18 @@
 #pragma once
 
 #include <slurm/spank.h>
-#include <stdbool.h>
 
 #include "plugin/spank/board.h"
+#include "plugin/spank/supervisor.h"
 
-/* Under `respawn`, the task that Slurm starts is a small supervisor, and the rank is its child. The
- * supervisor tells the agent of each life and death, and the agent says whether another follows. */
+/* slurmstepd's part in `respawn`: it puts a supervisor in front of each rank. */
+struct respawn;
 
-/* Last in task_init. It returns in each new child, for Slurm to exec; or -1, having logged why. */
-int respawn_supervise(spank_t spank, const struct board *board, uint32_t slot);
+/* Makes slurmstepd the heir of the step's orphans. Returns NULL with errno set. */
+struct respawn *respawn_create(const struct board *board, uint32_t restarts);
 
-/* The agent's SOCK_SEQPACKET socket is named as the board's `sockets`, with this after it. */
-#define RESPAWN_SOCKET "/respawn"
+/* Last in task_init. Returns 0 for Slurm to go on to its exec; or -1, having logged why. */
+int respawn_begin_task(const struct respawn *respawn, spank_t spank, uint32_t slot);
 
-/* All that a supervisor knows. It is sent on each change, and again to each new agent. */
-struct life {
-    uint32_t slot;
-    uint32_t incarnation;
-    pid_t pid;
-    bool ended;
-    int wait_status;
-};
-
-/* The agent's answer to a life that has ended. */
-enum {
-    RESPAWN_AGAIN = 'a',
-    RESPAWN_END = 'e'
-};
+/* What the supervisors say of their ranks, which is not to be trusted. */
+const struct supervision *respawn_supervision(const struct respawn *respawn);

@@ -15,6 +15,7 @@
 #include "common/os/abstract.h"
 #include "common/os/clock.h"
 #include "common/wire/ports.h"
+#include "plugin/spank/adoption.h"
 #include "plugin/spank/binding.h"
 #include "plugin/spank/board.h"
 #include "plugin/spank/environment.h"
@@ -39,6 +40,9 @@ static struct {
     struct settings settings;
     struct nanny *nanny;
     struct relay *relay;
+    struct respawn *respawn; /* NULL unless that is the policy */
+    pid_t pid;               /* of slurmstepd */
+    const char *fault;       /* to be told once slurmstepd's log reaches srun */
     uint32_t exits;
 } step;
 
@@ -130,6 +134,11 @@ static bool read_settings(spank_t spank)
     return found;
 }
 
+static bool wants_respawn(void)
+{
+    return settings_number(&step.settings, SETTING_ON_FAILURE) == POLICY_RESPAWN;
+}
+
 void stepd_prepare(spank_t spank)
 {
     if (item(spank, S_JOB_STEPID) >= FIRST_SPECIAL_STEP || !read_settings(spank))
@@ -138,7 +147,7 @@ void stepd_prepare(spank_t spank)
     int board_fd = map_board(item(spank, S_JOB_LOCAL_TASK_COUNT));
 
     if (board_fd < 0) {
-        slurm_error("mesh: this node's ranks run untracked: %m");
+        step.fault = "this node is short of memory or descriptors, so its ranks run untracked";
         return;
     }
     fill_board(spank, step.board);
@@ -148,11 +157,19 @@ void stepd_prepare(spank_t spank)
     close(board_fd);
     if (step.nanny && !step.board->passive)
         step.relay = relay_start(step.board, item(spank, S_JOB_LOCAL_TASK_COUNT));
+    if (wants_respawn())
+        step.respawn =
+            respawn_create(step.board, (uint32_t)settings_number(&step.settings, SETTING_RESTARTS));
+    if (wants_respawn() && !step.respawn)
+        step.fault = "this node is short of memory or descriptors, so its ranks are not respawned";
+    step.pid = getpid();
 }
 
 /* By now slurmstepd is in the step's cgroups, which the agent is to inherit. */
 void stepd_begin(spank_t spank)
 {
+    if (step.fault)
+        slurm_error("mesh: %s", step.fault);
     if (!step.board)
         return;
     variables_set_for_step(spank, step.board, &step.settings);
@@ -208,9 +225,7 @@ int stepd_task_begin(spank_t spank)
     slot->started = clock_steady();
     slot->phase = SLOT_STARTED;
     nanny_ring(step.nanny);
-    if (settings_number(&step.settings, SETTING_ON_FAILURE) == POLICY_RESPAWN)
-        return respawn_supervise(spank, step.board, local);
-    return 0;
+    return step.respawn ? respawn_begin_task(step.respawn, spank, local) : 0;
 }
 
 /* The job completes when its script has ended, and its Comment cannot be written after that. So its
@@ -233,6 +248,23 @@ static void end_job(spank_t spank)
     close(fd);
 }
 
+static void ring(void)
+{
+    nanny_ring(step.nanny);
+}
+
+static void post_exit(uint32_t local, int wait_status)
+{
+    struct slot *slot = &step.board->slots[local];
+
+    slot->exited = clock_steady();
+    slot->wait_status = wait_status;
+    if (wait_status != 0)
+        relay_drain(step.relay, local);
+    slot->phase = SLOT_EXITED;
+    ring();
+}
+
 void stepd_task_end(spank_t spank)
 {
     struct slot *slot = slot_of(spank);
@@ -241,12 +273,21 @@ void stepd_task_end(spank_t spank)
         end_job(spank);
     if (!slot)
         return;
-    slot->exited = clock_steady();
-    spank_get_item(spank, S_TASK_EXIT_STATUS, &slot->wait_status);
-    if (slot->wait_status != 0)
-        relay_drain(step.relay, (uint32_t)(slot - step.board->slots));
-    slot->phase = SLOT_EXITED;
-    nanny_ring(step.nanny);
+
+    uint32_t local = (uint32_t)(slot - step.board->slots);
+    int wait_status = (int)item(spank, S_TASK_EXIT_STATUS);
+
+    if (step.respawn)
+        adoption_take_exit(&(struct adoption){.board = step.board,
+                                              .slot_count = item(spank, S_JOB_LOCAL_TASK_COUNT),
+                                              .supervision = respawn_supervision(step.respawn),
+                                              .stepd = step.pid,
+                                              .user = item(spank, S_JOB_UID),
+                                              .changed = ring,
+                                              .exited = post_exit},
+                           local, wait_status);
+    else
+        post_exit(local, wait_status);
     /* Slurm kills all that is left of the step when the last task's hook returns. */
     if (++step.exits == item(spank, S_JOB_LOCAL_TASK_COUNT))
         nanny_finish(step.nanny, settings_number(&step.settings, SETTING_GRACE));

@@ -112,7 +112,7 @@ nobody_is_blamed() {
     nobody_is_blamed
 }
 
-@test "under respawn, Slurm's signals reach each rank once" {
+signals_come_once() {
     compile tally_signals.c
     start_mesh --mesh-on-failure=respawn -N2 tally_signals
     wait_for test -e signals.0 -a -e signals.1
@@ -122,6 +122,21 @@ nobody_is_blamed() {
     wait_for is_gone "$SRUN"
     nobody_is_blamed
     equal "$(cat signals.* | wc -l)" 2
+}
+
+@test "under respawn, Slurm's signals reach each rank once" {
+    signals_come_once
+}
+
+@test "they do so also where Slurm signals every process of a task" {
+    need_slurm 23.11
+    cluster_start --nodes 2 --cgroup
+    echo 'include more.conf' >>"$CLUSTER_DIR/etc/cgroup.conf"
+    echo 'SignalChildrenProcesses = Yes # not no' >"$CLUSTER_DIR/etc/more.conf"
+    node_kill n1 n2
+    node_start n1
+    node_start n2
+    signals_come_once
 }
 
 # Slurm sleeps for a second if it finds a process that is still exiting.
