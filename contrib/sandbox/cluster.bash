@@ -3,6 +3,7 @@
 
 # shellcheck source-path=SCRIPTDIR
 source "${BASH_SOURCE[0]%/*}/base.bash"
+source "${BASH_SOURCE[0]%/*}/accounting.bash"
 source "${BASH_SOURCE[0]%/*}/build.bash"
 source "${BASH_SOURCE[0]%/*}/config.bash"
 source "${BASH_SOURCE[0]%/*}/network.bash"
@@ -166,7 +167,7 @@ nodes_idle() {
 }
 
 cluster_logs() {
-    tail -n "${1:-15}" "$CLUSTER_DIR"/log/{slurmctld,n[1-4]}.out 2>/dev/null || true
+    tail -n "${1:-15}" "$CLUSTER_DIR"/log/{slurmdbd,slurmctld,n[1-4]}.out 2>/dev/null || true
 }
 
 # Sets the variables that cluster_start declares.
@@ -176,6 +177,9 @@ parse_cluster_options() {
         case $1 in
         --network) CLUSTER_NETWORK=yes ;;
         --cgroup) cgroup=cgroup ;;
+        --constrain-devices) cgroup=cgroup constrain=yes conf+=(TaskPlugin=task/cgroup) ;;
+        --accounting) accounting=yes ;;
+        --smt) threads=2 ;;
         --sluggish) sluggish=yes ;;
         --no-plugin) plugin='' ;;
         --required) plugin=required ;;
@@ -223,7 +227,9 @@ start_daemons() {
     # shellcheck disable=SC2086
     [[ -z $CLUSTER_NETWORK ]] || network_start $CLUSTER_NODES || return
     hash -r
-    munged_start && slurmctld_start -c || return
+    munged_start || return
+    [[ -z $accounting ]] || accounting_start || return
+    slurmctld_start -c || return
     for name in $CLUSTER_NODES; do
         node_start "$name"
     done
@@ -233,7 +239,7 @@ start_daemons() {
 cluster_start() {
     local nodes=4 cpus=16 gpus=0 memory=16000 cgroup='' plugin=optional plugin_args='' mask
     local conf=() bare_nodes=() slurmctld_wrapper=(env) scheduler=${SANDBOX_SCHEDULER:-off}
-    local sluggish='' common
+    local sluggish='' accounting='' constrain='' threads=1 common
     [[ -z ${SKIP_FILE:-} ]] || return 0
     export CLUSTER_NETWORK=''
     read -ra common <<<"${SANDBOX_CLUSTER:-}"
@@ -256,11 +262,12 @@ cluster_start() {
     umask "$mask"
 }
 
-# find_cgroups ACTION...: on the freezer groups of the cluster's jobs, the deepest first.
+# find_cgroups CONTROLLER ACTION...: on the groups of the cluster's jobs, the deepest first.
 find_cgroups() {
     grep -qs proctrack/cgroup "$CLUSTER_DIR/etc/slurm.conf" || return 0
-    local jobs="$FREEZER/slurm_n*/uid_*/job_$CLUSTER_PORT???"
-    find "$FREEZER" -depth -type d \( -path "$jobs" -o -path "$jobs/*" \) "$@" 2>/dev/null || true
+    local jobs="*/slurm_n*/uid_*/job_$CLUSTER_PORT???"
+    find "${FREEZER%/*}/$1" -depth -type d \( -path "$jobs" -o -path "$jobs/*" \) "${@:2}" \
+        2>/dev/null || true
 }
 
 cluster_stop() {
@@ -268,14 +275,16 @@ cluster_stop() {
     [[ ${CLUSTER_DIR:-} == /tmp/mesh.?????? && -d $CLUSTER_DIR ]] || return 0
     mapfile -t families < <(find "$CLUSTER_DIR/run" -name '*.family' -printf '%f\n')
     # shellcheck disable=SC2016
-    find_cgroups -exec sh -c 'echo THAWED >"$0/freezer.state"' {} \; # or they could not be killed
+    find_cgroups freezer -exec sh -c 'echo THAWED >"$0/freezer.state"' {} \; # or none could be killed
     family_kill "${families[@]%.family}" && wait_for kill_listed client_pids || return
-    find_cgroups -delete
+    find_cgroups freezer -delete
+    find_cgroups devices -delete
     sanitizer_is_silent || status=1
     if warden=$(cat "$CLUSTER_DIR/run/warden.pid" 2>/dev/null); then
         signal_all KILL -- "-$warden"
     fi
     [[ $PWD != "$CLUSTER_DIR"* ]] || cd /
+    rm -rf --one-file-system /dev/shm/slurm-mesh.*."$CLUSTER_NAME".* # left by a killed controller
     chmod -R u+rwX "$CLUSTER_DIR"
     rm -rf --one-file-system "$CLUSTER_DIR" && return "$status"
 }

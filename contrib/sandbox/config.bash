@@ -47,6 +47,7 @@ scheduler_conf() {
     stock=$(slurm_plugin select_cons_tres)
     echo "PluginDir=$(installed_library slurm-mesh/scheduler):${stock%/*}"
     echo "PreemptType=preempt/mesh"
+    ! slurm_is_at_least 25.05 || echo PreemptMode=CANCEL # the plugin is no longer asked
 }
 
 # Draws out what a busy machine delays now and then: a job's end after its srun has returned, and
@@ -82,24 +83,35 @@ nth_value() {
     echo "${values[$2 <= ${#values[@]} ? $2 - 1 : -1]}"
 }
 
+# Major 60 is for local use and has no driver, so opening gives ENXIO, or EPERM where it is denied.
+make_device() {
+    if [[ $constrain ]]; then
+        mknod -m 666 "$CLUSTER_DIR/dev/gpu$1" c 60 "$1"
+    else
+        ln -s /dev/null "$CLUSTER_DIR/dev/gpu$1"
+    fi
+}
+
 describe_node() {
-    local name=$1 number=${1#n} host=$1 cores devices gres='' i
+    local name=$1 number=${1#n} host=$1 count devices gres='' i
     [[ $CLUSTER_NETWORK ]] || host=${HOSTNAME%%.*}
-    cores=$(nth_value "$cpus" "$number")
+    count=$(nth_value "$cpus" "$number")
     devices=$(nth_value "$gpus" "$number")
     if ((devices > 0)); then
         gres=" Gres=gpu:$devices"
         for ((i = 0; i < devices; i++)); do
-            [[ -L $CLUSTER_DIR/dev/gpu$i ]] || ln -s /dev/null "$CLUSTER_DIR/dev/gpu$i"
+            [[ -e $CLUSTER_DIR/dev/gpu$i ]] || make_device "$i"
             echo "NodeName=$name Name=gpu File=$CLUSTER_DIR/dev/gpu$i"
         done >>"$CLUSTER_DIR/etc/gres.conf"
     fi
     echo "NodeName=$name NodeHostname=$host NodeAddr=$(host_address "$name")" \
-        "Port=$((CLUSTER_PORT + number)) CPUs=$cores Sockets=1 CoresPerSocket=$cores" \
-        "ThreadsPerCore=1 RealMemory=$(nth_value "$memory" "$number")$gres"
+        "Port=$((CLUSTER_PORT + number)) CPUs=$count Sockets=1" \
+        "CoresPerSocket=$((count / threads)) ThreadsPerCore=$threads" \
+        "RealMemory=$(nth_value "$memory" "$number")$gres"
 }
 
 # Of the lines that set one key, or describe one node or partition, keeps the last.
+# A key with no value is left out.
 keep_last_setting() {
     awk 'NF {
         key = tolower($1)
@@ -108,7 +120,7 @@ keep_last_setting() {
         if (!(key in line)) order[++count] = key
         line[key] = $0
     }
-    END { for (i = 1; i <= count; i++) print line[order[i]] }'
+    END { for (i = 1; i <= count; i++) if (line[order[i]] !~ /^[A-Za-z]+=$/) print line[order[i]] }'
 }
 
 # Version 2 is used only in the guest, since Slurm takes a part of the machine's own tree for it.
@@ -122,6 +134,7 @@ write_cgroup_conf() {
     else
         echo CgroupPlugin=autodetect
     fi >"$CLUSTER_DIR/etc/cgroup.conf"
+    [[ -z $constrain ]] || echo ConstrainDevices=yes >>"$CLUSTER_DIR/etc/cgroup.conf"
 }
 
 # Slurm looks for plugstack.conf beside slurm.conf, so a node can be given a folder without one.
@@ -149,6 +162,7 @@ write_configuration() {
         done
         default_slurm_conf
         [[ $scheduler == off ]] || scheduler_conf
+        [[ -z $accounting ]] || accounting_conf
         [[ -z $sluggish ]] || sluggish_conf
         printf '%s\n' "${conf[@]}"
     } | keep_last_setting >"$SLURM_CONF"

@@ -49,7 +49,7 @@ network_write_commands() {
 read -r holder <"$CLUSTER_DIR/run/\$1.host" && shift &&
     exec nsenter --target "\$holder" --net --uts --mount env --chdir="\$PWD" "\$@"
 END
-    for name in srun sbatch salloc sattach scancel scontrol sinfo squeue smesh; do
+    for name in srun sbatch salloc sattach sacct sacctmgr scancel scontrol sinfo squeue smesh; do
         path=$(command -v "$name") || continue
         cat >"$CLUSTER_DIR/bin/$name" <<END
 #!/bin/sh

@@ -37,7 +37,7 @@ as_root() {
 }
 
 slurm_is_debians() {
-    [[ -z $(other_slurm_prefix) ]] && dpkg-query -S /usr/sbin/slurmd &>/dev/null
+    [[ -z $(other_slurm_prefix) ]] && dpkg-query -S "$(realpath /usr/sbin/slurmd)" &>/dev/null
 }
 
 # A Slurm that was installed by other means is used as it is.
@@ -136,8 +136,6 @@ fetch_slurm_source() {
     [[ -z ${SANDBOX_SLURM_SOURCE+set} && -z ${SANDBOX_PREFIX:-} ]] || return 0
     if ! slurm_is_debians || ! version=$(dpkg-query -W -f '${source:Version}' slurmctld); then
         say "Slurm is not Debian's: set SANDBOX_SLURM_SOURCE to build the scheduler plugins"
-    elif ! grep -qF "${version:0:5}.*" "$SOURCE_DIR/m4/slurm_source.m4"; then
-        say "the scheduler plugins do not know Slurm $version: their tests will be skipped"
     elif [[ $(cat "$folder/version" 2>/dev/null) != "$version" ]]; then
         say "fetching and configuring the source of Slurm $version"
         [[ $(repositories_of slurmctld) ]] || logged "$BUILD_DIR/logs/apt.log" as_root apt-get update

@@ -15,7 +15,10 @@
 #                                  SANDBOX_CLUSTER go first
 #     --nodes N                    4
 #     --cpus, --gpus, --memory N   16, 0 and 16000 (MiB); "4,2,0" goes by node, the last repeats
-#     --conf LINE                  adds a line to slurm.conf, or replaces the one with that key
+#     --conf LINE                  adds a line to slurm.conf, or replaces the one with that key;
+#                                  KEY= leaves that setting out
+#     --smt                        two threads to a core
+#     --accounting                 with slurmdbd; we, nobody and daemon have the account "project"
 #     --plugin-args WORDS          follow state_dir= and ports= in plugstack.conf
 #     --required, --no-plugin, --no-plugin-on NODE
 #     --slurmctld-wrapper WORDS    go before slurmctld: variables (A=b), a command, or both
@@ -23,6 +26,7 @@
 #     --scheduler[=HOW]            with the select and preempt plugins: on, asan, valgrind or off;
 #                                  SANDBOX_SCHEDULER=HOW is the default of every cluster
 #     --cgroup                     proctrack/cgroup
+#     --constrain-devices          --cgroup, and opening $CLUSTER_DIR/dev/gpuN gives EPERM if denied
 #     --sluggish                   jobs linger, and ranks start late and unevenly, as on a busy machine
 #   cluster_stop                   ends every process of the cluster and removes its folder
 #   cluster_reset                  cancels all jobs and waits until the nodes are idle
@@ -58,7 +62,7 @@
 #
 # Skipping, with the reason. In setup_file these return, and then every test of the file skips
 #   need COMMAND...;  need_root;  need_network;  need_cgroup;  need_slurm MIN_RELEASE
-#   need_mpi (MPICH);  need_openmpi;  need_mpi4py;  need_lammps;  need_torch
+#   need_mpi (MPICH);  need_openmpi;  need_mpi4py;  need_lammps;  need_torch;  need_accounting
 #   need_pmix                      srun --mpi=pmix, which mpi4py and LAMMPS need too under srun
 #   need_frameworks                installs a current PyTorch, Lightning, accelerate, JAX, submitit
 #                                  and webdataset with micromamba, and sets FRAMEWORKS_PYTHON
@@ -265,6 +269,10 @@ need_openmpi() {
 
 need_pmix() {
     slurm_plugin mpi_pmix >/dev/null || skip_because "this Slurm was built without PMIx"
+}
+
+need_accounting() {
+    need slurmdbd mariadbd mariadb mariadb-install-db
 }
 
 need_lammps() {
