@@ -59,7 +59,9 @@ make_in() {
 
 build_and_install() (
     umask 022
-    make_prefix && configure_tree && make_in "$BUILD_DIR/tree" install || exit
+    # After a change to configure.ac, "install" alone would compile while config.h is being made.
+    make_prefix && configure_tree && make_in "$BUILD_DIR/tree" config.h &&
+        make_in "$BUILD_DIR/tree" install || exit
     [[ ! -d $BUILD_DIR/prefix/lib/slurm-mesh/scheduler ]] || ! built_with_slurm_source ||
         make_in "$BUILD_DIR/tree" sanitized-scheduler
 )
