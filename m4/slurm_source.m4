@@ -1,5 +1,5 @@
 # --with-slurm-source: the scheduler plugins use slurmctld's own structures, which no installed
-# header describes and which change with each release.
+# header describes and which change with each release. The oldest that they know is 22.05.*.
 
 AC_DEFUN([MESH_SLURM_SOURCE], [
 AC_ARG_WITH([slurm-source],
@@ -26,8 +26,41 @@ AS_IF([test "$mesh_source" != "$mesh_installed"],
     [AC_MSG_RESULT([no])
      AC_MSG_ERROR([--with-slurm-source: $mesh_tree is Slurm $mesh_source, but $mesh_installed is installed: give the source of $mesh_installed])])
 AC_MSG_RESULT([yes, $mesh_source])
-AS_CASE([$mesh_source], [22.05.*|24.11.*], [],
-    [AC_MSG_ERROR([the scheduler plugins know Slurm 22.05 and 24.11, not $mesh_source: leave out --with-slurm-source])])])
+_MESH_CTLD_FEATURES])
+
+# _MESH_CTLD_FEATURE(NAME, QUESTION, CODE) adds -DHAVE_CTLD_NAME if CODE compiles. It cannot go into
+# our config.h, which Slurm's hides. See plugin/scheduler/release.h.
+AC_DEFUN([_MESH_CTLD_FEATURE], [
+AC_MSG_CHECKING([whether $2])
+mesh_cppflags=$CPPFLAGS
+CPPFLAGS="$SLURM_SOURCE_CPPFLAGS -I$srcdir $CPPFLAGS"
+AC_COMPILE_IFELSE([AC_LANG_SOURCE([[#include "plugin/scheduler/slurmctld.h"
+    $3]])], [mesh_answer=yes], [mesh_answer=no])
+CPPFLAGS=$mesh_cppflags
+AS_IF([test $mesh_answer = yes], [SLURM_SOURCE_CPPFLAGS="$SLURM_SOURCE_CPPFLAGS -DHAVE_CTLD_$1"])
+AC_MSG_RESULT([$mesh_answer])])
+
+# _MESH_CTLD_HAS(NAME, WHAT, EXPRESSION)
+AC_DEFUN([_MESH_CTLD_HAS], [_MESH_CTLD_FEATURE([$1], [slurmctld has $2], [int size = sizeof($3);])])
+
+AC_DEFUN([_MESH_CTLD_FEATURES], [
+_MESH_CTLD_HAS([JOB_RECORD], [job_record_t], [job_record_t])
+AS_IF([test $mesh_answer = no],
+    [AC_MSG_ERROR([--with-slurm-source: the headers in $mesh_tree do not compile (see config.log): leave the option out])])
+_MESH_CTLD_HAS([DETAILS_TYPE], [job_details_t], [job_details_t])
+_MESH_CTLD_HAS([RESV_EXC], [resv_exc_t], [resv_exc_t])
+_MESH_CTLD_HAS([WILL_RUN_DATA], [will_run_data_t], [will_run_data_t])
+_MESH_CTLD_HAS([JOB_SIZES], [job_size_bitmap], [((job_record_t *)0)->details->job_size_bitmap])
+_MESH_CTLD_HAS([ARBITRARY_TPN], [arbitrary_tpn], [((job_record_t *)0)->details->arbitrary_tpn])
+_MESH_CTLD_HAS([SEGMENT_SIZE], [segment_size], [((job_record_t *)0)->details->segment_size])
+_MESH_CTLD_HAS([PREEMPT_BITMAP], [node_bitmap_preempt], [((job_record_t *)0)->node_bitmap_preempt])
+_MESH_CTLD_HAS([STEP_HOOKS], [select_g_step_start], [&select_g_step_start])
+_MESH_CTLD_HAS([CONFIG_HOOK], [select_g_get_info_from_plugin], [&select_g_get_info_from_plugin])
+_MESH_CTLD_HAS([PREEMPT_DATA], [slurm_preempt_data_type_t], [slurm_preempt_data_type_t])
+_MESH_CTLD_HAS([GRES_TEST_CORES], [a gres_job_test that takes cores],
+    [gres_job_test(0, 0, 0, 0, 0, 0, 0, 0, 0)])
+_MESH_CTLD_HAS([LOAD_REQUIRED], [a plugin_load_from_file of three arguments],
+    [plugin_load_from_file(0, 0, 0)])])
 
 # _MESH_SLURM_VERSION(VARIABLE, HEADER) gives a version such as 22.05.8.
 AC_DEFUN([_MESH_SLURM_VERSION], [

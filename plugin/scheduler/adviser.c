@@ -24,6 +24,19 @@ static void print_suspects(void)
     text_clear(&hosts);
 }
 
+static void print_why_no_reclaim(void)
+{
+    struct wrapper wrapper = wrapper_load();
+    const char *why = "the site lacks slurm-mesh's scheduler plugins";
+
+    if (wrapper.reclaim)
+        return;
+    if (wrapper.bundles)
+        why = wrapper.stepmgr ? "under enable_stepmgr slurmctld cannot see whether a step runs"
+                              : "the site has not turned on slurm-mesh's preempt plugin";
+    printf("%s, so no job can reclaim this one; --mesh-idle gives idle nodes back", why);
+}
+
 int main(int argc, char **argv)
 {
     const char *question = argc == 2 ? argv[1] : "";
@@ -35,10 +48,7 @@ int main(int argc, char **argv)
             fputs("the site lacks slurm-mesh's scheduler plugins; --exclude keeps off nodes",
                   stdout);
     } else if (strcmp(question, "reclaim") == 0) {
-        if (!wrapper_load().reclaim)
-            fputs("the site lacks slurm-mesh's scheduler plugins, so no job can reclaim this one; "
-                  "--mesh-idle gives idle nodes back",
-                  stdout);
+        print_why_no_reclaim();
     } else {
         fputs("smesh-adviser is started by spank_mesh.so\n", stderr);
         return 2;

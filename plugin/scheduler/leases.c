@@ -10,12 +10,19 @@
 #define GRACE (2 * MINUTE)
 #define SETTLING_MAX (10 * SECOND)
 
+struct steps {
+    uint32_t begun; /* so far, in all components */
+    bool running;
+    bool hidden;
+};
+
 /* Times are on the wall clock. */
 struct lease {
     uint32_t job;
     time_t started;
     int64_t ttl;
     int64_t last_step; /* or the job's start */
+    struct steps seen; /* at the last sweep */
     int64_t safe_until;
     uint32_t claimant;
     int64_t reclaimed;
@@ -36,6 +43,11 @@ void leases_forget(void)
 {
     while (leases)
         forget(leases);
+}
+
+bool leases_exist(void)
+{
+    return leases;
 }
 
 static uint32_t leading_id(const job_record_t *job)
@@ -86,6 +98,7 @@ void leases_add(const job_record_t *job, int64_t ttl)
                                 .last_step = job->start_time * SECOND};
         HASH_ADD(hh, leases, job, sizeof(lease->job), lease);
     }
+    lease->seen.begun += job->next_step_id;
     /* The two are equal as a job starts, and differ for one that is read from the saved state. */
     if (job->time_last_active != job->start_time)
         lease->safe_until = clock_wall() + grace();
@@ -129,6 +142,40 @@ void leases_note_step(const step_record_t *step)
         remove_stale_mark(lease, leader);
 }
 
+/* The components have consecutive ids. Their list is no way to them: Slurm has it locked while it
+ * asks about each. */
+static struct steps steps_of(job_record_t *leader)
+{
+    struct steps steps = {0};
+    job_record_t *job = leader;
+
+    while (job && leading_id(job) == leader->job_id) {
+        steps.begun += job->next_step_id;
+        steps.running |= job->step_list && list_find_first(job->step_list, is_users_step, NULL);
+        steps.hidden |= release_hides_steps(job);
+        job = leader->het_job_id ? find_job_record(job->job_id + 1) : NULL;
+    }
+    return steps;
+}
+
+/* Whether a step has run since the last sweep, without Slurm telling us. */
+static bool missed_a_step(const struct lease *lease, const struct steps *steps)
+{
+    return !RELEASE_TELLS_OF_STEPS && (lease->seen.running || steps->begun != lease->seen.begun);
+}
+
+static void sweep_running(struct lease *lease, job_record_t *leader)
+{
+    if (!RELEASE_TELLS_OF_STEPS) {
+        struct steps steps = steps_of(leader);
+
+        if (missed_a_step(lease, &steps))
+            lease->last_step = clock_wall();
+        lease->seen = steps;
+    }
+    remove_stale_mark(lease, leader);
+}
+
 void leases_sweep(void)
 {
     struct lease *lease;
@@ -141,25 +188,17 @@ void leases_sweep(void)
         job_record_t *leader = find_job_record(lease->job);
 
         if (leader && (IS_JOB_RUNNING(leader) || IS_JOB_SUSPENDED(leader)))
-            remove_stale_mark(lease, leader);
+            sweep_running(lease, leader);
         else if (!leader || !IS_JOB_COMPLETING(leader))
             forget(lease);
     }
 }
 
-/* The components have consecutive ids. Their list is no way to them: Slurm has it locked while it
- * asks about each. */
-static bool may_be_busy(job_record_t *leader)
+static bool may_be_busy(const struct lease *lease, job_record_t *leader)
 {
-    job_record_t *job = leader;
+    struct steps steps = steps_of(leader);
 
-    while (job && leading_id(job) == leader->job_id) {
-        if (release_hides_steps(job) ||
-            (job->step_list && list_find_first(job->step_list, is_users_step, NULL)))
-            return true;
-        job = leader->het_job_id ? find_job_record(job->job_id + 1) : NULL;
-    }
-    return false;
+    return steps.running || steps.hidden || missed_a_step(lease, &steps);
 }
 
 static int64_t expiry(const struct lease *lease)
@@ -173,7 +212,7 @@ static int64_t expiry(const struct lease *lease)
 
     int64_t since = MAX(mark.since, lease->last_step + lease->ttl);
 
-    return clock_wall() < MAX(since, lease->safe_until) || may_be_busy(leader) ? 0 : since;
+    return clock_wall() < MAX(since, lease->safe_until) || may_be_busy(lease, leader) ? 0 : since;
 }
 
 int64_t leases_expired(const job_record_t *job)

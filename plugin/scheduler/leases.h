@@ -8,11 +8,13 @@
 
 void leases_add(const job_record_t *job, int64_t ttl);
 void leases_forget(void);
+bool leases_exist(void);
 
 /* A step has started or ended, which renews its job's lease. */
 void leases_note_step(const step_record_t *step);
 
-/* Forgets the jobs that have ended, and removes stale marks. It is cheap to call often. */
+/* Forgets the jobs that have ended, and removes stale marks. Where Slurm does not tell of steps, it
+ * also looks for them. It is cheap to call often. */
 void leases_sweep(void);
 
 /* When the job's lease expired, on the wall clock; 0 unless it may be reclaimed now. */

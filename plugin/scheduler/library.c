@@ -7,6 +7,7 @@
 
 #include "plugin/scheduler/leases.h"
 #include "plugin/scheduler/rest.h"
+#include "plugin/scheduler/sweeper.h"
 #include "plugin/scheduler/wrapping.h"
 
 static struct wrapping *wrapping_of(const char *type)
@@ -22,7 +23,7 @@ static void *load_from(const char *folder, const char *type)
 
     path[strlen(folder) + 1 + strcspn(type, "/")] = '_';
     if (access(ours, F_OK) < 0 && access(path, F_OK) == 0)
-        plugin_load_from_file(&plugin, path);
+        plugin = release_load_plugin(path);
     xfree(ours);
     xfree(path);
     return plugin;
@@ -62,6 +63,7 @@ static void detach(const char *type)
     struct wrapping *wrapping = wrapping_of(type);
 
     if (wrapping == &select_wrapping) {
+        sweeper_stop();
         leases_forget();
         rest_forget();
     }

@@ -1,139 +1,137 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #pragma once
 
-/* slurmctld's own headers, and all that differs in them between Slurm 22.05 and 24.11. Everything
- * in this folder runs under slurmctld's job lock, which is all the locking that it needs. */
+/* What differs inside slurmctld between releases; m4/slurm_source.m4 finds it. Everything in this
+ * folder runs under slurmctld's job lock, which is all the locking that it needs. */
 
-/* So that the compiler and the linter hold Slurm's headers to no rules of ours. */
-#pragma GCC system_header
+#include "plugin/scheduler/slurmctld.h"
 
-#include "config.h"
+#ifndef HAVE_CTLD_DETAILS_TYPE
+typedef struct xlist list_t;
+typedef struct listIterator list_itr_t;
+typedef struct job_details job_details_t;
+#endif
 
-#include "slurm/slurm.h"
-#include "src/common/job_resources.h"
-#include "src/common/plugin.h"
-#include "src/common/xstring.h"
-#include "src/slurmctld/job_scheduler.h"
-#include "src/slurmctld/slurmctld.h"
+/* Whether the select plugin is told when a step starts and ends. */
+#ifdef HAVE_CTLD_STEP_HOOKS
+#define RELEASE_TELLS_OF_STEPS true
+#else
+#define RELEASE_TELLS_OF_STEPS false
+#endif
 
-#if SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(24, 11, 0)
+#ifdef HAVE_CTLD_RESV_EXC
+typedef resv_exc_t reserved_t;
+#else
+typedef bitstr_t reserved_t;
+#endif
 
-#undef _GNU_SOURCE /* one of these defines it again */
-#include "src/interfaces/gres.h"
-#include "src/interfaces/preempt.h"
-#include "src/interfaces/select.h"
-#include "src/stepmgr/srun_comm.h"
-
-/* The last arguments of select_p_job_test: what reservations hold, and the times that matter. */
+/* The last arguments of select_p_job_test: what reservations hold, and the times that matter.
+ * FENCES_FOR_NOW are those that keep a test from looking into the future. */
+/* clang-format off */
+#ifdef HAVE_CTLD_WILL_RUN_DATA
 struct fences {
-    resv_exc_t *reserved;
+    reserved_t *reserved;
     will_run_data_t *window;
 };
 
-#define FENCES_PARAMETERS resv_exc_t *reserved, will_run_data_t *window
-#define FENCES_RECEIVED                                                                            \
-    {                                                                                              \
-        reserved, window                                                                           \
-    }
+#define FENCES_PARAMETERS reserved_t *reserved, will_run_data_t *window
+#define FENCES_RECEIVED {reserved, window}
 #define FENCES_PASSED(fences) (fences).reserved, (fences).window
 
-/* With candidates, this release looks into the future in spite of TEST_NOW_ONLY. */
-#define FENCES_FOR_NOW(fences)                                                                     \
-    {                                                                                              \
-        (fences).reserved, &(will_run_data_t)                                                      \
-        {                                                                                          \
-            .end = 1                                                                               \
-        }                                                                                          \
-    }
+/* With candidates, these releases ignore TEST_NOW_ONLY. */
+#define FENCES_FOR_NOW(fences) {(fences).reserved, &(will_run_data_t){.end = 1}}
+#else
+struct fences {
+    reserved_t *reserved;
+};
+
+#define FENCES_PARAMETERS reserved_t *reserved
+#define FENCES_RECEIVED {reserved}
+#define FENCES_PASSED(fences) (fences).reserved
+#define FENCES_FOR_NOW(fences) {(fences).reserved}
+#endif
+/* clang-format on */
 
 /* The bitmap of reserved cores, or NULL, and where a node's cores start in it. */
 static inline bitstr_t *release_reserved_cores(const struct fences *fences, int node, int *first)
 {
+#ifdef HAVE_CTLD_RESV_EXC
     *first = 0;
-    return fences->reserved->exc_cores ? fences->reserved->exc_cores[node] : NULL;
+    return fences->reserved && fences->reserved->exc_cores ? fences->reserved->exc_cores[node]
+                                                           : NULL;
+#else
+    *first = fences->reserved ? (int)cr_get_coremap_offset((uint32_t)node) : 0;
+    return fences->reserved;
+#endif
 }
 
 static inline bool release_node_has_gres(list_t *wanted, bool when_empty, node_record_t *node)
 {
+#ifdef HAVE_CTLD_GRES_TEST_CORES
+    return gres_job_test(wanted, node->gres_list, when_empty, NULL, 0, 0, 0, node->name, true) != 0;
+#else
     return gres_job_test(wanted, node->gres_list, when_empty, 0, 0, 0, node->name) != 0;
+#endif
 }
 
 static inline bool release_wants_whole_nodes(const job_record_t *job)
 {
-    return job->details->whole_node & WHOLE_NODE_REQUIRED;
+    uint8_t whole = job->details->whole_node;
+
+    /* In older releases these are values, and WHOLE_NODE_MCS overlaps the others. */
+    if (WHOLE_NODE_MCS & WHOLE_NODE_REQUIRED)
+        return whole == WHOLE_NODE_REQUIRED;
+    return whole & WHOLE_NODE_REQUIRED;
 }
 
 /* slurmctld does not see the steps of a job that manages its own. */
 static inline bool release_hides_steps(const job_record_t *job)
 {
+#ifdef STEPMGR_ENABLED
     return job->bit_flags & STEPMGR_ENABLED;
-}
-
-static inline void release_drop_shape(job_details_t *details)
-{
-    details->job_size_bitmap = NULL;
-    details->arbitrary_tpn = NULL;
-    details->segment_size = 0;
-}
-
-static inline void release_forget_test(job_record_t *job)
-{
-    FREE_NULL_BITMAP(job->node_bitmap_preempt);
-}
-
 #else
-
-#include "src/common/gres.h"
-#include "src/common/select.h"
-#include "src/slurmctld/preempt.h"
-#include "src/slurmctld/srun_comm.h"
-
-typedef struct xlist list_t;
-typedef struct listIterator list_itr_t;
-typedef struct job_details job_details_t;
-
-struct fences {
-    bitstr_t *reserved;
-};
-
-#define FENCES_PARAMETERS bitstr_t *reserved
-#define FENCES_RECEIVED                                                                            \
-    {                                                                                              \
-        reserved                                                                                   \
-    }
-#define FENCES_PASSED(fences) (fences).reserved
-#define FENCES_FOR_NOW(fences)                                                                     \
-    {                                                                                              \
-        (fences).reserved                                                                          \
-    }
-
-static inline bitstr_t *release_reserved_cores(const struct fences *fences, int node, int *first)
-{
-    *first = fences->reserved ? (int)cr_get_coremap_offset((uint32_t)node) : 0;
-    return fences->reserved;
-}
-
-static inline bool release_node_has_gres(list_t *wanted, bool when_empty, node_record_t *node)
-{
-    return gres_job_test(wanted, node->gres_list, when_empty, NULL, 0, 0, 0, node->name, true) != 0;
-}
-
-static inline bool release_wants_whole_nodes(const job_record_t *job)
-{
-    return job->details->whole_node == WHOLE_NODE_REQUIRED;
-}
-
-static inline bool release_hides_steps(const job_record_t *job)
-{
     return false;
+#endif
 }
 
 static inline void release_drop_shape(job_details_t *details)
 {
+#ifdef HAVE_CTLD_JOB_SIZES
+    details->job_size_bitmap = NULL;
+#endif
+#ifdef HAVE_CTLD_ARBITRARY_TPN
+    details->arbitrary_tpn = NULL;
+#endif
+#ifdef HAVE_CTLD_SEGMENT_SIZE
+    details->segment_size = 0;
+#endif
 }
 
 static inline void release_forget_test(job_record_t *job)
 {
+#ifdef HAVE_CTLD_PREEMPT_BITMAP
+    FREE_NULL_BITMAP(job->node_bitmap_preempt);
+#endif
 }
 
+/* Whether Slurm offers a pending job the jobs that our preempt plugin calls preemptable. */
+static inline bool release_may_preempt(void)
+{
+#ifdef HAVE_CTLD_PREEMPT_DATA
+    return true; /* it asks the plugin */
+#else
+    return slurm_conf.preempt_mode != PREEMPT_MODE_OFF;
 #endif
+}
+
+static inline plugin_handle_t release_load_plugin(const char *path)
+{
+    plugin_handle_t plugin = NULL;
+
+#ifdef HAVE_CTLD_LOAD_REQUIRED
+    plugin_load_from_file(&plugin, path, true);
+#else
+    plugin_load_from_file(&plugin, path);
+#endif
+    return plugin;
+}

@@ -6,6 +6,7 @@
 #include "plugin/scheduler/keys.h"
 #include "plugin/scheduler/leases.h"
 #include "plugin/scheduler/ordinary.h"
+#include "plugin/scheduler/sweeper.h"
 #include "plugin/scheduler/wrapping.h"
 
 static struct {
@@ -13,7 +14,11 @@ static struct {
     int (*job_ends)(job_record_t *job);
     int (*step_start)(step_record_t *step);
     int (*step_finish)(step_record_t *step, bool killed);
+#ifdef HAVE_CTLD_CONFIG_HOOK
     int (*get_info)(enum select_plugindata_info what, job_record_t *job, void *data);
+#else
+    int (*node_init)(void);
+#endif
 } stock;
 
 static int read_hints(struct hints *hints, const job_record_t *job, struct error *problem)
@@ -58,6 +63,8 @@ static int job_starts(job_record_t *job)
     if ((IS_JOB_RUNNING(job) || IS_JOB_SUSPENDED(job)) && read_hints(&hints, job, NULL) == 0) {
         if (hints.ttl)
             leases_add(job, hints.ttl);
+        if (hints.ttl && !RELEASE_TELLS_OF_STEPS)
+            sweeper_start();
         if (hints.bundles)
             bundles_started(job);
     }
@@ -85,6 +92,13 @@ static int step_finish(step_record_t *step, bool killed)
     return stock.step_finish(step, killed);
 }
 
+static bool reclaims(void)
+{
+    return preempt_wrapping.attached && release_may_preempt();
+}
+
+#ifdef HAVE_CTLD_CONFIG_HOOK
+
 static void add_key(list_t **pairs, const char *key, bool yes)
 {
     config_key_pair_t *pair = xmalloc(sizeof(*pair));
@@ -103,10 +117,29 @@ static int get_info(enum select_plugindata_info what, job_record_t *job, void *d
     if (result == SLURM_SUCCESS && what == SELECT_CONFIG_INFO) {
         /* scontrol prints no newline after the title of these lines. */
         add_key(data, "\n" KEY_BUNDLES, true);
-        add_key(data, KEY_RECLAIM, preempt_wrapping.attached);
+        add_key(data, KEY_RECLAIM, reclaims());
     }
     return result;
 }
+
+#else
+
+static void add_parameter(const char *name)
+{
+    xstrfmtcat(slurm_conf.sched_params, "%s%s%lld", slurm_conf.sched_params ? "," : "", name,
+               (long long)slurmctld_config.boot_time);
+}
+
+/* Slurm calls this each time that it has read slurm.conf. */
+static int node_init(void)
+{
+    add_parameter(PARAMETER_BUNDLES);
+    if (reclaims())
+        add_parameter(PARAMETER_RECLAIM);
+    return stock.node_init();
+}
+
+#endif
 
 static const struct wrapped functions[] = {
     {"select_p_job_test", job_test, (void **)&trial_stock_function},
@@ -114,7 +147,11 @@ static const struct wrapped functions[] = {
     {"select_p_job_fini", job_ends, (void **)&stock.job_ends},
     {"select_p_step_start", step_start, (void **)&stock.step_start},
     {"select_p_step_finish", step_finish, (void **)&stock.step_finish},
+#ifdef HAVE_CTLD_CONFIG_HOOK
     {"select_p_get_info_from_plugin", get_info, (void **)&stock.get_info},
+#else
+    {"select_p_node_init", node_init, (void **)&stock.node_init},
+#endif
     {0},
 };
 

@@ -72,6 +72,7 @@ FORWARD(select_p_job_begin);
 FORWARD(select_p_job_expand);
 FORWARD(select_p_job_fini);
 FORWARD(select_p_job_init);
+FORWARD(select_p_job_mem_reduce);
 FORWARD(select_p_job_ready);
 FORWARD(select_p_job_resized);
 FORWARD(select_p_job_resume);
@@ -105,6 +106,9 @@ FORWARD(select_p_step_start);
 FORWARD(select_p_update_node_config);
 #else
 FORWARD(preempt_p_get_data);
+FORWARD(preempt_p_get_grace_time);
+FORWARD(preempt_p_get_mode);
+FORWARD(preempt_p_get_prio);
 FORWARD(preempt_p_job_preempt_check);
 FORWARD(preempt_p_preemptable);
 #endif

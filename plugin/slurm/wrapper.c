@@ -17,6 +17,14 @@ static bool says_yes(const char *lines, const char *key)
     return equals && strncmp(equals, "= yes", strlen("= yes")) == 0;
 }
 
+static bool has_parameter(const slurm_conf_t *conf, const char *name)
+{
+    char word[64];
+
+    snprintf(word, sizeof(word), "%s%lld", name, (long long)conf->boot_time);
+    return conf->sched_params && strstr(conf->sched_params, word);
+}
+
 /* The list is opaque, and printing it is the one public way to read it. */
 static char *select_lines(const slurm_conf_t *conf)
 {
@@ -39,7 +47,13 @@ struct wrapper wrapper_load(void)
         return (struct wrapper){0};
 
     char *lines = select_lines(conf);
-    struct wrapper wrapper = {says_yes(lines, KEY_BUNDLES), says_yes(lines, KEY_RECLAIM)};
+    bool stepmgr = conf->slurmctld_params && strstr(conf->slurmctld_params, "enable_stepmgr");
+    bool reclaim = says_yes(lines, KEY_RECLAIM) || has_parameter(conf, PARAMETER_RECLAIM);
+    struct wrapper wrapper = {
+        .bundles = says_yes(lines, KEY_BUNDLES) || has_parameter(conf, PARAMETER_BUNDLES),
+        .reclaim = reclaim && !stepmgr,
+        .stepmgr = stepmgr,
+    };
 
     free(lines);
     version_free_conf(conf);

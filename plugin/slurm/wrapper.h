@@ -7,6 +7,7 @@
 struct wrapper {
     bool bundles; /* place bundles, and keep off avoided nodes */
     bool reclaim; /* give expired leases to pending jobs */
+    bool stepmgr; /* every job manages its own steps, so `reclaim` is false */
 };
 
 /* Asks slurmctld, which alone knows what it has loaded. No answer reads as no plugins. */

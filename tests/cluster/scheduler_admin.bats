@@ -14,16 +14,18 @@ setup_file() {
 
 turn_on() {
     set_conf "PluginDir=${1:-$OURS}:$STOCK" PreemptType=preempt/mesh
+    ! slurm_is_at_least 25.05 || set_conf PreemptMode=CANCEL
     restart_slurm
 }
 
 turn_off() {
-    set_conf PluginDir= PreemptType=
+    set_conf PluginDir= PreemptType= PreemptMode=
     restart_slurm
 }
 
 features() {
-    scontrol show config | awk '/^Mesh/ { print $1 $2 $3 }' | xargs
+    scontrol show config | grep -oP '^Mesh\K\w+(?= += yes)|mesh_\K(bundles|reclaim)(?==)' |
+        tr '[:upper:]' '[:lower:]' | xargs
 }
 
 # Where a seeded run of ordinary jobs goes.
@@ -46,7 +48,7 @@ ordinary_placements() {
     before=$(ordinary_placements)
     job=$(start_batch -n10)
     turn_on
-    equal "$(features)" 'MeshBundles=yes MeshReclaim=yes'
+    equal "$(features)" 'bundles reclaim'
     job_is "$job" RUNNING
     run -0 sbatch --mesh-ttl=1h --mesh-avoid=n1 --test-only --wrap true
     lacks "$output" mesh
@@ -87,24 +89,45 @@ ordinary_placements() {
     set_conf "PluginDir=$old:$STOCK"
     run -1 timeout 60 slurmctld -D
     contains "$output" 'preempt/mesh'
-    set_conf PreemptType=
+    set_conf PreemptType= PreemptMode=
     slurmctld_start
     equal "$(features 2>/dev/null)" ''
     equal "$(job_state "$job" 2>/dev/null)" RUNNING
 
     install "$OURS"/*.so "$old"
     turn_on "$old"
-    equal "$(features)" 'MeshBundles=yes MeshReclaim=yes'
+    equal "$(features)" 'bundles reclaim'
     job_is "$job" RUNNING
 }
 
 @test "without a preempt plugin, bundles work and --mesh-ttl says that it does not" {
-    set_conf "PluginDir=$OURS:$STOCK" PreemptType=
+    set_conf "PluginDir=$OURS:$STOCK" PreemptType= PreemptMode=
     restart_slurm
-    equal "$(features)" 'MeshBundles=yes MeshReclaim=no'
+    equal "$(features)" bundles
     run -0 sbatch --mesh-ttl=1h --mesh-avoid=n1 --test-only --wrap true
     contains "$output" '--mesh-ttl has no effect here'
     lacks "$output" --mesh-avoid
+}
+
+@test "where Slurm needs a PreemptMode and has none, --mesh-ttl says that it has no effect" {
+    need_slurm 25.05
+    turn_on
+    set_conf PreemptMode=
+    restart_slurm
+    run -0 sbatch --mesh-ttl=1h --test-only --wrap true
+    contains "$output" '--mesh-ttl has no effect here: the site has not turned on'
+}
+
+@test "the plugins' words in a slurm.conf that scontrol wrote do not outlast the plugins" {
+    need_slurm 25.05
+    turn_on
+    set_conf "SchedulerParameters=$(scontrol show config | grep -oP '^SchedulerParameters += \K.*')"
+    grep -q mesh_bundles= "$SLURM_CONF"
+    wait_for "((EPOCHSECONDS > $EPOCHSECONDS))"
+    turn_off
+    run -0 sbatch --mesh-avoid=n1 --test-only --wrap true
+    set_conf "SchedulerParameters=$EAGER"
+    contains "$output" '--mesh-avoid has no effect here'
 }
 
 @test "configure refuses a source tree of another version" {
@@ -112,6 +135,7 @@ ordinary_placements() {
     mkdir -p other/{slurm,src/slurmctld}
     touch other/{config.h,src/slurmctld/slurmctld.h}
     echo '#define SLURM_VERSION_NUMBER 0x160501' >other/slurm/slurm_version.h
-    run -1 "$SOURCE_DIR/configure" --quiet --with-slurm-source=other
+    run -1 "$SOURCE_DIR/configure" --quiet --with-slurm-source=other \
+        --with-slurm="$(other_slurm_prefix || echo /usr)"
     contains "$output" "is Slurm 22.05.1, but $(sinfo -V | cut -d' ' -f2) is installed"
 }

@@ -107,7 +107,8 @@ bundles() {
     start -w n4 -c6 -t 120
     request=("$(bundles 'pack cpu=7+cpu=2')" -n9 -t 10)
     run -0 sbatch --test-only "${request[@]}" --wrap true
-    contains "$output" "to start at $(field "$first" EndTime) using 9 processors on nodes n[3-4]"
+    contains "$output" "to start at $(field "$first" EndTime) "
+    contains "$output" "using 9 processors on nodes n[3-4]"
 
     job=$(submit "${request[@]}")
     wait_for "[[ \$(field $job SchedNodes) == 'n[3-4]' ]]"

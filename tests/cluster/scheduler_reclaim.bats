@@ -79,6 +79,14 @@ states() {
     wait_for job_is "$waiting" RUNNING
 }
 
+@test "a step of a few milliseconds voids the mark too, with no job waiting" {
+    job=$(lease -n16)
+    scontrol update "JobId=$job" "Comment=mine mesh-lease{expired=0@$EPOCHSECONDS}"
+    wait_for "((EPOCHSECONDS > $EPOCHSECONDS))"
+    srun --jobid="$job" -N1 -n1 true
+    wait_for "[[ \$(job_comment $job) == mine ]]"
+}
+
 @test "a heterogeneous job is one lease" {
     job=$(sbatch --parsable --output=/dev/null --raw=MESH_TTL=100ms -c8 : -c8 --wrap 'exec sleep 1000')
     wait_for "[[ \$(squeue -h -t running | wc -l) == 2 ]]"

@@ -43,6 +43,11 @@ char *__wrap_tool_run(const char *const *argv, struct error *error)
     return asprintf(&output, "%s\n", input) < 0 ? NULL : output;
 }
 
+slurm_conf_t *__wrap_query_conf(struct error *error)
+{
+    return NULL;
+}
+
 int __wrap_tool_start(struct tool *tool, const char *const *argv, struct error *error)
 {
     *tool = (struct tool){.input = -1};

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "contrib/smesh/doctor/tool.h"
-#include "plugin/scheduler/keys.h"
+#include "plugin/slurm/wrapper.h"
 
 #define CHECK "scheduler"
 
@@ -23,15 +23,20 @@ static bool says(const char *config, const char *key, const char *part)
 
 static void judge(struct findings *findings, const char *config)
 {
-    bool bundles = says(config, KEY_BUNDLES, "yes");
+    struct wrapper wrapper = wrapper_load();
 
-    if (bundles && says(config, KEY_RECLAIM, "yes"))
+    if (wrapper.bundles && wrapper.reclaim)
         findings_add(findings, CHECK, LEVEL_OK, NULL,
                      "slurmctld places bundles, and reclaims expired leases");
-    else if (bundles)
+    else if (wrapper.bundles && wrapper.stepmgr)
+        findings_add(findings, CHECK, LEVEL_OK, NULL,
+                     "slurmctld places bundles; under enable_stepmgr it cannot see whether a step "
+                     "runs, and so reclaims no lease");
+    else if (wrapper.bundles)
         findings_add(
             findings, CHECK, LEVEL_WARNING,
-            "set PreemptType=preempt/mesh in slurm.conf, and restart slurmctld",
+            "set PreemptType=preempt/mesh in slurm.conf, from Slurm 25.05 with PreemptMode=CANCEL, "
+            "and restart slurmctld",
             "slurmctld places bundles, but gives no expired lease (--mesh-ttl) to a pending job");
     else if (!says(config, "PluginDir", "slurm-mesh"))
         findings_add(findings, CHECK, LEVEL_OK, NULL,
