@@ -153,3 +153,23 @@ bool procfs_freezer_cgroup(const char *text, char *path, size_t size)
 {
     return find_cgroup(text, ":freezer:", path, size);
 }
+
+static bool has_group(const char *text, const char *start, size_t length)
+{
+    for (const char *line = text; *line; line += strcspn(line, "\n"), line += *line == '\n') {
+        if (strncmp(line, start, length) == 0 && strchr("/\n", line[length]))
+            return true;
+    }
+    return false;
+}
+
+bool procfs_same_step(const char *first, const char *second)
+{
+    for (const char *line = first; *line; line += strcspn(line, "\n"), line += *line == '\n') {
+        const char *step = memmem(line, strcspn(line, "\n"), "/step_", strlen("/step_"));
+
+        if (step && has_group(second, line, (size_t)(step - line) + 1 + strcspn(step + 1, "/\n")))
+            return true;
+    }
+    return false;
+}

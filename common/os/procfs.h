@@ -57,3 +57,6 @@ int procfs_memory_cgroup(const char *text, char *path, size_t size);
 
 /* The same for its group in the freezer of version 1. */
 bool procfs_freezer_cgroup(const char *text, char *path, size_t size);
+
+/* Whether two texts of PID/cgroup show, in any hierarchy, one step's group or groups below it. */
+bool procfs_same_step(const char *first, const char *second);

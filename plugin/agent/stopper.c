@@ -1,21 +1,18 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "plugin/agent/stopper.h"
 
-#include <dirent.h>
 #include <signal.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "common/os/clock.h"
-#include "common/os/file.h"
 #include "common/os/process.h"
 #include "common/os/timer.h"
 #include "common/wire/field.h"
+#include "plugin/agent/orphans.h"
 #include "plugin/agent/roster.h"
 
 #define TREE_MAX 4096
-#define ENVIRONMENT_MAX (4 << 20)
 /* What a dead rank left behind may be a filter that is still passing on its last words. */
 #define DRAIN_TIME (500 * MILLISECOND)
 #define LOOK_INTERVAL (25 * MILLISECOND)
@@ -70,32 +67,18 @@ static void add_tree(struct sentence *sentence, pid_t root)
         add_pid(sentence, pids[i]);
 }
 
-/* A child that its rank left behind has no parent to be found by, but it still has the rank's own
- * NOTIFY_SOCKET. Only the user's processes can be read. */
-static void add_strays(struct agent *agent, int stage)
+static void add_orphan(struct rank *rank, pid_t pid, void *stage)
 {
-    DIR *processes = opendir("/proc");
-    char mark[128];
-    size_t mark_length =
-        (size_t)snprintf(mark, sizeof(mark), "NOTIFY_SOCKET=@%s/", agent->board->sockets);
+    struct sentence *sentence = &rank->agent->stopper->sentences[rank - rank->agent->ranks];
 
-    for (struct dirent *entry; processes && (entry = readdir(processes));) {
-        pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
-        size_t length = 0;
-        char path[32];
+    if ((int)sentence->stage == *(int *)stage)
+        add_pid(sentence, pid);
+}
 
-        snprintf(path, sizeof(path), "/proc/%d/environ", pid);
-
-        char *environment = pid > 0 ? file_read(path, ENVIRONMENT_MAX, &length, NULL) : NULL;
-        const char *found = environment ? memmem(environment, length, mark, mark_length) : NULL;
-        unsigned long local = found ? strtoul(found + mark_length, NULL, 10) : agent->rank_count;
-
-        if (local < agent->rank_count && (int)agent->stopper->sentences[local].stage == stage)
-            add_pid(&agent->stopper->sentences[local], pid);
-        free(environment);
-    }
-    if (processes)
-        closedir(processes);
+/* For the ranks at that stage, adds the processes that no parent leads to any more. */
+static void add_orphans(struct agent *agent, int stage)
+{
+    orphans_visit(agent, add_orphan, &stage);
 }
 
 static void signal_all(const struct sentence *sentence, int number)
@@ -147,7 +130,7 @@ static void on_timer(evutil_socket_t fd, short what, void *arg)
 
         if (sentences[i].stage == ORDERED && (rank->pid || rank->exited)) {
             if (!searched)
-                add_strays(agent, ORDERED);
+                add_orphans(agent, ORDERED);
             searched = true;
             forget_the_dead(&sentences[i]);
             if (!rank->ended || sentences[i].pid_count == 0 ||
@@ -165,7 +148,7 @@ static void on_timer(evutil_socket_t fd, short what, void *arg)
         return;
     }
     /* Whatever was forked in the meantime. */
-    add_strays(agent, KILLED);
+    add_orphans(agent, KILLED);
     for (uint32_t i = 0; i < agent->rank_count; i++) {
         if (sentences[i].stage == KILLED)
             kill_the_rest(&sentences[i]);

@@ -60,6 +60,17 @@ static void memory_is_in_version_2_unless_version_1_has_it(void **state)
     assert_int_equal(procfs_memory_cgroup("0::/two\n", path, 4), 0);
 }
 
+static void a_step_is_known_by_its_whole_path(void **state)
+{
+    const char *agent = "1:cpu:/\n0::/slurm/job_7/step_1/slurm\n";
+
+    assert_true(procfs_same_step(agent, "1:cpu:/\n0::/slurm/job_7/step_1/user/task_0\n"));
+    assert_true(procfs_same_step("6:freezer:/job_7/step_1", "6:freezer:/job_7/step_1"));
+    assert_false(procfs_same_step(agent, "1:cpu:/\n0::/slurm/job_7/step_12/user/task_0\n"));
+    assert_false(procfs_same_step(agent, "1:cpu:/\n0::/slurm/job_8/step_1/user/task_0\n"));
+    assert_false(procfs_same_step("0::/\n", "0::/\n"));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -68,6 +79,7 @@ int main(void)
         cmocka_unit_test(a_label_counts_only_at_the_start_of_a_line),
         cmocka_unit_test(a_mapping_is_not_told_by_its_name),
         cmocka_unit_test(memory_is_in_version_2_unless_version_1_has_it),
+        cmocka_unit_test(a_step_is_known_by_its_whole_path),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,0 +1,90 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* A rank's NOTIFY_SOCKET says which rank a process came from. It proves nothing, since a whole
+ * environment can be carried into another job. So the process must also show something that only
+ * fork passes on: the step's cgroup, its session, or the pipe of the rank's output. */
+#include "plugin/agent/orphans.h"
+
+#include <dirent.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "common/os/file.h"
+#include "common/os/process.h"
+
+#define ENVIRONMENT_MAX (4 << 20)
+
+static struct rank *find_origin(struct agent *agent, pid_t pid)
+{
+    char mark[128];
+    char path[32];
+    size_t length = 0;
+    size_t mark_length =
+        (size_t)snprintf(mark, sizeof(mark), "NOTIFY_SOCKET=@%s/", agent->board->sockets);
+
+    snprintf(path, sizeof(path), "/proc/%d/environ", pid);
+
+    char *environment = file_read(path, ENVIRONMENT_MAX, &length, NULL);
+    const char *found = environment ? memmem(environment, length, mark, mark_length) : NULL;
+    unsigned long local = found ? strtoul(found + mark_length, NULL, 10) : agent->rank_count;
+
+    free(environment);
+    return local < agent->rank_count ? &agent->ranks[local] : NULL;
+}
+
+/* Under proctrack/cgroup, the agent is in the step's group too. */
+static bool is_in_step_cgroup(pid_t pid)
+{
+    char *ours = process_cgroups(getpid());
+    char *theirs = process_cgroups(pid);
+    bool shared = ours && theirs && procfs_same_step(ours, theirs);
+
+    free(ours);
+    free(theirs);
+    return shared;
+}
+
+/* Each slurmstepd has a session of its own, and so has a rank on a terminal. */
+static bool is_in_step_session(const struct rank *rank, pid_t pid)
+{
+    pid_t session = getsid(pid);
+
+    return session > 0 && (session == rank->slot->session || session == rank->pid);
+}
+
+/* The step cannot end while such a process lives. A link is read, since stat could block on a file.
+ */
+static bool holds_output(const struct rank *rank, pid_t pid)
+{
+    for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++) {
+        char path[48];
+        char target[48] = "";
+
+        snprintf(path, sizeof(path), "/proc/%d/fd/%d", pid, fd);
+        if (readlink(path, target, sizeof(target) - 1) < 0 || strncmp(target, "pipe:[", 6) != 0)
+            continue;
+
+        ino_t pipe = strtoul(target + 6, NULL, 10);
+
+        if (pipe == rank->slot->pipes[0] || pipe == rank->slot->pipes[1])
+            return true;
+    }
+    return false;
+}
+
+void orphans_visit(struct agent *agent, orphan_visitor *visit, void *arg)
+{
+    DIR *processes = opendir("/proc");
+
+    for (struct dirent *entry; processes && (entry = readdir(processes));) {
+        pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
+        struct rank *rank = pid > 0 ? find_origin(agent, pid) : NULL;
+
+        if (rank &&
+            (is_in_step_session(rank, pid) || is_in_step_cgroup(pid) || holds_output(rank, pid)))
+            visit(rank, pid, arg);
+    }
+    if (processes)
+        closedir(processes);
+}
