@@ -75,6 +75,9 @@ static int set_value(struct site *site, const char *key, const char *value, stru
     }
     if (setting == SETTING_COUNT)
         return error_set(error, "%s is not a setting of slurm-mesh", HARMLESS(value, SHOWN));
+    if (setting == SETTING_BUNDLES || setting == SETTING_LEASE)
+        return error_set(error, "%s cannot be a site's default, since it fits only some jobs",
+                         HARMLESS(value, SHOWN));
     return settings_set(&site->defaults, setting, value, ORIGIN_SITE, error);
 }
 

@@ -9,6 +9,7 @@
 #include "common/options/shape.h"
 #include "common/pool/offers.h"
 #include "common/pool/request.h"
+#include "common/scheduler/hostnames.h"
 #include "common/text/harmless.h"
 #include "common/text/units.h"
 
@@ -155,13 +156,6 @@ int value_lease(const char *text, int64_t *number, struct error *error)
 
 int value_hosts(const char *text, int64_t *number, struct error *error)
 {
-    int depth = 0;
-
     *number = 0;
-    for (const char *c = text; *c && (depth == 0 || depth == 1); c++)
-        depth += (*c == '[') - (*c == ']');
-    if (depth != 0 || !made_of(text, "._-,[]"))
-        return error_set(error, "%s is not a list of nodes: write it like n[1-4],n7",
-                         HARMLESS(text, SHOWN));
-    return 0;
+    return hostnames_check(text, error);
 }

@@ -8,6 +8,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "common/os/clock.h"
@@ -126,7 +127,7 @@ static void read_until(int fd, int64_t deadline, size_t most, struct text *out)
 
         size_t kept = (size_t)count < most ? (size_t)count : most;
 
-        text_add(out, "%.*s", (int)kept, chunk);
+        text_add_bytes(out, chunk, kept);
         most -= kept;
     }
 }
@@ -137,30 +138,20 @@ static pid_t reap_until(pid_t pid, int64_t deadline, int *status)
     pid_t reaped;
 
     while ((reaped = waitpid(pid, status, WNOHANG)) == 0 && clock_steady() < deadline)
-        poll(NULL, 0, 1);
+        nanosleep(&(struct timespec){.tv_nsec = 200000}, NULL);
     return reaped;
 }
 
-int spawn_capture(char *const *argv, bool errors, int64_t timeout, size_t most, struct text *out)
+/* Reads what the child writes to `fd`, which it closes, and returns as spawn_capture does. */
+static int await_child(pid_t pid, int fd, int64_t timeout, size_t most, struct text *out)
 {
     int64_t deadline = clock_steady() + timeout;
-    int status = 0;
-    int ends[2];
-
-    if (pipe2(ends, O_CLOEXEC) < 0)
-        return -1;
-
-    pid_t pid = spawn_program(&(struct spawn){.path = argv[0],
-                                              .argv = argv,
-                                              .envp = environ,
-                                              .fds = (int[]){-1, ends[1], errors ? ends[1] : -1},
-                                              .fd_count = 3});
     int cause = errno;
+    int status = 0;
 
-    close(ends[1]);
     if (pid > 0)
-        read_until(ends[0], deadline, most, out);
-    close(ends[0]);
+        read_until(fd, deadline, most, out);
+    close(fd);
     if (pid < 0) {
         errno = cause;
         return -1;
@@ -174,4 +165,47 @@ int spawn_capture(char *const *argv, bool errors, int64_t timeout, size_t most, 
         errno = ETIMEDOUT;
     }
     return reaped > 0 ? status : -1;
+}
+
+int spawn_capture(char *const *argv, bool errors, int64_t timeout, size_t most, struct text *out)
+{
+    int ends[2];
+
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return -1;
+
+    pid_t pid = spawn_program(&(struct spawn){.path = argv[0],
+                                              .argv = argv,
+                                              .envp = environ,
+                                              .fds = (int[]){-1, ends[1], errors ? ends[1] : -1},
+                                              .fd_count = 3});
+
+    close(ends[1]);
+    return await_child(pid, ends[0], timeout, most, out);
+}
+
+/* The answer goes through the pipe, since a caller that ignores SIGCHLD gets no wait status. */
+int spawn_test(bool (*test)(const void *arg), const void *arg, int64_t timeout)
+{
+    struct text answer = {0};
+    int ends[2];
+
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return -1;
+
+    pid_t pid = fork();
+
+    if (pid == 0) {
+        setsid();
+        dup2(ends[1], 0);
+        process_close_from(1);
+        _exit(file_write_all(0, test(arg) ? "y" : "n", 1) < 0);
+    }
+    close(ends[1]);
+    await_child(pid, ends[0], timeout, 1, &answer);
+
+    int result = answer.length ? *answer.data == 'y' : -1;
+
+    text_clear(&answer);
+    return result;
 }

@@ -35,3 +35,7 @@ pid_t spawn_program(const struct spawn *spawn);
  * set, and else nowhere. Returns its wait status, or -1 with errno set: ETIMEDOUT if it had not
  * ended after `timeout` microseconds. It is then killed with its process group. */
 int spawn_capture(char *const *argv, bool errors, int64_t timeout, size_t most, struct text *out);
+
+/* Calls `test` in a forked child that has no descriptors, so that a hung file system or name server
+ * holds the caller for `timeout` at most. Returns its answer, or -1 with errno set. */
+int spawn_test(bool (*test)(const void *arg), const void *arg, int64_t timeout);

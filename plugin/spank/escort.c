@@ -10,6 +10,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "common/os/clock.h"
 #include "common/os/spawn.h"
 #include "paths.h"
 #include "plugin/keeper/keeper.h"
@@ -17,7 +18,7 @@
 #include "plugin/spank/thread.h"
 #include "plugin/spank/ticket.h"
 
-#define TICKET_PATIENCE_MS 8000
+#define TICKET_TIMEOUT (8 * SECOND)
 #define END_PATIENCE_S 10
 #define REVIVALS_MAX 100
 
@@ -143,9 +144,10 @@ void escort_begin(const struct errand *errand)
         return;
     }
 
+    int64_t deadline = clock_steady() + TICKET_TIMEOUT;
     char kind;
 
-    while ((kind = read_line(line, TICKET_PATIENCE_MS)) == KEEPER_VARIABLE) {
+    while ((kind = read_line(line, clock_poll_timeout(deadline))) == KEEPER_VARIABLE) {
         char *value = line + 1;
         const char *name = strsep(&value, "=");
 

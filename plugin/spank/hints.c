@@ -2,22 +2,22 @@
 #include "plugin/spank/hints.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <glob.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "common/os/spawn.h"
 #include "common/record/state.h"
 #include "common/scheduler/hint.h"
 #include "common/scheduler/hostnames.h"
+#include "common/text/units.h"
 #include "paths.h"
 #include "plugin/spank/arguments.h"
 
 #define ADVISER MESH_LIBEXECDIR "/smesh-adviser"
+#define ADVISER_TIMEOUT (2 * SECOND)
 
 /* The pid of the command that has warned, so that it stays quiet when the launcher runs it again.
  */
@@ -29,35 +29,14 @@ void hints_early(void)
         unsetenv("SLURM_GPUS");
 }
 
-/* The adviser may call libslurm, as this plugin may not. Keeps the start of what it prints. */
-static void ask_adviser(const char *question, char *answer, size_t size)
+/* The adviser may call libslurm, as this plugin may not. Returns false if it did not end in time.
+ */
+static bool ask_adviser(const char *question, struct text *answer)
 {
-    size_t length = 0;
-    int ends[2];
+    char *argv[] = {ADVISER, (char *)question, NULL};
 
-    *answer = '\0';
-    if (pipe2(ends, O_CLOEXEC) < 0)
-        return;
-
-    pid_t pid = spawn_program(&(struct spawn){.path = ADVISER,
-                                              .argv = (char *[]){ADVISER, (char *)question, NULL},
-                                              .envp = environ,
-                                              .fds = (int[]){-1, ends[1], -1},
-                                              .fd_count = 3});
-
-    close(ends[1]);
-    while (length < size - 1) {
-        ssize_t count = read(ends[0], answer + length, size - 1 - length);
-
-        if (count > 0)
-            length += (size_t)count;
-        else if (count == 0 || errno != EINTR)
-            break;
-    }
-    answer[length] = '\0';
-    close(ends[0]);
-    if (pid > 0)
-        waitpid(pid, NULL, 0);
+    return spawn_capture(argv, false, ADVISER_TIMEOUT, HINT_MAX - 1, answer) >= 0 ||
+           errno != ETIMEDOUT;
 }
 
 static bool has_warned(void)
@@ -70,13 +49,14 @@ static bool has_warned(void)
 
 static void warn_if_unheard(enum setting setting, const char *question, bool *warned)
 {
-    char lack[256];
+    struct text lack = {0};
 
-    ask_adviser(question, lack, sizeof(lack));
-    if (!*lack)
-        return;
-    slurm_spank_log("mesh: --%s has no effect here: %s", setting_info(setting)->flag, lack);
-    *warned = true;
+    if (ask_adviser(question, &lack) && lack.length) {
+        slurm_spank_log("mesh: --%s has no effect here: %s", setting_info(setting)->flag,
+                        text_string(&lack));
+        *warned = true;
+    }
+    text_clear(&lack);
 }
 
 static void warn(const struct settings *settings)
@@ -96,8 +76,9 @@ static void warn(const struct settings *settings)
 }
 
 /* On any cluster, since only libslurm knows this one's name. It spares most jobs the adviser. */
-static bool may_have_suspects(const struct site *site)
+static bool may_have_suspects(const void *arg)
 {
+    const struct site *site = arg;
     struct path root;
     struct text pattern = {0};
     glob_t files;
@@ -116,6 +97,17 @@ static bool may_have_suspects(const struct site *site)
     return found;
 }
 
+/* The state folder may hang, and is touched only by children that have a deadline. */
+static void find_suspects(const struct site *site, struct text *suspects)
+{
+    int any = spawn_test(may_have_suspects, site, ADVISER_TIMEOUT);
+
+    if (any < 0 || (any && !ask_adviser("suspects", suspects)))
+        slurm_spank_log("mesh: the state folder does not answer, so suspect nodes are not avoided");
+    if (hostnames_check(text_string(suspects), NULL) < 0)
+        text_clear(suspects);
+}
+
 /* An srun takes up the hints of the job in whose environment it runs, so none is left as it was. */
 static void pass(spank_t spank, const char *name, const char *value)
 {
@@ -125,30 +117,23 @@ static void pass(spank_t spank, const char *name, const char *value)
         spank_job_control_unsetenv(spank, name);
 }
 
-int hints_submit(spank_t spank, const struct settings *settings, const struct site *site,
-                 bool is_mesh)
+void hints_submit(spank_t spank, const struct settings *settings, const struct site *site,
+                  bool is_mesh)
 {
-    static char suspects[HINT_MAX];
     const char *avoid = settings_text(settings, SETTING_AVOID);
     const char *bundles = getenv(ENV_BUNDLES_HINT);
-    struct error error;
+    struct text suspects = {0};
 
     if (spank_context() == S_CTX_LOCAL && !arguments_make_job())
-        return 0;
-    if (avoid && hostnames_check(avoid, &error) < 0) {
-        slurm_error("--mesh-avoid=%s", error.text);
-        return -1;
-    }
-    if (!avoid && is_mesh && may_have_suspects(site)) {
-        ask_adviser("suspects", suspects, sizeof(suspects));
-        avoid = hostnames_check(suspects, NULL) == 0 ? suspects : NULL;
-    }
+        return;
+    if (!avoid && is_mesh)
+        find_suspects(site, &suspects);
     warn(settings);
-    pass(spank, HINT_AVOID, avoid);
+    pass(spank, HINT_AVOID, avoid ? avoid : text_string(&suspects));
+    text_clear(&suspects);
     pass(spank, HINT_TTL,
          settings_number(settings, SETTING_TTL) ? settings->text[SETTING_TTL] : "");
     pass(spank, HINT_RESOURCES, bundles ? settings_text(settings, SETTING_RESOURCES) : NULL);
     pass(spank, HINT_BUNDLES, bundles);
     unsetenv(ENV_BUNDLES_HINT);
-    return 0;
 }

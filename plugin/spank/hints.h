@@ -13,6 +13,6 @@
 void hints_early(void);
 
 /* Stores with a new job what the scheduler plugins must know of it, and warns of an option that
- * this site's scheduler will not act on. Returns 0, or logs one line and returns -1. */
-int hints_submit(spank_t spank, const struct settings *settings, const struct site *site,
-                 bool is_mesh);
+ * this site's scheduler will not act on. */
+void hints_submit(spank_t spank, const struct settings *settings, const struct site *site,
+                  bool is_mesh);

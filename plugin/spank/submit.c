@@ -20,6 +20,7 @@
 #include "plugin/spank/options.h"
 #include "plugin/spank/relaunch.h"
 #include "plugin/spank/ticket.h"
+#include "plugin/spank/variables.h"
 
 static struct {
     struct settings *settings; /* NULL unless the step is a mesh */
@@ -29,6 +30,7 @@ static struct {
 
 void submit_begin(spank_t spank, int argc, char **argv)
 {
+    variables_drop_inherited();
     if (spank_context() == S_CTX_LOCAL) {
         joint_begin();
         binding_early();
@@ -99,6 +101,8 @@ static void decide_step(struct options *options)
     unsetenv(ENV_PASSIVE);
     if (!step.settings)
         return;
+    if (!step.passive)
+        options_report_useless();
     if (ranks)
         check_shape(step.settings, ranks);
     if (step.passive)
@@ -116,8 +120,8 @@ static void decide_launched(spank_t spank)
     if (encoded && settings_decode(&settings, encoded, &error) < 0)
         options_refuse("%s", error.text);
     step.settings = encoded ? &settings : NULL;
-    if (hints_submit(spank, &settings, options_site(), encoded) < 0 ||
-        relaunch_if_needed(spank, &settings, encoded) < 0)
+    hints_submit(spank, &settings, options_site(), encoded);
+    if (relaunch_if_needed(spank, &settings, encoded) < 0)
         exit(1);
 }
 
@@ -139,9 +143,10 @@ void submit_decide(spank_t spank)
     }
     if (is_mesh)
         options_export_site();
-    if (job_options_submit(spank, &options->settings) < 0 ||
-        hints_submit(spank, &options->settings, &options->site, is_mesh) < 0 ||
-        relaunch_if_needed(spank, &options->settings, is_mesh) < 0)
+    if (job_options_submit(spank, &options->settings) < 0)
+        exit(1);
+    hints_submit(spank, &options->settings, &options->site, is_mesh);
+    if (relaunch_if_needed(spank, &options->settings, is_mesh) < 0)
         exit(1);
 }
 

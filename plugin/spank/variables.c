@@ -15,15 +15,38 @@
 #include "common/wire/ports.h"
 #include "plugin/spank/environment.h"
 #include "plugin/spank/joint.h"
+#include "plugin/spank/local_rank.h"
 #include "plugin/spank/parts.h"
 
-enum {
-    KEEP,
-    OVERWRITE
+/* "NAME=VALUE " for each variable that we have set and that a user might have set too. */
+#define ENV_ADDED "MESH_ADDED"
+
+enum ownership {
+    OURS,     /* the name has no other use, and is in `our_names` */
+    IF_UNSET, /* the user's value stands */
+    REPLACE,
 };
 
-__attribute__((format(printf, 4, 5))) static bool set(spank_t spank, int mode, const char *name,
-                                                      const char *format, ...)
+/* Those that end in "_" are prefixes. */
+static const char *const our_names[] = {
+    "MESH_STEP",      "MESH_RANK",   "MESH_RANK_COUNT", "MESH_ATTEMPT", "MESH_ON_FAILURE",
+    "MESH_RUN",       "MESH_AGENT",  "MESH_CPUS",       "MESH_ROLE",    "MESH_ROLE_RANK",
+    "MESH_ROLE_SIZE", "MESH_COORD_", "MESH_HOSTS_",     ENV_ADDED};
+
+static void note_added(spank_t spank, const char *name, const char *value)
+{
+    char *earlier = environment_copy(spank, ENV_ADDED);
+    struct text added = {0};
+
+    text_add(&added, "%s%s=%s ", earlier ? earlier : "", name, value);
+    spank_setenv(spank, ENV_ADDED, text_string(&added), 1);
+    text_clear(&added);
+    free(earlier);
+}
+
+/* Returns whether the variable now has our value. */
+__attribute__((format(printf, 4, 5))) static bool set(spank_t spank, enum ownership ownership,
+                                                      const char *name, const char *format, ...)
 {
     char value[512];
     va_list args;
@@ -31,45 +54,16 @@ __attribute__((format(printf, 4, 5))) static bool set(spank_t spank, int mode, c
     va_start(args, format);
     vsnprintf(value, sizeof(value), format, args);
     va_end(args);
-    return spank_setenv(spank, name, value, mode) == ESPANK_SUCCESS;
+    if (spank_setenv(spank, name, value, ownership != IF_UNSET) != ESPANK_SUCCESS)
+        return false;
+    if (ownership != OURS)
+        note_added(spank, name, value);
+    return true;
 }
 
 static bool wants_torch(const struct board *board, const struct settings *settings)
 {
     return !board->passive && settings_number(settings, SETTING_ENV) == RANK_ENV_TORCH;
-}
-
-static void forget_coordinates(spank_t spank)
-{
-    char **variables = NULL;
-
-    spank_get_item(spank, S_JOB_ENV, &variables);
-    for (size_t i = 0; variables && variables[i]; i++) {
-        char name[64];
-
-        snprintf(name, sizeof(name), "%.*s", (int)strcspn(variables[i], "="), variables[i]);
-        /* Slurm closes the gap in place, so the same index is looked at again. */
-        if (strncmp(name, "MESH_COORD_", strlen("MESH_COORD_")) == 0 &&
-            environment_has(spank, name) && spank_unsetenv(spank, name) == ESPANK_SUCCESS)
-            i--;
-    }
-}
-
-/* An srun inside a rank inherits the outer mesh's variables, which its user did not set. */
-static void forget_outer_mesh(spank_t spank)
-{
-    static const char *const names[] = {
-        "RANK",           "WORLD_SIZE",    "LOCAL_RANK", "LOCAL_WORLD_SIZE",
-        "GROUP_RANK",     "MASTER_ADDR",   "MESH_ROLE",  "MESH_ROLE_RANK",
-        "MESH_ROLE_SIZE", "WATCHDOG_USEC", "MESH_AGENT", "MESH_CPUS"};
-    char port[8];
-
-    for (size_t i = 0; i < sizeof(names) / sizeof(*names); i++)
-        spank_unsetenv(spank, names[i]);
-    if (spank_getenv(spank, "MASTER_PORT", port, sizeof(port)) == ESPANK_SUCCESS &&
-        ports_is_master(strtol(port, NULL, 10)))
-        spank_unsetenv(spank, "MASTER_PORT");
-    forget_coordinates(spank);
 }
 
 /* The first name in a host list such as "n[08-11],m1", for when its address is not known. */
@@ -83,8 +77,8 @@ static void set_master_by_name(spank_t spank)
     size_t stem = strcspn(list, "[,");
     const char *number = list[stem] == '[' ? list + stem + 1 : "";
 
-    set(spank, KEEP, "MASTER_ADDR", "%.*s%.*s", (int)stem, list, (int)strspn(number, "0123456789"),
-        number);
+    set(spank, IF_UNSET, "MASTER_ADDR", "%.*s%.*s", (int)stem, list,
+        (int)strspn(number, "0123456789"), number);
 }
 
 static bool port_is_taken(uint16_t port)
@@ -107,27 +101,28 @@ void variables_set_for_step(spank_t spank, struct board *board, const struct set
     const struct ticket *ticket = &board->ticket;
     uint16_t port = ports_master(&ticket->identity, ticket->step);
 
-    if (environment_has(spank, "MESH_RANK"))
-        forget_outer_mesh(spank);
-    set(spank, OVERWRITE, "MESH_NAME", "%s", ticket->name);
-    set(spank, OVERWRITE, "MESH_SIZE", "%u", board->size);
-    set(spank, OVERWRITE, "MESH_ATTEMPT", "%u", ticket->attempt);
-    set(spank, OVERWRITE, "MESH_ON_FAILURE", "%s",
+    /* Simulations have meshes of their own, and scripts that pass on their names and sizes. */
+    set(spank, IF_UNSET, "MESH_NAME", "%s", ticket->name);
+    if (!set(spank, IF_UNSET, "MESH_SIZE", "%u", board->size))
+        set(spank, OURS, "MESH_RANK_COUNT", "%u", board->size);
+    set(spank, OURS, "MESH_ATTEMPT", "%u", ticket->attempt);
+    set(spank, OURS, "MESH_ON_FAILURE", "%s",
         settings_policy_name(settings_number(settings, SETTING_ON_FAILURE)));
     if (*ticket->token)
-        set(spank, OVERWRITE, "MESH_RUN", "%s", ticket->token);
+        set(spank, OURS, "MESH_RUN", "%s", ticket->token);
     else
-        set(spank, OVERWRITE, "MESH_RUN", "%u.%u", ticket->identity.job, ticket->step);
+        set(spank, OURS, "MESH_RUN", "%u.%u", ticket->identity.job, ticket->step);
     if (!wants_torch(board, settings))
         return;
-    set(spank, KEEP, "WORLD_SIZE", "%u", board->size);
-    set(spank, KEEP, "LOCAL_WORLD_SIZE", "%u", board->slot_count);
-    set(spank, KEEP, "GROUP_RANK", "%u", board->node_index);
+    local_rank_prepare(board->slot_count);
+    set(spank, IF_UNSET, "WORLD_SIZE", "%u", board->size);
+    set(spank, IF_UNSET, "LOCAL_WORLD_SIZE", "%u", board->slot_count);
+    set(spank, IF_UNSET, "GROUP_RANK", "%u", board->node_index);
     if (*ticket->master)
-        set(spank, KEEP, "MASTER_ADDR", "%s", ticket->master);
+        set(spank, IF_UNSET, "MASTER_ADDR", "%s", ticket->master);
     else
         set_master_by_name(spank);
-    if (set(spank, KEEP, "MASTER_PORT", "%u", port) && board->slots[0].rank == 0 &&
+    if (set(spank, IF_UNSET, "MASTER_PORT", "%u", port) && board->slots[0].rank == 0 &&
         port_is_taken(port))
         board->port_taken = port;
 }
@@ -144,8 +139,20 @@ static void set_coordinates(spank_t spank, const char *text, uint32_t size, uint
         snprintf(name, sizeof(name), "MESH_COORD_%s", shape.dimensions[i].name);
         for (char *c = name; *c; c++)
             *c = (char)toupper((unsigned char)*c);
-        set(spank, OVERWRITE, name, "%u", shape_coordinate(&shape, rank, i));
+        set(spank, OURS, name, "%u", shape_coordinate(&shape, rank, i));
     }
+}
+
+/* libsmesh compares it with the same two variables, which differ between heterogeneous components.
+ */
+static void set_step(spank_t spank)
+{
+    char job[16] = "";
+    char step[16] = "";
+
+    spank_getenv(spank, "SLURM_JOB_ID", job, sizeof(job));
+    spank_getenv(spank, "SLURM_STEP_ID", step, sizeof(step));
+    set(spank, OURS, "MESH_STEP", "%s.%s", job, step);
 }
 
 void variables_set_for_rank(spank_t spank, const struct board *board,
@@ -154,19 +161,20 @@ void variables_set_for_rank(spank_t spank, const struct board *board,
     uint32_t rank = board->slots[local].rank;
     int64_t watchdog = settings_number(settings, SETTING_WATCHDOG);
 
-    set(spank, OVERWRITE, "MESH_RANK", "%u", rank);
+    set_step(spank);
+    set(spank, OURS, "MESH_RANK", "%u", rank);
     set_coordinates(spank, settings_text(settings, SETTING_SHAPE), board->size, rank);
     if (wants_torch(board, settings)) {
-        set(spank, KEEP, "RANK", "%u", rank);
-        set(spank, KEEP, "LOCAL_RANK", "%u", local);
+        set(spank, IF_UNSET, "RANK", "%u", rank);
+        set(spank, IF_UNSET, "LOCAL_RANK", "%u", local_rank_choose(spank, local));
     }
     if (!served)
         return;
-    set(spank, OVERWRITE, "MESH_AGENT", "@%s", board->sockets);
-    set(spank, OVERWRITE, "NOTIFY_SOCKET", "@%s/%u", board->sockets, local);
+    set(spank, OURS, "MESH_AGENT", "@%s", board->sockets);
+    set(spank, REPLACE, "NOTIFY_SOCKET", "@%s/%u", board->sockets, local);
     spank_unsetenv(spank, "WATCHDOG_PID");
     if (watchdog)
-        set(spank, OVERWRITE, "WATCHDOG_USEC", "%" PRId64, watchdog);
+        set(spank, REPLACE, "WATCHDOG_USEC", "%" PRId64, watchdog);
 }
 
 void variables_hide_ours(spank_t spank)
@@ -176,4 +184,48 @@ void variables_hide_ours(spank_t spank)
 
     for (size_t i = 0; i < sizeof(names) / sizeof(*names); i++)
         spank_unsetenv(spank, names[i]);
+}
+
+static bool is_ours(const char *name)
+{
+    for (size_t i = 0; i < sizeof(our_names) / sizeof(*our_names); i++) {
+        size_t length = strlen(our_names[i]);
+
+        if (strncmp(name, our_names[i], length) == 0 && (!name[length] || name[length - 1] == '_'))
+            return true;
+    }
+    return false;
+}
+
+/* A value that the rank has changed is its own. */
+static void drop_added(void)
+{
+    const char *list = getenv(ENV_ADDED);
+    char *copy = list ? strdup(list) : NULL;
+
+    for (char *rest = copy, *value; (value = strsep(&rest, " "));) {
+        const char *name = strsep(&value, "=");
+        const char *now = getenv(name);
+
+        if (value && now && strcmp(now, value) == 0)
+            unsetenv(name);
+    }
+    free(copy);
+}
+
+void variables_drop_inherited(void)
+{
+    if (!getenv("MESH_STEP") || !getenv("MESH_RUN"))
+        return;
+    drop_added();
+    for (size_t i = 0; environ[i];) {
+        const char *entry = environ[i];
+        char name[128];
+
+        snprintf(name, sizeof(name), "%.*s", (int)strcspn(entry, "="), entry);
+        if (is_ours(name))
+            unsetenv(name);
+        /* unsetenv closes the gap in place. */
+        i += environ[i] == entry;
+    }
 }
