@@ -64,6 +64,9 @@ json_t *inquest_verdict(const struct inquest *inquest);
 /* Adds the message of a Failed rank to `out`: "killed by SIGSEGV", "exit 1: ValueError: x". */
 void death_describe(const struct death *death, struct text *out);
 
+/* Adds a list of nodes to `out` as a headline has it: "n1,n2", or "12 nodes" if they are many. */
+void verdict_name_nodes(struct text *out, const char *nodes);
+
 /* The verdict for nodes that are lost. `nodes` has commas between. */
 json_t *verdict_node_loss(const struct rankset *ranks, const char *nodes, const char *cause,
                           int64_t after);

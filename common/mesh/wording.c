@@ -29,8 +29,7 @@ static bool is_one(const struct rankset *ranks)
     return rankset_size(ranks) == 1;
 }
 
-/* "n1,n2", or "12 nodes" if they are many. */
-static void add_nodes(struct text *out, const char *nodes)
+void verdict_name_nodes(struct text *out, const char *nodes)
 {
     size_t count = 1;
 
@@ -90,7 +89,7 @@ static json_t *headline(const struct ruling *ruling, const char *nodes, int64_t 
     rankset_name(&ruling->culprit, RANGES_SHOWN, &text);
     if (nodes && *nodes) {
         text_add(&text, " on ");
-        add_nodes(&text, nodes);
+        verdict_name_nodes(&text, nodes);
     }
     text_add(&text, " failed %s, after %s: %s", is_one(&ruling->culprit) ? "first" : "alike",
              duration_format(after).text, ruling->witness->autopsy.manner);
@@ -174,7 +173,7 @@ json_t *verdict_node_loss(const struct rankset *ranks, const char *nodes, const 
 
     harmless_string(phrase, sizeof phrase, cause);
     text_add(&text, "lost ");
-    add_nodes(&text, nodes);
+    verdict_name_nodes(&text, nodes);
     text_add(&text, " with ");
     rankset_name(ranks, RANGES_SHOWN, &text);
     text_add(&text, ", after %s: %s", duration_format(after).text, phrase);

@@ -10,6 +10,7 @@
 #include "common/os/clock.h"
 #include "common/os/process.h"
 #include "plugin/agent/tail.h"
+#include "plugin/agent/uplink.h"
 
 /* To end a step, Slurm sends SIGCONT to all its processes, and within this time SIGTERM. */
 #define SIGCONT_LEAD SECOND
@@ -31,6 +32,9 @@ void cancel_note(struct agent *agent, int signal)
     agent->cancel_signal = signal;
     if (continued && signal == SIGTERM)
         agent->terminated = now;
+    /* On Ctrl-C, SIGKILL follows at once, and the next agent would know nothing of this. */
+    uplink_send(agent, json_pack("{ss si sI}", "type", "signalled", "signal", signal, "time",
+                                 (json_int_t)now));
     for (struct rank *rank = agent->ranks; rank < agent->ranks + agent->rank_count; rank++) {
         struct process process;
 

@@ -24,7 +24,7 @@ struct uplink {
     struct realm realm;
     struct link *link;
     bool welcomed;
-    int64_t epoch; /* the newest controller's; an older one is not listened to */
+    bool ever_welcomed;
     uint16_t port; /* where it was last found */
     unsigned probe;
     unsigned failures;
@@ -34,7 +34,7 @@ struct uplink {
      * that hung up, or whose host answers, counts as contact: it will be started again. */
     int64_t contact;
     bool hung_up;
-    bool fenced; /* it has stopped the ranks for want of contact, and reports nothing until done */
+    bool fenced; /* it has stopped the ranks for want of contact, and reports only that */
     int64_t clock_due;
 
     bool finishing;
@@ -53,7 +53,7 @@ static int64_t lost_after(const struct uplink *uplink)
 static void note_contact(struct uplink *uplink)
 {
     uplink->contact = clock_steady();
-    if (uplink->epoch && settings_restart(&uplink->agent->settings))
+    if (uplink->ever_welcomed && settings_restart(&uplink->agent->settings))
         timer_arm(uplink->fence, lost_after(uplink) * 7 / 8);
 }
 
@@ -81,17 +81,24 @@ bool uplink_send(struct agent *agent, json_t *message)
     return sent;
 }
 
+static void send_word(struct uplink *uplink, const char *type)
+{
+    json_t *message = json_pack("{ss}", "type", type);
+
+    link_send(uplink->link, message);
+    json_decref(message);
+}
+
 /* A node that is back before the controller has given it up asks to be, once its ranks are gone:
  * the next attempt does not wait for a lost node. */
 static bool send_done(struct uplink *uplink)
 {
     if (!uplink->welcomed)
         return false;
-    if (uplink->fenced) {
-        uplink->fenced = false;
-        uplink_send(uplink->agent, json_pack("{ss}", "type", "fenced"));
-    }
-    return uplink_send(uplink->agent, json_pack("{ss}", "type", "done"));
+    if (uplink->fenced)
+        send_word(uplink, "fenced");
+    send_word(uplink, "done");
+    return true;
 }
 
 static void disconnect(struct uplink *uplink)
@@ -161,16 +168,13 @@ static void take_settings(struct agent *agent, const json_t *order)
     timer_arm(agent->uplink->beat, board_heartbeat(lost_after(agent->uplink)));
 }
 
+/* A host has one controller for a job at a time, so whichever answers is the right one, also if the
+ * record was lost and it knows nothing of those before it. */
 static void take_welcome(struct agent *agent, const json_t *order)
 {
     struct uplink *uplink = agent->uplink;
 
-    if (field_number(order, "epoch") < uplink->epoch) {
-        link_hang_up(uplink->link);
-        return;
-    }
-    uplink->epoch = field_number(order, "epoch");
-    uplink->welcomed = true;
+    uplink->welcomed = uplink->ever_welcomed = true;
     uplink->hung_up = false;
     uplink->failures = 0;
     uplink->clock_due = 0;
@@ -181,11 +185,12 @@ static void take_welcome(struct agent *agent, const json_t *order)
         send_done(uplink);
 }
 
-/* The controller does not know this attempt: not yet, or no longer. */
+/* The controller does not know this attempt: not yet, or no longer. The node is not cut off. */
 static void take_stranger(struct agent *agent, const json_t *order)
 {
     if (field_flag(order, "replaced"))
         stopper_stop_all(agent, "a later attempt has replaced it", 0);
+    note_contact(agent->uplink);
     link_hang_up(agent->uplink->link);
 }
 

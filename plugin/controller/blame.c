@@ -15,24 +15,23 @@
 static void blame(const struct mesh *mesh, json_t *verdict, const struct rankset *ranks,
                   const char *deed, const char *cause, const char *tag)
 {
-    uint32_t first = rankset_next(ranks, 0);
-    const struct node *node = &mesh->nodes[mesh->ranks[first].node];
     struct text subject = {0};
-    bool elsewhere = false;
+    struct text nodes = {0};
 
-    for (uint32_t rank = first; rank != RANK_NONE; rank = rankset_next(ranks, rank + 1))
-        elsewhere = elsewhere || !rankset_has(&node->ranks, rank);
+    mesh_name_nodes(mesh, ranks, &nodes);
     rankset_name(ranks, RANGES_SHOWN, &subject);
+    text_add(&subject, " on ");
+    verdict_name_nodes(&subject, text_string(&nodes));
 
     json_t *fields = json_pack("{so so ss ss ss ss}", "headline",
-                               json_sprintf("%s on %s%s %s", text_string(&subject), node->name,
-                                            elsewhere ? " and elsewhere" : "", deed),
-                               "culprit", field_from_ranks(ranks), "nodes", node->name, "cause",
+                               json_sprintf("%s %s", text_string(&subject), deed), "culprit",
+                               field_from_ranks(ranks), "nodes", text_string(&nodes), "cause",
                                cause, "tag", tag, "confidence", "likely");
 
     json_object_update(verdict, fields);
     json_decref(fields);
     text_clear(&subject);
+    text_clear(&nodes);
 }
 
 void blame_laggards(const struct mesh *mesh, json_t *verdict, const json_t *suspect)

@@ -15,6 +15,8 @@
 #include "plugin/controller/registry.h"
 #include "plugin/controller/reports.h"
 #include "plugin/controller/view.h"
+#include "plugin/controller/worker.h"
+#include "plugin/slurm/tenure.h"
 
 #define ACKNOWLEDGE_PATIENCE (2 * SECOND)
 
@@ -160,16 +162,58 @@ void finish_tell_launcher(struct mesh *mesh)
                             "mesh", view_of_mesh(mesh, VIEW_MESH)));
 }
 
-static void say_goodbye(bool written, void *arg)
+/* The answer to the last agent of a job that is one srun's. Once it has that, its step ends, and
+ * srun completes the job with the ranks' exit codes. */
+struct last_goodbye {
+    struct controller *controller;
+    struct promise *promise;
+    int exit_code; /* that the job must be given first, or 0 */
+};
+
+static void say_goodbye(struct promise *promise)
 {
-    promise_keep(arg, json_pack("{ss}", "type", "goodbye"));
+    promise_keep(promise, json_pack("{ss}", "type", "goodbye"));
 }
 
-/* An srun with a job of its own completes it as soon as the last agent lets its step end. */
+/* On the worker. */
+static void fail_job(void *arg)
+{
+    const struct last_goodbye *last = arg;
+
+    tenure_complete(last->controller->job.identity.job, last->exit_code, NULL);
+}
+
+static void say_last_goodbye(void *arg)
+{
+    struct last_goodbye *last = arg;
+
+    say_goodbye(last->promise);
+    free(last);
+}
+
+static void on_last_comment(bool written, void *arg)
+{
+    struct last_goodbye *last = arg;
+
+    if (!last->exit_code ||
+        worker_add(last->controller->slurm, fail_job, say_last_goodbye, last) < 0)
+        say_last_goodbye(last);
+}
+
+/* Slurm would call the job COMPLETED if all ranks answered our SIGTERM by exiting with 0. */
+static int hidden_exit_code(const struct mesh *mesh)
+{
+    for (uint32_t i = 0; i < mesh->size; i++) {
+        if (mesh->ranks[i].wait_status != 0)
+            return 0;
+    }
+    return (int)field_number(mesh->abort, "exit_code");
+}
+
 static void take_done(struct mesh *mesh, struct node *node, const json_t *report)
 {
     struct finish *finish = mesh->finish;
-    struct promise *goodbye = peer_promise(node->agent);
+    struct promise *promise = peer_promise(node->agent);
 
     finish->done_count += !node->done;
     node->done = true;
@@ -177,10 +221,16 @@ static void take_done(struct mesh *mesh, struct node *node, const json_t *report
     if (finish->done_count == mesh->node_count)
         begin(mesh, 0);
     SERVICES_CALL(node_changed, mesh, node);
-    if (mesh->ended && mesh->controller->lone && !mesh->launcher_awaited)
-        comment_flush(mesh->controller, say_goodbye, goodbye);
-    else
-        say_goodbye(false, goodbye);
+    if (!mesh->ended || !mesh->controller->lone || mesh->launcher_awaited) {
+        say_goodbye(promise);
+        return;
+    }
+
+    struct last_goodbye *last = must(malloc(sizeof(*last)));
+
+    *last = (struct last_goodbye){mesh->controller, promise,
+                                  mesh->owns_job ? hidden_exit_code(mesh) : 0};
+    comment_flush(mesh->controller, on_last_comment, last);
 }
 
 static void attempt_began(struct mesh *mesh)

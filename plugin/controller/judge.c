@@ -5,6 +5,7 @@
 #include "plugin/controller/judge.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <sys/wait.h>
 
 #include "common/os/clock.h"
@@ -106,12 +107,35 @@ static void on_print(evutil_socket_t fd, short what, void *arg)
     print(arg);
 }
 
+static bool lacks_torch_variables(const json_t *verdict)
+{
+    static const char *const phrases[] = {"variable RANK expected",
+                                          "variable WORLD_SIZE expected",
+                                          "variable MASTER_ADDR expected",
+                                          "variable MASTER_PORT expected",
+                                          "KeyError: 'RANK'",
+                                          "KeyError: 'LOCAL_RANK'",
+                                          "KeyError: 'WORLD_SIZE'",
+                                          "KeyError: 'MASTER_"};
+
+    for (size_t i = 0; i < sizeof(phrases) / sizeof(*phrases); i++) {
+        if (strstr(field_text(verdict, "error"), phrases[i]))
+            return true;
+    }
+    return false;
+}
+
 static json_t *verdict_on_deaths(const struct mesh *mesh)
 {
     json_t *verdict = inquest_verdict(mesh->judge->inquest);
 
     if (verdict && !names_somebody(verdict))
         blame_deserter(mesh, verdict);
+    if (lacks_torch_variables(verdict) &&
+        settings_number(&mesh->settings, SETTING_ENV) == RANK_ENV_NONE)
+        json_array_insert_new(
+            json_object_get(verdict, "notes"), 0,
+            json_string("add --mesh-env=torch to give ranks PyTorch's variables"));
     return verdict;
 }
 

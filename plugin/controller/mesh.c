@@ -202,6 +202,19 @@ void mesh_gather(const struct mesh *mesh, enum contact_state state, struct text 
     }
 }
 
+void mesh_name_nodes(const struct mesh *mesh, const struct rankset *ranks, struct text *names)
+{
+    bool *used = must(calloc(mesh->node_count + 1, sizeof(*used)));
+
+    for (uint32_t r = rankset_next(ranks, 0); r < mesh->size; r = rankset_next(ranks, r + 1))
+        used[mesh->ranks[r].node] = true;
+    for (uint32_t i = 0; i < mesh->node_count; i++) {
+        if (used[i])
+            text_add(names, "%s%s", names->length ? "," : "", mesh->nodes[i].name);
+    }
+    free(used);
+}
+
 static void record_change(const struct rankvalue *value, const struct rankset *ranks, void *mesh)
 {
     journal_status(mesh, value, ranks);

@@ -55,7 +55,8 @@ struct mesh {
     char token[MESH_TOKEN_SIZE]; /* chosen by whoever opens it, so that it can be opened twice */
     char name[MESH_NAME_SIZE];
     struct settings settings;
-    bool passive; /* a mesh only through default=on: it records statuses, and does nothing else */
+    bool passive;  /* a mesh only through default=on: it records statuses, and does nothing else */
+    bool owns_job; /* its srun or launcher made the job, and ends it */
     struct peer *keeper;
     struct peer *launcher;
     bool keeper_awaited;   /* a keeper has opened the attempt and not closed it */
@@ -107,6 +108,9 @@ struct node *mesh_find_node(const struct mesh *mesh, const char *name);
  * have not ended to `ranks`. Either may be NULL. */
 void mesh_gather(const struct mesh *mesh, enum contact_state state, struct text *names,
                  struct rankset *ranks);
+
+/* Adds the names of the nodes of `ranks` to `names`, each once, with commas between. */
+void mesh_name_nodes(const struct mesh *mesh, const struct rankset *ranks, struct text *names);
 
 /* How many ranks have not ended, as far as is known. */
 uint32_t mesh_live_count(const struct mesh *mesh);

@@ -11,7 +11,6 @@
 
 #define GATHER_MAX SECOND
 #define EXIT_TIMED_OUT 124
-#define NODES_SHOWN 8
 
 struct overdue {
     struct event *timer;
@@ -19,26 +18,17 @@ struct overdue {
 };
 
 /* A Timeout of a lost node's rank is not one of these. */
-static void gather(const struct mesh *mesh, struct rankset *ranks, struct text *nodes,
-                   struct rankvalue *first)
+static void gather(const struct mesh *mesh, struct rankset *ranks, struct rankvalue *first)
 {
-    uint32_t last_node = UINT32_MAX;
-    uint32_t node_count = 0;
     struct rankvalue value;
 
     for (uint32_t i = 0; i < mesh->size; i++) {
-        uint32_t node = mesh->ranks[i].node;
-
         if (!rankmap_get(mesh->statuses, i, &value) || value.status != STATUS_TIMEOUT ||
-            mesh->nodes[node].contact != CONTACT_GOOD)
+            mesh->nodes[mesh->ranks[i].node].contact != CONTACT_GOOD)
             continue;
         if (ranks->count == 0)
             *first = value;
         rankset_add(ranks, i, i);
-        if ((last_node == UINT32_MAX || node > last_node) && node_count++ < NODES_SHOWN) {
-            text_add(nodes, "%s%s", nodes->length ? "," : "", mesh->nodes[node].name);
-            last_node = node;
-        }
     }
 }
 
@@ -51,12 +41,13 @@ static json_t *compose(const struct mesh *mesh, const struct rankset *ranks, con
     struct text cause = {0};
 
     rankset_name(ranks, 4, &set);
+    text_add(&set, " on ");
+    verdict_name_nodes(&set, nodes);
     text_add(&cause, "%s for %s", value->message ? value->message : "sent nothing",
              duration_format(value->duration).text);
 
-    json_t *headline =
-        all ? json_sprintf("all %u live ranks %s", count, text_string(&cause))
-            : json_sprintf("%s on %s %s", text_string(&set), nodes, text_string(&cause));
+    json_t *headline = all ? json_sprintf("all %u live ranks %s", count, text_string(&cause))
+                           : json_sprintf("%s %s", text_string(&set), text_string(&cause));
     json_t *verdict =
         json_pack("{ss so ss ss ss si ss ss s[] so so}", "kind", "hang", "culprit",
                   all ? json_string("") : field_from_ranks(ranks), "nodes", all ? "" : nodes,
@@ -75,7 +66,7 @@ static enum policy policy_of(const struct mesh *mesh)
     enum policy on_failure = settings_number(&mesh->settings, SETTING_ON_FAILURE);
     enum policy on_hang = settings_number(&mesh->settings, SETTING_ON_HANG);
 
-    return on_hang > POLICY_WARN && on_hang > on_failure ? on_hang : on_failure;
+    return on_hang > on_failure ? on_hang : on_failure;
 }
 
 static void on_timer(evutil_socket_t fd, short what, void *arg)
@@ -85,7 +76,8 @@ static void on_timer(evutil_socket_t fd, short what, void *arg)
     struct text nodes = {0};
     struct rankvalue first = {0};
 
-    gather(mesh, &ranks, &nodes, &first);
+    gather(mesh, &ranks, &first);
+    mesh_name_nodes(mesh, &ranks, &nodes);
     if (ranks.count > 0 && !mesh->abort && !mesh->ended) {
         /* Ranks that wait for one that has crashed miss their deadlines too. It stays the culprit.
          */

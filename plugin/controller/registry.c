@@ -293,7 +293,8 @@ static json_t *handle_open(struct controller *controller, struct peer *peer, con
         return NULL;
     mesh->keeper = peer;
     mesh->keeper_awaited = true;
-    controller->lone = controller->lone || field_flag(request, "alone");
+    mesh->owns_job = field_flag(request, "alone");
+    controller->lone = controller->lone || mesh->owns_job;
     if ((!mesh->statuses || attempt > mesh->attempt) && begin_attempt(mesh, request, error) < 0)
         return NULL;
     if (mesh->unsaid.length)

@@ -29,6 +29,8 @@ struct reports {
     bool by_slurm;    /* there is no doubt any more */
     int extensions;
     struct event *timer;
+    int signal;        /* the last that an agent got from Slurm */
+    int64_t signalled; /* and when, on the wall clock */
 };
 
 static json_t *clock_order(const char *type, const json_t *asked)
@@ -99,12 +101,27 @@ static int64_t wall_time(const struct node *node, int64_t agent_time)
     return agent_time ? agent_time + node->clock_offset - clock_steady() + clock_wall() : 0;
 }
 
+static void take_signalled(struct mesh *mesh, struct node *node, const json_t *report)
+{
+    mesh->reports->signal = (int)field_number(report, "signal");
+    mesh->reports->signalled = wall_time(node, field_number(report, "time"));
+}
+
+/* The signal from Slurm that ended the rank, or 0. The agent that heard it may have been killed. */
+static int cancel_signal(const struct mesh *mesh, uint32_t rank, const json_t *entry)
+{
+    if (field_flag(entry, "with_agent") &&
+        llabs(mesh->ranks[rank].ended - mesh->reports->signalled) < SECOND)
+        return mesh->reports->signal;
+    return (int)field_number(entry, "cancelled");
+}
+
 /* Adds to `reason` why the rank was ended on purpose, if it was. An agent that was started again
  * has forgotten that it signalled the rank, but the status still shows it. */
 static void find_reason(const struct mesh *mesh, uint32_t rank, const json_t *entry,
                         struct text *reason)
 {
-    int cancelled = (int)field_number(entry, "cancelled");
+    int cancelled = cancel_signal(mesh, rank, entry);
     struct rankvalue value = {0};
 
     rankmap_get(mesh->statuses, rank, &value);
@@ -141,8 +158,8 @@ static void take_end(struct mesh *mesh, uint32_t number, const json_t *entry,
         .unheard = !json_object_get(entry, "tail") && mesh->size > 1,
     };
 
-    if (field_number(entry, "cancelled"))
-        judge_cancel(mesh, (int)field_number(entry, "cancelled"));
+    if (cancel_signal(mesh, number, entry))
+        judge_cancel(mesh, cancel_signal(mesh, number, entry));
 
     bool failed = mesh_status(mesh, number) != STATUS_STOPPED && judge_death(mesh, &death);
 
@@ -156,6 +173,24 @@ static void take_end(struct mesh *mesh, uint32_t number, const json_t *entry,
     text_clear(&message);
 }
 
+static void settle_doubts(struct mesh *mesh, bool by_slurm)
+{
+    struct rankmap *changes = must(rankmap_create());
+    json_t *entry;
+    size_t i;
+
+    json_array_foreach(mesh->reports->doubtful, i, entry) {
+        if (!by_slurm)
+            json_object_del(entry, "cancelled");
+        take_end(mesh, (uint32_t)field_number(entry, "rank"), entry, changes);
+    }
+    json_array_clear(mesh->reports->doubtful);
+    mesh->reports->extensions = 0;
+    event_del(mesh->reports->timer);
+    mesh_apply(mesh, changes);
+    rankmap_destroy(changes);
+}
+
 static void take_entry(struct mesh *mesh, uint32_t number, const json_t *entry,
                        struct rankmap *changes)
 {
@@ -163,8 +198,12 @@ static void take_entry(struct mesh *mesh, uint32_t number, const json_t *entry,
     const char *progress = json_string_value(json_object_get(entry, "progress"));
     int64_t status = field_number(entry, "status");
 
-    if (field_number(entry, "incarnation") > rank->incarnation)
+    if (field_number(entry, "incarnation") > rank->incarnation) {
+        /* Slurm's SIGKILL would have left nothing to start the rank again. */
+        if (json_array_size(mesh->reports->doubtful) > 0)
+            settle_doubts(mesh, false);
         mesh_revive(mesh, number, (uint32_t)field_number(entry, "incarnation"));
+    }
     if (field_number(entry, "incarnation") < rank->incarnation || rank->judged)
         return;
     rank->pid = (pid_t)field_number(entry, "pid");
@@ -188,24 +227,6 @@ static void take_entry(struct mesh *mesh, uint32_t number, const json_t *entry,
                                         field_number(entry, "after")},
                     NULL);
     }
-}
-
-static void settle_doubts(struct mesh *mesh, bool by_slurm)
-{
-    struct rankmap *changes = must(rankmap_create());
-    json_t *entry;
-    size_t i;
-
-    json_array_foreach(mesh->reports->doubtful, i, entry) {
-        if (!by_slurm)
-            json_object_del(entry, "cancelled");
-        take_end(mesh, (uint32_t)field_number(entry, "rank"), entry, changes);
-    }
-    json_array_clear(mesh->reports->doubtful);
-    mesh->reports->extensions = 0;
-    event_del(mesh->reports->timer);
-    mesh_apply(mesh, changes);
-    rankmap_destroy(changes);
 }
 
 static bool any_agent_is_away(const struct mesh *mesh)
@@ -308,5 +329,6 @@ const struct service reports_service = {
                                                {"offset", take_offset},
                                                {"port-taken", take_port_taken},
                                                {"revived", take_revived},
+                                               {"signalled", take_signalled},
                                                {0}},
 };

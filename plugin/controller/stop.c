@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "plugin/controller/stop.h"
 
+#include <signal.h>
 #include <string.h>
 
 #include "common/text/harmless.h"
@@ -10,6 +11,9 @@
 #include "plugin/controller/peer.h"
 
 #define REASON_SIZE 256
+
+/* Ranks that save and exit 0 have not finished their work. */
+#define EXIT_STOPPED (128 + SIGTERM)
 
 /* Each agent is told of its own ranks only. */
 static void order(struct node *node, const struct rankset *ranks, const char *reason)
@@ -79,7 +83,7 @@ static void stop_for_user(struct mesh *mesh, const char *reason)
 {
     if (field_is(mesh->abort, "by", "slurm"))
         stop_ranks(mesh, NULL, reason);
-    stop_abort(mesh, "user", reason, 0);
+    stop_abort(mesh, "user", reason, EXIT_STOPPED);
     if (field_is(mesh->abort, "by", "verdict") && mesh->launcher_awaited) {
         json_object_set_new(mesh->abort, "by", json_string("user"));
         journal_mesh_now(mesh);

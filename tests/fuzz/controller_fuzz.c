@@ -164,6 +164,11 @@ int __wrap_job_write_comment(uint32_t job, const char *comment, struct error *er
     return 0;
 }
 
+int __wrap_tenure_complete(uint32_t job, int exit_code, struct error *error)
+{
+    return 0;
+}
+
 bool __wrap_step_answers(uint32_t job, uint32_t step, const char *node)
 {
     return strcmp(node, "n1") == 0;
