@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Signs of life, in systemd's notify protocol. No descriptor is kept between calls, so a program
  * may fork, or close all that it has. */
+#include <errno.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
@@ -9,41 +10,42 @@
 
 #include "common/text/harmless.h"
 #include "common/text/units.h"
-#include "contrib/libsmesh/failure.h"
 #include "contrib/libsmesh/self.h"
 #include "contrib/libsmesh/smesh.h"
 
 #define BEAT_GAP (100 * MILLISECOND)
 #define BEATS_PER_WATCHDOG 32
 #define PROGRESS_SIZE 256
+#define SEND_TIMEOUT_S 5
 
-static int notify(const char *message, int flags)
+/* A fault of the agent must not become the program's, so a message that cannot be delivered is
+ * dropped. Once one has waited in vain, none waits until the agent has taken one again. */
+static void notify(const char *message, bool may_wait)
 {
+    static atomic_bool stalled;
     const struct address *to = &self()->notify;
-    const struct timeval patience = {.tv_sec = 10};
-
-    if (!to->length)
-        return 0;
-
-    int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-
-    if (fd < 0)
-        return -1;
-    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience));
-
-    ssize_t sent = TEMP_FAILURE_RETRY(sendto(fd, message, strlen(message), flags | MSG_NOSIGNAL,
-                                             (const struct sockaddr *)&to->name, to->length));
     int saved = errno;
+    int fd = to->length ? socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0) : -1;
 
-    close(fd);
+    if (fd >= 0) {
+        int flags = MSG_NOSIGNAL | (may_wait && !stalled ? 0 : MSG_DONTWAIT);
+
+        setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &(struct timeval){.tv_sec = SEND_TIMEOUT_S},
+                   sizeof(struct timeval));
+
+        ssize_t sent = TEMP_FAILURE_RETRY(sendto(fd, message, strlen(message), flags,
+                                                 (const struct sockaddr *)&to->name, to->length));
+
+        if (sent >= 0 || may_wait)
+            stalled = sent < 0;
+        close(fd);
+    }
     errno = saved;
-    return sent < 0 ? -1 : 0;
 }
 
 int smesh_ready(void)
 {
-    if (notify("READY=1", 0) < 0)
-        return error_errno(failure(), "cannot tell the mesh that this rank is ready");
+    notify("READY=1", true);
     return 0;
 }
 
@@ -52,8 +54,7 @@ int smesh_progress(const char *text)
     char message[sizeof("STATUS=") + PROGRESS_SIZE];
 
     snprintf(message, sizeof(message), "STATUS=%s", HARMLESS(text, PROGRESS_SIZE));
-    if (notify(message, 0) < 0)
-        return error_errno(failure(), "cannot tell the mesh of this rank's progress");
+    notify(message, true);
     return 0;
 }
 
@@ -71,11 +72,9 @@ void smesh_beat(void)
     if (now < atomic_load_explicit(&next, memory_order_relaxed))
         return;
 
-    int saved = errno;
     int64_t gap = self()->watchdog / BEATS_PER_WATCHDOG;
 
     atomic_store_explicit(&next, now + (gap > 0 && gap < BEAT_GAP ? gap : BEAT_GAP),
                           memory_order_relaxed);
-    notify("WATCHDOG=1", MSG_DONTWAIT);
-    errno = saved;
+    notify("WATCHDOG=1", false);
 }

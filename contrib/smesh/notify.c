@@ -1,5 +1,4 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -10,22 +9,27 @@
 #include "contrib/smesh/commands.h"
 
 #define MESSAGE_MAX 4096
+#define SEND_TIMEOUT_S 1
 
+/* A rank's script may run under `set -e`, so a mesh without an agent is no failure of its own. */
 static int deliver(const struct text *message)
 {
     const char *name = getenv("NOTIFY_SOCKET");
 
     if (!name || *name != '@')
-        return call_fail(EXIT_NO, "this is not a rank of a mesh: start it with srun --mesh");
+        return getenv("MESH_RUN")
+                   ? EXIT_YES
+                   : call_fail(EXIT_NO, "this is not a rank of a mesh: start it with srun --mesh");
 
     int fd = abstract_connect(name + 1, SOCK_DGRAM);
-    int status = EXIT_YES;
 
-    if (fd < 0 || send(fd, message->data, message->length, 0) < 0)
-        status = call_fail(EXIT_NO, "cannot reach this rank's agent: %s", strerror(errno));
-    if (fd >= 0)
+    if (fd >= 0) {
+        setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &(struct timeval){.tv_sec = SEND_TIMEOUT_S},
+                   sizeof(struct timeval));
+        send(fd, message->data, message->length, 0);
         close(fd);
-    return status;
+    }
+    return EXIT_YES;
 }
 
 static int run(const struct call *call)
