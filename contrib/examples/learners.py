@@ -2,7 +2,8 @@
 # SPDX-License-Identifier: MIT
 """Learners and actors in one mesh: each actor finds its learner and sends it one result.
 
-srun --mesh-bundles=2:role=learner:cpu=4:gpu=1+8:role=actor:cpu=1:gpu=0.25 python3 learners.py
+srun --mesh-bundles=2:role=learner:cpu=4:gpu=1+8:role=actor:cpu=1:gpu=0.25 \\
+     --mesh-env=torch python3 learners.py
 
 Set LEARNER_HOST where the names of nodes do not resolve, as in the sandbox.
 """

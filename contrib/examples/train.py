@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Fits a linear model with DistributedDataParallel. The mesh stands in for torchrun:
 
-    srun --mesh -N2 -n4 python3 train.py
+    srun --mesh-env=torch -N2 -n4 python3 train.py
 """
 
 import argparse

@@ -18,6 +18,7 @@ static const struct launcher {
     const char *rank;
     const char *size;
 } launchers[] = {
+    {"MESH_RANK", "MESH_RANK_COUNT"}, /* set only where MESH_SIZE is the user's own */
     {"MESH_RANK", "MESH_SIZE"},
     {"RANK", "WORLD_SIZE"},
     {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
@@ -27,11 +28,29 @@ static const struct launcher {
 
 static struct self known;
 
-static const char *read_text(const char *variable)
+static bool differs(const char *variable, const char *value, size_t length)
 {
     const char *text = getenv(variable);
 
-    return text ? text : "";
+    return text && (strlen(text) != length || strncmp(text, value, length) != 0);
+}
+
+/* A launcher may have carried a rank's whole environment into another job or step. */
+static bool is_in_another_step(void)
+{
+    const char *job = getenv("MESH_STEP");
+    const char *dot = job ? strchr(job, '.') : NULL;
+
+    return dot && (differs("SLURM_JOB_ID", job, (size_t)(dot - job)) ||
+                   differs("SLURM_STEP_ID", dot + 1, strlen(dot + 1)));
+}
+
+static const char *read_text(const char *variable)
+{
+    const char *text = getenv(variable);
+    bool of_mesh = strncmp(variable, "MESH_", 5) == 0 || strcmp(variable, "NOTIFY_SOCKET") == 0;
+
+    return text && !(of_mesh && is_in_another_step()) ? text : "";
 }
 
 /* -1 unless the variable holds a number from 0 to `most`. */

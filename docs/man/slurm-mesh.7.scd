@@ -71,7 +71,7 @@ _SPEC_
 # ENVIRONMENT OF A RANK
 
 *MESH_NAME*, *MESH_RANK*, *MESH_SIZE*, *MESH_ATTEMPT*
-	The mesh, and the rank's place in it. Attempts count from 0.
+	The mesh, and the rank's place in it. Attempts count from 0. A *MESH_NAME* or *MESH_SIZE* of the user's stands.
 
 *MESH_COORD\_*_DIM_
 	Its coordinate in each dimension of *--mesh-shape*.
@@ -80,7 +80,7 @@ _SPEC_
 	Set when the bundles have roles.
 
 *RANK*, *WORLD_SIZE*, *LOCAL_RANK*, *LOCAL_WORLD_SIZE*, *GROUP_RANK*, *MASTER_ADDR*, *MASTER_PORT*
-	For PyTorch, unless the user has set them. No torchrun is needed.
+	Under *--mesh-env=torch*, unless the user has set them. No torchrun is then needed.
 
 *NOTIFY_SOCKET*, *WATCHDOG_USEC*
 	For systemd's notify protocol; see *sd_notify*(3).
@@ -94,7 +94,7 @@ Stop all ranks when one fails, and exit with that rank's code:
 Start again after a failure or a hang, with one node in reserve:
 
 ```
-srun --mesh=train --mesh-on-failure=restart --mesh-on-hang=restart \\
+srun --mesh-env=torch --mesh-on-failure=restart --mesh-on-hang=restart \\
      --mesh-spares=1 -N4 --ntasks-per-node=8 python train.py
 ```
 

@@ -46,7 +46,7 @@ It works only with the Slurm release that it was built for. Keep the line
 	*--no-mesh*. Such a mesh only records statuses. The default is off.
 
 _OPTION_=_VALUE_
-	The site's default for *--mesh-*_OPTION_, as in hang=20m.
+	The site's default for *--mesh-*_OPTION_, as in hang=20m. Any but bundles and lease.
 
 # FILES
 

@@ -11,7 +11,7 @@ setup_file() {
 }
 
 @test "scenario 6: a rank that exits 0 early stops nothing under abort" {
-    launch_mesh --mesh-on-failure=abort -N2 -n3 sh -c "[ \$RANK = 0 ] || { $STAY; echo done; }"
+    launch_mesh --mesh-on-failure=abort -N2 -n3 sh -c "[ \$MESH_RANK = 0 ] || { $STAY; echo done; }"
     wait_for mesh_has "$JOB" .ranks '{"Running":"1-2","Stopped":"0"}'
     touch go
     srun_returns 0
@@ -20,7 +20,7 @@ setup_file() {
 
 @test "scenario 7: under abort srun returns the culprit's code, and the others are Stopped" {
     run -139 srun --mesh=m --mesh-on-failure=abort -N4 sh -c '
-        [ $RANK != 2 ] || { smesh wait --for=Running; kill -SEGV $$; }; exec sleep 600'
+        [ $MESH_RANK != 2 ] || { smesh wait --for=Running; kill -SEGV $$; }; exec sleep 600'
     contains "$output" "mesh m: rank 2 on n3 failed first"
     contains "$output" "ranks 0-1,3 were stopped"
     mesh_has "$(last_job)" '[.state, .ranks, (.verdict | .kind, .culprit, .nodes, .cause, .exit_code, .confidence)]' \
@@ -30,7 +30,7 @@ setup_file() {
 @test "scenario 8: the culprit that exits after its victims is named, with its exception" {
     need_torch
     use_examples
-    FAULT=slow-exception:2:1 run -1 srun --mesh-on-failure=abort --mesh-grace=60s -N3 "$PYTHON" "$EXAMPLES/train.py"
+    FAULT=slow-exception:2:1 run -1 srun --mesh-on-failure=abort --mesh-env=torch --mesh-grace=60s -N3 "$PYTHON" "$EXAMPLES/train.py"
     # A newer PyTorch starts each line with the rank.
     mesh_has "$(last_job)" '.verdict | [.culprit, (.stderr[-1] | ltrimstr("[rank2]: "))]' \
         '["2","RuntimeError: injected fault"]'
@@ -40,7 +40,7 @@ setup_file() {
 
 @test "when only victims have died, the culprit is given the grace to show itself" {
     launch_mesh --mesh-on-failure=abort --mesh-grace=10m -N3 sh -c "
-        [ \$RANK = 2 ] || { echo 'RuntimeError: Connection closed by peer' >&2; exit 1; }
+        [ \$MESH_RANK = 2 ] || { echo 'RuntimeError: Connection closed by peer' >&2; exit 1; }
         $STAY; echo 'ValueError: mine' >&2; exit 5"
     wait_for mesh_has "$JOB" '[.ranks, .verdict.victims]' '[{"Running":"2","Failed":"0-1"},"0-1"]'
     touch go
@@ -58,7 +58,7 @@ setup_file() {
 # Once a task has died of SIGKILL or SIGTERM, srun drops the output that it has not read when the
 # step ends, with or without the mesh. So another rank holds the step open.
 @test "scenario 9: last words without a newline are in the verdict and the output" {
-    launch_mesh --mesh -n2 sh -c "[ \$RANK = 0 ] || { printf 'last words' >&2; kill -KILL \$\$; }; $STAY"
+    launch_mesh --mesh -n2 sh -c "[ \$MESH_RANK = 0 ] || { printf 'last words' >&2; kill -KILL \$\$; }; $STAY"
     wait_for 'equal "$(grep -c "last words" err)" 2'
     touch go
     srun_returns 137
@@ -67,18 +67,18 @@ setup_file() {
 }
 
 @test "where each rank has a file of its own, the tail comes from there" {
-    run -1 srun --mesh -n2 --output=log.%t sh -c 'echo one; echo "two $RANK" >&2; echo three; exit $RANK'
+    run -1 srun --mesh -n2 --output=log.%t sh -c 'echo one; echo "two $MESH_RANK" >&2; echo three; exit $MESH_RANK'
     equal "$(xargs <log.1)" "one two 1 three"
     mesh_has "$(last_job)" .verdict.stderr '["one","two 1","three"]'
 }
 
 @test "where ranks share a file, their words are not known and an exit is never sure" {
-    run -1 srun --mesh -n2 -N1 --output=log.%N sh -c 'exit $RANK'
+    run -1 srun --mesh -n2 -N1 --output=log.%N sh -c 'exit $MESH_RANK'
     mesh_has "$(last_job)" '.verdict | [.culprit, .confidence]' '["1","likely"]'
 }
 
 @test "an exit without a word is sure only once no other rank can turn out to be its cause" {
-    launch_mesh --mesh -n2 sh -c "[ \$RANK = 0 ] || exit 4; $STAY"
+    launch_mesh --mesh -n2 sh -c "[ \$MESH_RANK = 0 ] || exit 4; $STAY"
     wait_for mesh_has "$JOB" '.verdict | [.culprit, .confidence]' '["1","likely"]'
     touch go
     srun_returns 4
@@ -87,7 +87,7 @@ setup_file() {
 
 @test "an exit without a word is not made sure by stopping the rank that may be its cause" {
     for stopper in --mesh-on-failure=abort --kill-on-bad-exit; do
-        run srun --mesh "$stopper" -n2 sh -c '[ $RANK = 0 ] || exit 4; sleep 280; exit 5'
+        run srun --mesh "$stopper" -n2 sh -c '[ $MESH_RANK = 0 ] || exit 4; sleep 280; exit 5'
         mesh_has "$(last_job)" '.verdict | [.culprit, .confidence]' '["1","likely"]'
     done
 }
@@ -96,7 +96,7 @@ setup_file() {
     run -3 srun --mesh-on-failure=ignore sh -c 'exit 3'
     lacks "$output" "mesh 0"
     mesh_has "$(last_job)" .verdict.exit_code 3
-    launch_mesh --mesh -w n1 -N1 -n2 sh -c "[ \$RANK = 0 ] || exit 4; $STAY; echo survived"
+    launch_mesh --mesh -w n1 -N1 -n2 sh -c "[ \$MESH_RANK = 0 ] || exit 4; $STAY; echo survived"
     wait_for grep "rank 1 on n1 failed first" err
     touch go
     srun_returns 4
@@ -157,8 +157,8 @@ setup_file() {
 @test "scenario 14: children that hold the output open are ended with their rank" {
     cat >rank <<'EOF'
 #!/bin/sh
-(trap '' TERM; setsid sleep 600 & echo $! >"child.$RANK")
-[ "$RANK" = 0 ] && exec sleep 600
+(trap '' TERM; setsid sleep 600 & echo $! >"child.$MESH_RANK")
+[ "$MESH_RANK" = 0 ] && exec sleep 600
 until [ -s child.0 ]; do sleep 0.05; done
 exit 6
 EOF
@@ -169,7 +169,7 @@ EOF
 
 @test "a rank gets its grace, also behind a shell, and then SIGKILL" {
     cat >rank <<'EOF'
-if [ "$RANK" = 0 ]; then
+if [ "$MESH_RANK" = 0 ]; then
     sh -c 'trap "sleep 0.5; touch saved; exit" TERM; touch ready0; while :; do sleep 0.05; done'
 else
     trap '' TERM; touch ready1; exec sleep 600
@@ -178,13 +178,13 @@ EOF
     start_mesh --mesh=m --mesh-grace=4s -N2 sh rank
     wait_for test -e ready0 -a -e ready1
     smesh stop "$JOB" --name=m --reason=test
-    wait "$SRUN" || true
+    srun_returns 143
     [[ -e saved ]]
     mesh_has "$JOB" '[.ranks, .verdict]' '[{"Stopped":"0-1"},null]'
 }
 
 @test "scenario 16: each rank gets scancel's signal once, and nothing of ours dies" {
-    start_mesh --mesh -N2 -n4 bash -c 'trap "echo got \$RANK" USR1; exec 4<> <(:); wait $!; : >ready$RANK
+    start_mesh --mesh -N2 -n4 bash -c 'trap "echo got \$MESH_RANK" USR1; exec 4<> <(:); wait $!; : >ready$MESH_RANK
         until [ -e go ]; do read -rt 0.05 -u4; done; true'
     wait_for test -e ready0 -a -e ready1 -a -e ready2 -a -e ready3
     local agent
@@ -200,7 +200,7 @@ EOF
 @test "ranks that scancel ends are Stopped, and nobody is blamed" {
     local what
     for what in '' .0; do
-        start_mesh --mesh -N2 -n4 sh -c ': >ready$RANK; exec sleep 600'
+        start_mesh --mesh -N2 -n4 sh -c ': >ready$MESH_RANK; exec sleep 600'
         wait_for test -e ready0 -a -e ready1 -a -e ready2 -a -e ready3
         rm ready?
         scancel "$JOB$what"
@@ -222,14 +222,14 @@ EOF
 }
 
 @test "srun -K does not hide the culprit" {
-    run ! srun --mesh -K -N2 -n4 sh -c '[ $RANK != 3 ] || { until [ -e 0 -a -e 1 -a -e 2 ]; do sleep 0.05; done; exit 8; }
-        : >$RANK; exec sleep 600'
+    run ! srun --mesh -K -N2 -n4 sh -c '[ $MESH_RANK != 3 ] || { until [ -e 0 -a -e 1 -a -e 2 ]; do sleep 0.05; done; exit 8; }
+        : >$MESH_RANK; exec sleep 600'
     mesh_has "$(last_job)" '[.ranks.Failed, .verdict.culprit]' '["3","3"]'
 }
 
 @test "a rank that handles Slurm's signal runs on, for as long as it likes" {
-    start_mesh --mesh-grace=0s --mesh-lost=1s -n2 bash -c 'trap got=1 TERM; exec 4<> <(:); : >ready$RANK
-        until [ "$got" ]; do read -rt 0.05 -u4; done; [ $RANK = 1 ] && exit 1; sleep 5; echo saved'
+    start_mesh --mesh-grace=0s --mesh-lost=1s -n2 bash -c 'trap got=1 TERM; exec 4<> <(:); : >ready$MESH_RANK
+        until [ "$got" ]; do read -rt 0.05 -u4; done; [ $MESH_RANK = 1 ] && exit 1; sleep 5; echo saved'
     wait_for test -e ready0 -a -e ready1
     scancel --signal=TERM "$JOB.0"
     srun_returns 1
@@ -237,8 +237,8 @@ EOF
 }
 
 @test "a crash that comes well after a handled signal is still a crash" {
-    start_mesh --mesh-on-failure=abort -n2 bash -c 'trap got=1 HUP; exec 4<> <(:); : >ready$RANK
-        until [ "$got" ] && [ $RANK = 1 ]; do read -rt 0.05 -u4; done; sleep 3; kill -SEGV $$'
+    start_mesh --mesh-on-failure=abort -n2 bash -c 'trap got=1 HUP; exec 4<> <(:); : >ready$MESH_RANK
+        until [ "$got" ] && [ $MESH_RANK = 1 ]; do read -rt 0.05 -u4; done; sleep 3; kill -SEGV $$'
     wait_for test -e ready0 -a -e ready1
     scancel --signal=HUP "$JOB"
     srun_returns 139
@@ -246,7 +246,7 @@ EOF
 }
 
 @test "under abort, a filter of the culprit's stderr may finish" {
-    run -3 srun --mesh-on-failure=abort -n2 --error=said.%t bash -c '[ $RANK = 0 ] && exec sleep 600
+    run -3 srun --mesh-on-failure=abort -n2 --error=said.%t bash -c '[ $MESH_RANK = 0 ] && exec sleep 600
         exec 4<> <(:); exec 2> >(: >up; read -rd "" all; read -rt 0.05 -u4; echo "$all" >&2)
         until [ -e up ]; do sleep 0.05; done; echo "last words" >&2; exit 3'
     equal "$(<said.1)" "last words"
@@ -255,6 +255,6 @@ EOF
 @test "the only rank is nobody's victim, and a shell's 141 is its own failure" {
     run -1 srun --mesh sh -c 'echo "ConnectionResetError: [Errno 104] Connection reset by peer" >&2; exit 1'
     mesh_has "$(last_job)" .verdict.culprit 0
-    run -141 srun --mesh-on-failure=abort -n2 sh -c '[ $RANK = 0 ] && exec sleep 600; exit 141'
+    run -141 srun --mesh-on-failure=abort -n2 sh -c '[ $MESH_RANK = 0 ] && exec sleep 600; exit 141'
     mesh_has "$(last_job)" '.verdict | [.culprit, .confidence]' '["1","likely"]'
 }

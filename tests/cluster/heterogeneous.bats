@@ -22,7 +22,7 @@ both 4/5 4 group1 2/3"
 
 @test "each component keeps its own --export, and all agree on the master" {
     local show='echo $RANK $GROUP_RANK ${KEPT:-none} $MESH_HOSTS_GROUP1 $MASTER_ADDR:$MASTER_PORT'
-    KEPT=kept run -0 salloc -Q -N2 --exclusive bash -c 'srun --mesh -n1 sh -c "$0" : \
+    KEPT=kept run -0 salloc -Q -N2 --exclusive bash -c 'srun --mesh-env=torch -n1 sh -c "$0" : \
         -n1 --export=NONE /bin/sh -c "$0" | sort' "$show"
     equal "${lines[0]% *}" "0 0 kept n2"
     equal "${lines[1]% *}" "1 1 none n2"

@@ -72,7 +72,7 @@ lives_on() {
 }
 
 @test "an srun on another of the job's nodes finds the controller" {
-    sbatch --wait -N2 --wrap 'srun --mesh=outer -N1 -n1 -r1 srun --overlap --mesh=inner -N1 -n1 printenv RANK >ranks'
+    sbatch --wait -N2 --wrap 'srun --mesh=outer -N1 -n1 -r1 srun --overlap --mesh=inner -N1 -n1 printenv MESH_RANK >ranks'
     equal "$(sort ranks | xargs)" 0
     equal "$(smesh status "$(last_job)" --json | jq -c '[.meshes[].ranks]')" '[{"Stopped":"0"},{"Stopped":"0"}]'
     equal "$(smesh events "$(last_job)" --json | jq -sc 'map(.epoch) | unique')" '[1]'

@@ -11,7 +11,7 @@ setup_file() {
 }
 
 @test "ranks get the mesh's and PyTorch's variables" {
-    run -0 srun --mesh=train -N2 --ntasks-per-node=2 sh -c 'echo $MESH_RANK $MESH_NAME $MESH_SIZE \
+    run -0 srun --mesh=train --mesh-env=torch -N2 --ntasks-per-node=2 sh -c 'echo $MESH_RANK $MESH_NAME $MESH_SIZE \
         $MESH_ATTEMPT $RANK $WORLD_SIZE $LOCAL_RANK $LOCAL_WORLD_SIZE $GROUP_RANK $MASTER_ADDR'
     equal "$(sort <<<"$output")" "0 train 4 0 0 4 0 2 0 127.0.0.1
 1 train 4 0 1 4 1 2 0 127.0.0.1
@@ -25,11 +25,41 @@ setup_file() {
     comment_is "$(last_job)" "(null)"
 }
 
-@test "the user's own PyTorch variables are kept, and --mesh-env=none sets none" {
-    MASTER_PORT=1234 RANK=9 run -0 srun --mesh sh -c 'echo $MASTER_PORT $RANK $WORLD_SIZE'
+@test "the user's own PyTorch variables are kept, and --mesh alone sets none" {
+    MASTER_PORT=1234 RANK=9 run -0 srun --mesh-env=TORCH sh -c 'echo $MASTER_PORT $RANK $WORLD_SIZE'
     equal "$output" "1234 9 1"
-    run -0 srun --mesh-env=NONE sh -c 'echo "$MESH_RANK/$RANK/$MASTER_PORT"'
+    run -0 srun --mesh sh -c 'echo "$MESH_RANK/$RANK$LOCAL_RANK$WORLD_SIZE/$MASTER_ADDR$MASTER_PORT"'
     equal "$output" "0//"
+}
+
+@test "the verdict on a program that misses PyTorch's variables names the option" {
+    need_torch
+    run -1 srun --mesh "$PYTHON" -c 'import torch.distributed as d; d.init_process_group("gloo")'
+    contains "$output" "mesh 0: add --mesh-env=torch"
+    run -1 srun --mesh "$PYTHON" -c 'import os; os.environ["LOCAL_RANK"]'
+    contains "$output" "mesh 0: add --mesh-env=torch"
+    run -1 srun --mesh "$PYTHON" -c 'import os; os.environ["DATA"]'
+    lacks "$output" --mesh-env
+}
+
+# own_gpus SRUN-ARGUMENT...: the device that each rank's LOCAL_RANK picks, in the order of the ranks.
+own_gpus() {
+    srun --quiet --mesh-env=torch "$@" bash -c 'IFS=, read -ra seen <<<"$CUDA_VISIBLE_DEVICES"
+        echo $MESH_RANK ${seen[LOCAL_RANK]:-none}' | sort -n | cut -d' ' -f2 | xargs
+}
+
+@test "LOCAL_RANK picks the rank's own GPU under every binding" {
+    cluster_start --nodes 1 --gpus 4
+    equal "$(own_gpus -n4 --gres=gpu:4)" "0 1 2 3"
+    equal "$(own_gpus -n4 --gres=gpu:2)" "0 1 0 1"
+    equal "$(own_gpus -n4 --gpus-per-task=1)" "0 1 2 3"
+    equal "$(own_gpus -n2 --gpus-per-task=2)" "0 2"
+    equal "$(own_gpus -n4 --gres=gpu:4 --gpu-bind=map_gpu:3,2,1,0)" "3 2 1 0"
+    equal "$(own_gpus -n4 --gres=gpu:4 --gpu-bind=mask_gpu:0x3,0xc,0x3,0xc)" "0 2 1 3"
+    equal "$(own_gpus --mesh-bundles=4:cpu=1:gpu=1 | tr ' ' '\n' | sort | xargs)" "0 1 2 3"
+    equal "$(own_gpus --mesh-bundles=4:cpu=1:gpu=0.25)" "0 0 0 0"
+    run -0 srun --mesh-env=torch -n2 --export=ALL,CUDA_VISIBLE_DEVICES=-1 printenv LOCAL_RANK
+    equal "$(sort <<<"$output" | xargs)" "0 1"
 }
 
 @test "a shape gives coordinates, the last one fastest" {
@@ -116,7 +146,7 @@ EOF
 }
 
 @test "scenario 4: array elements on one node, and steps of one job, get ports of their own" {
-    sbatch --wait --array=0-7 -w n1 --output='out.%a' --mesh \
+    sbatch --wait --array=0-7 -w n1 --output='out.%a' --mesh-env=torch \
         --wrap 'srun printenv MASTER_PORT; srun printenv MASTER_PORT'
     equal "$(cat out.* | awk '$1 >= 20000 && $1 < 32768' | sort -u | wc -l)" 16
 }
@@ -125,9 +155,9 @@ EOF
     cat >hold.py <<'EOF'
 import socket, subprocess, sys
 with socket.create_server(("127.0.0.1", 20000 + (int(sys.argv[1]) - 19999) % 12007)):
-    subprocess.run(["srun", "--mesh", "true"])
+    subprocess.run(["srun", "--mesh-env=torch", "true"])
 EOF
-    run -0 salloc --quiet sh -c "$PYTHON hold.py \$(srun --mesh printenv MASTER_PORT)"
+    run -0 salloc --quiet sh -c "$PYTHON hold.py \$(srun --mesh-env=torch printenv MASTER_PORT)"
     contains "$output" "holds MASTER_PORT"
 }
 
@@ -145,12 +175,30 @@ EOF
 }
 
 @test "a mistake in plugstack.conf is named to those who use a mesh, and stops nobody" {
-    cluster_start --nodes 1 --required --plugin-args 'hang=5 colour=red'
+    cluster_start --nodes 1 --required \
+        --plugin-args 'hang=5 colour=red avoid=n[3-1] avoid=n[a] bundles=@none lease=7 shape=dp=9 idle=x'
     run -0 srun true
     equal "$output" ""
+    sbatch --wait --wrap true
+    salloc true
     run -0 srun --mesh true
     contains "$output" "plugstack.conf: hang=5 has no unit"
     contains "$output" "plugstack.conf: colour=red is not a setting"
+    contains "$output" "plugstack.conf: avoid=n[3-1] is not a list of nodes"
+    contains "$output" "plugstack.conf: bundles=@none cannot be a site's default"
+}
+
+@test "an option that has no effect is reported once" {
+    run -0 srun --mesh-restarts=5 -n2 true
+    equal "$output" "mesh: --mesh-restarts has no effect without --mesh-on-failure=restart or respawn"
+    run -0 srun --mesh-strategy=spread true
+    contains "$output" "--mesh-strategy has no effect without --mesh-bundles"
+    run -0 srun --mesh-hang=off --mesh-on-hang=abort true
+    contains "$output" "--mesh-on-hang has no effect while --mesh-hang is off"
+    sbatch --wait --output=out --mesh-on-failure=abort --wrap true
+    contains "$(<out)" "--mesh-on-failure had no effect"
+    sbatch --wait --output=out --mesh-on-failure=abort --wrap 'srun true'
+    lacks "$(<out)" "no effect"
 }
 
 @test "of two lines for the plugin in plugstack.conf, the first counts" {
@@ -173,7 +221,7 @@ EOF
 }
 
 @test "a mesh inside a rank keeps the user's MASTER_PORT, and none of the outer coordinates" {
-    run -0 srun --mesh-shape=a=1,b=1 sh -c 'MASTER_PORT=1234 srun --overlap --mesh env'
+    run -0 srun --mesh-env=torch --mesh-shape=a=1,b=1 sh -c 'MASTER_PORT=1234 srun --overlap --mesh-env=torch env'
     contains "$output" MASTER_PORT=1234
     lacks "$output" MESH_COORD_
 }

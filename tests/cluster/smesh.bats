@@ -106,7 +106,7 @@ documented() {
 
 @test "the manual has every field of the JSON" {
     start_mesh --mesh=m --mesh-shape=dp=2 --mesh-ttl=1h --mesh-resources=disk=1G -n2 sh -c \
-        "if [ \$RANK = 1 ]; then until [ -e fail ]; do sleep 0.05; done; exit 3; fi; $STAY"
+        "if [ \$MESH_RANK = 1 ]; then until [ -e fail ]; do sleep 0.05; done; exit 3; fi; $STAY"
     touch fail
     wait_for mesh_has "$JOB" .verdict.culprit 1
     documented update "$JOB" --hang=1h

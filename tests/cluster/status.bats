@@ -12,7 +12,7 @@ setup_file() {
 
 @test "the Comment follows the ranks, after the user's own text" {
     start_mesh --mesh=train --comment='my text' -N2 --ntasks-per-node=2 sh -c \
-        "if [ \$RANK = 2 ]; then until [ -e fail ]; do sleep 0.05; done; kill -SEGV \$\$; fi; $STAY"
+        "if [ \$MESH_RANK = 2 ]; then until [ -e fail ]; do sleep 0.05; done; kill -SEGV \$\$; fi; $STAY"
     wait_for comment_is "$JOB" 'my text mesh{train:Running=0-3}'
     scontrol update JobId="$JOB" Comment='new mesh{of:mine}'
     touch fail
@@ -49,7 +49,7 @@ setup_file() {
 @test "scenario 5: beside 900 bytes of the user's text, ranks give way to counts" {
     local text
     text=$(printf '{"note": "%0888d"}' 7)
-    run -1 srun --mesh=m --comment="$text" -N4 -n64 sh -c 'exit $((RANK % 2))'
+    run -1 srun --mesh=m --comment="$text" -N4 -n64 sh -c 'exit $((MESH_RANK % 2))'
     contains "$(job_comment "$(last_job)")" "$text mesh{m:Stopped=#32;Failed=#32;culprit="
 }
 
@@ -83,7 +83,7 @@ setup_file() {
 }
 
 @test "status shows ranges, ranks and JSON, and colour only on a terminal" {
-    run -3 srun --mesh=m -N2 --ntasks-per-node=2 sh -c '[ $RANK != 1 ] || exit 3'
+    run -3 srun --mesh=m -N2 --ntasks-per-node=2 sh -c '[ $MESH_RANK != 1 ] || exit 3'
     local job
     job=$(last_job)
     run -0 smesh status "$job" --parsable2
@@ -99,7 +99,7 @@ setup_file() {
 
 @test "wait waits for a mesh that has not started, and gives up as soon as it must" {
     local job
-    job=$(sbatch --parsable --hold -n2 --wrap "srun --mesh=late sh -c '$STAY; exit \$RANK'")
+    job=$(sbatch --parsable --hold -n2 --wrap "srun --mesh=late sh -c '$STAY; exit \$MESH_RANK'")
     run -1 smesh wait "$job" --for=Running --timeout=100ms
     contains "$output" "no such mesh has started"
     smesh wait "$job" --name=late --for=running 3>&- &
@@ -146,7 +146,7 @@ EOF
 }
 
 @test "update changes a live policy, and the same update twice is no change" {
-    start_mesh --mesh=m -n2 sh -c "[ \$RANK = 0 ] && exec sleep 600; $STAY; exit 7"
+    start_mesh --mesh=m -n2 sh -c "[ \$MESH_RANK = 0 ] && exec sleep 600; $STAY; exit 7"
     run -0 smesh update "$JOB" --name=m --hang=1h --on-failure=abort
     equal "$output" "mesh m: on-failure=abort hang=1h"
     run -0 smesh update "$JOB" --name=m --hang=60m --on-failure=abort
@@ -237,7 +237,7 @@ EOF
 @test "a PyTorch DDP program needs no torchrun" {
     need_torch
     use_examples
-    run -0 srun --mesh -N2 "$PYTHON" "$EXAMPLES/train.py" --steps 3
+    run -0 srun --mesh-env=torch -N2 "$PYTHON" "$EXAMPLES/train.py" --steps 3
     contains "$output" "2 ranks, 3 steps"
     mesh_has "$(last_job)" .ranks '{"Stopped":"0-1"}'
 }

@@ -71,7 +71,7 @@ record_has() {
 @test "scancel --signal=STOP holds the ranks, and their agent goes on" {
     # A shell whose child is stopped between vfork and exec never stops, so these ranks have none.
     mkfifo go0 go1
-    start_mesh --mesh-lost=12s --mesh-on-failure=abort -N2 sh -c ': <go$RANK'
+    start_mesh --mesh-lost=12s --mesh-on-failure=abort -N2 sh -c ': <go$MESH_RANK'
     wait_for programs_run "$JOB"
     local agent ranks
     agent=$(agent_pid "$JOB" 1) ranks=$(mesh_field "$JOB" '[.details[].pid] | join(",")')
@@ -124,7 +124,7 @@ while os.WIFSTOPPED(os.wait()[1]): pass' "$(agent_pid "$JOB" 1)"
 }
 
 @test "a killed controller is started again, and knows what happened before and while it was away" {
-    start_mesh --mesh=m -N2 -n3 sh -c "until [ -e go ] || [ -e go\$RANK ]; do sleep 0.05; done; exit \$RANK"
+    start_mesh --mesh=m -N2 -n3 sh -c "until [ -e go ] || [ -e go\$MESH_RANK ]; do sleep 0.05; done; exit \$MESH_RANK"
     touch go0
     wait_for mesh_has "$JOB" .ranks '{"Running":"1-2","Stopped":"0"}'
     local controller
@@ -144,8 +144,42 @@ while os.WIFSTOPPED(os.wait()[1]): pass' "$(agent_pid "$JOB" 1)"
     mesh_has "$JOB" '[.state, .ranks, .verdict.culprit]' '["finished",{"Stopped":"0","Failed":"1-2"},"1"]'
 }
 
+# replace_controller JOB: kills it, and waits for the next.
+replace_controller() {
+    local old
+    old=$(controller_pid "$1")
+    kill -KILL "$old"
+    wait_for "is_gone $old && controller_pid $1"
+}
+
+@test "a controller that has lost the record stops no rank" {
+    start_mesh --mesh-on-failure=restart --mesh-lost=4s -N2 sh -c "$STAY; echo \$MESH_ATTEMPT"
+    replace_controller "$JOB"
+    smesh wait "$JOB" --for=Running --timeout=60s
+    kill -STOP "$(controller_pid "$JOB")"
+    rm -r "$CLUSTER_DIR/state/$(id -un)/$CLUSTER_NAME/$JOB.0"
+    replace_controller "$JOB"
+    wait_for mesh_has "$JOB" .ranks '{"Running":"0-1"}'
+    touch go
+    srun_returns 0
+    equal "$(xargs <out)" "0 0"
+}
+
+@test "a respawned rank that was killed together with its agent does not stay Failed" {
+    start_mesh --mesh-on-failure=respawn -N2 sh -c "echo \$\$ >pid.\$MESH_RANK.\$MESH_ATTEMPT; $STAY"
+    wait_for test -s pid.1.0
+    local pid
+    pid=$(<pid.1.0)
+    kill -KILL "$(pgrep -x -P "$(parent_of "$(parent_of "$pid")")" smesh-agent)" "$pid"
+    wait_for test -s pid.1.1
+    wait_for mesh_has "$JOB" '[.verdict.culprit, .ranks]' '["1",{"Running":"0-1"}]'
+    touch go
+    srun_returns 0
+    mesh_has "$JOB" .ranks '{"Stopped":"0-1"}'
+}
+
 @test "a killed keeper is started again, and the verdict still comes" {
-    start_mesh --mesh-on-failure=abort -N2 sh -c "[ \$RANK = 0 ] && exec sleep 600; $STAY; exit 9"
+    start_mesh --mesh-on-failure=abort -N2 sh -c "[ \$MESH_RANK = 0 ] && exec sleep 600; $STAY; exit 9"
     kill -KILL "$(our_pids "smesh-keeper $JOB ")"
     touch go
     srun_returns 9
@@ -222,7 +256,7 @@ EOF
     need_root
     unshare --mount true || skip "cannot make a mount namespace here"
     run -0 unshare --mount sh -c "mount -t tmpfs none $SANDBOX_PREFIX/libexec/slurm-mesh
-        srun --mesh=m -N2 sh -c 'echo \$MESH_NAME \$RANK \$MASTER_ADDR'"
+        srun --mesh=m --mesh-env=torch -N2 sh -c 'echo \$MESH_NAME \$MESH_RANK \$MASTER_ADDR'"
     contains "$output" "the ranks run untracked"
     contains "$output" "m 1 n1"
 }

@@ -13,6 +13,7 @@
 #include "plugin/spank/arguments.c"
 #include "plugin/spank/binding.c"
 #include "plugin/spank/joint.c"
+#include "plugin/spank/local_rank.c"
 #include "plugin/spank/parts.c"
 #include "plugin/spank/relaunch.c"
 #include "plugin/spank/roles.c"
@@ -100,6 +101,7 @@ static void run_step(void)
     board->size = part.size;
     board->slots[0].rank = part.first_rank + 1;
     settings_set(&settings, SETTING_SHAPE, "dp=2,tp=-1", ORIGIN_FLAG, NULL);
+    settings_set(&settings, SETTING_ENV, "torch", ORIGIN_FLAG, NULL);
     variables_set_for_step(NULL, board, &settings);
     variables_set_for_rank(NULL, board, &settings, 0, true);
     binding_apply(NULL, board->slots[0].rank);

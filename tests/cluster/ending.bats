@@ -1,0 +1,115 @@
+#!/usr/bin/env bats
+# SPDX-License-Identifier: GPL-2.0-or-later
+# What Slurm and the verdict say of a run that was aborted, interrupted or signalled.
+# shellcheck disable=SC2016,SC2030,SC2031,SC2153,SC2154
+
+load helpers
+load meshes
+
+setup_file() {
+    cluster_start --nodes 2
+}
+
+# Ranks run this to answer SIGTERM as programs that save their work do.
+SAVES='trap "echo saved; exit 0" TERM; exec 4<> <(:); : >ready$MESH_RANK; while :; do read -rt 1 -u4; done'
+
+job_failed_with() {
+    wait_for job_is "$1" FAILED
+    contains "$(scontrol show job "$1")" " ExitCode=$2:0"
+}
+
+@test "a job that is aborted for a deadline has failed though its ranks exit 0, and afterok does not run" {
+    start_mesh --mesh=m --mesh-watchdog=1h --mesh-on-failure=abort -N2 bash -c "$SAVES"
+    wait_for test -e ready0 -a -e ready1
+    local next
+    next=$(sbatch --parsable --dependency="afterok:$JOB" --kill-on-invalid-dep=yes --wrap true)
+    smesh update "$JOB" --name=m --watchdog=100ms
+    srun_returns 124
+    equal "$(xargs <out)" "saved saved"
+    contains "$(<err)" "mesh m: all 2 live ranks"
+    job_failed_with "$JOB" 124
+    wait_for job_is "$next" CANCELLED
+}
+
+@test "so has one that a rank aborts, and no output is lost to a slow reader" {
+    cat >rank.py <<'EOF'
+import os, signal, time, smesh
+signal.signal(signal.SIGTERM, lambda *_: (open("ended", "w"), os._exit(0)))
+os.write(1, (b"x" * 99 + b"\n") * 1500)
+try:
+    smesh.abort(5, "bad input")
+except SystemExit:
+    time.sleep(600)
+EOF
+    srun --mesh --input=none "$PYTHON" rank.py 2>err |
+        { wait_for test -e ended && job_failed_with "$(last_job)" 5 && wc -l >count; }
+    equal "$(<count)" 1500
+}
+
+@test "so has one that smesh stop ends, under srun and under sbatch" {
+    start_mesh --mesh -n2 bash -c "$SAVES"
+    wait_for test -e ready0 -a -e ready1
+    smesh stop "$JOB" --all
+    srun_returns 143
+    job_failed_with "$JOB" 143
+    rm ready?
+    JOB=$(SAVES=$SAVES sbatch --parsable --mesh --wrap 'srun bash -c "$SAVES"')
+    wait_for test -e ready0
+    smesh stop "$JOB" --all
+    job_failed_with "$JOB" 143
+}
+
+@test "a mesh that is aborted inside a rank does not end the job" {
+    SAVES=$SAVES start_mesh --mesh=outer sh -c 'srun --overlap --mesh=inner bash -c "$SAVES"; echo "inner: $?"'
+    wait_for test -e ready0
+    smesh stop "$JOB" --name=inner
+    srun_returns 0
+    contains "$(<out)" "inner: 143"
+    wait_for job_is "$JOB" COMPLETED
+}
+
+@test "Ctrl-C blames nobody, however the ranks answer it" {
+    local program
+    for program in 'exec sleep 600' 'trap "exit 1" INT; sleep 600' \
+        "exec $PYTHON -c 'import time; time.sleep(600)'"; do
+        for _ in 1 2 3; do
+            run -0 "$PYTHON" "$SOURCE_DIR/tests/cluster/programs/interrupt.py" 4 \
+                srun --mesh -N2 -n4 sh -c "echo up; $program"
+            lacks "$output" "mesh 0: rank"
+            wait_for "smesh list $(last_job) | grep aborted"
+            mesh_has "$(last_job)" '[.verdict, .ranks.Failed]' '[null,null]'
+        done
+    done
+}
+
+# fail_after_signal SIGNAL HANDLER COMMAND: the ranks survive the signal, and then rank 1 runs COMMAND.
+fail_after_signal() {
+    rm -f ready? go
+    start_mesh --mesh-on-failure=restart -n2 bash -c '[ $MESH_ATTEMPT = 0 ] || exit 0
+        trap "$1" $0; exec 4<> <(:); : >ready$MESH_RANK
+        until [ -e go -a $MESH_RANK = 1 ]; do read -rt 0.05 -u4; done
+        read -rt 1.5 -u4; eval "$2"' "$@"
+    wait_for test -e ready0 -a -e ready1
+    scancel --signal="$1" "$JOB"
+    [[ -z $2 ]] || wait_for test -e "got$1"
+    touch go
+}
+
+@test "a failure after a signal that the ranks survived gets a verdict and a restart" {
+    fail_after_signal HUP '' 'exit 3'
+    srun_returns 0
+    contains "$(<err)" "rank 1 on n1 failed first"
+    fail_after_signal TERM ': >gotTERM' 'echo "ValueError: no data" >&2; exit 1'
+    srun_returns 0
+    contains "$(<err)" "ValueError: no data"
+    mesh_has "$JOB" .attempt 1
+}
+
+@test "a rank that takes its time over a signal and then exits 255 has not failed" {
+    start_mesh --mesh bash -c 'trap "read -rt 2 -u4; exit 255" TERM; exec 4<> <(:); : >ready
+        while :; do read -rt 1 -u4; done'
+    wait_for test -e ready
+    scancel "$JOB"
+    wait "$SRUN" || true
+    wait_for mesh_has "$JOB" '[.state, .ranks, .verdict]' '["aborted",{"Stopped":"0"},null]'
+}
