@@ -1,17 +1,33 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #pragma once
 
+#include <errno.h>
 #include <signal.h>
 
 /* munged hangs up on a client that is held up for 2 s. libmunge then tries again, but its write
  * raises SIGPIPE first, and the process may be a user's own. So whatever can reach libmunge runs
  * between these two calls. They affect only the calling thread, and keep errno. */
 struct sigpipe {
+    sigset_t only; /* SIGPIPE */
     sigset_t mask;
     sigset_t pending;
 };
 
-void sigpipe_block(struct sigpipe *before);
+static inline void sigpipe_block(struct sigpipe *before)
+{
+    sigemptyset(&before->only);
+    sigaddset(&before->only, SIGPIPE);
+    pthread_sigmask(SIG_BLOCK, &before->only, &before->mask);
+    sigpending(&before->pending);
+}
 
 /* Discards a SIGPIPE that was raised meanwhile, and restores the mask. */
-void sigpipe_restore(const struct sigpipe *before);
+static inline void sigpipe_restore(const struct sigpipe *before)
+{
+    int saved = errno;
+
+    if (!sigismember(&before->pending, SIGPIPE))
+        sigtimedwait(&before->only, NULL, &(struct timespec){0});
+    pthread_sigmask(SIG_SETMASK, &before->mask, NULL);
+    errno = saved;
+}
