@@ -4,7 +4,7 @@
 #include "common/checkpoint/layout.h"
 #include "common/text/text.h"
 
-/* A folder's epoch rises each time that a mesh opens it. */
+/* A folder's epoch rises each time that a mesh takes it. */
 #define EPOCH_MAX (INT64_MAX - 1)
 
 #define MANIFEST_LABEL_SIZE 128
@@ -15,6 +15,12 @@ struct boundary {
     int64_t number;
     uint32_t size; /* of the mesh */
 };
+
+/* Boundaries are ordered by epoch, and then by number. */
+static inline bool boundary_is_later(const struct boundary *a, const struct boundary *b)
+{
+    return a->epoch != b->epoch ? a->epoch > b->epoch : a->number > b->number;
+}
 
 /* The start of one epoch's growth file, up to and with the record of `boundary`. */
 struct segment {
@@ -46,7 +52,7 @@ int manifest_decode(struct manifest *manifest, const char *bytes, size_t count,
 /* Frees the segments and the layout. */
 void manifest_clear(struct manifest *manifest);
 
-/* The deed to a folder: who opened it last, and what was committed by then. */
+/* The deed to a folder: who took it last, and what was committed by then. */
 struct deed {
     int64_t epoch;
     int64_t token; /* random, and above 0 */

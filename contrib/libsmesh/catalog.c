@@ -38,12 +38,16 @@ static int judge(const struct folder *folder, const struct deed *deed, struct en
                  struct listing *listing)
 {
     const struct boundary *inherited = find_inherited(deed, entry);
+    int marked = inherited ? 1 : folder_is_marked(folder, entry);
     uint32_t *size = &listing->boundary.size;
 
+    if (marked < 0)
+        return -1;
     *listing = (struct listing){
         .boundary = {entry.epoch, entry.boundary, entry.epoch == deed->epoch ? deed->size : 0},
         .standing = STANDING_COMMITTED,
-        .settled = inherited || folder_is_marked(folder, entry),
+        .settled = marked,
+        .finished = marked,
     };
     if (inherited)
         *size = inherited->size;
@@ -52,9 +56,10 @@ static int judge(const struct folder *folder, const struct deed *deed, struct en
 
     int64_t parts = folder_count_parts(folder, entry, size);
 
+    listing->finished |= parts > 0 && parts == *size;
     if (entry.epoch < deed->epoch)
         listing->standing = STANDING_FENCED;
-    else if (parts == 0 || (parts < *size && !listing->settled))
+    else if (parts == 0 || !listing->finished)
         listing->standing = STANDING_PARTIAL;
     return parts < 0 ? -1 : 0;
 }
@@ -69,7 +74,8 @@ static int fill(struct catalog *catalog, const struct folder *folder, struct err
 
         if (entry.kind == ENTRY_DEED)
             catalog->deed_epoch = entry.epoch;
-        if (entry.kind != ENTRY_DRAFT && entry.epoch > catalog->last_epoch)
+        if (entry.kind != ENTRY_DRAFT && entry.kind != ENTRY_PROBE &&
+            entry.epoch > catalog->last_epoch)
             catalog->last_epoch = entry.epoch;
     }
     if (catalog->deed_epoch > 0 &&
@@ -108,8 +114,45 @@ void catalog_clear(struct catalog *catalog)
     errno = saved;
 }
 
+int catalog_check_current(const struct catalog *catalog, const struct folder *folder,
+                          struct error *error)
+{
+    size_t count = 0;
+    struct entry *entries = folder_list(folder, &count, error);
+    size_t same = 0;
+    size_t found = 0;
+
+    if (!entries)
+        return -1;
+    for (size_t i = 0; i < count; i++) {
+        if (entries[i].kind != ENTRY_BOUNDARY)
+            continue;
+        same += found < catalog->count &&
+                entries[i].epoch == catalog->listings[found].boundary.epoch &&
+                entries[i].boundary == catalog->listings[found].boundary.number;
+        found++;
+    }
+    free(entries);
+    if (same == found && found == catalog->count)
+        return 0;
+    errno = EAGAIN;
+    return error_set(error, "%s changes faster than it can be listed", folder->shown);
+}
+
+struct boundary catalog_before(const struct catalog *catalog, const struct boundary *limit)
+{
+    for (size_t i = catalog->count; i-- > 0;) {
+        const struct listing *listing = &catalog->listings[i];
+
+        if (listing->standing == STANDING_COMMITTED &&
+            (!limit || boundary_is_later(limit, &listing->boundary)))
+            return listing->boundary;
+    }
+    return (struct boundary){0};
+}
+
 /* Another rank's part has its name a moment before that name is durable. */
-static int settle(const struct folder *folder, const struct listing *listing)
+int catalog_settle(const struct folder *folder, const struct listing *listing)
 {
     struct entry entry = folder_entry_of(&listing->boundary);
 
@@ -121,6 +164,60 @@ static int settle(const struct folder *folder, const struct listing *listing)
     return 0;
 }
 
+void catalog_drop_unfinished(const struct catalog *catalog, const struct folder *folder)
+{
+    for (size_t i = 0; i < catalog->count; i++) {
+        if (!catalog->listings[i].finished)
+            folder_remove(folder, folder_entry_of(&catalog->listings[i].boundary));
+    }
+}
+
+/* One that is finished was out of sight when the deed was written, or was finished just after. Its
+ * owner may have been told that it is committed. */
+static void clear_fenced(const struct folder *folder, const struct listing *listing)
+{
+    if (listing->finished)
+        folder_set_aside(folder, &listing->boundary);
+    else
+        folder_remove(folder, folder_entry_of(&listing->boundary));
+}
+
+/* A boundary needs no growth of a later epoch than its own. */
+static void drop_unused_growth(const struct catalog *catalog, const struct folder *folder)
+{
+    int64_t used = 0;
+
+    for (size_t i = 0, j = 0; i < catalog->entry_count; i++) {
+        struct entry entry = catalog->entries[i];
+        bool kept = entry.kind == ENTRY_ASIDE ||
+                    (entry.kind == ENTRY_BOUNDARY && catalog->listings[j++].finished);
+
+        if (kept && entry.epoch > used && entry.epoch < catalog->deed.epoch)
+            used = entry.epoch;
+    }
+    for (size_t i = 0; i < catalog->entry_count; i++) {
+        struct entry entry = catalog->entries[i];
+
+        if ((entry.kind == ENTRY_GROWTH || entry.kind == ENTRY_GROWTH_COPY) && entry.epoch > used &&
+            entry.epoch < catalog->deed.epoch)
+            folder_remove(folder, entry);
+    }
+}
+
+void catalog_tidy(const struct folder *folder, int64_t token)
+{
+    struct catalog catalog;
+
+    if (catalog_read(&catalog, folder, NULL) == 0 && catalog.deed.token == token) {
+        for (size_t i = 0; i < catalog.count; i++) {
+            if (catalog.listings[i].standing == STANDING_FENCED)
+                clear_fenced(folder, &catalog.listings[i]);
+        }
+        drop_unused_growth(&catalog, folder);
+    }
+    catalog_clear(&catalog);
+}
+
 /* Ranks save in order, so a partial boundary below a committed one stays partial. */
 static void prune_boundaries(const struct folder *folder, const struct catalog *catalog, int keep)
 {
@@ -130,8 +227,10 @@ static void prune_boundaries(const struct folder *folder, const struct catalog *
         const struct listing *listing = &catalog->listings[i];
 
         if (listing->standing == STANDING_COMMITTED && kept < keep)
-            kept += settle(folder, listing) == 0;
-        else if (listing->standing != STANDING_PARTIAL || kept > 0)
+            kept += catalog_settle(folder, listing) == 0;
+        else if (listing->standing == STANDING_FENCED)
+            clear_fenced(folder, listing);
+        else if (kept > 0)
             folder_remove(folder, folder_entry_of(&listing->boundary));
     }
 }

@@ -12,6 +12,7 @@
 #include "contrib/libsmesh/agree.h"
 #include "contrib/libsmesh/failure.h"
 #include "contrib/libsmesh/self.h"
+#include "contrib/libsmesh/survey.h"
 
 #define KEEP_DEFAULT 2
 #define KEEP_MAX 10000
@@ -45,25 +46,6 @@ static smesh_checkpoint *create(const char *label)
     return checkpoint;
 }
 
-static int take_folder(smesh_checkpoint *checkpoint, const char *path, struct error *error)
-{
-    struct folder *folder = &checkpoint->folder;
-    struct claim *claim = &checkpoint->claim;
-    bool first = smesh_rank() == 0;
-    int result = folder_open(folder, path, true, error);
-
-    if (result == 0 && first)
-        result = claim_take(claim, folder, error);
-
-    int64_t epoch = claim->deed.epoch;
-    int64_t token = claim->deed.token;
-
-    if (agree_on_result(result, error) < 0 || agree_on_value(0, &epoch, error) < 0 ||
-        agree_on_value(0, &token, error) < 0)
-        return -1;
-    return agree_on_result(first ? 0 : claim_join(claim, folder, epoch, token, error), error);
-}
-
 smesh_checkpoint *smesh_checkpoint_open(const char *folder, const char *label)
 {
     if (self_check_agreement() < 0) {
@@ -77,7 +59,7 @@ smesh_checkpoint *smesh_checkpoint_open(const char *folder, const char *label)
         agree_on_result(error_errno(failure(), "cannot open a checkpoint"), failure());
         return NULL;
     }
-    if (take_folder(checkpoint, folder, failure()) == 0)
+    if (survey_open(&checkpoint->folder, folder, &checkpoint->claim, failure()) == 0)
         return checkpoint;
     smesh_checkpoint_abandon(checkpoint);
     return NULL;
@@ -138,14 +120,11 @@ int smesh_checkpoint_save(smesh_checkpoint *checkpoint, int64_t boundary)
 {
     if (check_usable(checkpoint) < 0)
         return -1;
-
-    const struct deed *deed = &checkpoint->claim.deed;
-
-    if (!checkpoint->begun && deed->inherited_count > 0)
+    if (!checkpoint->begun && checkpoint->claim.newest.number > 0)
         return FAIL(EINVAL,
                     "%s holds boundary %" PRId64 " already: restore it before saving, or use "
                     "another folder",
-                    checkpoint->folder.shown, deed->inherited[deed->inherited_count - 1].number);
+                    checkpoint->folder.shown, checkpoint->claim.newest.number);
     layout_seal(checkpoint->memory.layout);
     if (writer_finish(checkpoint, failure()) < 0 ||
         writer_start(checkpoint, boundary, failure()) < 0)
@@ -167,19 +146,19 @@ static int check_last_save(const smesh_checkpoint *checkpoint, int64_t least)
 int smesh_checkpoint_commit(smesh_checkpoint *checkpoint)
 {
     if (check_usable(checkpoint) < 0 ||
-        agree_on_result(writer_finish(checkpoint, failure()), failure()) < 0)
+        agree_on_result(writer_flush(checkpoint, failure()), failure()) < 0)
         return -1;
 
     int64_t least = checkpoint->begun ? checkpoint->manifest.boundary.number : 0;
 
     if (smesh_minimum(&least) < 0)
         return -1;
-    if (checkpoint->begun)
+    if (checkpoint->claim.held)
         writer_prune(checkpoint);
 
     int result = check_last_save(checkpoint, least);
 
-    if (result == 0 && checkpoint->writer.boundary > 0)
+    if (result == 0 && checkpoint->claim.held)
         result = claim_check(&checkpoint->claim, &checkpoint->folder, failure());
     return agree_on_result(result, failure());
 }

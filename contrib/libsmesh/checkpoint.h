@@ -17,8 +17,11 @@ struct writer {
     int64_t boundary;
     struct stage whole;
     struct stage growth;
-    off_t growth_end; /* of the last good record in this epoch's file */
-    int error_number; /* of a failure that the program has not been told of, or 0 */
+    struct byteplan_scope grown; /* what `growth` holds */
+    off_t growth_end;            /* of the last good record in this epoch's file */
+    bool must_mend;              /* a growth file that was restored has only one whole copy */
+    bool unsynced;               /* the last part has its name, which may not be durable */
+    int error_number;            /* of a failure that the program has not been told of, or 0 */
     struct error error;
 };
 
@@ -34,17 +37,21 @@ struct smesh_checkpoint {
     int64_t wanted; /* the last boundary that the program asked to save */
 };
 
-/* Collective. Fills the memory and the manifest from the best of the claim's boundaries. */
+/* Collective. Fills the memory and the manifest from the folder's newest whole boundary. */
 int restore_newest(struct smesh_checkpoint *checkpoint, struct error *error);
 
 /* Gets the memory for saves ready, behind the program's back. */
 void writer_prepare(struct smesh_checkpoint *checkpoint);
 
-/* Copies the live bytes, and starts to write them. No write may be running. */
+/* Copies the live bytes, takes the folder if need be, and starts to write them. No write may be
+ * running. */
 int writer_start(struct smesh_checkpoint *checkpoint, int64_t boundary, struct error *error);
 
 /* Waits for the write, if there is one. A failure is reported once. */
 int writer_finish(struct smesh_checkpoint *checkpoint, struct error *error);
+
+/* Waits for the write, and fails unless this rank's last part is durable. */
+int writer_flush(struct smesh_checkpoint *checkpoint, struct error *error);
 
 /* On rank 0, removes the boundaries that are no longer needed. */
 void writer_prune(const struct smesh_checkpoint *checkpoint);

@@ -3,19 +3,30 @@
 
 #include "contrib/libsmesh/catalog.h"
 
-/* A mesh's hold on a folder. Rank 0 writes the deed of a new epoch, and keeps it locked for as long
- * as it lives. The lock turns other jobs away; the epoch fences whoever writes on regardless. */
+/* A mesh's hold on a folder, which it takes only when it first saves. A save waits for no other
+ * rank, so the ranks agree on an epoch and a token beforehand, and whichever saves first writes the
+ * deed and keeps it locked for as long as it lives. The lock turns other jobs away; the epoch
+ * fences whoever writes on regardless. */
 struct claim {
-    struct deed deed;
-    void *lock; /* on rank 0 */
+    int64_t epoch;
+    int64_t token;
+    struct boundary newest; /* committed when the mesh last looked; all 0 if there was none */
+    bool held;
+    void *lock; /* on the rank that wrote the deed */
 };
 
-/* For rank 0. Fails with errno EBUSY if the folder's holder lives, unless that is an earlier
- * attempt of this mesh. */
-int claim_take(struct claim *claim, const struct folder *folder, struct error *error);
+/* A random number that can stand for an epoch in a name, or -1. */
+int64_t claim_new_token(void);
 
-/* For the other ranks, with the epoch and token that rank 0 chose. */
-int claim_join(struct claim *claim, const struct folder *folder, int64_t epoch, int64_t token,
+/* Fails with errno EBUSY if a lock shows that the folder's holder lives, unless that is an earlier
+ * attempt of this mesh. */
+int claim_check_free(const struct catalog *catalog, const struct folder *folder,
+                     struct error *error);
+
+/* Writes the deed, unless a fellow rank has, and sets aside the boundaries that the mesh passed
+ * over on its way to `restored`. Fails with errno EBUSY as claim_check_free does, and also if
+ * another job has saved since the mesh looked. */
+int claim_take(struct claim *claim, const struct folder *folder, const struct boundary *restored,
                struct error *error);
 
 /* Fails with errno ESTALE once the folder has passed to another epoch. */
@@ -23,5 +34,5 @@ int claim_check(const struct claim *claim, const struct folder *folder, struct e
 
 void claim_release(struct claim *claim);
 
-/* Whether the mesh that has the catalog's deed is still running. */
-bool claim_is_live(const struct catalog *catalog, const struct folder *folder);
+/* 1 if a lock shows that the mesh with the catalog's deed is running, else 0; -1 on failure. */
+int claim_is_live(const struct catalog *catalog, const struct folder *folder);

@@ -14,27 +14,28 @@
 #include "common/text/harmless.h"
 
 #define MARK "committed"
-#define RANK_PREFIX "rank-"
-#define RANK_NAME RANK_PREFIX "%" PRIu32 "-of-%" PRIu32
+#define RANK_NAME "rank-%" PRIu32 "-of-%" PRIu32
 #define NAME_SIZE 64
 
 static const char *const stems[] = {
-    [ENTRY_DEED] = "deed",         [ENTRY_DRAFT] = "deed-draft", [ENTRY_GROWTH] = "growth",
-    [ENTRY_BOUNDARY] = "boundary", [ENTRY_TRASH] = "trash",
+    [ENTRY_DEED] = "deed",
+    [ENTRY_DRAFT] = "deed-draft",
+    [ENTRY_PROBE] = "smesh-probe",
+    [ENTRY_GROWTH] = "growth",
+    [ENTRY_GROWTH_COPY] = "growth-copy",
+    [ENTRY_BOUNDARY] = "boundary",
+    [ENTRY_ASIDE] = "aside",
+    [ENTRY_TRASH] = "trash",
 };
 
 static int make_with_parents(const char *path)
 {
     struct path start;
-    struct path parent;
 
     for (size_t length = 0; path[length];) {
         length += 1 + strcspn(path + length + 1, "/");
         snprintf(start.text, sizeof(start.text), "%.*s", (int)length, path);
-        snprintf(parent.text, sizeof(parent.text), "%s/..", start.text);
-        if (mkdir(start.text, 0777) == 0)
-            file_sync_folder(parent.text);
-        else if (errno != EEXIST)
+        if (mkdir(start.text, 0777) < 0 && errno != EEXIST)
             return -1;
     }
     return 0;
@@ -65,6 +66,21 @@ int folder_open(struct folder *folder, const char *path, bool create, struct err
                       sizeof(folder->path) - 1);
     if (resolve(folder, path, create) < 0)
         return error_errno(error, "cannot use %s as a checkpoint folder", folder->shown);
+    return 0;
+}
+
+/* A parent that we may not read, or that cannot be synced at all, is not one that we made. */
+int folder_sync_parents(const struct folder *folder)
+{
+    struct path parent;
+
+    for (const char *slash = folder->path; slash; slash = strchr(slash + 1, '/')) {
+        snprintf(parent.text, sizeof(parent.text), "%.*s/", (int)(slash - folder->path),
+                 folder->path);
+        if (file_sync_folder(parent.text) < 0 &&
+            (errno == EIO || errno == ENOSPC || errno == EDQUOT))
+            return -1;
+    }
     return 0;
 }
 
@@ -214,9 +230,11 @@ int folder_mark(const struct folder *folder, struct entry entry)
     return fd < 0 ? -1 : close(fd);
 }
 
-bool folder_is_marked(const struct folder *folder, struct entry entry)
+int folder_is_marked(const struct folder *folder, struct entry entry)
 {
-    return access(path_below(folder, entry, MARK).text, F_OK) == 0;
+    if (access(path_below(folder, entry, MARK).text, F_OK) == 0)
+        return 1;
+    return errno == ENOENT || errno == ENOTDIR ? 0 : -1;
 }
 
 int folder_make(const struct folder *folder, struct entry entry)
@@ -231,40 +249,91 @@ int folder_sync(const struct folder *folder, const struct entry *entry)
     return file_sync_folder(folder->path);
 }
 
-/* It follows no link, and takes only files of ours. */
-static void remove_directory(const char *path)
+static bool is_our_file(const char *name)
+{
+    const char *suffix = strchrnul(name, '.');
+    char stem[NAME_SIZE];
+
+    snprintf(stem, sizeof(stem), "%.*s", (int)(suffix - name), name);
+    return strcmp(name, MARK) == 0 ||
+           (parse_part_name(stem) > 0 && (!*suffix || strcmp(suffix, FOLDER_DRAFT_SUFFIX) == 0));
+}
+
+/* It follows no link. */
+static DIR *open_directory(const char *path)
 {
     int fd = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     DIR *directory = fd < 0 ? NULL : fdopendir(fd);
 
-    if (!directory) {
-        if (fd >= 0)
-            close(fd);
+    if (!directory && fd >= 0)
+        close(fd);
+    return directory;
+}
+
+static bool holds_our_files(const char *path)
+{
+    DIR *directory = open_directory(path);
+    const struct dirent *name = NULL;
+
+    if (!directory)
+        return false;
+    do
+        name = readdir(directory);
+    while (name && !is_our_file(name->d_name));
+
+    bool found = name;
+
+    closedir(directory);
+    return found;
+}
+
+static void remove_directory(const char *path)
+{
+    DIR *directory = open_directory(path);
+
+    if (!directory)
         return;
-    }
     for (const struct dirent *name; (name = readdir(directory));) {
-        if (strncmp(name->d_name, RANK_PREFIX, strlen(RANK_PREFIX)) == 0 ||
-            strcmp(name->d_name, MARK) == 0)
-            unlinkat(fd, name->d_name, 0);
+        if (is_our_file(name->d_name))
+            unlinkat(dirfd(directory), name->d_name, 0);
     }
     closedir(directory);
     rmdir(path);
 }
 
+static int rename_entry(const struct folder *folder, struct entry entry, enum entry_kind kind)
+{
+    struct path from = folder_path(folder, entry);
+
+    entry.kind = kind;
+    return rename(from.text, folder_path(folder, entry).text) < 0 && errno != ENOENT ? -1 : 0;
+}
+
 int folder_remove(const struct folder *folder, struct entry entry)
 {
-    if (entry.kind == ENTRY_BOUNDARY) {
-        struct path live = folder_path(folder, entry);
+    struct path path = folder_path(folder, entry);
 
-        entry.kind = ENTRY_TRASH;
-        if (rename(live.text, folder_path(folder, entry).text) < 0 && errno != ENOENT)
+    if (entry.kind < ENTRY_GROWTH)
+        return unlink(path.text) < 0 && errno != ENOENT && errno != EISDIR ? -1 : 0;
+    if (entry.kind == ENTRY_BOUNDARY) {
+        if (!holds_our_files(path.text)) {
+            rmdir(path.text);
+            return 0;
+        }
+        if (rename_entry(folder, entry, ENTRY_TRASH) < 0)
             return -1;
+        entry.kind = ENTRY_TRASH;
     }
-    if (entry.kind == ENTRY_DEED || entry.kind == ENTRY_DRAFT)
-        unlink(folder_path(folder, entry).text);
-    else
-        remove_directory(folder_path(folder, entry).text);
+    /* Or a power cut could bring the boundary back without its parts. */
+    if (entry.kind == ENTRY_TRASH && folder_sync(folder, NULL) < 0)
+        return -1;
+    remove_directory(folder_path(folder, entry).text);
     return 0;
+}
+
+int folder_set_aside(const struct folder *folder, const struct boundary *boundary)
+{
+    return rename_entry(folder, folder_entry_of(boundary), ENTRY_ASIDE);
 }
 
 FILE *folder_open_file(const struct path *path)

@@ -17,20 +17,29 @@ struct entry {
     enum entry_kind {
         ENTRY_DEED,
         ENTRY_DRAFT, /* of a deed; its token stands in for the epoch */
+        ENTRY_PROBE, /* shows that ranks share the folder; with a token too */
         ENTRY_GROWTH,
+        ENTRY_GROWTH_COPY,
         ENTRY_BOUNDARY,
+        ENTRY_ASIDE, /* a boundary that a run did not go on from, kept for its owner */
         ENTRY_TRASH, /* a boundary on its way out */
     } kind;
     int64_t epoch;
-    int64_t boundary; /* 0 for the first three kinds */
+    int64_t boundary; /* 0 for the kinds before ENTRY_BOUNDARY */
 };
+
+/* A part has this after its name until it is durable. */
+#define FOLDER_DRAFT_SUFFIX ".draft"
 
 struct path {
     char text[PATH_MAX];
 };
 
-/* With `create`, it makes the folder and its parents, durably. */
+/* With `create`, it makes the folder and its parents. */
 int folder_open(struct folder *folder, const char *path, bool create, struct error *error);
+
+/* Makes the names that lead to the folder durable. */
+int folder_sync_parents(const struct folder *folder);
 
 struct entry folder_entry_of(const struct boundary *boundary);
 struct path folder_path(const struct folder *folder, struct entry entry);
@@ -50,7 +59,7 @@ int64_t folder_count_parts(const struct folder *folder, struct entry entry, uint
 
 /* A mark remembers that a boundary had all its parts, so that a later loss shows as damage. */
 int folder_mark(const struct folder *folder, struct entry entry);
-bool folder_is_marked(const struct folder *folder, struct entry entry);
+int folder_is_marked(const struct folder *folder, struct entry entry); /* 1, 0 or -1 */
 
 /* Makes a boundary or growth entry, unless another rank has. */
 int folder_make(const struct folder *folder, struct entry entry);
@@ -58,8 +67,11 @@ int folder_make(const struct folder *folder, struct entry entry);
 /* Makes the folder's names durable, and those in `entry` unless that is NULL. */
 int folder_sync(const struct folder *folder, const struct entry *entry);
 
-/* A boundary vanishes at once, as a whole. Only that step can fail; the rest is best effort. */
+/* Removes only files with names of ours. A boundary vanishes at once, as a whole; emptying a
+ * directory is best effort. What is gone already is no failure, here and in the next call. */
 int folder_remove(const struct folder *folder, struct entry entry);
+
+int folder_set_aside(const struct folder *folder, const struct boundary *boundary);
 
 /* Opens a regular file to read. Anything else is EBADMSG, and does not block. */
 FILE *folder_open_file(const struct path *path);

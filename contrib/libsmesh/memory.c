@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define END_SIZE 4096
+
 struct buffer {
     const char *name;
     char *data;
@@ -218,6 +220,31 @@ int memory_gather(const struct memory *memory, const struct byteplan *plan, char
         for (size_t j = 0; j < buffer->count; j++)
             memcpy(out + buffer->ranges[j].packed, data + buffer->ranges[j].offset,
                    buffer->ranges[j].size);
+    }
+    return 0;
+}
+
+int memory_check_ends(const struct memory *memory, const struct byteplan *plan, const char *copy,
+                      struct error *error)
+{
+    for (size_t i = 0; i < plan->count; i++) {
+        const struct bytebuffer *buffer = &plan->buffers[i];
+        const char *data = memory_locate(memory, plan, i, error);
+
+        if (!data)
+            return -1;
+        for (size_t j = 0; j < buffer->count; j++) {
+            const struct byterange *range = &buffer->ranges[j];
+            size_t skip = range->size > END_SIZE ? range->size - END_SIZE : 0;
+
+            if (memcmp(copy + range->packed + skip, data + range->offset + skip,
+                       range->size - skip) != 0)
+                return REFUSE(error,
+                              "bytes of '%s' have changed since they were saved, and a growing "
+                              "state's are saved only once: write them before the save that "
+                              "covers them, or give it no stride",
+                              buffer->name);
+        }
     }
     return 0;
 }

@@ -32,3 +32,7 @@ int memory_check(const struct memory *memory, const struct byteplan *plan, struc
 /* Makes the plan's compact copy in `out`. */
 int memory_gather(const struct memory *memory, const struct byteplan *plan, char *out,
                   struct error *error);
+
+/* Refuses a buffer in which the end of a range differs from `copy`, which memory_gather made. */
+int memory_check_ends(const struct memory *memory, const struct byteplan *plan, const char *copy,
+                      struct error *error);

@@ -2,18 +2,31 @@
 #include "contrib/libsmesh/part.h"
 
 #include <endian.h>
+#include <fcntl.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "common/checkpoint/checksum.h"
+#include "common/os/file.h"
 
 /* Small enough to be summed while it is still in the cache. */
 #define CHUNK ((size_t)256 << 10)
 
 struct reader {
     XXH3_state_t sum;
+    const struct folder *folder;
     const struct manifest *manifest;
     const struct memory *memory;
     char *scratch;
+};
+
+/* One of the two copies of a growth file, and how reading a segment from it went. */
+struct growth_file {
+    struct entry entry;
+    struct path path;
+    off_t length;     /* of the segment */
+    int error_number; /* 0 if the segment is whole */
+    struct error error;
 };
 
 static int damaged(struct error *error, const char *how)
@@ -26,9 +39,9 @@ static FILE *open_file(const struct path *path, struct error *error)
 {
     FILE *file = folder_open_file(path);
 
-    if (!file && (errno == ENOENT || errno == ENOTDIR))
-        damaged(error, "it is missing");
-    else if (!file && errno == EBADMSG)
+    if (!file && errno == ENOENT)
+        error_set(error, "it is missing");
+    else if (!file && (errno == EBADMSG || errno == ENOTDIR))
         damaged(error, "it is not a file");
     else if (!file)
         error_errno(error, "it cannot be opened");
@@ -161,23 +174,54 @@ static int read_segment(struct reader *reader, FILE *file, int64_t since,
     return check_sum(checksum, segment->checksum, error);
 }
 
-static int read_growth(struct reader *reader, const struct part *part, struct error *error)
+static void read_growth_file(struct reader *reader, size_t index, enum entry_kind kind,
+                             struct growth_file *growth)
 {
-    const struct manifest *manifest = &part->manifest;
-    int64_t since = 0;
+    const struct manifest *manifest = reader->manifest;
+    const struct segment *segment = &manifest->segments[index];
+    int64_t since = index > 0 ? segment[-1].boundary : 0;
 
-    for (size_t i = 0; i < manifest->segment_count; i++) {
-        const struct segment *segment = &manifest->segments[i];
-        struct entry entry = {.kind = ENTRY_GROWTH, .epoch = segment->epoch};
-        struct path path =
-            folder_rank_path(part->folder, entry, manifest->rank, manifest->boundary.size);
-        FILE *file = open_file(&path, error);
-        int result = file ? read_segment(reader, file, since, segment, error) : -1;
+    growth->entry = (struct entry){.kind = kind, .epoch = segment->epoch};
+    growth->path =
+        folder_rank_path(reader->folder, growth->entry, manifest->rank, manifest->boundary.size);
 
-        folder_close_file(file);
-        if (result < 0)
-            return error_prefix(error, "%s", folder_relative(part->folder, &path));
-        since = segment->boundary;
+    FILE *file = open_file(&growth->path, &growth->error);
+    bool whole = file && read_segment(reader, file, since, segment, &growth->error) == 0;
+
+    growth->error_number = whole ? 0 : errno;
+    growth->length = whole ? ftello(file) : 0;
+    folder_close_file(file);
+    if (!whole)
+        error_prefix(&growth->error, "%s", folder_relative(reader->folder, &growth->path));
+}
+
+/* The bytes are proven lost only if that is so of both copies. */
+static int fail_on_both(const struct growth_file *first, const struct growth_file *second,
+                        struct error *error)
+{
+    const struct growth_file *told = part_is_damage(second->error_number) ? first : second;
+
+    errno = told->error_number == EBADMSG ? second->error_number : told->error_number;
+    return error_set(error, "%s", told->error.text);
+}
+
+static int read_growth(struct reader *reader, struct part *part, struct error *error)
+{
+    struct growth_file first;
+    struct growth_file second;
+
+    for (size_t i = 0; i < part->manifest.segment_count; i++) {
+        read_growth_file(reader, i, ENTRY_GROWTH, &first);
+        if (!first.error_number && reader->memory)
+            continue;
+        read_growth_file(reader, i, ENTRY_GROWTH_COPY, &second);
+        if (first.error_number && second.error_number)
+            return fail_on_both(&first, &second, error);
+        part->lacks_copy |= first.error_number || second.error_number;
+        if (first.error_number)
+            part->flaw = first.error;
+        else if (second.error_number && second.error_number != ENOENT)
+            part->flaw = second.error;
     }
     return 0;
 }
@@ -185,7 +229,11 @@ static int read_growth(struct reader *reader, const struct part *part, struct er
 int part_read(struct part *part, const struct memory *memory, struct error *error)
 {
     struct reader reader = {
-        .manifest = &part->manifest, .memory = memory, .scratch = malloc(CHUNK)};
+        .folder = part->folder,
+        .manifest = &part->manifest,
+        .memory = memory,
+        .scratch = malloc(CHUNK),
+    };
 
     if (!reader.scratch)
         return error_errno(error, "cannot read a checkpoint");
@@ -198,7 +246,51 @@ int part_read(struct part *part, const struct memory *memory, struct error *erro
     return result;
 }
 
+/* It writes in place and cuts nothing off, since a boundary that was set aside needs later bytes.
+ */
+static int copy_segment(const struct reader *reader, const struct growth_file *from,
+                        const struct growth_file *to)
+{
+    int flags = O_WRONLY | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC;
+    FILE *in = folder_make(reader->folder, to->entry) < 0 ? NULL : folder_open_file(&from->path);
+    int out = in ? open(to->path.text, flags, 0666) : -1;
+    bool good = out >= 0 && from->length >= 0;
+
+    for (size_t done = 0, length = (size_t)from->length; good && done < length; done += CHUNK) {
+        size_t count = length - done < CHUNK ? length - done : CHUNK;
+
+        good = folder_read(in, reader->scratch, count, NULL) == 0 &&
+               file_write_all(out, reader->scratch, count) == 0;
+    }
+    good = good && fdatasync(out) == 0;
+    folder_close_file(in);
+    if (out >= 0)
+        close(out);
+    return good ? folder_sync(reader->folder, &to->entry) : -1;
+}
+
+int part_mend_growth(const struct folder *folder, const struct manifest *manifest)
+{
+    struct reader reader = {.folder = folder, .manifest = manifest, .scratch = malloc(CHUNK)};
+    struct growth_file first;
+    struct growth_file second;
+    int result = reader.scratch ? 0 : -1;
+
+    for (size_t i = 0; reader.scratch && i < manifest->segment_count; i++) {
+        read_growth_file(&reader, i, ENTRY_GROWTH, &first);
+        read_growth_file(&reader, i, ENTRY_GROWTH_COPY, &second);
+        if (first.error_number && second.error_number)
+            result = -1;
+        else if (first.error_number)
+            result |= copy_segment(&reader, &second, &first);
+        else if (second.error_number)
+            result |= copy_segment(&reader, &first, &second);
+    }
+    free(reader.scratch);
+    return result;
+}
+
 bool part_is_damage(int number)
 {
-    return number == EBADMSG || number == EIO;
+    return number == EBADMSG || number == ENOENT;
 }

@@ -11,6 +11,9 @@ struct part {
     FILE *file;
     size_t header_size;
     struct manifest manifest;
+    /* What part_read found in growth files of which the other copy is whole. */
+    bool lacks_copy;
+    struct error flaw; /* empty if all that is wrong is a second copy that is not there */
 };
 
 /* Reads and checks the header. Close the part also after a failure. */
@@ -22,5 +25,9 @@ void part_close(struct part *part);
  * nowhere if that is NULL. */
 int part_read(struct part *part, const struct memory *memory, struct error *error);
 
-/* Whether that errno means that the bytes are lost, and not just closed to us for now. */
+/* Of each of the manifest's growth files that has one whole copy, writes the other anew. */
+int part_mend_growth(const struct folder *folder, const struct manifest *manifest);
+
+/* Whether that errno means that bytes are wrong (EBADMSG) or missing (ENOENT). Any other says
+ * nothing about them. */
 bool part_is_damage(int number);

@@ -1,12 +1,36 @@
 /* SPDX-License-Identifier: MIT */
-/* Restoring. Ranks try the claim's boundaries together, newest first. Each reads its part twice:
- * to check it, and into the program's memory once all ranks have found theirs whole. */
+/* Restoring, which changes nothing in the folder. Ranks try its boundaries together, newest first.
+ * Each reads its part twice: to check it, and into the program's memory once all ranks have found
+ * theirs whole. */
 #include <inttypes.h>
 #include <stdlib.h>
 
 #include "contrib/libsmesh/agree.h"
 #include "contrib/libsmesh/checkpoint.h"
 #include "contrib/libsmesh/part.h"
+#include "contrib/libsmesh/retry.h"
+#include "contrib/libsmesh/smesh.h"
+#include "contrib/libsmesh/survey.h"
+
+/* How often a restore turns to a newer boundary, because a running job has pruned the last. */
+#define TURNS_MAX 100
+
+/* All ranks hold the same in it, but for the catalog. */
+struct search {
+    struct catalog catalog; /* on rank 0 */
+    struct boundary boundary;
+    struct retry retry;
+    int turns;
+    bool touched; /* the program's memory */
+};
+
+enum outcome {
+    OUTCOME_RESTORED,
+    OUTCOME_FAILED,
+    OUTCOME_AGAIN,
+    OUTCOME_OVERTAKEN, /* the folder has a newer boundary by now */
+    OUTCOME_UNLISTABLE,
+};
 
 static int check_room(const struct smesh_checkpoint *checkpoint, int64_t boundary,
                       struct error *error)
@@ -29,6 +53,9 @@ static int check_part(const struct smesh_checkpoint *checkpoint, const struct bo
     const struct manifest *ours = &checkpoint->manifest;
     const struct manifest *saved = &part->manifest;
 
+    if (boundary->size != (uint32_t)smesh_size())
+        return REFUSE(error, "it was saved by a mesh of size %" PRIu32 ", and this one has size %d",
+                      boundary->size, smesh_size());
     if (part_open(part, &checkpoint->folder, boundary, ours->rank, error) < 0)
         return -1;
     if (saved->label_hash != ours->label_hash)
@@ -44,10 +71,12 @@ static int load_part(struct smesh_checkpoint *checkpoint, struct part *part, str
 {
     struct manifest *ours = &checkpoint->manifest;
 
-    if (agree_on_result(part_read(part, &checkpoint->memory, error), error) < 0) {
-        errno = ESTALE;
-        return error_prefix(error, "the states are only partly filled");
-    }
+    if (agree_on_result(part_read(part, &checkpoint->memory, error), error) < 0)
+        return -1;
+    if (*part->flaw.text)
+        fprintf(stderr, "smesh: %s/%s; its other copy is whole, and the next save mends it\n",
+                checkpoint->folder.shown, part->flaw.text);
+    checkpoint->writer.must_mend = part->lacks_copy;
     free(ours->segments);
     ours->boundary = part->manifest.boundary;
     ours->segments = part->manifest.segments;
@@ -56,87 +85,143 @@ static int load_part(struct smesh_checkpoint *checkpoint, struct part *part, str
     return 0;
 }
 
-static int try_boundary(struct smesh_checkpoint *checkpoint, const struct boundary *boundary,
-                        struct error *error)
+/* Wrong bytes are proven when a second reading finds them wrong too. */
+static bool is_worth_retrying(struct search *search, bool *seen_wrong)
 {
-    struct part part;
-
-    if (boundary->size != checkpoint->claim.deed.size)
-        return REFUSE(error,
-                      "it was saved by a mesh of size %" PRIu32 ", and this one has size %" PRIu32,
-                      boundary->size, checkpoint->claim.deed.size);
-
-    int result = agree_on_result(check_part(checkpoint, boundary, &part, error), error);
-
-    if (result == 0)
-        result = load_part(checkpoint, &part, error);
-    part_close(&part);
-    return result;
+    if (errno != EBADMSG)
+        return retry_after_pause(&search->retry);
+    *seen_wrong = !*seen_wrong;
+    return *seen_wrong;
 }
 
-/* The run goes on from the restored boundary, so all that came after it is another history. */
-static int discard_later(const struct smesh_checkpoint *checkpoint, struct error *error)
+static enum outcome look_at_folder(struct smesh_checkpoint *checkpoint, struct search *search,
+                                   struct error *error)
 {
-    const struct boundary *restored = &checkpoint->manifest.boundary;
-    size_t count = 0;
-    struct entry *entries = folder_list(&checkpoint->folder, &count, error);
-    int result = entries ? claim_check(&checkpoint->claim, &checkpoint->folder, error) : -1;
+    struct claim *claim = &checkpoint->claim;
+    struct boundary newest = claim->newest;
 
-    /* From the end, so that boundaries go before the growth that they need. */
-    for (size_t i = count; i-- > 0 && result == 0;) {
-        struct entry entry = entries[i];
-        bool later = entry.epoch > restored->epoch ||
-                     (entry.epoch == restored->epoch && entry.boundary > restored->number);
-
-        if (entry.kind >= ENTRY_GROWTH && later &&
-            (folder_remove(&checkpoint->folder, entry) < 0 ||
-             folder_sync(&checkpoint->folder, NULL) < 0))
-            result = error_errno(error, "cannot tidy %s", checkpoint->folder.shown);
-    }
-    free(entries);
-    return result;
+    if (survey_again(&checkpoint->folder, claim, &search->catalog, error) < 0)
+        return OUTCOME_UNLISTABLE;
+    if (boundary_is_later(&claim->newest, &newest))
+        return OUTCOME_OVERTAKEN;
+    claim->newest = newest;
+    return OUTCOME_AGAIN;
 }
 
-static int find_and_load(struct smesh_checkpoint *checkpoint, struct error *error)
+/* A rank whose part is whole keeps it open while others try again. */
+static enum outcome try_boundary(struct smesh_checkpoint *checkpoint, struct search *search,
+                                 struct error *error)
 {
-    const struct deed *deed = &checkpoint->claim.deed;
-    const char *shown = checkpoint->folder.shown;
+    enum outcome outcome = OUTCOME_AGAIN;
+    struct part part = {0};
+    bool seen_wrong = false;
+    bool checked = false;
 
-    for (size_t i = deed->inherited_count; i-- > 0;) {
-        int64_t number = deed->inherited[i].number;
-
-        if (try_boundary(checkpoint, &deed->inherited[i], error) == 0)
-            return 0;
-        if (errno == EINVAL)
-            return error_set(error,
-                             "boundary %" PRId64 " of %s does not fit: %s; run as before, or "
-                             "use another folder",
-                             number, shown, error->text);
-        if (!part_is_damage(errno))
-            return error_prefix(error, "cannot restore boundary %" PRId64 " of %s", number, shown);
-        if (i == 0) {
-            errno = EBADMSG;
-            return error_set(error,
-                             "every boundary of %s is damaged (%s): mend it from a backup, or "
-                             "move the folder away to start afresh",
-                             shown, error->text);
+    while (outcome == OUTCOME_AGAIN) {
+        if (!checked) {
+            part_close(&part);
+            checked = check_part(checkpoint, &search->boundary, &part, error) == 0;
         }
-        if (checkpoint->manifest.rank == 0)
-            fprintf(stderr,
-                    "smesh: boundary %" PRId64 " of %s is damaged (%s): all ranks fall back "
-                    "to boundary %" PRId64 "\n",
-                    number, shown, error->text, deed->inherited[i - 1].number);
+
+        int result = agree_on_result(checked ? 0 : -1, error);
+
+        if (result == 0) {
+            search->touched = true;
+            checked = false;
+            result = load_part(checkpoint, &part, error);
+        }
+        if (result == 0)
+            outcome = OUTCOME_RESTORED;
+        else if (is_worth_retrying(search, &seen_wrong))
+            outcome = look_at_folder(checkpoint, search, error);
+        else
+            outcome = OUTCOME_FAILED;
     }
+    part_close(&part);
+    return outcome;
+}
+
+/* Moves the search on to the boundary before, if the error proves that this one is lost. */
+static int fall_back(const struct smesh_checkpoint *checkpoint, struct search *search,
+                     struct error *error)
+{
+    const char *shown = checkpoint->folder.shown;
+    struct boundary lost = search->boundary;
+
+    if (errno == EINVAL)
+        return error_set(error,
+                         "boundary %" PRId64 " of %s does not fit: %s; run as before, or use "
+                         "another folder",
+                         lost.number, shown, error->text);
+    if (errno == ECANCELED || errno == ENOTSUP || search->touched)
+        return error_prefix(error, "cannot restore boundary %" PRId64 " of %s", lost.number, shown);
+    if (!part_is_damage(errno))
+        return error_set(error,
+                         "cannot restore boundary %" PRId64 " of %s: %s; try again, or move "
+                         "boundary-%" PRId64 ".%" PRId64 " out of the folder to do without it",
+                         lost.number, shown, error->text, lost.number, lost.epoch);
+    search->boundary = catalog_before(&search->catalog, &lost);
+    if (survey_share(&search->boundary, error) < 0)
+        return -1;
+    if (search->boundary.number == 0) {
+        errno = EBADMSG;
+        return error_set(error,
+                         "every boundary of %s is damaged (%s): mend it from a backup, or move "
+                         "the folder away to start afresh",
+                         shown, error->text);
+    }
+    if (checkpoint->manifest.rank == 0)
+        fprintf(stderr,
+                "smesh: boundary %" PRId64 " of %s is damaged (%s): all ranks fall back to "
+                "boundary %" PRId64 ", and a save will keep the damaged one as aside-%" PRId64
+                ".%" PRId64 "\n",
+                lost.number, shown, error->text, search->boundary.number, lost.number, lost.epoch);
     return 0;
+}
+
+static int turn_to_newest(const struct smesh_checkpoint *checkpoint, struct search *search,
+                          struct error *error)
+{
+    search->boundary = checkpoint->claim.newest;
+    search->retry = (struct retry){0};
+    if (++search->turns <= TURNS_MAX)
+        return 0;
+    errno = EBUSY;
+    return error_set(error,
+                     "a running job prunes %s faster than it can be read: let it keep more "
+                     "boundaries",
+                     checkpoint->folder.shown);
+}
+
+static int find_and_load(struct smesh_checkpoint *checkpoint, struct search *search,
+                         struct error *error)
+{
+    int result = survey_again(&checkpoint->folder, &checkpoint->claim, &search->catalog, error);
+
+    search->boundary = checkpoint->claim.newest;
+    while (result == 0 && search->boundary.number > 0) {
+        enum outcome outcome = try_boundary(checkpoint, search, error);
+
+        if (outcome == OUTCOME_RESTORED || outcome == OUTCOME_UNLISTABLE)
+            return outcome == OUTCOME_RESTORED ? 0 : -1;
+        result = outcome == OUTCOME_FAILED ? fall_back(checkpoint, search, error)
+                                           : turn_to_newest(checkpoint, search, error);
+    }
+    return result;
 }
 
 int restore_newest(struct smesh_checkpoint *checkpoint, struct error *error)
 {
-    struct error sentence;
-
+    struct search search = {0};
     /* Apart from `error`, so that damage which was passed over leaves no trace in smesh_error. */
-    if (find_and_load(checkpoint, &sentence) < 0)
+    struct error sentence;
+    int result = find_and_load(checkpoint, &search, &sentence);
+
+    catalog_clear(&search.catalog);
+    if (result == 0)
+        return 0;
+    if (!search.touched)
         return error_set(error, "%s", sentence.text);
-    return agree_on_result(checkpoint->manifest.rank == 0 ? discard_later(checkpoint, error) : 0,
-                           error);
+    errno = ESTALE;
+    return error_set(error, "the states are only partly filled: %s", sentence.text);
 }

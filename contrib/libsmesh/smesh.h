@@ -67,9 +67,9 @@ void smesh_abort(int exit_code, const char *message);
  * Open, restore, commit and close are collectives: when one fails, it fails on every rank. */
 typedef struct smesh_checkpoint smesh_checkpoint;
 
-/* Makes `folder` if need be, and takes it for this mesh; EBUSY if another live one has it. `label`
- * is NULL, or any text that must be the same for a restore to make sense: the configuration, say.
- */
+/* Makes `folder` if need be. It is not taken until the first save, so a program that only restores
+ * needs no write access, and disturbs no job that writes there. `label` is NULL, or any text that
+ * must be the same for a restore to make sense: the configuration, say. */
 smesh_checkpoint *smesh_checkpoint_open(const char *folder, const char *label);
 
 /* How many committed boundaries stay on disk: from 1 to 10000, and 2 unless set. Rank 0 decides. */
@@ -91,13 +91,16 @@ int smesh_checkpoint_buffer(smesh_checkpoint *checkpoint, const char *name, void
 int smesh_checkpoint_move(smesh_checkpoint *checkpoint, const char *name, void *data, size_t size);
 
 /* Fills the states from the newest boundary that is whole on every rank, and returns it; 0 if none
- * was ever committed. Damaged ones are passed over, with a line on stderr; EBADMSG if all are.
- * Another layout, label or mesh size is EINVAL. Memory is written only after all ranks' checks. */
+ * was ever committed. Damaged ones are passed over and kept, with a line on stderr; EBADMSG if all
+ * are. An error that says nothing about the bytes, such as EIO, is tried again for 10 seconds and
+ * then returned. Another layout, label or mesh size is EINVAL. Memory is written only after all
+ * ranks' checks. */
 int64_t smesh_checkpoint_restore(smesh_checkpoint *checkpoint);
 
 /* Copies the live bytes and returns, while a thread writes them. Boundaries start at 1 and rise.
  * It first waits for the write before. If that one failed (ENOSPC, say), this call reports it and
- * saves nothing; it can be made again. */
+ * saves nothing; it can be made again. The first save takes the folder: EBUSY if another live job
+ * has it, or has saved there since the restore. */
 int smesh_checkpoint_save(smesh_checkpoint *checkpoint, int64_t boundary);
 
 /* Returns once the last save is durable on every rank. Saves are committed without this too. */

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
-/* Saving. The new bytes of prefixes are added to the epoch's growth file, and the whole states go
- * to a draft. When both are durable the draft gets its name, and with that the part exists. */
+/* Saving. The new bytes of prefixes are added to both copies of the epoch's growth file, and the
+ * whole states go to a draft. When all are durable the draft gets its name, and with that the part
+ * exists. */
 #include <endian.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -12,6 +13,7 @@
 #include "common/os/clock.h"
 #include "common/os/file.h"
 #include "contrib/libsmesh/checkpoint.h"
+#include "contrib/libsmesh/part.h"
 
 #define CHUNK ((size_t)1 << 20)
 
@@ -57,19 +59,20 @@ static int sync_and_close(int fd, int result)
 static struct path own_path(const struct smesh_checkpoint *checkpoint, struct entry entry)
 {
     return folder_rank_path(&checkpoint->folder, entry, checkpoint->manifest.rank,
-                            checkpoint->claim.deed.size);
+                            (uint32_t)smesh_size());
 }
 
-static struct entry growth_entry(const struct smesh_checkpoint *checkpoint)
+static struct entry growth_entry(const struct smesh_checkpoint *checkpoint, enum entry_kind kind)
 {
-    return (struct entry){.kind = ENTRY_GROWTH, .epoch = checkpoint->claim.deed.epoch};
+    return (struct entry){.kind = kind, .epoch = checkpoint->claim.epoch};
 }
 
-/* Adds a record to the growth file, and moves `segment` on to it. */
-static int write_growth(const struct smesh_checkpoint *checkpoint, struct segment *segment)
+/* Adds a record to one copy of the growth file, and moves `segment` on to it. */
+static int write_record(const struct smesh_checkpoint *checkpoint, enum entry_kind kind,
+                        struct segment *segment)
 {
     const struct writer *writer = &checkpoint->writer;
-    struct entry entry = growth_entry(checkpoint);
+    struct entry entry = growth_entry(checkpoint, kind);
     uint64_t word = htole64((uint64_t)writer->boundary);
     bool first = writer->growth_end == 0;
 
@@ -92,6 +95,24 @@ static int write_growth(const struct smesh_checkpoint *checkpoint, struct segmen
     if (sync_and_close(fd, result) < 0)
         return -1;
     return first ? folder_sync(&checkpoint->folder, &entry) : 0;
+}
+
+/* Every later boundary needs the record, so one bad block must not be able to lose it. */
+static int write_growth(const struct smesh_checkpoint *checkpoint, struct segment *segment)
+{
+    struct segment same = *segment;
+
+    if (write_record(checkpoint, ENTRY_GROWTH, segment) < 0)
+        return -1;
+    return write_record(checkpoint, ENTRY_GROWTH_COPY, &same);
+}
+
+/* Only to give back the room: bytes past the last good record are never read. */
+static void trim_growth(const struct smesh_checkpoint *checkpoint)
+{
+    for (enum entry_kind kind = ENTRY_GROWTH; kind <= ENTRY_GROWTH_COPY; kind++)
+        (void)!truncate(own_path(checkpoint, growth_entry(checkpoint, kind)).text,
+                        checkpoint->writer.growth_end);
 }
 
 /* The header holds the data's sum, so it is encoded once for its length, and written last. */
@@ -126,19 +147,18 @@ static int write_part(const struct smesh_checkpoint *checkpoint, struct manifest
     struct path draft;
     int result = 0;
 
-    snprintf(draft.text, sizeof(draft.text), "%s.draft", path.text);
+    snprintf(draft.text, sizeof(draft.text), "%s" FOLDER_DRAFT_SUFFIX, path.text);
     if (folder_make(folder, entry) < 0 ||
         write_draft(draft.text, &checkpoint->writer.whole, manifest) < 0)
         result = error_errno(error, "cannot write %s", folder_relative(folder, &path));
     else if (claim_check(&checkpoint->claim, folder, error) < 0)
         result = -1;
-    else if (rename(draft.text, path.text) < 0 || folder_sync(folder, &entry) < 0)
+    else if (rename(draft.text, path.text) < 0)
         result = error_errno(error, "cannot name %s", folder_relative(folder, &path));
     if (result < 0) {
         int saved = errno;
 
         unlink(draft.text);
-        unlink(path.text);
         errno = saved;
     }
     return result;
@@ -155,7 +175,7 @@ static int extend_segments(const struct smesh_checkpoint *checkpoint, struct man
     for (size_t i = 0; i < last->segment_count; i++)
         next->segments[i] = last->segments[i];
     if (checkpoint->writer.growth_end == 0)
-        next->segments[next->segment_count++].epoch = checkpoint->claim.deed.epoch;
+        next->segments[next->segment_count++].epoch = checkpoint->claim.epoch;
     return 0;
 }
 
@@ -171,24 +191,34 @@ static int write_files(struct smesh_checkpoint *checkpoint, struct manifest *nex
     return write_part(checkpoint, next, error);
 }
 
-/* After a failure the manifest is as it was, so the next save has this one's growth too. */
+static int sync_last_part(struct smesh_checkpoint *checkpoint, struct error *error)
+{
+    struct entry entry = folder_entry_of(&checkpoint->manifest.boundary);
+
+    checkpoint->writer.unsynced = folder_sync(&checkpoint->folder, &entry) < 0;
+    if (checkpoint->writer.unsynced)
+        return error_errno(error, "cannot sync %s", checkpoint->folder.shown);
+    return 0;
+}
+
+/* If the part does not get its name the manifest is as it was, so the next save has this one's
+ * growth too. A name is never taken back: rank 0 may have seen it, and pruned the boundary before.
+ */
 static int write_boundary(struct smesh_checkpoint *checkpoint, struct error *error)
 {
     struct writer *writer = &checkpoint->writer;
-    const struct deed *deed = &checkpoint->claim.deed;
     struct manifest next = checkpoint->manifest;
 
-    next.boundary = (struct boundary){deed->epoch, writer->boundary, deed->size};
+    next.boundary =
+        (struct boundary){checkpoint->claim.epoch, writer->boundary, (uint32_t)smesh_size()};
     next.saved = clock_wall();
     next.segments = NULL;
     if (write_files(checkpoint, &next, error) < 0) {
         int saved = errno;
 
         free(next.segments);
-        /* Only to give back the room: bytes past the last good record are never read. */
         if (saved == ENOSPC || saved == EDQUOT)
-            (void)!truncate(own_path(checkpoint, growth_entry(checkpoint)).text,
-                            writer->growth_end);
+            trim_growth(checkpoint);
         errno = saved;
         return -1;
     }
@@ -196,13 +226,13 @@ static int write_boundary(struct smesh_checkpoint *checkpoint, struct error *err
         writer->growth_end += (off_t)(sizeof(uint64_t) + writer->growth.size);
     free(checkpoint->manifest.segments);
     checkpoint->manifest = next;
-    return 0;
+    return sync_last_part(checkpoint, error);
 }
 
 void writer_prune(const struct smesh_checkpoint *checkpoint)
 {
     if (checkpoint->manifest.rank == 0)
-        catalog_prune(&checkpoint->folder, checkpoint->claim.deed.token, checkpoint->keep);
+        catalog_prune(&checkpoint->folder, checkpoint->claim.token, checkpoint->keep);
 }
 
 static void *save_behind(void *argument)
@@ -211,10 +241,12 @@ static void *save_behind(void *argument)
     struct writer *writer = &checkpoint->writer;
 
     /* Slower ranks have completed the last boundary since rank 0 wrote its part. */
-    if (checkpoint->claim.deed.size > 1)
+    if (smesh_size() > 1)
         writer_prune(checkpoint);
     if (write_boundary(checkpoint, &writer->error) == 0) {
         writer_prune(checkpoint);
+        if (writer->must_mend)
+            writer->must_mend = part_mend_growth(&checkpoint->folder, &checkpoint->manifest) < 0;
     } else {
         writer->error_number = errno ? errno : EIO;
         error_prefix(&writer->error, "boundary %" PRId64 " was not saved in %s", writer->boundary,
@@ -272,6 +304,24 @@ static int copy_to_stage(const struct memory *memory, struct byteplan_scope scop
     return result;
 }
 
+/* To compare all that was saved would cost what a stride is there to spare. The end of the last
+ * record shows the usual mistake, which is to fill in a row after its save. */
+static int check_growth_kept(const struct smesh_checkpoint *checkpoint, struct error *error)
+{
+    const struct writer *writer = &checkpoint->writer;
+    struct byteplan plan;
+
+    if (writer->growth.size == 0 || writer->grown.boundary != checkpoint->manifest.boundary.number)
+        return 0;
+    if (byteplan_make(&plan, checkpoint->memory.layout, writer->grown, error) < 0)
+        return -1;
+
+    int result = memory_check_ends(&checkpoint->memory, &plan, writer->growth.data, error);
+
+    byteplan_clear(&plan);
+    return result;
+}
+
 int writer_start(struct smesh_checkpoint *checkpoint, int64_t boundary, struct error *error)
 {
     struct writer *writer = &checkpoint->writer;
@@ -281,10 +331,19 @@ int writer_start(struct smesh_checkpoint *checkpoint, int64_t boundary, struct e
         .boundary = boundary,
     };
 
+    if (writer->unsynced && boundary == scope.since)
+        return sync_last_part(checkpoint, error);
+    if (check_growth_kept(checkpoint, error) < 0)
+        return -1;
+    writer->grown.boundary = -1;
     if (copy_to_stage(&checkpoint->memory, scope, &writer->growth, error) < 0)
         return -1;
+    writer->grown = scope;
     scope.states = BYTEPLAN_WHOLE;
     if (copy_to_stage(&checkpoint->memory, scope, &writer->whole, error) < 0)
+        return -1;
+    if (!checkpoint->claim.held && claim_take(&checkpoint->claim, &checkpoint->folder,
+                                              &checkpoint->manifest.boundary, error) < 0)
         return -1;
     writer->boundary = boundary;
     run_behind(checkpoint, save_behind);
@@ -303,4 +362,11 @@ int writer_finish(struct smesh_checkpoint *checkpoint, struct error *error)
     errno = writer->error_number;
     writer->error_number = 0;
     return error_set(error, "%s", writer->error.text);
+}
+
+int writer_flush(struct smesh_checkpoint *checkpoint, struct error *error)
+{
+    if (writer_finish(checkpoint, error) < 0)
+        return -1;
+    return checkpoint->writer.unsynced ? sync_last_part(checkpoint, error) : 0;
 }

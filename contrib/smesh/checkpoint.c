@@ -52,6 +52,13 @@ static json_t *describe_states(const struct layout *layout)
     return states;
 }
 
+static void add_problem(struct tally *tally, const struct error *error)
+{
+    if (json_array_size(tally->problems) < PROBLEMS_SHOWN)
+        json_array_append_new(tally->problems,
+                              json_string(HARMLESS(error->text, sizeof(error->text))));
+}
+
 static void count_good(struct tally *tally, const struct manifest *manifest)
 {
     struct byteplan plan;
@@ -79,9 +86,7 @@ static void count_bad(struct tally *tally, bool committed, const struct error *e
         tally->damaged = true;
     else
         tally->unreadable = true;
-    if (tally->bad_parts <= PROBLEMS_SHOWN)
-        json_array_append_new(tally->problems,
-                              json_string(HARMLESS(error->text, sizeof(error->text))));
+    add_problem(tally, error);
 }
 
 static void count_part(struct tally *tally, const struct folder *folder,
@@ -96,6 +101,11 @@ static void count_part(struct tally *tally, const struct folder *folder,
         count_good(tally, &part.manifest);
     else
         count_bad(tally, committed, &error);
+    if (*part.flaw.text) {
+        error_set(&error, "%s; its other copy is whole, and the next save mends it",
+                  part.flaw.text);
+        add_problem(tally, &error);
+    }
     part_close(&part);
 }
 
@@ -127,6 +137,19 @@ static json_t *describe_boundary(const struct folder *folder, const struct listi
     return NULL;
 }
 
+static json_t *name_those_set_aside(const struct folder *folder, const struct catalog *catalog)
+{
+    json_t *names = json_array();
+
+    for (size_t i = 0; i < catalog->entry_count; i++) {
+        struct path path = folder_path(folder, catalog->entries[i]);
+
+        if (catalog->entries[i].kind == ENTRY_ASIDE)
+            json_array_append_new(names, json_string(folder_relative(folder, &path)));
+    }
+    return names;
+}
+
 static json_t *describe_folder(const struct folder *folder, const struct catalog *catalog,
                                bool deep)
 {
@@ -138,13 +161,16 @@ static json_t *describe_folder(const struct folder *folder, const struct catalog
 
         if (field_is(view, "state", "committed"))
             newest = field_number(view, "boundary");
+        else if (field_is(view, "state", "unreadable"))
+            newest = 0; /* a restore does not fall back past it */
         json_array_append_new(boundaries, view);
     }
-    return json_pack("{si sI ss sI ss? sb so}", "version", 1, "epoch",
+    return json_pack("{si sI ss sI ss? sb so so}", "version", 1, "epoch",
                      (json_int_t)catalog->last_epoch, "folder", HARMLESS(folder->path, PATH_MAX),
                      "newest", (json_int_t)newest, "in_use_by",
-                     claim_is_live(catalog, folder) ? catalog->deed.holder : NULL, "deed_damaged",
-                     catalog->deed_epoch > 0 && catalog->deed.epoch == 0, "boundaries", boundaries);
+                     claim_is_live(catalog, folder) > 0 ? catalog->deed.holder : NULL,
+                     "deed_damaged", catalog->deed_epoch > 0 && catalog->deed.epoch == 0,
+                     "boundaries", boundaries, "set_aside", name_those_set_aside(folder, catalog));
 }
 
 static void print_boundaries(const struct call *call, const json_t *boundaries)
@@ -219,6 +245,9 @@ static bool complain(const struct folder *folder, const json_t *report)
 
 static void print_report(const struct call *call, json_t *report, bool deep)
 {
+    const json_t *name;
+    size_t i;
+
     if (call_flag(call, "json")) {
         call_print_json(json_incref(report));
         return;
@@ -230,6 +259,8 @@ static void print_report(const struct call *call, json_t *report, bool deep)
     print_boundaries(call, json_object_get(report, "boundaries"));
     if (call_flag(call, "noheader") || call_flag(call, "parsable2"))
         return;
+    json_array_foreach(json_object_get(report, "set_aside"), i, name)
+        printf("%s was set aside, and stays until you remove it.\n", json_string_value(name));
     if (*field_text(report, "in_use_by"))
         printf("In use by %s.\n", field_text(report, "in_use_by"));
     if (deep && field_number(report, "newest") > 0)

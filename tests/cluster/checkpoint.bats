@@ -47,6 +47,42 @@ spoil() {
     contains "$output" "restored 4"
     equal "$(grep -c 'boundary 5 of ckpt is damaged (rank 2: .*fall back to boundary 4' <<<"$output")" 1
     run -0 smesh checkpoint verify ckpt
+    contains "$output" "aside-5.1 was set aside"
+    equal "$(echo ckpt/aside-5.1/rank-*)" "$(echo ckpt/aside-5.1/rank-{0..3}-of-4)"
+}
+
+@test "all ranks wait for a part that is out of sight for a moment" {
+    mesh saver ckpt 5
+    mv ckpt/boundary-5.1/rank-1-of-4 .
+    mesh sh -c 'echo $$ >"pid.$MESH_RANK"; exec saver ckpt 5' >said &
+    wait_for 'ls -l "/proc/$(cat pid.2)/fd" | grep boundary-5.1/rank-2'
+    mv rank-1-of-4 ckpt/boundary-5.1
+    wait $!
+    equal "$(cat said)" "restored 5"
+}
+
+@test "early bytes of a growing state may rot: verify shows it, and the next run mends it" {
+    mesh saver ckpt 5
+    printf spoilt | dd of=ckpt/growth.1/rank-2-of-4 bs=1 seek=8 conv=notrunc status=none
+    run -1 smesh checkpoint verify ckpt
+    contains "$output" "growth.1/rank-2-of-4: its data does not match its checksum; its other copy"
+    contains "$output" "A restore gets boundary 5."
+    run -0 mesh saver ckpt 6
+    contains "$output" "restored 5"
+    run -0 smesh checkpoint verify ckpt
+}
+
+@test "a mesh restores from a read-only file system" {
+    need_root
+    unshare -m true || skip "cannot make a mount namespace here"
+    mesh saver ckpt 5
+    local read_only=(unshare -m sh -ec 'mount --bind -o ro ckpt ckpt; exec "$@"' -)
+    run -0 mesh "${read_only[@]}" saver ckpt 5
+    contains "$output" "restored 5"
+    contains "$output" "can restore, but a save would fail: cannot write in ckpt: Read-only"
+    mv ckpt full && mkdir ckpt
+    run -1 mesh "${read_only[@]}" saver ckpt 5
+    contains "$output" "cannot write in ckpt, which has no boundary to restore"
 }
 
 @test "a part that has gone missing is damage, and with no whole boundary nothing is overwritten" {
@@ -84,11 +120,14 @@ spoil() {
     [[ ! -e ckpt ]]
 }
 
-@test "two live jobs cannot write one folder" {
+@test "a second job can restore from the folder of a live one, and cannot write it" {
     SAVER_HOLD=3 mesh saver ckpt 5 &
     wait_for test -e holding
+    run -0 mesh saver ckpt 2
+    contains "$output" "restored 2"
+    contains "$output" "can restore, but a save would fail: ckpt is in use by job"
     run -1 mesh saver ckpt 9
-    equal "$(grep -c '^saver: rank 0: ckpt is in use by job [0-9]' <<<"$output")" 4
+    contains "$output" "saver: ckpt is in use by job"
     contains "$(smesh checkpoint inspect ckpt)" "In use by job"
     touch go
     wait $!
@@ -133,15 +172,16 @@ spoil() {
     contains "$output" "A restore gets boundary 5."
 }
 
-@test "verify sees no damage in what a running job prunes" {
+@test "neither verify nor a restore sees damage in what a running job prunes" {
     saver ckpt 1000000 &
     wait_for smesh checkpoint verify ckpt
     local said
-    said=$(for _ in {1..30}; do smesh checkpoint verify ckpt 2>&1 || true; done)
+    said=$(for _ in {1..30}; do smesh checkpoint verify ckpt 2>&1 || true; saver ckpt 0 2>&1 || true; done)
     kill $!
-    wait $! || true
+    wait $! || equal $? 143
     contains "$said" "A restore gets"
     lacks "$said" damaged
+    equal "$(grep -c '^restored [1-9]' <<<"$said")" 30
 }
 
 # The saver's exit 99 would say that it restored something wrong.

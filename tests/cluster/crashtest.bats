@@ -1,4 +1,3 @@
-#!/usr/bin/env bats
 # SPDX-License-Identifier: GPL-2.0-or-later
 # The crash tests are only as good as their tool, so each fault is planted here for it to find.
 # shellcheck disable=SC2016

@@ -25,8 +25,18 @@
 int LLVMFuzzerInitialize(const int *argc, char ***argv);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
+int __wrap_nanosleep(const struct timespec *pause, struct timespec *left);
+
 static char weights[40];
 static char history[STEPS * STRIDE];
+
+/* A restore waits for a part that is missing. */
+int __wrap_nanosleep(const struct timespec *pause, struct timespec *left)
+{
+    (void)pause;
+    (void)left;
+    return 0;
+}
 
 /* An envelope gets the right checksum, or no change in it would be read. */
 static void mend_envelope(char *bytes, size_t count)

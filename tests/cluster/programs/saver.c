@@ -8,7 +8,9 @@
  *
  *     SAVER_KILL=N    one rank, at random, is killed within N microseconds of its first save
  *     SAVER_WORDS=N   the size of the whole state
- *     SAVER_HOLD=N    before saving step N, makes the file "holding" and waits for "go" */
+ *     SAVER_HOLD=N    before saving step N, makes the file "holding" and waits for "go"
+ *     SAVER_KEEP=N    how many boundaries to keep
+ *     SAVER_AGAIN=1   makes a failed save or commit once more, and prints each commit */
 #include <fcntl.h>
 #include <inttypes.h>
 #include <signal.h>
@@ -107,6 +109,20 @@ static void hold(void)
         usleep(10000);
 }
 
+/* A commit fails on all ranks, and they cannot tell which one's part is lacking. */
+static void save_and_insist(smesh_checkpoint *checkpoint, int64_t step, int64_t steps)
+{
+    if (smesh_checkpoint_save(checkpoint, step) < 0)
+        check(smesh_checkpoint_save(checkpoint, step));
+    if (step % 2 == 0 && step < steps)
+        return;
+    if (smesh_checkpoint_commit(checkpoint) < 0) {
+        smesh_checkpoint_save(checkpoint, step);
+        check(smesh_checkpoint_commit(checkpoint));
+    }
+    dprintf(STDOUT_FILENO, "committed %" PRId64 "\n", step);
+}
+
 static void save_steps(smesh_checkpoint *checkpoint, int64_t done, int64_t steps, int floor)
 {
     uint32_t random = 0;
@@ -123,7 +139,10 @@ static void save_steps(smesh_checkpoint *checkpoint, int64_t done, int64_t steps
             check(smesh_checkpoint_commit(checkpoint));
             hold();
         }
-        check(smesh_checkpoint_save(checkpoint, step));
+        if (setting("SAVER_AGAIN", 0))
+            save_and_insist(checkpoint, step, steps);
+        else
+            check(smesh_checkpoint_save(checkpoint, step));
 
         /* A save returns only once the one before is durable. */
         int64_t committed = least(step - 1);
@@ -148,6 +167,7 @@ int main(int argc, char **argv)
     smesh_checkpoint *checkpoint = smesh_checkpoint_open(argv[1], NULL);
 
     check(checkpoint ? 0 : -1);
+    check(smesh_checkpoint_keep(checkpoint, (int)setting("SAVER_KEEP", 2)));
     check(smesh_checkpoint_add(checkpoint, "head", &head, sizeof(head), 0, NULL));
     check(smesh_checkpoint_add(checkpoint, "words", words, word_count * sizeof(*words), 0, NULL));
     check(smesh_checkpoint_add(checkpoint, "runs", runs, sizeof(runs), sizeof(*runs), NULL));
