@@ -35,6 +35,7 @@ MESH_NEED_MODULE([DW], [libdw >= 0.188], [libdw-dev], [elfutils-devel])
 MESH_NEED_MODULE([ARCHIVE], [libarchive], [libarchive-dev], [libarchive-devel])
 MESH_REPORT_MISSING
 
+MESH_STATIC_LIBC
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes], [have_cmocka=no])
 AM_CONDITIONAL([HAVE_CMOCKA], [test "$have_cmocka" = yes])
 AC_PATH_PROG([SCDOC], [scdoc])

@@ -1,5 +1,5 @@
 # --with-slurm-source: the scheduler plugins use slurmctld's own structures, which no installed
-# header describes and which change with each release. The oldest that they know is 22.05.*.
+# header describes and which change with each release.
 
 AC_DEFUN([MESH_SLURM_SOURCE], [
 AC_ARG_WITH([slurm-source],

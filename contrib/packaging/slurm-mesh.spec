@@ -10,7 +10,7 @@ Summary:        Rank statuses, failure verdicts and restarts for Slurm job steps
 License:        GPL-2.0-or-later AND MIT
 Source0:        %{name}-%{version}.tar.gz
 
-BuildRequires:  gcc make pkgconfig scdoc slurm-devel munge-devel uthash-devel xxhash-devel
+BuildRequires:  gcc glibc-static make pkgconfig scdoc slurm-devel munge-devel uthash-devel xxhash-devel
 BuildRequires:  pkgconfig(jansson) pkgconfig(libevent_core) pkgconfig(libsodium)
 BuildRequires:  pkgconfig(libdw) pkgconfig(libarchive) pkgconfig(libmd) pkgconfig(zlib)
 Requires:       (slurm >= %{slurm_release} with slurm < %{slurm_release}.999)
