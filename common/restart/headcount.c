@@ -2,6 +2,8 @@
 #include "common/restart/headcount.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
 
 int headcount_of_job(struct headcount *job, const struct headcount *own, int64_t spares,
@@ -53,5 +55,32 @@ int headcount_of_step(struct headcount *step, const struct headcount *own,
     if (tasks && per_node && !own->nodes)
         nodes = MIN(nodes, howmany(tasks, per_node));
     *step = (struct headcount){.nodes = tasks ? MIN(nodes, tasks) : nodes, .tasks = tasks};
+    return 0;
+}
+
+bool headcount_needs_spares(const struct headcount *own, const struct headcount *job,
+                            int64_t spares)
+{
+    int64_t per_node = own->tasks_per_node ? own->tasks_per_node : job->tasks_per_node;
+
+    if (own->nodes || !own->tasks)
+        return own->nodes && own->nodes + spares > job->nodes;
+    return own->tasks == job->tasks ||
+           (per_node && howmany(own->tasks, per_node) + spares > job->nodes);
+}
+
+int64_t headcount_cpus(const char *list, size_t index)
+{
+    while (list) {
+        char *end;
+        int64_t cpus = strtoll(list, &end, 10);
+        size_t repeats = strncmp(end, "(x", 2) == 0 ? strtoul(end + 2, &end, 10) : 1;
+
+        if (index < repeats)
+            return MIN(MAX(cpus, 0), INT32_MAX);
+        index -= repeats;
+        list = strchr(end, ',');
+        list = list ? list + 1 : NULL;
+    }
     return 0;
 }

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 #pragma once
 
+#include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 #include "common/text/error.h"
@@ -22,3 +24,10 @@ int headcount_of_job(struct headcount *job, const struct headcount *own, int64_t
  * job are reduced. Fills in `nodes` and `tasks`. */
 int headcount_of_step(struct headcount *step, const struct headcount *own,
                       const struct headcount *job, int64_t spares, struct error *error);
+
+/* Whether srun's `own` counts are those of the whole `job`, or need more than its working nodes. */
+bool headcount_needs_spares(const struct headcount *own, const struct headcount *job,
+                            int64_t spares);
+
+/* The CPUs of node `index` in a list as SLURM_JOB_CPUS_PER_NODE has it, "4(x2),1"; or 0. */
+int64_t headcount_cpus(const char *list, size_t index);

@@ -16,6 +16,7 @@ void lineup_clear(struct lineup *lineup)
     for (size_t i = 0; i < lineup->count; i++)
         free(lineup->members[i].name);
     free(lineup->members);
+    rankset_clear(&lineup->restless);
     *lineup = (struct lineup){0};
 }
 
@@ -26,7 +27,8 @@ int lineup_add(struct lineup *lineup, const char *name, bool working)
     if (!members)
         return -1;
     lineup->members = members;
-    members[lineup->count] = (struct member){.name = strdup(name), .working = working};
+    members[lineup->count] = (struct member){
+        .name = strdup(name), .working = working, .rank = RANK_NONE, .trial_rank = RANK_NONE};
     if (!members[lineup->count].name)
         return -1;
     lineup->count++;
@@ -46,23 +48,38 @@ static void absolve(struct member *member)
 {
     member->blames = 0;
     member->longest = 0;
-    member->stand_in = NULL;
+    member->trial_rank = RANK_NONE;
+}
+
+/* Where nodes have unlike numbers of ranks, `rank` need not be the first of its new node. */
+static const struct member *holder_of(const struct lineup *lineup, uint32_t rank)
+{
+    const struct member *holder = NULL;
+
+    for (size_t i = 0; rank != RANK_NONE && i < lineup->count; i++) {
+        const struct member *member = &lineup->members[i];
+
+        if (member->rank <= rank && (!holder || member->rank > holder->rank))
+            holder = member;
+    }
+    return holder;
 }
 
 void lineup_review(struct lineup *lineup, struct member *blamed, int64_t ran, bool succeeded,
-                   void (*convict)(const struct member *member, void *arg), void *arg)
+                   lineup_convict *convict, void *arg)
 {
     lineup->round++;
     for (size_t i = 0; i < lineup->count; i++) {
         struct member *accused = &lineup->members[i];
+        const struct member *successor = holder_of(lineup, accused->trial_rank);
 
-        if (!accused->stand_in)
+        if (!successor || successor == accused)
             continue;
         if (succeeded || ran >= MAX(PROOF_LEAST, PROOF_FACTOR * accused->longest)) {
-            convict(accused, arg);
-            accused->stand_in = NULL;
-        } else if (accused->stand_in == blamed) {
-            blamed->restless = true;
+            convict(accused, successor, arg);
+            accused->trial_rank = RANK_NONE;
+        } else if (successor == blamed) {
+            rankset_add(&lineup->restless, successor->rank, successor->rank);
             absolve(accused);
         }
     }
@@ -77,11 +94,12 @@ void lineup_lose(struct lineup *lineup, struct member *member)
     member->lost = ++lineup->findings;
 }
 
-bool lineup_should_leave(const struct member *member, bool last)
+bool lineup_should_leave(const struct lineup *lineup, const struct member *member, bool last)
 {
     if (!member->working)
         return false;
-    return member->lost || (!member->restless && member->blames >= (last ? 1 : BLAMES_TO_LEAVE));
+    return member->lost || (!rankset_has(&lineup->restless, member->rank) &&
+                            member->blames >= (last ? 1 : BLAMES_TO_LEAVE));
 }
 
 static bool is_better(const struct member *a, const struct member *b)
@@ -107,25 +125,16 @@ struct member *lineup_candidate(const struct lineup *lineup, struct member *leav
 
 void lineup_pass_over(struct lineup *lineup, struct member *candidate)
 {
-    lineup_lose(lineup, candidate);
     candidate->tried = lineup->round;
 }
 
-void lineup_replace(struct lineup *lineup, struct member *leaving, struct member *candidate)
+void lineup_replace(struct member *leaving, struct member *candidate)
 {
-    bool restless = leaving->restless;
-
-    for (size_t i = 0; i < lineup->count; i++) {
-        if (lineup->members[i].stand_in == leaving)
-            lineup->members[i].stand_in = candidate;
-    }
-    leaving->stand_in = leaving->lost ? NULL : candidate;
+    leaving->trial_rank = leaving->lost ? RANK_NONE : leaving->rank;
     leaving->working = false;
-    leaving->restless = false;
     if (!candidate)
         return;
     absolve(candidate);
     candidate->lost = 0;
     candidate->working = true;
-    candidate->restless = restless;
 }

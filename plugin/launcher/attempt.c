@@ -2,6 +2,7 @@
 #include "plugin/launcher/attempt.h"
 
 #include <stdio.h>
+#include <sys/eventfd.h>
 #include <unistd.h>
 
 #include "common/os/clock.h"
@@ -47,6 +48,31 @@ json_t *attempt_unfinished(const json_t *view)
     return nodes;
 }
 
+bool attempt_was_ended(const struct attempt *attempt)
+{
+    const json_t *abort = json_object_get(attempt->view, "abort");
+
+    return json_is_object(abort) && !field_is(abort, "by", "verdict");
+}
+
+const char *attempt_culprit_node(const struct attempt *attempt)
+{
+    const json_t *verdict = json_object_get(attempt->view, "verdict");
+    const char *node = field_text(verdict, "nodes");
+    const char *its_ranks = field_text(json_object_get(attempt->view, "layout"), node);
+    struct rankset culprits = {0};
+    struct rankset ranks = {0};
+    bool all_on_it = rankset_parse(&culprits, field_text(verdict, "culprit"), NULL) == 0 &&
+                     culprits.count > 0 && rankset_parse(&ranks, its_ranks, NULL) == 0 &&
+                     all_among(&culprits, &ranks, &ranks);
+
+    rankset_clear(&culprits);
+    rankset_clear(&ranks);
+    if (field_is(verdict, "kind", "node-loss") || field_is(verdict, "confidence", "unsure"))
+        return NULL;
+    return all_on_it ? node : NULL;
+}
+
 /* Whether the controller has closed an aborted attempt, and Slurm cannot. */
 static bool is_stranded(const struct launch *launch, const json_t *message)
 {
@@ -83,25 +109,61 @@ static bool watch(struct attempt *attempt, struct launch *launch)
     return true;
 }
 
+/* A suspension stops the agents, and in a batch job this process too, but not the clock. */
 static json_t *ask_outcome(struct launch *launch)
 {
-    struct error error;
     json_t *request = json_pack("{ss ss sI}", "type", "outcome", "token", launch->token, "attempt",
                                 (json_int_t)launch->attempt);
-    json_t *reply = tether_call(launch->tether, request, OUTCOME_PATIENCE, &error);
+    enum course course = COURSE_SUSPENDED;
+    json_t *reply = NULL;
+    struct error error;
+
+    while (!reply && course == COURSE_SUSPENDED) {
+        int64_t since = clock_wall();
+
+        reply = tether_call(launch->tether, json_incref(request), OUTCOME_PATIENCE, &error);
+        if (!reply)
+            course = launch_interrupted(launch) ? COURSE_OVER : launch_course(launch, since);
+        if (!reply && course == COURSE_SUSPENDED)
+            launch_pause(launch, clock_steady() + SECOND);
+    }
+
     json_t *view = json_object_get(reply, "mesh");
 
-    if (!reply && settings_restart(&launch->settings))
+    if (!reply && course != COURSE_OVER && settings_restart(&launch->settings))
         launch_say(launch, "cannot tell how the attempt ended: %s", error.text);
     view = json_is_object(view) ? json_incref(view) : NULL;
     json_decref(reply);
+    json_decref(request);
     return view;
+}
+
+static int run_srun(struct attempt *attempt, struct launch *launch, struct invocation *srun,
+                    struct child *child, struct error *error)
+{
+    int64_t started = clock_steady();
+
+    child->granted = eventfd(0, EFD_CLOEXEC);
+    if (child->granted < 0)
+        return error_errno(error, "cannot start srun");
+
+    pid_t pid = child_start(srun, child, error);
+
+    if (pid > 0) {
+        launch->srun = pid;
+        if (!watch(attempt, launch))
+            attempt->exit_code = 1;
+        launch->srun = 0;
+        attempt->ran = clock_steady() - started;
+        attempt->granted = child_was_granted(child->granted);
+    }
+    close(child->granted);
+    return pid < 0 ? -1 : 0;
 }
 
 int attempt_run(struct attempt *attempt, struct launch *launch, struct invocation *srun,
                 struct child *child, struct error *error)
 {
-    int64_t started = clock_steady();
     char marker[96];
 
     snprintf(marker, sizeof(marker), "%s %u %d", launch->token, launch->attempt,
@@ -110,24 +172,15 @@ int attempt_run(struct attempt *attempt, struct launch *launch, struct invocatio
     /* Only the foreground process group may read a terminal. Otherwise srun is better off in a
      * group of its own, where a signal to ours does not reach it twice. */
     child->shares_group = launch->shares_terminal = isatty(STDIN_FILENO);
-
-    pid_t pid = child_start(srun, child, error);
-
-    if (pid < 0)
+    if (run_srun(attempt, launch, srun, child, error) < 0)
         return -1;
-    launch->srun = pid;
-
-    bool by_itself = watch(attempt, launch);
-
-    launch->srun = 0;
-    attempt->ran = clock_steady() - started;
-    attempt->view = launch->tether ? ask_outcome(launch) : NULL;
+    attempt->view = launch->tether && attempt->granted ? ask_outcome(launch) : NULL;
     if (attempt->view)
         snprintf(launch->name, sizeof(launch->name), "%s", field_text(attempt->view, "name"));
 
     int code = (int)field_number(json_object_get(attempt->view, "abort"), "exit_code");
 
-    if (code || !by_itself)
-        attempt->exit_code = code ? code : 1;
+    if (code)
+        attempt->exit_code = code;
     return 0;
 }

@@ -2,14 +2,17 @@
 #include "plugin/launcher/crew.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
 #include "common/wire/field.h"
 #include "plugin/launcher/bundles.h"
+#include "plugin/launcher/confine.h"
 #include "plugin/launcher/docket.h"
 #include "plugin/launcher/layout.h"
 #include "plugin/launcher/probe.h"
+#include "plugin/launcher/spares.h"
 #include "plugin/slurm/hosts.h"
 #include "plugin/slurm/tenure.h"
 
@@ -33,21 +36,40 @@ static int place_bundles(struct crew *crew, struct launch *launch, struct invoca
     json_decref(crew->layout);
     crew->layout = bundles_place(launch, avoid, srun, error);
     json_decref(avoid);
+    if (crew->layout && launch->attempt == 0)
+        layout_mention_overruled(launch);
     return crew->layout ? layout_impose(crew->layout, srun, error) : -1;
+}
+
+/* Slurm counts the old step until it gives up on the lost node. --overlap gets past its CPUs and
+ * GPUs, but not past memory that is counted by CPU. */
+static void overlap_old_step(const struct launch *launch, struct invocation *srun)
+{
+    bool by_cpu = invocation_value(srun, "mem-per-cpu");
+
+    if (invocation_value(srun, "exclusive"))
+        invocation_add(srun, "--exact");
+    invocation_drop(srun, "exclusive");
+    invocation_add(srun, "--overlap");
+    if (!by_cpu && (invocation_value(srun, "mem") || invocation_value(srun, "mem-per-gpu") ||
+                    getenv("SLURM_MEM_PER_NODE") || getenv("SLURM_MEM_PER_GPU")))
+        return;
+    if (by_cpu && !launch->own_job)
+        launch_say(launch, "--mem-per-cpu cannot be had beside the lost node's step, so the ranks "
+                           "may use all of the job's memory");
+    invocation_drop(srun, "mem-per-cpu");
+    invocation_add(srun, "--mem=0");
 }
 
 int crew_place(struct crew *crew, struct launch *launch, struct invocation *srun,
                struct error *error)
 {
+    confine_attempt(launch, crew, srun);
     if (launch_has_bundles(launch))
         return place_bundles(crew, launch, srun, error);
-    if (crew->bereaved) {
-        if (invocation_value(srun, "exclusive"))
-            invocation_add(srun, "--exact");
-        invocation_drop(srun, "exclusive");
-        invocation_add(srun, "--overlap");
-    }
-    return crew->changed ? layout_impose(crew->layout, srun, error) : 0;
+    if (crew->bereaved)
+        overlap_old_step(launch, srun);
+    return 0;
 }
 
 void crew_guard(struct crew *crew, struct launch *launch, const struct tenure *tenure)
@@ -71,18 +93,18 @@ void crew_guard(struct crew *crew, struct launch *launch, const struct tenure *t
         sentry_post(&crew->sentry, launch, best->name);
 }
 
-static void convict(const struct member *member, void *arg)
+static void convict(const struct member *member, const struct member *successor, void *arg)
 {
     const struct launch *launch = arg;
 
     if (member->blames == 1) {
         docket_add(launch, member->name, CHARGE_ONCE, "mesh %s failed on it once, and not on %s",
-                   launch->name, member->stand_in->name);
+                   launch->name, successor->name);
         return;
     }
     docket_add(launch, member->name, CHARGE_FOLLOWED,
                "mesh %s failed on it %" PRIu32 " times, and not on %s", launch->name,
-               member->blames, member->stand_in->name);
+               member->blames, successor->name);
     launch_say(launch, "the failures followed %s, which is now a suspect: see `smesh suspects`",
                member->name);
 }
@@ -113,20 +135,35 @@ static void review_losses(struct crew *crew, const struct launch *launch, const 
     json_decref(lost);
 }
 
+static void note_ranks(struct crew *crew)
+{
+    struct rankset ranks = {0};
+
+    for (size_t i = 0; i < crew->lineup.count; i++) {
+        struct member *member = &crew->lineup.members[i];
+        bool any = rankset_parse(&ranks, field_text(crew->layout, member->name), NULL) == 0;
+
+        member->rank = any ? rankset_next(&ranks, 0) : RANK_NONE;
+    }
+    rankset_clear(&ranks);
+}
+
 void crew_review(struct crew *crew, const struct launch *launch, const struct attempt *attempt)
 {
-    const json_t *verdict = json_object_get(attempt->view, "verdict");
     json_t *layout = json_object_get(attempt->view, "layout");
-    struct member *blamed = NULL;
 
-    if (layout) {
-        json_decref(crew->layout);
-        crew->layout = json_copy(layout);
-    }
-    if (attempt->exit_code != 0 && !field_is(verdict, "kind", "node-loss"))
-        blamed = lineup_find(&crew->lineup, field_text(verdict, "nodes"));
-    lineup_review(&crew->lineup, blamed, attempt->ran, attempt->exit_code == 0, convict,
-                  (void *)launch);
+    if (!layout)
+        return;
+    json_decref(crew->layout);
+    crew->layout = json_copy(layout);
+    note_ranks(crew);
+
+    /* How ranks take it when they are told to stop says nothing about their nodes. */
+    bool told = launch->ending_signal || attempt_was_ended(attempt);
+    const char *node = told || attempt->exit_code == 0 ? NULL : attempt_culprit_node(attempt);
+
+    lineup_review(&crew->lineup, node ? lineup_find(&crew->lineup, node) : NULL, attempt->ran,
+                  attempt->exit_code == 0 && !told, convict, (void *)launch);
     review_losses(crew, launch, attempt->view);
 }
 
@@ -148,37 +185,40 @@ static json_t *doubtful_nodes(const struct crew *crew, const json_t *view)
     return nodes;
 }
 
-static size_t probe_doubtful(struct crew *crew, struct launch *launch, const json_t *view)
+/* Returns how many nodes it found lost, or -1 if the run has ended meanwhile. */
+static int probe_doubtful(struct crew *crew, struct launch *launch, const json_t *view)
 {
     json_t *doubtful = doubtful_nodes(crew, view);
+    size_t count = json_array_size(doubtful);
+    struct probe *probes = calloc(count + 1, sizeof(*probes));
+    bool going = probes;
     size_t dead = 0;
 
-    for (size_t first = 0; first < json_array_size(doubtful); first += PROBES_MAX) {
-        size_t count = MIN(PROBES_MAX, json_array_size(doubtful) - first);
-        const char *nodes[PROBES_MAX];
-        bool alive[PROBES_MAX];
+    for (size_t i = 0; going && i < count; i++)
+        probes[i].node = json_string_value(json_array_get(doubtful, i));
+    for (size_t first = 0; going && first < count; first += PROBES_MAX)
+        going = probe_nodes(launch, probes + first, MIN(PROBES_MAX, count - first));
+    for (size_t i = 0; going && i < count; i++)
+        dead += probes[i].result == PROBE_DEAD;
 
-        for (size_t i = 0; i < count; i++)
-            nodes[i] = json_string_value(json_array_get(doubtful, first + i));
-        if (!probe_nodes(launch, nodes, count, alive))
-            break;
-        for (size_t i = 0; i < count; i++) {
-            if (!alive[i]) {
-                launch_say(launch, "%s is lost: it cannot start a task", nodes[i]);
-                lose(crew, launch, lineup_find(&crew->lineup, nodes[i]),
-                     "it could not start a task");
-                dead++;
-            }
-        }
+    bool blame = silence_is_evidence(dead, json_object_size(crew->layout));
+
+    for (size_t i = 0; going && i < count; i++) {
+        if (probes[i].result != PROBE_DEAD)
+            continue;
+        launch_say(launch, "%s is lost: it cannot start a task", probes[i].node);
+        lose(crew, launch, lineup_find(&crew->lineup, probes[i].node),
+             blame ? "it could not start a task" : NULL);
     }
+    free(probes);
     json_decref(doubtful);
-    return dead;
+    return going ? (int)dead : -1;
 }
 
-size_t crew_call_roll(struct crew *crew, struct launch *launch, const struct attempt *attempt,
-                      const struct tenure *tenure)
+int crew_call_roll(struct crew *crew, struct launch *launch, const struct attempt *attempt,
+                   const struct tenure *tenure)
 {
-    size_t gone = 0;
+    int gone = 0;
 
     for (size_t i = 0; i < crew->lineup.count; i++) {
         struct member *member = &crew->lineup.members[i];
@@ -192,24 +232,33 @@ size_t crew_call_roll(struct crew *crew, struct launch *launch, const struct att
             lose(crew, launch, member, "Slurm took it from the job");
         }
     }
-    return gone + probe_doubtful(crew, launch, attempt->view);
+
+    int dead = attempt->granted ? probe_doubtful(crew, launch, attempt->view) : 0;
+
+    return dead < 0 ? -1 : gone + dead;
 }
 
 static struct member *find_stand_in(struct crew *crew, struct launch *launch,
                                     struct member *leaving)
 {
-    struct member *candidate;
-    bool alive;
+    for (struct member *candidate; (candidate = lineup_candidate(&crew->lineup, leaving));) {
+        struct probe probe = {.node = candidate->name};
 
-    while ((candidate = lineup_candidate(&crew->lineup, leaving)) &&
-           probe_nodes(launch, (const char *[]){candidate->name}, 1, &alive)) {
-        if (alive)
+        if (!probe_nodes(launch, &probe, 1))
+            break;
+        if (probe.result == PROBE_ALIVE)
             return candidate;
+        if (probe.result == PROBE_REFUSED) {
+            launch_say(launch, "Slurm refuses a step on %s: %s", candidate->name, probe.words);
+            lineup_pass_over(&crew->lineup, candidate);
+            continue;
+        }
         if (!candidate->lost) {
             launch_say(launch, "the spare %s is dead: it cannot start a task", candidate->name);
             docket_add(launch, candidate->name, CHARGE_LOST,
                        "as a spare, it could not start a task");
         }
+        lineup_lose(&crew->lineup, candidate);
         lineup_pass_over(&crew->lineup, candidate);
     }
     return NULL;
@@ -226,8 +275,11 @@ static void replace(struct crew *crew, const struct launch *launch, struct membe
         launch_say(launch, "%s replaces %s, where %" PRIu32 " attempt%s failed", stand_in->name,
                    leaving->name, leaving->blames, leaving->blames == 1 ? "" : "s");
     layout_move(crew->layout, leaving->name, stand_in->name);
-    lineup_replace(&crew->lineup, leaving, stand_in);
+    lineup_replace(leaving, stand_in);
+    if (stand_in == leaving)
+        return;
     crew->changed = true;
+    spares_mention_absence(launch, crew, leaving);
 }
 
 /* Returns how many were replaced, and adds the lost nodes that were not to `short_of`. */
@@ -239,7 +291,8 @@ static int mend_some(struct crew *crew, struct launch *launch, bool lost, bool l
     for (size_t i = 0; i < crew->lineup.count; i++) {
         struct member *member = &crew->lineup.members[i];
 
-        if ((member->lost != 0) != lost || !lineup_should_leave(member, last))
+        if ((member->lost != 0) != lost || !lineup_should_leave(&crew->lineup, member, last) ||
+            (!lost && spares_must_keep(launch, crew, member)))
             continue;
 
         struct member *stand_in = find_stand_in(crew, launch, member);
@@ -248,7 +301,7 @@ static int mend_some(struct crew *crew, struct launch *launch, bool lost, bool l
             replace(crew, launch, member, stand_in);
             replaced++;
         } else if (lost && launch_has_bundles(launch)) {
-            lineup_replace(&crew->lineup, member, NULL); /* the others may have room */
+            lineup_replace(member, NULL); /* the others may have room */
         } else if (lost) {
             text_add(short_of, "%s%s", short_of->length ? "," : "", member->name);
         }

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #pragma once
 
+#include "common/restart/assumption.h"
 #include "common/restart/lineup.h"
 #include "plugin/launcher/attempt.h"
 #include "plugin/launcher/sentry.h"
@@ -13,6 +14,11 @@ struct crew {
     json_t *layout; /* of the last attempt, with the replacements since */
     bool changed;   /* a node has been replaced, so Slurm's own choice no longer holds */
     bool bereaved;  /* a node has been lost, so Slurm may still count an old step */
+
+    /* These belong to spares.h. */
+    const struct member *first; /* the job's first node, where a script has made the job; or NULL */
+    const struct member *master; /* where the script tells the ranks to meet, or NULL */
+    struct assumption told;      /* how it does that */
 };
 
 void crew_clear(struct crew *crew);
@@ -29,9 +35,9 @@ void crew_guard(struct crew *crew, struct launch *launch, const struct tenure *t
 void crew_review(struct crew *crew, const struct launch *launch, const struct attempt *attempt);
 
 /* Finds the losses for which Slurm itself ends a step: nodes that it took from the job, and nodes
- * on which the attempt could not start. Returns how many. */
-size_t crew_call_roll(struct crew *crew, struct launch *launch, const struct attempt *attempt,
-                      const struct tenure *tenure);
+ * on which the attempt could not start. Returns how many, or -1 if the run has ended meanwhile. */
+int crew_call_roll(struct crew *crew, struct launch *launch, const struct attempt *attempt,
+                   const struct tenure *tenure);
 
 /* Replaces the nodes that are lost or at fault, before an attempt that may be the `last`. Returns
  * how many, or -1 if there are too few spares. */

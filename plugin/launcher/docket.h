@@ -4,7 +4,8 @@
 #include "common/restart/suspicion.h"
 #include "plugin/launcher/launch.h"
 
-/* The launcher's use of the user's suspects. A fault here never stops a run. */
+/* The launcher's use of the user's suspects. A fault here never stops a run: only a child with a
+ * deadline touches the state folder, and once that has run out, no other is started. */
 
 /* For the caller to clear. */
 struct suspicion docket_read(const struct launch *launch);
@@ -12,3 +13,7 @@ struct suspicion docket_read(const struct launch *launch);
 /* Adds evidence against `node`, or says why it cannot. */
 void docket_add(const struct launch *launch, const char *node, enum charge charge,
                 const char *format, ...) __attribute__((format(printf, 4, 5)));
+
+/* The child: `smesh-launcher suspects print`, or `smesh-launcher suspects add TEXT`. Both use the
+ * format of the file. */
+int docket_main(int argc, char **argv);

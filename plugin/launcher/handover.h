@@ -20,3 +20,10 @@
 
 /* The job was submitted with --no-kill, which Slurm does not tell. */
 #define ENV_NO_KILL "SLURM_MESH_NO_KILL"
+
+/* An eventfd, to which srun adds once slurmctld has granted its step. */
+#define ENV_GRANTED "SLURM_MESH_GRANTED"
+
+/* What the ranks are to see in place of what srun gives them: "NAME=VALUE NAME...". A name alone is
+ * unset. */
+#define ENV_RANK_VARIABLES "SLURM_MESH_RANK_VARIABLES"

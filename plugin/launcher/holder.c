@@ -7,7 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "common/text/text.h"
@@ -77,6 +76,9 @@ static int start(struct holder *holder, struct invocation *request, struct error
     /* So that its step takes nothing from the attempts. The flag would clash with --exclusive. */
     invocation_setenv(request, "SLURM_OVERLAP", "1");
     invocation_drop(request, "pty");
+    /* They are for the attempts. Whatever a prolog left in this srun's group would die with it. */
+    invocation_add(request, "--prolog=none");
+    invocation_add(request, "--epilog=none");
 
     pid_t pid = child_start(request, &(struct child){.passed = ends[1], .gentle = true}, error);
 
@@ -141,6 +143,6 @@ void holder_end(struct holder *holder, const struct launch *launch, int exit_cod
     else
         launch_say(launch, "%s", error.text);
     close(holder->socket);
-    waitpid(holder->pid, NULL, 0);
+    child_await(holder->pid);
     holder->pid = 0;
 }

@@ -40,6 +40,7 @@ static const struct option known[] = {
     {"input", required_argument, NULL, 'i'},
     {"job-name", required_argument, NULL, 'J'},
     {"jobid", required_argument, NULL, 0},
+    {"kill-on-bad-exit", optional_argument, NULL, 'K'},
     {"mem", required_argument, NULL, 0},
     {"mem-per-cpu", required_argument, NULL, 0},
     {"mem-per-gpu", required_argument, NULL, 0},

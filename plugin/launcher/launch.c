@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "plugin/launcher/launch.h"
 
+#include <errno.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdarg.h>
@@ -11,6 +12,7 @@
 
 #include "common/os/clock.h"
 #include "common/wire/field.h"
+#include "plugin/spank/ticket.h"
 
 /* srun ends a step at the second interrupt within a second. Ours is the wider window, so that we
  * never restart what srun took for the user's abort. */
@@ -53,6 +55,9 @@ static void take_signal(struct launch *launch, const struct signalfd_siginfo *in
         launch->ending_signal = number;
     if (launch->srun && !(from_terminal && launch->shares_terminal))
         kill(launch->srun, number);
+    if (!launch->srun && !launch->ending_signal)
+        launch_say(launch, "SIG%s came while no rank ran, and is dropped",
+                   number == SIGALRM ? "ALRM" : (number == SIGUSR1 ? "USR1" : "USR2"));
 }
 
 bool launch_interrupted(struct launch *launch)
@@ -97,6 +102,20 @@ bool launch_pause(struct launch *launch, int64_t deadline)
     return !launch_interrupted(launch);
 }
 
+enum course launch_course(const struct launch *launch, int64_t since)
+{
+    struct job job;
+
+    if (job_load(&job, launch->job, NULL) < 0)
+        return errno == ESRCH ? COURSE_OVER : COURSE_UNKNOWN;
+    if (job.phase == JOB_IS_OVER || job.phase == JOB_IS_PENDING ||
+        job.identity.restarts != launch->requeues)
+        return COURSE_OVER;
+    /* Slurm gives whole seconds. */
+    return job.phase == JOB_IS_SUSPENDED || job.suspended + SECOND > since ? COURSE_SUSPENDED
+                                                                           : COURSE_RUNNING;
+}
+
 void launch_say(const struct launch *launch, const char *format, ...)
 {
     char line[1024];
@@ -117,6 +136,17 @@ int launch_refuse(const struct launch *launch, const struct error *error)
     if (!launch->stopped)
         fprintf(stderr, "%s: error: %s\n", names[launch->tool], error->text);
     return 1;
+}
+
+void launch_unset(struct launch *launch, enum setting setting)
+{
+    struct text encoded = {0};
+
+    settings_unset(&launch->settings, setting);
+    settings_encode(&launch->settings, &encoded);
+    if (launch->tool == TOOL_SRUN)
+        setenv(ENV_SETTINGS, text_string(&encoded), 1);
+    text_clear(&encoded);
 }
 
 bool launch_has_bundles(const struct launch *launch)

@@ -5,6 +5,9 @@
 #include "plugin/client/tether.h"
 #include "plugin/launcher/invocation.h"
 
+/* As long as a backup slurmctld may take to step in, and more. */
+#define SLURMCTLD_PATIENCE (10 * MINUTE)
+
 /* The state of a launcher. */
 struct launch {
     enum tool tool;
@@ -18,11 +21,13 @@ struct launch {
     char token[33];
     char name[96]; /* the mesh's, once it is known */
     uint32_t attempt;
+    uint32_t requeues;     /* of the job, when this launcher began */
     struct tether *tether; /* holds the mesh `token`; NULL if there is no controller */
 
     int wake;          /* readable when a signal has come: call launch_interrupted */
     int ending_signal; /* the signal by which the user ended the run, or 0 */
     bool stopped;      /* by `smesh stop`, a rank or the pool */
+    bool cut_short;    /* the last attempt was aborted, whatever its ranks then returned */
     int64_t last_interrupt;
     pid_t srun;           /* the child that gets our signals, or 0 */
     bool shares_terminal; /* it is in our process group, and hears the terminal itself */
@@ -47,12 +52,26 @@ json_t *launch_wait(struct launch *launch, int64_t deadline);
 /* Waits until `deadline` on the steady clock. Returns false, sooner, if the user wants to end. */
 bool launch_pause(struct launch *launch, int64_t deadline);
 
+/* What has become of the job. */
+enum course {
+    COURSE_RUNNING,
+    COURSE_SUSPENDED, /* now, or at some time since the wait began */
+    COURSE_UNKNOWN,   /* slurmctld does not answer */
+    COURSE_OVER,      /* or requeued: a later run has a launcher of its own */
+};
+
+/* Asks Slurm, after a wait that began at the wall time `since` has run out. */
+enum course launch_course(const struct launch *launch, int64_t since);
+
 /* Prints "mesh NAME: " and a line on stderr. */
 void launch_say(const struct launch *launch, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
 /* Prints a line as Slurm's own errors are: "srun: error: ...". Returns the exit code for that. */
 int launch_refuse(const struct launch *launch, const struct error *error);
+
+/* Takes a setting back to its default, also for the sruns that follow. */
+void launch_unset(struct launch *launch, enum setting setting);
 
 bool launch_has_bundles(const struct launch *launch);
 

@@ -51,6 +51,16 @@ static int write_hostfile(const json_t *layout, size_t size, struct error *error
     return fd;
 }
 
+void layout_mention_overruled(const struct launch *launch)
+{
+    static const char *const options[] = {"distribution", "relative", "ntasks-per-node"};
+
+    for (size_t i = 0; i < sizeof(options) / sizeof(*options); i++) {
+        if (invocation_value(launch->typed, options[i]))
+            launch_say(launch, "--%s does not place the ranks: their bundles do", options[i]);
+    }
+}
+
 int layout_impose(const json_t *layout, struct invocation *srun, struct error *error)
 {
     static const char *const overruled[] = {"nodes",    "ntasks",   "ntasks-per-node", "nodelist",

@@ -10,6 +10,7 @@
 
 #include "common/text/units.h"
 #include "plugin/launcher/bundles.h"
+#include "plugin/launcher/docket.h"
 #include "plugin/launcher/handover.h"
 #include "plugin/launcher/holder.h"
 #include "plugin/launcher/hostfile.h"
@@ -17,7 +18,6 @@
 #include "plugin/launcher/series.h"
 #include "plugin/launcher/spares.h"
 #include "plugin/slurm/conf.h"
-#include "plugin/spank/ticket.h"
 
 #define RELEASE_PATIENCE (8 * SECOND)
 
@@ -29,18 +29,25 @@ static bool has_spares(const struct launch *launch)
 /* Without --no-kill, Slurm ends a job as soon as it marks one of its nodes down. */
 static void survive_nodes(const struct launch *launch, struct invocation *request)
 {
-    if (has_spares(launch) && !invocation_value(request, "no-kill"))
+    const char *given = invocation_value(request, "no-kill");
+
+    if (has_spares(launch) && !given)
         invocation_add(request, "--no-kill");
+    else if (has_spares(launch) && launch->tool == TOOL_SRUN && strcasecmp(given, "off") == 0)
+        launch_say(launch, "under --no-kill=off, Slurm ends the job once a lost node is marked "
+                           "down, whatever the spares have done");
 }
 
 static int shape_job(struct launch *launch, struct invocation *request, struct error *error)
 {
     if (!request)
         return error_set(error, "out of memory");
+
+    int result = launch_has_bundles(launch) ? bundles_request(launch, request, error)
+                                            : spares_request(launch, request, error);
+
     survive_nodes(launch, request);
-    if (launch_has_bundles(launch))
-        return bundles_request(launch, request, error);
-    return launch->tool == TOOL_SRUN ? spares_request(launch, request, error) : 0;
+    return result;
 }
 
 static int submit(struct launch *launch)
@@ -68,7 +75,10 @@ static int hold_mesh(struct launch *launch, struct error *error)
         tether_open(launch->job, launch->own_job ? getpid() : 0,
                     json_pack("{ss ss}", "type", "hold", "token", launch->token), &reply, error);
     json_decref(reply);
-    return launch->tether ? 0 : -1;
+    if (!launch->tether)
+        return -1;
+    launch->requeues = session_identity(tether_session(launch->tether))->restarts;
+    return 0;
 }
 
 static int run_in_job(struct launch *launch)
@@ -106,7 +116,7 @@ static int run_in_own_job(struct launch *launch)
         exit_code = launch_refuse(launch, &error);
     else if (holder_start(&holder, launch, request, &exit_code))
         exit_code = run_in_job(launch);
-    holder_end(&holder, launch, exit_code, exit_code != 0 && launch->ending_signal);
+    holder_end(&holder, launch, exit_code, exit_code ? launch->ending_signal : launch->cut_short);
     invocation_destroy(request);
     return exit_code;
 }
@@ -114,23 +124,26 @@ static int run_in_own_job(struct launch *launch)
 /* Inheriting must not break a script, so the job's bundles give way to an srun's own -n. */
 static void drop_inherited_bundles(struct launch *launch)
 {
-    struct text encoded = {0};
-
-    if (launch->settings.origin[SETTING_BUNDLES] > ORIGIN_JOB ||
-        !invocation_value(launch->typed, "ntasks"))
-        return;
-    settings_unset(&launch->settings, SETTING_BUNDLES);
-    settings_encode(&launch->settings, &encoded);
-    setenv(ENV_SETTINGS, text_string(&encoded), 1);
-    text_clear(&encoded);
+    if (launch->settings.origin[SETTING_BUNDLES] <= ORIGIN_JOB &&
+        invocation_value(launch->typed, "ntasks"))
+        launch_unset(launch, SETTING_BUNDLES);
 }
 
-static int check_options(const struct launch *launch, struct error *error)
+static bool has_own(const struct launch *launch, enum setting setting, int64_t value)
 {
-    const struct settings *settings = &launch->settings;
+    return launch->settings.origin[setting] == ORIGIN_FLAG &&
+           settings_number(&launch->settings, setting) == value;
+}
+
+static bool has_own_restart(const struct launch *launch)
+{
+    return has_own(launch, SETTING_ON_FAILURE, POLICY_RESTART) ||
+           has_own(launch, SETTING_ON_HANG, POLICY_RESTART);
+}
+
+static int check_cluster(const struct launch *launch, struct error *error)
+{
     const char *cluster = invocation_value(launch->typed, "clusters");
-    bool own_policy = settings->origin[SETTING_ON_FAILURE] == ORIGIN_FLAG ||
-                      settings->origin[SETTING_ON_HANG] == ORIGIN_FLAG;
 
     if (!cluster)
         cluster = getenv("SLURM_CLUSTERS");
@@ -139,7 +152,25 @@ static int check_options(const struct launch *launch, struct error *error)
     if (cluster && strcmp(cluster, conf_cluster()) != 0)
         return error_set(error, "restart, spares and bundles work on this cluster only: leave out "
                                 "--clusters, or submit a script there with sbatch");
-    if (invocation_value(launch->typed, "pty") && settings_restart(&launch->settings) && own_policy)
+    return 0;
+}
+
+/* For an srun that the launcher cannot serve. What it only inherits must not break it, so it then
+ * runs as it would without the launcher. */
+static int decline(struct launch *launch, struct error *error)
+{
+    if (has_own_restart(launch) || launch_has_bundles(launch) ||
+        (has_spares(launch) && launch->settings.origin[SETTING_SPARES] == ORIGIN_FLAG))
+        return launch_refuse(launch, error);
+    launch_say(launch, "the ranks run once: %s", error->text);
+    setenv(ENV_HANDED_BACK, "1", 1);
+    invocation_exec(launch->typed, error);
+    return launch_refuse(launch, error);
+}
+
+static int check_options(struct launch *launch, struct error *error)
+{
+    if (invocation_value(launch->typed, "pty") && has_own_restart(launch))
         return error_set(error, "a session on a terminal cannot be restarted: leave out --pty, or "
                                 "use the policy abort");
     return spares_check(launch, error);
@@ -151,6 +182,8 @@ static int run(struct launch *launch)
     struct error error;
 
     drop_inherited_bundles(launch);
+    if (check_cluster(launch, &error) < 0)
+        return decline(launch, &error);
     if (check_options(launch, &error) < 0 || launch_catch_signals(launch, &error) < 0)
         return launch_refuse(launch, &error);
     if (!job)
@@ -191,6 +224,8 @@ int main(int argc, char **argv)
 
     if (argc == 4 && strcmp(argv[1], "sentry") == 0)
         return sentry_main(argv[2], argv[3]);
+    if (argc >= 3 && strcmp(argv[1], "suspects") == 0)
+        return docket_main(argc - 2, argv + 2);
     if (read_arguments(&launch, argc, argv) < 0 || sodium_init() < 0) {
         fputs("smesh-launcher is started by srun, sbatch and salloc, and not by hand\n", stderr);
         return 2;

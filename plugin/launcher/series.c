@@ -15,9 +15,6 @@
 #include "plugin/launcher/replay.h"
 #include "plugin/launcher/spares.h"
 
-/* As long as a backup slurmctld may take to step in, and more. */
-#define SLURMCTLD_PATIENCE (10 * MINUTE)
-
 struct series {
     struct launch *launch;
     struct invocation *step; /* what all attempts have in common */
@@ -46,7 +43,7 @@ static bool job_goes_on(struct series *series)
         if (!launch_pause(launch, clock_steady() + SECOND))
             return false;
     }
-    return series->tenure.running;
+    return series->tenure.running && launch_course(launch, 0) != COURSE_OVER;
 }
 
 static void warn_of_spares(const struct launch *launch)
@@ -59,27 +56,48 @@ static void warn_of_spares(const struct launch *launch)
                    "down: give sbatch or salloc that flag, or --mesh-spares");
 }
 
+/* With "all" or a rank's number, --input still means srun's own standard input. */
+static bool reads_our_input(const struct launch *launch)
+{
+    const char *input = invocation_value(launch->typed, "input");
+
+    if (!input)
+        input = getenv("SRUN_INPUT");
+    if (!input)
+        input = getenv("SLURM_STDINMODE");
+    return !input || strcasecmp(input, "all") == 0 || !input[strspn(input, "0123456789")];
+}
+
+/* The mesh ends the step itself, so that it can tell the culprit from the ranks it stopped. */
+static void overrule_kill(struct series *series)
+{
+    const char *given = invocation_value(series->step, "kill-on-bad-exit");
+
+    if (given && strcmp(given, "0") == 0)
+        launch_say(series->launch,
+                   "--kill-on-bad-exit=0 has no effect: a restart stops all ranks when one fails");
+    invocation_add(series->step, "--kill-on-bad-exit=0");
+}
+
 static int prepare(struct series *series, struct error *error)
 {
     struct launch *launch = series->launch;
-    bool spares = settings_number(&launch->settings, SETTING_SPARES) > 0;
 
     series->step = invocation_copy(launch->typed);
     if (!series->step)
         return error_set(error, "out of memory");
     if (launch->own_job)
         holder_strip(series->step);
-    if (!settings_restart(&launch->settings) && !spares)
+    if (!settings_restart(&launch->settings) && !settings_number(&launch->settings, SETTING_SPARES))
         return 0;
-    /* The mesh ends the step itself, so that it can tell the culprit from the ranks it stopped. */
     if (settings_number(&launch->settings, SETTING_ON_FAILURE) == POLICY_RESTART)
-        invocation_add(series->step, "--kill-on-bad-exit=0");
-    if (!invocation_value(launch->typed, "input") && !getenv("SLURM_STDINMODE"))
+        overrule_kill(series);
+    if (reads_our_input(launch))
         series->replay = replay_create();
     if (tenure_load(&series->tenure, launch_job_id(launch), error) < 0 ||
-        spares_set_aside(launch, &series->tenure, &series->crew.lineup, series->step, error) < 0)
+        spares_set_aside(launch, &series->tenure, &series->crew, series->step, error) < 0)
         return -1;
-    if (spares)
+    if (settings_number(&launch->settings, SETTING_SPARES))
         warn_of_spares(launch);
     return 0;
 }
@@ -150,7 +168,13 @@ static bool verdict_restarts(const struct settings *settings, const json_t *view
 /* Slurm may refuse a step that it took before, as it does just after slurmctld has restarted. */
 static bool was_refused(const struct series *series)
 {
-    return series->launch->attempt > 0 && !series->last.view && series->last.exit_code == 1;
+    return series->launch->attempt > 0 && !series->last.granted && series->last.exit_code == 1;
+}
+
+/* Slurm also kills a step that cannot reach one of its nodes. */
+static bool was_cancelled(const json_t *view)
+{
+    return field_flag(json_object_get(view, "abort"), "cancelled") && !*field_text(view, "lost");
 }
 
 /* Whether the attempt ended by a fault that the user wants mended, and not by anybody's wish. */
@@ -162,9 +186,17 @@ static bool wants_another(struct series *series)
     if (!settings_restart(&launch->settings) || series->last.exit_code == 0 ||
         (!view && !was_refused(series)) || launch_was_stopped(view) || launch_interrupted(launch))
         return false;
-    return job_goes_on(series) &&
-           (crew_call_roll(&series->crew, launch, &series->last, &series->tenure) > 0 ||
-            was_refused(series) || verdict_restarts(&launch->settings, view));
+    if (!job_goes_on(series))
+        return false;
+
+    int lost = crew_call_roll(&series->crew, launch, &series->last, &series->tenure);
+
+    if (lost == 0 && was_cancelled(view)) {
+        launch_say(launch, "no restart: the step was cancelled");
+        return false;
+    }
+    return lost > 0 ||
+           (lost == 0 && (was_refused(series) || verdict_restarts(&launch->settings, view)));
 }
 
 static int check_obstacles(const struct series *series, int64_t limit, struct error *error)
@@ -195,7 +227,8 @@ static bool get_ready(struct series *series)
                        ? -1
                        : crew_mend(&series->crew, launch, next == limit, &error);
 
-    if (!launch_pause(launch, 0))
+    /* Probes take their time, in which the job may have ended. */
+    if (!launch_pause(launch, 0) || (replaced && !job_goes_on(series)))
         return false;
     if (replaced < 0) {
         launch_say(launch, "no restart: %s", error.text);
@@ -240,6 +273,7 @@ int series_run(struct launch *launch)
         series.last.exit_code = launch_refuse(launch, &error);
     else
         run_attempts(&series);
+    launch->cut_short = json_is_object(json_object_get(series.last.view, "abort"));
     crew_clear(&series.crew);
     tenure_clear(&series.tenure);
     replay_destroy(series.replay);

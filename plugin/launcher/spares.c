@@ -5,16 +5,38 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
+#include <unistd.h>
 
 #include "common/os/clock.h"
 #include "common/restart/headcount.h"
+#include "common/text/harmless.h"
 #include "plugin/launcher/docket.h"
+#include "plugin/launcher/wishes.h"
 #include "plugin/slurm/hosts.h"
-#include "plugin/slurm/tenure.h"
+
+#define FIND_THE_MASTER                                                                            \
+    "have the ranks run `scontrol show hostnames $SLURM_STEP_NODELIST | head -1` to find their "   \
+    "master"
 
 static int64_t spare_count(const struct launch *launch)
 {
     return settings_number(&launch->settings, SETTING_SPARES);
+}
+
+static bool is_inherited(const struct launch *launch)
+{
+    return launch->settings.origin[SETTING_SPARES] < ORIGIN_FLAG;
+}
+
+/* Takes the result of a check, and excuses a failure where the spares are inherited. */
+static int give_way(struct launch *launch, int result, const struct error *error)
+{
+    if (result == 0 || !is_inherited(launch))
+        return result;
+    launch_say(launch, "this %s has no spares: %s", launch->tool == TOOL_SRUN ? "step" : "job",
+               error->text);
+    launch_unset(launch, SETTING_SPARES);
+    return 0;
 }
 
 static bool lists_each_rank(const struct invocation *typed)
@@ -27,7 +49,7 @@ static bool lists_each_rank(const struct invocation *typed)
            (distribution && strcasestr(distribution, "arbitrary"));
 }
 
-int spares_check(const struct launch *launch, struct error *error)
+static int check_step(const struct launch *launch, struct error *error)
 {
     const struct settings *settings = &launch->settings;
 
@@ -44,6 +66,11 @@ int spares_check(const struct launch *launch, struct error *error)
         return error_set(error, "--mesh-spares chooses the nodes itself: leave out --relative, "
                                 "--het-group, host files and --distribution=arbitrary");
     return 0;
+}
+
+int spares_check(struct launch *launch, struct error *error)
+{
+    return give_way(launch, check_step(launch, error), error);
 }
 
 static int64_t count_hosts(const char *hostlist)
@@ -70,34 +97,80 @@ static struct headcount own_counts(const struct invocation *typed)
     return own;
 }
 
-int spares_check_job(const struct launch *launch, struct error *error)
+/* What sbatch or salloc asks for, also in the script's #SBATCH lines. */
+static struct headcount job_counts(const struct launch *launch)
 {
-    struct headcount own = own_counts(launch->typed);
-    struct headcount job = {.nodes = MAX(own.nodes, own.most_nodes)};
+    struct wishes wishes = wishes_read(launch);
+    char *rest;
+    struct headcount job = {
+        .nodes = invocation_number(wishes_value(&wishes, "nodes"), &rest),
+        .tasks = invocation_number(wishes_value(&wishes, "ntasks"), NULL),
+        .tasks_per_node = invocation_number(wishes_value(&wishes, "ntasks-per-node"), NULL),
+    };
 
-    if (!invocation_value(launch->typed, "nodes") || launch_has_bundles(launch))
-        return 0;
-    return headcount_of_step(&own, &(struct headcount){0}, &job, spare_count(launch), error);
+    job.most_nodes = *rest == '-' ? invocation_number(rest + 1, NULL) : job.nodes;
+    /* These spread the tasks in ways of their own. */
+    if (wishes_value(&wishes, "ntasks-per-gpu") || wishes_value(&wishes, "distribution") ||
+        wishes_value(&wishes, "overcommit"))
+        job.tasks = 0;
+    wishes_clear(&wishes);
+    return job;
 }
 
-int spares_request(const struct launch *launch, struct invocation *request, struct error *error)
+int spares_check_job(struct launch *launch, struct error *error)
+{
+    if (!spare_count(launch) || launch_has_bundles(launch))
+        return 0;
+
+    struct headcount job = {.nodes = job_counts(launch).most_nodes};
+    struct headcount step;
+
+    if (!job.nodes)
+        return 0;
+    return give_way(
+        launch, headcount_of_step(&step, &(struct headcount){0}, &job, spare_count(launch), error),
+        error);
+}
+
+/* Left alone, Slurm fills the first node and gives each other one task, too few for a spare. */
+static void spread_tasks(const struct launch *launch, struct invocation *request)
+{
+    struct headcount job = job_counts(launch);
+
+    if (!job.tasks_per_node && job.nodes && job.nodes == job.most_nodes && job.tasks > job.nodes &&
+        job.tasks % job.nodes == 0)
+        invocation_add(request, "--ntasks-per-node=%" PRId64, job.tasks / job.nodes);
+}
+
+static int enlarge(const struct launch *launch, struct invocation *request, struct error *error)
 {
     struct headcount own = own_counts(launch->typed);
     struct headcount job;
 
-    if (!spare_count(launch))
-        return 0;
     if (invocation_value(request, "gpus"))
         return error_set(error, "--gpus does not say how many GPUs a spare needs: use "
                                 "--gpus-per-node or --gpus-per-task with --mesh-spares");
     if (headcount_of_job(&job, &own, spare_count(launch), error) < 0)
         return -1;
+    /* A site's spares must not make a job that its cluster cannot hold. */
+    if (launch->settings.origin[SETTING_SPARES] == ORIGIN_SITE)
+        job.nodes -= spare_count(launch);
     invocation_drop(request, "ntasks");
     invocation_add(request, "--nodes=%" PRId64 "-%" PRId64, job.nodes, job.most_nodes);
     if (job.tasks_per_node)
         invocation_add(request, "--ntasks-per-node=%" PRId64, job.tasks_per_node);
     if (job.tasks_per_node && job.nodes == job.most_nodes)
         invocation_add(request, "--ntasks=%" PRId64, job.nodes * job.tasks_per_node);
+    return 0;
+}
+
+int spares_request(struct launch *launch, struct invocation *request, struct error *error)
+{
+    if (!spare_count(launch))
+        return 0;
+    if (launch->tool == TOOL_SRUN)
+        return give_way(launch, enlarge(launch, request, error), error);
+    spread_tasks(launch, request);
     return 0;
 }
 
@@ -116,88 +189,172 @@ static int enrol(const struct launch *launch, const struct tenure *tenure, struc
     return result;
 }
 
-/* Returns how many nodes it found to stand by. */
-static int64_t choose(const struct launch *launch, struct lineup *lineup)
+/* All that the ranks are told: the command, and the variables that are not Slurm's. */
+static void gather_words(const struct launch *launch, struct text *text)
+{
+    const char *word;
+
+    for (int i = 0; (word = invocation_word(launch->typed, i)); i++)
+        text_add(text, "%s ", word);
+    for (char **entry = environ; *entry; entry++) {
+        if (strncmp(*entry, "SLURM_", strlen("SLURM_")) != 0)
+            text_add(text, "\n%s", *entry);
+    }
+}
+
+/* An address or an alias is taken for the job's first node, from which scripts get it. */
+static void find_master(const struct tenure *tenure, const char *words, bool own_job,
+                        struct crew *crew)
+{
+    const char *first = json_string_value(json_array_get(tenure->nodes, 0));
+
+    crew->first = first && !own_job ? lineup_find(&crew->lineup, first) : NULL;
+    if (!assumption_of_master(&crew->told, words))
+        return;
+    crew->master = lineup_find(&crew->lineup, crew->told.value);
+    if (!crew->master)
+        crew->master = crew->first;
+}
+
+bool spares_must_keep(const struct launch *launch, const struct crew *crew,
+                      const struct member *member)
+{
+    if (member != crew->master)
+        return false;
+    launch_say(launch, "%s keeps its ranks, since %s points to it: to let a spare replace it, %s",
+               member->name, HARMLESS(crew->told.name, sizeof(crew->told.name)), FIND_THE_MASTER);
+    return true;
+}
+
+void spares_mention_absence(const struct launch *launch, const struct crew *crew,
+                            const struct member *member)
+{
+    if (member == crew->master)
+        launch_say(launch, "%s still points to %s, which runs no rank: %s",
+                   HARMLESS(crew->told.name, sizeof(crew->told.name)), member->name,
+                   FIND_THE_MASTER);
+    else if (member == crew->first)
+        launch_say(launch,
+                   "%s, the job's first host, runs no rank: if the script sends them there, %s",
+                   member->name, FIND_THE_MASTER);
+}
+
+/* The working node that is most suspect, or else the last; NULL if all are `required`. */
+static struct member *next_spare(struct crew *crew, const struct suspicion *suspicion,
+                                 const json_t *required)
+{
+    struct member *worst = NULL;
+    double worst_score = 0;
+    int64_t now = clock_wall();
+
+    for (size_t i = 0; i < crew->lineup.count; i++) {
+        struct member *member = &crew->lineup.members[i];
+        double score = suspicion_score(suspicion, member->name, now);
+
+        score = score < SUSPICION_THRESHOLD ? 0 : score;
+        if (member->working && score >= worst_score && member != crew->master &&
+            !hosts_has(required, member->name)) {
+            worst = member;
+            worst_score = score;
+        }
+    }
+    if (worst)
+        worst->blames = worst_score > 0;
+    return worst;
+}
+
+static int choose(const struct launch *launch, struct crew *crew, struct error *error)
 {
     json_t *required = hosts_expand(invocation_value(launch->typed, "nodelist"));
     struct suspicion suspicion = docket_read(launch);
-    int64_t now = clock_wall();
     int64_t chosen = 0;
 
-    for (; chosen < spare_count(launch); chosen++) {
-        struct member *worst = NULL;
-        double worst_score = 0;
-
-        for (struct member *member = lineup->members; member < lineup->members + lineup->count;
-             member++) {
-            double score = suspicion_score(&suspicion, member->name, now);
-
-            score = score < SUSPICION_THRESHOLD ? 0 : score;
-            if (member->working && score >= worst_score && !hosts_has(required, member->name)) {
-                worst = member;
-                worst_score = score;
-            }
-        }
-        if (!worst)
-            break;
-        worst->working = false;
-        worst->blames = worst_score > 0;
-        if (worst_score > 0)
-            launch_say(launch, "%s is a suspect, and stands by as a spare", worst->name);
+    for (struct member *spare;
+         chosen < spare_count(launch) && (spare = next_spare(crew, &suspicion, required));
+         chosen++) {
+        spare->working = false;
+        if (spare->blames)
+            launch_say(launch, "%s is a suspect, and stands by as a spare", spare->name);
+        spares_mention_absence(launch, crew, spare);
     }
+    if (crew->master &&
+        suspicion_score(&suspicion, crew->master->name, clock_wall()) >= SUSPICION_THRESHOLD)
+        spares_must_keep(launch, crew, crew->master);
     suspicion_clear(&suspicion);
     json_decref(required);
-    return chosen;
+    if (chosen == spare_count(launch))
+        return 0;
+    for (size_t i = 0; i < crew->lineup.count; i++)
+        crew->lineup.members[i].working = true;
+    return error_set(error, "--nodelist leaves too few of the job's nodes for --mesh-spares: name "
+                            "only the working nodes");
 }
 
-static void confine(const struct launch *launch, const struct lineup *lineup,
-                    const struct headcount *step, struct invocation *srun)
+/* The ranks would wait for ever for those that the script has counted and a spare does not run. */
+static int check_counts(const struct launch *launch, const char *words, const struct headcount *own,
+                        const struct headcount *job, struct error *error)
 {
-    const char *excluded = invocation_value(launch->typed, "exclude");
-    struct text nodes = {0};
+    struct assumption count;
 
-    text_add(&nodes, "%s", excluded ? excluded : "");
-    for (size_t i = 0; i < lineup->count; i++) {
-        if (!lineup->members[i].working)
-            text_add(&nodes, "%s%s", nodes.length ? "," : "", lineup->members[i].name);
-    }
-    invocation_drop(srun, "nodes");
-    invocation_add(srun, "--exclude=%s", text_string(&nodes));
-    invocation_add(srun, "--nodes=%" PRId64, step->nodes);
-    if (step->tasks)
-        invocation_add(srun, "--ntasks=%" PRId64, step->tasks);
-    text_clear(&nodes);
-}
-
-int spares_set_aside(const struct launch *launch, const struct tenure *tenure,
-                     struct lineup *lineup, struct invocation *srun, struct error *error)
-{
-    if (enrol(launch, tenure, lineup) < 0)
-        return error_set(error, "out of memory");
-    if (!spare_count(launch))
+    /* Such a step may be there to set up all the job's nodes. */
+    if (is_inherited(launch) && headcount_needs_spares(own, job, spare_count(launch)))
+        return error_set(error, "its own -N or -n leaves no room for them: without those, it takes "
+                                "all the working nodes");
+    if (own->nodes || own->tasks || launch->own_job ||
+        !assumption_of_count(&count, words, job->nodes, job->tasks ? job->tasks : job->nodes))
         return 0;
 
+    const char *variable = count.of_tasks ? "SLURM_NTASKS" : "SLURM_NNODES";
+    int64_t each = count.of_tasks ? MAX(1, job->tasks / job->nodes) : 1;
+
+    return error_set(error,
+                     "%s=%s counts the spares too: write $((%s - %" PRId64
+                     ")) in the script, or have the ranks read %s",
+                     HARMLESS(count.name, sizeof(count.name)), HARMLESS(count.value, 32), variable,
+                     each * spare_count(launch), variable);
+}
+
+static int reduce(const struct launch *launch, const char *words, struct crew *crew,
+                  struct invocation *srun, struct error *error)
+{
     bool bundles = launch_has_bundles(launch);
     struct headcount own = bundles ? (struct headcount){0} : own_counts(launch->typed);
     struct headcount step;
     struct headcount job = {
-        .nodes = (int64_t)lineup->count,
+        .nodes = (int64_t)crew->lineup.count,
         .tasks = invocation_number(getenv("SLURM_NTASKS"), NULL),
         .tasks_per_node = invocation_number(getenv("SLURM_NTASKS_PER_NODE"), NULL),
     };
 
-    /* Inheriting must not break a script, such as one that sets up all the job's nodes first. */
-    if (launch->settings.origin[SETTING_SPARES] < ORIGIN_FLAG &&
-        own.nodes + spare_count(launch) > job.nodes && own.nodes) {
-        launch_say(launch, "this step's own nodes leave no room for the spares, so it has none");
-        return 0;
-    }
-    if (headcount_of_step(&step, &own, &job, spare_count(launch), error) < 0)
+    if ((!bundles && check_counts(launch, words, &own, &job, error) < 0) ||
+        headcount_of_step(&step, &own, &job, spare_count(launch), error) < 0 ||
+        choose(launch, crew, error) < 0)
         return -1;
-    if (choose(launch, lineup) < spare_count(launch))
-        return error_set(error, "--nodelist leaves too few of the job's nodes for --mesh-spares: "
-                                "name only the working nodes");
-    if (!bundles)
-        confine(launch, lineup, &step, srun);
+    if (bundles)
+        return 0;
+    invocation_drop(srun, "nodes");
+    invocation_add(srun, "--nodes=%" PRId64, step.nodes);
+    if (step.tasks)
+        invocation_add(srun, "--ntasks=%" PRId64, step.tasks);
     return 0;
+}
+
+int spares_set_aside(struct launch *launch, const struct tenure *tenure, struct crew *crew,
+                     struct invocation *srun, struct error *error)
+{
+    struct text words = {0};
+
+    if (enrol(launch, tenure, &crew->lineup) < 0)
+        return error_set(error, "out of memory");
+    if (!spare_count(launch))
+        return 0;
+    gather_words(launch, &words);
+    find_master(tenure, text_string(&words), launch->own_job, crew);
+
+    int result = give_way(launch, reduce(launch, text_string(&words), crew, srun, error), error);
+
+    if (!spare_count(launch))
+        crew->master = NULL;
+    text_clear(&words);
+    return result;
 }

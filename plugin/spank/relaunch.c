@@ -3,20 +3,24 @@
 
 #include <errno.h>
 #include <limits.h>
-#include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/eventfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "common/os/file.h"
+#include "common/os/spawn.h"
 #include "common/text/units.h"
 #include "plugin/launcher/handover.h"
 #include "plugin/spank/arguments.h"
+#include "plugin/spank/environment.h"
 #include "plugin/spank/ticket.h"
 
 #define LEADING_WORDS 5
+#define ADVICE_TIMEOUT (8 * SECOND)
+#define ADVICE_MAX 16384
 
 static char **arguments;
 static int argument_count;
@@ -72,19 +76,21 @@ void relaunch_early(spank_t spank)
         setenv("SBATCH_NO_KILL", "set", 1);
 }
 
-static int run_and_wait(char *const *argv)
+/* Advice that is late is done without: the job is submitted as it was asked for. */
+static int ask_advice(char *const *argv)
 {
-    pid_t pid;
-    int status = 0;
+    struct text advice = {0};
+    int status = spawn_capture(argv, true, ADVICE_TIMEOUT, ADVICE_MAX, &advice);
+    int cause = errno;
 
-    errno = posix_spawn(&pid, LAUNCHER, NULL, NULL, argv, environ);
-    if (errno)
-        return -1;
-    while (waitpid(pid, &status, 0) < 0 && errno == EINTR)
-        ;
-    if (status != 0)
+    fputs(text_string(&advice), stderr);
+    text_clear(&advice);
+    if (status > 0)
         exit(1);
-    return 0;
+    if (status < 0 && cause == ETIMEDOUT)
+        slurm_info("mesh: the --mesh options were not checked: slurmctld is slow to answer");
+    errno = cause;
+    return status < 0 && cause != ETIMEDOUT ? -1 : 0;
 }
 
 static int hand_over(const struct settings *settings)
@@ -105,7 +111,7 @@ static int hand_over(const struct settings *settings)
 
         memcpy(argv, leading, sizeof(leading));
         memcpy(argv + LEADING_WORDS, arguments, (size_t)argument_count * sizeof(*argv));
-        result = advise ? run_and_wait(argv) : execv(LAUNCHER, argv);
+        result = advise ? ask_advice(argv) : execv(LAUNCHER, argv);
     }
     if (result < 0)
         slurm_error("mesh: cannot run %s: %s; check with `smesh doctor`", LAUNCHER,
@@ -188,19 +194,55 @@ int relaunch_if_needed(spank_t spank, const struct settings *settings, bool is_m
     return is_heterogeneous() ? decline(settings, reason) : hand_over(settings);
 }
 
+static int descriptor_in(const char *name)
+{
+    const char *text = getenv(name);
+    int64_t fd;
+
+    return text && count_parse(text, 0, INT_MAX, &fd, NULL) == 0 ? (int)fd : -1;
+}
+
+static void tell_granted(void)
+{
+    int fd = descriptor_in(ENV_GRANTED);
+
+    unsetenv(ENV_GRANTED);
+    if (fd < 0)
+        return;
+    eventfd_write(fd, 1);
+    close(fd);
+}
+
 /* When it exits without having finished, srun's own clean-up process gives up the job. */
 void relaunch_park(spank_t spank)
 {
-    const char *socket = getenv(ENV_HOLDER);
-    int64_t fd;
+    int fd = descriptor_in(ENV_HOLDER);
     char byte;
 
-    if (!socket || count_parse(socket, 0, INT_MAX, &fd, NULL) < 0)
+    tell_granted();
+    if (fd < 0)
         return;
     for (char **variable = environ; *variable; variable++)
-        file_write_all((int)fd, *variable, strlen(*variable) + 1);
-    file_write_all((int)fd, "", 1);
-    while (read((int)fd, &byte, 1) < 0 && errno == EINTR)
+        file_write_all(fd, *variable, strlen(*variable) + 1);
+    file_write_all(fd, "", 1);
+    while (read(fd, &byte, 1) < 0 && errno == EINTR)
         ;
     _exit(1);
+}
+
+void relaunch_set_variables(spank_t spank)
+{
+    char *list = environment_copy(spank, ENV_RANK_VARIABLES);
+
+    spank_unsetenv(spank, ENV_GRANTED);
+    spank_unsetenv(spank, ENV_RANK_VARIABLES);
+    for (char *rest = list, *value; (value = strsep(&rest, " "));) {
+        const char *name = strsep(&value, "=");
+
+        if (value)
+            spank_setenv(spank, name, value, 1);
+        else if (*name)
+            spank_unsetenv(spank, name);
+    }
+    free(list);
 }

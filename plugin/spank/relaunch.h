@@ -14,5 +14,9 @@ void relaunch_early(spank_t spank);
 /* Last in init_post_opt. Execs the launcher, or returns 0, or logs a line and returns -1. */
 int relaunch_if_needed(spank_t spank, const struct settings *settings, bool is_mesh);
 
-/* First in local_user_init. In the srun that only holds a job for the launcher, never returns. */
+/* First in local_user_init: tells the launcher that the step was granted. In the srun that only
+ * holds a job for the launcher, never returns. */
 void relaunch_park(spank_t spank);
+
+/* In task_init: gives a rank the variables that the launcher has chosen for it. */
+void relaunch_set_variables(spank_t spank);

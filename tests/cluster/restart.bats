@@ -87,7 +87,7 @@ setup_file() {
 @test "a PyTorch job starts again, with one new attempt number and a fresh port" {
     need_torch
     use_examples
-    FAULT=exception:1:3:0 run -0 srun $RESTART -N2 sh -c '
+    FAULT=exception:1:3:0 run -0 srun $RESTART --mesh-env=torch -N2 sh -c '
         echo $MESH_ATTEMPT $MASTER_PORT >>ports; exec "$PYTHON" "$EXAMPLES/train.py"'
     contains "$output" "2 ranks, 20 steps: loss 0.0895"
     equal "$(sort -u ports | cut -d' ' -f1 | paste -sd,)" 0,1

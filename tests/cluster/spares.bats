@@ -36,9 +36,9 @@ suspects() {
     local program='live 0; [ $SLURMD_NODENAME != n2 ]'
     run -0 srun "${SPARE[@]}" -N3 -n6 --distribution=cyclic sh -c "$program"
     contains "$output" "n4 replaces n2, where 2 attempts failed"
-    equal "$(nodes_of 2)" "n1 n4 n3 n1 n4 n3"
+    equal "$(nodes_of 2)" "n1 n3 n4 n1 n3 n4"
     equal "$(suspects)" n2:followed
-    contains "$(smesh suspects)" "failed on it 2 times, and not on n4"
+    contains "$(smesh suspects)" "failed on it 2 times, and not on n3"
 
     rm up.*
     run -0 srun "${SPARE[@]}" -N3 sh -c "$program"
@@ -56,18 +56,18 @@ suspects() {
     equal "$(suspects --all)" ""
 }
 
-@test "cut off, the ranks of the first node stop, and then run on the spare with a new MASTER_ADDR" {
+@test "cut off, the ranks of the first node stop, and the next attempt has a new MASTER_ADDR" {
     need_network
     cluster_start --nodes 3 --network
-    begin on_host login srun "${SPARE[@]}" $LOST -N2 -n4 sh -c '
+    begin on_host login srun "${SPARE[@]}" --mesh-env=torch $LOST -N2 -n4 sh -c '
         [ $MESH_ATTEMPT = 0 ] || ! ps -o state= -p $(cut -d" " -f4 up.0.1) | grep -v Z || touch twice
         exec live 1'
     await_running 0 0-3
     node_partition n1
     finish
     [[ ! -e twice ]]
-    equal "$status $(nodes_of 1)" "0 n3 n3 n2 n2"
-    equal "$(fact master 0.3) $(fact master 1.3)" "$(host_address n1) $(host_address n3)"
+    equal "$status $(nodes_of 1)" "0 n2 n2 n3 n3"
+    equal "$(fact master 0.3) $(fact master 1.3)" "$(host_address n1) $(host_address n2)"
     mesh_has "$JOB" '.attempts[0].verdict | [.kind, .nodes]' '["node-loss","n1"]'
     equal "$(suspects)" n1:lost
 }
@@ -173,6 +173,6 @@ suspects() {
 
 @test "a step that asks for all the job's nodes does without the spares that it inherits" {
     run -0 salloc -N2 --mesh-spares=1 --mesh-on-failure=restart srun -N2 printenv SLURMD_NODENAME
-    contains "$output" "so it has none"
+    contains "$output" "this step has no spares: its own -N or -n leaves no room"
     equal "$(grep -c '^n[0-9]$' <<<"$output")" 2
 }

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/restart/assumption.h"
 #include "common/restart/backoff.h"
 #include "common/restart/headcount.h"
 #include "common/restart/lineup.h"
@@ -39,19 +40,30 @@ static struct member *node(const char *name)
     return lineup_find(&lineup, name);
 }
 
-static void convict(const struct member *member, void *arg)
+static void convict(const struct member *member, const struct member *successor, void *arg)
 {
     (void)arg;
-    text_add(&convicted, "%s*%u", member->name, member->blames);
+    text_add(&convicted, "%s*%u, not %s", member->name, member->blames, successor->name);
+}
+
+/* As Slurm does: two ranks for each working node, in the order of the nodes. */
+static void number_ranks(void)
+{
+    uint32_t nodes = 0;
+
+    for (size_t i = 0; i < lineup.count; i++)
+        lineup.members[i].rank = lineup.members[i].working ? 2 * nodes++ : RANK_NONE;
 }
 
 static void fail_on(const char *name, int64_t ran)
 {
+    number_ranks();
     lineup_review(&lineup, node(name), ran, false, convict, NULL);
 }
 
 static void succeed(void)
 {
+    number_ranks();
     lineup_review(&lineup, NULL, SECOND, true, convict, NULL);
 }
 
@@ -67,7 +79,7 @@ static const char *replace(const char *name)
 
     if (!candidate)
         return "nobody";
-    lineup_replace(&lineup, node(name), candidate);
+    lineup_replace(node(name), candidate);
     return candidate->name;
 }
 
@@ -75,21 +87,21 @@ static void a_node_blamed_twice_is_replaced_and_convicted_by_success(void **stat
 {
     (void)state;
     fail_on("b", SECOND);
-    assert_false(lineup_should_leave(node("b"), false));
+    assert_false(lineup_should_leave(&lineup, node("b"), false));
     fail_on("b", SECOND);
-    assert_true(lineup_should_leave(node("b"), false));
+    assert_true(lineup_should_leave(&lineup, node("b"), false));
     assert_string_equal(replace("b"), "x");
     assert_string_equal(text_string(&convicted), "");
     succeed();
-    assert_string_equal(text_string(&convicted), "b*2");
+    assert_string_equal(text_string(&convicted), "b*2, not c");
 }
 
 static void one_blame_moves_ranks_only_before_the_last_attempt(void **state)
 {
     (void)state;
     fail_on("b", SECOND);
-    assert_true(lineup_should_leave(node("b"), true));
-    assert_false(lineup_should_leave(node("a"), true));
+    assert_true(lineup_should_leave(&lineup, node("b"), true));
+    assert_false(lineup_should_leave(&lineup, node("a"), true));
 }
 
 static void failures_that_follow_the_ranks_convict_nobody(void **state)
@@ -98,9 +110,9 @@ static void failures_that_follow_the_ranks_convict_nobody(void **state)
     fail_on("b", SECOND);
     fail_on("b", SECOND);
     replace("b");
-    fail_on("x", SECOND);
-    fail_on("x", SECOND);
-    assert_false(lineup_should_leave(node("x"), true));
+    fail_on("c", SECOND); /* which now has the ranks that b had */
+    fail_on("c", SECOND);
+    assert_false(lineup_should_leave(&lineup, node("c"), true));
     succeed();
     assert_string_equal(text_string(&convicted), "");
     assert_int_equal(node("b")->blames, 0);
@@ -114,9 +126,9 @@ static void a_much_longer_run_convicts_without_success(void **state)
     replace("b");
     fail_on("a", 9 * MINUTE);
     assert_string_equal(text_string(&convicted), "");
-    fail_on("c", 10 * MINUTE);
+    fail_on("x", 10 * MINUTE);
     succeed();
-    assert_string_equal(text_string(&convicted), "b*2");
+    assert_string_equal(text_string(&convicted), "b*2, not c");
 }
 
 static void the_experiment_outlives_a_lost_stand_in(void **state)
@@ -125,9 +137,9 @@ static void the_experiment_outlives_a_lost_stand_in(void **state)
     fail_on("b", SECOND);
     fail_on("b", SECOND);
     replace("b");
-    lose("x");
-    assert_string_equal(replace("x"), "y");
-    fail_on("y", SECOND);
+    lose("c");
+    assert_string_equal(replace("c"), "y");
+    fail_on("x", SECOND);
     succeed();
     assert_string_equal(text_string(&convicted), "");
 }
@@ -140,18 +152,19 @@ static void a_lost_node_takes_the_best_that_is_left(void **state)
     fail_on("b", SECOND);
     fail_on("b", SECOND);
     assert_string_equal(replace("b"), "y");
-    fail_on("c", SECOND);
-    fail_on("c", SECOND);
-    assert_string_equal(replace("c"), "nobody");
+    fail_on("x", SECOND);
+    fail_on("x", SECOND);
+    assert_string_equal(replace("x"), "nobody");
 
-    lose("c");
-    for (const char *name = "bac"; *name; name++) {
-        struct member *candidate = lineup_candidate(&lineup, node("c"));
+    lose("x");
+    for (const char *name = "bax"; *name; name++) {
+        struct member *candidate = lineup_candidate(&lineup, node("x"));
 
         assert_int_equal(*candidate->name, *name);
+        lineup_lose(&lineup, candidate);
         lineup_pass_over(&lineup, candidate);
     }
-    assert_null(lineup_candidate(&lineup, node("c")));
+    assert_null(lineup_candidate(&lineup, node("x")));
 }
 
 static void a_node_that_has_left_the_job_is_never_offered(void **state)
@@ -172,19 +185,20 @@ static void random_faults_never_give_one_node_two_places(void **state)
         struct member *hit = &lineup.members[rand_r(&seed) % 5];
         int working = 0;
 
+        number_ranks();
         lineup_review(&lineup, hit->working ? hit : NULL, SECOND, false, convict, NULL);
         if (hit->working && rand_r(&seed) % 3 == 0)
             lineup_lose(&lineup, hit);
         for (struct member *member = lineup.members; member < lineup.members + 5; member++) {
             struct member *candidate;
 
-            while (lineup_should_leave(member, false) &&
+            while (lineup_should_leave(&lineup, member, false) &&
                    (candidate = lineup_candidate(&lineup, member))) {
                 assert_true(candidate == member || !candidate->working);
                 if (rand_r(&seed) % 4 == 0)
                     lineup_pass_over(&lineup, candidate);
                 else
-                    lineup_replace(&lineup, member, candidate);
+                    lineup_replace(member, candidate);
             }
         }
         for (size_t i = 0; i < 5; i++)
@@ -259,6 +273,75 @@ static void spares_that_leave_too_few_nodes_are_refused(void **state)
     assert_non_null(strstr(error.text, "ask for a job with 3"));
 }
 
+static void a_count_of_the_whole_job_is_found_however_it_is_passed(void **state)
+{
+    static const char *const cases[][2] = {
+        {"torchrun --nnodes=3 t.py", "--nnodes"},
+        {"torchrun --nnodes 3:3 t.py", "--nnodes"},
+        {"bash -c accelerate launch --num_machines \"3\" t.py", "--num_machines"},
+        {"python t.py ++trainer.num_nodes=3", "++trainer.num_nodes"},
+        {"python t.py\nWORLD_SIZE=6", "WORLD_SIZE"},
+        {"torchrun --nnodes=2 --nproc-per-node=3 --node-rank 3", ""},
+        {"torchrun --nnodes=1:3", ""},
+        {"torchrun --nnodes=$SLURM_NNODES --nnodes=30 --nnodes", ""},
+        {"echo nodes 3\nSLURM_NNODES=3 WORLD_SIZE=3", ""},
+        {"", ""},
+    };
+
+    (void)state;
+    for (size_t i = 0; i < sizeof(cases) / sizeof(*cases); i++) {
+        struct assumption found;
+        bool any = assumption_of_count(&found, cases[i][0], 3, 6);
+
+        assert_string_equal(any ? found.name : "", cases[i][1]);
+    }
+}
+
+static void only_a_master_that_is_fixed_before_the_step_is_found(void **state)
+{
+    static const char *const cases[][2] = {
+        {"torchrun --rdzv_endpoint n1:29500", "n1"},
+        {"python t.py --dist-url=tcp://10.0.0.7:1234", "10.0.0.7"},
+        {"python t.py\nMASTER_ADDR=n1-ib.example", "n1-ib.example"},
+        {"sh -c MASTER_ADDR=$(scontrol show hostnames); torchrun --master-addr $MASTER_ADDR", ""},
+        {"python t.py --dist-url env:// --init-method file:///tmp/x", ""},
+        {"torchrun --master_addr=localhost --rdzv-endpoint=127.0.0.1:0 --master-port=29500", ""},
+        {"python t.py --master --lr 3\nMASTER_ADDR=", ""},
+    };
+
+    (void)state;
+    for (size_t i = 0; i < sizeof(cases) / sizeof(*cases); i++) {
+        struct assumption found;
+        bool any = assumption_of_master(&found, cases[i][0]);
+
+        assert_string_equal(any ? found.value : "", cases[i][1]);
+    }
+}
+
+static void counts_of_the_whole_job_need_its_spares(void **state)
+{
+    const struct headcount job = {.nodes = 3, .tasks = 6};
+
+    (void)state;
+    assert_false(headcount_needs_spares(&(struct headcount){0}, &job, 1));
+    assert_false(headcount_needs_spares(&(struct headcount){2, 0, 6, 0}, &job, 1));
+    assert_false(headcount_needs_spares(&(struct headcount){0, 0, 2, 1}, &job, 1));
+    assert_true(headcount_needs_spares(&(struct headcount){3, 0, 0, 0}, &job, 1));
+    assert_true(headcount_needs_spares(&(struct headcount){0, 0, 6, 0}, &job, 1));
+    assert_true(headcount_needs_spares(&(struct headcount){0, 0, 3, 1}, &job, 1));
+}
+
+static void cpus_are_read_for_each_node(void **state)
+{
+    (void)state;
+    assert_int_equal(headcount_cpus("4(x2),1,8(x3)", 1), 4);
+    assert_int_equal(headcount_cpus("4(x2),1,8(x3)", 2), 1);
+    assert_int_equal(headcount_cpus("4(x2),1,8(x3)", 5), 8);
+    assert_int_equal(headcount_cpus("4(x2),1,8(x3)", 6), 0);
+    assert_int_equal(headcount_cpus("many", 0), 0);
+    assert_int_equal(headcount_cpus(NULL, 0), 0);
+}
+
 #define LINEUP_TEST(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
 int main(void)
@@ -272,6 +355,10 @@ int main(void)
         LINEUP_TEST(a_lost_node_takes_the_best_that_is_left),
         LINEUP_TEST(a_node_that_has_left_the_job_is_never_offered),
         LINEUP_TEST(random_faults_never_give_one_node_two_places),
+        cmocka_unit_test(a_count_of_the_whole_job_is_found_however_it_is_passed),
+        cmocka_unit_test(only_a_master_that_is_fixed_before_the_step_is_found),
+        cmocka_unit_test(counts_of_the_whole_job_need_its_spares),
+        cmocka_unit_test(cpus_are_read_for_each_node),
         cmocka_unit_test(quick_failures_back_off_until_a_run_lasts),
         cmocka_unit_test(a_new_job_has_room_for_any_node_on_each_spare),
         cmocka_unit_test(inherited_counts_are_reduced_and_own_ones_stand),
