@@ -216,7 +216,9 @@ struct session *session_find(const char *job, struct error *error)
     return here ? dial(&home, error) : probe(&loaded, error);
 }
 
-struct session *session_start(const char *job, pid_t anchor, struct error *error)
+/* `restarts` is negative if any run of the job will do. */
+static struct session *start_in_run(const char *job, pid_t anchor, int64_t restarts,
+                                    struct error *error)
 {
     struct home home = {0};
     struct job loaded = {0};
@@ -224,6 +226,11 @@ struct session *session_start(const char *job, pid_t anchor, struct error *error
 
     if (here < 0)
         return NULL;
+    if (restarts >= 0 && (here ? home.identity : loaded.identity).restarts != restarts) {
+        error_set(error, "job %s has been requeued", job);
+        errno = ESRCH;
+        return NULL;
+    }
     if (!here) {
         /* A caller that has the job's anchor is at its home, and need not look elsewhere. */
         if (!anchor)
@@ -235,6 +242,32 @@ struct session *session_start(const char *job, pid_t anchor, struct error *error
             return session;
     }
     return dial(&home, error);
+}
+
+/* The controller of a requeued job's last run may take a moment more to end. */
+static void await_earlier_run(const char *job)
+{
+    const char *inside = getenv("SLURM_JOB_ID");
+    const char *count = getenv("SLURM_RESTART_COUNT");
+    int64_t deadline = clock_steady() + PATIENCE;
+    struct home home;
+
+    while (count && inside && strcmp(inside, job) == 0 && clock_steady() < deadline &&
+           home_ask_beacon(&home, (uint32_t)strtoul(job, NULL, 10)) == 0 &&
+           home.identity.restarts < strtoul(count, NULL, 10))
+        poll(NULL, 0, 50);
+}
+
+struct session *session_start(const char *job, pid_t anchor, struct error *error)
+{
+    await_earlier_run(job);
+    return start_in_run(job, anchor, -1, error);
+}
+
+struct session *session_resume(const char *job, pid_t anchor, uint32_t restarts,
+                               struct error *error)
+{
+    return start_in_run(job, anchor, restarts, error);
 }
 
 void session_close(struct session *session)

@@ -17,6 +17,8 @@
 struct tether {
     char job[32];
     pid_t anchor;
+    bool was_open;
+    uint32_t restarts; /* of the job, when it was first open */
     json_t *greeting;
     json_t *greeted; /* the reply to a repeated greeting, until it is received */
     struct session *session;
@@ -38,7 +40,9 @@ static json_t *greet(struct tether *tether, struct error *error)
 {
     json_t *reply = NULL;
 
-    tether->session = session_start(tether->job, tether->anchor, error);
+    tether->session = tether->was_open
+                          ? session_resume(tether->job, tether->anchor, tether->restarts, error)
+                          : session_start(tether->job, tether->anchor, error);
     if (tether->session)
         reply =
             session_call(tether->session, json_incref(tether->greeting), GREETING_PATIENCE, error);
@@ -46,6 +50,8 @@ static json_t *greet(struct tether *tether, struct error *error)
         drop(tether);
         return NULL;
     }
+    tether->was_open = true;
+    tether->restarts = session_identity(tether->session)->restarts;
     tether->next_turn = clock_steady() + PING_INTERVAL;
     tether->missed_pings = 0;
     return reply;

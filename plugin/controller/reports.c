@@ -4,7 +4,9 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
+#include "common/mesh/last_words.h"
 #include "common/os/clock.h"
 #include "common/os/timer.h"
 #include "common/wire/field.h"
@@ -24,9 +26,14 @@
 /* A node whose agent has hung up may be slow to start the one that tells of the same. */
 #define DOUBT_EXTENSIONS_MAX 5
 
+/* An MPI library has Slurm kill the step too: as a rank aborts, or within this time of its end. */
+#define MPI_KILL_TIME (2 * SECOND)
+
 struct reports {
-    json_t *doubtful; /* their entries */
-    bool by_slurm;    /* there is no doubt any more */
+    int64_t killed;       /* when Slurm's SIGKILL met a mesh that a verdict was stopping, or 0 */
+    int64_t last_own_end; /* of the ranks that aborted, or that ended in any other way */
+    json_t *doubtful;     /* their entries */
+    bool by_slurm;        /* there is no doubt any more */
     int extensions;
     struct event *timer;
     int signal;        /* the last that an agent got from Slurm */
@@ -133,6 +140,18 @@ static void find_reason(const struct mesh *mesh, uint32_t rank, const json_t *en
         text_add(reason, "ended by Slurm, with signal %d", cancelled);
 }
 
+static void note_kill(struct mesh *mesh, const struct death *death, bool by_slurm)
+{
+    struct reports *reports = mesh->reports;
+    struct last_words words;
+
+    last_words_read(death->tail, &words);
+    if (!by_slurm || words.kind == WORDS_ABORT)
+        reports->last_own_end = MAX(reports->last_own_end, death->time);
+    else if (field_is(mesh->abort, "by", "verdict"))
+        reports->killed = death->time;
+}
+
 static void take_end(struct mesh *mesh, uint32_t number, const json_t *entry,
                      struct rankmap *changes)
 {
@@ -158,6 +177,7 @@ static void take_end(struct mesh *mesh, uint32_t number, const json_t *entry,
         .unheard = !json_object_get(entry, "tail") && mesh->size > 1,
     };
 
+    note_kill(mesh, &death, cancel_signal(mesh, number, entry) == SIGKILL);
     if (cancel_signal(mesh, number, entry))
         judge_cancel(mesh, cancel_signal(mesh, number, entry));
 
@@ -269,6 +289,9 @@ static void weigh_doubts(struct mesh *mesh)
 void reports_conclude(struct mesh *mesh)
 {
     settle_doubts(mesh, true);
+    /* That was scancel, so the launcher starts no other attempt. */
+    if (mesh->reports->killed > mesh->reports->last_own_end + MPI_KILL_TIME)
+        json_object_set_new(mesh->abort, "cancelled", json_true());
 }
 
 static void take_report(struct mesh *mesh, struct node *node, const json_t *report)
