@@ -209,6 +209,8 @@ static void read_board(struct agent *agent)
         const struct slot *slot = rank->slot;
         int phase = slot->phase;
 
+        if (slot->adopted && rank->pid != slot->pid)
+            roster_rebirth(rank, slot->pid, slot->incarnation);
         if (phase != SLOT_EMPTY && !rank->pid && slot->pid)
             begin(rank, slot->pid, slot->started, phase == SLOT_STARTED);
         if (phase == SLOT_EXITED && !rank->exited) {

@@ -14,6 +14,7 @@
 
 #include "common/os/abstract.h"
 #include "common/os/clock.h"
+#include "common/os/file.h"
 #include "common/wire/ports.h"
 #include "plugin/spank/adoption.h"
 #include "plugin/spank/binding.h"
@@ -29,6 +30,7 @@
 /* Step ids from here on are Slurm's own: the batch script, the extern step and so on. */
 #define FIRST_SPECIAL_STEP 0xfffffff0U
 #define BATCH_STEP 0xfffffffbU
+#define PMI_FDS_BESIDES 8
 #define JOB_END_PATIENCE_MS 4000
 
 #ifndef F_SEAL_FUTURE_WRITE
@@ -139,11 +141,8 @@ static bool wants_respawn(void)
     return settings_number(&step.settings, SETTING_ON_FAILURE) == POLICY_RESPAWN;
 }
 
-void stepd_prepare(spank_t spank)
+static void prepare(spank_t spank)
 {
-    if (item(spank, S_JOB_STEPID) >= FIRST_SPECIAL_STEP || !read_settings(spank))
-        return;
-
     int board_fd = map_board(item(spank, S_JOB_LOCAL_TASK_COUNT));
 
     if (board_fd < 0) {
@@ -163,6 +162,23 @@ void stepd_prepare(spank_t spank)
     if (wants_respawn() && !step.respawn)
         step.fault = "this node is short of memory or descriptors, so its ranks are not respawned";
     step.pid = getpid();
+}
+
+/* Slurm is about to open the tasks' PMI sockets, whose numbers they see in PMI_FD. Those numbers are
+ * held meanwhile, so that ours lie above them and the sockets get the same as without a mesh. */
+void stepd_prepare(spank_t spank)
+{
+    if (item(spank, S_JOB_STEPID) >= FIRST_SPECIAL_STEP || !read_settings(spank))
+        return;
+
+    size_t count = PMI_FDS_BESIDES + 2 * (size_t)item(spank, S_JOB_LOCAL_TASK_COUNT);
+    int *held = calloc(count, sizeof(*held));
+
+    for (size_t i = 0; held && i < count; i++)
+        held[i] = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0);
+    prepare(spank);
+    file_close_all(held, held ? count : 0);
+    free(held);
 }
 
 /* By now slurmstepd is in the step's cgroups, which the agent is to inherit. */
@@ -241,8 +257,10 @@ static void end_job(spank_t spank)
     int fd = abstract_connect(ports_beacon(cluster, item(spank, S_JOB_ID)).text,
                               SOCK_SEQPACKET | SOCK_NONBLOCK);
 
-    if (fd < 0)
+    if (fd < 0) {
+        job_options_unused(spank);
         return;
+    }
     if (abstract_peer_is(fd, uid) && send(fd, &(char){BEACON_END}, 1, MSG_NOSIGNAL) == 1)
         poll(&(struct pollfd){fd, POLLIN, 0}, 1, JOB_END_PATIENCE_MS);
     close(fd);

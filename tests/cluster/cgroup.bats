@@ -84,7 +84,7 @@ nobody_is_blamed() {
 @test "a suspended job does not hang, misses no watchdog and has no lost node" {
     start_mesh --mesh-hang=5s --mesh-on-hang=abort --mesh-watchdog=6s --mesh-lost=8s \
         --mesh-on-failure=restart -N2 sh -c 'until [ -e go ]; do smesh notify WATCHDOG=1; sleep 0.1; done
-        : >done.$MESH_ATTEMPT.$RANK'
+        : >done.$MESH_ATTEMPT.$MESH_RANK'
     wait_for programs_run "$JOB"
     scontrol suspend "$JOB"
     wait_for ranks_are_frozen
@@ -150,6 +150,6 @@ signals_come_once() {
 
 @test "a crash is named, and the mesh restarts" {
     run -0 srun --mesh-on-failure=restart -N2 sh -c '[ $MESH_ATTEMPT = 1 ] && exit
-        [ $RANK = 1 ] && kill -KILL $$; exec sleep 600'
+        [ $MESH_RANK = 1 ] && kill -KILL $$; exec sleep 600'
     contains "$output" "rank 1 on n2 failed first"
 }

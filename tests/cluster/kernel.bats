@@ -40,7 +40,7 @@ start_cluster_with_memory_limits() {
 
 @test "a rank that the kernel kills for its memory is named so, and a plain SIGKILL is not" {
     start_cluster_with_memory_limits
-    run ! srun --mesh-on-failure=abort --mem=64M -n3 sh -c '[ $RANK = 1 ] && exec tail /dev/zero; exec sleep 600'
+    run ! srun --mesh-on-failure=abort --mem=64M -n3 sh -c '[ $MESH_RANK = 1 ] && exec tail /dev/zero; exec sleep 600'
     contains "$output" "rank 1 on n1 failed first"
     contains "$output" "out of memory (SIGKILL)"
     mesh_has "$(last_job)" .ranks '{"Stopped":"0,2","Failed":"1"}'
@@ -55,7 +55,7 @@ start_cluster_with_memory_limits() {
 
 @test "an earlier kill for memory in the step is not blamed for a later SIGKILL" {
     start_cluster_with_memory_limits
-    launch_mesh --mesh --mem=64M -n2 sh -c "[ \$RANK = 0 ] && exec tail /dev/zero; $STAY; kill -KILL \$\$"
+    launch_mesh --mesh --mem=64M -n2 sh -c "[ \$MESH_RANK = 0 ] && exec tail /dev/zero; $STAY; kill -KILL \$\$"
     wait_for mesh_has "$JOB" .ranks.Failed 0
     touch go
     wait_for mesh_has "$JOB" .ranks.Failed 0-1
