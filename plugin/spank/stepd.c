@@ -23,6 +23,7 @@
 #include "plugin/spank/job_options.h"
 #include "plugin/spank/nanny.h"
 #include "plugin/spank/parts.h"
+#include "plugin/spank/relaunch.h"
 #include "plugin/spank/relay.h"
 #include "plugin/spank/respawn.h"
 #include "plugin/spank/variables.h"
@@ -151,8 +152,8 @@ static void prepare(spank_t spank)
     }
     fill_board(spank, step.board);
     if (step.board->ticket.tracked)
-        step.nanny =
-            nanny_create(spank, step.board, board_fd, settings_number(&step.settings, SETTING_LOST));
+        step.nanny = nanny_create(spank, step.board, board_fd,
+                                  settings_number(&step.settings, SETTING_LOST));
     close(board_fd);
     if (step.nanny && !step.board->passive)
         step.relay = relay_start(step.board, item(spank, S_JOB_LOCAL_TASK_COUNT));
@@ -226,6 +227,7 @@ int stepd_task_begin(spank_t spank)
     uint32_t local = (uint32_t)(slot - step.board->slots);
     bool served = step.nanny && !step.board->passive;
 
+    relaunch_set_variables(spank);
     if (binding_apply(spank, slot->rank) < 0)
         return -1;
     variables_set_for_rank(spank, step.board, &step.settings, local, served);
