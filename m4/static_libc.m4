@@ -3,7 +3,7 @@
 AC_DEFUN([MESH_STATIC_LIBC], [
 AC_MSG_CHECKING([whether libc can be linked statically])
 mesh_cflags=$CFLAGS
-CFLAGS="$CFLAGS -fPIC -static-pie"
+CFLAGS="$CFLAGS -static"
 AC_LINK_IFELSE([AC_LANG_PROGRAM()], [mesh_static=yes], [mesh_static=no])
 CFLAGS=$mesh_cflags
 AC_MSG_RESULT([$mesh_static])

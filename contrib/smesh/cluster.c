@@ -46,7 +46,7 @@ static void explain_exit(void)
 void cluster_load(void)
 {
     static bool loaded;
-    const char *named = getenv("SLURM_CONF");
+    const char *named = conf_named();
 
     if (loaded)
         return;

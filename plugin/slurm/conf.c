@@ -62,10 +62,20 @@ static void read_authinfo(const char *info)
     snprintf(munge_socket, sizeof(munge_socket), "%.*s", (int)strcspn(path, ","), path);
 }
 
+const char *conf_named(void)
+{
+    const char *path = getenv("SLURM_CONF");
+
+    /* A configless srun has no such variable, and passes on what printf makes of that. */
+    return path && strcmp(path, "(null)") != 0 ? path : NULL;
+}
+
 static void load(void)
 {
     struct sigpipe before;
 
+    if (getenv("SLURM_CONF") && !conf_named())
+        unsetenv("SLURM_CONF");
     sigpipe_block(&before); /* a configless client asks slurmctld */
     slurm_conf_init(NULL);
     sigpipe_restore(&before);

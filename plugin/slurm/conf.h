@@ -9,6 +9,9 @@
 /* Reads slurm.conf, once. Every function in this folder calls it first. */
 void conf_load(void);
 
+/* The file that SLURM_CONF names, or NULL. It reads nothing. */
+const char *conf_named(void);
+
 /* These ask no daemon. */
 const char *conf_cluster(void);
 const char *conf_munge_socket(void); /* "" for munge's own default */

@@ -74,8 +74,8 @@ bundles() {
     equal "$(nodes_of "$four" -n8 -x 'n[1-3]')" n4:8cpu
     equal "$(nodes_of "$four" -n8 -w n2,n4)" 'n2:4cpu n4:4cpu'
     equal "$(nodes_of "$four" -n8 -N4)" 'n1:2cpu n2:2cpu n3:2cpu n4:2cpu'
-    [[ $(nodes_of "$four" -n8 -p narrow) == n?:[246]cpu\ n?:[246]cpu ]]
-    [[ $(nodes_of "$(bundles 'spread 4:cpu=2')" -n8 -p narrow) == n?:4cpu\ n?:4cpu ]]
+    [[ $(nodes_of "$four" -n8 -N1-2 -p narrow) == n?:[246]cpu\ n?:[246]cpu ]]
+    [[ $(nodes_of "$(bundles 'spread 4:cpu=2')" -n8 -N1-2 -p narrow) == n?:4cpu\ n?:4cpu ]]
     equal "$(nodes_of "$(bundles 'pack cpu=1:mem=3000+cpu=3:mem=4')" -n4 --mem-per-cpu=751 -p thin)" n1:6cpu
     scontrol update NodeName=n2 AvailableFeatures=fast ActiveFeatures=fast
     equal "$(nodes_of "$four" -n8 -C fast)" n2:8cpu

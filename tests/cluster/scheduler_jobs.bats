@@ -35,6 +35,12 @@ is_marked() {
         cpu=9,mem=9008M,node=2
 }
 
+@test "bundles of more CPUs than the partition's MaxNodes start" {
+    scheduler_start --nodes 3 --cpus 8 --conf 'PartitionName=two Nodes=ALL MaxNodes=2'
+    timeout 60 srun -p two --mesh-bundles=4:cpu=3 true
+    timeout 60 salloc -p two --mesh-bundles=4:cpu=3 srun true
+}
+
 @test "too few nodes for the bundles are refused with the cure" {
     run -1 srun -N1 --mesh-bundles=2:cpu=1 --mesh-strategy=strict-spread true
     contains "$output" "the bundles need more than 1 node: leave out -N, or raise it"

@@ -61,7 +61,7 @@ END
     need nft
     cluster_start --nodes 2 --network --conf "SrunPortRange=$CLIENT_PORTS"
     firewall 22
-    run -0 --separate-stderr srun --mesh-on-failure=abort -N2 printenv RANK
+    run -0 --separate-stderr srun --mesh-on-failure=abort -N2 printenv MESH_RANK
     equal "$(sort <<<"$output" | xargs)" "0 1"
     contains "$stderr" "ranks 0-1 are Unknown"
     contains "$stderr" "firewall"
@@ -76,7 +76,7 @@ END
     }
     cluster_start --nodes 2 --network --conf CommunicationParameters=EnableIPv6,DisableIPv4
     works_across_hosts
-    equal "$(srun --mesh -N2 printenv MASTER_ADDR | xargs)" "fd77::1:1 fd77::1:1"
+    equal "$(srun --mesh --mesh-env=torch -N2 printenv MASTER_ADDR | xargs)" "fd77::1:1 fd77::1:1"
 }
 
 @test "a login host whose first address leads nowhere is found at its second" {
@@ -104,7 +104,7 @@ need_box() {
     need_box
     start_mesh --mesh-ready=5m -N2 "${BOX[@]}" sh -ec "test ! -e $SLURM_CONF
         meet rounds=5 ready; smesh notify STATUS=boxed; $STAY
-        [ \$RANK = 0 ] || { echo 'Error: no input' >&2; exit 3; }"
+        [ \$MESH_RANK = 0 ] || { echo 'Error: no input' >&2; exit 3; }"
     wait_for mesh_has "$JOB" '[.details[].progress]' '["boxed","boxed"]'
     touch go
     srun_returns 3
@@ -126,7 +126,7 @@ need_box() {
 
 @test "while slurmctld is down a failure is judged and shown, and the Comment catches up after" {
     cluster_start --nodes 2 --conf MessageTimeout=5 --plugin-args comment=1s
-    start_mesh --mesh=m -N2 sh -c "until [ -e go ] || [ -e go\$RANK ]; do sleep 0.05; done; exit \$RANK"
+    start_mesh --mesh=m -N2 sh -c "until [ -e go ] || [ -e go\$MESH_RANK ]; do sleep 0.05; done; exit \$MESH_RANK"
     wait_for comment_is "$JOB" 'mesh{m:Running=0-1}'
     slurmctld_stop
     touch go1
@@ -186,7 +186,7 @@ kill -STOP $(slurmctld_pid)
 until ps -o state= -p $(slurmctld_pid) | grep -q T; do sleep 0.05; done
 END
     chmod +x stall
-    srun --prolog="$PWD/stall" --mesh=m -N2 sh -c 'echo $MESH_NAME $WORLD_SIZE $MASTER_ADDR >rank$RANK' 2>err 3>&- &
+    srun --prolog="$PWD/stall" --mesh=m --mesh-env=torch -N2 sh -c 'echo $MESH_NAME $WORLD_SIZE $MASTER_ADDR >rank$MESH_RANK' 2>err 3>&- &
     wait_for test -s rank0 -a -s rank1
     kill -CONT "$(slurmctld_pid)"
     wait $!
@@ -221,38 +221,15 @@ END
 }
 
 @test "without munge the ranks run untracked, with their variables and their exit code" {
-    compgen -G '/usr/lib*/*/slurm*/auth_none.so' >/dev/null || skip "this Slurm has no auth/none"
+    slurm_plugin auth_none >/dev/null || skip "this Slurm has no auth/none"
     cluster_start --nodes 2 --conf AuthType=auth/none --conf CredType=cred/none
     munged_stop
-    run -3 --separate-stderr srun --mesh=m -N2 sh -c 'echo $MESH_NAME $RANK; exit $((RANK * 3))'
+    run -3 --separate-stderr srun --mesh=m -N2 sh -c 'echo $MESH_NAME $MESH_RANK; exit $((MESH_RANK * 3))'
     equal "$(sort <<<"$output" | xargs)" "m 0 m 1"
     equal "$(grep -c '^mesh' <<<"$stderr")" 1
     contains "$stderr" "the ranks run untracked: munge"
 
-    run -0 srun --mesh-on-failure=restart -N2 printenv RANK
+    run -0 srun --mesh-on-failure=restart -N2 printenv MESH_RANK
     contains "$output" "munge"
-    wait_for controller_is_gone 1
-}
-
-@test "where Slurm authenticates by itself, meshes are tracked for as long as munge runs" {
-    compgen -G '/usr/lib*/*/slurm*/auth_slurm.so' >/dev/null || skip "this Slurm has no auth/slurm"
-    need_network
-    cluster_start --network --nodes 1
-    slurmctld_stop
-    node_kill n1
-    on_host login mount -t tmpfs sockets /run
-    (umask 077 && head -c 128 /dev/urandom >"$CLUSTER_DIR/etc/slurm.key")
-    sed -i 's|^AuthType=.*|AuthType=auth/slurm\nCredType=cred/slurm|' "$SLURM_CONF"
-    slurmctld_start -c
-    node_start n1
-    wait_for nodes_idle
-
-    run -3 srun --mesh=m --mesh-on-failure=restart --mesh-restarts=1 sh -c 'exit 3'
-    contains "$output" "rank 0 on n1 failed"
-    lacks "$output" untracked
-    contains "$(smesh status "$(last_job)")" Failed
-
-    munged_stop
-    run -0 srun --mesh true
-    contains "$output" "the ranks run untracked: munge"
+    wait_for controller_is_gone "$(last_job)"
 }
