@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 struct checksum checksum_of(const XXH3_state_t *state)
 {
@@ -12,4 +13,9 @@ struct checksum checksum_of(const XXH3_state_t *state)
     snprintf(checksum.text, sizeof(checksum.text), "%016" PRIx64 "%016" PRIx64, hash.high64,
              hash.low64);
     return checksum;
+}
+
+bool checksum_equal(const struct checksum *a, const struct checksum *b)
+{
+    return memcmp(a, b, sizeof(*a)) == 0;
 }

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #pragma once
 
+#include <stdbool.h>
 #include <xxhash.h>
 
 /* XXH3 with 128 bits, as xxh128sum prints it. */
@@ -10,3 +11,5 @@ struct checksum {
 
 /* The checksum of what `state` has been given so far. */
 struct checksum checksum_of(const XXH3_state_t *state);
+
+bool checksum_equal(const struct checksum *a, const struct checksum *b);

@@ -1,13 +1,16 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* The first phase: input shards become an index, in which each file has a place in plain tar. */
 #include <fcntl.h>
+#include <inttypes.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "contrib/reshard/charset.h"
 #include "contrib/reshard/crew.h"
 #include "contrib/reshard/expansion.h"
 #include "contrib/reshard/index.h"
 #include "contrib/reshard/links.h"
+#include "contrib/reshard/name.h"
 #include "contrib/reshard/phases.h"
 #include "contrib/reshard/unpack.h"
 
@@ -16,6 +19,7 @@ struct extraction {
     struct job *job;
     struct runs runs;
     size_t sorter_memory;
+    _Atomic uint64_t tildes;
 };
 
 /* The walk through one shard. */
@@ -32,7 +36,42 @@ struct scan {
     uint64_t metered;
     uint64_t files;
     uint64_t folders;
+    uint64_t macos_files;
+    uint64_t tildes;
+    uint64_t streak;
+    char record[MEMBER_NAME_MAX + 1]; /* of that streak */
 };
+
+/* As in WebDataset, a file that is of no sample does not end a streak. */
+static uint64_t find_streak(struct scan *scan, const char *name, uint64_t position)
+{
+    const char *record = record_start(name);
+    size_t length = (size_t)(record_end(record) - record);
+
+    if (strncmp(scan->record, record, length) == 0 && scan->record[length] == '\0')
+        return scan->streak;
+    if (name_is_of_sample(name)) {
+        *(char *)mempcpy(scan->record, record, length) = '\0';
+        scan->streak = position;
+    }
+    return position;
+}
+
+static int add_to_index(struct scan *scan, const char *name, uint64_t position,
+                        const struct extent *extent, const struct key *key, struct fault *fault)
+{
+    size_t tildes = name_tildes(name);
+
+    if (scan->job->spec->format == FORMAT_ZIP && !charset_is_utf8(name))
+        return fault_input(fault,
+                           "the name %s in %s is not UTF-8, which zip output needs: write tar",
+                           SHOW(name), SHOW(scan->label.text));
+    if (tildes > scan->tildes)
+        scan->tildes = tildes;
+    scan->files++;
+    return index_add(scan->sorter, name, position, find_streak(scan, name, position), extent, key,
+                     fault);
+}
 
 static int read_key(const struct scan *scan, struct tar *tar, const char *name, struct key *key,
                     struct fault *fault)
@@ -55,7 +94,7 @@ static bool holds_key(const struct scan *scan, const char *name)
 {
     const struct spec *spec = scan->job->spec;
 
-    return spec->order == ORDER_CONTENT && strcmp(record_end(name), spec->key_extension) == 0;
+    return spec->order == ORDER_CONTENT && strcasecmp(record_end(name), spec->key_extension) == 0;
 }
 
 static int index_file(struct scan *scan, struct archive_entry *entry, struct span *span,
@@ -71,8 +110,8 @@ static int index_file(struct scan *scan, struct archive_entry *entry, struct spa
     scan->content += (uint64_t)archive_entry_size(entry);
     if (expansion_check(scan->job, &scan->job->inputs.list[scan->input], scan->content, fault) < 0)
         return -1;
-    return index_add(scan->sorter, name, span->offset,
-                     &(struct extent){*span, scan->input, scan->place}, &key, fault);
+    return add_to_index(scan, name, span->offset, &(struct extent){*span, scan->input, scan->place},
+                        &key, fault);
 }
 
 static int index_link(struct scan *scan, struct archive_entry *link, struct span *span,
@@ -96,7 +135,7 @@ static int index_link(struct scan *scan, struct archive_entry *link, struct span
         if (result < 0)
             return -1;
     }
-    return index_add(scan->sorter, name, span->offset, &copy, &key, fault);
+    return add_to_index(scan, name, span->offset, &copy, &key, fault);
 }
 
 static int index_entry(struct scan *scan, struct archive_entry *entry, struct span *span,
@@ -109,12 +148,12 @@ static int index_entry(struct scan *scan, struct archive_entry *entry, struct sp
     if (strlen(name) > MEMBER_NAME_MAX)
         return fault_input(fault, "the name %s in %s is too long: the limit is %d bytes",
                            HARMLESS(name, 40), SHOW(scan->label.text), MEMBER_NAME_MAX);
-    if (link || type == AE_IFREG || type == AE_IFLNK) {
-        scan->files++;
-        return (link ? index_link : index_file)(scan, entry, span, fault);
-    }
-    if (type == AE_IFDIR)
+    if (type == AE_IFDIR && !link)
         scan->folders++;
+    else if (name_is_of_macos(name))
+        scan->macos_files++;
+    else if (link || type == AE_IFREG || type == AE_IFLNK)
+        return (link ? index_link : index_file)(scan, entry, span, fault);
     else
         job_warn(scan->job, "%s in %s is a device or a pipe, and is left out", SHOW(name),
                  SHOW(scan->label.text));
@@ -130,6 +169,18 @@ static int reach(struct scan *scan, uint64_t offset, struct fault *fault)
     return meter_add(&scan->job->meter, step, fault);
 }
 
+/* A file that was cut between two members looks the same as one whose writer was never closed. */
+static int accept_open_end(const struct scan *scan, uint64_t size, struct fault *fault)
+{
+    bool aborts = scan->job->spec->missing == REACTION_ABORT;
+
+    return job_react(scan->job, aborts ? REACTION_ABORT : REACTION_WARN, fault,
+                     "if no file is lost, --missing=warn reads it",
+                     "%s has no end mark at byte %" PRIu64
+                     ", so it was cut between two files or its writer was not closed",
+                     SHOW(scan->label.text), size);
+}
+
 static int index_tar(struct scan *scan, struct fault *fault)
 {
     struct archive_entry *entry;
@@ -143,6 +194,8 @@ static int index_tar(struct scan *scan, struct fault *fault)
             (result = reach(scan, span.offset, fault)) < 0)
             break;
     }
+    if (result == 0 && !tar_has_end_mark(scan->tar))
+        result = accept_open_end(scan, span.offset + span.length, fault);
     tar_close(scan->tar);
     return links_finish(scan->links, result);
 }
@@ -174,9 +227,10 @@ static int open_plain(struct scan *scan, const struct input *input, struct fault
     return scan->fd < 0 ? fault_system(fault, "read", path.text) : 0;
 }
 
-static int extract_shard(struct job *job, struct sorter *sorter, uint32_t number,
+static int extract_shard(struct extraction *extraction, struct sorter *sorter, uint32_t number,
                          struct fault *fault)
 {
+    struct job *job = extraction->job;
     const struct input *input = &job->inputs.list[number];
     struct scan scan = {.job = job, .sorter = sorter, .input = number, .place = PLACE_INPUT};
     int result = open_plain(&scan, input, fault) < 0 ? -1 : index_tar(&scan, fault);
@@ -187,6 +241,9 @@ static int extract_shard(struct job *job, struct sorter *sorter, uint32_t number
     job_count(job, "bytes", input->size);
     job_count(job, "files", scan.files);
     job_count(job, "folders", scan.folders);
+    job_count(job, "macos_files", scan.macos_files);
+    for (uint64_t most = extraction->tildes; most < scan.tildes;)
+        atomic_compare_exchange_weak(&extraction->tildes, &most, scan.tildes);
     return result < 0 ? -1 : reach(&scan, input->size, fault);
 }
 
@@ -197,7 +254,7 @@ static int work(struct crew *crew, void *arg, struct fault *fault)
     int result = sorter ? 0 : -1;
 
     for (uint64_t input; result == 0 && crew_next(crew, &input);)
-        result = extract_shard(extraction->job, sorter, (uint32_t)input, fault);
+        result = extract_shard(extraction, sorter, (uint32_t)input, fault);
     if (result == 0)
         result = sorter_flush(sorter, fault);
     sorter_free(sorter);
@@ -246,5 +303,8 @@ int extract_run(struct job *job, struct fault *fault)
     job_count(job, "threads", allotment.threads);
     job_count(job, "work_bytes", 0);
     job_count(job, "index_runs", extraction.runs.count);
-    return runs_save(&extraction.runs, fault);
+
+    struct index_summary summary = {extraction.runs.count, extraction.tildes};
+
+    return spool_save(extraction.runs.prefix.text, &summary, sizeof(summary), fault);
 }

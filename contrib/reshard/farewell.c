@@ -30,7 +30,7 @@ static void clean_final(void *arg)
 {
     const struct job *job = arg;
 
-    work_remove(&job->work);
+    work_remove_folder(job->work.folder.text);
 }
 
 /* Rank 0 waits for each rank's file, and the others for the folder to go. */

@@ -37,5 +37,5 @@ int fault_system(struct fault *fault, const char *verb, const char *path)
     fault->bad_input = false;
     return error_set(&fault->error, "cannot %s %s: %s%s", verb, SHOW(path),
                      strerror_r(errno, buffer, sizeof(buffer)),
-                     full ? "; make room and run again, which keeps the finished shards" : "");
+                     full ? "; make room and run again" : "");
 }

@@ -8,13 +8,14 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "contrib/reshard/rename.h"
 #include "contrib/reshard/spool.h"
 
 /* Small enough to be hashed and written from the CPU's cache. */
 #define BLOCK ((size_t)256 * 1024)
 #define SOURCES_MOST 16384
 #define FILES_RESERVED 32
-#define FILES_PER_FEED 4 /* besides its sources */
+#define FILES_PER_FEED 6 /* besides its sources */
 
 /* A file that pieces come from. Each has one slot that it may be in. */
 struct source {
@@ -25,8 +26,12 @@ struct source {
 struct feed {
     struct job *job;
     struct spool *pieces;
-    uint64_t unread;      /* pieces */
-    struct extent ahead;  /* the piece that was read last, unless it is empty */
+    struct spool *names;
+    uint64_t names_offset;
+    uint64_t unread;     /* pieces */
+    struct piece ahead;  /* the piece that was read last, unless it is empty */
+    struct text headers; /* new ones, which go before the extent */
+    size_t headers_read;
     struct extent extent; /* what is being copied */
     uint64_t end_mark;    /* how much of it is still to come */
     uint64_t unmetered;
@@ -62,7 +67,8 @@ struct feed *feed_new(struct job *job, unsigned feeds, struct fault *fault)
     feed->job = job;
     feed->slots = slots;
     feed->pieces = spool_open(work_path(&job->work, PLAN_PIECES).text, fault);
-    if (feed->pieces)
+    feed->names = spool_open(work_path(&job->work, PLAN_NAMES).text, fault);
+    if (feed->pieces && feed->names)
         return feed;
     feed_free(feed);
     return NULL;
@@ -82,6 +88,8 @@ void feed_free(struct feed *feed)
     for (size_t i = 0; i < feed->slots; i++)
         close_source(&feed->sources[i]);
     spool_close(feed->pieces);
+    spool_close(feed->names);
+    text_clear(&feed->headers);
     XXH3_freeState(feed->hash);
     free(feed);
 }
@@ -89,7 +97,9 @@ void feed_free(struct feed *feed)
 int feed_start(struct feed *feed, const struct slice *slice, struct fault *fault)
 {
     feed->unread = slice->pieces;
-    feed->ahead = feed->extent = (struct extent){0};
+    feed->ahead = (struct piece){0};
+    feed->extent = (struct extent){0};
+    feed->headers_read = feed->headers.length;
     feed->end_mark = TAR_END_SIZE;
     XXH3_128bits_reset(feed->hash);
     return spool_seek(feed->pieces, slice->first * sizeof(struct piece), fault);
@@ -116,24 +126,54 @@ static int open_source(struct feed *feed, const struct extent *extent, struct fa
     return source->fd;
 }
 
-/* Moves on to the next piece, and as many more as follow it in the same file. After the last one
- * the extent stays empty. */
+/* Puts new headers in place of those that the extent starts with. */
+static int rename_piece(struct feed *feed, const struct piece *piece, struct fault *fault)
+{
+    char name[MEMBER_NAME_MAX + 1];
+    int fd = open_source(feed, &feed->extent, fault);
+
+    if (fd < 0 ||
+        (feed->names_offset != piece->name_offset &&
+         spool_seek(feed->names, piece->name_offset, fault) < 0) ||
+        spool_need(feed->names, name, piece->name_size, fault) < 0)
+        return -1;
+    feed->names_offset = piece->name_offset + piece->name_size;
+    feed->headers_read = 0;
+    text_clear(&feed->headers);
+    if (rename_member(fd, &feed->extent.span, name, &feed->headers) < 0)
+        return fault_system(fault, "read", feed->job->inputs.list[feed->extent.input].path);
+    return 0;
+}
+
+/* Moves on to the next piece, and as many more as follow it in the same file and keep their names.
+ * After the last one the extent stays empty. */
 static int next_extent(struct feed *feed, struct fault *fault)
 {
+    struct piece first = feed->ahead;
     struct piece piece;
 
-    feed->extent = feed->ahead;
-    feed->ahead.span.length = 0;
-    while (feed->unread > 0 && feed->ahead.span.length == 0) {
+    feed->ahead = (struct piece){0};
+    while (feed->unread > 0 && feed->ahead.extent.span.length == 0) {
         if (spool_need(feed->pieces, &piece, sizeof(piece), fault) < 0)
             return -1;
         feed->unread--;
-        if (feed->extent.span.length == 0)
-            feed->extent = piece.extent;
-        else if (!extent_join(&feed->extent, &piece.extent))
-            feed->ahead = piece.extent;
+        if (first.extent.span.length == 0)
+            first = piece;
+        else if (piece.name_size > 0 || !extent_join(&first.extent, &piece.extent))
+            feed->ahead = piece;
     }
-    return 0;
+    feed->extent = first.extent;
+    return first.name_size > 0 ? rename_piece(feed, &first, fault) : 0;
+}
+
+static ssize_t read_headers(struct feed *feed, char *out, size_t room)
+{
+    size_t left = feed->headers.length - feed->headers_read;
+    size_t count = left < room ? left : room;
+
+    memcpy(out, feed->headers.data + feed->headers_read, count);
+    feed->headers_read += count;
+    return (ssize_t)count;
 }
 
 static ssize_t read_extent(struct feed *feed, char *out, size_t room, struct fault *fault)
@@ -157,8 +197,11 @@ static ssize_t read_extent(struct feed *feed, char *out, size_t room, struct fau
 
 static ssize_t read_some(struct feed *feed, char *out, size_t room, struct fault *fault)
 {
-    if (feed->extent.span.length == 0 && next_extent(feed, fault) < 0)
+    if (feed->headers_read == feed->headers.length && feed->extent.span.length == 0 &&
+        next_extent(feed, fault) < 0)
         return -1;
+    if (feed->headers_read < feed->headers.length)
+        return read_headers(feed, out, room);
     if (feed->extent.span.length > 0)
         return read_extent(feed, out, room, fault);
 

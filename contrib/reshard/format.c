@@ -36,6 +36,7 @@ enum format format_detect(const unsigned char magic[FORMAT_MAGIC_SIZE])
         {"\x50\x2a\x4d\x18", FORMAT_ZSTD}, /* the skippable frame with which pzstd starts */
         {"\x04\x22\x4d\x18", FORMAT_LZ4},  {"\x02\x21\x4c\x18", FORMAT_LZ4}, /* lz4 -l */
         {"PK\x03\x04", FORMAT_ZIP},        {"PK\x05\x06", FORMAT_ZIP},       /* with no members */
+        {"\xfd\x37zX", FORMAT_XZ},         {"BZh", FORMAT_BZIP2},
     };
 
     for (size_t i = 0; i < sizeof(marks) / sizeof(marks[0]); i++) {

@@ -9,7 +9,9 @@ enum format {
     FORMAT_GZIP,
     FORMAT_ZSTD,
     FORMAT_LZ4,
-    FORMAT_ZIP
+    FORMAT_ZIP,
+    FORMAT_XZ, /* these two are only read */
+    FORMAT_BZIP2
 };
 
 #define FORMAT_SUFFIXES ".tar, .tar.gz, .tgz, .tar.zst, .tar.lz4 or .zip"

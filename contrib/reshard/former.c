@@ -8,16 +8,45 @@
 #include "common/wire/field.h"
 #include "contrib/reshard/manifest.h"
 
-/* More than a command line and a spec file can hold. */
-#define SPEC_SIZE_MAX (16L * 1024 * 1024)
+/* More than a command line or a spec file can put into "spec". */
+#define VALUE_SIZE_MAX ((size_t)4 * 1024 * 1024)
 
-static size_t read_some(void *bytes, size_t count, void *in)
+/* The list of shards may not fit in memory, so the manifest is read a value at a time. */
+struct reader {
+    FILE *in;
+    size_t room;
+};
+
+/* jansson would keep whatever it is given beyond the end of the value. */
+static size_t read_byte(void *byte, size_t count, void *data)
 {
-    return ftell(in) < SPEC_SIZE_MAX ? fread(bytes, 1, count, in) : 0;
+    struct reader *reader = data;
+
+    return count > 0 && reader->room-- > 0 ? fread_unlocked(byte, 1, 1, reader->in) : 0;
+}
+
+/* After a number, the next character is lost: in a manifest that is a comma or white space. */
+static json_t *read_value(FILE *in)
+{
+    struct reader reader = {in, VALUE_SIZE_MAX};
+
+    return json_load_callback(read_byte, &reader, JSON_DISABLE_EOF_CHECK | JSON_DECODE_ANY, NULL);
+}
+
+/* Passes white space, and then `mark` if that comes next. */
+static bool pass(FILE *in, char mark)
+{
+    char next;
+
+    if (fscanf(in, " %c", &next) != 1)
+        return false;
+    if (next != mark)
+        ungetc((unsigned char)next, in);
+    return next == mark;
 }
 
 /* Manifests of every version start with "version", which is 0 here if the file does not. "spec" is
- * next, so the list of shards, which may not fit in memory, is never reached. */
+ * next. */
 static json_t *read_spec(FILE *in, long *version)
 {
     char digits[10] = "0";
@@ -25,7 +54,44 @@ static json_t *read_spec(FILE *in, long *version)
 
     (void)!fscanf(in, " { \"version\" : %9[0-9] , \"spec\" :%n", digits, &matched);
     *version = strtol(digits, NULL, 10);
-    return matched ? json_load_callback(read_some, in, JSON_DISABLE_EOF_CHECK, NULL) : NULL;
+    return matched ? read_value(in) : NULL;
+}
+
+/* Reads on to the first element of "shards". */
+static bool find_shards(FILE *in)
+{
+    for (;;) {
+        pass(in, ',');
+
+        json_t *key = read_value(in);
+        bool is_key = json_is_string(key) && pass(in, ':');
+        bool found = is_key && strcmp(json_string_value(key), "shards") == 0;
+        json_t *value = is_key && !found ? read_value(in) : NULL;
+        bool goes_on = value != NULL;
+
+        json_decref(key);
+        json_decref(value);
+        if (!goes_on)
+            return found && pass(in, '[');
+    }
+}
+
+/* A list that is damaged ends early, and the shards after that count as the user's files. */
+static int read_shards(FILE *in, former_taker *take, void *arg, struct fault *fault)
+{
+    int result = 0;
+
+    for (bool more = find_shards(in); more && result == 0; more = pass(in, ',')) {
+        json_t *shard = read_value(in);
+        const char *name = field_text(shard, "name");
+        struct checksum checksum = {0};
+
+        snprintf(checksum.text, sizeof(checksum.text), "%s", field_text(shard, "xxh128"));
+        if (*name && strlen(name) <= NAME_MAX)
+            result = take(arg, name, &checksum, fault);
+        json_decref(shard);
+    }
+    return result;
 }
 
 /* Without its folder, which another working directory spells in another way. */
@@ -43,10 +109,10 @@ static struct path first_name(const json_t *spec)
 static int compare(const json_t *former, const json_t *ours, const char *path, struct fault *fault)
 {
     const char *key_map = field_text(former, "key-map");
-    const char *cure = "move it away, or choose another --output";
+    const char *cure = "move it and its shards away, or choose another --output";
 
     if (!*first_name(former).text)
-        return fault_input(fault, "%s exists, and is no manifest: %s", SHOW(path), cure);
+        return fault_input(fault, "%s exists, and is no manifest: move it away", SHOW(path));
     if (strcmp(first_name(former).text, first_name(ours).text) != 0)
         return fault_input(fault, "%s is the manifest of other shards, %s: %s", SHOW(path),
                            SHOW(field_text(former, "output")), cure);
@@ -56,9 +122,8 @@ static int compare(const json_t *former, const json_t *ours, const char *path, s
     return 0;
 }
 
-static int check_file(FILE *in, const struct spec *spec, struct fault *fault)
+static int check_file(FILE *in, const char *path, const struct spec *spec, struct fault *fault)
 {
-    const char *path = spec->manifest.text;
     long version;
     json_t *former = read_spec(in, &version);
     json_t *ours = spec_to_json(spec);
@@ -71,22 +136,27 @@ static int check_file(FILE *in, const struct spec *spec, struct fault *fault)
                              "%s is of version %ld, and this release writes version %d: use a "
                              "later slurm-mesh, or move it away",
                              SHOW(path), version, MANIFEST_VERSION);
-    else if (!feof(in) || ftell(in) > 0) /* a power cut can leave it empty */
+    else if (!feof(in) || ftell(in) > 0) /* an empty file holds nothing to lose */
         result = compare(former, ours, path, fault);
     json_decref(former);
     json_decref(ours);
     return result;
 }
 
-int former_check(const struct spec *spec, struct fault *fault)
+int former_read(const char *path, const struct spec *spec, former_taker *take, void *arg,
+                struct fault *fault)
 {
-    FILE *in = fopen(spec->manifest.text, "re");
+    FILE *in = fopen(path, "re");
 
     if (!in)
-        return errno == ENOENT ? 0 : fault_system(fault, "read", spec->manifest.text);
+        return errno == ENOENT ? 0 : fault_system(fault, "read", path);
 
-    int result = check_file(in, spec, fault);
+    int result = check_file(in, path, spec, fault);
 
+    if (result == 0 && take)
+        result = read_shards(in, take, arg, fault);
+    if (result == 0 && ferror(in))
+        result = fault_system(fault, "read", path);
     fclose(in);
-    return result;
+    return result < 0 ? -1 : 1;
 }

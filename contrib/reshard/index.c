@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#include "contrib/reshard/name.h"
+
 bool extent_join(struct extent *extent, const struct extent *next)
 {
     if (next->input != extent->input || next->place != extent->place ||
@@ -22,7 +24,7 @@ struct path index_prefix(const struct work *work, int rank)
     return work_path(work, "index.%d", rank);
 }
 
-int index_add(struct sorter *sorter, const char *name, uint64_t position,
+int index_add(struct sorter *sorter, const char *name, uint64_t position, uint64_t streak,
               const struct extent *extent, const struct key *key, struct fault *fault)
 {
     const char *record = record_start(name);
@@ -31,10 +33,14 @@ int index_add(struct sorter *sorter, const char *name, uint64_t position,
     unsigned char *end = mempcpy(item, record, (size_t)(extension - record));
 
     *end++ = '\0';
-    end = mempcpy(end, extension, strlen(extension) + 1);
     end = key_put_number(end, extent->input);
     end = key_put_number(end, position);
+    end = key_put_number(end, streak);
     end = mempcpy(end, extent, sizeof(*extent));
+    *end++ = name_is_of_sample(name);
+    end = mempcpy(end, name, (size_t)(record - name));
+    *end++ = '\0';
+    end = mempcpy(end, extension, strlen(extension) + 1);
     end = mempcpy(end, key->bytes, key->size);
     return sorter_add(sorter, item, (size_t)(end - item), fault);
 }
@@ -42,14 +48,16 @@ int index_add(struct sorter *sorter, const char *name, uint64_t position,
 struct member index_decode(const unsigned char *item, size_t size)
 {
     struct member member = {.record = (const char *)item};
-
-    member.extension = strchr(member.record, '\0') + 1;
-
-    const unsigned char *numbers = (const unsigned char *)strchr(member.extension, '\0') + 1;
+    const unsigned char *numbers = item + strlen(member.record) + 1;
+    const unsigned char *extent = numbers + 3 * sizeof(uint64_t);
 
     member.position = key_get_number(numbers + sizeof(uint64_t));
-    memcpy(&member.extent, numbers + 2 * sizeof(uint64_t), sizeof(member.extent));
-    member.key = numbers + 2 * sizeof(uint64_t) + sizeof(member.extent);
+    member.streak = key_get_number(numbers + 2 * sizeof(uint64_t));
+    memcpy(&member.extent, extent, sizeof(member.extent));
+    member.is_of_sample = extent[sizeof(member.extent)];
+    member.prefix = (const char *)extent + sizeof(member.extent) + 1;
+    member.extension = strchr(member.prefix, '\0') + 1;
+    member.key = (const unsigned char *)strchr(member.extension, '\0') + 1;
     member.key_size = (size_t)(item + size - member.key);
     return member;
 }

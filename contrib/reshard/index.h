@@ -27,14 +27,23 @@ struct extent {
 /* Extends `extent` by `next` if that follows it at once. Returns whether it did. */
 bool extent_join(struct extent *extent, const struct extent *next);
 
-/* A file of a record. The index sorts them by record, extension, input and position. */
+/* A file of a record. The index sorts them by record, input and position. */
 struct member {
+    const char *prefix; /* any "./"; the file's name is this, the record and the extension */
     const char *record;
     const char *extension;
     uint64_t position; /* within its input */
+    uint64_t streak;   /* the position from which files of this record have followed each other */
     struct extent extent;
     const unsigned char *key; /* if it is the file that --key names */
     size_t key_size;
+    bool is_of_sample;
+};
+
+/* What a rank leaves beside its index, in the file that index_prefix names. */
+struct index_summary {
+    uint64_t runs;
+    uint64_t tildes; /* the largest name_tildes of its files */
 };
 
 /* The work file for a place other than PLACE_INPUT. */
@@ -44,7 +53,7 @@ struct path index_place(const struct work *work, uint32_t input, enum place plac
 struct path index_prefix(const struct work *work, int rank);
 
 /* `name` has at most MEMBER_NAME_MAX bytes, and `key` may be empty. */
-int index_add(struct sorter *sorter, const char *name, uint64_t position,
+int index_add(struct sorter *sorter, const char *name, uint64_t position, uint64_t streak,
               const struct extent *extent, const struct key *key, struct fault *fault);
 
 /* The member points into the item. */

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "contrib/reshard/inputs.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <glob.h>
@@ -13,13 +14,15 @@
 #include "contrib/reshard/line.h"
 #include "contrib/reshard/spool.h"
 
-#define NAMES_MAX 1000000
+#define NAMES_MAX 1000000 /* in one template */
+#define ALL_NAMES_MAX 10000000
 #define LIST_FILE_MAX ((uint64_t)256 * 1024 * 1024)
 #define INPUT_COST 128 /* in memory, besides its path */
 
 struct identity {
     dev_t device;
     ino_t inode;
+    size_t input;
 };
 
 /* An input in the work file. Its path follows. */
@@ -69,6 +72,8 @@ static int add_file(struct job *job, const char *path, struct fault *fault)
     if (meter_add(&job->meter, 0, fault) < 0)
         return -1;
     if (stat(path, &status) < 0) {
+        if (errno == EIO || errno == ESTALE)
+            return fault_system(fault, "read", path);
         if (errno != ENOENT)
             return fault_input(fault, "cannot read %s: %s", SHOW(path), strerror(errno));
         job_count(job, "missing_shards", 1);
@@ -83,17 +88,52 @@ static int add_file(struct job *job, const char *path, struct fault *fault)
     return append(
         job, path,
         (struct input){.size = (uint64_t)status.st_size, .changed = time_changed(&status)},
-        (struct identity){status.st_dev, status.st_ino}, fault);
+        (struct identity){status.st_dev, status.st_ino, job->inputs.count}, fault);
+}
+
+/* A folder that cannot be read must not pass for one without shards. */
+static int stops_glob(const char *folder, int code)
+{
+    return code != ENOENT && code != ENOTDIR && strcmp(basename(folder), "lost+found") != 0;
+}
+
+/* glob takes a failure of readdir for the end of the folder. */
+static _Thread_local int listing_failure;
+
+static struct dirent *read_entry(void *folder)
+{
+    errno = 0;
+
+    struct dirent *entry = readdir(folder);
+
+    if (!entry && errno != 0)
+        listing_failure = errno;
+    return entry;
+}
+
+static void *open_folder(const char *path)
+{
+    return opendir(path);
+}
+
+static void close_folder(void *folder)
+{
+    closedir(folder);
 }
 
 static int add_glob(struct job *job, const char *pattern, struct fault *fault)
 {
-    glob_t found;
+    glob_t found = {.gl_opendir = open_folder,
+                    .gl_readdir = read_entry,
+                    .gl_closedir = close_folder,
+                    .gl_stat = stat,
+                    .gl_lstat = lstat};
     int result = 0;
 
     if (!strpbrk(pattern, "*?[") || access(pattern, F_OK) == 0)
         return add_file(job, pattern, fault);
-    if (glob(pattern, GLOB_NOCHECK, NULL, &found) != 0)
+    if (glob(pattern, GLOB_NOCHECK | GLOB_ALTDIRFUNC, stops_glob, &found) != 0 ||
+        (errno = listing_failure) != 0)
         result = fault_system(fault, "list", pattern);
     for (size_t i = 0; result == 0 && i < found.gl_pathc; i++)
         result = add_file(job, found.gl_pathv[i], fault);
@@ -113,6 +153,9 @@ static int add_template(struct job *job, const char *template, struct fault *fau
     if (count > NAMES_MAX)
         return fault_input(fault, "--input=%s has too many names: the limit is %d", SHOW(template),
                            NAMES_MAX);
+    if ((job->inputs.named += count) > ALL_NAMES_MAX)
+        return fault_input(fault, "--input has too many names in all: the limit is %d",
+                           ALL_NAMES_MAX);
     for (uint64_t i = 0; i < count; i++) {
         if (add_glob(job, template_name(template, i).text, fault) < 0)
             return -1;
@@ -164,6 +207,20 @@ int inputs_save(const struct job *job, struct fault *fault)
     return spool_finish(spool, result, fault);
 }
 
+/* Globs that overlap would put each of a shard's samples into the output twice. */
+static int refuse_repeats(const struct inputs *inputs, struct fault *fault)
+{
+    for (size_t i = 1; i < inputs->count; i++) {
+        const struct identity *pair = &inputs->identities[i - 1];
+
+        if (compare_identities(&pair[0], &pair[1]) == 0)
+            return fault_input(fault, "the inputs %s and %s are the same file: name it once",
+                               SHOW(inputs->list[pair[0].input].path),
+                               SHOW(inputs->list[pair[1].input].path));
+    }
+    return 0;
+}
+
 int inputs_find(struct job *job, struct fault *fault)
 {
     struct inputs *inputs = &job->inputs;
@@ -179,7 +236,7 @@ int inputs_find(struct job *job, struct fault *fault)
     if (inputs->count == 0)
         return fault_input(fault, "--input names no shard that exists: check its path");
     qsort(inputs->identities, inputs->count, sizeof(struct identity), compare_identities);
-    return 0;
+    return refuse_repeats(inputs, fault);
 }
 
 int inputs_load(struct job *job, struct fault *fault)
@@ -203,24 +260,44 @@ int inputs_load(struct job *job, struct fault *fault)
     return result;
 }
 
+static int check_unchanged(const struct input *input, const struct stat *status,
+                           struct fault *fault)
+{
+    if ((uint64_t)status->st_size == input->size && time_changed(status) == input->changed)
+        return 0;
+    return fault_input(fault, "%s has changed during the run: run again once nothing writes to it",
+                       SHOW(input->path));
+}
+
 int input_open(const struct input *input, struct fault *fault)
 {
     int fd = open(input->path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     struct stat status;
 
-    if (fd < 0)
-        return fault_system(fault, "read", input->path);
-    if (fstat(fd, &status) == 0 && (uint64_t)status.st_size == input->size &&
-        time_changed(&status) == input->changed)
+    if (fd < 0 || fstat(fd, &status) < 0)
+        fault_system(fault, "read", input->path);
+    else if (check_unchanged(input, &status, fault) == 0)
         return fd;
-    close(fd);
-    return fault_input(fault, "%s has changed during the run: run again once nothing writes to it",
-                       SHOW(input->path));
+    file_close_all(&fd, 1);
+    return -1;
+}
+
+int inputs_confirm(const struct inputs *inputs, struct fault *fault)
+{
+    for (size_t i = 0; i < inputs->count; i++) {
+        struct stat status;
+
+        if (stat(inputs->list[i].path, &status) < 0)
+            return fault_system(fault, "read", inputs->list[i].path);
+        if (check_unchanged(&inputs->list[i], &status, fault) < 0)
+            return -1;
+    }
+    return 0;
 }
 
 bool inputs_include(const struct inputs *inputs, const struct stat *file)
 {
-    struct identity wanted = {file->st_dev, file->st_ino};
+    struct identity wanted = {.device = file->st_dev, .inode = file->st_ino};
 
     return bsearch(&wanted, inputs->identities, inputs->count, sizeof(struct identity),
                    compare_identities);

@@ -19,6 +19,7 @@ struct input {
 struct inputs {
     struct input *list;
     size_t count;
+    uint64_t named;              /* by templates, whether they exist or not */
     struct identity *identities; /* on rank 0, sorted */
 };
 
@@ -28,6 +29,9 @@ int inputs_load(struct job *job, struct fault *fault);
 
 /* Opens a shard for reading, unless it has changed. Returns the descriptor, or -1. */
 int input_open(const struct input *input, struct fault *fault);
+
+/* Fails if a shard has changed since the run began, as one may while it is open. */
+int inputs_confirm(const struct inputs *inputs, struct fault *fault);
 
 /* Whether this file is an input, under whatever name. Only rank 0 knows. */
 bool inputs_include(const struct inputs *inputs, const struct stat *file);

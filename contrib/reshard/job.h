@@ -21,6 +21,7 @@ struct job {
     struct work work;
     struct inputs inputs;
     struct keymap *keymap; /* on rank 0, or NULL */
+    bool has_manifest;     /* on rank 0: whether that of a former run is in its place */
     struct meter meter;
 
     pthread_mutex_t mutex; /* guards the next three */

@@ -7,7 +7,7 @@
 #include "common/text/units.h"
 #include "contrib/reshard/fault.h"
 #include "contrib/reshard/line.h"
-#include "contrib/reshard/order.h"
+#include "contrib/reshard/name.h"
 #include "contrib/reshard/template.h"
 
 #define TEMPLATE_MAX 200
@@ -16,7 +16,8 @@ struct entry {
     const char *record;
     const char *template;
     uint32_t line;
-    uint32_t group;
+    uint32_t group : 31;
+    uint32_t is_used : 1;
 };
 
 struct keymap {
@@ -44,10 +45,9 @@ static char *unquote(char *field)
     return field;
 }
 
-/* The last one of these characters that is outside quotes and braces. */
-static char *find_last(char *line, const char *separators)
+/* The first one of these characters that is outside quotes and braces. */
+static char *find_separator(char *line, const char *separators)
 {
-    char *found = NULL;
     bool quoted = false;
     bool braced = false;
 
@@ -55,9 +55,44 @@ static char *find_last(char *line, const char *separators)
         quoted ^= *at == '"';
         braced = *at == '{' || (braced && *at != '}');
         if (!quoted && !braced && strchr(separators, *at))
-            found = at;
+            return at;
     }
-    return found;
+    return NULL;
+}
+
+/* A quote in a name hides no tab, since programs that write tabs seldom quote. */
+static char *find_gap(char *line, const char *separator)
+{
+    return *separator == '\t' ? strchr(line, '\t') : find_separator(line, separator);
+}
+
+/* Parts the line at the first kind of separator that it has. */
+static int split_line(char *line, struct entry *entry, struct error *error)
+{
+    static const char *const separators[] = {"\t", ";", ",", " "};
+
+    for (size_t i = 0; i < sizeof(separators) / sizeof(separators[0]); i++) {
+        char *gap = find_gap(line, separators[i]);
+
+        if (!gap)
+            continue;
+
+        char *rest = line_trim(gap + strspn(gap, separators[i]));
+        char *extra = find_gap(rest, separators[i]);
+
+        if (extra)
+            return error_set(error,
+                             "it has a third column, %s: keep only the record and the shard, "
+                             "without an index, and quote a name that holds the separator",
+                             HARMLESS(line_trim(extra + 1), 40));
+        *gap = '\0';
+        entry->record = record_start(unquote(line_trim(line)));
+        entry->template = unquote(rest);
+        if (*entry->record && *entry->template)
+            return 0;
+        break;
+    }
+    return error_set(error, "write a record's name, a tab, and the name of its shard");
 }
 
 static bool is_plain_name(const char *name)
@@ -71,18 +106,10 @@ static bool is_plain_name(const char *name)
 
 static int parse_line(char *line, struct entry *entry, struct error *error)
 {
-    char *gap = strrchr(line, '\t');
     uint64_t count;
 
-    gap = gap ? gap : find_last(line, ",;");
-    gap = gap ? gap : find_last(line, " ");
-    if (gap) {
-        *gap = '\0';
-        entry->record = record_start(unquote(line_trim(line)));
-        entry->template = unquote(line_trim(gap + 1));
-    }
-    if (!gap || *entry->record == '\0' || *entry->template == '\0')
-        return error_set(error, "write a record's name, a tab, and the name of its shard");
+    if (split_line(line, entry, error) < 0)
+        return -1;
     if (*record_end(entry->record))
         return error_set(error, "%s is not a record's name: leave out %s", SHOW(entry->record),
                          SHOW(record_end(entry->record)));
@@ -134,14 +161,17 @@ static int form_groups(struct keymap *keymap, struct error *error)
         entries[i].group = keymap->groups - 1;
     }
     qsort(entries, keymap->count, sizeof(*entries), by_record);
-    for (size_t i = 1; i < keymap->count; i++) {
-        const struct entry *a = &entries[i - 1];
-        const struct entry *b = &entries[i];
 
-        if (a->group != b->group && by_record(a, b) == 0)
+    struct entry *last = entries;
+
+    for (const struct entry *next = entries + 1; next < entries + keymap->count; next++) {
+        if (by_record(last, next) != 0)
+            *++last = *next;
+        else if (last->group != next->group)
             return error_set(error, "lines %u and %u send %s to different shards: keep one",
-                             a->line, b->line, SHOW(a->record));
+                             last->line, next->line, SHOW(last->record));
     }
+    keymap->count = (size_t)(last - entries) + 1;
     return 0;
 }
 
@@ -199,15 +229,60 @@ uint32_t keymap_groups(const struct keymap *keymap)
     return keymap ? keymap->groups : 0;
 }
 
-uint32_t keymap_find(const struct keymap *keymap, const char *record)
+uint32_t keymap_find(struct keymap *keymap, const char *record)
 {
     if (!keymap)
         return 0;
 
-    const struct entry *entry = bsearch(&(struct entry){.record = record}, keymap->entries,
-                                        keymap->count, sizeof(*entry), by_record);
+    struct entry *entry = bsearch(&(struct entry){.record = record}, keymap->entries, keymap->count,
+                                  sizeof(*entry), by_record);
 
-    return entry ? entry->group : keymap->groups;
+    if (!entry)
+        return keymap->groups;
+    entry->is_used = true;
+    return entry->group;
+}
+
+/* How a line that was meant for this record has come to miss it, or NULL. */
+static const char *find_slip(const struct entry *entry, const char *record)
+{
+    const char *listed = entry->record;
+
+    if (strcasecmp(listed, record) == 0)
+        return "the case of its letters differs";
+    if (strcmp(listed + strspn(listed, "0"), record + strspn(record, "0")) == 0)
+        return "its leading zeros differ, so save that column as text";
+    if (strcmp(basename(listed), basename(record)) == 0)
+        return "its folder differs";
+    if (strcmp(entry->template, record) == 0)
+        return "the columns are swapped, and the record must come first";
+    return NULL;
+}
+
+uint64_t keymap_unused(const struct keymap *keymap, const char *unlisted, struct error *cause)
+{
+    const struct entry *shown = NULL;
+    const char *slip = NULL;
+    uint64_t count = 0;
+
+    for (size_t i = 0; keymap && i < keymap->count; i++) {
+        const struct entry *entry = &keymap->entries[i];
+
+        count += !entry->is_used;
+        if (entry->is_used || slip)
+            continue;
+        slip = *unlisted ? find_slip(entry, unlisted) : NULL;
+        if (slip || !shown || entry->line < shown->line)
+            shown = entry;
+    }
+    if (slip)
+        error_set(cause, "line %u has %s for %s: %s", shown->line, HARMLESS(shown->record, 60),
+                  HARMLESS(unlisted, 60), slip);
+    else if (shown)
+        error_set(cause, "line %u has %s, which is in no input shard%s", shown->line,
+                  HARMLESS(shown->record, 60),
+                  shown->line == 1 && count == 1 ? " (start a header line with #)" : "");
+    return count;
 }
 
 const char *keymap_template(const struct keymap *keymap, uint32_t group)

@@ -19,6 +19,10 @@ size_t keymap_memory(const struct keymap *keymap);
 
 /* These accept NULL, which has no groups. A record that is not listed gets the number of groups. */
 uint32_t keymap_groups(const struct keymap *keymap);
-uint32_t keymap_find(const struct keymap *keymap, const char *record);
+uint32_t keymap_find(struct keymap *keymap, const char *record);
+
+/* Counts the lines that keymap_find has never found, and if there are any, describes one. It looks
+ * for a line that was meant for `unlisted`, a record that is not listed, or "". Accepts NULL. */
+uint64_t keymap_unused(const struct keymap *keymap, const char *unlisted, struct error *cause);
 
 const char *keymap_template(const struct keymap *keymap, uint32_t group);

@@ -6,6 +6,7 @@
 #include <xxhash.h>
 
 #include "contrib/reshard/expansion.h"
+#include "contrib/reshard/name.h"
 
 #define BLOCK ((size_t)64 * 1024)
 #define TARGETS_FIRST 1024

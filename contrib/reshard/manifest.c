@@ -56,8 +56,9 @@ static int list_shards(const struct job *job, FILE *out,
 
 static void print_entry(FILE *out, const struct listing *listing)
 {
-    json_t *entry = json_pack("{s:o,s:I,s:I,s:s*}", "name", spec_text(listing->shard.name),
-                              "records", (json_int_t)listing->shard.slice.records, "bytes",
+    json_t *entry = json_pack("{s:o,s:I,s:I,s:I,s:s*}", "name", spec_text(listing->shard.name),
+                              "records", (json_int_t)listing->shard.slice.records, "samples",
+                              (json_int_t)listing->shard.slice.samples, "bytes",
                               (json_int_t)listing->result.size, "xxh128",
                               listing->job->spec->dry_run ? NULL : listing->result.checksum.text);
 
@@ -92,7 +93,7 @@ static int write_manifest(const struct job *job, FILE *out, struct fault *fault)
     return 0;
 }
 
-static int write_draft(const struct job *job, const char *draft, struct fault *fault)
+int manifest_save(const struct job *job, const char *draft, struct fault *fault)
 {
     const char *path = job->spec->manifest.text;
     FILE *out = fopen(draft, "we");
@@ -102,26 +103,11 @@ static int write_draft(const struct job *job, const char *draft, struct fault *f
 
     int result = write_manifest(job, out, fault);
 
-    if (result == 0 &&
-        (fflush(out) != 0 || ferror(out) || (job->spec->sync && fdatasync(fileno(out)) < 0)))
+    if (result == 0 && (fflush(out) != 0 || ferror(out) || fsync(fileno(out)) < 0))
         result = fault_system(fault, "write", path);
     if (fclose(out) != 0 && result == 0)
         result = fault_system(fault, "write", path);
     return result;
-}
-
-/* With --sync, the names of the shards reach the disk before that of the manifest. */
-int manifest_save(const struct job *job, struct fault *fault)
-{
-    struct path draft = work_path(&job->work, "manifest");
-    bool sync = job->spec->sync;
-
-    if (write_draft(job, draft.text, fault) < 0 ||
-        (sync && work_sync_output(&job->work, fault) < 0))
-        return -1;
-    if (rename(draft.text, job->spec->manifest.text) < 0)
-        return fault_system(fault, "write", job->spec->manifest.text);
-    return sync ? work_sync_output(&job->work, fault) : 0;
 }
 
 int manifest_print(const struct job *job, struct fault *fault)
@@ -156,6 +142,11 @@ int manifest_summarize(const struct job *job, struct fault *fault)
             return -1;
     }
     print_count(figure(job, "sort", "records"), "record");
+    if (figure(job, "sort", "samples") != figure(job, "sort", "records")) {
+        fputs(" (", stdout);
+        print_count(figure(job, "sort", "samples"), "sample");
+        fputs(")", stdout);
+    }
     fputs(" from ", stdout);
     print_count(figure(job, "extract", "shards"), "shard");
     fputs(dry_run ? " would go into " : " into ", stdout);

@@ -7,8 +7,8 @@
 
 /* The account of a run. These are for rank 0, once all phases are over. */
 
-/* Puts the manifest beside the shards, whole or not at all. */
-int manifest_save(const struct job *job, struct fault *fault);
+/* Writes the manifest to a work file, and syncs that. */
+int manifest_save(const struct job *job, const char *draft, struct fault *fault);
 
 /* Prints it on stdout. A dry run's has estimates for sizes, and no checksums. */
 int manifest_print(const struct job *job, struct fault *fault);

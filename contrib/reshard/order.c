@@ -15,21 +15,6 @@
 #define SIGN_BIT (UINT64_C(1) << 63)
 #define BOM "\xef\xbb\xbf"
 
-const char *record_start(const char *name)
-{
-    while (strncmp(name, "./", 2) == 0)
-        name += 1 + strspn(name + 1, "/");
-    return name;
-}
-
-const char *record_end(const char *name)
-{
-    const char *slash = strrchr(name, '/');
-    const char *base = slash ? slash + 1 : name;
-
-    return strchrnul(base + strspn(base, "."), '.');
-}
-
 unsigned char *key_put_number(unsigned char *out, uint64_t number)
 {
     return mempcpy(out, &(uint64_t){htobe64(number)}, sizeof(number));

@@ -7,7 +7,7 @@
 
 #include "common/text/error.h"
 
-/* What a record is, and keys whose order under memcmp is the order that was asked for. */
+/* Keys whose order under memcmp is the order that was asked for. */
 
 enum order {
     ORDER_NAME,
@@ -30,13 +30,6 @@ struct key {
     size_t size;
     unsigned char bytes[KEY_TEXT_MAX + 1];
 };
-
-/* A file's name without any leading "./". */
-const char *record_start(const char *name);
-
-/* Where the record's name ends and the file's extension starts: at the first dot of the base name,
- * not counting those that it starts with, or else at the end. */
-const char *record_end(const char *name);
 
 /* Numbers with the most significant byte first. The first returns the end of what it wrote. */
 unsigned char *key_put_number(unsigned char *out, uint64_t number);

@@ -2,12 +2,14 @@
 #include "contrib/reshard/pack.h"
 
 #include <endian.h>
+#include <fcntl.h>
 #include <string.h>
 
 #include "common/os/file.h"
 #include "contrib/reshard/charset.h"
 
 #define BLOCK ((size_t)128 * 1024)
+#define WRITEBACK_STEP ((uint64_t)4 * 1024 * 1024)
 
 /* A frame of zstd (RFC 8878) may end in the low half of its content's XXH64, if a flag in its
  * header says so. The libarchive of many systems cannot be asked for that, so we add both. */
@@ -22,6 +24,7 @@ struct packer {
     XXH64_state_t *content; /* of the tar, for zstd */
     bool owes_checksum;
     uint64_t size;
+    uint64_t started; /* how much of that is on its way to the disk */
     struct fault *fault;
     bool failed; /* whether `fault` has been filled in, from within a callback */
 };
@@ -31,6 +34,12 @@ static int emit(struct packer *packer, const void *bytes, size_t count)
     if (packer->sink && file_write_all(packer->sink->fd, bytes, count) < 0)
         return fault_system(packer->fault, "write", packer->sink->path);
     packer->size += count;
+    /* The disk then works while we do, and the sync at the end has little to wait for. */
+    if (packer->sink && packer->size - packer->started >= WRITEBACK_STEP) {
+        sync_file_range(packer->sink->fd, (off_t)packer->started, WRITEBACK_STEP,
+                        SYNC_FILE_RANGE_WRITE);
+        packer->started += WRITEBACK_STEP;
+    }
     return 0;
 }
 

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "contrib/reshard/plan.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -22,9 +23,7 @@ struct cutter {
     double ratio;
     uint64_t capacity; /* of a shard, in bytes of plain tar */
     struct spool *shards;
-    struct runs names; /* sorted, to find those that are used twice */
-    struct sorter *sorter;
-    uint64_t group;
+    uint32_t group;
     struct naming naming;
     struct slice slice;
     uint64_t count;
@@ -36,6 +35,16 @@ struct path plan_path(const struct spec *spec, const char *name)
 
     snprintf(path.text, sizeof(path.text), "%s%s", spec->folder.text, name);
     return path;
+}
+
+struct path plan_draft(const struct job *job, uint64_t number)
+{
+    return work_path(&job->work, "draft.%" PRIu64, number);
+}
+
+struct path plan_kept(const struct job *job, uint64_t number)
+{
+    return work_path(&job->work, "kept.%" PRIu64, number);
 }
 
 /* Other tools number their shards by "%06d", which here would be one odd name. */
@@ -76,20 +85,39 @@ static bool is_same_file(const char *path, const struct stat *file)
            status.st_ino == file->st_ino;
 }
 
-static int check_target(const struct job *job, const char *path, struct fault *fault)
+int plan_check_target(const struct job *job, const char *path, struct fault *fault)
 {
     struct stat status;
 
-    if (stat(path, &status) < 0)
-        return 0;
-    if (inputs_include(&job->inputs, &status) || is_same_file(job->spec->key_map, &status) ||
-        is_same_file(job->spec_path, &status))
+    if (stat(path, &status) < 0) {
+        if (errno != ENOENT && errno != ENOTDIR)
+            return fault_system(fault, "read", path);
+    } else if (inputs_include(&job->inputs, &status) || is_same_file(job->spec->key_map, &status) ||
+               is_same_file(job->spec_path, &status)) {
         return fault_input(fault, "the output %s would overwrite input: choose another --output",
                            SHOW(path));
-    if (!S_ISREG(status.st_mode))
+    }
+    if (lstat(path, &status) == 0 && !S_ISREG(status.st_mode))
         return fault_input(fault, "the output %s exists, and is no regular file: move it away",
                            SHOW(path));
     return 0;
+}
+
+bool plan_resembles(const struct job *job, const char *name)
+{
+    uint32_t groups = keymap_groups(job->keymap);
+    struct fault fault = {0};
+    struct naming naming;
+
+    for (uint32_t group = 0; group < groups; group++) {
+        const char *template = keymap_template(job->keymap, group);
+
+        if (strncmp(template, name, strcspn(template, "{")) == 0 &&
+            find_naming(job, group, &naming, &fault) == 0 &&
+            template_resembles(naming.template.text, name))
+            return true;
+    }
+    return template_resembles(job->spec->template, name);
 }
 
 int plan_foresee(const struct job *job, struct fault *fault)
@@ -100,9 +128,9 @@ int plan_foresee(const struct job *job, struct fault *fault)
         if (find_naming(job, group, &naming, fault) < 0)
             return -1;
     }
-    if (!job->keymap && check_target(job, template_name(job->spec->output, 0).text, fault) < 0)
+    if (!job->keymap && plan_check_target(job, template_name(job->spec->output, 0).text, fault) < 0)
         return -1;
-    return check_target(job, job->spec->manifest.text, fault);
+    return plan_check_target(job, job->spec->manifest.text, fault);
 }
 
 /* Past the template's last name it only counts, so that the error can say how many are needed. */
@@ -124,9 +152,6 @@ static int end_shard(struct cutter *cutter, struct fault *fault)
     memcpy(shard.name, name.text, length);
     shard.estimate = (uint64_t)((double)(shard.slice.size + TAR_END_SIZE) * cutter->ratio);
     cutter->count++;
-    if (check_target(cutter->job, plan_path(cutter->job->spec, shard.name).text, fault) < 0 ||
-        sorter_add(cutter->sorter, shard.name, length + 1, fault) < 0)
-        return -1;
     return spool_write(cutter->shards, &shard, sizeof(shard), fault);
 }
 
@@ -143,17 +168,6 @@ static int end_group(struct cutter *cutter, struct fault *fault)
                            "a wider range like {0000..9999}, or raise --shard-size",
                            SHOW(naming->template.text), naming->count, naming->used,
                            size_format(spec->shard_size).text);
-    if (naming->used == naming->count)
-        return 0;
-
-    struct path next = plan_path(spec, template_name(naming->template.text, naming->used).text);
-    struct stat status;
-
-    if (stat(next.text, &status) == 0 && !inputs_include(&cutter->job->inputs, &status))
-        job_warn(
-            cutter->job,
-            "%s is left from another run, and no part of this one: remove it and those after it",
-            SHOW(next.text));
     return 0;
 }
 
@@ -163,7 +177,7 @@ static int begin_record(struct cutter *cutter, const struct piece *piece, struct
 
     if (slice->records == 0 || piece->group != cutter->group) {
         if (end_group(cutter, fault) < 0 ||
-            find_naming(cutter->job, (uint32_t)piece->group, &cutter->naming, fault) < 0)
+            find_naming(cutter->job, piece->group, &cutter->naming, fault) < 0)
             return -1;
         cutter->group = piece->group;
     } else if (!cutter->naming.takes_all &&
@@ -172,6 +186,7 @@ static int begin_record(struct cutter *cutter, const struct piece *piece, struct
         return -1;
     }
     slice->records++;
+    slice->samples += piece->is_sample;
     slice->size += piece->record_size;
     return meter_add(&cutter->job->meter, 0, fault);
 }
@@ -187,35 +202,12 @@ static int cut_pieces(struct cutter *cutter, struct fault *fault)
         cutter->slice.pieces++;
     }
     spool_close(pieces);
-    if (result < 0 || end_group(cutter, fault) < 0)
-        return -1;
-    return sorter_flush(cutter->sorter, fault);
-}
-
-static int check_names(struct cutter *cutter, struct fault *fault)
-{
-    struct job *job = cutter->job;
-    struct runs scratch = {.prefix = work_path(&job->work, "names-merged")};
-    struct merge *merge = merge_new(&scratch, SORTER_MEMORY_LEAST, &job->meter, fault);
-    int result = merge ? merge_add(merge, &cutter->names, fault) : -1;
-    char last[NAME_MAX + 1] = "";
-    const unsigned char *name;
-    size_t size;
-
-    while (result == 0 && (result = merge_next(merge, &name, &size, fault)) > 0) {
-        result = memcmp(name, last, size) != 0
-                     ? 0
-                     : fault_input(fault, "two shards would be named %s: make the templates differ",
-                                   SHOW(last));
-        memcpy(last, name, size);
-    }
-    merge_free(merge);
-    return result;
+    return result < 0 ? -1 : end_group(cutter, fault);
 }
 
 int plan_cut(struct job *job, uint64_t size, struct fault *fault)
 {
-    struct cutter cutter = {.job = job, .names = {.prefix = work_path(&job->work, "names")}};
+    struct cutter cutter = {.job = job};
 
     if (ratio_measure(job, size, &cutter.ratio, fault) < 0)
         return -1;
@@ -224,12 +216,10 @@ int plan_cut(struct job *job, uint64_t size, struct fault *fault)
 
     cutter.capacity = capacity < (double)SIZE_MAX_BYTES ? (uint64_t)capacity : SIZE_MAX_BYTES;
     cutter.shards = spool_create(work_path(&job->work, PLAN_SHARDS).text, fault);
-    cutter.sorter = sorter_new(&cutter.names, SORTER_MEMORY_LEAST, fault);
 
-    int result = cutter.shards && cutter.sorter ? cut_pieces(&cutter, fault) : -1;
+    int result = cutter.shards ? cut_pieces(&cutter, fault) : -1;
 
-    sorter_free(cutter.sorter);
     job_count(job, "shards", cutter.count);
     json_object_set_new(job->counts, "ratio", json_real(cutter.ratio));
-    return spool_finish(cutter.shards, result, fault) < 0 ? -1 : check_names(&cutter, fault);
+    return spool_finish(cutter.shards, result, fault);
 }

@@ -5,16 +5,20 @@
 #include "contrib/reshard/index.h"
 #include "contrib/reshard/job.h"
 
-/* The plan is two work files, each an array: the pieces of all records in their final order, and
- * the shards that they are cut into. */
+/* The plan is three work files, each an array: the pieces of all records in their final order, the
+ * new names of those that get one, and the shards that they are cut into. */
 #define PLAN_PIECES "pieces"
+#define PLAN_NAMES "new-names"
 #define PLAN_SHARDS "shards"
 
-/* One or more files of a record that lie next to each other. */
+/* One or more files of a record that lie next to each other, or one file that gets a new name. */
 struct piece {
     struct extent extent;
     uint64_t record_size; /* of all the record's pieces if this is the first, and else 0 */
-    uint64_t group;       /* in the key map */
+    uint64_t name_offset; /* in PLAN_NAMES */
+    uint32_t group;       /* in the key map */
+    uint16_t name_size;   /* with its NUL, or 0 if there is no new name */
+    uint16_t is_sample;
 };
 
 /* A stretch of whole records. */
@@ -22,7 +26,8 @@ struct slice {
     uint64_t first; /* piece */
     uint64_t pieces;
     uint64_t records;
-    uint64_t size; /* as plain tar, without the end mark */
+    uint64_t samples;
+    uint64_t size; /* as plain tar without the end mark; new names may need less than this */
 };
 
 struct shard {
@@ -31,15 +36,25 @@ struct shard {
     uint64_t estimate; /* of its size on disk */
 };
 
-/* Cuts the pieces, which add up to `size` bytes, into shards, and checks that these can be
- * written without harm. */
+/* Cuts the pieces, which add up to `size` bytes, into shards. */
 int plan_cut(struct job *job, uint64_t size, struct fault *fault);
 
 /* Refuses early what plan_cut would find out about names, as far as can be known before. */
 int plan_foresee(const struct job *job, struct fault *fault);
 
+/* Refuses a path of the output that is an input, or is no regular file. */
+int plan_check_target(const struct job *job, const char *path, struct fault *fault);
+
+/* Whether a name resembles those of --output, or of a template in the key map. */
+bool plan_resembles(const struct job *job, const char *name);
+
 /* Where a shard goes. */
 struct path plan_path(const struct spec *spec, const char *name);
+
+/* Two work files for the shard of this number: its draft, or else, if it is there already and can
+ * stay, its result. */
+struct path plan_draft(const struct job *job, uint64_t number);
+struct path plan_kept(const struct job *job, uint64_t number);
 
 /* What the create phase made of a shard. Each rank leaves an array of them, for its share. */
 #define PLAN_RESULTS "results.%d"

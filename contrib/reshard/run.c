@@ -9,12 +9,15 @@
 #include "common/os/file.h"
 #include "common/wire/field.h"
 #include "contrib/libsmesh/smesh.h"
+#include "contrib/reshard/commit.h"
 #include "contrib/reshard/farewell.h"
 #include "contrib/reshard/former.h"
 #include "contrib/reshard/manifest.h"
 #include "contrib/reshard/monitor.h"
 #include "contrib/reshard/phases.h"
 #include "contrib/reshard/plan.h"
+
+#define KEY_MAP_MAX ((uint64_t)2 * 1024 * 1024 * 1024)
 
 struct run {
     const struct run_options *options;
@@ -37,11 +40,13 @@ static int load_keymap(struct job *job, struct fault *fault)
 {
     const char *path = job->spec->key_map;
     uint64_t room = budget_table_room(&job->budget);
+    bool is_tight = room / 2 < KEY_MAP_MAX;
     struct error error;
-    char *text = file_read_text(path, room / 2, &error);
+    char *text = file_read_text(path, is_tight ? room / 2 : KEY_MAP_MAX, &error);
 
     if (!text)
-        return fault_input(fault, "%s%s", error.text, errno == EFBIG ? ": raise --memory" : "");
+        return fault_input(fault, "%s%s", error.text,
+                           errno == EFBIG && is_tight ? ": raise --memory" : "");
     if (!(job->keymap = keymap_parse(text, room, &error)))
         return fault_input(fault, "%s: %s", SHOW(path), error.text);
     job->budget.tables += keymap_memory(job->keymap);
@@ -57,9 +62,14 @@ static int prepare(struct run *run)
     if (job->rank != 0)
         return meet(run) < 0 ? -1 : inputs_load(job, fault);
     if (inputs_find(job, fault) < 0 || (job->spec->key_map && load_keymap(job, fault) < 0) ||
-        plan_foresee(job, fault) < 0 || work_make(&job->work, fault) < 0 ||
-        former_check(job->spec, fault) < 0 || inputs_save(job, fault) < 0)
+        plan_foresee(job, fault) < 0 || work_make(&job->work, fault) < 0)
         return -1;
+
+    int found = former_read(job->spec->manifest.text, job->spec, NULL, NULL, fault);
+
+    if (found < 0 || inputs_save(job, fault) < 0)
+        return -1;
+    job->has_manifest = found;
     return meet(run);
 }
 
@@ -80,7 +90,7 @@ static int run_phase(struct run *run, const char *name, int (*phase)(struct job 
 static int run_phases(struct run *run)
 {
     if (prepare(run) < 0 || run_phase(run, "extract", extract_run) < 0 ||
-        run_phase(run, "sort", sort_run) < 0 ||
+        run_phase(run, "sort", sort_run) < 0 || run_phase(run, "check", check_run) < 0 ||
         (!run->job.spec->dry_run && run_phase(run, "create", create_run) < 0))
         return -1;
     run->together = true;
@@ -89,13 +99,13 @@ static int run_phases(struct run *run)
 
 static int conclude(struct run *run)
 {
-    const struct job *job = &run->job;
+    struct job *job = &run->job;
 
+    if (job->rank == 0 && !job->spec->dry_run && commit(job, &run->fault) < 0)
+        return -1;
     smesh_progress("done");
     if (job->rank != 0)
         return 0;
-    if (!job->spec->dry_run && manifest_save(job, &run->fault) < 0)
-        return -1;
     return (run->options->json ? manifest_print : manifest_summarize)(job, &run->fault);
 }
 

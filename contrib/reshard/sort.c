@@ -1,95 +1,53 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* The second phase. The index comes in order of name, which brings each record's files together,
- * from whatever shards. Each record gets its key, and a second sort puts them in the final order.
- */
+/* The second phase. Records come from the index in order of name. Each gets its key, and a second
+ * sort puts their pieces in the final order. */
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/wire/field.h"
+#include "contrib/reshard/existing.h"
 #include "contrib/reshard/phases.h"
 #include "contrib/reshard/plan.h"
+#include "contrib/reshard/record.h"
+#include "contrib/reshard/rename.h"
 #include "contrib/reshard/spool.h"
-
-#define RECORD_FILES_MAX 65536
-
-struct part {
-    uint64_t position;
-    struct extent extent;
-};
-
-/* The record whose files are being collected. */
-struct record {
-    char name[MEMBER_NAME_MAX + 1];
-    char extension[MEMBER_NAME_MAX + 1]; /* of its latest file */
-    struct key key;
-    size_t count;
-    struct part parts[RECORD_FILES_MAX];
-};
 
 struct sorting {
     struct job *job;
-    struct record *record;
     struct sorter *sorter;
     uint64_t records;
+    uint64_t samples;
     uint64_t size;
-    uint64_t duplicates;
     uint64_t without_key;
     uint64_t not_in_map;
+    struct path unlisted;       /* the first sample that is not in the key map, */
+    const char *unlisted_input; /* and its input; NULL if there is none */
 };
 
-static const char *input_of(const struct sorting *sorting, const struct extent *extent)
+static void make_key(struct key *key, const struct record *record, const struct spec *spec)
 {
-    return sorting->job->inputs.list[extent->input].path;
-}
-
-static int by_position(const void *left, const void *right)
-{
-    const struct part *a = left;
-    const struct part *b = right;
-
-    if (a->extent.input != b->extent.input)
-        return a->extent.input < b->extent.input ? -1 : 1;
-    return (a->position > b->position) - (a->position < b->position);
-}
-
-/* Puts the files in the input's order, and joins neighbours. Returns their size. */
-static uint64_t join_parts(struct record *record)
-{
-    struct part *last = record->parts;
-    uint64_t size = last->extent.span.length;
-
-    for (size_t i = 1; i < record->count; i++)
-        size += record->parts[i].extent.span.length;
-    qsort(record->parts, record->count, sizeof(struct part), by_position);
-    for (size_t i = 1; i < record->count; i++) {
-        const struct extent *next = &record->parts[i].extent;
-
-        if (!extent_join(&last->extent, next))
-            *++last = record->parts[i];
-    }
-    record->count = (size_t)(last - record->parts) + 1;
-    return size;
-}
-
-static void make_key(struct record *record, const struct spec *spec)
-{
-    struct key *key = &record->key;
-
+    key->size = 0;
     if (spec->order == ORDER_SHUFFLE) {
         key_shuffled(key, record->name, spec->seed);
     } else if (spec->order == ORDER_MD5) {
         key_md5(key, record->name);
     } else if (spec->order == ORDER_NONE) {
-        unsigned char *end = key_put_number(key->bytes, record->parts[0].extent.input);
+        unsigned char *end = key_put_number(key->bytes, record->input);
 
-        key->size = (size_t)(key_put_number(end, record->parts[0].position) - key->bytes);
+        key->size = (size_t)(key_put_number(end, record->position) - key->bytes);
+    }
+    for (size_t i = 0; key->size == 0 && i < record->count; i++) {
+        key->size = record->files[i].key_size;
+        memcpy(key->bytes, record->files[i].key, key->size);
     }
 }
 
 /* Writes what the record is sorted by, and returns the end of that. Its number is its place by
  * name, which settles ties. Those without a key come last in either direction. */
-static unsigned char *put_rank(unsigned char *out, const struct sorting *sorting, uint32_t group)
+static unsigned char *put_rank(unsigned char *out, const struct sorting *sorting,
+                               const struct key *key, uint32_t group)
 {
-    const struct key *key = &sorting->record->key;
     unsigned char *start = key_put_number(out, 2 * (uint64_t)group + (key->size == 0));
     unsigned char *end = key_put_number(mempcpy(start, key->bytes, key->size), sorting->records);
 
@@ -98,129 +56,166 @@ static unsigned char *put_rank(unsigned char *out, const struct sorting *sorting
     return end;
 }
 
-static int check_missing(struct sorting *sorting, uint32_t group, struct fault *fault)
+/* A README is not expected to have a key, or a line in the key map. */
+static enum reaction if_missing(const struct spec *spec, const struct record *record)
 {
-    const struct record *record = sorting->record;
-    const char *input = input_of(sorting, &record->parts[0].extent);
-    struct job *job = sorting->job;
-    const struct spec *spec = job->spec;
+    return spec->missing == REACTION_ABORT && !record->is_sample ? REACTION_WARN : spec->missing;
+}
 
-    if (spec->order == ORDER_CONTENT && record->key.size == 0) {
-        sorting->without_key++;
-        if (job_react(job, spec->missing, fault, "--missing=warn puts such records last",
-                      "the record %s in %s has no file %s", SHOW(record->name), SHOW(input),
-                      SHOW(spec->key_extension)) < 0)
-            return -1;
-    }
-    if (!job->keymap || group < keymap_groups(job->keymap))
-        return 0;
+static int lacks_key(struct sorting *sorting, const struct record *record, struct fault *fault)
+{
+    struct job *job = sorting->job;
+
+    sorting->without_key++;
+    return job_react(job, if_missing(job->spec, record), fault,
+                     "--missing=warn puts such records last", "the record %s in %s has no file %s",
+                     SHOW(record->name), SHOW(job->inputs.list[record->input].path),
+                     SHOW(job->spec->key_extension));
+}
+
+/* An abort waits for check_keymap, which can tell the cause. */
+static void note_unlisted(struct sorting *sorting, const struct record *record)
+{
+    struct job *job = sorting->job;
+    const char *input = job->inputs.list[record->input].path;
+
     sorting->not_in_map++;
-    return job_react(job, spec->missing, fault, "--missing=warn sends such records to --output",
-                     "the record %s in %s is not in the key map", SHOW(record->name), SHOW(input));
+    if (record->is_sample && !sorting->unlisted_input) {
+        snprintf(sorting->unlisted.text, sizeof(sorting->unlisted.text), "%s", record->name);
+        sorting->unlisted_input = input;
+    }
+    if (if_missing(job->spec, record) == REACTION_WARN)
+        job_warn(job, "the record %s in %s is not in the key map", SHOW(record->name), SHOW(input));
 }
 
-static int end_record(struct sorting *sorting, struct fault *fault)
-{
-    struct record *record = sorting->record;
-    unsigned char item[SORTER_ITEM_MAX];
-
-    if (record->count == 0)
-        return 0;
-
-    uint32_t group = keymap_find(sorting->job->keymap, record->name);
-    uint64_t size = join_parts(record);
-
-    if (check_missing(sorting, group, fault) < 0)
-        return -1;
-    make_key(record, sorting->job->spec);
-
-    unsigned char *rest = put_rank(item, sorting, group);
-
-    for (size_t i = 0; i < record->count; i++) {
-        struct piece piece = {record->parts[i].extent, i == 0 ? size : 0, group};
-        unsigned char *end = mempcpy(key_put_number(rest, i), &piece, sizeof(piece));
-
-        if (sorter_add(sorting->sorter, item, (size_t)(end - item), fault) < 0)
-            return -1;
-    }
-    sorting->records++;
-    sorting->size += size;
-    record->count = 0;
-    record->key.size = 0;
-    return 0;
-}
-
-static int add_member(struct sorting *sorting, const struct member *member, struct fault *fault)
-{
-    struct record *record = sorting->record;
-
-    if (strcmp(member->record, record->name) != 0 && end_record(sorting, fault) < 0)
-        return -1;
-    if (record->count > 0 && strcmp(member->extension, record->extension) == 0) {
-        sorting->duplicates++;
-        return job_react(sorting->job, sorting->job->spec->duplicates, fault,
-                         "--duplicates=warn keeps the first", "%s%s is in %s and again in %s",
-                         SHOW(member->record), HARMLESS(member->extension, 40),
-                         SHOW(input_of(sorting, &record->parts[record->count - 1].extent)),
-                         SHOW(input_of(sorting, &member->extent)));
-    }
-    if (record->count == RECORD_FILES_MAX)
-        return fault_input(fault,
-                           "the record %s has more than %d files, which is the limit: names must "
-                           "differ before their first dot to be of different records",
-                           SHOW(record->name), RECORD_FILES_MAX);
-    memcpy(record->name, member->record, strlen(member->record) + 1);
-    memcpy(record->extension, member->extension, strlen(member->extension) + 1);
-    if (member->key_size > 0) {
-        memcpy(record->key.bytes, member->key, member->key_size);
-        record->key.size = member->key_size;
-    }
-    record->parts[record->count++] = (struct part){member->position, member->extent};
-    return 0;
-}
-
-static int collect_records(struct sorting *sorting, struct merge *index, struct fault *fault)
+static int check_keymap(const struct sorting *sorting, struct fault *fault)
 {
     struct job *job = sorting->job;
-    const unsigned char *item;
-    size_t size;
-    int result;
+    struct error cause = {""};
+    uint64_t unused = keymap_unused(job->keymap, sorting->unlisted.text, &cause);
 
-    for (int rank = 0; rank < job->size; rank++) {
-        struct runs runs = {.prefix = index_prefix(&job->work, rank)};
+    job_count(job, "unused_key_map_lines", unused);
+    if (job->keymap && sorting->not_in_map == sorting->records)
+        return fault_input(fault, "no line of %s names a record of the input: %s",
+                           SHOW(job->spec->key_map), cause.text);
+    if (sorting->unlisted_input && job->spec->missing == REACTION_ABORT)
+        return fault_input(fault,
+                           "the record %s in %s is not in the key map: %s%s--missing=warn sends "
+                           "such records to --output",
+                           SHOW(sorting->unlisted.text), SHOW(sorting->unlisted_input), cause.text,
+                           unused > 0 ? "; " : "");
+    if (unused > 0)
+        job_warn(job, "%" PRIu64 " %s no record: %s", unused,
+                 unused == 1 ? "line of the key map names" : "lines of the key map name",
+                 cause.text);
+    return 0;
+}
 
-        if (runs_load(&runs, fault) < 0 || merge_add(index, &runs, fault) < 0)
+/* The length of the file's new name, or 0 if it keeps its own. */
+static size_t new_name_length(const struct record *record, const struct member *file)
+{
+    if (!record->is_renamed && strcmp(record->prefix, file->prefix) == 0)
+        return 0;
+    return strlen(record->prefix) + strlen(record->name) + strlen(file->extension);
+}
+
+static int measure(const struct record *record, uint64_t *size, struct fault *fault)
+{
+    for (size_t i = 0; i < record->count; i++) {
+        size_t length = new_name_length(record, &record->files[i]);
+
+        if (length > MEMBER_NAME_MAX)
+            return fault_input(fault, "the new name %s is too long: the limit is %d bytes",
+                               SHOW(record->name), MEMBER_NAME_MAX);
+        *size += record->files[i].extent.span.length + rename_growth(length);
+    }
+    return 0;
+}
+
+/* An item is the record's rank, the piece's number, any new name, and the piece. */
+static int add_pieces(struct sorting *sorting, const struct record *record, const struct key *key,
+                      struct piece piece, struct fault *fault)
+{
+    unsigned char item[SORTER_ITEM_MAX];
+    unsigned char *number = put_rank(item, sorting, key, piece.group);
+    const struct member *end = record->files + record->count;
+
+    for (const struct member *file = record->files; file < end; piece.record_size = 0) {
+        char *name = (char *)key_put_number(number, (uint64_t)(file - record->files));
+        size_t length = new_name_length(record, file);
+
+        if (length > 0)
+            stpcpy(stpcpy(stpcpy(name, record->prefix), record->name), file->extension);
+        piece.name_size = length > 0 ? (uint16_t)(length + 1) : 0;
+        piece.extent = file++->extent;
+        while (length == 0 && file < end && new_name_length(record, file) == 0 &&
+               extent_join(&piece.extent, &file->extent))
+            file++;
+
+        unsigned char *rest = mempcpy(name + piece.name_size, &piece, sizeof(piece));
+
+        if (sorter_add(sorting->sorter, item, (size_t)(rest - item), fault) < 0)
             return -1;
     }
-    while ((result = merge_next(index, &item, &size, fault)) > 0) {
-        struct member member = index_decode(item, size);
+    return 0;
+}
 
-        if (add_member(sorting, &member, fault) < 0 || meter_add(&job->meter, 1, fault) < 0)
-            return -1;
-    }
-    if (result < 0 || end_record(sorting, fault) < 0)
+static int add_record(void *arg, const struct record *record, struct fault *fault)
+{
+    struct sorting *sorting = arg;
+    struct job *job = sorting->job;
+    struct piece piece = {.group = keymap_find(job->keymap, record->name),
+                          .is_sample = record->is_sample};
+    struct key key;
+
+    make_key(&key, record, job->spec);
+    if (job->spec->order == ORDER_CONTENT && key.size == 0 && lacks_key(sorting, record, fault) < 0)
         return -1;
-    return sorter_flush(sorting->sorter, fault);
+    if (job->keymap && piece.group == keymap_groups(job->keymap))
+        note_unlisted(sorting, record);
+    if (measure(record, &piece.record_size, fault) < 0 ||
+        add_pieces(sorting, record, &key, piece, fault) < 0)
+        return -1;
+    sorting->records++;
+    sorting->samples += record->is_sample;
+    sorting->size += piece.record_size;
+    return 0;
 }
 
 /* Turns the index into runs of pieces. */
 static int rank_records(struct sorting *sorting, struct runs *runs, struct fault *fault)
 {
-    struct job *job = sorting->job;
-    size_t memory = budget_allot(&job->budget, 1, 0).sorting;
-    struct runs scratch = {.prefix = work_path(&job->work, "index-merged")};
-    struct merge *index = merge_new(&scratch, memory / 4, &job->meter, fault);
+    size_t memory = budget_allot(&sorting->job->budget, 1, 0).sorting;
     int result = -1;
 
     sorting->sorter = sorter_new(runs, memory / 4 * 3, fault);
-    sorting->record = calloc(1, sizeof(*sorting->record));
-    if (!sorting->record)
-        fault_system(fault, "sort", "the index");
-    else if (index && sorting->sorter)
-        result = collect_records(sorting, index, fault);
-    free(sorting->record);
+    if (sorting->sorter &&
+        records_read(sorting->job, memory / 4, add_record, sorting, fault) == 0 &&
+        check_keymap(sorting, fault) == 0)
+        result = sorter_flush(sorting->sorter, fault);
     sorter_free(sorting->sorter);
-    merge_free(index);
+    return result;
+}
+
+static int split_items(struct merge *merge, struct spool *pieces, struct spool *names,
+                       struct fault *fault)
+{
+    const unsigned char *item;
+    uint64_t offset = 0;
+    size_t size;
+    int result;
+
+    while ((result = merge_next(merge, &item, &size, fault)) > 0) {
+        const unsigned char *stored = item + size - sizeof(struct piece);
+        struct piece piece;
+
+        memcpy(&piece, stored, sizeof(piece));
+        piece.name_offset = offset;
+        offset += piece.name_size;
+        if (spool_write(names, stored - piece.name_size, piece.name_size, fault) < 0 ||
+            spool_write(pieces, &piece, sizeof(piece), fault) < 0)
+            return -1;
+    }
     return result;
 }
 
@@ -230,35 +225,36 @@ static int write_pieces(struct job *job, const struct runs *runs, struct fault *
     struct merge *merge =
         merge_new(&scratch, budget_allot(&job->budget, 1, 0).sorting, &job->meter, fault);
     struct spool *pieces = spool_create(work_path(&job->work, PLAN_PIECES).text, fault);
-    int result = merge && pieces ? merge_add(merge, runs, fault) : -1;
-    const unsigned char *item;
-    size_t size;
+    struct spool *names = spool_create(work_path(&job->work, PLAN_NAMES).text, fault);
+    int result = merge && pieces && names ? merge_add(merge, runs, fault) : -1;
 
-    while (result == 0 && (result = merge_next(merge, &item, &size, fault)) > 0)
-        result =
-            spool_write(pieces, item + size - sizeof(struct piece), sizeof(struct piece), fault);
+    if (result == 0)
+        result = split_items(merge, pieces, names, fault);
     merge_free(merge);
-    return spool_finish(pieces, result, fault);
+    return spool_finish(pieces, spool_finish(names, result, fault), fault);
 }
 
 int sort_run(struct job *job, struct fault *fault)
 {
-    const json_t *files = json_object_get(json_object_get(job->phases, "extract"), "files");
+    const json_t *extracted = json_object_get(job->phases, "extract");
+    int64_t macos_files = field_number(extracted, "macos_files");
     struct runs runs = {.prefix = work_path(&job->work, "order")};
     struct sorting sorting = {.job = job};
 
-    meter_start(&job->meter, "sort", (uint64_t)json_integer_value(files));
+    meter_start(&job->meter, "sort", (uint64_t)field_number(extracted, "files"));
     if (job->rank != 0)
         return 0;
     if (rank_records(&sorting, &runs, fault) < 0 || write_pieces(job, &runs, fault) < 0)
         return -1;
     job_count(job, "records", sorting.records);
+    job_count(job, "samples", sorting.samples);
     job_count(job, "bytes", sorting.size);
-    job_count(job, "duplicates", sorting.duplicates);
     job_count(job, "without_key", sorting.without_key);
     job_count(job, "not_in_key_map", sorting.not_in_map);
     job_count(job, "index_runs", runs.count);
+    if (macos_files > 0)
+        job_warn(job, "macOS's own files (._NAME, .DS_Store) are left out: %" PRId64, macos_files);
     if (sorting.records == 0)
         job_warn(job, "the input holds no files, so there is no shard to write");
-    return plan_cut(job, sorting.size, fault);
+    return plan_cut(job, sorting.size, fault) < 0 ? -1 : existing_find(job, fault);
 }

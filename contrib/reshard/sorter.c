@@ -44,26 +44,6 @@ static struct path run_path(const struct runs *runs, uint64_t number)
     return path;
 }
 
-int runs_save(const struct runs *runs, struct fault *fault)
-{
-    struct spool *spool = spool_create(runs->prefix.text, fault);
-    uint64_t count = runs->count;
-
-    return spool_finish(spool, spool ? spool_write(spool, &count, sizeof(count), fault) : -1,
-                        fault);
-}
-
-int runs_load(struct runs *runs, struct fault *fault)
-{
-    struct spool *spool = spool_open(runs->prefix.text, fault);
-    uint64_t count = 0;
-    int result = spool ? spool_need(spool, &count, sizeof(count), fault) : -1;
-
-    runs->count = count;
-    spool_close(spool);
-    return result;
-}
-
 /* Items fill the arena from its start, and pointers to them from its end. */
 struct sorter {
     struct runs *runs;

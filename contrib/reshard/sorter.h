@@ -18,10 +18,6 @@ struct runs {
     _Atomic uint64_t count;
 };
 
-/* Pass the count to another process, by way of the file PREFIX. */
-int runs_save(const struct runs *runs, struct fault *fault);
-int runs_load(struct runs *runs, struct fault *fault);
-
 struct sorter;
 
 /* Never uses more than `memory` bytes, and touches only as many as it needs. Here and for a merge,

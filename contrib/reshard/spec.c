@@ -6,7 +6,7 @@
 #include <string.h>
 #include <strings.h>
 
-#include "common/os/file.h"
+#include "common/os/user_json.h"
 #include "common/text/units.h"
 #include "contrib/reshard/fault.h"
 
@@ -105,6 +105,19 @@ static int parse_reaction(struct spec *spec, const struct setting *setting, cons
     return reaction_parse(text, field_of(spec, setting), error);
 }
 
+static int parse_join(struct spec *spec, const struct setting *setting, const char *text,
+                      struct error *error)
+{
+    static const char *const names[] = {
+        [JOIN_ADJACENT] = "adjacent", [JOIN_SHARD] = "shard", [JOIN_ALL] = "all"};
+    int found = find_word(text, names, COUNT_OF(names));
+
+    if (found < 0)
+        return error_set(error, "%s is not a choice: write adjacent, shard or all", SHOW(text));
+    *(enum join *)field_of(spec, setting) = found;
+    return 0;
+}
+
 static int parse_order(struct spec *spec, const struct setting *setting, const char *text,
                        struct error *error)
 {
@@ -197,6 +210,10 @@ static const struct setting settings[] = {
      "256M",
      parse_size,
      FIELD(shard_size)},
+    {{"join", "WHICH", "files of one name that form a record: adjacent, shard or all (shard)"},
+     "shard",
+     parse_join,
+     FIELD(join)},
     {{"order", "ORDER", "name, none, shuffle, md5 or content (name; with --key, content)"},
      "name",
      parse_order,
@@ -210,11 +227,11 @@ static const struct setting settings[] = {
      .parse = parse_text,
      FIELD(key_map),
      .most = PATH_MAX - 1},
-    {{"duplicates", "REACTION", "ignore, warn or abort at a second file of one name (abort)"},
+    {{"duplicates", "REACTION", "ignore, warn or abort where two files of a record clash (abort)"},
      "abort",
      parse_reaction,
      FIELD(duplicates)},
-    {{"missing", "REACTION", "the same for a missing shard, key or entry of the key map (abort)"},
+    {{"missing", "REACTION", "the same for a missing shard, end mark, key or map line (abort)"},
      "abort",
      parse_reaction,
      FIELD(missing)},
@@ -233,10 +250,7 @@ static const struct setting settings[] = {
      FIELD(max_expansion),
      0,
      1000000},
-    {{"sync", NULL, "put each shard on the disk before it gets its name"},
-     "false",
-     parse_switch,
-     FIELD(sync)},
+    {{"sync", NULL, "changes nothing, since output is always synced"}, .parse = NULL},
     {{"dry-run", NULL, "read and sort, list the shards, and write none"},
      "false",
      parse_switch,
@@ -306,7 +320,7 @@ static int load_value(struct spec *spec, const char *name, const json_t *value, 
     return 0;
 }
 
-static int load_setting(struct spec *spec, const char *key, const json_t *value,
+static int load_setting(struct spec *spec, const char *key, const json_t *value, json_t *seen,
                         struct error *error)
 {
     const struct setting *setting = find_setting(key);
@@ -318,9 +332,12 @@ static int load_setting(struct spec *spec, const char *key, const json_t *value,
     if (!setting)
         return error_set(error, "there is no setting \"%s\": see `smesh reshard --help`",
                          SHOW(key));
+    if (json_object_get(seen, setting->flag.name))
+        return error_set(error, "\"%s\" is given twice: keep one", setting->flag.name);
+    json_object_set_new(seen, setting->flag.name, json_true());
     if (is_given(spec, setting->flag.name))
         return 0;
-    if (setting->parse || !json_is_array(value))
+    if (strcmp(setting->flag.name, "input") != 0 || !json_is_array(value))
         return load_value(spec, setting->flag.name, value, error);
     json_array_foreach(value, index, element) {
         if (load_value(spec, setting->flag.name, element, error) < 0)
@@ -331,30 +348,27 @@ static int load_setting(struct spec *spec, const char *key, const json_t *value,
 
 int spec_load(struct spec *spec, const char *path, struct error *error)
 {
-    char *text = file_read_text(path, SPEC_FILE_MAX, error);
-    json_error_t syntax;
+    json_t *document = user_json_load(path, SPEC_FILE_MAX, error);
+    const json_t *version = json_object_get(document, "version");
     const char *key;
     json_t *value;
     int result = 0;
 
-    if (!text)
-        return -1;
-
-    json_t *document = json_loads(text, JSON_REJECT_DUPLICATES, &syntax);
-    const json_t *version = json_object_get(document, "version");
-
-    free(text);
     if (!document)
-        result = error_set(error, "line %d is not JSON: %s", syntax.line, SHOW(syntax.text));
-    else if (!json_is_object(document))
+        return -1;
+    if (!json_is_object(document))
         result = error_set(error, "write one object, like {\"order\": \"shuffle\"}");
     else if (version && json_number_value(version) != SPEC_VERSION)
         result = error_set(error, "this release reads only version %d: use a later slurm-mesh",
                            SPEC_VERSION);
+
+    json_t *seen = json_object(); /* since shard_size and shard-size are one setting */
+
     json_object_foreach(document, key, value) {
         if (result == 0)
-            result = load_setting(spec, key, value, error);
+            result = load_setting(spec, key, value, seen, error);
     }
+    json_decref(seen);
     json_decref(document);
     return result < 0 ? error_prefix(error, "%s", SHOW(path)) : 0;
 }
@@ -371,7 +385,7 @@ static int settle_setting(struct spec *spec, const struct setting *setting, stru
 
     if (text && *text == '\0' && setting->field != offsetof(struct spec, description))
         return error_set(error, "--%s is empty: see `smesh reshard --help`", name);
-    if (text && setting->parse(spec, setting, text, &cause) < 0)
+    if (text && setting->parse && setting->parse(spec, setting, text, &cause) < 0)
         return error_set(error, "--%s=%s", name, cause.text);
     return 0;
 }
@@ -397,6 +411,15 @@ int spec_settle(struct spec *spec, struct error *error)
     return 0;
 }
 
+struct path spec_aside(const struct spec *spec, const char *name)
+{
+    struct path path;
+
+    snprintf(path.text, sizeof(path.text), "%s.%s.replaced/%s", spec->folder.text, spec->stem.text,
+             name);
+    return path;
+}
+
 json_t *spec_text(const char *text)
 {
     json_t *value = json_string(text);
@@ -419,7 +442,7 @@ json_t *spec_to_json(const struct spec *spec)
         const struct flag *flag = &settings[i].flag;
         const char *text = given(spec, flag->name);
 
-        if (text)
+        if (text && settings[i].parse)
             json_object_set_new(document, flag->name,
                                 flag->argument ? spec_text(text)
                                                : json_boolean(strcasecmp(text, "true") == 0));

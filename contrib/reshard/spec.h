@@ -11,6 +11,13 @@
 
 #define SPEC_VERSION 1
 
+/* How far apart the files of one record may lie. */
+enum join {
+    JOIN_ADJACENT,
+    JOIN_SHARD,
+    JOIN_ALL
+};
+
 /* What the user asked for. Start from {0}. Strings point into `given`. */
 struct spec {
     json_t *given; /* each setting as text, by the name of its flag; "input" is a list */
@@ -18,6 +25,7 @@ struct spec {
     const char *key_map;
     const char *description;
     uint64_t shard_size;
+    enum join join;
     enum order order;
     uint64_t seed;
     bool descending;
@@ -29,7 +37,6 @@ struct spec {
     double memory_share;
     uint64_t threads; /* 0 for as many as there are CPUs */
     uint64_t max_expansion;
-    bool sync;
     bool dry_run;
 
     /* What follows from `output`, here from "out/train-{00..99}.tar". */
@@ -51,6 +58,10 @@ int spec_load(struct spec *spec, const char *path, struct error *error);
 
 /* Checks what was given, adds the defaults, and fills in the fields. */
 int spec_settle(struct spec *spec, struct error *error);
+
+/* The path of `name` in the hidden folder where the files that a run replaces wait until it has
+ * finished: "out/.train.replaced/NAME". */
+struct path spec_aside(const struct spec *spec, const char *name);
 
 /* A new document that spec_load would read. */
 json_t *spec_to_json(const struct spec *spec);

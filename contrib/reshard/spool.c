@@ -90,3 +90,19 @@ void spool_close(struct spool *spool)
 {
     spool_finish(spool, -1, NULL);
 }
+
+int spool_save(const char *path, const void *bytes, size_t count, struct fault *fault)
+{
+    struct spool *spool = spool_create(path, fault);
+
+    return spool_finish(spool, spool ? spool_write(spool, bytes, count, fault) : -1, fault);
+}
+
+int spool_load(const char *path, void *bytes, size_t count, struct fault *fault)
+{
+    struct spool *spool = spool_open(path, fault);
+    int result = spool ? spool_need(spool, bytes, count, fault) : -1;
+
+    spool_close(spool);
+    return result;
+}

@@ -28,5 +28,9 @@ int spool_seek(struct spool *spool, uint64_t offset, struct fault *fault);
  * last write fails only now. */
 int spool_finish(struct spool *spool, int result, struct fault *fault);
 
+/* Write and read a whole file of one value. */
+int spool_save(const char *path, const void *bytes, size_t count, struct fault *fault);
+int spool_load(const char *path, void *bytes, size_t count, struct fault *fault);
+
 /* Frees a spool that was only read, or NULL. */
 void spool_close(struct spool *spool);

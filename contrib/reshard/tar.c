@@ -13,9 +13,7 @@
 #define READ_LEAST 4096
 #define READ_MOST ((size_t)128 * 1024)
 
-#define HEADER_SIZE_AT 124
-#define HEADER_SIZE_DIGITS 12
-#define HEADER_TYPE_AT 156
+_Static_assert(sizeof(struct tar_header) == TAR_BLOCK, "a header is one block");
 
 struct tar {
     struct archive *archive;
@@ -88,8 +86,8 @@ static int explain(struct tar *tar, struct fault *fault)
         return truncated(tar, fault);
     if (tar->start == 0 && tar->data == 0)
         return fault_input(fault,
-                           "%s is corrupt at byte 0, or is not tar (plain, gzip, zstd or lz4) "
-                           "or zip",
+                           "%s is corrupt at byte 0, or is neither zip nor tar (plain, gzip, zstd, "
+                           "lz4, xz or bzip2)",
                            SHOW(tar->label));
     return fault_input(fault, "%s is corrupt at byte %" PRIu64 " (%s): fetch or make it again",
                        SHOW(tar->label), tar->start, reason ? SHOW(reason) : "bad header");
@@ -126,12 +124,19 @@ void tar_close(struct tar *tar)
     free(tar);
 }
 
-/* libarchive takes a missing end mark for an end, and a header of zeros too. Both lose members. */
+bool tar_has_end_mark(const struct tar *tar)
+{
+    return tar->start != tar->size;
+}
+
+/* libarchive takes a cut header for an end, and a header of zeros too. Both lose members. */
 static int check_end(struct tar *tar, struct fault *fault)
 {
     const void *block;
     la_ssize_t count;
 
+    if (tar->size > 0 && !tar_has_end_mark(tar))
+        return 0;
     if (tar->size < tar->start + TAR_BLOCK)
         return truncated(tar, fault);
     tar->offset = tar->start;
@@ -139,7 +144,7 @@ static int check_end(struct tar *tar, struct fault *fault)
         if (tar->buffer[0] != 0 || memcmp(tar->buffer, tar->buffer + 1, (size_t)count - 1) != 0)
             return fault_input(fault,
                                "%s is corrupt at byte %" PRIu64 ": data follows its end mark; "
-                               "to join archives, use `tar -A` and not `cat`",
+                               "if archives were joined with `cat`, give each as an --input",
                                SHOW(tar->label), tar->start);
     }
     return count < 0 ? explain(tar, fault) : 0;
@@ -169,7 +174,14 @@ ssize_t tar_read(struct tar *tar, void *bytes, size_t count, struct fault *fault
     return got < 0 ? explain(tar, fault) : got;
 }
 
-static bool peek(const struct tar *tar, uint64_t offset, char header[TAR_BLOCK])
+uint64_t tar_header_size(const struct tar_header *header)
+{
+    char digits[sizeof(header->size) + 1] = "";
+
+    return strtoull(memcpy(digits, header->size, sizeof(header->size)), NULL, 8);
+}
+
+static bool peek(const struct tar *tar, uint64_t offset, struct tar_header *header)
 {
     if (offset < tar->window || offset + TAR_BLOCK > tar->window + tar->filled)
         return pread(tar->fd, header, TAR_BLOCK, (off_t)offset) == TAR_BLOCK;
@@ -179,27 +191,25 @@ static bool peek(const struct tar *tar, uint64_t offset, char header[TAR_BLOCK])
 
 /* libarchive counts a global pax header or a volume label as part of the member after it. They
  * speak of a whole archive, and must not travel with that member into another. */
-static uint64_t first_own_header(const struct tar *tar)
+static int find_own_header(const struct tar *tar, uint64_t *offset, struct fault *fault)
 {
-    uint64_t offset = tar->start;
-    char header[TAR_BLOCK];
+    struct tar_header header;
 
-    while (offset + TAR_BLOCK < tar->data && peek(tar, offset, header) &&
-           (header[HEADER_TYPE_AT] == 'g' || header[HEADER_TYPE_AT] == 'V')) {
-        header[HEADER_SIZE_AT + HEADER_SIZE_DIGITS] = '\0';
-
-        uint64_t size = strtoull(header + HEADER_SIZE_AT, NULL, 8);
-
-        if (size >= tar->data - offset - TAR_BLOCK)
+    for (*offset = tar->start; *offset + TAR_BLOCK < tar->data;) {
+        if (!peek(tar, *offset, &header))
+            return fault_system(fault, "read", tar->label);
+        if ((header.type != 'g' && header.type != 'V') ||
+            tar_header_size(&header) >= tar->data - *offset - TAR_BLOCK)
             break;
-        offset += TAR_BLOCK + (size + TAR_BLOCK - 1) / TAR_BLOCK * TAR_BLOCK;
+        *offset += TAR_BLOCK + TAR_PADDED(tar_header_size(&header));
     }
-    return offset;
+    return 0;
 }
 
 int tar_span(struct tar *tar, struct span *span, struct fault *fault)
 {
-    span->offset = first_own_header(tar);
+    if (find_own_header(tar, &span->offset, fault) < 0)
+        return -1;
     if (archive_read_data_skip(tar->archive) != ARCHIVE_OK)
         return explain(tar, fault);
     span->length = position(tar) - span->offset;

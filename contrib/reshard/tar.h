@@ -9,6 +9,26 @@
 
 #define TAR_BLOCK 512
 #define TAR_END_SIZE ((uint64_t)2 * TAR_BLOCK)
+#define TAR_PADDED(size) (((size) + TAR_BLOCK - 1) / TAR_BLOCK * TAR_BLOCK)
+
+/* A header. Numbers are octal text. Only POSIX's magic, which ends in NUL, has a prefix. */
+struct tar_header {
+    char name[100];
+    char mode[8];
+    char owners[16];
+    char size[12];
+    char time[12];
+    char checksum[8];
+    char type;
+    char target[100];
+    char magic[8];
+    char names_and_device[80];
+    char prefix[155];
+    char padding[12];
+};
+
+/* The size that a header states, if it is below 8G. */
+uint64_t tar_header_size(const struct tar_header *header);
 
 /* Walks the members of an uncompressed tar file, reading little more than their headers. */
 struct tar;
@@ -24,9 +44,12 @@ struct span {
 struct tar *tar_open(int fd, uint64_t offset, const char *label, struct fault *fault);
 void tar_close(struct tar *tar);
 
-/* Moves to the first member, or after tar_span to the next. Returns 1, -1, or 0 at an end mark that
- * only zeros follow. */
+/* Moves to the first member, or after tar_span to the next. Returns 1, -1, or 0 at the end: an end
+ * mark that only zeros follow, or the end of the file after a whole member. */
 int tar_next(struct tar *tar, struct archive_entry **entry, struct fault *fault);
+
+/* Tells these two ends apart. */
+bool tar_has_end_mark(const struct tar *tar);
 
 /* Reads on in the member's data. Returns how many bytes, fewer only at its end, or -1. */
 ssize_t tar_read(struct tar *tar, void *bytes, size_t count, struct fault *fault);

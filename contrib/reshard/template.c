@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "contrib/reshard/template.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -133,4 +134,52 @@ struct path template_name(const char *template, uint64_t index)
     }
     memcpy(out, template, strlen(template) + 1);
     return name;
+}
+
+/* The lengths of a name's start that the template, as far as it has been read, can match. */
+struct matches {
+    bool at[NAME_MAX + 1];
+};
+
+static void match_text(struct matches *next, const struct matches *so_far, const char *name,
+                       const char *text, size_t length)
+{
+    for (size_t i = 0; i <= NAME_MAX; i++) {
+        if (so_far->at[i] && strncmp(name + i, text, length) == 0)
+            next->at[i + length] = true;
+    }
+}
+
+static struct matches match_choice(const struct matches *so_far, const char *name,
+                                   const struct choice *choice)
+{
+    struct matches next = {0};
+
+    for (size_t i = 0; choice->is_range && name[i]; i++)
+        next.at[i + 1] = isdigit((unsigned char)name[i]) && (so_far->at[i] || next.at[i]);
+    for (const char *word = choice->open + 1; !choice->is_range && word <= choice->close;) {
+        size_t length = strcspn(word, ",}");
+
+        match_text(&next, so_far, name, word, length);
+        word += length + 1;
+    }
+    return next;
+}
+
+bool template_resembles(const char *template, const char *name)
+{
+    struct matches matches = {.at[0] = true};
+    struct matches whole = {0};
+    struct choice choice;
+
+    if (strlen(name) > NAME_MAX || strncmp(template, name, strcspn(template, "{")) != 0)
+        return false;
+    for (; find_choice(template, &choice) && choice.count > 0; template = choice.close + 1) {
+        struct matches before = {0};
+
+        match_text(&before, &matches, name, template, (size_t)(choice.open - template));
+        matches = match_choice(&before, name, &choice);
+    }
+    match_text(&whole, &matches, name, template, strlen(template));
+    return whole.at[strlen(name)];
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <limits.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -22,3 +23,7 @@ int template_count(const char *template, uint64_t *count, struct error *error);
 
 /* The name at `index`, in a template that template_count accepted. */
 struct path template_name(const char *template, uint64_t index);
+
+/* Whether a file's name is one of the template's, if each range stood for any digits. Readers list
+ * a set by a glob or by a range of their own, and would take such a file for part of it. */
+bool template_resembles(const char *template, const char *name);

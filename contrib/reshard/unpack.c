@@ -32,7 +32,8 @@ static int damaged(const struct unpacker *unpacker, int64_t offset, const char *
 {
     const struct input *input = unpacker->out.input;
 
-    if (reason && (strcasestr(reason, "truncated") || strstr(reason, "unexpected end")))
+    if (reason && (strcasestr(reason, "truncated") || strstr(reason, "unexpected end") ||
+                   strstr(reason, "No progress is possible")))
         return fault_input(unpacker->out.fault,
                            "%s is truncated at byte %" PRIu64 ": fetch or make it again",
                            SHOW(input->path), input->size);
@@ -98,6 +99,8 @@ static int unpack_stream(struct unpacker *unpacker, struct archive *reader)
 
     archive_read_support_filter_zstd(reader);
     archive_read_support_filter_lz4(reader);
+    archive_read_support_filter_xz(reader);
+    archive_read_support_filter_bzip2(reader);
     archive_read_support_format_raw(reader);
     if (archive_read_open_fd(reader, unpacker->fd, BLOCK) != ARCHIVE_OK ||
         archive_read_next_header(reader, &entry) != ARCHIVE_OK)
@@ -138,8 +141,9 @@ static int unpack_zip(struct unpacker *unpacker, struct archive *reader)
     /* Only the directory at the end has the modes. A zip without one has been cut short. */
     archive_read_support_format_zip_seekable(reader);
     if (archive_read_open_fd(reader, unpacker->fd, BLOCK) != ARCHIVE_OK)
-        return damaged(unpacker, 0, "truncated");
-    while ((result = charset_read_zip_header(reader, unpacker->fd, &entry)) != ARCHIVE_EOF) {
+        return archive_errno(reader) == EIO ? explain(unpacker, reader)
+                                            : damaged(unpacker, 0, "truncated");
+    while ((result = charset_read_zip_header(reader, &entry)) != ARCHIVE_EOF) {
         if (!charset_header_is_good(reader, result) || !archive_entry_pathname(entry))
             return explain(unpacker, reader);
         if (unpack_member(unpacker, reader, entry) < 0)

@@ -17,14 +17,19 @@
 
 #define REMOVE_TRIES 3
 
+/* Turns "a/b/" into "a/", and that into "". */
+static void cut_last_folder(struct path *folder)
+{
+    char *slash = memrchr(folder->text, '/', strlen(folder->text) - 1);
+
+    *(slash ? slash + 1 : folder->text) = '\0';
+}
+
 /* A dry run makes no output folder, and works in the nearest one that exists. */
 static struct path nearest_existing(struct path folder)
 {
-    while (*folder.text && access(folder.text, F_OK) < 0) {
-        char *slash = memrchr(folder.text, '/', strlen(folder.text) - 1);
-
-        *(slash ? slash + 1 : folder.text) = '\0';
-    }
+    while (*folder.text && access(folder.text, F_OK) < 0)
+        cut_last_folder(&folder);
     return folder;
 }
 
@@ -66,8 +71,35 @@ int work_mark(const struct path *path)
     return fd < 0 ? -1 : close(fd);
 }
 
+int work_has(const struct path *path, struct fault *fault)
+{
+    struct stat status;
+
+    if (lstat(path->text, &status) == 0)
+        return 1;
+    return errno == ENOENT ? 0 : fault_system(fault, "read", path->text);
+}
+
+int work_publish(const struct path *draft, const struct path *path, struct fault *fault)
+{
+    if (renameat2(AT_FDCWD, draft->text, AT_FDCWD, path->text, RENAME_NOREPLACE) == 0)
+        return 0;
+    if (errno != EEXIST && errno != EINVAL && errno != ENOSYS)
+        return fault_system(fault, "write", path->text);
+
+    /* NFS and Lustre do not know the flag. */
+    int is_taken = work_has(path, fault);
+
+    if (is_taken > 0)
+        return fault_input(fault, "%s has appeared during the run: move it away, and run again",
+                           SHOW(path->text));
+    if (is_taken == 0 && rename(draft->text, path->text) < 0)
+        return fault_system(fault, "write", path->text);
+    return is_taken;
+}
+
 /* A rank that is late may add a file meanwhile. */
-static void remove_folder(const char *path)
+void work_remove_folder(const char *path)
 {
     int fd = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     DIR *folder = fd < 0 ? NULL : fdopendir(fd);
@@ -99,17 +131,27 @@ static bool is_locked(const char *folder)
     return locked;
 }
 
+/* Whether a path is that of a work folder for this output: it ends in a run and an attempt. */
+static bool is_work_folder(const struct work *work, const char *path)
+{
+    int end = 0;
+
+    if (strncmp(path, work->folder.text, work->kind_length) != 0)
+        return false;
+    (void)!sscanf(path + work->kind_length, "%*16[0-9a-f].%*[0-9]%n", &end);
+    return end > 0 && path[work->kind_length + (size_t)end] == '\0';
+}
+
 /* The lock of an earlier attempt does not count: a lost node may hold it for long. */
 static int clear_neighbour(const struct work *work, const char *name, struct fault *fault)
 {
     struct path path;
 
     snprintf(path.text, sizeof(path.text), "%s%s", work->parent.text, name);
-    if (strncmp(path.text, work->folder.text, work->kind_length) != 0 ||
-        strcmp(path.text, work->folder.text) == 0)
+    if (!is_work_folder(work, path.text) || strcmp(path.text, work->folder.text) == 0)
         return 0;
     if (strncmp(path.text, work->folder.text, work->run_length) == 0 || !is_locked(path.text))
-        remove_folder(path.text);
+        work_remove_folder(path.text);
     else if (work->exclusive)
         return error_set(&fault->error,
                          "another reshard is writing this output, by way of %s: wait for it, or "
@@ -155,10 +197,19 @@ int work_make(struct work *work, struct fault *fault)
     return clear_neighbours(work, fault);
 }
 
+/* This run or one that failed may have made any of the folders. None that we made is closed to us.
+ */
 int work_sync_output(const struct work *work, struct fault *fault)
 {
-    if (file_sync_folder(work->parent.text) < 0)
-        return fault_system(fault, "write in", work->parent.text);
+    struct path path = work->parent;
+
+    if (file_sync_folder(path.text) < 0)
+        return fault_system(fault, "sync", path.text);
+    while (*path.text && strcmp(path.text, "/") != 0) {
+        cut_last_folder(&path);
+        if (file_sync_folder(*path.text ? path.text : ".") < 0 && errno != EACCES && errno != EROFS)
+            return fault_system(fault, "sync", *path.text ? path.text : ".");
+    }
     return 0;
 }
 
@@ -167,9 +218,4 @@ void work_unlock(struct work *work)
     if (work->lock >= 0)
         close(work->lock);
     work->lock = -1;
-}
-
-void work_remove(const struct work *work)
-{
-    remove_folder(work->folder.text);
 }

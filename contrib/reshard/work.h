@@ -27,8 +27,16 @@ struct path work_path(const struct work *work, const char *format, ...)
 /* Makes an empty file, as a signal to other ranks. Fails with EEXIST if one of them was first. */
 int work_mark(const struct path *path);
 
-/* Makes the names in the output's folder durable. */
+/* Whether a file exists: 1, 0 or -1. */
+int work_has(const struct path *path, struct fault *fault);
+
+/* Renames a work file to a name in the output that must be free. */
+int work_publish(const struct path *draft, const struct path *path, struct fault *fault);
+
+/* Makes the names in the output's folder durable, and those of the folders that lead to it. */
 int work_sync_output(const struct work *work, struct fault *fault);
 
 void work_unlock(struct work *work);
-void work_remove(const struct work *work);
+
+/* Removes a folder and its files, as far as it can. */
+void work_remove_folder(const char *path);

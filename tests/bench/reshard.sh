@@ -1,13 +1,15 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0-or-later
-# The figures of `smesh reshard`. It needs 10 GiB in TMPDIR, and about six minutes.
+# The figures of `smesh reshard`. It needs 10 GiB in TMPDIR, and about ten minutes.
 #
-#     reshard.sh [large] [small] [python] [zstd] [gzip] [restart]      all but gzip by default
+#     reshard.sh [large] [small] [crashes] [python] [zstd] [gzip] [restart]   all but gzip by default
 #
 # RESHARD_MIB sets the size of the data (2048). Inputs are in the page cache, for the baselines too.
 set -euo pipefail
 # shellcheck source-path=SCRIPTDIR
 source "$(dirname "$0")/../cluster/helpers.bash"
+source "$SOURCE_DIR/tests/cluster/reshard.bash"
+source "$SOURCE_DIR/tests/cluster/reshard-crashes.bash"
 
 MIB=${RESHARD_MIB:-2048}
 PROGRAMS=$(cd "$(dirname "$0")/programs" && pwd)
@@ -50,29 +52,42 @@ ratio() {
     awk "BEGIN { printf \"%.2fx\", $1 / $2 }"
 }
 
+# The baseline syncs the copies and their folder, and no other files.
 figure_large() {
     use_data "$MIB" 100000
-    measure 5 cp --reflink=never -r in out
+    measure 5 bash -c 'cp --reflink=never -r in out && sync out/* out .'
     local copy=$TIME
     measure 5 "${PLAIN[@]}"
-    echo "100 KB records: ${TIME}s, cp ${copy}s: $(ratio "$TIME" "$copy") its time (target: 2x)"
-    measure 5 "${PLAIN[@]}" --threads=1
+    echo "100 KB records: ${TIME}s, cp and sync ${copy}s: $(ratio "$TIME" "$copy") (target: 1.2x)"
+    measure 3 "${PLAIN[@]}" --threads=1
     echo "  on one thread: ${TIME}s: $(ratio "$TIME" "$copy")"
-    measure 3 "${PLAIN[@]}" --sync
-    echo "  with --sync: ${TIME}s: $(ratio "$TIME" "$copy")"
 }
 
 figure_small() {
     use_data $((MIB / 10)) 2000
-    measure 3 "${PLAIN[@]}" --memory=$((MIB / 10))M --shard-size=6.4M
-    local tenth=$TIME
+    measure 5 "${PLAIN[@]}" --memory=$((MIB / 10))M --shard-size=6.4M
+    local tenth=$TIME tenth_cpu=$CPU
     use_data "$MIB" 2000
     measure 3 "${PLAIN[@]}" --memory=$((MIB / 10))M
-    echo "2 KB records: ${TIME}s, a tenth of them ${tenth}s: $(ratio "$TIME" "$tenth") (target: 10x)"
+    echo "2 KB records: ${TIME}s, a tenth of them ${tenth}s: $(ratio "$TIME" "$tenth") (target: 11x)"
+    echo "  CPU time: ${CPU}s and ${tenth_cpu}s: $(ratio "$CPU" "$tenth_cpu")"
     echo "  peak memory: ${PEAK}M with --memory=$((MIB / 10))M"
     measure 1 "${PLAIN[@]}" --memory=32M
     echo "  peak memory: ${PEAK}M with --memory=32M, in ${TIME}s"
 }
+
+# crashtest keeps its own account of what is synced, so a folder in memory serves, and is faster.
+figure_crashes() (
+    local folder scenario
+    folder=$(mktemp -d /dev/shm/reshard-bench.XXXXXX)
+    trap 'rm -rf "$folder"' EXIT
+    need_crashtest "$SCRATCH/bin"
+    cd "$folder"
+    for scenario in $CRASH_SCENARIOS; do
+        echo -n "crashes, $scenario: "
+        crash_reshard "$scenario"
+    done
+)
 
 figure_python() {
     use_data "$MIB" 2000
@@ -124,7 +139,7 @@ figure_restart() {
         "and by tarfile; $(jq .phases.create.kept out/out.manifest.json) shards were kept"
 }
 
-(($#)) || set -- large zstd restart small python
+(($#)) || set -- large zstd restart small python crashes
 for name; do
     "figure_$name"
 done

@@ -35,11 +35,25 @@ status_shows() {
 }
 
 @test "the warnings of all ranks are in the manifest" {
-    shards make in 2 20 2000
-    smesh reshard --input='in/*' --output='out/{0..9}.tar' --shard-size=40K
-    srun --mesh -N2 smesh reshard --input='in/*' --output='out/{0..9}.tar' --shard-size=40K \
-        --descending
-    equal "$(jq -c '[.warnings.count, (.warnings.first | length)]' out/*.json)" '[4,4]'
+    mkfifo {1..4}.pipe
+    tar -cf a.tar 1.pipe 2.pipe
+    tar -cf b.tar 3.pipe 4.pipe
+    srun --mesh -N2 smesh reshard --input='?.tar' --output='out/{0..9}.tar'
+    equal "$(jq -c '.warnings.first | map(select(contains("a pipe"))) | length' out/*.json)" 4
+}
+
+@test "several ranks replace a set, and one of them refuses for all a shard that has changed" {
+    shards make in 2 40 2000
+    command=(srun --mesh -N2 -n3 smesh reshard '--input=in/*' '--output=out/{0..9}.tar')
+    "${command[@]}" --shard-size=40K
+    "${command[@]}" --shard-size=100K
+    jq -e '.phases.create | .replaced == 3 and .removed == 5' out/*.json
+    same_files in out
+    echo >>out/2.tar
+    before=$(md5sum out/*)
+    run -2 "${command[@]}" --descending
+    equal "$(grep -c 'out/2.tar.* has changed since' <<<"$output")" 1
+    equal "$(md5sum out/*)" "$before"
 }
 
 @test "several tasks that are no mesh, or that respawn, are refused once, with the cure" {

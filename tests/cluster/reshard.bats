@@ -1,11 +1,11 @@
 #!/usr/bin/env bats
 # SPDX-License-Identifier: GPL-2.0-or-later
-# smesh reshard as a process alone: formats, orders, repeats and bad input.
+# smesh reshard as a process alone: formats, orders and bad input.
 load helpers
 load reshard
 
 setup_file() {
-    need bsdtar zip unzip zstd lz4 xxhsum jq
+    need bsdtar zip unzip zstd lz4 xz bzip2 xxhsum jq
     cluster_start --nodes 1
 }
 
@@ -49,7 +49,7 @@ awkward_files() {
 @test "names, bytes, modes and times are kept from what GNU tar, bsdtar, zip and Python write" {
     export LC_ALL=C.UTF-8
     awkward_files
-    mkdir gnu posix bsd python zip pyzip zstd lz4
+    mkdir gnu posix bsd python zip pyzip zstd lz4 xz bzip2
     tar -C files --format=gnu --label=volume -cf gnu/a.tar .
     tar -C files --format=posix --pax-option=comment=global -czf posix/a.tar.gz .
     bsdtar -C files -cf bsd/a.tar .
@@ -57,47 +57,38 @@ awkward_files() {
     (cd files && "$PYTHON" -m zipfile -c ../pyzip/a.zip .)
     tar -C files --zstd -cf zstd/a.tar.zst .
     tar -C files -I lz4 -cf lz4/a.tar.lz4 .
-    for source in gnu posix bsd python zip pyzip zstd lz4; do
+    tar -C files -cJf xz/a.tar.xz .
+    tar -C files -cjf bzip2/a.tar.bz2 .
+    for source in gnu posix bsd python zip pyzip zstd lz4 xz bzip2; do
         for format in tar zip; do
             rm -rf out
             smesh reshard --input="$source/a.*" --output="out/{0..9}.$format" --shard-size=1B
-            equal "$(shards list out/?.* | sort)" "$(shards list "$source"/* | grep -v volume | sort)"
+            expected=$(shards list "$source"/* | grep -v volume)
+            [[ $source != pyzip ]] || expected=${expected/'e\u0301'/'\xe9'} # accents are composed
+            equal "$(shards list out/?.* | sort)" "$(sort <<<"$expected")"
             equal "$(jq -c '[.phases.sort.records, .warnings.count]' out/*.json)" '[6,0]'
         done
     done
 }
 
-@test "a name that is not UTF-8 is kept too" {
+@test "a name that is not UTF-8 is kept in tar, and refused for zip" {
     mkdir in
     echo 1 >"$(printf 'caf\xe9.txt')"
     touch -d @1500000000 caf*
     tar -cf in/a.tar caf*
-    smesh reshard --input=in/a.tar --output=zip/a.zip
-    smesh reshard --input=zip/a.zip --output=out/a.tar
-    same_files in zip
-    same_files in out
+    zip -q a.zip caf*
+    refused "is not UTF-8, which zip output needs: write tar" --input=in/a.tar --output=out/a.zip
+    smesh reshard --input=in/a.tar --output=from-tar/a.tar
+    smesh reshard --input=a.zip --output=from-zip/a.tar
+    same_files in from-tar
+    same_files in from-zip
 }
 
-@test "a backslash in a name is no separator, in zip either" {
-    mkdir in
-    echo 1 | tee 'a\b.txt' 'ü\b.txt'
-    ln -s target 'c\d.txt'
-    touch -hd @1500000000 ./*.txt
-    tar --no-unquote -cf in/a.tar -- *.txt
-    zip -qy a.zip -- *.txt
-    smesh reshard --input=in/a.tar --output=b.zip
-    for zip in a b; do
-        smesh reshard --input=$zip.zip --output=$zip/a.tar
-        same_files in $zip
-    done
-}
-
-@test "a record is never split, though its files lie apart or in other shards" {
-    archive a.tar x.jpg=1 y.jpg=2 x.seg.png=3 ./y.cls=4
-    archive b.tar y.json=5 x.json=6
-    smesh reshard --input='{a,b}.tar' --output='out/{0..9}.tar' --shard-size=1B
-    equal "$(names out/0.tar)" "x.jpg x.seg.png x.json"
-    equal "$(names out/1.tar)" "y.jpg ./y.cls y.json"
+@test "a backslash is a character in tar, and in a zip from Windows a separator" {
+    archive in.tar 'a\b.txt=1'
+    "$PYTHON" -c 'import zipfile; zipfile.ZipFile("in.zip", "w").writestr("a\\b.txt", "2")'
+    smesh reshard --input='in.{tar,zip}' --output=out.tar
+    equal "$(tar --quoting-style=literal -tf out.tar)" $'a/b.txt\na\\b.txt'
 }
 
 @test "hard links become files, symbolic links and holes stay, and pipes are left out" {
@@ -185,6 +176,20 @@ awkward_files() {
         --input=in.tar --output=out/rest.tar --key-map=clash --missing=ignore
 }
 
+@test "lines of a key map that match nothing are reported by their cause" {
+    archive in.tar 007.x=1 used.x=2
+    command=(--input=in.tar --output=out/rest.tar --key-map=map)
+    printf '7,cats\nused,dogs\n' >map
+    refused "line 1 has 7 for 007: its leading zeros differ" "${command[@]}"
+    printf 'cats,007\ndogs,used\n' >map
+    refused "no line of map names a record of the input" "${command[@]}" --missing=ignore
+    printf '0,007,cats\n1,used,dogs\n' >map
+    refused "map: line 1: it has a third column, cats" "${command[@]}" --missing=ignore
+    printf 'key,shard\n007,cats\nused,dogs\n' >map
+    run -0 smesh reshard "${command[@]}"
+    contains "$output" "1 line of the key map names no record: line 1 has key"
+}
+
 @test "shards are as large as they may be, and compressed ones come near that on disk" {
     shards make in 2 300 4000
     smesh reshard --input='in/*' --output='tar/o-{00..99}.tar' --shard-size=256K
@@ -236,19 +241,8 @@ awkward_files() {
     sample=$SOURCE_DIR/tests/samples/reshard-v1.manifest.json
     shards make in 2 10 100
     jq .spec "$sample" >spec
-    equal "$(smesh reshard --spec=spec --json | jq -c '.shards, keys')" \
+    equal "$(smesh reshard --spec=spec --json | jq -c 'del(.shards[].samples) | .shards, keys')" \
         "$(jq -c '.shards, keys' "$sample")"
-}
-
-@test "duplicates abort, or the first is kept with or without a warning" {
-    archive a.tar x.txt=first
-    archive b.tar x.txt=second y.txt=other
-    refused "x.txt is in a.tar and again in b.tar" --input='{a,b}.tar' --output=out/o.tar
-    run -0 smesh reshard --input='{a,b}.tar' --output=out/o.tar --duplicates=ignore
-    lacks "$output" warning
-    run -0 smesh reshard --input='{a,b}.tar' --output=out/o.tar --duplicates=warn
-    contains "$output" "warning: x.txt is in a.tar and again in b.tar"
-    equal "$(tar -xOf out/o.tar)" firstother
 }
 
 @test "missing shards abort, or warn within bounds" {
@@ -257,75 +251,6 @@ awkward_files() {
     run -0 smesh reshard --input='{0..99}.tar' --output=out/o.tar --missing=warn
     equal "${#lines[@]}" 11
     equal "$(jq -c '.warnings | [.count, (.first | length)]' out/o.manifest.json)" '[99,32]'
-}
-
-@test "a repeat keeps the shards that match, and warns before it replaces one" {
-    shards make in 2 40 2000
-    before=$(md5sum in/*)
-    for format in tar tgz zip; do
-        command=(smesh reshard --input='in/*' --output="$format/{0..9}.$format" --shard-size=32K)
-        "${command[@]}"
-        cp -r "$format" good
-        cp --remove-destination "good/2.$format" "$format" # has no seal
-        inodes=$(stat -c '%i %y' "$format"/[02].*)
-        printf X | dd of="$format/1.$format" bs=1 seek=5000 conv=notrunc
-        run -0 "${command[@]}"
-        contains "${lines[0]}" "warning: replacing $format/1.$format, whose checksum differs"
-        equal "${#lines[@]}" 2
-        equal "$(stat -c '%i %y' "$format"/[02].*)" "$inodes"
-        diff -r --exclude='*.json' good "$format"
-        rm -r good
-    done
-    equal "$(md5sum in/*)" "$before"
-}
-
-@test "a sealed shard of other settings is replaced, and one that is left over is pointed out" {
-    shards make in 2 40 2000
-    smesh reshard --input='in/*' --output='out/{0..9}.tgz' --shard-size=32K
-    run -0 smesh reshard --input='in/*' --output='out/{0..9}.tgz'
-    contains "$output" "replacing out/0.tgz"
-    contains "$output" "out/1.tgz is left from another run"
-    equal "$(shards records out/0.tgz | wc -l)" 80
-}
-
-@test "a manifest is replaced only by a run for the same shards" {
-    archive in.tar a.x=1
-    echo 'a cats' >map
-    smesh reshard --input=in.tar --output='out/s-{0..9}.tar'
-    before=$(md5sum out/*)
-    for other in 's-{0..9}.tgz' 's-{10..19}.tar' s.tar; do
-        run -2 smesh reshard --input=in.tar --output="out/$other"
-        contains "$output" "out/s.manifest.json is the manifest of other shards, out/s-{0..9}.tar"
-    done
-    run -2 smesh reshard --input=in.tar --output='out/s-{0..9}.tar' --key-map=map
-    contains "$output" "is the manifest of a run with no key map"
-    equal "$(md5sum out/*)" "$before"
-    smesh reshard --input=in.tar --output="$PWD/out/s-{0..99}.tar"
-}
-
-@test "a later version of a manifest or a spec is refused, and so is a file that is no manifest" {
-    archive in.tar a.x=1
-    command=(smesh reshard --input=in.tar --output='shard-{0..9}.tar')
-    echo '{"version": 2, "new": 1}' >shard.manifest.json
-    run -2 "${command[@]}"
-    contains "$output" "is of version 2, and this release writes version 1"
-    echo '{"mine": true}' >shard.manifest.json
-    run -2 "${command[@]}"
-    contains "$output" "shard.manifest.json exists, and is no manifest"
-    : >shard.manifest.json
-    "${command[@]}"
-    jq '.spec.new = 1 | .new = 1' "$SOURCE_DIR/tests/samples/reshard-v1.manifest.json" \
-        >shard.manifest.json
-    "${command[@]}"
-    echo '{"new": 1, "version": 2}' >spec
-    refused "spec: this release reads only version 1" --spec=spec
-}
-
-@test "an input that has the output's next name is not called a leftover" {
-    archive s-1.tar a.txt=1
-    run -0 smesh reshard --input=s-1.tar --output='s-{0..9}.tar'
-    lacks "$output" warning
-    equal "$(names s-0.tar s-1.tar)" "a.txt a.txt"
 }
 
 @test "a zip of no files is not called truncated" {
@@ -348,7 +273,7 @@ awkward_files() {
 
 @test "a truncated shard is named with the offset, wherever it was cut" {
     shards make in 1 20 2000
-    for size in 0 100 1000 3584 3700; do
+    for size in 0 100 1000 3700; do
         head -c $size in/in-000.tar >cut.tar
         refused "cut.tar is truncated at byte $size" --input=cut.tar --output=out/a.tar
     done
@@ -359,6 +284,21 @@ awkward_files() {
             refused "cut.$format is truncated at byte $size" --input=cut.$format --output=out/a.tar
         done
     done
+    for program in xz bzip2; do
+        for size in 9000 -3; do
+            $program <in/in-000.tar | head -c $size >cut.$program
+            refused "cut.$program is truncated at byte" --input=cut.$program --output=out/a.tar
+        done
+    done
+}
+
+@test "a tar whose writer was not closed is refused for that, or read with a warning" {
+    archive whole.tar a.x=1 b.x=2
+    head -c 2048 whole.tar >open.tar
+    refused "open.tar has no end mark at byte 2048" --input=open.tar --output=out/a.tar
+    run -0 smesh reshard --input=open.tar --output=out/a.tar --missing=ignore
+    contains "$output" "warning: open.tar has no end mark"
+    equal "$(names out/a.tar)" "a.x b.x"
 }
 
 @test "a corrupt shard is named with the offset" {
@@ -374,11 +314,16 @@ awkward_files() {
     head -c 512 /dev/zero | spoil in/in-000.tar bad.tar 3584
     refused "bad.tar is corrupt at byte 3584" --input=bad.tar --output=out/a.tar
     seq 1000 >text.tar
-    refused "text.tar is corrupt at byte 0, or is not tar" --input=text.tar --output=out/a.tar
+    refused "text.tar is corrupt at byte 0, or is neither zip nor tar" --input=text.tar --output=out/a.tar
     for format in tgz tar.zst tar.lz4 zip; do
         smesh reshard --input='in/*' --output=$format/whole.$format
         seq 100 | spoil $format/whole.$format bad.$format 9000
         refused "bad.$format is corrupt at or before byte" --input=bad.$format --output=out/a.tar
+    done
+    for program in xz bzip2; do
+        $program <in/in-000.tar >whole.$program
+        seq 100 | spoil whole.$program bad.$program 9000
+        refused "bad.$program is corrupt at or before byte" --input=bad.$program --output=out/a.tar
     done
     printf XXXX | spoil tar.zst/whole.tar.zst sum.zst $(($(stat -c %s tar.zst/whole.tar.zst) - 4))
     refused "match checksum" --input=sum.zst --output=out/a.tar
@@ -386,50 +331,10 @@ awkward_files() {
     refused "incorrect data check" --input=crc.tgz --output=out/a.tar
 }
 
-@test "output that would overwrite input is refused, under any name" {
-    shards make in 3 5 100
-    before=$(md5sum in/*)
-    ln -s in link
-    refused "the output link/in-000.tar would overwrite input" \
-        --input='in/*' --output='link/in-{000..999}.tar'
-    refused "the output in/in-002.tar would overwrite input" \
-        --input=in/in-002.tar --output='in/in-{000..999}.tar' --shard-size=1B
-    equal "$(md5sum in/*)" "$before"
-}
-
 @test "a template with too few names says how many are needed" {
     shards make in 1 12 100
     refused "{0..9}.tar has too few names: 10, for 12 shards" \
         --input='in/*' --output='out/{0..9}.tar' --shard-size=1B
-}
-
-@test "a full disk leaves whole shards only, and the next run goes on from them" {
-    need_root
-    unshare --mount true || skip "cannot mount here"
-    shards make in 2 100 4000
-    mkdir out
-    run -0 unshare --mount bash -c '
-        reshard() {
-            smesh reshard --input="in/*" --output="out/{00..99}.tar" --shard-size=100K --threads=2
-        }
-        mount -t tmpfs -o size=600K tmpfs out
-        reshard; echo "status $?"; cp -r out full
-        mount -o remount,size=9M out
-        reshard; cp -r out whole'
-    contains "$output" "No space left on device; make room and run again"
-    contains "$output" "status 1"
-    contains "$output" "already there"
-    equal "$(diff -r full whole | grep -v '^Only in whole')" ""
-    same_files in whole
-}
-
-@test "with --sync, data is on the disk before its name, and shards before the manifest" {
-    need strace
-    archive in.tar a.x=1
-    strace -o calls -e trace=fsync,fdatasync,/^rename \
-        smesh reshard --input=in.tar --output=out/a.tar --threads=1 --sync
-    equal "$(grep -Eo '^(f[a-z]*sync|rename)' calls | xargs)" \
-        "fdatasync rename fdatasync fsync rename fsync"
 }
 
 @test "names are data, and nothing is unpacked by them" {
@@ -472,17 +377,38 @@ awkward_files() {
     echo '{"oder": "name"}' >spec
     refused 'spec: there is no setting "oder"' "${good[@]}" --spec=spec
     printf '{\n"order": name}' >spec
-    refused 'spec: line 2 is not JSON' "${good[@]}" --spec=spec
+    refused 'spec: line 2' "${good[@]}" --spec=spec
+    echo '{"shard_size": "1G", "shard-size": "2G"}' >spec
+    refused '"shard-size" is given twice' "${good[@]}" --spec=spec
+    refused "write adjacent, shard or all" "${good[@]}" --join=yes
+    refused "are the same file: name it once" "${good[@]}" --input='./*.tar'
 }
 
-@test "a second run is refused while one writes, and what a killed one left is removed" {
+@test "a spec may be written as Python prints it, with comments" {
+    archive in.tar a.x=1 b.x=2
+    echo "{'input': ['in.tar'], 'output': 'a.tar', 'descending': True, 'key': None,} # a note" >spec
+    smesh reshard --spec=spec
+    equal "$(names a.tar)" "b.x a.x"
+}
+
+@test "each file past its limit is refused by that, in little memory and CPU time" {
     archive in.tar a.x=1
-    mkdir -p out/.a.work.0123.0
-    touch out/.a.work.0123.0/lock
-    run -1 flock out/.a.work.0123.0/lock smesh reshard --input=in.tar --output=out/a.tar
-    contains "$output" "another reshard is writing this output"
-    smesh reshard --input=in.tar --output=out/a.tar
-    equal "$(ls -A out)" $'a.manifest.json\na.tar'
+    good=(--input=in.tar --output=out/a.tar)
+    truncate -s 8G huge
+    yes 'a b' | head -c 30M >lines
+    yes 'none-{1..1000}-{1..1001}' | head -100 >list
+    "$PYTHON" -c 'print("{\"version\": 1, \"spec\": [" + "{}," * 10**7)' >a.manifest.json
+    ulimit -v $((400 * 1024)) -t 10
+    for file in huge /dev/zero; do
+        refused "$file is larger than the limit of 1M" --spec=$file
+        refused "$file is larger than the limit of" --input=@$file --output=out/a.tar
+        refused "$file is larger than the limit of" "${good[@]}" --key-map=$file
+    done
+    refused "of memory, and" "${good[@]}" --key-map=lines
+    refused "too many names: the limit is 1000000" --input=@list --output=out/a.tar --missing=ignore
+    refused "a.manifest.json exists, and is no manifest" --input=in.tar --output=a.tar
+    archive long.tar "$(printf 'x%.0s' {1..5000}).a=1"
+    refused "too long: the limit is 4096 bytes" --input=long.tar --output=out/a.tar
 }
 
 @test "a terminal shows a bar, and a signal ends the run and removes its work files" {

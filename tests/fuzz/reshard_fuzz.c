@@ -13,6 +13,7 @@
 #include "contrib/reshard/charset.h"
 #include "contrib/reshard/former.h"
 #include "contrib/reshard/keymap.h"
+#include "contrib/reshard/rename.h"
 #include "contrib/reshard/spec.h"
 #include "contrib/reshard/tar.h"
 
@@ -45,6 +46,7 @@ static void read_template(const char *text)
     assert(count > 0);
     assert(strlen(template_name(text, 0).text) <= strlen(text));
     assert(strlen(template_name(text, count - 1).text) <= strlen(text));
+    assert(strlen(text) > NAME_MAX || template_resembles(text, template_name(text, 0).text));
 }
 
 static void read_keymap(const char *text)
@@ -54,6 +56,7 @@ static void read_keymap(const char *text)
     for (uint32_t group = 0; group < keymap_groups(map); group++)
         assert(!strchr(keymap_template(map, group), '/'));
     assert(keymap_find(map, "a") <= keymap_groups(map));
+    keymap_unused(map, "b", &(struct error){0});
     keymap_free(map);
 }
 
@@ -69,6 +72,13 @@ static void read_spec(int fd)
     spec_clear(&spec);
 }
 
+static int take_shard(void *arg, const char *name, const struct checksum *checksum,
+                      struct fault *fault)
+{
+    assert(*name && strlen(name) <= NAME_MAX);
+    return 0;
+}
+
 static void read_manifest(int fd)
 {
     struct spec spec = {0};
@@ -76,7 +86,8 @@ static void read_manifest(int fd)
 
     spec_give(&spec, "output", "shard-{0..9}.tar");
     snprintf(spec.manifest.text, sizeof(spec.manifest.text), "/proc/self/fd/%d", fd);
-    assert(former_check(&spec, &fault) == 0 || fault.bad_input);
+    assert(former_read(spec.manifest.text, &spec, take_shard, NULL, &fault) == 1 ||
+           fault.bad_input);
     spec_clear(&spec);
 }
 
@@ -87,10 +98,22 @@ static void read_zip(int fd)
 
     archive_read_support_format_zip_seekable(zip);
     if (lseek(fd, 0, SEEK_SET) == 0 && archive_read_open_fd(zip, fd, TAR_BLOCK) == ARCHIVE_OK) {
-        while (charset_read_zip_header(zip, fd, &entry) == ARCHIVE_OK)
+        while (charset_read_zip_header(zip, &entry) == ARCHIVE_OK)
             archive_entry_pathname(entry);
     }
     archive_read_free(zip);
+}
+
+/* The plan counts on this bound. */
+static void check_renaming(int fd, struct span span, size_t length)
+{
+    uint64_t most = span.length + rename_growth(length);
+    struct text headers = {0};
+    char name[1024] = "";
+
+    if (rename_member(fd, &span, memset(name, 'n', length), &headers) == 0)
+        assert(headers.length % TAR_BLOCK == 0 && headers.length + span.length <= most);
+    text_clear(&headers);
 }
 
 /* Members lie within the file, one after the other. */
@@ -106,6 +129,7 @@ static void read_tar(int fd, size_t size)
         assert(span.offset >= end && span.length >= TAR_BLOCK);
         end = span.offset + span.length;
         assert(end <= size);
+        check_renaming(fd, span, 1 + size % 1000);
     }
     tar_close(tar);
 }

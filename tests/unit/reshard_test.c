@@ -12,6 +12,7 @@
 
 #include "common/text/text.h"
 #include "contrib/reshard/keymap.h"
+#include "contrib/reshard/name.h"
 #include "contrib/reshard/order.h"
 #include "contrib/reshard/sorter.h"
 #include "contrib/reshard/template.h"
@@ -60,6 +61,32 @@ static void a_record_ends_at_the_first_dot_of_the_base_name(void **state)
     assert_string_equal(record_end("v1.2/a"), "");
     assert_string_equal(record_end("d/._a.jpg"), ".jpg");
     assert_string_equal(record_start(".//./a/./b"), "a/./b");
+}
+
+static void a_name_resembles_a_template_with_any_digits(void **state)
+{
+    (void)state;
+    assert_true(template_resembles("s-{00..09}.tar", "s-1234.tar"));
+    assert_true(template_resembles("{a,,b1}{0..1}{0..1}0.tar", "b1770.tar"));
+    assert_true(template_resembles("{a,,b1}{0..1}{0..1}0.tar", "770.tar"));
+    assert_false(template_resembles("{a,,b1}{0..1}{0..1}0.tar", "a70.tar"));
+    assert_false(template_resembles("s-{0..9}.tar", "s-.tar"));
+    assert_false(template_resembles("s-{0..9}.tar", "s-val-0.tar"));
+    assert_false(template_resembles("s-{0..9}.tar", "s-0.tar.idx"));
+    assert_false(template_resembles("s1.tar", "s2.tar"));
+}
+
+static void names_tell_samples_from_other_files(void **state)
+{
+    (void)state;
+    assert_true(name_is_of_sample("./v1/__a__.jpg") && name_is_of_sample("README.md"));
+    assert_false(name_is_of_sample("v1.2/README") || name_is_of_sample("d/.gitkeep") ||
+                 name_is_of_sample("__meta__/a.json"));
+    assert_true(name_is_of_macos("d/._a.jpg") && name_is_of_macos("./.DS_Store") &&
+                name_is_of_macos("__MACOSX/a"));
+    assert_false(name_is_of_macos("a._b") || name_is_of_macos("._d/a.jpg"));
+    assert_int_equal(name_tildes("~~~1/a~~17.b~~~1"), 2);
+    assert_int_equal(name_tildes("a~.jpg") + name_tildes("17") + name_tildes("a~1b"), 0);
 }
 
 static struct key parsed(enum key_type type, const char *text)
@@ -144,6 +171,39 @@ static void a_key_map_groups_records_and_names_the_line_at_fault(void **state)
     assert_map_refused("a x", 8, "raise --memory");
 }
 
+static void a_key_map_with_more_columns_is_refused(void **state)
+{
+    (void)state;
+    const char *const maps[] = {"a,x,0.9", "a\tx\t0.9", "a;x;0.9", "a  x  0.9",
+                                "\"a,b\",{x,y},0.9"};
+
+    for (size_t i = 0; i < COUNT_OF(maps); i++)
+        assert_map_refused(maps[i], 4096, "line 1: it has a third column, 0.9");
+    assert_map_refused("a;x;0,9", 4096, "third column, 0,9");
+}
+
+static void assert_unused(const char *text, const char *unlisted, uint64_t count, const char *cause)
+{
+    struct keymap *map = keymap_parse(strdup(text), 4096, NULL);
+    struct error error;
+
+    keymap_find(map, "used");
+    assert_int_equal(keymap_unused(map, unlisted, &error), count);
+    assert_non_null(strstr(error.text, cause));
+    keymap_free(map);
+}
+
+static void a_line_that_matches_nothing_is_told_by_its_cause(void **state)
+{
+    (void)state;
+    assert_unused("1,x\n7,x\nused,x", "007", 2, "line 2 has 7 for 007: its leading zeros");
+    assert_unused("A,x", "a", 1, "case");
+    assert_unused("a,x", "train/a", 1, "folder");
+    assert_unused("cats,a", "a", 1, "swapped");
+    assert_unused("key,shard\nused,x\nused,x", "", 1, "header");
+    assert_unused("used,x\nz,x\nb,x", "c", 2, "line 2 has z, which is in no input shard");
+}
+
 #define ITEMS 20000
 #define ITEMS_PER_RUN 300
 
@@ -198,9 +258,13 @@ int main(void)
         cmocka_unit_test(templates_expand_as_in_a_shell),
         cmocka_unit_test(malformed_and_endless_templates_are_refused),
         cmocka_unit_test(a_record_ends_at_the_first_dot_of_the_base_name),
+        cmocka_unit_test(a_name_resembles_a_template_with_any_digits),
+        cmocka_unit_test(names_tell_samples_from_other_files),
         cmocka_unit_test(keys_compare_as_their_values),
         cmocka_unit_test(a_shuffle_gives_each_order_equally_often),
         cmocka_unit_test(a_key_map_groups_records_and_names_the_line_at_fault),
+        cmocka_unit_test(a_key_map_with_more_columns_is_refused),
+        cmocka_unit_test(a_line_that_matches_nothing_is_told_by_its_cause),
         cmocka_unit_test(the_external_sort_agrees_with_qsort_and_leaves_no_file),
     };
 

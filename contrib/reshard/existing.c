@@ -1,0 +1,220 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* The plan, the former manifest and the folder may each have millions of names, so they are matched
+ * by sorting them together. */
+#include "contrib/reshard/existing.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "contrib/reshard/former.h"
+#include "contrib/reshard/spool.h"
+
+#define CHANGE_MARK "changes"
+
+/* An item is a name, one of these, and what that brings. */
+enum origin {
+    ORIGIN_PLAN,     /* the shard's number */
+    ORIGIN_MANIFEST, /* its checksum */
+    ORIGIN_FOLDER
+};
+
+struct search {
+    struct job *job;
+    struct sorter *sorter;
+    struct spool *list;
+    uint64_t planned;
+    bool adds; /* whether a planned shard is not there yet */
+    struct existing file;
+    bool is_present;
+};
+
+static int add_name(struct search *search, const char *name, enum origin origin, const void *bytes,
+                    size_t count, struct fault *fault)
+{
+    char item[NAME_MAX + 2 + sizeof(struct checksum)];
+    char *end = stpcpy(item, name) + 1;
+
+    *end++ = (char)origin;
+    end = mempcpy(end, bytes, count);
+    return sorter_add(search->sorter, item, (size_t)(end - item), fault);
+}
+
+static int add_plan(struct search *search, struct fault *fault)
+{
+    struct spool *shards = spool_open(work_path(&search->job->work, PLAN_SHARDS).text, fault);
+    struct shard shard;
+    int result = shards ? 0 : -1;
+
+    while (result == 0 && (result = spool_read(shards, &shard, sizeof(shard), fault)) > 0) {
+        result = add_name(search, shard.name, ORIGIN_PLAN, &search->planned,
+                          sizeof(search->planned), fault);
+        search->planned++;
+    }
+    spool_close(shards);
+    return result;
+}
+
+static int add_listed(void *search, const char *name, const struct checksum *checksum,
+                      struct fault *fault)
+{
+    return add_name(search, name, ORIGIN_MANIFEST, checksum, sizeof(*checksum), fault);
+}
+
+/* A run that ended while it replaced a set has put the manifest aside. That one hinders no run for
+ * other shards. */
+static int add_manifest(struct search *search, struct fault *fault)
+{
+    struct job *job = search->job;
+    struct path aside = spec_aside(job->spec, basename(job->spec->manifest.text));
+    const char *path = job->has_manifest ? job->spec->manifest.text : aside.text;
+
+    if (former_read(path, job->spec, add_listed, search, fault) < 0 &&
+        (job->has_manifest || !fault->bad_input))
+        return -1;
+    fault->bad_input = false;
+    return 0;
+}
+
+static int add_folder(struct search *search, struct fault *fault)
+{
+    struct path path = plan_path(search->job->spec, ".");
+    DIR *folder = opendir(path.text);
+    const struct dirent *entry;
+    int result = 0;
+
+    if (!folder) /* a dry run makes none */
+        return errno == ENOENT ? 0 : fault_system(fault, "read", path.text);
+    while (result == 0 && (errno = 0, entry = readdir(folder)))
+        result = add_name(search, entry->d_name, ORIGIN_FOLDER, "", 0, fault);
+    if (result == 0 && errno != 0)
+        result = fault_system(fault, "read", path.text);
+    closedir(folder);
+    return result;
+}
+
+static int list_file(struct search *search, struct fault *fault)
+{
+    struct existing *file = &search->file;
+    struct job *job = search->job;
+    struct path path = plan_path(job->spec, file->name);
+    struct stat status;
+
+    if (file->shard == EXISTING_UNPLANNED && stat(path.text, &status) == 0 &&
+        inputs_include(&job->inputs, &status))
+        return fault_input(fault,
+                           "the input %s would be read as part of the output: choose another "
+                           "--output",
+                           SHOW(path.text));
+    if (search->planned == 0)
+        return fault_input(fault, "the input holds no files to replace %s with: check --input",
+                           SHOW(path.text));
+    if (plan_check_target(job, path.text, fault) < 0)
+        return -1;
+    if (lstat(path.text, &status) < 0)
+        return fault_system(fault, "read", path.text);
+    file->size = (uint64_t)status.st_size;
+    file->changed = status.st_mtim;
+    return spool_write(search->list, file, sizeof(*file), fault);
+}
+
+static int end_name(struct search *search, struct fault *fault)
+{
+    const struct existing *file = &search->file;
+    bool is_planned = file->shard != EXISTING_UNPLANNED;
+
+    search->adds |= is_planned && !search->is_present;
+    if (search->is_present &&
+        (is_planned || *file->listed.text || plan_resembles(search->job, file->name)))
+        return list_file(search, fault);
+    return 0;
+}
+
+static int take_item(struct search *search, const char *name, struct fault *fault)
+{
+    struct existing *file = &search->file;
+    const char *origin = strchr(name, '\0') + 1;
+
+    if (strcmp(name, file->name) != 0) {
+        if (end_name(search, fault) < 0)
+            return -1;
+        *file = (struct existing){.shard = EXISTING_UNPLANNED};
+        memcpy(file->name, name, strlen(name));
+        search->is_present = false;
+    }
+    if (*origin == ORIGIN_FOLDER)
+        search->is_present = true;
+    else if (*origin == ORIGIN_MANIFEST)
+        memcpy(&file->listed, origin + 1, sizeof(file->listed));
+    else if (file->shard == EXISTING_UNPLANNED)
+        memcpy(&file->shard, origin + 1, sizeof(file->shard));
+    else
+        return fault_input(fault, "two shards would be named %s: make the templates differ",
+                           SHOW(name));
+    return 0;
+}
+
+static int match_names(struct search *search, const struct runs *names, struct fault *fault)
+{
+    struct job *job = search->job;
+    struct runs scratch = {.prefix = work_path(&job->work, "names-merged")};
+    struct merge *merge = merge_new(&scratch, SORTER_MEMORY_LEAST, &job->meter, fault);
+    const unsigned char *item;
+    size_t size;
+
+    search->list = spool_create(work_path(&job->work, EXISTING_LIST).text, fault);
+
+    int result = merge && search->list ? merge_add(merge, names, fault) : -1;
+
+    while (result == 0 && (result = merge_next(merge, &item, &size, fault)) > 0)
+        result = take_item(search, (const char *)item, fault);
+    if (result == 0)
+        result = end_name(search, fault);
+    merge_free(merge);
+    return spool_finish(search->list, result, fault);
+}
+
+int existing_find(struct job *job, struct fault *fault)
+{
+    struct runs names = {.prefix = work_path(&job->work, "names")};
+    struct search search = {.job = job,
+                            .sorter = sorter_new(&names, SORTER_MEMORY_LEAST, fault),
+                            .file.shard = EXISTING_UNPLANNED};
+    bool sorted = search.sorter && add_plan(&search, fault) == 0 &&
+                  add_manifest(&search, fault) == 0 && add_folder(&search, fault) == 0 &&
+                  sorter_flush(search.sorter, fault) == 0;
+
+    sorter_free(search.sorter);
+    if (!sorted || match_names(&search, &names, fault) < 0)
+        return -1;
+    return job->has_manifest && search.adds ? existing_note_change(job, fault) : 0;
+}
+
+int existing_visit(const struct job *job,
+                   int (*visit)(void *arg, const struct existing *file, struct fault *fault),
+                   void *arg, struct fault *fault)
+{
+    struct spool *list = spool_open(work_path(&job->work, EXISTING_LIST).text, fault);
+    struct existing file;
+    int result = list ? 0 : -1;
+
+    while (result == 0 && (result = spool_read(list, &file, sizeof(file), fault)) > 0)
+        result = visit(arg, &file, fault);
+    spool_close(list);
+    return result;
+}
+
+int existing_note_change(const struct job *job, struct fault *fault)
+{
+    struct path mark = work_path(&job->work, CHANGE_MARK);
+
+    return work_mark(&mark) < 0 && errno != EEXIST ? fault_system(fault, "write", mark.text) : 0;
+}
+
+int existing_will_change(const struct job *job, struct fault *fault)
+{
+    struct path mark = work_path(&job->work, CHANGE_MARK);
+
+    return work_has(&mark, fault);
+}

@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* What the name of a file in a shard says about it. */
+
+/* A file's name without any leading "./". */
+const char *record_start(const char *name);
+
+/* Where the record's name ends and the file's extension starts: at the first dot of the base name,
+ * not counting those that it starts with, or else at the end. */
+const char *record_end(const char *name);
+
+/* Whether a file is part of a sample: it has an extension, is not hidden, and is not under a name
+ * like __meta__, which WebDataset reserves. */
+bool name_is_of_sample(const char *name);
+
+/* Whether macOS added the file for its own use: ._NAME, .DS_Store, or anything in __MACOSX. */
+bool name_is_of_macos(const char *name);
+
+/* How many tildes a record's name has before the number that it ends in: 2 for "a~~17". */
+size_t name_tildes(const char *name);
