@@ -26,9 +26,6 @@
 /* A node whose agent has hung up may be slow to start the one that tells of the same. */
 #define DOUBT_EXTENSIONS_MAX 5
 
-/* An MPI library has Slurm kill the step too: as a rank aborts, or within this time of its end. */
-#define MPI_KILL_TIME (2 * SECOND)
-
 struct reports {
     int64_t killed;       /* when Slurm's SIGKILL met a mesh that a verdict was stopping, or 0 */
     int64_t last_own_end; /* of the ranks that aborted, or that ended in any other way */
@@ -146,7 +143,7 @@ static void note_kill(struct mesh *mesh, const struct death *death, bool by_slur
     struct last_words words;
 
     last_words_read(death->tail, &words);
-    if (!by_slurm || words.kind == WORDS_ABORT)
+    if (!by_slurm || death->out_of_memory || words.kind == WORDS_ABORT)
         reports->last_own_end = MAX(reports->last_own_end, death->time);
     else if (field_is(mesh->abort, "by", "verdict"))
         reports->killed = death->time;
@@ -289,9 +286,12 @@ static void weigh_doubts(struct mesh *mesh)
 void reports_conclude(struct mesh *mesh)
 {
     settle_doubts(mesh, true);
-    /* That was scancel, so the launcher starts no other attempt. */
-    if (mesh->reports->killed > mesh->reports->last_own_end + MPI_KILL_TIME)
-        json_object_set_new(mesh->abort, "cancelled", json_true());
+
+    int64_t quiet = mesh->reports->killed - MAX(mesh->reports->last_own_end, mesh->started);
+
+    /* By this the launcher tells scancel from a kill that a rank's end brought about. */
+    if (quiet > 0)
+        json_object_set_new(mesh->abort, "killed_after", field_from_seconds(quiet));
 }
 
 static void take_report(struct mesh *mesh, struct node *node, const json_t *report)

@@ -15,6 +15,10 @@
 /* The options that the launcher reads or drops. One whose name begins another's must be here too,
  * or it would be taken for an abbreviation; and one whose value may start with a dash. */
 static const struct option known[] = {
+    /* The first SRUN_ONLY mean something else to sbatch or salloc. */
+    {"kill-on-bad-exit", optional_argument, NULL, 'K'},
+    {"wait", required_argument, NULL, 'W'},
+
     {"begin", required_argument, NULL, 'b'},
     {"clusters", required_argument, NULL, 'M'},
     {"comment", required_argument, NULL, 0},
@@ -40,11 +44,11 @@ static const struct option known[] = {
     {"input", required_argument, NULL, 'i'},
     {"job-name", required_argument, NULL, 'J'},
     {"jobid", required_argument, NULL, 0},
-    {"kill-on-bad-exit", optional_argument, NULL, 'K'},
     {"mem", required_argument, NULL, 0},
     {"mem-per-cpu", required_argument, NULL, 0},
     {"mem-per-gpu", required_argument, NULL, 0},
     {"mincpus", required_argument, NULL, 0},
+    {"mpi", required_argument, NULL, 0},
     {"multi-prog", no_argument, NULL, 0},
     {"no-allocate", no_argument, NULL, 'Z'},
     {"no-kill", optional_argument, NULL, 'k'},
@@ -66,6 +70,8 @@ static const struct option known[] = {
     {"x11", optional_argument, NULL, 0},
     {0},
 };
+
+#define SRUN_ONLY 2
 
 /* Every letter must be known, to tell where one ends in "-lN4". The "-" keeps the words in order.
  */
@@ -136,9 +142,9 @@ static void discard(struct item **list, struct item *item)
     free(item);
 }
 
-static const struct option *known_by_letter(int letter)
+static const struct option *known_by_letter(const struct option *table, int letter)
 {
-    for (const struct option *option = known; option->name; option++) {
+    for (const struct option *option = table; option->name; option++) {
         if (option->val == letter)
             return option;
     }
@@ -171,18 +177,21 @@ static void keep_option(struct invocation *invocation, const struct option *opti
  * value. Slurm has checked both. */
 static void parse_options(struct invocation *invocation, enum tool tool, char *const *argv, int end)
 {
+    const struct option *table = tool == TOOL_SRUN ? known : known + SRUN_ONLY;
+
     opterr = 0;
     optind = 0;
     for (;;) {
         int index = -1;
-        int letter = getopt_long(end, argv, letters[tool], known, &index);
+        int letter = getopt_long(end, argv, letters[tool], table, &index);
 
         if (letter == -1)
             return;
         if (letter == '?' || letter == 1)
             append(invocation, &invocation->options, "%s", argv[optind - 1]);
         else
-            keep_option(invocation, index >= 0 ? &known[index] : known_by_letter(letter), letter);
+            keep_option(invocation, index >= 0 ? &table[index] : known_by_letter(table, letter),
+                        letter);
     }
 }
 

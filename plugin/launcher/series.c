@@ -9,6 +9,7 @@
 #include "common/os/clock.h"
 #include "common/restart/backoff.h"
 #include "common/wire/field.h"
+#include "plugin/launcher/cancel.h"
 #include "plugin/launcher/crew.h"
 #include "plugin/launcher/handover.h"
 #include "plugin/launcher/holder.h"
@@ -171,12 +172,6 @@ static bool was_refused(const struct series *series)
     return series->launch->attempt > 0 && !series->last.granted && series->last.exit_code == 1;
 }
 
-/* Slurm also kills a step that cannot reach one of its nodes. */
-static bool was_cancelled(const json_t *view)
-{
-    return field_flag(json_object_get(view, "abort"), "cancelled") && !*field_text(view, "lost");
-}
-
 /* Whether the attempt ended by a fault that the user wants mended, and not by anybody's wish. */
 static bool wants_another(struct series *series)
 {
@@ -191,7 +186,7 @@ static bool wants_another(struct series *series)
 
     int lost = crew_call_roll(&series->crew, launch, &series->last, &series->tenure);
 
-    if (lost == 0 && was_cancelled(view)) {
+    if (lost == 0 && cancel_detect(view, series->step)) {
         launch_say(launch, "no restart: the step was cancelled");
         return false;
     }

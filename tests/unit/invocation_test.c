@@ -63,8 +63,10 @@ static void edits_leave_the_other_words_alone(void **state)
     invocation_add(copy, "--nodes=3");
     invocation_drop(copy, "nodes");
     invocation_add(copy, "--ntasks=%d", 5);
-    assert_words(copy, "-l --mpi pmi2 -o-N7 -K --mesh-restarts=2 --ntasks=5 program -N3\n");
-    assert_words(srun, "-l --nodes=2 --mpi pmi2 -o-N7 -K --mesh-restarts=2 program -N3\n");
+    assert_words(
+        copy, "-l --mpi=pmi2 -o-N7 --kill-on-bad-exit --mesh-restarts=2 --ntasks=5 program -N3\n");
+    assert_words(
+        srun, "-l --nodes=2 --mpi=pmi2 -o-N7 --kill-on-bad-exit --mesh-restarts=2 program -N3\n");
 }
 
 static void a_value_that_starts_with_a_dash_stays_a_value(void **state)
@@ -81,7 +83,9 @@ static void letters_differ_between_the_tools(void **state)
 {
     (void)state;
     assert_words(PARSE(TOOL_SBATCH, 3, "-W", "-N2", "script"), "-W --nodes=2 script\n");
-    assert_words(PARSE(TOOL_SRUN, 3, "-W", "5", "program"), "-W5 program\n");
+    assert_words(PARSE(TOOL_SRUN, 3, "-W", "5", "program"), "--wait=5 program\n");
+    assert_words(PARSE(TOOL_SBATCH, 3, "--wait", "-N2", "script"), "--wait --nodes=2 script\n");
+    assert_words(PARSE(TOOL_SALLOC, 2, "-K", "shell"), "-K shell\n");
 }
 
 static void a_count_may_be_in_k_and_stays_in_range(void **state)
