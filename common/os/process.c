@@ -2,8 +2,10 @@
 #include "common/os/process.h"
 
 #include <dirent.h>
+#include <mntent.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -88,17 +90,32 @@ char *process_cgroups(pid_t pid)
     return file_read(path, CGROUP_FILE_MAX, NULL, NULL);
 }
 
+bool process_cgroup_file(const char *controller, const char *group, const char *name,
+                         char path[static PATH_MAX])
+{
+    FILE *mounts = setmntent("/proc/self/mounts", "re");
+    struct mntent mount;
+    char line[PATH_MAX];
+    bool found = false;
+
+    while (!found && mounts && getmntent_r(mounts, &mount, line, sizeof(line)))
+        found = controller ? strcmp(mount.mnt_type, "cgroup") == 0 && hasmntopt(&mount, controller)
+                           : strcmp(mount.mnt_type, "cgroup2") == 0;
+    if (mounts)
+        endmntent(mounts);
+    return found && snprintf(path, PATH_MAX, "%s%s/%s", mount.mnt_dir, group, name) < PATH_MAX;
+}
+
 bool process_is_frozen(pid_t pid)
 {
     char *cgroups = process_cgroups(pid);
     char *events = NULL;
     char group[512];
-    char path[sizeof(group) + 64];
+    char path[PATH_MAX];
 
-    if (cgroups && procfs_memory_cgroup(cgroups, group, sizeof(group)) == 2) {
-        snprintf(path, sizeof(path), "/sys/fs/cgroup%s/cgroup.events", group);
+    if (cgroups && procfs_memory_cgroup(cgroups, group, sizeof(group)) == 2 &&
+        process_cgroup_file(NULL, group, "cgroup.events", path))
         events = file_read(path, CGROUP_FILE_MAX, NULL, NULL);
-    }
 
     bool frozen = events && procfs_count(events, "frozen ") == 1;
 

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 #pragma once
 
+#include <linux/limits.h>
+
 #include "common/os/procfs.h"
 
 /* Returns false if there is no such process. */
@@ -11,6 +13,11 @@ size_t process_tree(pid_t root, pid_t *pids, size_t most);
 
 /* The text of its /proc/PID/cgroup, to be freed, or NULL. */
 char *process_cgroups(pid_t pid);
+
+/* The path of a group's file, wherever its `controller` of version 1 is mounted; or, for NULL, the
+ * tree of version 2. Returns false if that is not mounted. */
+bool process_cgroup_file(const char *controller, const char *group, const char *name,
+                         char path[static PATH_MAX]);
 
 /* Whether cgroup v2 holds it frozen. */
 bool process_is_frozen(pid_t pid);

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "plugin/agent/oom.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -11,30 +10,32 @@
 #define FILE_MAX 16384
 
 struct oom {
-    char counter[512];
+    int version;
+    char group[512];
     uint64_t claimed;
     struct oom *next;
 };
 
-static bool find_counter(struct oom *oom, const char *cgroups)
+static bool find_group(struct oom *oom, const char *cgroups)
 {
-    char group[sizeof(oom->counter) - 64];
-    int version = procfs_memory_cgroup(cgroups, group, sizeof(group));
+    oom->version = procfs_memory_cgroup(cgroups, oom->group, sizeof(oom->group));
 
-    if (version == 0 || !strstr(group, "/step_"))
-        return false;
-    if (version == 1) {
-        snprintf(oom->counter, sizeof(oom->counter), "/sys/fs/cgroup/memory%s/memory.oom_control",
-                 group);
-        return true;
-    }
     /* Slurm removes a task's own cgroup when it exits; the one above also counts its kills. */
-    char *task = strstr(group, "/task_");
+    char *task = oom->version == 2 ? strstr(oom->group, "/task_") : NULL;
 
     if (task)
         *task = '\0';
-    snprintf(oom->counter, sizeof(oom->counter), "/sys/fs/cgroup%s/memory.events", group);
-    return true;
+    return oom->version != 0 && strstr(oom->group, "/step_");
+}
+
+static char *read_counts(const struct oom *oom)
+{
+    char path[PATH_MAX];
+    bool found = oom->version == 1
+                     ? process_cgroup_file("memory", oom->group, "memory.oom_control", path)
+                     : process_cgroup_file(NULL, oom->group, "memory.events", path);
+
+    return found ? file_read(path, FILE_MAX, NULL, NULL) : NULL;
 }
 
 static struct oom *intern(const struct oom *wanted)
@@ -42,7 +43,7 @@ static struct oom *intern(const struct oom *wanted)
     static struct oom *known;
     struct oom *oom = known;
 
-    while (oom && strcmp(oom->counter, wanted->counter) != 0)
+    while (oom && strcmp(oom->group, wanted->group) != 0)
         oom = oom->next;
     if (!oom && (oom = malloc(sizeof(*oom)))) {
         *oom = *wanted;
@@ -56,7 +57,7 @@ struct oom *oom_watch(pid_t pid)
 {
     struct oom oom = {0};
     char *cgroups = process_cgroups(pid);
-    bool found = cgroups && find_counter(&oom, cgroups);
+    bool found = cgroups && find_group(&oom, cgroups);
 
     free(cgroups);
     return found ? intern(&oom) : NULL;
@@ -64,7 +65,7 @@ struct oom *oom_watch(pid_t pid)
 
 bool oom_claim(struct oom *oom)
 {
-    char *counts = oom ? file_read(oom->counter, FILE_MAX, NULL, NULL) : NULL;
+    char *counts = oom ? read_counts(oom) : NULL;
     bool struck = counts && procfs_count(counts, "oom_kill ") > oom->claimed;
 
     if (struck)

@@ -31,10 +31,9 @@ static bool find_group(pid_t pid, char group[static GROUP_MAX])
 
 static int open_in(const char *group, const char *name, int mode)
 {
-    char path[GROUP_MAX + 64];
+    char path[PATH_MAX];
 
-    snprintf(path, sizeof(path), "/sys/fs/cgroup/freezer%s/%s", group, name);
-    return open(path, mode | O_CLOEXEC);
+    return process_cgroup_file("freezer", group, name, path) ? open(path, mode | O_CLOEXEC) : -1;
 }
 
 struct freezer *freezer_open(pid_t task)
@@ -59,10 +58,21 @@ struct freezer *freezer_open(pid_t task)
     return NULL;
 }
 
-bool freezer_keep(struct freezer *freezer, pid_t agent, bool must_run)
+bool freezer_is_frozen(const struct freezer *freezer)
 {
     char letter = 0;
-    bool thawed = pread(freezer->state, &letter, 1, 0) == 1 && letter == 'T';
+
+    return pread(freezer->state, &letter, 1, 0) != 1 || letter != 'T';
+}
+
+void freezer_add(const struct freezer *freezer, pid_t pid)
+{
+    dprintf(freezer->inside, "%d", pid);
+}
+
+bool freezer_keep(struct freezer *freezer, pid_t agent, bool must_run)
+{
+    bool thawed = !freezer_is_frozen(freezer);
     pid_t member = thawed ? agent : 0;
 
     if ((thawed || must_run) && freezer->member != member) {

@@ -11,6 +11,9 @@ struct freezer;
 /* The group of a task, or NULL if it has none of its own below ours. It takes root. */
 struct freezer *freezer_open(pid_t task);
 
+bool freezer_is_frozen(const struct freezer *freezer);
+void freezer_add(const struct freezer *freezer, pid_t pid);
+
 /* Moves `agent` into the group. While that is frozen, it moves it out if it `must_run`. Returns
  * whether it is outside. */
 bool freezer_keep(struct freezer *freezer, pid_t agent, bool must_run);

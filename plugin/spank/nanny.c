@@ -21,6 +21,8 @@
 #include "common/os/spawn.h"
 #include "paths.h"
 #include "plugin/spank/freezer.h"
+#include "plugin/spank/proctrack.h"
+#include "plugin/spank/proxy.h"
 #include "plugin/spank/thread.h"
 
 /* After this many deaths in a row, each within a second, agents are started only slowly. */
@@ -48,10 +50,11 @@ struct nanny {
     int beat_ms;
     pthread_t thread;
     _Atomic uint32_t restarts;
-    _Atomic pid_t task;      /* whose freezer group is still to be opened, or 0 */
+    _Atomic pid_t task;      /* whose group is still to be joined, or 0 */
     pid_t agent;             /* the latest */
     int mute_deaths;         /* agents that have been started since one was last heard */
     struct freezer *freezer; /* or NULL */
+    struct proxy proxy;
     int bell;      /* our end; a socket, since the agent could make an eventfd block us */
     int dismissal; /* an eventfd that ends the thread */
     int ended;     /* and one that the thread sets when it ends */
@@ -88,7 +91,12 @@ static bool keep_with_tasks(struct nanny *nanny, bool must_run)
 {
     pid_t agent = nanny->agent;
 
-    return nanny->freezer && is_child(agent) && freezer_keep(nanny->freezer, agent, must_run);
+    if (!nanny->freezer || !is_child(agent))
+        return false;
+    if (must_run && !nanny->proxy.pid && freezer_is_frozen(nanny->freezer) &&
+        proxy_start(&nanny->proxy))
+        freezer_add(nanny->freezer, nanny->proxy.pid);
+    return freezer_keep(nanny->freezer, agent, must_run);
 }
 
 static void answer_join(struct nanny *nanny)
@@ -97,8 +105,10 @@ static void answer_join(struct nanny *nanny)
 
     pid_t task = atomic_exchange(&nanny->task, 0);
 
-    if (task)
+    if (task && !proctrack_signals_process_group())
         nanny->freezer = freezer_open(task);
+    else if (task && proxy_start(&nanny->proxy) && setpgid(nanny->proxy.pid, task) < 0)
+        proxy_stop(&nanny->proxy);
     keep_with_tasks(nanny, false);
     eventfd_write(nanny->answer, 1);
 }
@@ -113,23 +123,46 @@ enum news {
  * follow slurmstepd's changes of id. */
 static enum news await_news(struct nanny *nanny, int fd, int patience_ms)
 {
-    struct pollfd fds[] = {{nanny->dismissal, POLLIN, 0}, {fd, POLLIN, 0}, {nanny->call, POLLIN, 0}};
+    for (;;) {
+        struct pollfd fds[] = {{nanny->dismissal, POLLIN, 0},
+                               {fd, POLLIN, 0},
+                               {nanny->call, POLLIN, 0},
+                               {nanny->proxy.fd, POLLIN, 0}};
 
-    while (TEMP_FAILURE_RETRY(poll(fds, 3, patience_ms)) > 0) {
+        if (TEMP_FAILURE_RETRY(poll(fds, 4, patience_ms)) <= 0)
+            return NO_NEWS;
+        if (fds[3].revents)
+            proxy_pass_on(&nanny->proxy, is_child(nanny->agent) ? nanny->agent : 0);
+        if (fds[2].revents)
+            answer_join(nanny);
         if (fds[0].revents || fds[1].revents)
             return fds[0].revents ? DISMISSED : READABLE;
-        answer_join(nanny);
     }
-    return NO_NEWS;
 }
 
-/* `scancel --signal=STOP` is meant for the ranks, but reaches the agent too. */
-static void wake_if_stopped(pid_t agent)
+static bool is_stopped(pid_t child)
 {
     siginfo_t info = {0};
 
-    if (waitid(P_PID, (id_t)agent, &info, WSTOPPED | WNOHANG | WNOWAIT) == 0 && info.si_pid)
-        kill(agent, SIGCONT);
+    return child > 0 && waitid(P_PID, (id_t)child, &info, WSTOPPED | WNOHANG | WNOWAIT) == 0 &&
+           info.si_pid;
+}
+
+/* `scancel --signal=STOP` is meant for the ranks, but reaches the agent too. The SIGSTOP of a
+ * suspension is meant for both, and is the one signal that a proxy cannot report. */
+static void stop_or_continue(const struct nanny *nanny, bool must_run)
+{
+    if (must_run && is_stopped(nanny->agent))
+        kill(nanny->agent, SIGCONT);
+    else if (!must_run && is_stopped(nanny->proxy.pid) && is_child(nanny->agent))
+        kill(nanny->agent, SIGSTOP);
+}
+
+static int look_interval_ms(struct nanny *nanny, bool must_run)
+{
+    if (keep_with_tasks(nanny, must_run))
+        return GLANCE_MS;
+    return !must_run && nanny->proxy.pid ? LOOK_MS : nanny->beat_ms;
 }
 
 /* Silence is added up and not timed, so that a slurmstepd that was frozen too blames nobody. */
@@ -139,14 +172,12 @@ static enum fate mind(struct nanny *nanny, int control)
 
     for (int silent_ms = 0; silent_ms < MISSED_BEATS_MAX * nanny->beat_ms;) {
         bool must_run = word != AGENT_PAUSED;
-        int wait_ms = keep_with_tasks(nanny, must_run) ? GLANCE_MS : nanny->beat_ms;
+        int wait_ms = look_interval_ms(nanny, must_run);
         enum news news = await_news(nanny, control, wait_ms);
 
         if (news == NO_NEWS) {
-            if (must_run) {
-                wake_if_stopped(nanny->agent);
-                silent_ms += wait_ms;
-            }
+            stop_or_continue(nanny, must_run);
+            silent_ms += must_run ? wait_ms : 0;
             continue;
         }
         if (news == DISMISSED)
@@ -266,6 +297,7 @@ static void *run(void *arg)
     TEMP_FAILURE_RETRY(poll(fds, 2, -1));
     if (eventfd_read(nanny->call, &(eventfd_t){0}) == 0)
         keep_an_agent(nanny);
+    proxy_stop(&nanny->proxy);
     close_from(nanny, AGENT_FD_REQUESTS);
     eventfd_write(nanny->ended, 1);
     return NULL;
@@ -328,6 +360,7 @@ struct nanny *nanny_create(spank_t spank, struct board *board, int board_fd, int
     if (!nanny)
         return NULL;
     nanny->board = board;
+    nanny->proxy = PROXY_NONE;
     nanny->slot_count = board->slot_count;
     nanny->beat_ms = (int)(MAX(beat, BEAT_LEAST) / MILLISECOND);
     nanny->fd_count = fd_count;

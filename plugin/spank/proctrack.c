@@ -16,6 +16,11 @@
 /* slurmstepd exports the configuration that it read, though the header gives only the type. */
 extern slurm_conf_t slurm_conf;
 
+static bool is_type(const char *name)
+{
+    return slurm_conf.proctrack_type && strstr(slurm_conf.proctrack_type, name);
+}
+
 static bool means_yes(const char *value)
 {
     return strcasecmp(value, "yes") == 0 || strcasecmp(value, "true") == 0 ||
@@ -54,9 +59,14 @@ bool proctrack_signals_only_tasks(void)
     const char *conf = getenv("SLURM_CONF"); /* slurmd always sets it */
     bool signals_children = false;
 
-    if (!slurm_conf.proctrack_type || !strstr(slurm_conf.proctrack_type, "cgroup"))
+    if (!is_type("cgroup"))
         return false;
     if (conf)
         read_setting(conf, "cgroup.conf", 0, &signals_children);
     return !signals_children;
+}
+
+bool proctrack_signals_process_group(void)
+{
+    return is_type("pgid");
 }

@@ -112,6 +112,21 @@ nobody_is_blamed() {
     nobody_is_blamed
 }
 
+@test "ranks that scancel ends while --signal=STOP holds them are not blamed, and do not restart" {
+    [[ -z ${SANDBOX_GUEST:-} ]] || skip "cgroup v2 freezes only the ranks"
+    start_mesh --mesh-lost=12s --mesh-on-failure=restart -N2 sleep 600
+    wait_for programs_run "$JOB"
+    local step
+    step=$(squeue --noheader --steps --jobs="$JOB" --format=%i | tail -1)
+    scancel --signal=STOP "$step"
+    wait_for ranks_are_frozen
+    wait_for '! agent_is_with_rank 0 && ! agent_is_with_rank 1'
+    scancel "$step"
+    wait_for is_gone "$SRUN"
+    nobody_is_blamed
+    mesh_has "$JOB" .attempt 0
+}
+
 signals_come_once() {
     compile tally_signals.c
     start_mesh --mesh-on-failure=respawn -N2 tally_signals

@@ -1,7 +1,7 @@
 #!/usr/bin/env bats
 # SPDX-License-Identifier: GPL-2.0-or-later
-# What the plugin does inside slurmstepd: what a rank can see of it, and contain_spank, under which
-# three of its hooks run in a process of their own.
+# What the plugin does inside slurmstepd: what a rank can see of it, proctrack/pgid, and
+# contain_spank, under which three of its hooks run in a process of their own.
 # shellcheck disable=SC2016,SC2030,SC2031,SC2153,SC2154
 
 load helpers
@@ -45,6 +45,38 @@ END
         # shellcheck disable=SC2086
         equal "$(observe --mesh $options)" "$plain"
     done
+}
+
+@test "under proctrack/pgid a cancel blames nobody, a crash is named, and no step lingers" {
+    cluster_start --nodes 2 --conf ProctrackType=proctrack/pgid
+    local what proxy
+    for what in '' .0; do
+        start_mesh --mesh -N2 sleep 600
+        wait_for programs_run "$JOB"
+        scancel "$JOB$what"
+        wait "$SRUN" || true
+        mesh_has "$JOB" '[.ranks, .verdict, .abort.by]' '[{"Stopped":"0-1"},null,"slurm"]'
+    done
+    start_mesh --mesh -N2 sh -c "$STAY; exit \$MESH_RANK"
+    proxy=$(pgrep -x -P "$(stepd_pid "$JOB" 1)" smesh-proxy)
+    touch go
+    srun_returns 1
+    contains "$(<err)" "rank 1 on n2 failed first"
+    [[ ! -e /proc/$proxy ]]
+}
+
+@test "under proctrack/pgid a suspended job misses no watchdog" {
+    need_long
+    cluster_start --nodes 1 --conf ProctrackType=proctrack/pgid
+    start_mesh --mesh-watchdog=6s --mesh-on-failure=abort sh -c \
+        'until [ -e go ]; do smesh notify WATCHDOG=1; sleep 0.1; done'
+    wait_for programs_run "$JOB"
+    scontrol suspend "$JOB"
+    run -1 smesh wait "$JOB" --for=Stopped --timeout=15s
+    scontrol resume "$JOB"
+    touch go
+    srun_returns 0
+    lacks "$(<err)" "mesh 0"
 }
 
 @test "under contain_spank a healthy mesh is tracked, and left alone" {
