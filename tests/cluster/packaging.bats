@@ -20,7 +20,8 @@ make_quietly() {
 
 # install_from FOLDER: as the README says. The source is gone afterwards.
 install_from() {
-    (cd "$1" && logged "$TEST_DIR/configure.log" ./configure --prefix="$TEST_DIR/prefix" CFLAGS=-O0)
+    (cd "$1" && logged "$TEST_DIR/configure.log" ./configure --prefix="$TEST_DIR/prefix" CFLAGS=-O0 \
+        --with-slurm="$(other_slurm_prefix || echo /usr)")
     make_quietly "$1" install
     rm -rf "$1"
 }
@@ -33,19 +34,20 @@ main_job() {
         srun --mesh=main -N2 -n4 sh -c "exit \$((MESH_RANK == 2 ? 7 : 0))"
         echo "srun: $?"
         scontrol show job $CLUSTER_FIRST_JOB
-        scontrol show config | grep ^Mesh
+        scontrol show config | grep -E "^Mesh|mesh_bundles"
         smesh --version
         smesh status $CLUSTER_FIRST_JOB --json | jq -r ".meshes[0].verdict.culprit | \"record: \" + ."'
     contains "$output" "srun: 7"
     contains "$output" "mesh{main:"
     contains "$output" "record: 2"
-    [[ -z ${SLURM_SOURCE:-} ]] || contains "$output" MeshBundles
+    [[ -z ${SLURM_SOURCE:-} ]] || [[ $output =~ MeshBundles|mesh_bundles ]]
 }
 
 # Sets SLURM_SOURCE, if the sandbox has fetched it.
 prepare_package() {
     need_long
     need_packaging
+    ! other_slurm_prefix >/dev/null || skip "the packages are built for Debian's Slurm"
     need_root
     unshare --mount true || skip "cannot make a mount namespace here"
     SLURM_SOURCE=$(realpath -qe "$BUILD_DIR/slurm/source") || true
