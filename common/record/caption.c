@@ -8,7 +8,7 @@
 #include "common/wire/field.h"
 
 #define OPENING "mesh{"
-#define MARK_OPENING "mesh-lease{"
+#define LENGTH_MAX 1024
 #define BRIEF_LIST_MAX 24
 
 static void add_ranks(struct text *out, const char *ranks, bool counted)
@@ -70,7 +70,7 @@ static json_t *render(const json_t *mesh, bool brief)
         add_verdict(&out, verdict, brief);
     text_add(&out, "}");
 
-    json_t *text = out.length <= CAPTION_COMMENT_MAX ? json_string(text_string(&out)) : NULL;
+    json_t *text = out.length <= LENGTH_MAX ? json_string(text_string(&out)) : NULL;
 
     text_clear(&out);
     return text;
@@ -78,7 +78,8 @@ static json_t *render(const json_t *mesh, bool brief)
 
 json_t *caption_create(const json_t *mesh)
 {
-    return json_pack("{ss so* so*}", "name", field_text(mesh, "name"), "full", render(mesh, false),
+    return json_pack("{ss sb so* so*}", "name", field_text(mesh, "name"), "verdict",
+                     json_is_object(json_object_get(mesh, "verdict")), "full", render(mesh, false),
                      "brief", render(mesh, true));
 }
 
@@ -87,48 +88,36 @@ const char *caption_name(const json_t *caption)
     return field_text(caption, "name");
 }
 
+bool caption_has_verdict(const json_t *caption)
+{
+    return field_flag(caption, "verdict");
+}
+
 static bool starts_with(const char *text, const char *prefix)
 {
     return strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
-/* The length of the caption or mark at `text`, or 0. A user's own "mesh{...}" is not one. */
-static size_t length_of_ours(const char *text)
+bool caption_starts(const char *text)
 {
-    const char *end = strchr(text, '}');
-
-    if (end && starts_with(text, MARK_OPENING))
-        return (size_t)(end + 1 - text);
-    if (!end || !starts_with(text, OPENING))
-        return 0;
+    if (!starts_with(text, OPENING))
+        return false;
 
     const char *colon = text + strcspn(text, ": }");
 
     for (enum status status = 0; *colon == ':' && status < STATUS_COUNT; status++) {
         if (starts_with(colon + 1, status_name(status)) &&
             colon[1 + strlen(status_name(status))] == '=')
-            return (size_t)(end + 1 - text);
+            return true;
     }
-    return 0;
-}
-
-static void add_users_part(struct text *out, const char *old)
-{
-    for (const char *c = old; *c;) {
-        size_t space = *c == ' ';
-        size_t ours = space || c == old ? length_of_ours(c + space) : 0;
-
-        if (!ours)
-            text_add_bytes(out, c, 1);
-        c += ours ? space + ours : 1;
-    }
+    return false;
 }
 
 /* Adds the captions from `first` on, if they fit in `room`. The longest give way to counts first.
  */
 static bool add_captions(struct text *out, const json_t *captions, size_t first, size_t room)
 {
-    for (size_t longest = CAPTION_COMMENT_MAX;; longest /= 2) {
+    for (size_t longest = LENGTH_MAX;; longest /= 2) {
         struct text all = {0};
 
         for (size_t i = first; i < json_array_size(captions) && all.length <= room; i++) {
@@ -136,7 +125,7 @@ static bool add_captions(struct text *out, const json_t *captions, size_t first,
             const char *brief = field_text(json_array_get(captions, i), "brief");
             bool whole = *full && (strlen(full) <= longest || strlen(full) <= strlen(brief));
 
-            text_add(&all, "%s%s", out->length + all.length ? " " : "", whole ? full : brief);
+            text_add(&all, "%s%s", all.length ? " " : "", whole ? full : brief);
         }
 
         bool fits = all.length <= room;
@@ -149,20 +138,8 @@ static bool add_captions(struct text *out, const json_t *captions, size_t first,
     }
 }
 
-char *caption_compose(const char *old, const json_t *captions, const char *mark)
+void caption_fit(struct text *out, const json_t *captions, size_t room)
 {
-    size_t mark_length = mark ? strlen(" " MARK_OPENING "}") + strlen(mark) : 0;
-    struct text out = {0};
-
-    add_users_part(&out, old);
-    if (out.length + mark_length > CAPTION_COMMENT_MAX)
-        return text_take(&out);
-
-    size_t room = CAPTION_COMMENT_MAX - out.length - mark_length;
-
-    for (size_t first = 0; !add_captions(&out, captions, first, room);)
+    for (size_t first = 0; !add_captions(out, captions, first, room);)
         first++;
-    if (mark)
-        text_add(&out, "%s" MARK_OPENING "%s}", out.length ? " " : "", mark);
-    return text_take(&out);
 }

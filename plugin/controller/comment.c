@@ -4,11 +4,15 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
+#include <unistd.h>
 #include <utlist.h>
 
 #include "common/os/clock.h"
 #include "common/os/timer.h"
 #include "common/record/caption.h"
+#include "common/record/comment_text.h"
+#include "plugin/controller/journal.h"
 #include "plugin/controller/view.h"
 #include "plugin/controller/worker.h"
 
@@ -17,6 +21,14 @@
 #define HURRY_DELAY (400 * MILLISECOND) /* long enough for the verdict to be in */
 #define FINISHED_SHOWN 3
 #define RETRIES_MAX 2
+#define USER_PAUSE (250 * MILLISECOND)
+
+/* Why a write is made, from the weakest reason to the strongest. */
+enum cause {
+    CAUSE_CHANGE,
+    CAUSE_LIKELY_END, /* the job may end now, or may go on to its next step */
+    CAUSE_DUTY,       /* a failure, the job's end or the lease's mark */
+};
 
 /* A burst of writes, and then one for each interval. `clear` is when all of it has come back. */
 struct budget {
@@ -36,7 +48,10 @@ struct comment {
     struct budget changes;
     struct budget ends;
     bool hurried;
-    bool shows_live; /* the last write had a live mesh in it */
+    bool shows_live; /* it may be showing a mesh as live */
+    bool contested;  /* the user has been seen to change it */
+    bool told_no_room;
+    enum cause cause; /* of the waiters */
     int failures;
     json_t *finished; /* the captions of the last meshes that were closed */
     char *mark;
@@ -44,10 +59,19 @@ struct comment {
     struct waiter *waiters;
 
     /* The write in flight, which is the worker's alone. */
+    struct comment_text text;
     json_t *writing;
+    enum cause writing_cause;
+    bool writing_live;
     struct waiter *served;
-    bool succeeded;
-    bool unanswered; /* slurmctld is away, which is no reason to give up */
+    bool user_changed;
+    enum {
+        WRITE_DONE,
+        WRITE_FAILED,
+        WRITE_UNANSWERED, /* slurmctld is away, which is no reason to give up */
+        WRITE_YIELDED,    /* to the user */
+        WRITE_UNMARKED,   /* the user's text leaves no place for the mark */
+    } outcome;
 };
 
 static int64_t budget_wait(const struct comment *comment, const struct budget *budget)
@@ -92,23 +116,51 @@ static json_t *wanted(const struct comment *comment)
     return json_pack("{so ss?}", "captions", captions, "mark", comment->mark);
 }
 
-/* On the worker. The Comment is read each time, since the user may have changed their part. */
+/* On the worker, as are the next two. Returns as comment_text_read does. */
+static int read_comment(struct comment *comment, char **old)
+{
+    free(*old);
+    *old = job_read_comment(comment->controller->job.identity.job, NULL);
+    comment->outcome = !*old && errno == EIO ? WRITE_UNANSWERED : WRITE_FAILED;
+
+    int changed = *old ? comment_text_read(&comment->text, *old) : -1;
+
+    comment->user_changed |= changed > 0;
+    return changed;
+}
+
+/* So that the first write can tell whether the user changes it. */
+static void run_first_read(void *arg)
+{
+    char *old = NULL;
+
+    read_comment(arg, &old);
+    free(old);
+}
+
 static void run_write(void *arg)
 {
     struct comment *comment = arg;
     uint32_t job = comment->controller->job.identity.job;
+    const json_t *captions = json_object_get(comment->writing, "captions");
     const char *mark = json_string_value(json_object_get(comment->writing, "mark"));
-    char *old = job_read_comment(job, NULL);
+    char *old = NULL;
+    int changed = read_comment(comment, &old);
 
-    comment->unanswered = !old && errno == EIO;
+    /* An end that is only likely is not worth an update of a user who is still at it. */
+    if (changed > 0 && comment->writing_cause == CAUSE_LIKELY_END) {
+        usleep(USER_PAUSE);
+        changed = read_comment(comment, &old);
+    }
+    if (changed > 0 && comment->writing_cause != CAUSE_DUTY) {
+        comment->outcome = WRITE_YIELDED;
+    } else if (changed >= 0) {
+        const char *new = comment_text_compose(&comment->text, captions, mark);
 
-    char *new =
-        old ? caption_compose(old, json_object_get(comment->writing, "captions"), mark) : NULL;
-
-    comment->succeeded = new && (strcmp(old, new) == 0 || job_write_comment(job, new, NULL) == 0) &&
-                         (!mark || strstr(new, mark));
+        if (new && (strcmp(old, new) == 0 || job_write_comment(job, new, NULL) == 0))
+            comment->outcome = !mark || strstr(new, mark) ? WRITE_DONE : WRITE_UNMARKED;
+    }
     free(old);
-    free(new);
 }
 
 static void release(struct waiter *waiters, bool written)
@@ -125,15 +177,36 @@ static void release(struct waiter *waiters, bool written)
 
 static bool begin_write(struct comment *comment);
 
+static void tell_no_room(struct comment *comment)
+{
+    if (!comment->told_no_room)
+        journal_event(
+            comment->controller, NULL,
+            json_pack("{ss ss}", "event", "job-lease", "text",
+                      "the job cannot be reclaimed, since its Comment has no place for "
+                      "the lease's mark: shorten it, or if it is JSON make it an object"));
+    comment->told_no_room = true;
+}
+
 static void end_write(void *arg)
 {
     struct comment *comment = arg;
     struct waiter *served = comment->served;
-    bool succeeded = comment->succeeded;
+    bool succeeded = comment->outcome == WRITE_DONE;
+    bool failed = comment->outcome == WRITE_FAILED || comment->outcome == WRITE_UNMARKED;
 
+    comment->contested = comment->user_changed;
+    if (succeeded)
+        comment->shows_live = comment->writing_live && comment->text.has_ours;
+    else if (comment->outcome == WRITE_YIELDED)
+        comment->shows_live = comment->text.has_ours;
+    else if (comment->contested && comment->writing_cause == CAUSE_DUTY)
+        comment->hurried = true; /* no other write would make up for it */
+    if (comment->outcome == WRITE_UNMARKED)
+        tell_no_room(comment);
     json_decref(comment->written);
     comment->written = succeeded ? json_incref(comment->writing) : NULL;
-    comment->failures = succeeded ? 0 : comment->failures + !comment->unanswered;
+    comment->failures = succeeded ? 0 : comment->failures + failed;
     json_decref(comment->writing);
     comment->writing = NULL;
     comment->served = NULL;
@@ -152,15 +225,18 @@ static bool begin_write(struct comment *comment)
     if (comment->writing)
         return false;
     comment->waiters = NULL;
+    comment->writing_cause = comment->hurried ? CAUSE_DUTY : comment->cause;
+    comment->cause = CAUSE_CHANGE;
     comment->hurried = false;
     comment->writing = wanted(comment);
+    comment->writing_live = comment->controller->meshes != NULL;
     comment->served = waiters;
 
     bool same = json_equal(comment->writing, comment->written);
 
     if (!same && comment->writing &&
         worker_add(comment->worker, run_write, end_write, comment) == 0) {
-        comment->shows_live = comment->controller->meshes != NULL;
+        comment->shows_live |= comment->writing_live;
         return true;
     }
     json_decref(comment->writing);
@@ -176,6 +252,8 @@ static void on_timer(evutil_socket_t fd, short what, void *arg)
     int64_t wait = comment->hurried ? 0 : budget_wait(comment, &comment->changes);
     bool charged = !comment->hurried;
 
+    if (comment->contested && !comment->hurried)
+        return;
     if (wait > 0)
         timer_arm(comment->timer, wait);
     else if (begin_write(comment) && charged)
@@ -194,7 +272,8 @@ void comment_hurry(struct controller *controller)
     controller->comment->hurried = true;
 }
 
-void comment_flush(struct controller *controller, void (*done)(bool written, void *arg), void *arg)
+static void write_now(struct comment *comment, enum cause cause,
+                      void (*done)(bool written, void *arg), void *arg)
 {
     struct waiter *waiter = malloc(sizeof(*waiter));
 
@@ -204,27 +283,45 @@ void comment_flush(struct controller *controller, void (*done)(bool written, voi
         return;
     }
     *waiter = (struct waiter){done, arg, NULL};
-    LL_APPEND(controller->comment->waiters, waiter);
-    begin_write(controller->comment);
+    LL_APPEND(comment->waiters, waiter);
+    comment->cause = MAX(comment->cause, cause);
+    begin_write(comment);
 }
 
+void comment_flush(struct controller *controller, void (*done)(bool written, void *arg), void *arg)
+{
+    write_now(controller->comment, CAUSE_DUTY, done, arg);
+}
+
+/* Where the user changes the Comment too, a series of meshes gets no burst of writes. */
 void comment_settle(struct controller *controller, void (*done)(bool written, void *arg), void *arg)
 {
     struct comment *comment = controller->comment;
+    bool affordable = comment->contested ? comment->ends.clear <= clock_steady()
+                                         : budget_wait(comment, &comment->ends) <= 0;
 
-    if (budget_wait(comment, &comment->ends) <= 0) {
+    if (affordable)
         budget_spend(comment, &comment->ends);
-    } else if (!comment->hurried && !comment->shows_live) {
+    if (affordable || comment->hurried || comment->shows_live)
+        write_now(comment, CAUSE_LIKELY_END, done, arg);
+    else
         done(false, arg);
-        return;
-    }
-    comment_flush(controller, done, arg);
 }
 
 void comment_set_mark(struct controller *controller, const char *word)
 {
     free(controller->comment->mark);
     controller->comment->mark = word ? strdup(word) : NULL;
+}
+
+/* The oldest goes, but the latest verdict outlasts the meshes that ended well after it. */
+static void drop_oldest(json_t *finished)
+{
+    bool is_latest_verdict = caption_has_verdict(json_array_get(finished, 0));
+
+    for (size_t i = 1; i < json_array_size(finished); i++)
+        is_latest_verdict &= !caption_has_verdict(json_array_get(finished, i));
+    json_array_remove(finished, is_latest_verdict ? 1 : 0);
 }
 
 static void mesh_closed(struct mesh *mesh)
@@ -237,7 +334,7 @@ static void mesh_closed(struct mesh *mesh)
     }
     json_array_append_new(finished, caption_of(mesh));
     if (json_array_size(finished) > FINISHED_SHOWN)
-        json_array_remove(finished, 0);
+        drop_oldest(finished);
     comment_touch(mesh->controller);
 }
 
@@ -254,7 +351,10 @@ static int start(struct controller *controller, struct error *error)
     /* The job's first controller has written nothing; what a later one finds is not known. */
     if (controller->epoch == 1)
         comment.written = wanted(&comment);
+    comment.text.inherited = controller->epoch != 1 || controller->job.identity.restarts > 0;
     comment.worker = worker_create(controller->base, error);
+    if (comment.worker && controller->site.comment_interval)
+        worker_add(comment.worker, run_first_read, NULL, &comment);
     return comment.worker ? 0 : -1;
 }
 

@@ -3,7 +3,9 @@
 
 #include "plugin/controller/controller.h"
 
-/* Keeps the job's Comment up to date, within a budget of writes. */
+/* Keeps the job's Comment up to date, within a budget of writes. Slurm can only replace a Comment
+ * whole, so a write may undo a change that the user makes at the same moment. Once they are seen to
+ * make changes, it is written only for a failure, an end and the lease's mark. */
 
 /* Something that the Comment shows may have changed. */
 void comment_touch(struct controller *controller);
@@ -19,6 +21,6 @@ void comment_settle(struct controller *controller, void (*done)(bool written, vo
 /* Writes without waiting for the budget, if anything has changed. `done` may be NULL. */
 void comment_flush(struct controller *controller, void (*done)(bool written, void *arg), void *arg);
 
-/* Sets a word such as "expired=0@1700000000" that stands last, as " mesh-lease{WORD}", from the
+/* Sets a word such as "expired=0@1700000000" that stands last, as "mesh-lease{WORD}", from the
  * next write on, also under comment=off. NULL removes it. */
 void comment_set_mark(struct controller *controller, const char *word);

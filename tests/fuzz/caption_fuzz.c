@@ -5,24 +5,54 @@
 #include <string.h>
 
 #include "common/record/caption.h"
+#include "common/record/comment_text.h"
 #include "common/text/harmless.h"
+
+static bool is_json(const char *text)
+{
+    json_t *parsed = json_loads(text, JSON_DECODE_ANY, NULL);
+
+    json_decref(parsed);
+    return parsed != NULL;
+}
+
+/* The user's text comes back whole, also to a later controller, and JSON stays JSON. */
+static void check_comment(const char *user, const json_t *captions)
+{
+    struct comment_text text = {0};
+    struct comment_text later = {.inherited = true};
+
+    comment_text_read(&text, user);
+
+    char *comment = strdup(comment_text_compose(&text, captions, "expired=0@5"));
+
+    comment_text_read(&later, comment);
+    if (strlen(comment) > COMMENT_TEXT_MAX || (is_json(user) && !is_json(comment)) ||
+        (text.has_ours && strncmp(later.user, user, strlen(user)) != 0))
+        abort();
+    if (comment_text_read(&text, comment) != 0 ||
+        strcmp(comment_text_compose(&text, NULL, NULL), user) != 0)
+        abort();
+    comment_text_read(&later, user);
+    comment_text_clear(&later);
+    comment_text_clear(&text);
+    free(comment);
+}
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    char *old =
-        strndup((const char *)data, size < CAPTION_COMMENT_MAX ? size : CAPTION_COMMENT_MAX);
+    char *user = strndup((const char *)data, size < COMMENT_TEXT_MAX ? size : COMMENT_TEXT_MAX);
     json_t *mesh = json_pack("{ss s{ss}}", "name", "a", "ranks", "Running", "0-3,7");
     json_t *captions = json_pack("[o]", caption_create(mesh));
-    char *comment = caption_compose(old, captions, "mark");
     char clean[64];
     json_t *valid = json_string(harmless_bytes(clean, sizeof(clean), (const char *)data, size));
 
-    if (strlen(comment) > CAPTION_COMMENT_MAX || !valid || strpbrk(clean, "\033\n\r\a"))
+    check_comment(user, captions);
+    if (!valid || strpbrk(clean, "\033\n\r\a"))
         abort();
     json_decref(valid);
     json_decref(captions);
     json_decref(mesh);
-    free(comment);
-    free(old);
+    free(user);
     return 0;
 }

@@ -10,7 +10,8 @@
 #include <string.h>
 
 #include "common/record/caption.h"
-#include "common/text/text.h"
+#include "common/record/comment_text.h"
+#include "common/scheduler/mark.h"
 
 static json_t *captions_of(const char *meshes_text)
 {
@@ -25,16 +26,33 @@ static json_t *captions_of(const char *meshes_text)
     return captions;
 }
 
-static void expect(const char *old, const char *meshes, const char *mark, const char *wanted)
-{
-    json_t *captions = captions_of(meshes);
-    char *comment = caption_compose(old, captions, mark);
+static struct comment_text text;
 
-    assert_string_equal(comment, wanted);
-    free(comment);
-    json_decref(captions);
+static int forget(void **state)
+{
+    comment_text_clear(&text);
+    return 0;
 }
 
+/* Reads `old`, and writes. Returns whether the user was seen to have changed it. */
+static bool rewrite(const char *old, const char *meshes, const char *mark, const char *wanted)
+{
+    json_t *captions = captions_of(meshes);
+    int changed = comment_text_read(&text, old);
+
+    assert_string_equal(comment_text_compose(&text, captions, mark), wanted);
+    json_decref(captions);
+    return changed;
+}
+
+/* The same for a job's first write. */
+static void expect(const char *old, const char *meshes, const char *mark, const char *wanted)
+{
+    comment_text_clear(&text);
+    assert_false(rewrite(old, meshes, mark, wanted));
+}
+
+static const char stopped[] = "[{\"name\": \"a\", \"ranks\": {\"Stopped\": \"0-3\"}}]";
 static const char running[] = "[{\"name\": \"a\", \"ranks\": {\"Running\": \"0-3\"}}]";
 
 static void a_verdict_shows_its_tag_and_no_output(void **state)
@@ -47,13 +65,77 @@ static void a_verdict_shows_its_tag_and_no_output(void **state)
            NULL, "my text mesh{train:Running=0-1,3-7;Failed=2;culprit=2@n1(SIGSEGV)}");
 }
 
-static void only_our_own_words_are_replaced(void **state)
+static void text_that_looks_like_ours_is_the_users(void **state)
 {
-    expect("mesh{a:Failed=0}", running, NULL, "mesh{a:Running=0-3}");
-    expect("x mesh{b:Stopped=0} y mesh-lease{z}", running, "w",
-           "x y mesh{a:Running=0-3} mesh-lease{w}");
-    expect("mesh{mine} amesh{a:Running=1} mesh{", running, NULL,
-           "mesh{mine} amesh{a:Running=1} mesh{ mesh{a:Running=0-3}");
+    expect("a mesh{x:Running=1} b mesh-lease{mine} c", running, NULL,
+           "a mesh{x:Running=1} b mesh-lease{mine} c mesh{a:Running=0-3}");
+    expect("mesh{a:Running=0-3}", running, NULL, "mesh{a:Running=0-3}  mesh{a:Running=0-3}");
+    assert_false(rewrite("mesh{a:Running=0-3}  mesh{a:Running=0-3}", stopped, NULL,
+                         "mesh{a:Running=0-3}  mesh{a:Stopped=0-3}"));
+    assert_true(rewrite("mesh{a:Running=0-3} too", "[]", NULL, "mesh{a:Running=0-3} too"));
+}
+
+static void our_words_are_found_when_the_user_writes_them_back(void **state)
+{
+    expect("", running, NULL, "mesh{a:Running=0-3}");
+    assert_true(rewrite("mesh{a:Running=0-3} x", stopped, NULL, "x mesh{a:Stopped=0-3}"));
+    assert_true(rewrite("x mesh{a:Running=0-3};y", stopped, NULL, "x;y mesh{a:Stopped=0-3}"));
+}
+
+static void a_later_controller_replaces_only_the_words_at_the_end(void **state)
+{
+    static const char *const pairs[][2] = {
+        {"mesh{b:Failed=0;culprit=0(exit 1)} mesh-lease{expired=0@5}", "mesh{a:Running=0-3}"},
+        {"mesh{x:Running=1} y mesh{b:Stopped=0}", "mesh{x:Running=1} y mesh{a:Running=0-3}"},
+        {"mesh{x:Running=1}  mesh{b:Stopped=0}", "mesh{x:Running=1}  mesh{a:Running=0-3}"},
+        {"{\"x\":1,\"slurm-mesh\":\"mesh{b:Stopped=0}\"}",
+         "{\"x\":1,\"slurm-mesh\":\"mesh{a:Running=0-3}\"}"},
+    };
+
+    for (size_t i = 0; i < sizeof(pairs) / sizeof(*pairs); i++) {
+        comment_text_clear(&text);
+        text.inherited = true;
+        rewrite(pairs[i][0], running, NULL, pairs[i][1]);
+    }
+}
+
+static void a_json_object_gains_a_member_and_keeps_every_byte(void **state)
+{
+    expect("{}", running, NULL, "{\"slurm-mesh\":\"mesh{a:Running=0-3}\"}");
+    expect(
+        "{ \"n\": 1.50, \"id\": 123456789012345678901\n}\n", running, NULL,
+        "{ \"n\": 1.50, \"id\": 123456789012345678901,\"slurm-mesh\":\"mesh{a:Running=0-3}\"\n}\n");
+    assert_true(rewrite("{\"slurm-mesh\": \"mesh{a:Running=0-3}\", \"z\": {\"slurm-mesh\": \"\"}}",
+                        stopped, NULL,
+                        "{ \"z\": {\"slurm-mesh\": \"\"},\"slurm-mesh\":\"mesh{a:Stopped=0-3}\"}"));
+}
+
+static void other_json_is_left_alone(void **state)
+{
+    static const char *const comments[] = {"[1, 2]", "\"text\"", "42",
+                                           "{\"slurm-mesh\": \"mine\"}"};
+
+    for (size_t i = 0; i < sizeof(comments) / sizeof(*comments); i++)
+        expect(comments[i], running, "expired=0@5", comments[i]);
+}
+
+static void a_mark_that_slurmctld_removes_is_no_change_by_the_user(void **state)
+{
+    static const char *const pairs[][2] = {
+        {"x", "x mesh-lease{expired=0@5}"},
+        {"{\"x\":1} ", "{\"x\":1,\"slurm-mesh\":\"mesh-lease{expired=0@5}\"} "},
+    };
+
+    for (size_t i = 0; i < sizeof(pairs) / sizeof(*pairs); i++) {
+        char *comment = strdup(pairs[i][1]);
+        struct mark mark;
+
+        expect(pairs[i][0], "[]", "expired=0@5", comment);
+        assert_true(mark_read(&mark, comment));
+        mark_remove(&mark, comment);
+        assert_false(rewrite(comment, "[]", NULL, pairs[i][0]));
+        free(comment);
+    }
 }
 
 static void the_users_text_is_never_cut_and_the_limit_never_passed(void **state)
@@ -67,16 +149,17 @@ static void the_users_text_is_never_cut_and_the_limit_never_passed(void **state)
     struct text user = {0};
     size_t form = 0;
 
-    while (user.length < CAPTION_COMMENT_MAX) {
+    while (user.length < COMMENT_TEXT_MAX) {
         text_add(&user, "u");
-        if (form < 3 && user.length + strlen(forms[form]) > CAPTION_COMMENT_MAX)
+        if (form < 3 && user.length + strlen(forms[form]) > COMMENT_TEXT_MAX)
             form++;
 
-        char *comment = caption_compose(user.data, captions, NULL);
+        comment_text_read(&text, user.data);
+
+        const char *comment = comment_text_compose(&text, captions, NULL);
 
         assert_memory_equal(comment, user.data, user.length);
         assert_string_equal(comment + user.length, forms[form]);
-        free(comment);
     }
     text_clear(&user);
     json_decref(captions);
@@ -86,9 +169,14 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_verdict_shows_its_tag_and_no_output),
-        cmocka_unit_test(only_our_own_words_are_replaced),
+        cmocka_unit_test(text_that_looks_like_ours_is_the_users),
+        cmocka_unit_test(our_words_are_found_when_the_user_writes_them_back),
+        cmocka_unit_test(a_later_controller_replaces_only_the_words_at_the_end),
+        cmocka_unit_test(a_json_object_gains_a_member_and_keeps_every_byte),
+        cmocka_unit_test(other_json_is_left_alone),
+        cmocka_unit_test(a_mark_that_slurmctld_removes_is_no_change_by_the_user),
         cmocka_unit_test(the_users_text_is_never_cut_and_the_limit_never_passed),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, NULL, forget);
 }
