@@ -15,25 +15,62 @@ bool member_polls(const struct member *member)
     return member->pose == POSE_NAP;
 }
 
+static bool differ(uint64_t hash, uint64_t other)
+{
+    return hash && other && hash != other;
+}
+
+/* Heartbeats go over sockets too, so those count only if no other thread can have been the cause.
+ */
+static bool has_traffic(const struct member *now, const struct member *before)
+{
+    return now->helpers == before->helpers && now->library == before->library &&
+           now->traffic != before->traffic;
+}
+
+/* The evidence that needs no stack. It was not gathered in a look that had no use for it. */
+static bool has_messages(const struct member *now, const struct member *before)
+{
+    return differ(now->shared, before->shared) || (before->traffic && has_traffic(now, before));
+}
+
+static bool has_slept_through(const struct member *now, const struct member *before)
+{
+    return now->pose != POSE_RUNNING && before->pose != POSE_RUNNING &&
+           now->sleeps == before->sleeps;
+}
+
 static bool has_moved(const struct member *now, const struct member *before)
 {
     if (now->pose == POSE_STOPPED && before->pose == POSE_STOPPED)
         return now->cpu != before->cpu;
-    if (now->pose != POSE_RUNNING && before->pose != POSE_RUNNING && now->sleeps == before->sleeps)
+    if (has_slept_through(now, before))
         return false;
+    if (now->unread)
+        return now->restless ||
+               (now->pose != POSE_RUNNING && now->pose != POSE_NAP && now->pose != POSE_POLL) ||
+               has_messages(now, before);
     if (!member_polls(now) || !now->fingerprint)
         return true;
-    if (now->fingerprint != before->fingerprint || now->shared != before->shared)
-        return true;
-    if (now->script && before->script && now->script != before->script)
+    if (before->unread)
+        return now->unchanged == 0 || has_messages(now, before);
+    if (now->fingerprint != before->fingerprint || now->shared != before->shared ||
+        differ(now->script, before->script))
         return true;
 
-    /* Loggers write global variables too, and heartbeats go over sockets. So these count only if no
-     * other thread can have been the cause. */
-    if (now->helpers != before->helpers)
-        return false;
-    return now->data != before->data ||
-           (now->traffic != before->traffic && now->library == before->library);
+    /* Loggers write global variables too. */
+    return (now->helpers == before->helpers && now->data != before->data) ||
+           has_traffic(now, before);
+}
+
+/* The wait that has now been read began when the stack last changed. */
+static void date_wait(struct member *now, int64_t time)
+{
+    now->moved = MAX(now->moved, time - now->unchanged);
+    if (now->waits)
+        now->entered = now->moved;
+    now->moved = MAX(now->moved, time - now->credit);
+    now->stirred = MAX(now->stirred, now->moved);
 }
 
 void member_follow(struct member *now, const struct member *before, int64_t time)
@@ -47,12 +84,16 @@ void member_follow(struct member *now, const struct member *before, int64_t time
 
     now->wrote = now->bytes != before->bytes;
     if (now->wrote || has_moved(now, before)) {
-        now->advanced = (now->waits || before->waits) && now->pose != POSE_STOPPED;
+        now->advanced = ((now->waits || before->waits) && now->pose != POSE_STOPPED) ||
+                        (now->unread && has_messages(now, before));
         return;
     }
     now->moved = before->moved;
+    now->entered = before->entered;
     if (now->helpers == before->helpers)
         now->stirred = before->stirred;
+    if (before->unread && !now->unread && !has_slept_through(now, before))
+        date_wait(now, time);
 }
 
 static int64_t weight(const struct member *member)
@@ -163,7 +204,8 @@ static enum part part_of(const struct member *members, size_t count, const struc
 
 static bool only_waits(const struct member *member)
 {
-    return member->waits && !member->helpers_compute && member->pose != POSE_STOPPED;
+    return member->waits && !member->helpers_compute && !member->may_compute &&
+           member->pose != POSE_STOPPED;
 }
 
 static bool speaks_before(const struct member *lead, const struct member *other)
@@ -178,6 +220,8 @@ static void count_lead(const struct member *lead, int64_t time, struct sighting 
     if (!sighting->speaker || speaks_before(lead, sighting->speaker))
         sighting->speaker = lead;
     sighting->advanced |= lead->advanced || lead->prompts || (lead->wrote && lead->communicates);
+    if (lead->entered && (!sighting->calm || time - lead->entered < sighting->calm))
+        sighting->calm = time - lead->entered;
     if (only_waits(lead)) {
         sighting->has_waiter = true;
         sighting->waited = MAX(sighting->waited, time - MAX(lead->moved, lead->computed));
@@ -205,7 +249,7 @@ struct sighting family_sight(const struct member *members, size_t count, int64_t
         const struct member *member = &members[i];
 
         kin[i].part = part_of(members, count, kin, i);
-        computed = MAX(computed, member->computed);
+        computed = MAX(computed, member->may_compute ? time : member->computed);
         if (kin[i].part == PART_WORKER)
             moved = MAX(moved, member->stirred);
         if (kin[i].part == PART_LEAD) {

@@ -41,6 +41,13 @@ struct member {
     bool prompts; /* it is waiting for a person at a terminal */
     bool hidden;  /* its stack may not be read */
 
+    /* A stack that takes a stop is read late, once all else has long shown no progress. */
+    bool unread;       /* that is still to come for the main thread */
+    bool restless;     /* while unread, it has begun to sleep or to run, or sleeps elsewhere */
+    bool may_compute;  /* some thread runs unread, so it computes or spins in a wait */
+    int64_t unchanged; /* how long the part of the stack in the fingerprint has been the same */
+    int64_t credit;    /* how much of that may count as time in the wait */
+
     bool communicates; /* some thread is inside such a library */
     bool helpers_compute;
     uint64_t helpers; /* changes whenever a helper wakes */
@@ -57,6 +64,7 @@ struct member {
     int64_t moved;    /* when the main thread was last seen to move */
     int64_t stirred;  /* the same for any thread of its own */
     int64_t computed; /* when one last computed, or 0 */
+    int64_t entered;  /* when it began a wait that was read only later, or 0 */
     bool wrote;       /* the main thread has read or written since the last look */
     bool advanced;    /* it has entered or left a wait since then */
 };
@@ -89,6 +97,7 @@ struct sighting {
     bool may_wait;   /* it runs unseen, so it may be spinning in a wait */
     bool advanced;   /* it has made progress since the last look */
     int64_t waited;  /* how long a process has been in one and the same wait */
+    int64_t calm;    /* the time since the last progress that was found only later, or 0 */
     int64_t still;   /* how long nothing has moved but trickles */
 };
 

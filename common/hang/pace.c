@@ -15,8 +15,8 @@
 #define SIGNS_THRIFT 2000
 #define SAMPLE_THRIFT 400
 
-/* A sample stops a spinning rank for about 0.2 ms, and in a program that works in lockstep all the
- * others wait for it. This keeps the sum of those stops to 0.2% of the time. */
+/* A sample delays a spinning rank by up to 0.2 ms, and in a program that works in lockstep all the
+ * others wait for it. This keeps the sum of those delays to 0.2% of the time. */
 #define PERIOD_PER_RANK (100 * MILLISECOND)
 
 int64_t pace_silence(int64_t limit)
@@ -41,6 +41,16 @@ static int64_t period(int64_t limit, uint32_t size, int64_t cost)
 int64_t pace_first_round(int64_t limit, uint32_t size, int64_t cost)
 {
     return MAX(period(limit, size, cost) - PERIOD, 0);
+}
+
+int64_t pace_first_stop(int64_t limit)
+{
+    return limit / 3;
+}
+
+int64_t pace_credit(int64_t limit)
+{
+    return limit / 2;
 }
 
 int64_t pace_next_round(int64_t limit, uint32_t size, int64_t cost, int64_t stall)

@@ -16,5 +16,12 @@ int64_t pace_signs(int64_t limit, int64_t cost);
  * `size` ranks where one node's samples take `cost`. */
 int64_t pace_first_round(int64_t limit, uint32_t size, int64_t cost);
 
+/* How long a thread must have shown no progress before the regular rounds may stop it. */
+int64_t pace_first_stop(int64_t limit);
+
+/* How much of the time before that stop may count towards a hang. The rest of the limit is left for
+ * the evidence that only stops give. It is more than the first stop and one round take. */
+int64_t pace_credit(int64_t limit);
+
 /* The time to the next round, when the samples have shown a hang for `stall`. */
 int64_t pace_next_round(int64_t limit, uint32_t size, int64_t cost, int64_t stall);

@@ -110,11 +110,14 @@ static void merge_figures(json_t *survey, const json_t *more)
     static const char *const sums[] = {"ranks", "waiters", "busy", "unseen", "cost"};
     static const char *const peaks[] = {"waited", "stillest"};
     int64_t still = field_number(more, "still");
+    int64_t calm = field_number(more, "calm");
 
     if (field_number(more, "ranks") <= 0)
         return;
     if (field_number(survey, "ranks") == 0 || still < field_number(survey, "still"))
         set_number(survey, "still", still);
+    if (calm > 0 && (!field_number(survey, "calm") || calm < field_number(survey, "calm")))
+        set_number(survey, "calm", calm);
     for (size_t i = 0; i < sizeof(peaks) / sizeof(*peaks); i++) {
         if (field_number(more, peaks[i]) > field_number(survey, peaks[i]))
             set_number(survey, peaks[i], field_number(more, peaks[i]));
@@ -158,6 +161,7 @@ void survey_add_rank(json_t *survey, uint32_t rank, const struct sighting *sight
     set_number(one, "waited", sighting->waited);
     set_number(one, "still", sighting->still);
     set_number(one, "stillest", sighting->still);
+    set_number(one, "calm", sighting->calm);
     set_number(one, "cost", cost);
     survey_merge(survey, one);
     json_decref(one);
@@ -177,7 +181,11 @@ int64_t survey_stall(const json_t *survey)
     if (field_flag(survey, "advanced") ||
         field_number(survey, "busy") > field_number(survey, "waiters"))
         return 0;
-    return MAX(field_number(survey, "waited"), field_number(survey, "still"));
+
+    int64_t stall = MAX(field_number(survey, "waited"), field_number(survey, "still"));
+    int64_t calm = field_number(survey, "calm");
+
+    return calm > 0 ? MIN(stall, calm) : stall;
 }
 
 int64_t survey_doubt(const json_t *survey)

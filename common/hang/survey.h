@@ -17,6 +17,7 @@
  *                                  and run with a stack that may not be read
  *   advanced, waited, stillest     as in struct sighting, for any rank
  *   still                          the same for all ranks
+ *   calm                           the least of any rank that has one
  *   cost                           the CPU time that the samples took
  */
 

@@ -144,8 +144,9 @@ static void write_request(const struct agent *agent, const json_t *order, struct
 {
     const char *comma = "";
 
-    text_add(line, "{\"round\":%lld,\"detail\":%d,\"ranks\":[",
-             (long long)field_number(order, "round"), (int)field_number(order, "detail"));
+    text_add(line, "{\"round\":%lld,\"detail\":%d,\"limit\":%lld,\"ranks\":[",
+             (long long)field_number(order, "round"), (int)field_number(order, "detail"),
+             (long long)settings_number(&agent->settings, SETTING_HANG));
     for (const struct rank *rank = agent->ranks; rank < agent->ranks + agent->rank_count; rank++) {
         if (rank->pid > 0 && !rank->ended) {
             text_add(line, "%s[%u,%d]", comma, rank->number, rank->pid);

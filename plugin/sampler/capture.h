@@ -31,16 +31,17 @@ struct capture {
     char stack[CAPTURE_STACK_SIZE];
 };
 
-/* Copies a thread that is `in_call`, without stopping it. Returns 0, or -1 with errno set:
- * to EAGAIN, here and below, if the thread has not kept to what `task` says. */
+/* Copies the stack from the capture's stack pointer on. Returns 0, or -1 with errno set. */
+int capture_copy_stack(pid_t tid, struct capture *capture);
+
+/* Whether the thread is still in the run in which `task` saw it, or asleep in the same place: one
+ * that polls may have slept again since. If not, errno is EAGAIN. */
+bool capture_is_valid(pid_t pid, const struct task *task);
+
+/* Copies a thread that is `in_call`, without stopping it. Returns 0, or -1 with errno set. */
 int capture_asleep(pid_t pid, const struct task *task, struct capture *capture);
 
 /* Waits for `patience` at most until a running thread is either asleep, or has run for a while
- * without sleeping: one that is in and out of blocking calls must not be stopped. `before` is an
- * earlier reading. Returns whether it is so, with `task` up to date. */
+ * without sleeping: one that only wakes to poll is to be seen asleep. `before` is an earlier
+ * reading. Returns whether it is so, with `task` up to date. */
 bool capture_settle(pid_t pid, struct task *task, const struct task *before, int64_t patience);
-
-/* Stops a thread that is `restartable` or has settled, copies it and lets it go. It adds to
- * `task->sleeps` what the stop does, and may set `task->repeats`. Returns 0, or -1 with errno set.
- */
-int capture_stopped(pid_t pid, struct task *task, struct capture *capture);

@@ -91,16 +91,39 @@ static bool is_segment(const struct mapping *mapping)
     return false;
 }
 
-uint64_t memory_hash_shared(pid_t pid)
+static FILE *open_maps(pid_t pid)
 {
     char path[32];
+
+    snprintf(path, sizeof(path), "/proc/%d/maps", pid);
+    return fopen(path, "re");
+}
+
+struct memory_range memory_main_stack(pid_t pid)
+{
+    struct memory_range stack = {0};
+    char *line = NULL;
+    size_t room = 0;
+    FILE *maps = open_maps(pid);
+
+    if (!maps)
+        return stack;
+    for (struct mapping mapping; !stack.size && getline(&line, &room, maps) > 0;) {
+        if (procfs_mapping(line, &mapping) && strstr(mapping.name, "[stack]") &&
+            !strchr(mapping.name, '/'))
+            stack = (struct memory_range){mapping.start, mapping.size};
+    }
+    free(line);
+    fclose(maps);
+    return stack;
+}
+
+uint64_t memory_hash_shared(pid_t pid)
+{
     char *line = NULL;
     size_t room = 0;
     uint64_t hash = 0;
-
-    snprintf(path, sizeof(path), "/proc/%d/maps", pid);
-
-    FILE *maps = fopen(path, "re");
+    FILE *maps = open_maps(pid);
 
     if (!maps)
         return 0;

@@ -17,5 +17,13 @@ uint64_t memory_fold(uint64_t hash, const void *bytes, size_t count);
  * reading those would allocate them. */
 uint64_t memory_fold_range(uint64_t hash, pid_t pid, uint64_t address, uint64_t count);
 
+struct memory_range {
+    uint64_t start;
+    uint64_t size;
+};
+
+/* As far as the main thread's stack has grown; empty if that cannot be told. */
+struct memory_range memory_main_stack(pid_t pid);
+
 /* A hash of the shared memory in which libraries such as MPI queue their messages. */
 uint64_t memory_hash_shared(pid_t pid);

@@ -5,20 +5,21 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
-#include <signal.h>
-#include <spawn.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "common/os/clock.h"
 #include "common/text/harmless.h"
 #include "common/wire/field.h"
+#include "plugin/sampler/child.h"
 #include "plugin/sampler/memory.h"
 #include "plugin/sampler/trace.h"
 
 #define PATIENCE (5 * SECOND)
+#define PAUSE_AFTER_TIMEOUT MINUTE
+#define EXIT_NOT_FOUND 127
 #define DUMP_MAX (16 << 20)
 #define DUMP_FLAGS (JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL)
 
@@ -42,46 +43,51 @@ static size_t read_more(void *into, size_t room, void *arg)
     return count;
 }
 
-/* Returns 0 or an error number. */
-static int start_py_spy(pid_t pid, int output, pid_t *child)
+/* The search of the PATH is the child's too, since a folder there may hang. */
+static pid_t start_py_spy(pid_t pid, int output)
 {
     char number[16];
     char *argv[] = {"py-spy", "dump", "--nonblocking", "--json", "--locals", "--pid", number, NULL};
-    posix_spawn_file_actions_t actions;
+    pid_t child = child_fork(PATIENCE);
+
+    if (child != 0)
+        return child;
+
+    int null = open("/dev/null", O_RDWR | O_CLOEXEC);
 
     snprintf(number, sizeof(number), "%d", pid);
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
-    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-    posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
-
-    int result = posix_spawnp(child, argv[0], &actions, NULL, argv, environ);
-
-    posix_spawn_file_actions_destroy(&actions);
-    return result;
+    if (dup2(output, STDOUT_FILENO) < 0 || dup2(null, STDIN_FILENO) < 0 ||
+        dup2(null, STDERR_FILENO) < 0)
+        _exit(EXIT_FAILURE);
+    execvp(argv[0], argv);
+    _exit(errno == ENOENT || errno == EACCES ? EXIT_NOT_FOUND : EXIT_FAILURE);
 }
 
 json_t *python_dump(pid_t pid)
 {
+    /* One that hangs for each of a node's ranks would make the whole round late. */
+    static int64_t paused_until;
+    struct source source = {.deadline = clock_steady() + PATIENCE};
     json_t *dump = NULL;
-    pid_t child;
+    int code = -1;
     int ends[2];
 
-    if (pipe2(ends, O_CLOEXEC) < 0)
+    errno = EIO;
+    if (clock_steady() < paused_until || pipe2(ends, O_CLOEXEC) < 0)
         return NULL;
 
-    int failure = start_py_spy(pid, ends[1], &child);
+    pid_t child = start_py_spy(pid, ends[1]);
 
     close(ends[1]);
-    if (!failure) {
-        struct source source = {.fd = ends[0], .deadline = clock_steady() + PATIENCE};
-
+    source.fd = ends[0];
+    if (child > 0)
         dump = json_load_callback(read_more, &source, DUMP_FLAGS, NULL);
-        kill(child, SIGKILL);
-        waitpid(child, NULL, 0);
-    }
     close(ends[0]);
-    errno = failure == ENOENT || failure == EACCES ? ENOENT : EIO;
+    if (child > 0)
+        code = child_end(child, source.deadline);
+    if (clock_steady() >= source.deadline)
+        paused_until = clock_steady() + PAUSE_AFTER_TIMEOUT;
+    errno = code == EXIT_NOT_FOUND ? ENOENT : EIO;
     return dump;
 }
 

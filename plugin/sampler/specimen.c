@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "common/hang/pace.h"
 #include "common/os/clock.h"
 #include "common/text/harmless.h"
 #include "plugin/sampler/memory.h"
@@ -45,26 +46,68 @@ static void keep_trace(struct thread *thread, const struct thread *before)
     json_incref(thread->trace.stack);
 }
 
-static void trace_thread(struct tracer *tracer, struct thread *thread, const struct thread *before)
+/* A thread that polls fast may slip through our fingers. One miss among thousands of ranks must not
+ * pass for progress, and a library's own thread stays one. */
+static void cover_miss(struct thread *thread, const struct thread *before, bool is_main)
+{
+    const struct trace *last = &before->trace;
+
+    thread->misses = before->misses + 1;
+    if (is_main ? last->waits && !thread->trace.deferred && thread->misses <= MISSES_MAX
+                : last->waits || (last->idles && thread->trace.deferred))
+        keep_trace(thread, before);
+}
+
+static void trace_thread(struct tracer *tracer, struct thread *thread, const struct thread *before,
+                         const struct task *steady)
 {
     struct task first = thread->task;
+    bool may_complete = before && before->trace.deferred && (steady || tracer->may_stop);
 
-    thread->lasting = before && before->lasting && has_slept_through(&first, &before->task);
+    thread->lasting =
+        before && before->lasting && has_slept_through(&first, &before->task) && !may_complete;
     thread->task.repeats = before && still_repeats(&first, &before->task);
     if (thread->lasting || thread->task.repeats) {
         keep_trace(thread, before);
         return;
     }
-    thread->trace = trace_take(tracer, &thread->task, before ? &before->task : &first);
+    thread->trace = trace_take(tracer, &thread->task, before ? &before->task : &first, steady);
     thread->lasting = first.pose != POSE_RUNNING && thread->trace.stack;
+    if (before && !thread->trace.stack && !thread->trace.forbidden)
+        cover_miss(thread, before, thread->task.tid == tracer->pid);
+}
 
-    /* A thread that polls fast may slip through our fingers. One miss among thousands of ranks must
-     * not pass for progress, and a library's own thread stays one. */
-    if (thread->trace.stack || thread->trace.forbidden || !before || !before->trace.waits)
-        return;
-    thread->misses = before->misses + 1;
-    if (thread->misses <= MISSES_MAX || thread->task.tid != tracer->pid)
-        keep_trace(thread, before);
+/* Its stack is unknown for now, but a stop may yet show it. */
+static bool is_unread(const struct thread *thread)
+{
+    const struct trace *trace = &thread->trace;
+
+    return trace->deferred ||
+           (!trace->stack && !trace->forbidden && thread->task.pose == POSE_RUNNING);
+}
+
+static void restart_steady(struct thread *thread, int64_t now)
+{
+    thread->steady = thread->task;
+    thread->steady_since = now;
+}
+
+/* A main thread that was stopped stays open to stops until it moves, since only the next one can
+ * tell whether it has. Any other must have kept steady for long again. */
+static void follow_steady(const struct specimen *specimen, struct thread *thread,
+                          const struct thread *before)
+{
+    uint64_t stop_sleeps = thread->task.stop_sleeps;
+
+    thread->stop_sleeps = stop_sleeps + (before ? before->stop_sleeps : 0);
+    if (before) {
+        thread->steady = before->steady;
+        thread->steady.sleeps += stop_sleeps;
+        thread->steady_since = before->steady_since;
+    }
+    if (!before || (stop_sleeps && thread != specimen->threads) ||
+        (is_unread(thread) && !task_is_steady(&thread->task, &thread->steady)))
+        restart_steady(thread, specimen->time);
 }
 
 /* On a crowded node a thread gets little time, but it computes if it never sleeps. */
@@ -82,13 +125,12 @@ static bool computes(const struct task *now, const struct task *before, int64_t 
  * all the time. Then only a thread's I/O counts, if that can be seen. */
 static uint64_t activity_of(pid_t pid, const struct thread *thread)
 {
-    bool by_bytes = thread->trace.forbidden && task_bytes(pid, 0) > 0;
-    uint64_t count = by_bytes ? task_bytes(pid, thread->task.tid) : thread->task.sleeps;
-
-    return memory_fold((uint64_t)thread->task.tid, &count, sizeof(count));
+    if (thread->trace.forbidden && task_bytes(pid, 0) > 0)
+        return task_bytes(pid, thread->task.tid);
+    return thread->task.sleeps - thread->stop_sleeps;
 }
 
-static void count_thread(const struct specimen *specimen, const struct thread *thread,
+static void count_thread(struct specimen *specimen, struct thread *thread,
                          const struct specimen *before, struct member *member)
 {
     const struct thread *earlier = find_thread(before, thread->task.tid);
@@ -96,15 +138,43 @@ static void count_thread(const struct specimen *specimen, const struct thread *t
     bool busy = before && computes(&thread->task, earlier ? &earlier->task : &born,
                                    specimen->time - before->time);
 
+    /* It may as well be spinning in a wait. Which it is will be known once it may be stopped. */
+    if (busy && is_unread(thread) && thread->task.pose == POSE_RUNNING &&
+        thread->steady_since != specimen->time) {
+        member->may_compute = true;
+        busy = false;
+    }
     member->communicates |= thread->trace.waits;
     if (thread == specimen->threads) {
         member->computes = busy;
-    } else if (thread->trace.waits) {
-        member->library += activity_of(specimen->pid, thread);
+        return;
+    }
+    thread->activity = activity_of(specimen->pid, thread);
+
+    bool woke = !earlier || earlier->activity != thread->activity;
+
+    if (thread->trace.waits) {
+        specimen->library_wakes += woke;
     } else if (!thread->trace.idles) {
         member->helpers_compute |= busy;
-        member->helpers += activity_of(specimen->pid, thread);
+        specimen->helper_wakes += woke;
     }
+}
+
+static void follow_stack(struct specimen *specimen, struct member *member, int64_t limit)
+{
+    const struct thread *main = specimen->threads;
+
+    member->unread = is_unread(main);
+    member->restless = main->steady_since == specimen->time;
+    if (!member->unread && !specimen->history)
+        return;
+    specimen->history = history_update(specimen->history, specimen->pid, specimen->time);
+
+    int64_t changed = history_changed(specimen->history, main->trace.owned);
+
+    member->unchanged = changed ? specimen->time - changed : 0;
+    member->credit = pace_credit(limit);
 }
 
 static void describe_main(struct specimen *specimen, const struct specimen *before,
@@ -114,40 +184,65 @@ static void describe_main(struct specimen *specimen, const struct specimen *befo
     const struct thread *earlier = find_thread(before, specimen->pid);
 
     member->pose = main->task.pose;
-    member->sleeps = main->task.sleeps;
+    member->sleeps = main->task.sleeps - main->stop_sleeps;
     member->bytes = task_bytes(specimen->pid, specimen->pid);
     member->waits = main->trace.waits;
     member->hidden = main->trace.forbidden;
     member->prompts = (member->pose == POSE_POLL || member->pose == POSE_BLOCKED) &&
                       !member->waits && task_has_terminal(specimen->pid);
+    member->helpers = specimen->helper_wakes;
+    member->library = specimen->library_wakes;
     member->fingerprint = main->trace.fingerprint;
     member->data = main->trace.data;
-    if (!member->fingerprint)
+    if (!member->fingerprint && !member->unread)
         return;
     member->shared = memory_hash_shared(specimen->pid);
     member->traffic = traffic_bytes(specimen->pid);
 
     /* Python's variables are not on the stack, so one step of a loop may look like the next. */
-    if (earlier && earlier->trace.fingerprint == member->fingerprint &&
+    if (member->fingerprint && earlier && earlier->trace.fingerprint == member->fingerprint &&
         !has_slept_through(&main->task, &earlier->task)) {
         specimen_read_python(specimen);
         member->script = python_hash(specimen->python, specimen->pid);
     }
 }
 
-void specimen_take(struct specimen *specimen, struct member *member, const struct specimen *before)
+static void take_thread(struct specimen *specimen, struct tracer *tracer,
+                        const struct specimen *before, int64_t limit)
+{
+    struct thread *thread = &specimen->threads[specimen->count];
+    const struct thread *earlier = find_thread(before, thread->task.tid);
+    bool is_due =
+        earlier && limit > 0 && specimen->time - earlier->steady_since >= pace_first_stop(limit);
+
+    trace_thread(tracer, thread, earlier, is_due ? &earlier->steady : NULL);
+    follow_steady(specimen, thread, earlier);
+}
+
+static void take_over(struct specimen *specimen, struct specimen *before)
+{
+    specimen->history = before->history;
+    before->history = NULL;
+    specimen->library_wakes = before->library_wakes;
+    specimen->helper_wakes = before->helper_wakes;
+}
+
+void specimen_take(struct specimen *specimen, struct member *member, struct specimen *before,
+                   const struct orders *orders)
 {
     pid_t tids[THREADS_MAX];
     size_t listed = task_list(member->pid, tids, THREADS_MAX);
-    struct tracer tracer = {.pid = member->pid};
+    struct tracer tracer = {.pid = member->pid, .may_stop = orders->detail != DETAIL_MOTION};
 
     *specimen = (struct specimen){.pid = member->pid, .time = clock_steady()};
+    if (before)
+        take_over(specimen, before);
     specimen->threads = calloc(listed + 1, sizeof(*specimen->threads));
     for (size_t i = 0; specimen->threads && i < listed; i++) {
         struct thread *thread = &specimen->threads[specimen->count];
 
         if (task_read(member->pid, tids[i], &thread->task)) {
-            trace_thread(&tracer, thread, find_thread(before, tids[i]));
+            take_thread(specimen, &tracer, before, orders->limit);
             count_thread(specimen, thread, before, member);
             specimen->count++;
         } else if (i == 0) {
@@ -155,10 +250,28 @@ void specimen_take(struct specimen *specimen, struct member *member, const struc
         }
     }
     tracer_clear(&tracer);
-    if (specimen->threads && specimen->count > 0)
-        describe_main(specimen, before, member);
-    else
+    if (!specimen->threads || specimen->count == 0) {
         member->pose = POSE_RUNNING;
+        return;
+    }
+
+    /* A thread that has ended has run too. */
+    specimen->helper_wakes += before && specimen->count < before->count;
+    follow_stack(specimen, member, orders->limit);
+    describe_main(specimen, before, member);
+}
+
+void specimen_note_motion(struct specimen *specimen)
+{
+    struct thread *main = specimen->threads;
+
+    if (specimen->count == 0)
+        return;
+    restart_steady(main, specimen->time);
+    if (!is_unread(main) && !main->task.stop_sleeps) {
+        history_destroy(specimen->history);
+        specimen->history = NULL;
+    }
 }
 
 void specimen_clear(struct specimen *specimen)
@@ -166,6 +279,7 @@ void specimen_clear(struct specimen *specimen)
     for (size_t i = 0; i < specimen->count; i++)
         json_decref(specimen->threads[i].trace.stack);
     free(specimen->threads);
+    history_destroy(specimen->history);
     json_decref(specimen->python);
     *specimen = (struct specimen){0};
 }

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #pragma once
 
+#include "common/hang/survey.h"
+#include "plugin/sampler/history.h"
 #include "plugin/sampler/trace.h"
 
 /* One process at one moment: all its threads, each with its trace. */
@@ -13,15 +15,34 @@ struct specimen {
         struct trace trace;
         bool lasting;    /* it was traced asleep, so the trace holds until it wakes */
         unsigned misses; /* how many rounds old the trace is, since none could be taken */
-    } * threads;         /* the main one first */
-    json_t *python;      /* py-spy's dump, once it has been needed */
-    bool py_spy_ran;     /* or was tried */
+
+        struct task steady; /* a reading to which it has kept since `steady_since` */
+        int64_t steady_since;
+        uint64_t stop_sleeps; /* how many of its sleeps all our stops have caused */
+        uint64_t activity;    /* changes when it wakes */
+    } * threads;              /* the main one first */
+    uint64_t helper_wakes;    /* in how many looks its own other threads had woken */
+    uint64_t library_wakes;   /* the same for those of libraries */
+    struct history *history;  /* kept while the main thread's stack cannot be read */
+    json_t *python;           /* py-spy's dump, once it has been needed */
+    bool py_spy_ran;          /* or was tried */
     bool lacks_py_spy;
 };
 
+/* What a round of samples is to do. */
+struct orders {
+    enum detail detail;
+    int64_t limit; /* --mesh-hang */
+};
+
 /* Looks at the process that task_family listed as `member`, and fills in the rest of that, up to
- * what member_follow concludes. `before` may be NULL. A process that has gone has no threads. */
-void specimen_take(struct specimen *specimen, struct member *member, const struct specimen *before);
+ * what member_follow concludes. `before` may be NULL, and gives up its history. A process that has
+ * gone has no threads. */
+void specimen_take(struct specimen *specimen, struct member *member, struct specimen *before,
+                   const struct orders *orders);
+
+/* For when member_follow has found that it moves: the time until it may be stopped starts again. */
+void specimen_note_motion(struct specimen *specimen);
 void specimen_clear(struct specimen *specimen);
 
 /* Has Python's lines take the place of the interpreter's frames, where py-spy can tell them. */

@@ -8,7 +8,6 @@
 
 #include "common/os/clock.h"
 #include "common/text/harmless.h"
-#include "plugin/sampler/specimen.h"
 
 #define NOTE_FORBIDDEN                                                                             \
     "ptrace is forbidden for some ranks (by kernel.yama.ptrace_scope, a container or a debugger)," \
@@ -64,7 +63,7 @@ static size_t sample_find(const struct sample *sample, pid_t pid)
     return i;
 }
 
-static struct sample sample_take(pid_t root, const struct sample *last)
+static struct sample sample_take(pid_t root, const struct sample *last, const struct orders *orders)
 {
     static struct member listed[FAMILY_MAX];
     size_t count = task_family(root, listed);
@@ -79,7 +78,7 @@ static struct sample sample_take(pid_t root, const struct sample *last)
 
         sample.members[i] = listed[i];
         specimen_take(&sample.specimens[i], &sample.members[i],
-                      known < last->count ? &last->specimens[known] : NULL);
+                      known < last->count ? &last->specimens[known] : NULL, orders);
     }
     sample.time = clock_steady();
     for (size_t i = 0; i < sample.count; i++) {
@@ -87,6 +86,8 @@ static struct sample sample_take(pid_t root, const struct sample *last)
 
         member_follow(&sample.members[i], known < last->count ? &last->members[known] : NULL,
                       sample.time);
+        if (sample.members[i].moved == sample.time)
+            specimen_note_motion(&sample.specimens[i]);
     }
     return sample;
 }
@@ -134,10 +135,10 @@ static void report_rank(uint32_t rank, const struct sighting *sighting,
         survey_add_note(survey, NOTE_PY_SPY);
 }
 
-void subject_sample(struct subject *subject, enum detail detail, json_t *survey)
+void subject_sample(struct subject *subject, const struct orders *orders, json_t *survey)
 {
     int64_t cpu = cpu_used();
-    struct sample sample = sample_take(subject->pid, &subject->last);
+    struct sample sample = sample_take(subject->pid, &subject->last, orders);
 
     /* A first sample has symbols to look up, and says nothing of what the next will cost. */
     int64_t cost = subject->last.count ? cpu_used() - cpu : 0;
@@ -159,10 +160,10 @@ void subject_sample(struct subject *subject, enum detail detail, json_t *survey)
     }
     if (speaker->count == 0)
         return;
-    if (detail >= DETAIL_STACKS)
+    if (orders->detail >= DETAIL_STACKS)
         specimen_read_python(speaker);
     report_rank(subject->rank, &sighting, speaker, cost, survey);
-    for (size_t i = 0; detail == DETAIL_THREADS && i < sample.count; i++) {
+    for (size_t i = 0; orders->detail == DETAIL_THREADS && i < sample.count; i++) {
         struct specimen *specimen = &sample.specimens[i];
 
         report_threads(subject->rank, specimen, specimen == speaker, survey);

@@ -17,6 +17,9 @@
 
 #define STATUS_MAX (1 << 20)
 
+/* A thread that only spins still sleeps now and then, for a page fault or a lock. */
+#define STRAY_SLEEPS 2
+
 static const struct {
     long number;
     enum pose pose;
@@ -187,6 +190,13 @@ bool task_read(pid_t pid, pid_t tid, struct task *task)
     if (read_page(pid, tid, "schedstat", &page))
         procfs_schedstat(page.text, &task->cpu, &task->turns);
     return true;
+}
+
+bool task_is_steady(const struct task *now, const struct task *then)
+{
+    if (now->pose == POSE_RUNNING)
+        return then->pose == POSE_RUNNING && now->sleeps - then->sleeps <= STRAY_SLEEPS;
+    return then->pose != POSE_RUNNING && now->pc == then->pc && now->sp == then->sp;
 }
 
 size_t task_list(pid_t pid, pid_t *tids, size_t most)

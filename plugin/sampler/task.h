@@ -17,11 +17,16 @@ struct task {
     bool restartable; /* its call would go on after a stop as if there had been none */
     uint64_t sp;
     uint64_t pc;
-    bool repeats; /* a stop cut its call short, so it has been made to start that again */
+    uint64_t stop_sleeps; /* how many of `sleeps` a stop has just added */
+    bool repeats;         /* a stop cut its call short, so it has been made to start that again */
 };
 
 /* Returns false if the thread has gone. */
 bool task_read(pid_t pid, pid_t tid, struct task *task);
+
+/* Whether two readings show a thread that has kept to one thing: it has run on with next to no
+ * sleep, or is asleep in the same call. */
+bool task_is_steady(const struct task *now, const struct task *then);
 
 /* Stores the threads of a process, the main one first. Returns how many, up to `most`. */
 size_t task_list(pid_t pid, pid_t *tids, size_t most);

@@ -6,11 +6,29 @@
 
 #include "common/text/units.h"
 #include "plugin/sampler/memory.h"
+#include "plugin/sampler/perf.h"
+#include "plugin/sampler/stop.h"
 
 #define MAIN_PATIENCE (300 * MILLISECOND)
-#define SIDE_PATIENCE (10 * MILLISECOND)
+#define SIDE_PATIENCE (20 * MILLISECOND)
 #define TRIES 12
 #define MODULES_MAX 8
+
+/* x86-64 keeps the return address just below the caller's part of the stack. */
+#ifdef __x86_64__
+#define RETURN_SLOT 8
+#else
+#define RETURN_SLOT 0
+#endif
+
+/* The tracing of one thread. */
+struct attempt {
+    struct tracer *tracer;
+    struct task *task;
+    const struct task *steady;
+    int64_t patience;
+    bool deferred;
+};
 
 void tracer_clear(struct tracer *tracer)
 {
@@ -18,44 +36,81 @@ void tracer_clear(struct tracer *tracer)
     tracer->unwinder = NULL;
 }
 
-/* A sleeping thread is stopped only if its stack cannot be unwound otherwise. */
-static int unwind_once(struct tracer *tracer, struct task *task, struct unwound *unwound)
+static bool may_stop(const struct attempt *attempt)
 {
-    static struct capture capture;
+    return attempt->tracer->may_stop ||
+           (attempt->steady && task_is_steady(attempt->task, attempt->steady));
+}
 
+static int run_unwinder(struct tracer *tracer, const struct capture *capture,
+                        struct unwound *unwound)
+{
     if (!tracer->unwinder && !(tracer->unwinder = unwinder_create(tracer->pid))) {
         errno = ENOEXEC;
         return -1;
     }
-    if (task->in_call) {
-        if (capture_asleep(tracer->pid, task, &capture) < 0)
-            return -1;
-        unwinder_run(tracer->unwinder, &capture, unwound);
-        if (unwound->complete || !task->restartable)
-            return 0;
-    } else if (task->pose != POSE_RUNNING) {
-        errno = EAGAIN;
-        return -1;
-    }
-    if (capture_stopped(tracer->pid, task, &capture) < 0)
-        return task->in_call && errno != EAGAIN ? 0 : -1;
-    unwinder_run(tracer->unwinder, &capture, unwound);
+    unwinder_run(tracer->unwinder, capture, unwound);
     return 0;
 }
 
-static int unwind(struct tracer *tracer, struct task *task, const struct task *before,
-                  struct unwound *unwound)
+/* /proc shows only two of its registers. Code that keeps a frame pointer needs a third. */
+static int unwind_asleep(struct attempt *attempt, struct capture *capture, struct unwound *unwound)
 {
-    int64_t patience = task->tid == tracer->pid ? MAIN_PATIENCE : SIDE_PATIENCE;
+    struct tracer *tracer = attempt->tracer;
+
+    if (capture_asleep(tracer->pid, attempt->task, capture) < 0 ||
+        run_unwinder(tracer, capture, unwound) < 0)
+        return -1;
+    if (unwound->complete || !attempt->task->restartable)
+        return 0;
+    attempt->deferred = !may_stop(attempt);
+    if (attempt->deferred)
+        return 0;
+    if (stop_capture(tracer->pid, attempt->task, capture) < 0)
+        return errno == EAGAIN ? -1 : 0;
+    return run_unwinder(tracer, capture, unwound);
+}
+
+static int unwind_running(struct attempt *attempt, struct capture *capture, struct unwound *unwound)
+{
+    struct tracer *tracer = attempt->tracer;
+
+    if (perf_capture(tracer->pid, attempt->task, attempt->patience, capture) == 0)
+        return run_unwinder(tracer, capture, unwound);
+    if (errno == EAGAIN)
+        return -1;
+
+    /* One that perf_event did not catch is in a long call, or gets no CPU. It is only missed, until
+     * it has been so for long. */
+    if (errno == ETIMEDOUT && !(attempt->steady && task_is_steady(attempt->task, attempt->steady)))
+        return -1;
+    attempt->deferred = !may_stop(attempt);
+    if (attempt->deferred) {
+        errno = EBUSY;
+        return -1;
+    }
+    if (stop_capture(tracer->pid, attempt->task, capture) < 0)
+        return -1;
+    return run_unwinder(tracer, capture, unwound);
+}
+
+static int unwind(struct attempt *attempt, const struct task *before, struct unwound *unwound)
+{
+    static struct capture capture;
+    struct task *task = attempt->task;
+    pid_t pid = attempt->tracer->pid;
     char byte;
 
     /* No address is 0, so this fails either way; but it says whether we may look at all. */
     if (memory_read(task->tid, 0, &byte, 1) == 0 && errno != EFAULT)
         return -1;
-    for (int i = 0; i < TRIES && capture_settle(tracer->pid, task, before, patience); i++) {
-        if (unwind_once(tracer, task, unwound) == 0)
+    for (int i = 0; i < TRIES && capture_settle(pid, task, before, attempt->patience); i++) {
+        errno = EAGAIN;
+        if (task->in_call && unwind_asleep(attempt, &capture, unwound) == 0)
             return 0;
-        if (errno != EAGAIN || !task_read(tracer->pid, task->tid, task))
+        if (task->pose == POSE_RUNNING && unwind_running(attempt, &capture, unwound) == 0)
+            return 0;
+        if (errno != EAGAIN || !task_read(pid, task->tid, task))
             return -1;
     }
     errno = EAGAIN;
@@ -149,12 +204,20 @@ static uint64_t hash_data(struct tracer *tracer, const struct unwound *unwound, 
     return hash;
 }
 
-struct trace trace_take(struct tracer *tracer, struct task *task, const struct task *before)
+struct trace trace_take(struct tracer *tracer, struct task *task, const struct task *before,
+                        const struct task *steady)
 {
     static struct unwound unwound;
-    struct trace trace = {0};
+    struct attempt attempt = {
+        .tracer = tracer,
+        .task = task,
+        .steady = steady,
+        .patience = task->tid == tracer->pid ? MAIN_PATIENCE : SIDE_PATIENCE,
+    };
+    int result = unwind(&attempt, before, &unwound);
+    struct trace trace = {.deferred = attempt.deferred};
 
-    if (unwind(tracer, task, before, &unwound) < 0) {
+    if (result < 0) {
         trace.forbidden = errno == EPERM || errno == EACCES || errno == ENOSYS;
         return trace;
     }
@@ -165,10 +228,11 @@ struct trace trace_take(struct tracer *tracer, struct task *task, const struct t
 
     trace.in_call = site > 0;
     trace.stack = write_stack(tracer, &unwound, site);
-    if (task->tid == tracer->pid && site < unwound.count &&
+    if (task->tid == tracer->pid && site < unwound.count && !trace.deferred &&
         member_polls(&(struct member){.pose = task->pose, .waits = trace.waits})) {
         trace.fingerprint = hash_site(tracer, &unwound, site);
         trace.data = hash_data(tracer, &unwound, site);
+        trace.owned = unwound.frames[site].sp - RETURN_SLOT;
     }
     return trace;
 }

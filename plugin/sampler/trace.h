@@ -13,20 +13,25 @@ struct trace {
     bool idles;      /* in a thread pool */
     bool interprets; /* Python is on the stack */
     bool forbidden;  /* the system does not let us look */
+    bool deferred;   /* the stack, or the rest of it, takes a stop, which is not allowed yet */
     uint64_t fingerprint;
-    uint64_t data; /* both as in struct member */
+    uint64_t data;  /* both as in struct member */
+    uint64_t owned; /* with a fingerprint: where the part of the stack starts that it covers */
 };
 
 #define TRACE_FRAMES_MAX 32
 
-/* The threads of one process that are traced in one round. Start from {pid}. */
+/* The threads of one process that are traced in one round. Start from {pid, may_stop}. */
 struct tracer {
     pid_t pid;
+    bool may_stop;             /* any of them */
     struct unwinder *unwinder; /* made when it is first needed */
 };
 
 void tracer_clear(struct tracer *tracer);
 
-/* Traces a thread, and brings `task` up to date. `before` is an earlier reading of it. Only a main
+/* Traces a thread, and brings `task` up to date. `before` is an earlier reading of it. `steady` is
+ * NULL, or a reading so old that the thread may be stopped if it has kept to that. Only a main
  * thread gets hashes, and only where member_polls may want them. The caller owns `stack`. */
-struct trace trace_take(struct tracer *tracer, struct task *task, const struct task *before);
+struct trace trace_take(struct tracer *tracer, struct task *task, const struct task *before,
+                        const struct task *steady);

@@ -31,7 +31,7 @@ healthy() {
         done
     done
     for habit in computing chatter slow-rank data-loader; do
-        try_healthy "PyTorch, $habit" "$PYTHON" "$HABITS" 10 logger "$habit"
+        try_healthy "PyTorch, $habit" --mesh-env=torch "$PYTHON" "$HABITS" 10 logger "$habit"
     done
 }
 

@@ -3,9 +3,11 @@
 # Hangs of plain programs and scripts, the policies, and `smesh stacks`.
 # shellcheck disable=SC2016
 load helpers
+load hang
 
 setup_file() {
     cluster_start --nodes 2
+    deny_perf_by_default n2
     compile sensitive.c -pthread
     compile poller.c -O0
     # Under a name of its own, since a TaskProlog may sleep too.

@@ -2,10 +2,12 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 # Hangs of MPI programs, whose ranks spin while they wait.
 load helpers
+load hang
 
 setup_file() {
     need_mpi
     cluster_start --nodes 2
+    deny_perf_by_default n1
     compile_mpi habits.c -pthread
     compile_mpi contrib/examples/heat.c -O0
 }

@@ -65,6 +65,37 @@ static void a_rank_that_spins_in_one_wait_has_waited(void **state)
     assert_false(sighting.advanced);
 }
 
+static const struct member unread = {.pose = POSE_RUNNING, .unread = true, .may_compute = true};
+
+static void a_rank_that_runs_unread_is_busy_and_its_messages_are_progress(void **state)
+{
+    (void)state;
+    add(unread, 0);
+    before->shared = now->shared = 1;
+    assert_int_equal(sight().state, RANK_BUSY);
+    assert_int_equal(sight().still, 0);
+    assert_false(sight().advanced);
+    now->shared = 2;
+    assert_true(sight().advanced);
+}
+
+static void a_wait_that_is_read_late_began_when_its_stack_last_changed(void **state)
+{
+    (void)state;
+    add(unread, 0);
+    *now = spinning;
+    now->credit = 6 * SECOND;
+    now->unchanged = 4 * SECOND;
+    assert_false(sight().advanced);
+    assert_int_equal(sight().waited, 4 * SECOND);
+    assert_int_equal(sight().calm, 4 * SECOND);
+    now->unchanged = 9 * SECOND;
+    assert_int_equal(sight().waited, 6 * SECOND);
+    assert_int_equal(sight().calm, 9 * SECOND);
+    now->unchanged = 0;
+    assert_true(sight().advanced);
+}
+
 static void any_change_in_what_a_waiter_owns_is_progress(void **state)
 {
     uint64_t *const evidence[] = {&now->fingerprint, &now->data,    &now->shared,
@@ -254,6 +285,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(a_rank_that_spins_in_one_wait_has_waited),
+        TEST(a_rank_that_runs_unread_is_busy_and_its_messages_are_progress),
+        TEST(a_wait_that_is_read_late_began_when_its_stack_last_changed),
         TEST(any_change_in_what_a_waiter_owns_is_progress),
         TEST(a_waiter_without_a_fingerprint_is_taken_to_move),
         TEST(a_loggers_variables_do_not_hide_a_wait),

@@ -159,6 +159,14 @@ static NOINLINE void wrong_call(void)
         receive_in_vain();
 }
 
+/* Nothing but the stack shows when the wait begins. */
+static void deadlock(void)
+{
+    dprintf(STDOUT_FILENO, "waiting from %.0f\n", (now() + seconds) * 1000);
+    crunch(seconds);
+    receive_in_vain();
+}
+
 static void *log_lines(void *unused)
 {
     while (printf("line %lu\n", ++lines) > 0 && fflush(stdout) == 0)
@@ -170,10 +178,10 @@ static const struct {
     const char *name;
     void (*run)(void);
 } habits[] = {
-    {"computing", computing},      {"chatter", chatter},         {"slow-rank", slow_rank},
-    {"long-write", long_write},    {"coordinator", coordinator}, {"stopwatch", stopwatch},
-    {"oversleep", oversleep},      {"spin", spin_on_clock},      {"wrong-call", wrong_call},
-    {"deadlock", receive_in_vain},
+    {"computing", computing},   {"chatter", chatter},         {"slow-rank", slow_rank},
+    {"long-write", long_write}, {"coordinator", coordinator}, {"stopwatch", stopwatch},
+    {"oversleep", oversleep},   {"spin", spin_on_clock},      {"wrong-call", wrong_call},
+    {"deadlock", deadlock},
 };
 
 int main(int argc, char **argv)

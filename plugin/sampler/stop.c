@@ -1,0 +1,173 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#include "plugin/sampler/stop.h"
+
+#include <elf.h>
+#include <errno.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <sys/user.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "common/os/clock.h"
+#include "plugin/sampler/child.h"
+
+#define STOP_TIMEOUT SECOND
+
+#if defined(__x86_64__)
+
+/* The kernel's own codes for a call that starts again: always, and unless a signal handler runs. */
+#define ERESTARTNOINTR 513
+#define ERESTARTNOHAND 514
+
+/* That of 64-bit programs. The others number their calls differently. */
+#define CODE_SEGMENT 0x33
+
+static int read_registers(pid_t tid, struct capture *capture)
+{
+    struct user_regs_struct r;
+    struct iovec into = {&r, sizeof(r)};
+
+    if (ptrace(PTRACE_GETREGSET, tid, NT_PRSTATUS, &into) < 0)
+        return -1;
+    if (into.iov_len != sizeof(r)) {
+        errno = ENOEXEC;
+        return -1;
+    }
+
+    uint64_t ordered[REGISTER_COUNT] = {r.rax, r.rdx, r.rcx, r.rbx, r.rsi, r.rdi,
+                                        r.rbp, r.rsp, r.r8,  r.r9,  r.r10, r.r11,
+                                        r.r12, r.r13, r.r14, r.r15, r.rip};
+
+    memcpy(capture->registers, ordered, sizeof(ordered));
+    capture->pc = r.rip;
+    return 0;
+}
+
+/* Such a call never sleeps, yet a stop cuts it short. It consumes nothing, so it can be repeated.
+ */
+static bool makes_up_bytes(pid_t tid, const struct user_regs_struct *r)
+{
+    bool reads = r->orig_rax == SYS_read || r->orig_rax == SYS_readv || r->orig_rax == SYS_pread64;
+
+    return r->cs == CODE_SEGMENT &&
+           (r->orig_rax == SYS_getrandom || (reads && task_has_endless_device(tid, (int)r->rdi)));
+}
+
+/* A running thread may have been in a call, or have entered one such as epoll_wait just as we
+ * stopped it. */
+static void undo_interruption(struct task *task)
+{
+    struct user_regs_struct r;
+
+    if (ptrace(PTRACE_GETREGS, task->tid, NULL, &r) < 0 || (int64_t)r.orig_rax < 0)
+        return;
+    task->repeats = (int64_t)r.rax > 0 && makes_up_bytes(task->tid, &r);
+    if (task->repeats || ((int64_t)r.rax == -EINTR && r.orig_rax != SYS_close)) {
+        r.rax = (uint64_t)(task->repeats ? -ERESTARTNOINTR : -ERESTARTNOHAND);
+        ptrace(PTRACE_SETREGS, task->tid, NULL, &r);
+    }
+}
+
+#elif defined(__aarch64__)
+
+static int read_registers(pid_t tid, struct capture *capture)
+{
+    struct user_regs_struct r;
+
+    if (ptrace(PTRACE_GETREGSET, tid, NT_PRSTATUS, &(struct iovec){&r, sizeof(r)}) < 0)
+        return -1;
+    memcpy(capture->registers, r.regs, sizeof(r.regs));
+    capture->registers[REGISTER_SP] = r.sp;
+    capture->pc = r.pc;
+    return 0;
+}
+
+#endif
+
+#if REGISTERS_PRESERVED
+
+/* What the tracing child hands back, in memory that it shares with the sampler. */
+struct result {
+    int error;
+    struct task task;
+    struct capture capture;
+};
+
+/* Runs in the child. Its exit lets the thread go on every path, and also if it is killed. */
+static int trace(pid_t pid, struct task *task, struct capture *capture)
+{
+    pid_t tid = task->tid;
+    siginfo_t stop;
+
+    /* Seizing disturbs nothing. The check comes after it, to be as close to the stop as can be. */
+    if (ptrace(PTRACE_SEIZE, tid, NULL, NULL) < 0 || !capture_is_valid(pid, task))
+        return -1;
+    ptrace(PTRACE_INTERRUPT, tid, NULL, NULL);
+
+    /* The stop may be for a signal of the program's own. WNOWAIT leaves that with the thread, so
+     * it is delivered even if we die here. */
+    if (waitid(P_PID, (id_t)tid, &stop, WSTOPPED | WEXITED | WNOWAIT | __WALL) < 0 ||
+        stop.si_code != CLD_TRAPPED) {
+        errno = ESRCH;
+        return -1;
+    }
+#ifdef __x86_64__
+    /* Also a thread that was seen asleep may have woken since, and begun another call. */
+    if (stop.si_status == (SIGTRAP | PTRACE_EVENT_STOP << 8))
+        undo_interruption(task);
+#endif
+
+    long pending = stop.si_status >> 8 == PTRACE_EVENT_STOP ? 0 : stop.si_status;
+    int result = read_registers(tid, capture) == 0 ? capture_copy_stack(tid, capture) : -1;
+
+    ptrace(PTRACE_DETACH, tid, NULL, pending);
+    capture->only_sp = false;
+    task->stop_sleeps = task->pose == POSE_RUNNING ? 1 : 2;
+    task->sleeps += task->stop_sleeps;
+    return result;
+}
+
+/* Only its tracer's death frees a thread whose tracer is stuck. So the tracer is a child with a
+ * deadline, and the sampler keeps what it knows. */
+int stop_capture(pid_t pid, struct task *task, struct capture *capture)
+{
+    struct result *result =
+        mmap(NULL, sizeof(*result), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+
+    if (result == MAP_FAILED)
+        return -1;
+    result->task = *task;
+    result->error = ETIMEDOUT;
+
+    pid_t child = child_fork(STOP_TIMEOUT);
+
+    if (child == 0) {
+        result->error = trace(pid, &result->task, &result->capture) < 0 ? errno : 0;
+        _exit(0);
+    }
+
+    bool ended = child > 0 && child_end(child, clock_steady() + STOP_TIMEOUT) == 0;
+    int error = ended ? result->error : ETIMEDOUT;
+
+    if (!error) {
+        *task = result->task;
+        *capture = result->capture;
+    }
+    munmap(result, sizeof(*result));
+    errno = error;
+    return error ? -1 : 0;
+}
+
+#else
+
+int stop_capture(pid_t pid, struct task *task, struct capture *capture)
+{
+    errno = ENOEXEC;
+    return -1;
+}
+
+#endif

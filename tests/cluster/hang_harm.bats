@@ -1,0 +1,98 @@
+#!/usr/bin/env bats
+# SPDX-License-Identifier: GPL-2.0-or-later
+# The watch for hangs does no harm. n1 is as this machine is, and n2 allows no perf_event.
+# shellcheck disable=SC2016
+load helpers
+load meshes
+load hang
+
+setup_file() {
+    cluster_start --nodes 2
+    deny_perf n2
+    compile sender.c
+    compile poller.c -O0
+}
+
+SPIN=': >up; until [[ -e go ]]; do :; done'
+
+rank_pid() {
+    mesh_field "$JOB" '.details[0].pid'
+}
+
+# status_of PID FIELD
+status_of() {
+    awk -v field="$2:" '$1 == field { print $2 }' "/proc/$1/status"
+}
+
+@test "ranks that send large blocks are sampled, and never stopped" {
+    start_mesh -N2 --ntasks-per-node=2 --mesh-hang=8s sender 6 0
+    wait_for named_on n1 smesh-sampler
+    wait_for named_on n2 smesh-sampler
+    srun_returns 0
+    equal "$(cut -d' ' -f3- out | xargs)" "0 0 0 0 0 0 0 0"
+}
+
+@test "with perf_event, a running rank's stack is taken with no stop" {
+    need_perf
+    start_mesh -w n1 --mesh bash -c "$SPIN"
+    wait_for test -e up
+    local pid sleeps
+    pid=$(rank_pid)
+    wait_for "smesh stacks $JOB | grep 'main.* (bash)'"
+    sleeps=$(status_of "$pid" voluntary_ctxt_switches)
+    for _ in {1..10}; do
+        smesh stacks "$JOB" >/dev/null
+    done
+    # A stop is a sleep, and so is the rare wait for a lock in the kernel.
+    (($(status_of "$pid" voluntary_ctxt_switches) - sleeps < 3))
+}
+
+@test "without perf_event, ranks that poll are still seen to wait" {
+    run -124 timeout --signal=KILL 2m srun -w n2 -n3 --mesh-hang=2s --mesh-on-hang=abort poller
+    contains "$output" "for rank 1 on n2, which is busy in main"
+}
+
+@test "a tracer that is stuck lets its rank go, though it, the sampler and the agent are stopped" {
+    cluster_start --nodes 1
+    deny_perf n1 --stick
+    start_mesh --mesh bash -c "$SPIN"
+    wait_for test -e up
+    local pid agent helpers
+    pid=$(rank_pid) agent=$(agent_pid "$JOB" 0)
+    until [[ -e enough ]]; do smesh stacks "$JOB" || true; done &>/dev/null 3>&- &
+    wait_for '[[ $(status_of "$pid" State) == t ]] && status_of "$pid" TracerPid | grep -vx 0 >tracer &&
+        kill -STOP "$(<tracer)"'
+    helpers=("$(pgrep -P "$agent")" "$agent")
+    kill -STOP "${helpers[@]}"
+    touch enough
+    wait_for -t 10 '[[ $(status_of "$pid" TracerPid)$(status_of "$pid" State) == 0R ]]'
+    kill -KILL "${helpers[@]}"
+    touch go
+    srun_returns 0
+}
+
+@test "a py-spy that hangs is ended, also if the sampler is stopped" {
+    mkdir bin
+    printf '#!/bin/sh\necho $$ >%s/spy\nexec sleep 600\n' "$PWD" >bin/py-spy
+    chmod +x bin/py-spy
+    PATH=$PWD/bin:$PATH start_mesh -w n1 --mesh "$PYTHON" -c 'open("up", "w"); import time; time.sleep(600)'
+    wait_for test -e up
+    smesh stacks "$JOB" >stacks 3>&- &
+    wait_for test -s spy
+    local sampler
+    sampler=$(parent_of "$(<spy)")
+    kill -STOP "$sampler"
+    wait_for -t 15 is_gone "$(<spy)"
+    kill -CONT "$sampler"
+    wait $!
+    contains "$(<stacks)" "rank 0 is blocked"
+}
+
+@test "a job that a rank has submitted is not sampled" {
+    cp "$(type -P sleep)" foreign
+    start_mesh -w n1 --mesh bash -c 'sbatch -w n1 -n1 --wrap "exec ./foreign 600"; tail -f /dev/null; true'
+    wait_for named_on n1 foreign
+    wait_for "smesh stacks $JOB | grep -F '(tail)'"
+    run -0 smesh stacks "$JOB" --threads
+    lacks "$output" foreign
+}
