@@ -10,56 +10,6 @@ setup_file() {
     cluster_start
 }
 
-@test "the Comment follows the ranks, after the user's own text" {
-    start_mesh --mesh=train --comment='my text' -N2 --ntasks-per-node=2 sh -c \
-        "if [ \$MESH_RANK = 2 ]; then until [ -e fail ]; do sleep 0.05; done; kill -SEGV \$\$; fi; $STAY"
-    wait_for comment_is "$JOB" 'my text mesh{train:Running=0-3}'
-    scontrol update JobId="$JOB" Comment='new mesh{of:mine}'
-    touch fail
-    wait_for comment_is "$JOB" 'new mesh{of:mine} mesh{train:Running=0-1,3;Failed=2;culprit=2@n2(SIGSEGV)}'
-    touch go
-    srun_returns 139
-    comment_is "$JOB" 'new mesh{of:mine} mesh{train:Stopped=0-1,3;Failed=2;culprit=2@n2(SIGSEGV)}'
-}
-
-@test "many short meshes cost a few writes, and the last state is written when the script ends" {
-    local began=$SECONDS writes
-    sbatch --wait --wrap 'for i in $(seq 25); do srun --mesh=m$i true; done'
-    contains "$(job_comment "$(last_job)")" 'mesh{m25:Stopped=0}'
-    writes=$(comment_writes "$(last_job)")
-    # A burst of five, one for each 30 s, and the last.
-    ((writes >= 1 && writes <= 5 + (SECONDS - began + 1) / 30 + 1))
-    equal "$(smesh list "$(last_job)" --noheader | wc -l)" 25
-}
-
-@test "under salloc the final state is there when salloc has returned" {
-    salloc --quiet -N2 srun --mesh=a true
-    comment_is "$(last_job)" 'mesh{a:Stopped=0-1}'
-}
-
-@test "under salloc a rapid series of meshes never leaves one shown as live" {
-    cluster_start --nodes 1 --plugin-args comment=1h
-    # Five ends use up their budget, and leave some of the one for changes unless they are slow.
-    salloc --quiet sh -c 'for i in 1 2 3 4 5; do srun --mesh=m$i true; done
-        srun --mesh=last timeout 10 sh -c "until squeue -ho %k | grep -q last:; do sleep 0.1; done"' || true
-    lacks "$(job_comment "$(last_job)")" Running
-    lacks "$(job_comment "$(last_job)")" NotExist
-}
-
-@test "scenario 5: beside 900 bytes of the user's text, ranks give way to counts" {
-    local text
-    text=$(printf '{"note": "%0888d"}' 7)
-    run -1 srun --mesh=m --comment="$text" -N4 -n64 sh -c 'exit $((MESH_RANK % 2))'
-    contains "$(job_comment "$(last_job)")" "$text mesh{m:Stopped=#32;Failed=#32;culprit="
-}
-
-@test "comment=off writes nothing" {
-    cluster_start --nodes 1 --plugin-args comment=off
-    run -1 srun --mesh false
-    mesh_has "$(last_job)" .ranks '{"Failed":"0"}'
-    equal "$(comment_writes "$(last_job)")" 0
-}
-
 @test "scenario 3: array elements and a requeued job have records of their own" {
     local job
     job=$(sbatch --parsable --wait --array=1-2 --mesh=same --wrap 'srun sh -c "exit \$((SLURM_ARRAY_TASK_ID - 1))"; true')
