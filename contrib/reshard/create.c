@@ -49,6 +49,7 @@ static int write_draft(struct task *task, struct fault *fault)
                    task->result.checksum);
     if (result == 0 && fsync(sink.fd) < 0)
         result = fault_system(fault, "write", sink.path);
+    posix_fadvise(sink.fd, 0, 0, POSIX_FADV_DONTNEED); /* the pages that pack could not yet free */
     if (close(sink.fd) < 0 && result == 0)
         result = fault_system(fault, "write", sink.path);
     return result;

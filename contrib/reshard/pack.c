@@ -34,11 +34,11 @@ static int emit(struct packer *packer, const void *bytes, size_t count)
     if (packer->sink && file_write_all(packer->sink->fd, bytes, count) < 0)
         return fault_system(packer->fault, "write", packer->sink->path);
     packer->size += count;
-    /* The disk then works while we do, and the sync at the end has little to wait for. */
+    /* This starts the writing of new pages, so the sync at the end has little to wait for. It also
+     * frees those that are written, which would else push the input out of the page cache. */
     if (packer->sink && packer->size - packer->started >= WRITEBACK_STEP) {
-        sync_file_range(packer->sink->fd, (off_t)packer->started, WRITEBACK_STEP,
-                        SYNC_FILE_RANGE_WRITE);
-        packer->started += WRITEBACK_STEP;
+        posix_fadvise(packer->sink->fd, 0, (off_t)packer->size, POSIX_FADV_DONTNEED);
+        packer->started = packer->size;
     }
     return 0;
 }

@@ -9,6 +9,7 @@
 #include "contrib/reshard/spool.h"
 
 #define FAN_IN_MAX 256
+#define RUN_SIZE_FIRST ((uint64_t)2 * 1024 * 1024)
 
 /* In memory and on disk, an item is its size followed by its bytes. */
 typedef uint16_t item_size;
@@ -66,11 +67,18 @@ struct sorter *sorter_new(struct runs *runs, size_t memory, struct fault *fault)
     return sorter;
 }
 
+/* A run that fits the CPU's cache sorts several times as fast for each item. Later runs are longer,
+ * so that a large input does not make too many. */
+static uint64_t run_size(const struct sorter *sorter)
+{
+    return RUN_SIZE_FIRST * (1 + sorter->runs->count / 16);
+}
+
 int sorter_add(struct sorter *sorter, const void *item, size_t size, struct fault *fault)
 {
     size_t room = (sorter->slots - sorter->count - 1) * sizeof(sorter->arena[0]);
-    bool full =
-        sorter->used + sizeof(item_size) + size > room || sorter->count >= sorter->slots / 4;
+    bool full = sorter->used + sizeof(item_size) + size > room ||
+                sorter->count >= sorter->slots / 4 || sorter->used >= run_size(sorter);
 
     if (full && sorter_flush(sorter, fault) < 0)
         return -1;

@@ -415,8 +415,8 @@ struct path spec_aside(const struct spec *spec, const char *name)
 {
     struct path path;
 
-    snprintf(path.text, sizeof(path.text), "%s.%s.replaced/%s", spec->folder.text, spec->stem.text,
-             name);
+    snprintf(path.text, sizeof(path.text), "%s.%s.replaced%s%s", spec->folder.text, spec->stem.text,
+             *name ? "/" : "", name);
     return path;
 }
 

@@ -60,7 +60,7 @@ int spec_load(struct spec *spec, const char *path, struct error *error);
 int spec_settle(struct spec *spec, struct error *error);
 
 /* The path of `name` in the hidden folder where the files that a run replaces wait until it has
- * finished: "out/.train.replaced/NAME". */
+ * finished: "out/.train.replaced/NAME". For "" it is the folder itself. */
 struct path spec_aside(const struct spec *spec, const char *name);
 
 /* A new document that spec_load would read. */
