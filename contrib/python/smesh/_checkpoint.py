@@ -2,12 +2,12 @@
 from __future__ import annotations
 
 import os
-import sys
 import threading
 import weakref
 from typing import Any
 
 from ._library import check, encode, integer, library, refusal
+from ._references import as_arguments, is_tensor, refer
 from ._states import State, of_buffer
 
 
@@ -29,6 +29,8 @@ class Checkpoint:
         self._lock = threading.RLock()
         self._states: dict[str, State] = {}
         self._addresses: dict[str, int] = {}
+        self._temporaries: set[str] = set()
+        self._begun = self._saved = False
         try:
             self._call("keep", keep)
         except OSError:
@@ -38,36 +40,47 @@ class Checkpoint:
     def add(self, name: str, buffer: object, *, stride: int | None = None) -> None:
         """Adds a writable buffer, array or tensor. It is saved from and restored in place.
 
+        Change it in place: a save is refused once the program has no reference to it.
+
         With a `stride` it grows: its first boundary * stride bytes are live, and must not change
         once they are saved.
         """
         if stride is not None and integer(f"the stride of state '{name}'", stride) < 1:
             raise refusal(f"the stride of state '{name}' must be 1 or more bytes, or None")
-        if "torch" in sys.modules and isinstance(buffer, sys.modules["torch"].Tensor):
-            from ._torch import TensorState
+        reference = refer(buffer)
+        del buffer
+        with as_arguments(reference):
+            if is_tensor(reference.value):
+                from ._tensors import AddedTensor
 
-            self._add(name, TensorState(name, lambda: buffer), stride or 0)
-        else:
-            self._add(name, of_buffer(name, buffer, stride is not None), stride or 0)
+                state: State = AddedTensor(name, reference)
+            else:
+                state = of_buffer(name, reference.value, stride is not None)
+            self._add(name, state, stride or 0)
 
     def add_torch(self, model: Any, optimizer: Any = None, *others: Any,
                   name: str = "torch") -> None:
-        """Adds a PyTorch model, its optimizer, and PyTorch's random state.
+        """Adds a PyTorch model, its optimizer, and the random state of PyTorch, NumPy and Python.
 
-        `others` are small things with state_dict and load_state_dict, such as a scheduler. A
-        second model needs a `name` of its own.
+        `others` are small things with state_dict and load_state_dict, such as a scheduler, or
+        random generators. A second model needs a `name` of its own.
         """
         from ._torch import training_states
 
-        for part, state in training_states(name, model, optimizer, others).items():
-            self._add(part, state, 0)
+        sources = [refer(source) for source in (model, optimizer, *others)]
+        del model, optimizer, others
+        with as_arguments(*sources):
+            for part, state in training_states(name, sources).items():
+                self._add(part, state, 0)
 
     def restore(self) -> int:
         """Fills the states from the newest boundary that is whole on all ranks; 0 without one."""
+        self._check_in_use(but=self._temporaries)
         for state in self._states.values():
             state.before_restore()
         self._follow_moves()
         boundary = self._call("restore")
+        self._begun = True
         for state in self._states.values() if boundary else ():
             state.after_restore()
         return boundary
@@ -78,10 +91,16 @@ class Checkpoint:
         If the write before has failed, this raises its error and saves nothing.
         """
         boundary = integer("the boundary", boundary)
+        # A copy that was made for the call to `add` is good for one save, right away.
+        self._check_in_use(but=set() if self._begun else self._temporaries)
         for state in self._states.values():
             state.before_save()
+        states = [] if self._saved else list(self._states.values())
+        for state in states:
+            state.check_all_saved(states)
         self._follow_moves()
         self._call("save", boundary)
+        self._begun = self._saved = True
 
     def commit(self) -> None:
         """Returns once the last save is durable on every rank."""
@@ -120,6 +139,23 @@ class Checkpoint:
                    encode(state.type_name(stride > 0)))
         self._states[name] = state
         self._addresses[name] = state.address
+        if state.abandoned_part():
+            self._temporaries.add(name)
+
+    def _check_in_use(self, but: set[str]) -> None:
+        parts = {name: state.abandoned_part() for name, state in self._states.items()}
+        if not any(parts.values()):
+            return
+        shared = {self._states[name].address for name, part in parts.items() if not part}
+        for name, part in parts.items():
+            if not part or name in but or self._states[name].address in shared:
+                continue
+            if name in self._temporaries:
+                raise refusal(f"state '{name}' is stale: {part} that was added is a copy to which "
+                              "the program has no reference. Add the object that it updates")
+            raise refusal(f"state '{name}' is stale: the program has no reference left to {part} "
+                          "that was added. Change it in place (w += 1 or w[...] = new, and not "
+                          "w = w + 1), or add it after it is replaced")
 
     def _follow_moves(self) -> None:
         for name, state in self._states.items():

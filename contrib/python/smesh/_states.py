@@ -9,6 +9,7 @@ import sys
 from typing import Any, Sequence
 
 from ._library import refusal
+from ._references import Reference, refer
 
 KINDS = {"bhilqn": "int", "BHILQN": "uint", "efd": "float"}
 
@@ -16,9 +17,9 @@ KINDS = {"bhilqn": "int", "BHILQN": "uint", "efd": "float"}
 class State:
     """Memory that the library may read and write for as long as this object lives."""
 
-    def __init__(self, owner: object, address: int, size: int, element: str,
-                 shape: Sequence[int] = ()) -> None:
-        self.owner = owner
+    def __init__(self, address: int, size: int, element: str, shape: Sequence[int] = (),
+                 owners: Sequence[object] = ()) -> None:
+        self.references: list[Reference] = [refer(owner) for owner in owners]
         self.address = address
         self.size = size
         self.element = element
@@ -30,6 +31,18 @@ class State:
             return self.element
         sizes = ["*" if grows else str(self.shape[0]), *map(str, self.shape[1:])]
         return f"{self.element}[{','.join(sizes)}]"
+
+    def is_abandoned(self) -> bool:
+        """Whether the program is sure to have lost hold of the memory."""
+        return bool(self.size and self.references) and not any(
+            reference.is_reachable() for reference in self.references)
+
+    def abandoned_part(self) -> str | None:
+        """What to call the thing that the program has lost hold of, if there is one."""
+        return "the memory" if self.is_abandoned() else None
+
+    def check_all_saved(self, states: Sequence[State]) -> None:
+        """Refuses if this state is of no use without memory that none of `states` has."""
 
     def before_save(self) -> None:
         """Brings the bytes, and `address`, up to date."""
@@ -55,8 +68,8 @@ def _of_array(name: str, array: Any, grows: bool) -> State:
     element = "bytes" if array.dtype == "uint8" else str(array.dtype)
     if len(element) > 128:
         element = "record-" + hashlib.sha256(element.encode()).hexdigest()[:16]
-    return State(array, array.ctypes.data, array.nbytes,
-                 element if by_rows else "column-major " + element, array.shape)
+    return State(array.ctypes.data, array.nbytes,
+                 element if by_rows else "column-major " + element, array.shape, [array])
 
 
 def _element_of(view: memoryview) -> str:
@@ -85,4 +98,4 @@ def of_buffer(name: str, buffer: Any, grows: bool) -> State:
         raise refusal(f"state '{name}' holds Python objects, which are not in its bytes")
     address = ctypes.addressof((ctypes.c_char * view.nbytes).from_buffer(view))
     # While the view lives, the buffer cannot be resized or closed.
-    return State(view, address, view.nbytes, _element_of(view), view.shape or ())
+    return State(address, view.nbytes, _element_of(view), view.shape or (), [buffer, view])

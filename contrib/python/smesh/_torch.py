@@ -5,67 +5,47 @@ from __future__ import annotations
 
 import copy
 import ctypes
-from collections import defaultdict
+from collections import Counter, defaultdict
 from functools import partial
-from typing import Any, Callable, Iterator, Sequence
+from typing import Any, Iterator, Sequence
 
 import torch
 
-from . import _plain
+from . import _plain, _random
 from ._library import refusal
+from ._references import Reference, refer
 from ._states import State
+from ._tensors import TensorState
 
 # The room for what is not a tensor of the model or the optimizer.
 SMALL_ROOM = 128 << 10
 SMALL_ROOM_PER_PARAMETER = 256
 
 
-def _is_plain_memory(tensor: Any) -> bool:
-    return bool(tensor.device.type == "cpu" and tensor.is_contiguous() and not tensor.is_conj()
-                and not tensor.is_neg())
+def _is_scheduler(thing: Any) -> bool:
+    return hasattr(thing, "optimizer") and any(
+        kind.__module__ == "torch.optim.lr_scheduler" for kind in type(thing).__mro__)
 
 
-class TensorState(State):
-    """A tensor's own memory, or a mirror on the host if it is on a GPU or not contiguous."""
+def _is_in_use(module: Reference, known: Counter[int]) -> bool:
+    """A module that was made only to gather others lives on in them."""
+    parameters = [refer(parameter) for parameter in module.value.parameters(recurse=False)]
+    children = [refer(child) for child in module.value.children()]
+    return (all(parameter.is_named(known[id(parameter.value)]) for parameter in parameters)
+            and all(child.is_named(known[id(child.value)]) or _is_in_use(child, known)
+                    for child in children))
 
-    def __init__(self, name: str, find: Callable[[], Any], like: Any = None) -> None:
-        like = find() if like is None else like
-        plain = type(like) in (torch.Tensor, torch.nn.Parameter)
-        if like.layout != torch.strided or like.is_quantized or not (plain or like.data_ptr()):
-            raise refusal(f"state '{name}' is not a dense tensor: add its local, dense parts")
-        element = "bytes" if like.dtype == torch.uint8 else str(like.dtype).split(".")[-1]
-        super().__init__(None, 0, like.numel() * like.element_size(), element, like.shape)
-        self.name, self.find, self.dtype = name, find, like.dtype
-        self.mirror: Any = None
-        self._bind()
 
-    def _bind(self) -> Any:
-        """Returns the tensor if it has to be copied to or from the mirror."""
-        tensor = self.find()
-        if tensor is not None and (tuple(tensor.shape), tensor.dtype) != (self.shape, self.dtype):
-            raise refusal(f"state '{self.name}' has changed its shape or type since it was added")
-        if tensor is not None and tensor.device.type == "meta":
-            raise refusal(f"state '{self.name}' is on the meta device, and has no bytes")
-        if tensor is not None and _is_plain_memory(tensor):
-            self.mirror, self.owner, self.address = None, tensor.detach(), tensor.data_ptr()
-            return None
-        if self.mirror is None:
-            self.mirror = torch.zeros(self.shape, dtype=self.dtype, device="cpu")
-        self.owner, self.address = self.mirror, self.mirror.data_ptr()
-        return tensor
-
-    def before_save(self) -> None:
-        tensor = self._bind()
-        if tensor is not None:
-            self.mirror.copy_(tensor.detach())
-
-    # The mirror is filled too, since a restore leaves the end of a growing state as it is.
-    before_restore = before_save
-
-    def after_restore(self) -> None:
-        tensor = self.find()
-        if tensor is not None and self.mirror is not None:
-            tensor.detach().copy_(self.mirror)
+def _unwrapped(optimizer: Any) -> Any:
+    """Accelerate and Lightning wrap an optimizer, and a copy of the wrapper would act on it."""
+    for inner in vars(optimizer).values():
+        if not isinstance(inner, torch.optim.Optimizer) or inner is optimizer:
+            continue
+        if inner.state is not optimizer.state:
+            raise refusal(f"{type(optimizer).__name__} has an optimizer inside whose state would "
+                          "be lost: give that one to add_torch")
+        return _unwrapped(inner)
+    return optimizer
 
 
 def _first_step_state(optimizer: Any, group: dict[str, Any], parameter: Any) -> dict[str, Any]:
@@ -89,16 +69,72 @@ def _first_step_state(optimizer: Any, group: dict[str, Any], parameter: Any) -> 
 class Training(State):
     """All that is small or is no tensor, and which of the optimizer's tensors exist yet."""
 
-    def __init__(self, name: str, model: Any, optimizer: Any, others: Sequence[Any]) -> None:
-        self.name, self.model, self.optimizer, self.others = name, model, optimizer, others
+    def __init__(self, name: str, sources: Sequence[Reference]) -> None:
+        self.name, self.sources = name, sources
         self.parameters = self._parameters()
-        self.weights = model.state_dict(keep_vars=True)
+        self.weights = self.model.state_dict(keep_vars=True)
+        self.first_names: dict[str, str] = {}
+        self.in_model = self._names_of_parameters()
         self.moments: dict[tuple[int, str], tuple[TensorState, Any]] = {}
         room = SMALL_ROOM + SMALL_ROOM_PER_PARAMETER * len(self.parameters)
         self.bytes = ctypes.create_string_buffer(room)
-        sources = [type(source).__name__ for source in (optimizer, *others) if source is not None]
-        super().__init__(self.bytes, ctypes.addressof(self.bytes), room,
-                         f"pickle({','.join(sources)[:200]};groups={len(self._groups())})")
+        kinds = [type(source.value).__name__ for source in sources[1:] if source.value is not None]
+        super().__init__(ctypes.addressof(self.bytes), room,
+                         f"pickle({','.join(kinds)[:200]};groups={len(self._groups())})")
+
+    @property
+    def model(self) -> Any:
+        return self.sources[0].value
+
+    @property
+    def optimizer(self) -> Any:
+        return self.sources[1].value
+
+    @property
+    def others(self) -> list[Any]:
+        return [_random.stateful(source.value) for source in self.sources[2:]]
+
+    def _names_of_parameters(self) -> dict[int, str]:
+        """The model's name for each parameter of the optimizer that it has, by index."""
+        names = {id(tensor): key for key, tensor in self.weights.items()}
+        return {index: names[id(parameter)] for index, parameter in enumerate(self.parameters)
+                if id(parameter) in names}
+
+    def _known_references(self) -> Counter[int]:
+        """Those that we, the model and the optimizer have to modules and parameters."""
+        held = [*self.weights.values(), *self.parameters, *self._parameters(),
+                *getattr(self.optimizer, "state", ())]
+        for module in self.model.modules():
+            held += [*module._modules.values(), *module._parameters.values()]
+        return Counter(map(id, held))
+
+    def abandoned_part(self) -> str | None:
+        model, optimizer, *others = self.sources
+        schedulers = [other for other in others if _is_scheduler(other.value)]
+        if isinstance(model.value, torch.nn.Module) and not model.is_named():
+            if not _is_in_use(model, self._known_references()):
+                return "the model"
+        if isinstance(optimizer.value, torch.optim.Optimizer) and not optimizer.is_named(
+                sum(other.value.optimizer is optimizer.value for other in schedulers)):
+            return "the optimizer"
+        if not all(other.is_named() for other in schedulers):
+            return "the scheduler"
+        return None
+
+    def check_all_saved(self, states: Sequence[State]) -> None:
+        """An optimizer may also train tensors that the model does not have."""
+        modules = [source.value for source in self.sources
+                   if isinstance(source.value, torch.nn.Module)]
+        tensors = [*(parameter for module in modules for parameter in module.parameters()),
+                   *(state.find() for state in states if isinstance(state, TensorState))]
+        starts = {tensor.data_ptr() for tensor in tensors if tensor is not None}
+        for index, parameter in enumerate(self.parameters):
+            start = parameter.data_ptr()
+            if parameter.requires_grad and parameter.numel() and start not in starts and not any(
+                    0 <= start - state.address < state.size for state in states):
+                raise refusal(f"parameter {index} of the optimizer of '{self.name}', of shape "
+                              f"{list(parameter.shape)}, is not the model's and would be lost: "
+                              "add it, or its module")
 
     def _groups(self) -> Any:
         return self.optimizer.param_groups if self.optimizer else []
@@ -116,26 +152,48 @@ class Training(State):
         return self.weights[key]
 
     def weight_states(self) -> Iterator[TensorState]:
-        seen = set()
+        """A tied weight is saved under its first name."""
+        seen: dict[int, str] = {}
         for key, tensor in self.weights.items():
-            if torch.is_tensor(tensor) and id(tensor) not in seen:
-                seen.add(id(tensor))
+            if torch.is_tensor(tensor) and seen.setdefault(id(tensor), key) == key:
                 yield TensorState(f"{self.name}.model.{key}", partial(self._weight, key))
+            elif torch.is_tensor(tensor):
+                self.first_names[key] = seen[id(tensor)]
 
     def moment_states(self) -> Iterator[TensorState]:
         pairs = [(group, parameter) for group in self._groups() for parameter in group["params"]]
         for index, (group, parameter) in enumerate(pairs):
-            for key, like in _first_step_state(self.optimizer, group, parameter).items():
+            first = _first_step_state(_unwrapped(self.optimizer), group, parameter)
+            for key, like in first.items():
                 state = TensorState(f"{self.name}.optimizer.{index}.{key}",
                                     partial(self._moment, index, key), like)
                 self.moments[index, key] = state, like.device
                 yield state
 
+    def _check_same_tensors(self, weights: Any) -> None:
+        """A weight that was replaced is followed, unless something else still has the old one."""
+        for key in sorted(weights.keys() ^ self.weights.keys())[:1]:
+            raise refusal(f"state '{self.name}.model.{key}' has come or gone since add_torch: "
+                          "call it once the model is complete")
+        for key, first in self.first_names.items():
+            if weights[key].data_ptr() != weights[first].data_ptr():
+                raise refusal(f"state '{self.name}.model.{key}' was tied to '{first}', and one of "
+                              "them has been replaced: call add_torch after that")
+        parameters = self._parameters()
+        if len(parameters) != len(self.parameters):
+            raise refusal(f"the optimizer of '{self.name}' has {len(parameters)} parameters, and "
+                          f"had {len(self.parameters)} at add_torch: give it all of them first")
+        for index, parameter in enumerate(parameters):
+            key = self.in_model.get(index)
+            if parameter is not self.parameters[index] or (key and weights[key] is not parameter):
+                state = f"model.{key}" if key else f"optimizer.{index}"
+                raise refusal(f"state '{self.name}.{state}' has been replaced since add_torch: "
+                              "change it in place, or make the optimizer and call add_torch after "
+                              "that")
+
     def before_restore(self) -> None:
         weights = self.model.state_dict(keep_vars=True)
-        if (weights.keys() != self.weights.keys()
-                or list(map(id, self._parameters())) != list(map(id, self.parameters))):
-            raise refusal(f"'{self.name}' has other parameters than when it was added")
+        self._check_same_tensors(weights)
         self.weights = weights
 
     def before_save(self) -> None:
@@ -151,6 +209,7 @@ class Training(State):
                        for other in self.others],
             "random": torch.get_rng_state(),
             "cuda_random": torch.cuda.get_rng_state() if torch.cuda.is_initialized() else None,
+            **_random.global_states(),
         })
         if len(small) > self.size:
             raise refusal(f"the small values of '{self.name}' take {len(small)} bytes, and the "
@@ -179,13 +238,15 @@ class Training(State):
         torch.set_rng_state(small["random"])
         if small["cuda_random"] is not None and torch.cuda.is_available():
             torch.cuda.set_rng_state(small["cuda_random"])
+        _random.set_global_states(small)
 
 
-def training_states(name: str, model: Any, optimizer: Any,
-                    others: Sequence[Any]) -> dict[str, State]:
-    """The first of them looks up the tensors that the rest then use."""
-    if isinstance(model, (torch.nn.parallel.DistributedDataParallel, torch.nn.DataParallel)):
-        model = model.module
-    training = Training(name, model, optimizer, others)
+def training_states(name: str, sources: list[Reference]) -> dict[str, State]:
+    """`sources` are the model, the optimizer and the others. The first of the states looks up the
+    tensors that the rest then use."""
+    wrappers = torch.nn.parallel.DistributedDataParallel, torch.nn.DataParallel
+    if isinstance(sources[0].value, wrappers):
+        sources = [refer(sources[0].value.module), *sources[1:]]
+    training = Training(name, sources)
     tensors = [*training.weight_states(), *training.moment_states()]
     return {name: training, **{state.name: state for state in tensors}}

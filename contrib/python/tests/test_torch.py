@@ -61,6 +61,33 @@ def test_a_resumed_run_equals_one_without_checkpoints(tmp_path, make):
     assert train(make, 8, tmp_path) == (6, train(make, 8)[1])
 
 
+class Wrapper(optim.Optimizer):
+    """As Accelerate's is."""
+
+    def __init__(self, inner):
+        self.inner = inner
+
+    state = property(lambda self: self.inner.state,
+                     lambda self, state: setattr(self.inner, "state", state))
+    param_groups = property(lambda self: self.inner.param_groups,
+                            lambda self, groups: setattr(self.inner, "param_groups", groups))
+
+    def step(self):
+        self.inner.step()
+
+    def zero_grad(self):
+        self.inner.zero_grad()
+
+
+def test_a_wrapped_optimizer_is_saved_and_not_disturbed(tmp_path):
+    def make(parameters):
+        inner = optim.Adam(parameters)
+        return Wrapper(inner), schedule.StepLR(inner, 2)
+
+    assert train(make, 3, tmp_path)[0] == 0
+    assert train(make, 6, tmp_path) == (3, train(make, 6)[1])
+
+
 def test_a_tensor_is_restored_in_its_own_memory_and_followed_when_that_moves(tmp_path):
     saved, restored = torch.zeros(5, dtype=torch.bfloat16), torch.zeros(5, dtype=torch.bfloat16)
     address = restored.data_ptr()
@@ -126,6 +153,10 @@ def test_what_cannot_be_saved_is_refused(tmp_path):
             ckpt.add("s", torch.eye(2).to_sparse())
         with pytest.raises(smesh.Error, match="what state LBFGS keeps"):
             ckpt.add_torch(model, optim.LBFGS(model.parameters()))
+        outer = optim.SGD(model.parameters(), 0.1)
+        outer.base = optim.Adam(model.parameters())
+        with pytest.raises(smesh.Error, match="has an optimizer inside"):
+            ckpt.add_torch(model, outer)
         ckpt.add_torch(model, optimizer)
         with pytest.raises(smesh.Error, match="PosixPath is not a plain value"):
             ckpt.save(1)
