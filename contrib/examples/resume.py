@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Training that picks up where it was killed:
 
-    srun --mesh-on-failure=restart -N2 -n4 python3 resume.py FOLDER STEPS
+    srun --mesh-env=torch --mesh-on-failure=restart -N2 -n4 python3 resume.py FOLDER STEPS
 """
 
 import argparse

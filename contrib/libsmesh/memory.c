@@ -224,27 +224,33 @@ int memory_gather(const struct memory *memory, const struct byteplan *plan, char
     return 0;
 }
 
+static bool ends_match(const struct bytebuffer *buffer, const char *data, const char *copy)
+{
+    for (size_t i = 0; i < buffer->count; i++) {
+        const struct byterange *range = &buffer->ranges[i];
+        size_t skip = range->size > END_SIZE ? range->size - END_SIZE : 0;
+
+        if (memcmp(copy + range->packed + skip, data + range->offset + skip, range->size - skip) !=
+            0)
+            return false;
+    }
+    return true;
+}
+
 int memory_check_ends(const struct memory *memory, const struct byteplan *plan, const char *copy,
                       struct error *error)
 {
     for (size_t i = 0; i < plan->count; i++) {
-        const struct bytebuffer *buffer = &plan->buffers[i];
         const char *data = memory_locate(memory, plan, i, error);
 
         if (!data)
             return -1;
-        for (size_t j = 0; j < buffer->count; j++) {
-            const struct byterange *range = &buffer->ranges[j];
-            size_t skip = range->size > END_SIZE ? range->size - END_SIZE : 0;
-
-            if (memcmp(copy + range->packed + skip, data + range->offset + skip,
-                       range->size - skip) != 0)
-                return REFUSE(error,
-                              "bytes of '%s' have changed since they were saved, and a growing "
-                              "state's are saved only once: write them before the save that "
-                              "covers them, or give it no stride",
-                              buffer->name);
-        }
+        if (!ends_match(&plan->buffers[i], data, copy))
+            return REFUSE(error,
+                          "bytes of '%s' have changed since they were saved, and a growing "
+                          "state's are saved only once: write them before the save that "
+                          "covers them, or give it no stride",
+                          plan->buffers[i].name);
     }
     return 0;
 }

@@ -232,5 +232,5 @@ survives() {
 
 @test "the PyTorch example, killed and restarted, ends as if undisturbed" {
     need_torch
-    survives -n2 "$PYTHON" "$EXAMPLES/resume.py"
+    survives --mesh-env=torch -n2 "$PYTHON" "$EXAMPLES/resume.py"
 }

@@ -50,6 +50,7 @@ static struct mock {
     void (*before_link)(void);
 } mock;
 
+/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name) */
 int open(const char *path, int flags, ...)
 {
     if (mock.failing && strstr(path, mock.failing) && mock.failures-- > 0) {
@@ -80,6 +81,8 @@ int nanosleep(const struct timespec *pause, struct timespec *left)
         mock.in_pause();
     return 0;
 }
+
+/* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
 
 static void shell(const char *command)
 {
