@@ -16,7 +16,7 @@ PKG_PROG_PKG_CONFIG
 
 AC_ARG_WITH([slurm],
     [AS_HELP_STRING([--with-slurm=DIR], [the prefix under which Slurm is installed])],
-    [CPPFLAGS="$CPPFLAGS -I$withval/include"
+    [CPPFLAGS="$CPPFLAGS -isystem $withval/include"
      LDFLAGS="$LDFLAGS -L$withval/lib -L$withval/lib64 -Wl,-rpath,$withval/lib:$withval/lib64"])
 AC_ARG_ENABLE([werror],
     [AS_HELP_STRING([--enable-werror], [treat the compiler's warnings as errors])])
