@@ -11,13 +11,22 @@ source "$(dirname "$0")/../cluster/helpers.bash"
 # shellcheck source-path=SCRIPTDIR
 source "$(dirname "$0")/../cluster/hang.bash"
 
-RANKS=16
+# Samples are spaced by what they cost a mesh, so many small meshes get the most.
+MESHES=10
 CALLS=100000
 
 # count NODE WHAT
 count() {
-    srun --quiet --nodelist="$1" --ntasks=$RANKS --mesh sender "${CALLS_SECONDS:-45}" $((CALLS / RANKS)) >counts &
-    wait_for named_on "$1" smesh-sampler && wait $! || return
+    local i pids=()
+    : >counts
+    for ((i = 0; i < MESHES; i++)); do
+        srun --quiet --nodelist="$1" --mesh sender "${CALLS_SECONDS:-45}" $((CALLS / MESHES)) >>counts &
+        pids+=($!)
+    done
+    wait_for named_on "$1" smesh-sampler || return
+    for i in "${pids[@]}"; do
+        wait "$i" || return
+    done
     awk -v what="$2" '{ sends += $1; writes += $2; short += $3; stops += $4 } END {
         printf "%s: %d short calls in %d sends and %d writes (target 0); %d stops while computing\n",
             what, short, sends, writes, stops }' counts

@@ -4,24 +4,25 @@
  *
  *     sender SECONDS CALLS
  *
- * It runs until it has done both, and prints its sends, its writes, how many of those were short,
- * and how often it was stopped while it computed. With 0 for CALLS it only sends. */
+ * For SECONDS it computes between calls, and then makes up the rest of CALLS back to back. With 0 for
+ * CALLS it only sends. It prints its sends, its writes, how many of those were short, and how often
+ * it was stopped while it computed. */
 #include <fcntl.h>
 #include <netinet/in.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <time.h>
 #include <unistd.h>
 
 #define LARGE (256 << 10)
-#define HUGE (8 << 20)
-#define LARGE_PER_STEP 24
+#define HUGE (16 << 20)
 
 /* A write is a sign of progress, and ends the sampling. So all ranks write in the same one second
  * of so many, and send in the others. */
-#define CYCLE_SECONDS 10
+#define CYCLE_SECONDS 20
 
 enum {
     TCP,
@@ -30,7 +31,7 @@ enum {
     ROUTES
 };
 
-static char block[HUGE];
+static _Alignas(1 << 16) char block[HUGE];
 static int routes[ROUTES];
 static long calls[ROUTES];
 static long shorts;
@@ -117,14 +118,17 @@ int main(int argc, char **argv)
     check(pipe(ends), "pipe");
     fcntl(ends[1], F_SETPIPE_SZ, 1 << 20);
     start_helper(PIPE, ends);
-    while (time(NULL) < end || calls[TCP] + calls[LOCAL] + calls[PIPE] < least) {
+    for (int step = 0; time(NULL) < end; step++) {
         int writes = least > 0 && time(NULL) % CYCLE_SECONDS == 0;
 
-        for (int i = 0; i < LARGE_PER_STEP; i++)
-            hand_over(writes ? PIPE : LOCAL, LARGE);
+        /* A stop cuts a call short if it comes before the call first has to wait. Pages that must
+         * be faulted in make that stretch long. */
+        madvise(block, HUGE, MADV_DONTNEED);
         compute(CLOCKS_PER_SEC / 1000 + random() % (CLOCKS_PER_SEC / 400));
-        hand_over(writes ? PIPE : TCP, HUGE);
+        hand_over(writes ? PIPE : step % 4 ? TCP : LOCAL, HUGE);
     }
+    for (int route = 0; calls[TCP] + calls[LOCAL] + calls[PIPE] < least; route = (route + 1) % ROUTES)
+        hand_over(route, LARGE);
     printf("%ld %ld %ld %ld\n", calls[TCP] + calls[LOCAL], calls[PIPE], shorts, stops);
     return 0;
 }
