@@ -123,10 +123,6 @@ void confine_attempt(const struct launch *launch, const struct crew *crew, struc
         invocation_add(srun, "--overcommit");
         text_add(&variables, " SLURM_OVERCOMMIT");
     }
-    /* srun sets it by itself only inside a job, and an srun in a rank would take it for a wish. */
-    if (launch->own_job && !invocation_value(launch->typed, "distribution") &&
-        !getenv("SLURM_DISTRIBUTION"))
-        text_add(&variables, " SLURM_DISTRIBUTION");
     invocation_setenv(srun, ENV_RANK_VARIABLES, variables.length ? text_string(&variables) : NULL);
     text_clear(&variables);
     json_decref(cpus);

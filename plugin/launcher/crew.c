@@ -59,6 +59,10 @@ static void overlap_old_step(const struct launch *launch, struct invocation *sru
                            "may use all of the job's memory");
     invocation_drop(srun, "mem-per-cpu");
     invocation_add(srun, "--mem=0");
+    /* That is Slurm's default, but under --mem=0 it would not set SLURM_DISTRIBUTION. */
+    if (!invocation_value(srun, "distribution") && !getenv("SLURM_DISTRIBUTION") &&
+        !invocation_value(srun, "nodefile") && !getenv("SLURM_HOSTFILE"))
+        invocation_add(srun, "--distribution=block");
 }
 
 int crew_place(struct crew *crew, struct launch *launch, struct invocation *srun,

@@ -74,6 +74,19 @@ setup_file() {
     srun $RESTART "${options[@]}" sh -c "$show"
     run diff plain env.1
     lacks "$output" "<"
+    lacks "$output" SLURM_MESH
+}
+
+@test "srun's prolog and epilog run once for each attempt" {
+    printf '#!/bin/sh\necho "$1" >>%q/calls\n' "$PWD" >script
+    chmod +x script
+    srun $RESTART --prolog="$PWD/script" --epilog="$PWD/script" sh -c '[ $MESH_ATTEMPT = 1 ]'
+    equal "$(wc -l <calls)" 4
+}
+
+@test "an option that a restart overrules is named" {
+    run -0 srun $RESTART --kill-on-bad-exit=0 true
+    contains "$output" "--kill-on-bad-exit=0 has no effect"
 }
 
 @test "an MPI program starts again" {
@@ -106,6 +119,9 @@ setup_file() {
     local twice=(srun "$RESTART" sh -c 'cksum >sum.$MESH_ATTEMPT; [ $MESH_ATTEMPT = 1 ]')
     seq 200000 >input
     seq 200000 | "${twice[@]}"
+    equal "$(sort -u sum.0 sum.1)" "$(cksum <input)"
+    rm sum.*
+    seq 200000 | "${twice[0]}" --input=all "${twice[@]:1}"
     equal "$(sort -u sum.0 sum.1)" "$(cksum <input)"
     rm sum.*
     "${twice[@]}" <input
@@ -230,7 +246,7 @@ kill_step_unevenly() {
     done
 }
 
-@test "while a failed attempt is stopped, only a scancel of its step alone lets the restart follow" {
+@test "while a failed attempt is stopped, scancel of the step or the job, or smesh stop, starts no other" {
     local stop
     for stop in 'scancel $JOB.$(fact step 0.0)' 'smesh stop $JOB --all; touch go' 'scancel $JOB; touch go'; do
         rm -f up.* go
@@ -240,10 +256,99 @@ kill_step_unevenly() {
         wait_for test -e up.deaf0
         kill -SEGV "$(fact pid 0.1)"
         wait_for mesh_has "$JOB" .ranks.Stopping 0
+        # Sooner, the kill could be taken for what ended the culprit.
+        [[ $stop != *step* ]] || wait_for mesh_has "$JOB" '.metrics.run_time > .verdict.after + 0.5' true
         eval "$stop"
         finish
-        if [[ $stop == *step* ]]; then [[ -e up.1.0 ]]; else [[ ! -e up.1.0 ]]; fi
+        ((status != 0))
+        [[ ! -e up.1.0 ]]
     done
+}
+
+@test "an MPI_Abort late in the grace is no cancel" {
+    need_mpi
+    cat >late.c <<'END'
+#include <mpi.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+int main(void)
+{
+    MPI_Init(NULL, NULL);
+    signal(SIGTERM, SIG_IGN);
+    MPI_Barrier(MPI_COMM_WORLD);
+    if (atoi(getenv("MESH_ATTEMPT")) > 0)
+        return MPI_Finalize();
+    if (atoi(getenv("MESH_RANK")) == 1)
+        _exit(3);
+    sleep(3);
+    return MPI_Abort(MPI_COMM_WORLD, 4);
+}
+END
+    compile_mpi late.c
+    run -0 srun $RESTART --mesh-grace=4m --mpi=pmi2 -N2 late
+    contains "$output" "restart 1 of 3"
+}
+
+@test "a job whose ranks exit 0 when they are stopped is not COMPLETED" {
+    local program='trap "exit 0" TERM; live 0; sleep 280 & wait'
+    run -124 srun --mesh-hang=1s --mesh-on-hang=restart --mesh-restarts=0 -n2 sh -c "$program"
+    wait_for job_is "$(fact job 0.0)" FAILED
+    rm up.*
+    begin srun $RESTART -n2 sh -c "$program"
+    await_running 0 0-1
+    scancel --signal=TERM "$JOB.$(fact step 0.0)"
+    finish
+    wait_for job_is "$JOB" CANCELLED
+}
+
+@test "the run before a requeue opens no mesh in the next" {
+    need_long # it waits for the old srun to give up on its controller
+    cat >job <<'END'
+#!/bin/sh
+srun sh -c 'trap "sleep \$((2 + MESH_RANK)); exit \$((1 - MESH_RANK))" TERM
+    live 0; touch run.${SLURM_RESTART_COUNT:-0}; until [ -e go ]; do sleep 0.1; done'
+END
+    sbatch -N2 --requeue --open-mode=append $RESTART -o out job
+    await_running 0 0-1
+    local old
+    old=$(node_pids n1 | xargs ps -o pid=,comm= | awk '$2 ~ /^smesh-(launcher|keeper)$/ { print $1 }')
+    [[ $old ]]
+    scontrol requeue "$JOB"
+    wait_for job_is "$JOB" PENDING
+    scontrol update job "$JOB" StartTime=now
+    wait_for test -e run.1
+    for pid in $old; do
+        wait_for is_gone "$pid"
+    done
+    touch go
+    wait_for job_is "$JOB" COMPLETED
+    equal "$(smesh status "$JOB" --json | jq -c '[.meshes[] | [.attempt, .ranks]]')" '[[0,{"Stopped":"0-1"}]]'
+    lacks "$(<out)" "restart 1"
+}
+
+@test "a suspension while the launcher asks how an attempt ended does not cost the restart" {
+    need_long # it outlasts the 30 s of that wait
+    need_root
+    sbatch -N2 $RESTART -o out --wrap 'srun live 1'
+    await_running 0 0-1
+    local launcher controller
+    launcher=$(node_pids n1 | xargs ps -o pid=,comm= | awk '$2 == "smesh-launcher" { print $1 }')
+    controller=$(node_pids n1 | xargs ps -o pid=,comm= | awk '$2 ~ /^smesh-controll/ { print $1 }')
+    # The launcher is held until its srun is gone, and the controller while it is asked.
+    kill -STOP "$launcher"
+    kill -SEGV "$(fact pid 0.1)"
+    wait_for is_gone "$(pgrep -xP "$launcher" srun)"
+    kill -STOP "$controller"
+    kill -CONT "$launcher"
+    wait_for "! pgrep -xP $launcher srun"
+    scontrol suspend "$JOB"
+    run ! wait_for -t 33 grep "cannot tell" out
+    kill -CONT "$controller"
+    scontrol resume "$JOB"
+    wait_for job_is "$JOB" COMPLETED
+    [[ -e up.1.1 ]]
 }
 
 @test "a command that does not exist is not retried" {

@@ -176,3 +176,124 @@ suspects() {
     contains "$output" "this step has no spares: its own -N or -n leaves no room"
     equal "$(grep -c '^n[0-9]$' <<<"$output")" 2
 }
+
+@test "a lost node is replaced in a job whose first attempt holds all its memory, counted by CPU" {
+    cluster_start --nodes 3
+    sbatch --exclusive -N3 -o out "${SPARE[@]}" $LOST --wrap 'srun live 1'
+    await_running 0 0-1
+    node_freeze n2
+    wait_for test -e up.1.0 -a -e up.1.1 || { cat out && false; }
+    node_thaw n2
+    equal "$(nodes_of 1) $(suspects)" "n1 n3 n2:lost"
+    lacks "$(<out)" "Unable to create step"
+}
+
+@test "steps that slurmctld refuses make no node lost or suspect" {
+    # The job's own step and two attempts are granted, and then neither a probe nor an attempt.
+    cluster_start --nodes 3 --conf MaxStepCount=3
+    run -1 srun "${SPARE[@]}" --mesh-lost=3s --mesh-restarts=2 -N2 sh -c '[ $SLURMD_NODENAME != n2 ]'
+    contains "$output" "Slurm refuses a step on n3: Step limit reached"
+    contains "$output" "attempt 2 was the last"
+    lacks "$output" " lost"
+    lacks "$output" " dead"
+    equal "$(suspects --all)" ""
+}
+
+# Slurm's variables in a rank, but for those that differ from step to step.
+SHOW='env | grep ^SLURM | grep -vE "(JOB|STEP)_?ID=|PORT|PID|_TIME=|_PACK_|DISTRIBUTION|_MESH_|SPANK" | sort'
+
+@test "after a swap, ranks see the variables of a job that has only the working nodes" {
+    local counts=(--ntasks-per-node=2 -c2) program="$SHOW"' >$0.$MESH_RANK; [ $SLURMD_NODENAME != n1 ]'
+    srun --mesh -N2 -w 'n[2-3]' "${counts[@]}" sh -c "$program" plain
+    wait_for nodes_idle
+    run -0 srun "${SPARE[@]}" --mesh-restarts=1 -N2 "${counts[@]}" sh -c "$program" swapped
+    contains "$output" "n3 replaces n1"
+    diff plain.0 swapped.0
+    diff plain.3 swapped.3
+    grep -x SLURM_NODEID=0 swapped.0
+}
+
+@test "after a swap, a step that a rank starts has the shape of the mesh" {
+    run -0 salloc -N3 -n6 "${SPARE[@]}" --mesh-restarts=1 srun sh -c '
+        [ $MESH_ATTEMPT.$MESH_RANK = 1.0 ] && srun --overlap --mem=0 printenv SLURMD_NODENAME >inner
+        [ $SLURMD_NODENAME != n1 ]'
+    contains "$output" "n1, the job's first host, runs no rank"
+    equal "$(sort inner | uniq -c | awk '{ print $1 }' | xargs)" "2 2"
+}
+
+@test "ranks share CPUs on a spare that has too few, and are told" {
+    run -0 salloc -N3 -n7 "${SPARE[@]}" --mesh-restarts=1 srun sh -c '
+        live 0; [ -z "$SLURM_OVERCOMMIT" -a $SLURMD_NODENAME != n1 ]'
+    contains "$output" "the ranks share CPUs"
+    equal "$(nodes_of 1)" "n2 n2 n3 n3"
+}
+
+@test "a script that counts the spares runs without them, and is told what to write" {
+    run -0 salloc -N3 "${SPARE[@]}" sh -c 'srun sh -c "live 0" --nnodes=$SLURM_NNODES'
+    contains "$output" 'this step has no spares: --nnodes=3 counts the spares too: write $((SLURM_NNODES - 1))'
+    equal "$(nodes_of 0)" "n1 n2 n3"
+    run -0 salloc -N3 -n6 "${SPARE[@]}" sh -c 'srun -n$SLURM_NTASKS live 0'
+    equal "$(nodes_of 0)" "n1 n1 n2 n2 n3 n3"
+    rm up.*
+    run -1 salloc -N3 sh -c "NUM_NODES=\$SLURM_NNODES srun ${SPARE[*]} live 0"
+    contains "$output" "srun: error: NUM_NODES=3 counts the spares too"
+    [[ ! -e up.0.0 ]]
+}
+
+@test "the node that a script has made the master keeps its ranks" {
+    local program='live 0; [ $SLURMD_NODENAME != n1 -o $MESH_ATTEMPT = 2 ]'
+    run -0 salloc -N3 "${SPARE[@]}" srun sh -c "$program" --rdzv-endpoint=n1:29500
+    contains "$output" "n1 keeps its ranks, since --rdzv-endpoint points to it"
+    equal "$(nodes_of 2)" "n1 n2"
+
+    srun "${SPARE[@]}" -N1 sh -c '[ $SLURMD_NODENAME != n1 ]'
+    equal "$(suspects)" n1:followed
+    run -0 salloc -w 'n[1-3]' "${SPARE[@]}" env MASTER_ADDR=192.0.2.1 srun live 0
+    contains "$output" "n1 keeps its ranks, since MASTER_ADDR points to it"
+    equal "$(nodes_of 0)" "n1 n2"
+}
+
+@test "a probe takes no option from the user's variables" {
+    printf '#!/bin/sh\n[ $SLURM_JOB_NAME$SLURMD_NODENAME = mesh-proben2 ] && env >%q/probe\ntrue\n' "$PWD" >prolog
+    chmod +x prolog
+    cluster_start --nodes 2 --conf "TaskProlog=$PWD/prolog"
+    PYXIS_CONTAINER_IMAGE=image SLURM_SPANK_other=1 SLURM_UNBUFFEREDIO=1 \
+        srun "${SPARE[@]}" --mesh-restarts=1 -N1 sh -c '[ $SLURMD_NODENAME$PYXIS_CONTAINER_IMAGE = n2image ]'
+    grep -x SLURMD_NODENAME=n2 probe
+    run -1 grep -E 'PYXIS|SPANK_other|UNBUFFEREDIO' probe
+}
+
+@test "a site's spares and restarts give way to a job that cannot have them" {
+    cluster_start --nodes 2 --plugin-args "spares=5 on-failure=restart"
+    run -0 srun --mesh -N2 live 0
+    contains "$output" "this step has no spares"
+    equal "$(nodes_of 0)" "n1 n2"
+    run -0 sbatch --wait --mesh -N1 -o out --wrap 'srun echo ran'
+    grep -x ran out
+    run -0 srun --mesh --distribution=arbitrary -w n1 echo ran
+    contains "$output" "this step has no spares"
+    SLURM_CLUSTERS=other run srun --mesh true
+    contains "$output" "the ranks run once"
+}
+
+@test "Ctrl-C makes no suspect of a node that is on trial" {
+    begin srun "${SPARE[@]}" -N2 sh -c '
+        [ $SLURMD_NODENAME != n2 ] || exit 1
+        trap "exit 0" TERM INT; live 0; while :; do sleep 0.1; done'
+    await_running 2 0-1
+    wait_for "kill -INT $BEGUN; is_gone $BEGUN"
+    finish
+    lacks "${output#*restart 2 of 3}" "failed"
+    equal "$(suspects --all)" ""
+    wait_for job_is "$JOB" CANCELLED
+}
+
+@test "with a state folder that hangs, a spare is chosen and used" {
+    mkdir -p "state/$CLUSTER_NAME"
+    mkfifo "state/$CLUSTER_NAME/suspects" # which blocks whoever opens it
+    run -0 salloc -N2 --no-kill env SMESH_STATE_DIR="$PWD/state" \
+        srun "${SPARE[@]}" sh -c 'live 0; [ $SLURMD_NODENAME != n1 ]'
+    contains "$output" "without regard to suspects: the state folder does not answer"
+    contains "$output" "the evidence against n1 is not kept"
+    equal "$(nodes_of 2)" n2
+}
