@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "common/text/harmless.h"
@@ -15,12 +16,20 @@
 #include "common/text/units.h"
 
 #define SHOWN 256
+#define LARGE (4 << 20)
 
 static int read_all(int fd, size_t limit, struct text *content)
 {
     char chunk[16384];
+    struct stat status;
     ssize_t count;
 
+    /* Only where reading would be dear: a file of /sys claims a page, whatever it holds. */
+    if (limit >= LARGE && fstat(fd, &status) == 0 && S_ISREG(status.st_mode) &&
+        (uint64_t)status.st_size > limit) {
+        errno = EFBIG;
+        return -1;
+    }
     while ((count = TEMP_FAILURE_RETRY(read(fd, chunk, sizeof(chunk)))) > 0) {
         text_add_bytes(content, chunk, (size_t)count);
         if (content->failed || content->length > limit) {
@@ -103,9 +112,9 @@ int file_write_all(int fd, const void *bytes, size_t count)
 int file_replace(const char *path, const void *bytes, size_t count, bool durable,
                  struct error *error)
 {
-    char draft[PATH_MAX + 8];
+    char draft[PATH_MAX + 32];
 
-    snprintf(draft, sizeof(draft), "%s.XXXXXX", path);
+    snprintf(draft, sizeof(draft), "%s" FILE_DRAFT_MARK "XXXXXX", path);
 
     int fd = mkostemp(draft, O_CLOEXEC);
 

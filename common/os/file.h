@@ -15,7 +15,9 @@ char *file_read(const char *path, size_t limit, size_t *length, struct error *er
 char *file_read_text(const char *path, size_t limit, struct error *error);
 
 /* Replaces a file, mode 0600, so that readers see the old bytes or the new and never a mix.
- * With `durable`, that also holds after a power cut. */
+ * With `durable`, that also holds after a power cut, and file_sync_folder makes them the new. A
+ * crash may leave a draft, named by the path, the mark and six characters. */
+#define FILE_DRAFT_MARK ".smesh-draft-"
 int file_replace(const char *path, const void *bytes, size_t count, bool durable,
                  struct error *error);
 

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "common/pool/ledger.h"
 
+#include <search.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,11 +13,12 @@
 struct ledger {
     struct offers total;
     struct tally *tally;
-    struct lease *leases;
+    struct queue queue;
+    void *ids; /* a tsearch tree of the leases' */
     uint32_t lease_count;
-    int64_t *vacated; /* for each node, until when the leases that are gone had it */
-    bool *scratch;    /* one for each node */
-    int64_t served;   /* when ledger_serve last ran */
+    int64_t *vacated;        /* for each node, until when the leases that are gone had it */
+    bool *scratch;           /* one for each node */
+    struct error why_paused; /* or "" */
     bool stopped;
     struct error why_stopped;
 };
@@ -27,6 +29,7 @@ struct ledger *ledger_create(const struct offers *total)
 
     if (!ledger)
         return NULL;
+    ledger->queue.expiry = NEVER;
     ledger->vacated = calloc(total->count + 1, sizeof(*ledger->vacated));
     ledger->scratch = calloc(total->count + 1, sizeof(*ledger->scratch));
     if (ledger->vacated && ledger->scratch && offers_copy(&ledger->total, total) == 0)
@@ -37,8 +40,16 @@ struct ledger *ledger_create(const struct offers *total)
     return NULL;
 }
 
-static void free_lease(struct lease *lease)
+static int by_id(const void *a, const void *b)
 {
+    return strcmp(a, b);
+}
+
+static void free_lease(struct ledger *ledger, struct lease *lease)
+{
+    queue_remove(lease);
+    tdelete(lease->id, &ledger->ids, by_id);
+    ledger->lease_count--;
     seats_free(lease->seats, lease->request.bundle_count);
     request_clear(&lease->request);
     free(lease->keep_off);
@@ -51,8 +62,8 @@ void ledger_destroy(struct ledger *ledger)
 
     if (!ledger)
         return;
-    DL_FOREACH_SAFE(ledger->leases, lease, next)
-        free_lease(lease);
+    DL_FOREACH_SAFE(ledger->queue.leases, lease, next)
+        free_lease(ledger, lease);
     tally_destroy(ledger->tally);
     offers_clear(&ledger->total);
     free(ledger->vacated);
@@ -67,16 +78,29 @@ const struct offers *ledger_total(const struct ledger *ledger)
 
 struct lease *ledger_leases(const struct ledger *ledger)
 {
-    return ledger->leases;
+    return ledger->queue.leases;
 }
 
 struct lease *ledger_find(const struct ledger *ledger, const char *id)
 {
-    struct lease *lease = ledger->leases;
+    char **found = tfind(id, &ledger->ids, by_id);
 
-    while (lease && strcmp(lease->id, id) != 0)
-        lease = lease->next;
-    return lease;
+    return found ? (struct lease *)(*found - offsetof(struct lease, id)) : NULL;
+}
+
+struct lease *ledger_pending(const struct ledger *ledger)
+{
+    return ledger->queue.pending;
+}
+
+struct lease *ledger_take_change(struct ledger *ledger)
+{
+    return queue_take_change(&ledger->queue);
+}
+
+void ledger_note_change(struct lease *lease)
+{
+    queue_note_change(lease);
 }
 
 /* Whether the empty pool would hold a request. */
@@ -97,7 +121,7 @@ static int check_possible(struct ledger *ledger, const struct request *request,
     for (uint32_t n = 0; keep_off && n < total->count; n++)
         total->nodes[n].closed = ledger->scratch[n];
     if (fit == FIT_NO)
-        return error_prefix(error, "the job can never hold these bundles%s",
+        return error_prefix(error, LEDGER_NEVER_FITS "%s",
                             keep_off ? " on the nodes that the step may use" : "");
     return fit == FIT_YES ? 0 : -1;
 }
@@ -125,20 +149,27 @@ static struct lease *add(struct ledger *ledger, const char *id, struct request *
         return NULL;
     }
 
+    if (strlen(id) >= LEASE_ID_SIZE || ledger_find(ledger, id)) {
+        error_set(error, "the lease's id is too long, or is taken");
+        return NULL;
+    }
+
     struct lease *lease = calloc(1, sizeof(*lease));
 
-    if (!lease || set_keep_off(ledger, lease, keep_off, error) < 0) {
+    if (lease)
+        snprintf(lease->id, sizeof(lease->id), "%s", id);
+    if (!lease || set_keep_off(ledger, lease, keep_off, error) < 0 ||
+        !tsearch(lease->id, &ledger->ids, by_id)) {
         error_errno(error, "cannot hold the lease");
+        free(lease ? lease->keep_off : NULL);
         free(lease);
         return NULL;
     }
-    snprintf(lease->id, sizeof(lease->id), "%s", id);
     error_set(&lease->why, "it has not had its turn yet");
     lease->request = *request;
     lease->ttl = ttl;
-    lease->expires = NEVER;
     *request = (struct request){0};
-    DL_APPEND(ledger->leases, lease);
+    queue_add(&ledger->queue, lease);
     ledger->lease_count++;
     return lease;
 }
@@ -185,8 +216,8 @@ struct lease *ledger_restore(struct ledger *ledger, const char *id, struct reque
     struct lease *lease = add(ledger, id, request, ttl, NULL, error);
 
     if (lease) {
-        lease->state = expires == NEVER ? LEASE_CLAIMING : LEASE_GRANTED;
-        lease->expires = expires;
+        queue_set_state(lease, expires == NEVER ? LEASE_CLAIMING : LEASE_GRANTED);
+        queue_set_expiry(lease, expires, 0);
         lease->seats = seats;
         tally_book(ledger->tally, &lease->request, seats);
     }
@@ -202,19 +233,13 @@ static bool is_on(const struct lease *lease, const bool *nodes)
     return false;
 }
 
-static void try_all_again(struct ledger *ledger)
-{
-    for (struct lease *lease = ledger->leases; lease; lease = lease->next)
-        lease->tried = false;
-}
-
 static void unseat(struct ledger *ledger, struct lease *lease)
 {
     if (lease->seats)
         tally_unbook(ledger->tally, &lease->request, lease->seats);
     seats_free(lease->seats, lease->request.bundle_count);
     lease->seats = NULL;
-    try_all_again(ledger);
+    queue_reconsider(&ledger->queue, lease);
 }
 
 int ledger_move(struct ledger *ledger, struct lease *lease, const bool *keep_off,
@@ -231,10 +256,10 @@ int ledger_move(struct ledger *ledger, struct lease *lease, const bool *keep_off
          check_possible(ledger, &lease->request, keep_off, error) < 0) ||
         set_keep_off(ledger, lease, keep_off, error) < 0)
         return -1;
-    lease->tried = false;
+    queue_reconsider(&ledger->queue, lease);
     if (must_go) {
         unseat(ledger, lease);
-        lease->state = LEASE_WAITING;
+        queue_set_state(lease, LEASE_WAITING);
         lease->expires = NEVER;
     }
     return 0;
@@ -243,18 +268,19 @@ int ledger_move(struct ledger *ledger, struct lease *lease, const bool *keep_off
 /* Grants the leases whose nodes no ending lease is on any more. */
 static void settle_claims(struct ledger *ledger, int64_t now)
 {
-    struct lease *lease;
+    struct lease *lease, *next;
 
     memset(ledger->scratch, 0, ledger->total.count * sizeof(*ledger->scratch));
-    DL_FOREACH(ledger->leases, lease) {
+    for (lease = ledger->queue.pending; lease; lease = lease->next_pending) {
         bool lingers = lease->state == LEASE_ENDING && lease->seats;
 
         for (uint32_t b = 0; lingers && b < lease->request.bundle_count; b++)
             ledger->scratch[lease->seats[b].spot.node] = true;
     }
-    DL_FOREACH(ledger->leases, lease) {
+    for (lease = ledger->queue.pending; lease; lease = next) {
+        next = lease->next_pending;
         if (lease->state == LEASE_CLAIMING && !is_on(lease, ledger->scratch)) {
-            lease->state = LEASE_GRANTED;
+            queue_set_state(lease, LEASE_GRANTED);
             ledger_renew(lease, lease->ttl, now);
         }
     }
@@ -262,27 +288,35 @@ static void settle_claims(struct ledger *ledger, int64_t now)
 
 bool ledger_serve(struct ledger *ledger, int64_t now)
 {
-    if (ledger_next_expiry(ledger, ledger->served) <= now)
-        try_all_again(ledger);
-    ledger->served = now;
+    bool paused = *ledger->why_paused.text;
+    bool more = !paused && queue_serve(&ledger->queue, ledger->tally, now);
 
-    bool more = queue_serve(ledger->leases, ledger->tally, now);
-
+    for (struct lease *lease = ledger->queue.pending; paused && lease;
+         lease = lease->next_pending) {
+        if (lease->state == LEASE_WAITING)
+            lease->why = ledger->why_paused;
+    }
     settle_claims(ledger, now);
     return more;
+}
+
+void ledger_pause(struct ledger *ledger, const char *why)
+{
+    error_set(&ledger->why_paused, "%s", why ? why : "");
+    queue_reconsider(&ledger->queue, NULL);
 }
 
 void ledger_renew(struct lease *lease, int64_t ttl, int64_t now)
 {
     lease->ttl = ttl;
-    lease->expires = ttl == NEVER ? NEVER : now + ttl;
+    queue_set_expiry(lease, ttl == NEVER ? NEVER : now + ttl, now);
 }
 
 void ledger_end(struct lease *lease, const char *why)
 {
     if (lease->state != LEASE_ENDING)
         error_set(&lease->why, "%s", why);
-    lease->state = LEASE_ENDING;
+    queue_set_state(lease, LEASE_ENDING);
 }
 
 static void mark_busy(const struct lease *lease, int64_t time, int64_t *until)
@@ -298,38 +332,35 @@ void ledger_remove(struct ledger *ledger, struct lease *lease, int64_t now)
 {
     mark_busy(lease, MIN(lease->expires, now), ledger->vacated);
     unseat(ledger, lease);
-    DL_DELETE(ledger->leases, lease);
-    ledger->lease_count--;
-    free_lease(lease);
+    free_lease(ledger, lease);
 }
 
 int ledger_offers(struct ledger *ledger, int64_t now, struct offers *offers)
 {
     struct lease *lease;
 
-    DL_FOREACH(ledger->leases, lease) {
+    DL_FOREACH(ledger->queue.leases, lease) {
         if (queue_can_take(lease, now))
             tally_unbook(ledger->tally, &lease->request, lease->seats);
     }
 
     int result = offers_copy(offers, tally_offers(ledger->tally, NULL));
 
-    DL_FOREACH(ledger->leases, lease) {
+    DL_FOREACH(ledger->queue.leases, lease) {
         if (queue_can_take(lease, now))
             tally_book(ledger->tally, &lease->request, lease->seats);
+    }
+    for (uint32_t n = 0; result == 0 && *ledger->why_paused.text && n < offers->count; n++) {
+        memset(offers->nodes[n].amounts, 0, sizeof(offers->nodes[n].amounts));
+        memset(offers->nodes[n].gpus, 0, sizeof(offers->nodes[n].gpus));
+        offers->nodes[n].cpu_scraps = 0;
     }
     return result;
 }
 
-int64_t ledger_next_expiry(const struct ledger *ledger, int64_t now)
+int64_t ledger_next_expiry(const struct ledger *ledger)
 {
-    int64_t next = NEVER;
-
-    for (const struct lease *lease = ledger->leases; lease; lease = lease->next) {
-        if (lease->state == LEASE_GRANTED && lease->expires > now)
-            next = MIN(next, lease->expires);
-    }
-    return next;
+    return *ledger->why_paused.text ? NEVER : ledger->queue.expiry;
 }
 
 void ledger_busy_until(const struct ledger *ledger, int64_t *until)
@@ -337,7 +368,7 @@ void ledger_busy_until(const struct ledger *ledger, int64_t *until)
     bool any_waits = false;
 
     memcpy(until, ledger->vacated, ledger->total.count * sizeof(*until));
-    for (const struct lease *lease = ledger->leases; lease; lease = lease->next) {
+    for (const struct lease *lease = ledger->queue.leases; lease; lease = lease->next) {
         mark_busy(lease, lease->expires, until);
         any_waits |= lease->state == LEASE_WAITING;
     }
@@ -359,7 +390,8 @@ void ledger_close_node(struct ledger *ledger, uint32_t node, const char *why)
     struct error fault;
 
     ledger->total.nodes[node].closed = true;
-    DL_FOREACH(ledger->leases, lease) {
+    queue_reconsider(&ledger->queue, NULL);
+    DL_FOREACH(ledger->queue.leases, lease) {
         bool is_there = false;
 
         for (uint32_t b = 0; lease->seats && b < lease->request.bundle_count; b++)
@@ -380,6 +412,6 @@ void ledger_stop(struct ledger *ledger, const char *why)
     error_set(&ledger->why_stopped, "%s", why);
     for (uint32_t n = 0; n < ledger->total.count; n++)
         ledger->total.nodes[n].closed = true;
-    for (struct lease *lease = ledger->leases; lease; lease = lease->next)
+    for (struct lease *lease = ledger->queue.leases; lease; lease = lease->next)
         end_because(lease, why);
 }

@@ -32,6 +32,11 @@ struct lease {
     struct error why;   /* what it waits for, or why it ends */
     bool tried;         /* it has not fitted, and no room has come free since */
     void *owner;
+
+    struct queue *queue;
+    uint64_t serial;
+    struct lease *prev_pending, *next_pending;
+    struct lease *prev_changed, *next_changed;
 };
 
 /* Copies `total`. NULL if memory ran out. */
@@ -42,8 +47,18 @@ const struct offers *ledger_total(const struct ledger *ledger);
 struct lease *ledger_leases(const struct ledger *ledger);
 struct lease *ledger_find(const struct ledger *ledger, const char *id);
 
+/* Those that are not GRANTED, oldest first, along `next_pending`. */
+struct lease *ledger_pending(const struct ledger *ledger);
+
+/* Each lease whose state, seats or expiry have changed, or that the owner has noted, once; then
+ * NULL. */
+struct lease *ledger_take_change(struct ledger *ledger);
+void ledger_note_change(struct lease *lease);
+
+#define LEDGER_NEVER_FITS "the job can never hold these bundles"
+
 /* Adds a waiting lease, which takes over `request` and copies `keep_off`. A request that the pool
- * could not hold even if it were empty is refused, and changes nothing. */
+ * could not hold even if it were empty is refused with LEDGER_NEVER_FITS, and changes nothing. */
 struct lease *ledger_ask(struct ledger *ledger, const char *id, struct request *request,
                          int64_t ttl, const bool *keep_off, struct error *error);
 
@@ -76,8 +91,11 @@ void ledger_remove(struct ledger *ledger, struct lease *lease, int64_t now);
 /* Replaces `offers` by the total less the unexpired leases. Returns -1 if memory ran out. */
 int ledger_offers(struct ledger *ledger, int64_t now, struct offers *offers);
 
-/* When the next lease expires, or NEVER. */
-int64_t ledger_next_expiry(const struct ledger *ledger, int64_t now);
+/* When to serve again, at the latest, for the sake of a lease that expires; or NEVER. */
+int64_t ledger_next_expiry(const struct ledger *ledger);
+
+/* Nothing is granted or on offer until this is called with NULL. Waiting leases give `why`. */
+void ledger_pause(struct ledger *ledger, const char *why);
 
 /* For each node, until when a lease has or had it: 0 if none ever did, and NEVER if there is no end
  * in sight, as on all nodes while a lease waits. */

@@ -40,6 +40,11 @@ int logbook_add(const struct record *record, const char *name, const char *entry
     return error_errno(error, "cannot write %s", HARMLESS(path.text, SHOWN));
 }
 
+void logbook_remove(const struct record *record, const char *name)
+{
+    unlink(path_of(record, name).text);
+}
+
 json_t *logbook_read(const struct record *record, const char *name)
 {
     char *text = file_read(path_of(record, name).text, LOGBOOK_MAX, NULL, NULL);

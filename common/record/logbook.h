@@ -15,5 +15,7 @@ int logbook_begin(const struct record *record, const char *name, const char *ent
 int logbook_add(const struct record *record, const char *name, const char *entry,
                 struct error *error);
 
+void logbook_remove(const struct record *record, const char *name);
+
 /* A new array of the entries before the first that is torn, damaged or of another version. */
 json_t *logbook_read(const struct record *record, const char *name);

@@ -41,27 +41,50 @@ int record_create(struct record *record, const struct path *state, const struct 
     snprintf(name, sizeof(name), "%" PRIu32 ".%" PRIu32, identity->job, identity->restarts);
     record_open(record, state, name);
 
-    json_t *earlier = record_load(record, "job", NULL);
+    json_t *earlier = record_load(record, "job", error);
 
-    if (earlier && field_seconds(earlier, "submitted") != submitted) {
-        struct path aside;
+    /* What cannot be read just now must not be taken for absent, and written over. */
+    if (!earlier && errno != ENOENT && errno != EBADMSG)
+        return -1;
 
-        snprintf(aside.text, sizeof(aside.text), "%s.%" PRId64, record->folder.text,
-                 field_seconds(earlier, "submitted") / SECOND);
-        rename(record->folder.text, aside.text);
-    }
+    int64_t before = earlier ? field_seconds(earlier, "submitted") : submitted;
+    struct path aside;
+
     json_decref(earlier);
+    snprintf(aside.text, sizeof(aside.text), "%s.%" PRId64, record->folder.text, before / SECOND);
+    if (before != submitted && rename(record->folder.text, aside.text) < 0)
+        return error_errno(error, "cannot set %s aside", HARMLESS(record->folder.text, SHOWN));
     if (mkdir(record->folder.text, 0700) < 0 && errno != EEXIST)
         return error_errno(error, "cannot make %s", HARMLESS(record->folder.text, SHOWN));
     return 0;
 }
 
+int record_create_local(struct record *record, const struct identity *identity, int64_t submitted,
+                        struct error *error)
+{
+    const char *path = record->folder.text;
+    struct stat status;
+
+    snprintf(record->folder.text, sizeof(record->folder.text),
+             RECORD_LOCAL_PREFIX "%u.%s.%" PRIu32 ".%" PRIu32 ".%" PRId64, getuid(),
+             identity->cluster, identity->job, identity->restarts, submitted / SECOND);
+    if ((mkdir(path, 0700) < 0 && errno != EEXIST) || lstat(path, &status) < 0)
+        return error_errno(error, "cannot make %s", HARMLESS(path, SHOWN));
+    if (!S_ISDIR(status.st_mode) || status.st_uid != getuid() || (status.st_mode & 077))
+        return error_set(error, "%s is not a private folder of this user", HARMLESS(path, SHOWN));
+    return 0;
+}
+
+bool record_is_name(const char *name)
+{
+    size_t digits = strspn(name, "0123456789");
+
+    return digits > 0 && name[digits] == '.' && name[strspn(name, "0123456789.")] == '\0';
+}
+
 static int is_record(const struct dirent *entry)
 {
-    size_t digits = strspn(entry->d_name, "0123456789");
-
-    return digits > 0 && entry->d_name[digits] == '.' &&
-           entry->d_name[strspn(entry->d_name, "0123456789.")] == '\0';
+    return record_is_name(entry->d_name);
 }
 
 /* Only a label such as 42_7 needs the record opened to be matched. */
@@ -106,37 +129,6 @@ json_t *record_list(const struct path *state, const char *job)
     return heads;
 }
 
-static void remove_if_older(const struct record *record, int64_t time)
-{
-    DIR *folder = opendir(record->folder.text);
-    struct stat status;
-
-    if (!folder)
-        return;
-    if (fstat(dirfd(folder), &status) == 0 && status.st_mtime * SECOND < time &&
-        faccessat(dirfd(folder), "job.json", F_OK, 0) == 0) {
-        for (struct dirent *entry; (entry = readdir(folder));)
-            unlinkat(dirfd(folder), entry->d_name, 0);
-        rmdir(record->folder.text);
-    }
-    closedir(folder);
-}
-
-void record_prune(const struct path *state, int64_t time)
-{
-    DIR *folder = opendir(state->text);
-
-    for (struct dirent *entry; folder && (entry = readdir(folder));) {
-        struct record record;
-
-        record_open(&record, state, entry->d_name);
-        if (is_record(entry))
-            remove_if_older(&record, time);
-    }
-    if (folder)
-        closedir(folder);
-}
-
 char *record_encode(json_t *document)
 {
     json_object_set_new(document, "version", json_integer(RECORD_VERSION));
@@ -146,7 +138,30 @@ char *record_encode(json_t *document)
 int record_store(const struct record *record, const char *name, const char *json,
                  struct error *error)
 {
-    return file_replace(path_of(record, name, ".json").text, json, strlen(json), false, error);
+    return file_replace(path_of(record, name, ".json").text, json, strlen(json), true, error);
+}
+
+static int sync_events(const struct record *record)
+{
+    int fd = open(path_of(record, "events", ".jsonl").text, O_WRONLY | O_CLOEXEC);
+
+    if (fd < 0)
+        return errno == ENOENT ? 0 : -1;
+
+    int result = fdatasync(fd);
+
+    return close(fd) < 0 ? -1 : result;
+}
+
+int record_commit(const struct record *record, const char *name, const char *json,
+                  struct error *error)
+{
+    if (record_store(record, name, json, error) < 0)
+        return -1;
+    if (sync_events(record) < 0 || file_sync_folder(record->folder.text) < 0 ||
+        (strcmp(name, "job") == 0 && file_sync_folder(path_of(record, "..", "").text) < 0))
+        return error_errno(error, "cannot sync %s", HARMLESS(record->folder.text, SHOWN));
+    return 0;
 }
 
 json_t *record_load(const struct record *record, const char *name, struct error *error)

@@ -13,7 +13,8 @@
  *   events.jsonl  each change, a line for each
  *
  * and other documents and logbooks of services. Documents are replaced whole, and a line counts
- * once its newline is there, so a record can be read after a crash at any moment. */
+ * once its newline is there, so a record can be read after a crash at any moment. A new
+ * kind of file must be added to prune.c. */
 struct record {
     struct path folder;
 };
@@ -25,6 +26,12 @@ struct record {
 int record_create(struct record *record, const struct path *state, const struct identity *identity,
                   int64_t submitted, struct error *error);
 
+/* The same for a second, small record in this host's memory, which neither fails nor hangs with
+ * the state folder. It is for the job's next controller, and goes at the job's end. */
+#define RECORD_LOCAL_PREFIX "/dev/shm/slurm-mesh."
+int record_create_local(struct record *record, const struct identity *identity, int64_t submitted,
+                        struct error *error);
+
 /* Opens a record by its folder's name. */
 void record_open(struct record *record, const struct path *state, const char *name);
 
@@ -32,13 +39,18 @@ void record_open(struct record *record, const struct path *state, const char *na
  * not NULL, only those with that id or label. */
 json_t *record_list(const struct path *state, const char *job);
 
-/* Removes the records that were last written before `time`, on the wall clock. */
-void record_prune(const struct path *state, int64_t time);
+/* Whether a folder in the state folder is named as records are. */
+bool record_is_name(const char *name);
 
 /* NAME.json. Loading fails with errno ENOENT if there is none, and refuses a later version. */
 int record_store(const struct record *record, const char *name, const char *json,
                  struct error *error);
 json_t *record_load(const struct record *record, const char *name, struct error *error);
+
+/* After a power cut, a stored document is whole but may be an earlier one. One that is committed
+ * stays, with the events so far. Commit "job" first, which does the same for the folder. */
+int record_commit(const struct record *record, const char *name, const char *json,
+                  struct error *error);
 
 /* The text to store for a document, to which it adds the version. The caller frees it. */
 char *record_encode(json_t *document);

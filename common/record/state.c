@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "common/os/file.h"
 #include "common/text/harmless.h"
 
 #define SHOWN 256
@@ -44,22 +45,33 @@ static int choose_root(struct path *root, const char *site_dir)
     return snprintf(root->text, size, "%s/.local/state/slurm-mesh", home);
 }
 
+/* A parent that cannot be read, as a site's folder may be, cannot be synced either. */
+static int make_folder(const char *path)
+{
+    char parent[PATH_MAX + 4];
+
+    if (mkdir(path, 0700) < 0)
+        return errno == EEXIST ? 0 : -1;
+    snprintf(parent, sizeof(parent), "%s/..", path);
+    return file_sync_folder(parent) < 0 && errno != EACCES ? -1 : 0;
+}
+
 static int make_parents(char *path)
 {
-    if (mkdir(path, 0700) == 0 || errno == EEXIST)
+    if (make_folder(path) == 0)
         return 0;
     if (errno != ENOENT)
         return -1;
     for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
         *slash = '\0';
 
-        bool there = mkdir(path, 0700) == 0 || errno == EEXIST;
+        int result = make_folder(path);
 
         *slash = '/';
-        if (!there)
+        if (result < 0)
             return -1;
     }
-    return mkdir(path, 0700) == 0 || errno == EEXIST ? 0 : -1;
+    return make_folder(path);
 }
 
 /* Root may read any user's records, but writes only its own. */

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
+#include <errno.h>
 #include <math.h>
 #include <sodium.h>
 #include <stdio.h>
@@ -84,6 +85,16 @@ static int print_grant(const struct call *call, json_t *lease)
     return EXIT_YES;
 }
 
+/* A lease that was refused since it could not be stored has its room all the same. */
+static void withdraw(const char *job, const json_t *request)
+{
+    json_t *release =
+        json_pack("{ss ss}", "type", POOL_RELEASE, "token", field_text(request, "token"));
+    struct error error;
+
+    json_decref(pool_call(job, release, &error));
+}
+
 static int run_acquire(const struct call *call)
 {
     struct request bundles = {0};
@@ -104,10 +115,13 @@ static int run_acquire(const struct call *call)
     json_t *reply = NULL;
     struct error error;
 
-    if (pool_prepare(job, &error) == 0)
+    if (pool_prepare(job, &error) == 0) {
         tether = tether_open(job, 0, json_incref(request), &reply, &error);
-    if (tether)
-        reply = await_lease(tether, request, reply, deadline, &error);
+        if (tether)
+            reply = await_lease(tether, request, reply, deadline, &error);
+        if (!reply && errno == EINVAL)
+            withdraw(job, request);
+    }
 
     int status = reply ? print_grant(call, json_object_get(reply, "lease"))
                        : call_fail(EXIT_NO, "%s", error.text);

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* The job's own lease, under --mesh-ttl. Steps and requests renew it. Once it has expired, a mark
- * in the Comment tells the scheduler plugins that the job is on offer. Every doubt counts as a
- * renewal: a controller that starts again, or a step that may have run until just now. */
+/* The job's own lease, under --mesh-ttl. Steps, work in the script and requests renew it. Once it
+ * has expired, a mark in the Comment tells the scheduler plugins that the job is on offer. Every
+ * doubt counts as a renewal: a controller that starts again, or a step that may have run until just
+ * now. */
 #include <stdlib.h>
 #include <sys/param.h>
 
@@ -13,7 +14,9 @@
 #include "plugin/controller/journal.h"
 #include "plugin/controller/peer.h"
 #include "plugin/controller/worker.h"
+#include "plugin/pool/script_load.h"
 #include "plugin/slurm/allocation.h"
+#include "plugin/slurm/usage.h"
 
 #define LOOKS_PER_TTL 4
 #define LOOK_INTERVAL_MIN (250 * MILLISECOND)
@@ -22,9 +25,11 @@
 /* One look at Slurm. The worker owns it until it is done. */
 struct look {
     uint32_t job;
+    bool is_due;
     bool expects_mark;
     bool answered;
     bool busy;
+    bool script_works;
     bool mark_gone;
 };
 
@@ -45,6 +50,7 @@ struct expiry {
     uint64_t written; /* the last change that is known to be in the Comment */
     bool was_busy;
     struct look look;
+    struct script_load script; /* the worker's */
 };
 
 static int64_t expires_on_wall(const struct expiry *expiry)
@@ -100,15 +106,19 @@ static void renew(struct expiry *expiry)
 
 static void run_look(void *arg)
 {
-    struct look *look = &((struct expiry *)arg)->look;
+    struct expiry *expiry = arg;
+    struct look *look = &expiry->look;
+    json_t *shells = look->is_due ? usage_shell_nodes(look->job) : json_object();
     json_t *busy = allocation_busy_nodes(look->job, NULL);
     char *comment = look->expects_mark ? job_read_comment(look->job, NULL) : NULL;
     struct mark mark;
 
-    look->answered = busy != NULL;
-    look->busy = json_object_size(busy) > 0;
+    look->answered = busy && shells;
+    look->busy = json_object_size(busy) + json_object_size(shells) > 0;
+    look->script_works = script_load_works(&expiry->script, &expiry->controller->job.identity);
     look->mark_gone = comment && !mark_read(&mark, comment);
     json_decref(busy);
+    json_decref(shells);
     free(comment);
 }
 
@@ -129,9 +139,10 @@ static void on_looked(void *arg)
     const struct look *look = &expiry->look;
     bool busy = look->busy || expiry->controller->meshes;
 
-    if (busy || expiry->was_busy || look->mark_gone)
+    if (busy || expiry->was_busy || look->script_works || look->mark_gone)
         renew(expiry);
-    else if (look->answered && !expiry->expired && clock_steady() >= expiry->expires)
+    else if (look->answered && look->is_due && !expiry->expired &&
+             clock_steady() >= expiry->expires)
         change(expiry, true, "the job's lease expired: a pending job may reclaim its resources");
     expiry->was_busy = busy;
     if (expiry->written < expiry->changes)
@@ -145,6 +156,7 @@ static void on_timer(evutil_socket_t fd, short what, void *arg)
 
     expiry->look =
         (struct look){.job = expiry->controller->job.identity.job,
+                      .is_due = clock_steady() >= expiry->expires,
                       .expects_mark = expiry->expired && expiry->written == expiry->changes};
     if (worker_add(expiry->controller->slurm, run_look, on_looked, expiry) < 0)
         timer_arm(expiry->timer, LOOK_INTERVAL_MAX);

@@ -10,8 +10,10 @@
 #include "common/os/clock.h"
 #include "common/os/timer.h"
 #include "common/record/logbook.h"
+#include "common/record/prune.h"
 #include "common/wire/field.h"
 #include "plugin/controller/peer.h"
+#include "plugin/controller/takeover.h"
 #include "plugin/controller/view.h"
 #include "plugin/controller/worker.h"
 
@@ -21,6 +23,13 @@
 
 /* What a stuck file system may hold up. Beyond it, writes are dropped. */
 #define BACKLOG_MAX (256 << 20)
+
+/* How long anyone waits for writes, and how long they may stand still before the user is told. */
+#define FLUSH_TIMEOUT (2 * SECOND)
+#define STUCK_TIMEOUT (10 * SECOND)
+
+/* A local record is written daily, so one of this age was left by a controller that was killed. */
+#define LOCAL_KEEP (3 * DAY)
 
 #define RANGES_IN_NEWS 32
 
@@ -36,15 +45,32 @@ struct news {
     struct rankset ranks;
 };
 
+/* Someone who waits for the writes that were given before. */
+struct flush {
+    struct journal *journal;
+    struct event *timeout;
+    void (*done)(void *arg); /* NULL once it has been called */
+    void *arg;
+};
+
 struct journal {
     struct controller *controller;
-    struct path state;
+    struct takeover *takeover;
     struct record record;
-    bool has_record;
+    bool writable;   /* the worker's: whether `record` is open */
+    bool has_record; /* it is open, or is still being opened */
+    bool opening;
+    struct record local;
+    bool has_local;
+    json_t *earlier;       /* what the last controller left in the record; NULL after the start */
+    json_t *earlier_local; /* and in the local one */
+
     struct error trouble; /* the first write that failed */
     bool told;
     struct worker *worker;
     size_t backlog;
+    bool behind; /* a flush has timed out, and the worker has not caught up since */
+    struct event *stuck;
 
     json_t *head;
     struct news news;
@@ -64,7 +90,7 @@ struct write {
                struct error *error);
     char name[64];
     char *text;
-    void (*lost)(void *arg); /* or NULL, and then the user is told */
+    void (*done)(bool written, void *arg); /* or NULL, and then the user is told of a failure */
     void *arg;
     bool failed;
     bool superseded;
@@ -81,9 +107,21 @@ static void tell_of_trouble(struct journal *journal)
         return;
     journal->told = true;
     mesh_warn(mesh,
-              "%s; the ranks run on, but their record is not kept: mend that, or set "
+              "%s; the ranks run on, but their record may be lost: mend that, or set "
               "SMESH_STATE_DIR to a folder that you can write",
               journal->trouble.text);
+}
+
+static void note_trouble(struct journal *journal, const char *text)
+{
+    if (*journal->trouble.text == '\0')
+        error_set(&journal->trouble, "%s", text);
+    tell_of_trouble(journal);
+}
+
+static void on_stuck(evutil_socket_t fd, short what, void *arg)
+{
+    note_trouble(arg, "the state folder's file system does not answer");
 }
 
 /* On the worker. A controller that another has replaced must write no more. */
@@ -92,6 +130,10 @@ static void run_write(void *arg)
     struct write *write = arg;
     const struct record *record = &write->journal->record;
 
+    if (!write->journal->writable) {
+        write->failed = true;
+        return;
+    }
     if (!write->put) {
         write->failed = record_append(record, write->text, &write->error) < 0;
         return;
@@ -112,14 +154,19 @@ static void end_write(void *arg)
 
     if (write->superseded)
         _exit(0);
-    if (write->failed && write->lost)
-        write->lost(write->arg);
-    else if (write->failed && *journal->trouble.text == '\0')
-        journal->trouble = write->error;
     journal->backlog -= strlen(write->text);
+    if (journal->backlog > 0) {
+        timer_arm(journal->stuck, STUCK_TIMEOUT);
+    } else {
+        event_del(journal->stuck);
+        journal->behind = false;
+    }
+    if (write->done)
+        write->done(!write->failed, write->arg);
+    else if (write->failed)
+        note_trouble(journal, write->error.text);
     free(write->text);
     free(write);
-    tell_of_trouble(journal);
 }
 
 /* Takes the text of `model`. */
@@ -129,27 +176,20 @@ static void begin_write(struct journal *journal, const char *name, struct write 
     struct write *write =
         model.text && journal->has_record && !stuck ? malloc(sizeof(*write)) : NULL;
 
-    if (stuck && *journal->trouble.text == '\0')
-        error_set(&journal->trouble, "the state folder's file system did not keep up");
     if (write) {
         *write = model;
         write->journal = journal;
         snprintf(write->name, sizeof(write->name), "%s", name);
         if (worker_add(journal->worker, run_write, end_write, write) == 0) {
             journal->backlog += strlen(model.text);
+            timer_arm_once(journal->stuck, STUCK_TIMEOUT);
             return;
         }
     }
     free(write);
     free(model.text);
-    if (model.lost && journal->has_record)
-        model.lost(model.arg);
-}
-
-/* Takes `text`. */
-static void store_text(struct journal *journal, const char *name, char *text)
-{
-    begin_write(journal, name, (struct write){.put = record_store, .text = text});
+    if (model.done)
+        model.done(false, model.arg);
 }
 
 static void add_event(struct journal *journal, const struct mesh *mesh, json_t *event)
@@ -209,6 +249,15 @@ static void on_append(evutil_socket_t fd, short what, void *arg)
         begin_write(journal, "", (struct write){.text = text_take(&journal->lines)});
 }
 
+/* Takes `text`. A commit syncs the events too, so those that led to it go first. */
+static void store_text(struct journal *journal, const char *name, char *text, bool commit)
+{
+    if (commit)
+        on_append(-1, 0, journal);
+    begin_write(journal, name,
+                (struct write){.put = commit ? record_commit : record_store, .text = text});
+}
+
 void journal_event(struct controller *controller, const struct mesh *mesh, json_t *event)
 {
     publish_news(controller->journal);
@@ -235,25 +284,71 @@ void journal_status(const struct mesh *mesh, const struct rankvalue *value,
 void journal_store(struct controller *controller, const char *name, json_t *document)
 {
     if (controller->journal->has_record)
-        store_text(controller->journal, name, record_encode(document));
+        store_text(controller->journal, name, record_encode(document), true);
     json_decref(document);
 }
 
+static int store_locally(struct journal *journal, const char *name, json_t *document)
+{
+    char *text = must(record_encode(document));
+    int result = journal->has_local ? record_store(&journal->local, name, text, NULL) : -1;
+
+    free(text);
+    return result;
+}
+
+void journal_store_twice(struct controller *controller, const char *name, json_t *document)
+{
+    store_locally(controller->journal, name, document);
+    journal_store(controller, name, document);
+}
+
+/* Also if it has been removed, as systemd does when the user's last session on the host ends. */
+static void open_local(struct journal *journal)
+{
+    const struct job *job = &journal->controller->job;
+
+    journal->has_local =
+        record_create_local(&journal->local, &job->identity, job->submitted, NULL) == 0;
+}
+
+bool journal_log_locally(struct controller *controller, const char *name, const char *entry,
+                         bool first)
+{
+    struct journal *journal = controller->journal;
+
+    if (field_flag(journal->head, "sealed"))
+        return true;
+    if (first) {
+        open_local(journal);
+        store_locally(journal, "job", journal->head);
+    }
+    if (!journal->has_local)
+        return false;
+    if ((first ? logbook_begin : logbook_add)(&journal->local, name, entry, NULL) == 0)
+        return true;
+    logbook_remove(&journal->local, name);
+    return false;
+}
+
 void journal_log(struct controller *controller, const char *name, char *entry, bool first,
-                 void (*lost)(void *arg), void *arg)
+                 void (*done)(bool written, void *arg), void *arg)
 {
     on_append(-1, 0, controller->journal);
     begin_write(
         controller->journal, name,
         (struct write){
-            .put = first ? logbook_begin : logbook_add, .text = entry, .lost = lost, .arg = arg});
+            .put = first ? logbook_begin : logbook_add, .text = entry, .done = done, .arg = arg});
 }
 
-json_t *journal_load(struct controller *controller, const char *name)
+json_t *journal_earlier(const struct controller *controller, const char *key)
 {
-    const struct record *record = journal_record(controller);
+    return json_object_get(controller->journal->earlier, key);
+}
 
-    return record && controller->epoch > 1 ? record_load(record, name, NULL) : NULL;
+json_t *journal_earlier_locally(const struct controller *controller, const char *key)
+{
+    return json_object_get(controller->journal->earlier_local, key);
 }
 
 void journal_mesh_now(struct mesh *mesh)
@@ -262,14 +357,15 @@ void journal_mesh_now(struct mesh *mesh)
 
     mesh->store_due = 0;
     if (journal->has_record)
-        store_text(journal, record_mesh_name(mesh->id).text, view_encode(mesh, true));
+        store_text(journal, record_mesh_name(mesh->id).text, view_encode(mesh, true),
+                   mesh->verdict || mesh->abort || mesh->ended);
 }
 
 char *journal_mesh_last(const struct mesh *mesh)
 {
     char *text = must(view_encode(mesh, false));
 
-    store_text(mesh->controller->journal, record_mesh_name(mesh->id).text, strdup(text));
+    store_text(mesh->controller->journal, record_mesh_name(mesh->id).text, strdup(text), true);
     return text;
 }
 
@@ -292,11 +388,44 @@ static void on_store(evutil_socket_t fd, short what, void *arg)
     }
 }
 
+static void keep_promise(struct flush *flush)
+{
+    void (*done)(void *arg) = flush->done;
+
+    flush->done = NULL;
+    if (done)
+        done(flush->arg);
+}
+
+static void on_flush_timeout(evutil_socket_t fd, short what, void *arg)
+{
+    struct flush *flush = arg;
+
+    flush->journal->behind = flush->journal->backlog > 0;
+    keep_promise(flush);
+}
+
+static void on_flushed(void *arg)
+{
+    struct flush *flush = arg;
+
+    keep_promise(flush);
+    event_free(flush->timeout);
+    free(flush);
+}
+
 void journal_flush(struct controller *controller, void (*done)(void *arg), void *arg)
 {
-    on_append(-1, 0, controller->journal);
-    if (worker_add(controller->journal->worker, NULL, done, arg) < 0 && done)
-        done(arg);
+    struct journal *journal = controller->journal;
+    struct flush *flush = must(malloc(sizeof(*flush)));
+
+    *flush = (struct flush){journal, must(evtimer_new(controller->base, on_flush_timeout, flush)),
+                            done, arg};
+    on_append(-1, 0, journal);
+    if (!field_flag(journal->head, "sealed"))
+        timer_arm(flush->timeout, journal->behind ? 0 : FLUSH_TIMEOUT);
+    if (worker_add(journal->worker, NULL, on_flushed, flush) < 0)
+        on_flushed(flush);
 }
 
 void journal_seal(struct controller *controller)
@@ -306,11 +435,16 @@ void journal_seal(struct controller *controller)
     json_object_set_new(head, "ended", field_from_seconds(clock_wall()));
     json_object_set_new(head, "sealed", json_true());
     journal_store(controller, "job", json_incref(head));
+    event_del(controller->journal->refresh);
+    if (controller->journal->has_local)
+        prune_record(&controller->journal->local);
 }
 
 const struct record *journal_record(const struct controller *controller)
 {
-    return controller->journal->has_record ? &controller->journal->record : NULL;
+    const struct journal *journal = controller->journal;
+
+    return journal->has_record && !journal->opening ? &journal->record : NULL;
 }
 
 struct worker *journal_worker(const struct controller *controller)
@@ -358,39 +492,96 @@ static void on_refresh(evutil_socket_t fd, short what, void *arg)
 {
     struct journal *journal = arg;
     struct controller *controller = journal->controller;
+    int64_t keep = controller->site.keep;
 
-    journal_store(controller, "job", json_incref(journal->head));
-    if (controller->site.keep)
-        timer_arm(journal->refresh, MAX(controller->site.keep / 4, SECOND));
+    journal_store_twice(controller, "job", json_incref(journal->head));
+    timer_arm(journal->refresh, keep ? MIN(MAX(keep / 4, SECOND), DAY) : DAY);
 }
 
+/* On a worker of its own, since it may take minutes. */
 static void prune(void *arg)
+{
+    const struct controller *controller = arg;
+    struct path state;
+
+    prune_local_records(clock_wall() - LOCAL_KEEP);
+    if (controller->site.keep && state_folder(&state, controller->site.state_dir,
+                                              controller->job.identity.cluster, false, NULL) == 0)
+        prune_records(&state, clock_wall() - controller->site.keep);
+}
+
+static void begin_pruning(struct controller *controller)
+{
+    struct worker *worker = worker_create(controller->base, NULL);
+
+    if (worker)
+        worker_add(worker, prune, NULL, controller);
+}
+
+/* On the worker, before any write. This controller has started without what an earlier one left,
+ * and would write over that. */
+static void run_late_opening(void *arg)
+{
+    struct journal *journal = arg;
+    struct takeover *takeover = journal->takeover;
+
+    takeover_join(takeover);
+    journal->record = takeover->record;
+    journal->writable = takeover->result == 0 && !takeover->found;
+}
+
+static void end_late_opening(void *arg)
 {
     struct journal *journal = arg;
 
-    record_prune(&journal->state, clock_wall() - journal->controller->site.keep);
+    journal->opening = false;
+    journal->has_record = journal->writable;
+    takeover_destroy(journal->takeover);
 }
 
 static void open_record(struct journal *journal)
 {
+    struct takeover *takeover = journal->takeover;
+
+    if (takeover_await(takeover, journal->earlier_local)) {
+        journal->record = takeover->record;
+        journal->has_record = journal->writable = takeover->result == 0;
+        journal->earlier = json_incref(takeover->found);
+        if (!journal->has_record)
+            journal->trouble = takeover->error;
+        takeover_destroy(takeover);
+        return;
+    }
+    on_stuck(-1, 0, journal);
+    journal->has_record = journal->opening = journal->behind = true;
+    if (worker_add(journal->worker, run_late_opening, end_late_opening, journal) < 0)
+        must(NULL);
+}
+
+static void make_head(struct journal *journal)
+{
     struct controller *controller = journal->controller;
     const struct job *job = &controller->job;
+    const json_t *stored = journal_earlier(controller, "job");
+    const json_t *local = journal_earlier_locally(controller, "job");
+    int64_t started = field_seconds(stored ? stored : local, "started");
 
-    journal->has_record = state_folder(&journal->state, controller->site.state_dir,
-                                       job->identity.cluster, true, &journal->trouble) == 0 &&
-                          record_create(&journal->record, &journal->state, &job->identity,
-                                        job->submitted, &journal->trouble) == 0;
+    controller->epoch = MAX(field_number(stored, "epoch"), field_number(local, "epoch")) + 1;
+    journal->head = json_pack("{ss sI ss sI so so sI sb}", "cluster", job->identity.cluster, "job",
+                              (json_int_t)job->identity.job, "label", job->label, "restarts",
+                              (json_int_t)job->identity.restarts, "submitted",
+                              field_from_seconds(job->submitted), "started",
+                              field_from_seconds(started ? started : clock_wall()), "epoch",
+                              (json_int_t)controller->epoch, "sealed", false);
+}
 
-    json_t *earlier = journal->has_record ? record_load(&journal->record, "job", NULL) : NULL;
+static void on_started(evutil_socket_t fd, short what, void *arg)
+{
+    struct journal *journal = arg;
 
-    controller->epoch = field_number(earlier, "epoch") + 1;
-    journal->head = json_pack(
-        "{ss sI ss sI so so sI sb}", "cluster", job->identity.cluster, "job",
-        (json_int_t)job->identity.job, "label", job->label, "restarts",
-        (json_int_t)job->identity.restarts, "submitted", field_from_seconds(job->submitted),
-        "started", field_from_seconds(earlier ? field_seconds(earlier, "started") : clock_wall()),
-        "epoch", (json_int_t)controller->epoch, "sealed", false);
-    json_decref(earlier);
+    json_decref(journal->earlier);
+    json_decref(journal->earlier_local);
+    journal->earlier = journal->earlier_local = NULL;
 }
 
 static int start(struct controller *controller, struct error *error)
@@ -401,19 +592,25 @@ static int start(struct controller *controller, struct error *error)
     journal.append = evtimer_new(controller->base, on_append, &journal);
     journal.store = evtimer_new(controller->base, on_store, &journal);
     journal.refresh = evtimer_new(controller->base, on_refresh, &journal);
-    if (!journal.append || !journal.store || !journal.refresh)
+    journal.stuck = evtimer_new(controller->base, on_stuck, &journal);
+    if (!journal.append || !journal.store || !journal.refresh || !journal.stuck ||
+        event_base_once(controller->base, -1, EV_TIMEOUT, on_started, &journal, NULL) < 0)
         return error_errno(error, "cannot start the journal");
-    if (!(journal.worker = worker_create(controller->base, error)))
+    if (!(journal.worker = worker_create(controller->base, error)) ||
+        !(journal.takeover = takeover_begin(controller, error)))
         return -1;
     controller->journal = &journal;
+    open_local(&journal);
+    journal.earlier_local = journal.has_local ? takeover_read(&journal.local, NULL) : NULL;
     open_record(&journal);
+    make_head(&journal);
     on_refresh(-1, 0, &journal);
     if (controller->epoch > 1)
         journal_event(controller, NULL,
                       json_pack("{ss ss}", "event", "controller", "text",
                                 "the controller was started again"));
-    else if (journal.has_record && controller->site.keep)
-        worker_add(controller->slurm, prune, NULL, &journal);
+    else
+        begin_pruning(controller);
     return 0;
 }
 

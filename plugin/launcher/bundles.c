@@ -7,10 +7,12 @@
 #include <sys/param.h>
 
 #include "common/os/clock.h"
+#include "common/pool/ledger.h"
 #include "common/wire/field.h"
 #include "plugin/launcher/booking.h"
 #include "plugin/launcher/seating.h"
 #include "plugin/pool/protocol.h"
+#include "plugin/slurm/allocation.h"
 #include "plugin/slurm/hosts.h"
 #include "plugin/slurm/tenure.h"
 
@@ -149,6 +151,54 @@ static void mention_nodes(const struct launch *launch, const json_t *layout)
                    used, used == 1 ? "" : "s");
 }
 
+/* A lease as a step may run on it. */
+struct grant {
+    json_t *reply;
+    const json_t *placement;
+    size_t ranks; /* 0 if there is none */
+};
+
+static void take_lease(struct launch *launch, const json_t *barred, struct grant *grant,
+                       struct error *error)
+{
+    json_decref(grant->reply);
+    grant->reply = await_lease(launch, word_request(launch, barred), error);
+
+    const json_t *lease = json_object_get(grant->reply, "lease");
+
+    grant->placement = json_object_get(lease, "placement");
+    grant->ranks = lease ? count_ranks(launch, lease, barred, error) : 0;
+}
+
+/* Has the lease placed anew on nodes that go together, those with the most GPUs first. The pool
+ * refuses at once a set of nodes that can never hold it. */
+static void move_to_like_nodes(struct launch *launch, const json_t *barred, const json_t *job_gpus,
+                               struct grant *grant, struct error *error)
+{
+    struct tenure tenure = {0};
+    bool refused = true;
+
+    grant->ranks = 0;
+    if (tenure_load(&tenure, launch_job_id(launch), error) < 0)
+        return;
+    for (uint32_t count = GPUS_MAX; count > 0 && refused && !launch->booking->lease; count--) {
+        json_t *unlike = seating_nodes_unlike(tenure.nodes, job_gpus, count);
+
+        if (json_array_size(unlike) < json_array_size(tenure.nodes)) {
+            json_array_extend(unlike, (json_t *)barred);
+            take_lease(launch, unlike, grant, error);
+            refused = !grant->reply && strstr(error->text, LEDGER_NEVER_FITS);
+        }
+        json_decref(unlike);
+    }
+    if (refused)
+        error_set(error,
+                  "the ranks could not open their GPUs: " SEATING_UNEVEN_GPUS
+                  "; ask for the job with --gres=gpu:N and without --exclusive, or run the bundles "
+                  "that have no GPU as a step of their own");
+    tenure_clear(&tenure);
+}
+
 json_t *bundles_place(struct launch *launch, const json_t *avoid, struct invocation *srun,
                       struct error *error)
 {
@@ -160,16 +210,22 @@ json_t *bundles_place(struct launch *launch, const json_t *avoid, struct invocat
         return NULL;
 
     json_t *barred = list_barred(launch, avoid, error);
-    json_t *reply = barred ? await_lease(launch, word_request(launch, barred), error) : NULL;
-    const json_t *lease = json_object_get(reply, "lease");
-    size_t ranks = lease ? count_ranks(launch, lease, barred, error) : 0;
-    json_t *layout =
-        ranks ? seating_arrange(launch, json_object_get(lease, "placement"), ranks, srun, error)
-              : NULL;
+    struct grant grant = {0};
+    json_t *layout = NULL;
 
-    if (layout)
+    if (barred)
+        take_lease(launch, barred, &grant, error);
+
+    json_t *job_gpus = grant.ranks ? allocation_gpus(launch_job_id(launch), error) : NULL;
+
+    if (job_gpus && !seating_opens_gpus(grant.placement, grant.ranks, job_gpus))
+        move_to_like_nodes(launch, barred, job_gpus, &grant, error);
+    if (job_gpus && grant.ranks) {
+        layout = seating_arrange(launch, grant.placement, grant.ranks, job_gpus, srun);
         mention_nodes(launch, layout);
-    json_decref(reply);
+    }
+    json_decref(job_gpus);
+    json_decref(grant.reply);
     json_decref(barred);
     return layout;
 }

@@ -6,11 +6,12 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/param.h>
+#include <string.h>
 
 #include "common/wire/field.h"
-#include "plugin/slurm/allocation.h"
+#include "plugin/pool/protocol.h"
 #include "plugin/slurm/hosts.h"
+#include "plugin/slurm/usage.h"
 #include "plugin/slurm/version.h"
 #include "plugin/spank/binding.h"
 #include "plugin/spank/roles.h"
@@ -135,58 +136,102 @@ static void drop_amounts(const struct launch *launch, struct invocation *srun)
         invocation_setenv(srun, variables[i], NULL);
 }
 
-/* Slurm can give a step all of its job's GPUs where the nodes have as many each, and some releases
- * where each has any. Otherwise the step has none in Slurm's eyes, and its ranks only their
- * numbers.
- */
-static void ask_for_gpus(const json_t *layout, const json_t *job_gpus, bool wanted,
-                         struct invocation *srun)
+static void ask_for_all(struct invocation *srun)
+{
+    char options[] = POOL_STEP_OPTIONS;
+
+    for (char *rest = options, *option; (option = strsep(&rest, " "));)
+        invocation_add(srun, "%s", option);
+}
+
+static uint32_t count_gpus(const json_t *job_gpus, const char *node)
 {
     struct rankset devices = {0};
-    uint32_t least = UINT32_MAX;
-    uint32_t most = 0;
-    const char *node;
-    json_t *value;
 
-    json_object_foreach((json_t *)layout, node, value) {
-        rankset_parse(&devices, field_text(job_gpus, node), NULL);
-        least = MIN(least, rankset_size(&devices));
-        most = MAX(most, rankset_size(&devices));
-    }
+    rankset_parse(&devices, field_text(job_gpus, node), NULL);
+
+    uint32_t count = rankset_size(&devices);
+
     rankset_clear(&devices);
-    if (wanted && least > 0 && VERSION_STEP_TAKES_UNEVEN_GPUS) {
+    return count;
+}
+
+bool seating_gpus_go_together(uint32_t count, uint32_t other)
+{
+    return count == other || (count > 0 && other > 0 && VERSION_STEP_TAKES_UNEVEN_GPUS);
+}
+
+/* The job's GPUs on the first seat's node, or 0 if Slurm cannot give one step all the job's GPUs on
+ * each of the seats' nodes. */
+static uint32_t count_step_gpus(const json_t *placement, size_t ranks, const json_t *job_gpus)
+{
+    uint32_t first = count_gpus(job_gpus, field_text(json_array_get(placement, 0), "node"));
+
+    for (size_t rank = 1; rank < ranks; rank++) {
+        const char *node = field_text(json_array_get(placement, rank), "node");
+
+        if (!seating_gpus_go_together(first, count_gpus(job_gpus, node)))
+            return 0;
+    }
+    return first;
+}
+
+static bool has_gpus(const json_t *placement, size_t ranks)
+{
+    for (size_t rank = 0; rank < ranks; rank++) {
+        if (field_at(json_array_get(placement, rank), "gpus", 0))
+            return true;
+    }
+    return false;
+}
+
+bool seating_opens_gpus(const json_t *placement, size_t ranks, const json_t *job_gpus)
+{
+    return !has_gpus(placement, ranks) || count_step_gpus(placement, ranks, job_gpus) > 0 ||
+           !usage_devices_are_constrained();
+}
+
+json_t *seating_nodes_unlike(const json_t *nodes, const json_t *job_gpus, uint32_t count)
+{
+    json_t *unlike = json_array();
+
+    for (size_t i = 0; i < json_array_size(nodes); i++) {
+        json_t *node = json_array_get(nodes, i);
+
+        if (!seating_gpus_go_together(count, count_gpus(job_gpus, json_string_value(node))))
+            json_array_append(unlike, node);
+    }
+    return unlike;
+}
+
+/* Where Slurm cannot give the step its job's GPUs, it has none in Slurm's eyes, and its ranks only
+ * their numbers. */
+static void ask_for_gpus(const json_t *placement, size_t ranks, const json_t *job_gpus,
+                         struct invocation *srun)
+{
+    uint32_t count = has_gpus(placement, ranks) ? count_step_gpus(placement, ranks, job_gpus) : 0;
+
+    if (count > 0 && VERSION_STEP_TAKES_UNEVEN_GPUS) {
         invocation_add(srun, "--gres=gpu:0");
         invocation_add(srun, "--cpus-per-gpu=1");
-    } else if (wanted && least == most) {
-        invocation_add(srun, "--gres=gpu:%" PRIu32, most);
+    } else if (count > 0) {
+        invocation_add(srun, "--gres=gpu:%" PRIu32, count);
     } else if (json_object_size(job_gpus) > 0) {
         invocation_add(srun, "--gres=none");
     }
 }
 
 json_t *seating_arrange(const struct launch *launch, const json_t *placement, size_t ranks,
-                        struct invocation *srun, struct error *error)
+                        const json_t *job_gpus, struct invocation *srun)
 {
-    json_t *job_gpus = allocation_gpus(launch_job_id(launch), error);
-    json_t *layout = job_gpus ? json_object() : NULL;
-    bool has_gpus = false;
+    json_t *layout = json_object();
 
-    for (uint32_t rank = 0; layout && rank < ranks; rank++) {
-        const json_t *seat = json_array_get(placement, rank);
-
-        add_rank(layout, field_text(seat, "node"), rank);
-        has_gpus = has_gpus || field_at(seat, "gpus", 0);
-    }
-    if (layout) {
-        drop_amounts(launch, srun);
-        invocation_add(srun, "--overlap");
-        invocation_add(srun, "--overcommit");
-        invocation_add(srun, "--whole");
-        invocation_add(srun, "--mem=0");
-        ask_for_gpus(layout, job_gpus, has_gpus, srun);
-        tell_roles(placement, ranks, srun);
-        tell_seats(placement, ranks, job_gpus, srun);
-    }
-    json_decref(job_gpus);
+    for (uint32_t rank = 0; rank < ranks; rank++)
+        add_rank(layout, field_text(json_array_get(placement, rank), "node"), rank);
+    drop_amounts(launch, srun);
+    ask_for_all(srun);
+    ask_for_gpus(placement, ranks, job_gpus, srun);
+    tell_roles(placement, ranks, srun);
+    tell_seats(placement, ranks, job_gpus, srun);
     return layout;
 }

@@ -14,9 +14,11 @@
 #include "common/scheduler/totals.h"
 #include "plugin/launcher/booking.h"
 #include "plugin/launcher/bundles.h"
+#include "plugin/launcher/seating.h"
 #include "plugin/launcher/wishes.h"
 #include "plugin/slurm/catalog.h"
 #include "plugin/slurm/hosts.h"
+#include "plugin/slurm/usage.h"
 #include "plugin/slurm/wrapper.h"
 #include "plugin/spank/hints.h"
 
@@ -150,6 +152,27 @@ static int place_anywhere(struct sizing *sizing, struct placement *placement, st
     return error_prefix(error, "no job with these options can hold the bundles");
 }
 
+/* Whether the ranks could open their GPUs only if the job's nodes go together. */
+static bool needs_like_nodes(const struct sizing *sizing)
+{
+    const struct request *request = sizing->request;
+
+    return request_total(request, RESOURCE_GPU) > 0 && request->bundle_count > 1 &&
+           request->strategy != STRATEGY_STRICT_PACK && usage_devices_are_constrained();
+}
+
+static bool has_like_nodes(const struct sizing *sizing, const struct placement *placement)
+{
+    const struct offer *nodes = sizing->catalog.offers.nodes;
+
+    for (uint32_t b = 1; b < sizing->request->bundle_count; b++) {
+        if (!seating_gpus_go_together(nodes[placement->spots[0].node].gpu_count,
+                                      nodes[placement->spots[b].node].gpu_count))
+            return false;
+    }
+    return true;
+}
+
 /* The srun that holds the job makes a step of the totals, which may be more than the job gets, and
  * on nodes that get no GPU. So that step must take no GRES, which it can be told only if the job
  * has none for each node. It is told by a variable, as 24.11 forgets a --gres=none. */
@@ -159,7 +182,7 @@ static bool ask_for_totals(struct sizing *sizing, struct invocation *job)
     bool holds_gpus = sizing->launch->tool == TOOL_SRUN && totals.gpus;
 
     if (sizing->terms.spares || sizing->launch->advisory || sizing->own_gpus ||
-        (holds_gpus && wished_gres(sizing)) || !wrapper_load().bundles)
+        (holds_gpus && wished_gres(sizing)) || !wrapper_load().bundles || needs_like_nodes(sizing))
         return false;
 
     char *hint = totals_hint(sizing->request);
@@ -168,6 +191,9 @@ static bool ask_for_totals(struct sizing *sizing, struct invocation *job)
         return false;
     invocation_setenv(job, ENV_BUNDLES_HINT, hint);
     text_add(&sizing->words, "--ntasks=%" PRId64 " ", totals.cpus);
+    /* Slurm 26.05 takes the tasks for the most nodes, and holds a job that is over MaxNodes. */
+    if (!wish(sizing, "nodes") && totals.cpus > sizing->catalog.most_nodes)
+        text_add(&sizing->words, "--nodes=1-%" PRIu32 " ", sizing->catalog.most_nodes);
     if (totals.gpus && !wish(sizing, "gpus"))
         text_add(&sizing->words, "--gpus=%" PRId64 " ", totals.gpus);
     if (totals.mem_per_cpu && !wishes_memory(sizing))
@@ -254,6 +280,10 @@ static int ask_for_whole_nodes(struct sizing *sizing, const struct placement *pl
                          "too few equal nodes hold the bundles with %" PRIu32
                          " to spare: lower --mesh-spares",
                          terms->spares);
+    if (!has_like_nodes(sizing, placement) && needs_like_nodes(sizing))
+        return error_set(error, "too few equal nodes hold the bundles: " SEATING_UNEVEN_GPUS
+                                "; ask for less, or make the job yourself and run a step on each "
+                                "kind of node");
 
     json_t *nodes = json_object();
 

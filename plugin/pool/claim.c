@@ -8,6 +8,7 @@
 #include "common/wire/field.h"
 #include "plugin/controller/stop.h"
 #include "plugin/pool/leasing.h"
+#include "plugin/pool/strays.h"
 
 #define EXIT_EVICTED 1
 
@@ -35,7 +36,7 @@ void claim_remove(struct leasing *leasing, struct claim *claim)
 
     if (tenancy->tenant == claim) {
         tenancy->tenant = NULL;
-        tenancy->changed = true;
+        ledger_note_change(claim->lease);
     }
     DL_DELETE(leasing->claims, claim);
     free(claim);
@@ -54,6 +55,9 @@ int64_t claims_review(struct leasing *leasing, int64_t now)
             again = MIN(again, claim->patience);
         if (!claim->over && (!unattended || claim->patience > now))
             continue;
+        /* Its step may run all the same, with no mesh or one that has not come back. */
+        if (claim->patience && !claim->over)
+            strays_look(leasing->strays);
         if (claim->kind != CLAIM_VISITS)
             ledger_end(lease, "whoever asked for it has gone");
         claim_remove(leasing, claim);
@@ -63,7 +67,7 @@ int64_t claims_review(struct leasing *leasing, int64_t now)
 
         if (claim->kind != CLAIM_ASKS && !tenancy->tenant && claim->lease->state != LEASE_ENDING) {
             tenancy->tenant = claim;
-            tenancy->changed = true;
+            ledger_note_change(claim->lease);
         }
     }
     return again;

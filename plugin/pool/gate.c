@@ -8,6 +8,7 @@
 #include "plugin/controller/peer.h"
 #include "plugin/controller/worker.h"
 #include "plugin/pool/store.h"
+#include "plugin/pool/strays.h"
 #include "plugin/slurm/allocation.h"
 
 /* A job can lose nodes behind our back: its user shrinks it, or one fails under --no-kill. */
@@ -29,6 +30,8 @@ struct gate {
 
     /* The worker's, while `asking`. */
     uint32_t job;
+    bool lists_steps;
+    json_t *steps;
     struct offers allocation;
     struct error error;
     int result;
@@ -79,6 +82,8 @@ static void create_ledger(struct gate *gate)
     }
     leasing->ledger = must(ledger_create(&gate->allocation));
     store_restore(leasing->store);
+    if (gate->lists_steps)
+        strays_judge(leasing->strays, gate->steps);
 }
 
 static void close_lost_nodes(struct gate *gate)
@@ -100,6 +105,7 @@ static void ask_slurm(void *arg)
     struct gate *gate = arg;
 
     gate->result = allocation_load(gate->job, &gate->allocation, &gate->error);
+    gate->steps = gate->result == 0 && gate->lists_steps ? strays_list_steps(gate->job) : NULL;
 }
 
 static void on_answer(void *arg)
@@ -112,6 +118,7 @@ static void on_answer(void *arg)
     else if (gate->result == 0)
         create_ledger(gate);
     offers_clear(&gate->allocation);
+    json_decref(gate->steps);
     leasing_settle(gate->leasing);
     admit_all(gate);
 }
@@ -123,6 +130,7 @@ void gate_refresh(struct gate *gate)
     if (gate->asking || (gate->leasing->ledger && now - gate->asked < FRESH))
         return;
     gate->asked = now;
+    gate->lists_steps = !gate->leasing->ledger && !store_is_complete(gate->leasing->store);
     gate->asking = worker_add(gate->leasing->controller->slurm, ask_slurm, on_answer, gate) == 0;
 }
 

@@ -15,8 +15,10 @@
 #include "plugin/controller/journal.h"
 #include "plugin/controller/worker.h"
 #include "plugin/pool/gate.h"
+#include "plugin/pool/script_load.h"
 #include "plugin/slurm/allocation.h"
 #include "plugin/slurm/job.h"
+#include "plugin/slurm/usage.h"
 
 #define LOOKS_PER_LIMIT 4
 #define LOOK_INTERVAL_MIN (250 * MILLISECOND)
@@ -30,7 +32,7 @@
 
 /* What a round works with. It is the worker's while a run_ function is under way. */
 struct round {
-    json_t *busy;    /* the nodes with steps, or NULL if Slurm did not say */
+    json_t *busy;    /* the nodes with steps; NULL if any node may be needed */
     json_t *leaving; /* the index of each node to give back */
     struct text staying;
     struct error notice;
@@ -48,6 +50,7 @@ struct idle {
     json_t *stepped;  /* for each node, the first look that found its last step gone */
     bool may_lock;    /* nothing of ours needs to update the job */
     bool shrinks;
+    struct script_load script; /* the worker's */
     struct round round;
 };
 
@@ -83,12 +86,25 @@ static void record_notice(const struct idle *idle)
                   json_pack("{ss ss}", "event", "idle", "text", idle->round.notice.text));
 }
 
+/* A script that works may start a step on any node next. */
 static void run_look(void *arg)
 {
     struct idle *idle = arg;
+    bool works = script_load_works(&idle->script, &idle->leasing->controller->job.identity);
 
     json_decref(idle->round.busy);
-    idle->round.busy = allocation_busy_nodes(idle->job, NULL);
+    idle->round.busy = works ? NULL : allocation_busy_nodes(idle->job, NULL);
+}
+
+/* Asking each node is dear, so that is done only before the job loses any. */
+static void look_again(struct idle *idle)
+{
+    json_t *shells = usage_shell_nodes(idle->job);
+
+    json_decref(idle->round.busy);
+    idle->round.busy = shells ? allocation_busy_nodes(idle->job, NULL) : NULL;
+    json_object_update(idle->round.busy, shells);
+    json_decref(shells);
 }
 
 /* Slurm would kill a step that has started since the look, so it is asked once more. */
@@ -97,7 +113,7 @@ static bool leavers_are_still_idle(struct idle *idle)
     const char *node;
     json_t *value;
 
-    run_look(idle);
+    look_again(idle);
     json_object_foreach(idle->round.busy, node, value) {
         if (json_object_get(idle->round.leaving, node))
             return false;
@@ -168,7 +184,7 @@ static void run_farewell(void *arg)
 {
     struct idle *idle = arg;
 
-    run_look(idle);
+    look_again(idle);
     idle->round.acted = idle->round.busy && json_object_size(idle->round.busy) == 0;
     if (idle->round.acted)
         tell_user(idle);

@@ -16,6 +16,7 @@
 #include "plugin/pool/outbox.h"
 #include "plugin/pool/protocol.h"
 #include "plugin/pool/store.h"
+#include "plugin/pool/strays.h"
 
 #define ENDINGS_KEPT 32
 #define OPTIONS_DOCUMENT "options"
@@ -103,10 +104,10 @@ static bool remove_ended(struct leasing *leasing, int64_t now)
 {
     bool any = false;
 
-    for (struct lease *lease = ledger_leases(leasing->ledger), *next; lease; lease = next) {
+    for (struct lease *lease = ledger_pending(leasing->ledger), *next; lease; lease = next) {
         const struct tenancy *tenancy = lease->owner;
 
-        next = lease->next;
+        next = lease->next_pending;
         if (lease->state == LEASE_ENDING &&
             (!tenancy->tenant || claim_evict(leasing, tenancy->tenant))) {
             remove_lease(leasing, lease, now);
@@ -147,7 +148,7 @@ void leasing_settle(struct leasing *leasing)
     store_save(leasing->store);
     outbox_flush(leasing->outbox);
 
-    int64_t expiry = ledger_next_expiry(leasing->ledger, now);
+    int64_t expiry = ledger_next_expiry(leasing->ledger);
 
     if (MIN(again, expiry) != NEVER)
         timer_arm(leasing->timer, MIN(again, expiry) - now);
@@ -169,19 +170,18 @@ static void on_timer(evutil_socket_t fd, short what, void *arg)
 static void keep_job_options(struct controller *controller)
 {
     struct settings *settings = &controller->settings;
-    json_t *stored = journal_load(controller, OPTIONS_DOCUMENT);
+    const json_t *stored = journal_earlier(controller, OPTIONS_DOCUMENT);
     struct text encoded = {0};
 
-    if (stored) {
+    if (stored || (stored = journal_earlier_locally(controller, OPTIONS_DOCUMENT)))
         settings_decode(settings, field_text(stored, "settings"), NULL);
-    } else if (settings->text[SETTING_RESOURCES] || settings->text[SETTING_IDLE] ||
-               settings->text[SETTING_TTL]) {
+    if (settings->text[SETTING_RESOURCES] || settings->text[SETTING_IDLE] ||
+        settings->text[SETTING_TTL]) {
         settings_encode(settings, &encoded);
-        journal_store(controller, OPTIONS_DOCUMENT,
-                      json_pack("{ss}", "settings", text_string(&encoded)));
+        journal_store_twice(controller, OPTIONS_DOCUMENT,
+                            json_pack("{ss}", "settings", text_string(&encoded)));
     }
     text_clear(&encoded);
-    json_decref(stored);
 }
 
 static int start(struct controller *controller, struct error *error)
@@ -192,7 +192,8 @@ static int start(struct controller *controller, struct error *error)
     leasing->ended = must(json_object());
     leasing->timer = must(evtimer_new(controller->base, on_timer, leasing));
     leasing->soon = must(evtimer_new(controller->base, on_timer, leasing));
-    leasing->outbox = outbox_create(controller);
+    leasing->outbox = outbox_create(leasing);
+    leasing->strays = strays_create(leasing);
     leasing->gate = gate_create(leasing);
     leasing->store = store_create(leasing);
     keep_job_options(controller);

@@ -28,9 +28,8 @@ struct claim {
 
 /* What the service keeps in each lease's `owner`. */
 struct tenancy {
-    struct claim *tenant;    /* whose mesh may run on it */
-    enum lease_state stored; /* its state in the record; LEASE_WAITING if it is not there */
-    bool changed;            /* since then, in what its state does not show */
+    struct claim *tenant; /* whose mesh may run on it */
+    bool stored;          /* it is in the logbook */
 };
 
 struct leasing {
@@ -43,6 +42,7 @@ struct leasing {
     struct gate *gate;
     struct store *store;
     struct outbox *outbox;
+    struct strays *strays;
     struct idle *idle; /* NULL without --mesh-idle */
 };
 

@@ -4,60 +4,58 @@
 #include <stdlib.h>
 #include <utlist.h>
 
-#include "common/os/timer.h"
-#include "common/text/units.h"
 #include "plugin/controller/journal.h"
 #include "plugin/controller/peer.h"
-
-#define RECORD_PATIENCE SECOND
+#include "plugin/pool/store.h"
 
 struct letter {
     struct letter *prev, *next;
     struct peer *peer;
     json_t *message;
     void (*send)(struct peer *peer, json_t *message);
-    uint64_t flush; /* the number of the one that it waits for */
+    uint64_t flush;    /* the number of the one that it waits for */
+    uint64_t position; /* the store's, when that began */
 };
 
 struct outbox {
-    struct controller *controller;
+    struct leasing *leasing;
     struct letter *letters;
-    struct event *overdue;
     uint64_t flushes_begun;
     uint64_t flushes_done;
 };
 
-static void send_up_to(struct outbox *outbox, uint64_t flush)
+static void deliver(const struct outbox *outbox, const struct letter *letter)
 {
-    while (outbox->letters && outbox->letters->flush <= flush) {
-        struct letter *letter = outbox->letters;
-
-        DL_DELETE(outbox->letters, letter);
+    if (store_has_reached(outbox->leasing->store, letter->position)) {
         letter->send(letter->peer, letter->message);
-        free(letter);
+        return;
     }
-    if (!outbox->letters)
-        event_del(outbox->overdue);
-}
-
-static void on_overdue(evutil_socket_t fd, short what, void *arg)
-{
-    send_up_to(arg, UINT64_MAX);
+    json_decref(letter->message);
+    if (letter->send == peer_reply)
+        peer_refuse(letter->peer,
+                    "the pool can store its leases neither in the state folder nor in /dev/shm on "
+                    "the controller's host: make room in either, and try again");
 }
 
 static void on_written(void *arg)
 {
     struct outbox *outbox = arg;
 
-    send_up_to(outbox, ++outbox->flushes_done);
+    outbox->flushes_done++;
+    while (outbox->letters && outbox->letters->flush <= outbox->flushes_done) {
+        struct letter *letter = outbox->letters;
+
+        DL_DELETE(outbox->letters, letter);
+        deliver(outbox, letter);
+        free(letter);
+    }
 }
 
-struct outbox *outbox_create(struct controller *controller)
+struct outbox *outbox_create(struct leasing *leasing)
 {
     struct outbox *outbox = must(calloc(1, sizeof(*outbox)));
 
-    outbox->controller = controller;
-    outbox->overdue = must(evtimer_new(controller->base, on_overdue, outbox));
+    outbox->leasing = leasing;
     return outbox;
 }
 
@@ -68,7 +66,6 @@ static void hold(struct outbox *outbox, struct letter model)
     *letter = model;
     letter->flush = outbox->flushes_begun + 1;
     DL_APPEND(outbox->letters, letter);
-    timer_arm_once(outbox->overdue, RECORD_PATIENCE);
 }
 
 void outbox_reply(struct outbox *outbox, struct peer *peer, json_t *reply)
@@ -85,8 +82,12 @@ void outbox_flush(struct outbox *outbox)
 {
     if (!outbox->letters || outbox->letters->prev->flush <= outbox->flushes_begun)
         return;
+    for (struct letter *letter = outbox->letters; letter; letter = letter->next) {
+        if (letter->flush > outbox->flushes_begun)
+            letter->position = store_position(outbox->leasing->store);
+    }
     outbox->flushes_begun++;
-    journal_flush(outbox->controller, on_written, outbox);
+    journal_flush(outbox->leasing->controller, on_written, outbox);
 }
 
 void outbox_forget(struct outbox *outbox, const struct peer *peer)

@@ -1,14 +1,14 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #pragma once
 
-#include "plugin/controller/controller.h"
+#include "plugin/pool/leasing.h"
 
-/* Holds messages back until the record has caught up with them, so that no client is told of a
- * lease that the next controller would not know. A record that hangs holds them for a second at
- * most. */
+/* Holds messages back until the record has caught up with them, or journal_flush gives up. No
+ * client is told of a lease that the next controller would not know: if the local record lacks it
+ * too, a reply becomes a refusal, and news is dropped. */
 struct outbox;
 
-struct outbox *outbox_create(struct controller *controller);
+struct outbox *outbox_create(struct leasing *leasing);
 
 /* Both take the reference to their JSON, and keep the order. */
 void outbox_reply(struct outbox *outbox, struct peer *peer, json_t *reply);

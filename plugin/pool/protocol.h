@@ -17,6 +17,9 @@
  * a bundle that asks for none, such as an empty head. `role` is "" where there is none.
  */
 
+/* Every step on a lease has these among its srun's options, in this order. */
+#define POOL_STEP_OPTIONS "--overlap --overcommit --whole --mem=0"
+
 /* {token, name?, bundles, strategy, ttl?, keep_off?, wait?} -> {lease}
  * Asks for a lease. `token` is 32 random hex digits; asking again with it finds the same lease.
  * A request that the job can never hold is refused. If it has to wait, and `wait` is not false, it

@@ -143,12 +143,6 @@ static struct lease *ask(struct leasing *leasing, const char *id, const json_t *
     return lease;
 }
 
-/* Its seats or its expiry may have changed, which its state does not show. */
-static void save_again(struct lease *lease)
-{
-    ((struct tenancy *)lease->owner)->changed = true;
-}
-
 static struct claim *stake(struct leasing *leasing, const struct claim *model, struct error *error)
 {
     struct claim *claim = claim_find(leasing, model->token);
@@ -182,8 +176,6 @@ static json_t *acquire(struct controller *controller, struct peer *peer, const j
     free(keep_off);
     if (!lease)
         return NULL;
-    if (!lease->seats)
-        save_again(lease);
     model.kind = lease->ttl == NEVER ? CLAIM_OWNS : CLAIM_ASKS;
     if (!stake(leasing, &model, error)) {
         ledger_end(lease, error->text);
@@ -225,10 +217,8 @@ static json_t *renew(struct controller *controller, struct peer *peer, const jso
         error_set(error, "lease %s is not granted yet: %s", lease->id, lease->why.text);
         return NULL;
     }
-    if (lease->ttl != NEVER) {
+    if (lease->ttl != NEVER)
         ledger_renew(lease, ttl, clock_steady());
-        save_again(lease);
-    }
 
     json_t *reply = json_pack("{so}", "lease", leasing_view(leasing, lease, NULL, false));
 

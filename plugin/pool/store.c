@@ -11,7 +11,6 @@
 #include "common/os/timer.h"
 #include "common/pool/history_json.h"
 #include "common/pool/lease_json.h"
-#include "common/record/logbook.h"
 #include "common/wire/field.h"
 #include "plugin/controller/journal.h"
 
@@ -32,25 +31,58 @@ struct store {
     json_t *ended;  /* for the next entry */
     int64_t credit; /* the bytes that may still be added; with none, the next entry is the whole */
     struct event *repair;
+    bool complete;
+    uint64_t position;
+    bool local_is_whole;
+    uint64_t written; /* the record has all entries up to this one */
+};
+
+/* One entry on its way to the record. */
+struct write {
+    struct store *store;
+    uint64_t position;
+    bool whole;
 };
 
 static void on_repair(evutil_socket_t fd, short what, void *arg);
 
+static int64_t epoch_of(const json_t *entries)
+{
+    return field_number(json_array_get(entries, 0), "epoch");
+}
+
+/* The record is the newer only if the last controller could not use this host's local one. */
 struct store *store_create(struct leasing *leasing)
 {
     struct store *store = must(malloc(sizeof(*store)));
-    const struct record *record = journal_record(leasing->controller);
-    json_t *entries =
-        record && leasing->controller->epoch > 1 ? logbook_read(record, LOGBOOK) : NULL;
+    const json_t *recorded = journal_earlier(leasing->controller, LOGBOOK);
+    const json_t *local = journal_earlier_locally(leasing->controller, LOGBOOK);
+    bool complete = json_array_size(local) > 0 && epoch_of(local) >= epoch_of(recorded);
+    const json_t *entries = complete ? local : recorded;
 
     *store = (struct store){
         .leasing = leasing,
         .legacy = json_array_size(entries) > 0 ? history_fold(entries) : NULL,
         .ended = must(json_object()),
         .repair = must(evtimer_new(leasing->controller->base, on_repair, store)),
+        .complete = complete,
     };
-    json_decref(entries);
     return store;
+}
+
+bool store_is_complete(const struct store *store)
+{
+    return store->complete;
+}
+
+uint64_t store_position(const struct store *store)
+{
+    return store->position;
+}
+
+bool store_has_reached(const struct store *store, uint64_t position)
+{
+    return store->local_is_whole || store->written >= position;
 }
 
 bool store_has_legacy(const struct store *store)
@@ -68,8 +100,8 @@ static void restore_tenant(struct leasing *leasing, struct lease *lease, const c
     };
 
     snprintf(model.token, sizeof(model.token), "%s", token);
-    *tenancy = (struct tenancy){.tenant = *token ? claim_add(leasing, &model) : NULL,
-                                .stored = lease->state};
+    *tenancy =
+        (struct tenancy){.tenant = *token ? claim_add(leasing, &model) : NULL, .stored = true};
     if (!tenancy->tenant && model.kind == CLAIM_OWNS)
         ledger_end(lease, "whoever asked for it has gone");
 }
@@ -98,55 +130,63 @@ void store_restore(struct store *store)
     store->legacy = NULL;
 }
 
-/* The logbook lacks an entry, and the pool may not change again for hours. */
-static void note_gap(void *arg)
+/* The pool may not change again for hours, so a gap in the record is mended by a timer. */
+static void on_written(bool written, void *arg)
 {
-    struct store *store = arg;
+    struct write *write = arg;
+    struct store *store = write->store;
 
-    store->credit = 0;
-    timer_arm_once(store->repair, REPAIR_DELAY);
+    if (written && (write->whole || store->written + 1 == write->position))
+        store->written = write->position;
+    else if (!store->local_is_whole || journal_record(store->leasing->controller))
+        timer_arm_once(store->repair, REPAIR_DELAY);
+    free(write);
 }
 
-static bool has_changed(const struct lease *lease)
+static void add_lease(struct store *store, const struct lease *lease, json_t *entry)
 {
-    const struct tenancy *tenancy = lease->owner;
+    struct tenancy *tenancy = lease->owner;
 
-    if (!lease->seats)
-        return tenancy->stored != LEASE_WAITING;
-    return tenancy->changed || tenancy->stored != lease->state;
+    if (lease->seats)
+        json_array_append_new(json_object_get(entry, "leases"),
+                              lease_save(store->leasing->ledger, lease));
+    else
+        store_drop(store, lease, NULL);
+    if (lease->seats && tenancy->tenant)
+        json_object_set_new(json_object_get(entry, "tenants"), lease->id,
+                            json_string(tenancy->tenant->token));
+    tenancy->stored = lease->seats;
 }
 
-/* An entry for the leases from `first` on: all of them if it is the `whole`, or the changed. */
-static json_t *compose(struct store *store, const struct lease *first, bool whole)
+/* An entry with all leases if it is the `whole`, or else the changed; NULL if there are none. */
+static json_t *compose(struct store *store, bool whole)
 {
     const struct leasing *leasing = store->leasing;
-    json_t *leases = json_array();
-    json_t *tenants = json_object();
+    json_t *entry = json_pack("{s[] s{}}", "leases", "tenants");
+    const struct lease *lease;
 
-    for (const struct lease *lease = first; lease; lease = lease->next) {
-        struct tenancy *tenancy = lease->owner;
-
-        if (!whole && !has_changed(lease))
-            continue;
-        if (lease->seats)
-            json_array_append_new(leases, lease_save(leasing->ledger, lease));
-        else
-            store_drop(store, lease, NULL);
-        if (lease->seats && tenancy->tenant)
-            json_object_set_new(tenants, lease->id, json_string(tenancy->tenant->token));
-        tenancy->stored = lease->seats ? lease->state : LEASE_WAITING;
-        tenancy->changed = false;
+    while ((lease = ledger_take_change(leasing->ledger))) {
+        if (!whole)
+            add_lease(store, lease, entry);
     }
-
-    json_t *ended = json_copy(whole ? leasing->ended : store->ended);
-
+    for (lease = ledger_leases(leasing->ledger); whole && lease; lease = lease->next)
+        add_lease(store, lease, entry);
+    if (!whole && !field_at(entry, "leases", 0) && json_object_size(store->ended) == 0) {
+        json_decref(entry);
+        return NULL;
+    }
+    json_object_set_new(entry, "ended", json_copy(whole ? leasing->ended : store->ended));
+    if (whole)
+        json_object_set_new(entry, "epoch", json_integer(leasing->controller->epoch));
     json_object_clear(store->ended);
-    return json_pack("{so so so}", "leases", leases, "tenants", tenants, "ended", ended);
+    return entry;
 }
 
-static void save(struct store *store, const struct lease *first, bool whole)
+/* Takes the reference to `entry`. */
+static void save(struct store *store, json_t *entry, bool whole)
 {
-    json_t *entry = compose(store, first, whole);
+    struct controller *controller = store->leasing->controller;
+    struct write *write = must(malloc(sizeof(*write)));
     char *text = must(record_encode(entry));
     struct text line = {0};
 
@@ -156,34 +196,41 @@ static void save(struct store *store, const struct lease *first, bool whole)
 
     int64_t size = (int64_t)line.length;
 
+    text = must(text_take(&line));
+    *write = (struct write){store, ++store->position, whole};
     store->credit = whole ? MAX(size, CHANGES_LEAST) : store->credit - size;
-    journal_log(store->leasing->controller, LOGBOOK, must(text_take(&line)), whole, note_gap,
-                store);
+    store->local_is_whole =
+        (whole || store->local_is_whole) && journal_log_locally(controller, LOGBOOK, text, whole);
+    journal_log(controller, LOGBOOK, text, whole, on_written, write);
 }
 
 static void on_repair(evutil_socket_t fd, short what, void *arg)
 {
-    struct store *store = arg;
-
-    save(store, ledger_leases(store->leasing->ledger), true);
+    save(arg, compose(arg, true), true);
 }
 
+/* Each controller begins its logbooks anew, and so does one whose local logbook has just failed. */
 void store_save(struct store *store)
 {
-    const struct lease *all = ledger_leases(store->leasing->ledger);
-    const struct lease *changed = all;
-    bool whole = store->credit <= 0;
+    bool was_whole = store->local_is_whole;
+    json_t *entry = compose(store, false);
 
-    while (changed && !has_changed(changed))
-        changed = changed->next;
-    if (changed || json_object_size(store->ended) > 0)
-        save(store, whole ? all : changed, whole);
+    if (!entry)
+        return;
+    if (store->credit <= 0) {
+        json_decref(entry);
+        save(store, compose(store, true), true);
+        return;
+    }
+    save(store, entry, false);
+    if (was_whole && !store->local_is_whole)
+        save(store, compose(store, true), true);
 }
 
 void store_drop(struct store *store, const struct lease *lease, const char *why)
 {
     const struct tenancy *tenancy = lease->owner;
 
-    if (why || tenancy->stored != LEASE_WAITING)
+    if (why || tenancy->stored)
         json_object_set_new(store->ended, lease->id, why ? json_string(why) : json_null());
 }

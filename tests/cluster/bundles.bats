@@ -48,11 +48,12 @@ newest_job() {
 
 @test "nodes with 4, 2 and no GPUs are each used to their own size" {
     local words='$SLURMD_NODENAME $LOCAL_RANK/$LOCAL_WORLD_SIZE $CUDA_VISIBLE_DEVICES'
+    export SMESH_ENV=torch
     enter_job -N3 --exclusive
     equal "$(ranks "$words" --mesh-bundles=6:gpu=1)" \
-        "n1 0/4 0;n1 1/4 1;n1 2/4 2;n1 3/4 3;n2 0/2 0;n2 1/2 1"
+        "n1 0/4 0;n1 0/4 1;n1 0/4 2;n1 0/4 3;n2 0/2 0;n2 0/2 1"
     equal "$(ranks "$words" --mesh-bundles=6:gpu=1:cpu=1+cpu=8 | tr ';' '\n' | sort | paste -sd';')" \
-        "n1 0/4 0;n1 1/4 1;n1 2/4 2;n1 3/4 3;n2 0/2 0;n2 1/2 1;n3 0/1"
+        "n1 0/4 0;n1 0/4 1;n1 0/4 2;n1 0/4 3;n2 0/2 0;n2 0/2 1;n3 0/1"
 }
 
 @test "four quarters share one device, and a whole has another, among those of the job" {
@@ -265,7 +266,7 @@ END
 }
 
 @test "the example of learners and actors runs" {
-    run -0 srun -Q --mesh-bundles=2:role=learner:cpu=2:gpu=1+8:role=actor:cpu=0.5:gpu=0.25 \
+    run -0 srun -Q --mesh-env=torch --mesh-bundles=2:role=learner:cpu=2:gpu=1+8:role=actor:cpu=0.5:gpu=0.25 \
         env LEARNER_HOST=127.0.0.1 "$PYTHON" "$EXAMPLES/learners.py"
     equal "$(grep -c 'learner . heard from 4 actors' <<<"$output")" 2
 }

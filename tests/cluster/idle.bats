@@ -56,6 +56,31 @@ shrinks_freely() {
     lacks "$output" idle
 }
 
+@test "a script that works without a step keeps the job and its nodes, until it rests" {
+    cat >work.py <<'END'
+import time
+end = time.time() + 7
+while time.time() < end:
+    sum(range(1000000))
+    time.sleep(0.1)
+END
+    job=$(sbatch --parsable -N2 --mesh-idle=2s -o out --wrap 'python3 work.py; srun -N2 touch survived; sleep 600')
+    wait_for job_is "$job" CANCELLED
+    [[ -e survived ]]
+}
+
+@test "a session that Slurm has adopted into the job keeps it" {
+    need_root
+    need_cgroup
+    cluster_start --nodes 1 --cgroup --conf PrologFlags=Contain
+    job=$(sbatch --parsable --mesh-idle=3s -o out --wrap 'touch started; sleep 600')
+    wait_for test -e started
+    sh -c 'sleep 8; touch survived' 3>&- &
+    echo $! >"$(echo /sys/fs/cgroup/freezer/slurm*/uid_0/job_"$job"/step_extern)/cgroup.procs"
+    wait_for job_is "$job" CANCELLED
+    [[ -e survived ]]
+}
+
 @test "where a shrink would lock the job, its nodes are kept and the user is told" {
     ! shrinks_freely || skip "this Slurm can shrink a job freely"
     job=$(sbatch --parsable -N2 --mesh-idle=$IDLE --mesh-ttl=1h -o out --wrap 'srun -N1 -n1 sleep 600')

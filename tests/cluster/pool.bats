@@ -25,7 +25,7 @@ states_are() {
         equal "$(jq -r '[.leases[].state] | join(" ")' <<<"$list")" "$1"
 }
 
-# A reply waits for the record for a second at most, but the events are read behind all writes.
+# A reply waits for the record for 2 s at most, but the events are read behind all writes.
 await_record() {
     local said
     said=$(smesh events "$JOB" 2>&1) || contains "$said" "has no events"
@@ -41,6 +41,10 @@ controller_pids() {
     pgrep -f "^$SANDBOX_PREFIX/libexec/slurm-mesh/smesh-controller $JOB " | while read -r pid; do
         grep -qszx "SLURM_CONF=$SLURM_CONF" "/proc/$pid/environ" && echo "$pid"
     done
+}
+
+local_record() {
+    find /dev/shm -maxdepth 1 -name "slurm-mesh.*.$CLUSTER_NAME.$JOB.*" | grep .
 }
 
 kill_controller() {
@@ -76,6 +80,30 @@ kill_controller() {
     contains "$output" "--strategy=tight is not a strategy"
     run -2 smesh plan --offers=nothing.json --bundles=cpu=1
     contains "$output" nothing.json
+}
+
+# refused_cheaply TEXT OPTION...: with 300 MB of memory and 20 s of CPU.
+refused_cheaply() {
+    run -2 prlimit --as=300000000 --cpu=20 smesh plan "${@:2}"
+    contains "$output" "$1"
+}
+
+@test "a file past a limit is refused cheaply, and one at the limit is read" {
+    echo '[{"node": "a", "resources": {"cpu": 1000000}}]' >offers.json
+    repeat() { python3 -c 'import sys; print("[" + ",".join([sys.argv[2]] * int(sys.argv[1])) + "]")' "$@"; }
+    repeat 5000000 '{}' >objects.json
+    repeat 5000000 '""' >strings.json
+    repeat 100001 '{"CPU": 1}' >many.json
+    head -c 5000000 /dev/zero | tr '\0' '[' >deep.json
+    for file in objects strings many deep; do
+        refused_cheaply "too many bundles: the limit is 100000" --offers=offers.json --bundles=@$file.json
+    done
+    refused_cheaply "the limit is 1000000 values" --offers=objects.json --bundles=cpu=1
+    refused_cheaply "larger than the limit of 16M" --offers=offers.json --bundles=@/dev/zero
+    refused_cheaply "larger than the limit of 64M" --offers=/dev/zero --bundles=cpu=1
+    repeat 100000 '{"CPU": 1, "GPU": 0, "memory": 0, "seat": 0, "role": "a", "count": 1}' >most.json
+    run -0 prlimit --as=300000000 smesh plan --offers=offers.json --bundles=@most.json --noheader
+    contains "$output" 0-99999
 }
 
 @test "placements are as good as those of an exact solver" {
@@ -233,6 +261,7 @@ kill_controller() {
     smesh lease renew "$kept" --ttl=2h
     await_record
     printf '{"leases":[{"id' >>"$logbook"
+    rm -r "$(local_record)"
     kill_controller
     second=$(smesh lease acquire --bundles=cpu=1 --ttl=1h)
     kill_controller
@@ -242,6 +271,7 @@ kill_controller() {
     rm "$logbook"
     smesh lease renew "$second" --ttl=5h
     wait_for test -e "$logbook"
+    rm -r "$(local_record)"
     kill_controller
     equal "$(smesh lease list --json | jq -c '[.leases[] | .id, .ttl / 3600]')" \
         "[\"$kept\",2,\"$second\",5]"
@@ -257,6 +287,62 @@ kill_controller() {
     smesh lease renew "$lease" --ttl=1h
     (($(date +%s%3N) - began >= 900))
     equal "$(jq -r '.leases[0].id' "$logbook")" "$lease"
+}
+
+# Has the next writes of the pool's record fail, and leaves the next controller nothing to read.
+break_record() {
+    smesh lease release "$(smesh lease acquire --bundles=cpu=1)"
+    logbook=$(record_file pool.jsonl)
+    rm "$logbook"
+    mkdir "$logbook"
+}
+
+@test "a lease that the record lacks outlives the controller all the same" {
+    start_job --mesh-resources=seat=1
+    break_record
+    lease=$(smesh lease acquire --bundles=3:gpu=1 --ttl=1h)
+    rm "$(record_file options.json)"
+    kill_controller
+    run -1 smesh lease acquire --bundles=gpu=1 --timeout=0s
+    contains "$output" "gpu is short"
+    equal "$(free_of seat)" 2
+    smesh lease renew "$lease"
+}
+
+@test "a local record that is removed is made again" {
+    start_job
+    break_record
+    rm -r "$(local_record)"
+    lease=$(smesh lease acquire --bundles=gpu=1 --ttl=1h)
+    kill_controller
+    smesh lease renew "$lease"
+}
+
+@test "a lease that can be stored nowhere is refused" {
+    start_job
+    break_record
+    folder=$(local_record)
+    rm -r "$folder"
+    touch "$folder"
+    run -1 smesh lease acquire --bundles=gpu=1 --ttl=1h
+    contains "$output" "can store its leases neither in the state folder nor in /dev/shm"
+    rm "$folder"
+    wait_for smesh lease acquire --bundles=3:gpu=1 --timeout=0s
+}
+
+@test "with both records lost, nothing is granted while a step runs on a lease" {
+    start_job
+    break_record
+    srun --overlap -N1 -n1 sleep 600 3>&- &
+    srun --mesh-bundles=gpu=1 sh -c 'touch up; until [ -e go ]; do sleep 0.1; done; touch over' 3>&- &
+    wait_for test -e up
+    rm -r "$(local_record)"
+    kill_controller
+    run -1 smesh lease acquire --bundles=gpu=1 --timeout=0s
+    contains "$output" "runs on a lease whose record was lost"
+    equal "$(free_of gpu)" 0
+    touch go
+    srun --mesh-bundles=3:gpu=1 test -e over
 }
 
 @test "a node that the user takes from the job leaves the pool, and its leases end" {

@@ -14,6 +14,7 @@
 #include "common/pool/history_json.h"
 #include "common/pool/lease_json.h"
 #include "common/pool/offers_json.h"
+#include "common/pool/queue.h"
 #include "common/record/logbook.h"
 
 #define NODES 2
@@ -87,7 +88,7 @@ static void an_offer_is_the_total_less_the_unexpired_leases(void **state)
     assert_int_equal(lease->state, LEASE_GRANTED);
     assert_int_equal(on_offer(*state, RESOURCE_CPU, 9), 0);
     assert_int_equal(on_offer(*state, RESOURCE_GPU, 9), 4);
-    assert_int_equal(ledger_next_expiry(*state, 9), 10);
+    assert_int_equal(ledger_next_expiry(*state), 10);
     assert_int_equal(on_offer(*state, RESOURCE_CPU, 10), 8);
     ledger_serve(*state, 50);
     assert_int_equal(lease->state, LEASE_GRANTED);
@@ -167,6 +168,17 @@ static void a_lease_moves_off_a_node_without_losing_its_turn(void **state)
     release(*state, other, 1);
     assert_int_equal(mover->seats[0].spot.node, 1);
     assert_int_equal(younger->state, LEASE_WAITING);
+}
+
+static void a_lease_that_moves_to_a_free_node_is_granted_at_once(void **state)
+{
+    struct lease *mover = ask(*state, "cpu=4:gpu=1", NEVER, 0);
+    uint32_t from = mover->seats[0].spot.node;
+
+    assert_int_equal(ledger_move(*state, mover, (bool[]){from == 0, from == 1}, NULL), 0);
+    ledger_serve(*state, 1);
+    assert_int_equal(mover->state, LEASE_GRANTED);
+    assert_int_not_equal(mover->seats[0].spot.node, from);
 }
 
 static void nodes_are_busy_until_their_leases_expire_or_go(void **state)
@@ -313,6 +325,87 @@ static void under_endless_traffic_all_are_served_and_kept_apart(void **state)
     assert_int_equal(on_offer(*state, RESOURCE_GPU, 0), NODES * GPUS);
 }
 
+static void a_paused_pool_grants_and_offers_nothing(void **state)
+{
+    ledger_pause(*state, "a step is astray");
+
+    struct lease *lease = ask(*state, "gpu=1", 10, 0);
+
+    assert_int_equal(lease->state, LEASE_WAITING);
+    assert_string_equal(lease->why.text, "a step is astray");
+    assert_int_equal(on_offer(*state, RESOURCE_GPU, 0), 0);
+    ledger_pause(*state, NULL);
+    ledger_serve(*state, 1);
+    assert_int_equal(lease->state, LEASE_GRANTED);
+}
+
+static void act_by_chance(struct ledger *ledger, unsigned seed, int64_t now)
+{
+    static const char *const specs[] = {"cpu=1", "cpu=0.3", "gpu=1", "2:cpu=3", "2:cpu=4:gpu=2"};
+    struct request request = {0};
+    char id[24];
+    int count = 0;
+
+    for (struct lease *lease = ledger_leases(ledger), *next; lease; lease = next, count++) {
+        int chance = rand_r(&seed) % 60;
+
+        next = lease->next;
+        if (chance == 0 || (lease->state == LEASE_ENDING && chance < 20))
+            ledger_remove(ledger, lease, now);
+        else if (chance == 1)
+            ledger_end(lease, "it was released");
+        else if (chance == 2)
+            ledger_move(ledger, lease, (bool[]){now % 3 == 0, now % 3 == 1}, NULL);
+        else if (chance < 6 && lease->state == LEASE_GRANTED)
+            ledger_renew(lease, 1 + rand_r(&seed) % 90, now);
+    }
+    snprintf(id, sizeof(id), "%d", (int)now);
+    request_parse(&request, specs[rand_r(&seed) % 5], NULL);
+    if (count < 12)
+        ledger_ask(ledger, id, &request, 1 + rand_r(&seed) % 90, NULL, NULL);
+    request_clear(&request);
+}
+
+/* The twin works the kept place out afresh each time, and compares every lease to find a change. */
+static void what_the_queue_remembers_changes_no_decision(void **state)
+{
+    struct ledger *twin = create();
+    json_t *stored = json_object();
+
+    for (int64_t now = 0; now < 6000; now++) {
+        act_by_chance(*state, (unsigned)now * 7919, now);
+        act_by_chance(twin, (unsigned)now * 7919, now);
+        if (ledger_leases(twin)) {
+            queue_reconsider(ledger_leases(twin)->queue, NULL);
+            queue_reconsider(ledger_leases(*state)->queue, &(struct lease){.serial = UINT64_MAX});
+        }
+        ledger_serve(*state, now);
+        ledger_serve(twin, now);
+        assert_nothing_is_held_twice(*state);
+        for (struct lease *lease; (lease = ledger_take_change(*state));)
+            json_object_set_new(stored, lease->id,
+                                lease->seats ? lease_save(*state, lease) : json_null());
+
+        const struct lease *pending = ledger_pending(*state);
+
+        for (const struct lease *other = ledger_leases(twin); other; other = other->next) {
+            const struct lease *lease = ledger_find(*state, other->id);
+            json_t *saved = other->seats ? lease_save(twin, other) : NULL;
+
+            assert_int_equal(lease->state, other->state);
+            assert_true(!saved || json_equal(saved, json_object_get(stored, other->id)));
+            json_decref(saved);
+            if (lease->state != LEASE_GRANTED) {
+                assert_ptr_equal(pending, lease);
+                pending = lease->next_pending;
+            }
+        }
+        assert_null(pending);
+    }
+    json_decref(stored);
+    ledger_destroy(twin);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -323,11 +416,14 @@ int main(void)
         TEST(a_request_that_cannot_be_met_evicts_nobody),
         TEST(small_requests_pass_the_oldest_but_cannot_starve_it),
         TEST(a_lease_moves_off_a_node_without_losing_its_turn),
+        TEST(a_lease_that_moves_to_a_free_node_is_granted_at_once),
         TEST(nodes_are_busy_until_their_leases_expire_or_go),
         TEST(a_closed_node_or_a_stopped_pool_grants_nothing),
         TEST(a_stored_pool_of_version_1_is_read),
         TEST(a_history_of_version_1_comes_to_the_stored_pool),
         TEST(under_endless_traffic_all_are_served_and_kept_apart),
+        TEST(a_paused_pool_grants_and_offers_nothing),
+        TEST(what_the_queue_remembers_changes_no_decision),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

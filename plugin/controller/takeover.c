@@ -1,0 +1,141 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#include "plugin/controller/takeover.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "common/os/clock.h"
+#include "common/record/logbook.h"
+#include "common/wire/field.h"
+
+/* To open the record, and then for each read of a mesh or of events. srun gives its mesh 8 s to
+ * open. */
+#define TIMEOUT (2 * SECOND)
+#define TIMEOUT_IF_EXPECTED (4 * SECOND)
+
+static void advance(atomic_uint *progress)
+{
+    if (progress)
+        (*progress)++;
+}
+
+static json_t *read_live_meshes(const struct record *record, uint32_t count, atomic_uint *progress)
+{
+    json_t *meshes = json_array();
+
+    for (uint32_t id = 0; id < count; id++) {
+        json_t *view = record_load(record, record_mesh_name(id).text, NULL);
+
+        if (json_object_get(view, "resume"))
+            json_array_append_new(meshes, json_pack("{sI sO}", "id", (json_int_t)id, "view", view));
+        json_decref(view);
+        advance(progress);
+    }
+    return meshes;
+}
+
+static bool is_status_of(const json_t *event, const json_t *meshes)
+{
+    for (size_t i = 0; field_is(event, "event", "status") && i < json_array_size(meshes); i++) {
+        const json_t *view = json_object_get(json_array_get(meshes, i), "view");
+
+        if (field_number(view, "step") == field_number(event, "step"))
+            return true;
+    }
+    return false;
+}
+
+static json_t *read_status_events(const struct record *record, const json_t *meshes,
+                                  atomic_uint *progress)
+{
+    json_t *kept = json_array();
+    int64_t offset = 0;
+
+    for (int64_t before = -1; json_array_size(meshes) > 0 && offset > before;) {
+        before = offset;
+
+        json_t *events = record_events(record, &offset);
+        json_t *event;
+        size_t i;
+
+        json_array_foreach(events, i, event) {
+            if (is_status_of(event, meshes))
+                json_array_append(kept, event);
+        }
+        json_decref(events);
+        advance(progress);
+    }
+    return kept;
+}
+
+json_t *takeover_read(const struct record *record, atomic_uint *progress)
+{
+    json_t *head = record_load(record, "job", NULL);
+    uint32_t count = record_mesh_count(record);
+
+    if (!head && count == 0)
+        return NULL;
+
+    json_t *meshes = read_live_meshes(record, count, progress);
+
+    return json_pack("{so* so* so sI so so}", "job", head, "options",
+                     record_load(record, "options", NULL), "pool", logbook_read(record, "pool"),
+                     "mesh_count", (json_int_t)count, "meshes", meshes, "events",
+                     read_status_events(record, meshes, progress));
+}
+
+static void *run(void *arg)
+{
+    struct takeover *takeover = arg;
+    const struct job *job = &takeover->controller->job;
+    struct path state;
+
+    takeover->result = state_folder(&state, takeover->controller->site.state_dir,
+                                    job->identity.cluster, true, &takeover->error);
+    if (takeover->result == 0)
+        takeover->result = record_create(&takeover->record, &state, &job->identity, job->submitted,
+                                         &takeover->error);
+    if (takeover->result == 0)
+        takeover->found = takeover_read(&takeover->record, &takeover->progress);
+    return NULL;
+}
+
+struct takeover *takeover_begin(const struct controller *controller, struct error *error)
+{
+    struct takeover *takeover = must(calloc(1, sizeof(*takeover)));
+
+    takeover->controller = controller;
+    errno = pthread_create(&takeover->thread, NULL, run, takeover);
+    if (errno == 0)
+        return takeover;
+    error_errno(error, "cannot start a thread");
+    free(takeover);
+    return NULL;
+}
+
+bool takeover_await(struct takeover *takeover, bool expected)
+{
+    unsigned seen = 0;
+
+    for (;;) {
+        int64_t until = clock_wall() + (expected ? TIMEOUT_IF_EXPECTED : TIMEOUT);
+        struct timespec deadline = {until / SECOND, until % SECOND * 1000};
+
+        if (pthread_timedjoin_np(takeover->thread, NULL, &deadline) == 0)
+            return true;
+        if (takeover->progress == seen)
+            return false;
+        seen = takeover->progress;
+    }
+}
+
+void takeover_join(struct takeover *takeover)
+{
+    pthread_join(takeover->thread, NULL);
+}
+
+void takeover_destroy(struct takeover *takeover)
+{
+    json_decref(takeover->found);
+    free(takeover);
+}

@@ -1,0 +1,43 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#pragma once
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "common/record/record.h"
+#include "plugin/controller/controller.h"
+
+/* Opens the job's record and reads what an earlier controller left there. That is done on a thread,
+ * so that a controller can start while the file system hangs. */
+struct takeover {
+    const struct controller *controller;
+    pthread_t thread;
+    atomic_uint progress;
+
+    /* To be read once it is finished. */
+    int result;
+    struct error error;
+    struct record record;
+    json_t *found; /* from takeover_read */
+};
+
+struct takeover *takeover_begin(const struct controller *controller, struct error *error);
+
+/* Waits for as long as it makes progress, with more patience if something is `expected` to be
+ * there. Returns whether it is finished. If not, only takeover_join may follow. */
+bool takeover_await(struct takeover *takeover, bool expected);
+void takeover_join(struct takeover *takeover);
+
+/* For one that is finished. */
+void takeover_destroy(struct takeover *takeover);
+
+/* What the next controller needs of a record, or NULL if it is empty:
+ *
+ *   job, options  those documents
+ *   pool          the entries of that logbook
+ *   mesh_count    as record_mesh_count
+ *   meshes        {"id", "view"} for each that was live
+ *   events        their status events, which may be newer than their views
+ *
+ * It adds to `progress`, which may be NULL, after each read. */
+json_t *takeover_read(const struct record *record, atomic_uint *progress);
