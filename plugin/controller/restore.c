@@ -77,26 +77,16 @@ static void restore_mesh(struct controller *controller, uint32_t id, const json_
 }
 
 /* A mesh is stored a moment after it changes, but its events at once. */
-static void replay_events(struct controller *controller, const struct record *record)
+static void replay_events(struct controller *controller)
 {
-    int64_t offset = 0;
+    json_t *event;
+    size_t i;
 
-    for (int64_t before = -1; offset > before;) {
-        before = offset;
+    json_array_foreach(journal_earlier(controller, "events"), i, event) {
+        struct mesh *mesh = mesh_find(controller, field_text(event, "name"));
 
-        json_t *events = record_events(record, &offset);
-        json_t *event;
-        size_t i;
-
-        json_array_foreach(events, i, event) {
-            struct mesh *mesh = field_is(event, "event", "status")
-                                    ? mesh_find(controller, field_text(event, "name"))
-                                    : NULL;
-
-            if (mesh && field_number(event, "step") == mesh->step)
-                restore_entry(mesh, event);
-        }
-        json_decref(events);
+        if (mesh && field_number(event, "step") == mesh->step)
+            restore_entry(mesh, event);
     }
 }
 
@@ -116,20 +106,15 @@ static void restore_nodes(struct mesh *mesh)
 
 void restore_meshes(struct controller *controller)
 {
-    const struct record *record = journal_record(controller);
+    json_t *stored;
+    size_t i;
 
-    if (!record || controller->epoch == 1)
-        return;
-    controller->mesh_count = record_mesh_count(record);
-    for (uint32_t id = 0; id < controller->mesh_count; id++) {
-        json_t *view = record_load(record, record_mesh_name(id).text, NULL);
-
-        if (json_object_get(view, "resume"))
-            restore_mesh(controller, id, view);
-        json_decref(view);
-    }
-    if (controller->meshes)
-        replay_events(controller, record);
+    controller->mesh_count =
+        (uint32_t)json_integer_value(journal_earlier(controller, "mesh_count"));
+    json_array_foreach(journal_earlier(controller, "meshes"), i, stored)
+        restore_mesh(controller, (uint32_t)field_number(stored, "id"),
+                     json_object_get(stored, "view"));
+    replay_events(controller);
     for (struct mesh *mesh = controller->meshes; mesh; mesh = mesh->next) {
         restore_nodes(mesh);
         SERVICES_CALL(attempt_began, mesh);

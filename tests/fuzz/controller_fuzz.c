@@ -192,6 +192,32 @@ json_t *__wrap_allocation_busy_nodes(uint32_t job, struct error *error)
     return json_object();
 }
 
+json_t *__wrap_usage_steps_with(uint32_t job, const char *options)
+{
+    return json_array();
+}
+
+json_t *__wrap_usage_shell_nodes(uint32_t job)
+{
+    return json_object();
+}
+
+bool __wrap_script_load_works(void *load, const struct identity *job)
+{
+    return false;
+}
+
+/* No input may see what another has left, and other jobs' local records are not the fuzzer's. */
+int __wrap_record_create_local(void *record, const struct identity *identity, int64_t submitted,
+                               struct error *error)
+{
+    return -1;
+}
+
+void __wrap_prune_local_records(int64_t time)
+{
+}
+
 void __wrap_allocation_tell(uint32_t job, const char *line)
 {
 }
