@@ -58,8 +58,10 @@ struct nanny {
     int bell;      /* our end; a socket, since the agent could make an eventfd block us */
     int dismissal; /* an eventfd that ends the thread */
     int ended;     /* and one that the thread sets when it ends */
-    int call;      /* one by which a hook asks the thread to launch or to join */
-    int answer;    /* and one that the thread sets when it has */
+    int launch;    /* one that lets the thread start the first agent */
+    int join;      /* one that tells it of `task` */
+    int answer;    /* and one that it sets in reply to that */
+    _Atomic bool apart; /* the thread has a descriptor table of its own */
     uint32_t slot_count;
     int fd_count;
     int fds[]; /* the agent's */
@@ -101,7 +103,7 @@ static bool keep_with_tasks(struct nanny *nanny, bool must_run)
 
 static void answer_join(struct nanny *nanny)
 {
-    eventfd_read(nanny->call, &(eventfd_t){0});
+    eventfd_read(nanny->join, &(eventfd_t){0});
 
     pid_t task = atomic_exchange(&nanny->task, 0);
 
@@ -126,7 +128,7 @@ static enum news await_news(struct nanny *nanny, int fd, int patience_ms)
     for (;;) {
         struct pollfd fds[] = {{nanny->dismissal, POLLIN, 0},
                                {fd, POLLIN, 0},
-                               {nanny->call, POLLIN, 0},
+                               {nanny->join, POLLIN, 0},
                                {nanny->proxy.fd, POLLIN, 0}};
 
         if (TEMP_FAILURE_RETRY(poll(fds, 4, patience_ms)) <= 0)
@@ -224,8 +226,6 @@ static enum fate run_agent(struct nanny *nanny)
     nanny->fds[AGENT_FD_CONTROL] = -1;
     close(pair[1]);
     nanny->agent = pid;
-    if (nanny->restarts == 0)
-        eventfd_write(nanny->answer, 1);
     if (pid > 0)
         fate = mind(nanny, pair[0]);
     if (fate == AGENT_STUCK && is_child(pid))
@@ -234,16 +234,6 @@ static enum fate run_agent(struct nanny *nanny)
         await_exit(pid);
     close(pair[0]);
     return fate;
-}
-
-/* Once they are closed, a rank that writes to them gets an error and does not block. */
-static void close_from(struct nanny *nanny, int first)
-{
-    for (int i = first; i < nanny->fd_count; i++) {
-        if (nanny->fds[i] >= 0)
-            close(nanny->fds[i]);
-        nanny->fds[i] = -1;
-    }
 }
 
 static uint32_t count_slots(const struct nanny *nanny, enum slot_phase phase)
@@ -289,39 +279,54 @@ static void keep_an_agent(struct nanny *nanny)
     }
 }
 
-static void *run(void *arg)
-{
-    struct nanny *nanny = arg;
-    struct pollfd fds[] = {{nanny->call, POLLIN, 0}, {nanny->dismissal, POLLIN, 0}};
-
-    TEMP_FAILURE_RETRY(poll(fds, 2, -1));
-    if (eventfd_read(nanny->call, &(eventfd_t){0}) == 0)
-        keep_an_agent(nanny);
-    proxy_stop(&nanny->proxy);
-    close_from(nanny, AGENT_FD_REQUESTS);
-    eventfd_write(nanny->ended, 1);
-    return NULL;
-}
-
 static bool open_sockets(struct nanny *nanny)
 {
-    struct board *board = nanny->board;
-    uint64_t secret = (uint64_t)clock_wall();
-    bool opened = getrandom(&secret, sizeof(secret), GRND_NONBLOCK) > 0;
+    bool opened = true;
 
-    snprintf(board->sockets, sizeof(board->sockets), "slurm-mesh/%016" PRIx64, secret);
     for (int i = AGENT_FD_REQUESTS; i < nanny->fd_count && opened; i++) {
         char name[96];
 
-        snprintf(name, sizeof(name), "%s/%d", board->sockets, i - AGENT_FD_NOTIFY);
+        snprintf(name, sizeof(name), "%s/%d", nanny->board->sockets, i - AGENT_FD_NOTIFY);
         nanny->fds[i] = i == AGENT_FD_REQUESTS
-                            ? abstract_bind(board->sockets, SOCK_SEQPACKET | SOCK_NONBLOCK)
+                            ? abstract_bind(nanny->board->sockets, SOCK_SEQPACKET | SOCK_NONBLOCK)
                             : abstract_bind(name, SOCK_DGRAM | SOCK_NONBLOCK);
         opened = nanny->fds[i] >= 0 &&
                  (i == AGENT_FD_REQUESTS ||
                   setsockopt(nanny->fds[i], SOL_SOCKET, SO_PASSCRED, &(int){1}, sizeof(int)) == 0);
     }
     return opened;
+}
+
+static void *run(void *arg)
+{
+    struct nanny *nanny = arg;
+    struct pollfd polls[] = {{nanny->launch, POLLIN, 0}, {nanny->dismissal, POLLIN, 0}};
+    const int kept[] = {nanny->launch,
+                        nanny->join,
+                        nanny->answer,
+                        nanny->dismissal,
+                        nanny->ended,
+                        nanny->fds[AGENT_FD_BELL],
+                        nanny->fds[AGENT_FD_BOARD]};
+
+    nanny->apart = thread_keep_descriptors(kept, sizeof(kept) / sizeof(*kept));
+    if (open_sockets(nanny) && TEMP_FAILURE_RETRY(poll(polls, 2, -1)) > 0 && polls[0].revents)
+        keep_an_agent(nanny);
+    proxy_stop(&nanny->proxy);
+    freezer_close(nanny->freezer);
+    /* Once they are closed, a rank that writes to them gets an error and does not block. */
+    file_close_all(nanny->fds + AGENT_FD_REQUESTS, (size_t)(nanny->fd_count - AGENT_FD_REQUESTS));
+    eventfd_write(nanny->ended, 1);
+    return NULL;
+}
+
+static bool name_sockets(struct board *board)
+{
+    uint64_t secret = 0;
+    bool drawn = getrandom(&secret, sizeof(secret), GRND_NONBLOCK) > 0;
+
+    snprintf(board->sockets, sizeof(board->sockets), "slurm-mesh/%016" PRIx64, secret);
+    return drawn;
 }
 
 static bool learn_user(struct nanny *nanny, spank_t spank)
@@ -341,12 +346,11 @@ static bool learn_user(struct nanny *nanny, spank_t spank)
 
 static void release(struct nanny *nanny)
 {
-    close_from(nanny, 0);
-
-    const int fds[] = {nanny->bell, nanny->dismissal, nanny->ended, nanny->call, nanny->answer};
+    const int fds[] = {nanny->bell,   nanny->fds[AGENT_FD_BELL], nanny->fds[AGENT_FD_BOARD],
+                       nanny->launch, nanny->join,               nanny->answer,
+                       nanny->ended,  nanny->dismissal};
 
     file_close_all(fds, sizeof(fds) / sizeof(*fds));
-    freezer_close(nanny->freezer);
     free(nanny);
 }
 
@@ -372,38 +376,40 @@ struct nanny *nanny_create(spank_t spank, struct board *board, int board_fd, int
     nanny->fds[AGENT_FD_BOARD] = fcntl(board_fd, F_DUPFD_CLOEXEC, 0);
     nanny->dismissal = eventfd(0, EFD_CLOEXEC);
     nanny->ended = eventfd(0, EFD_CLOEXEC);
-    nanny->call = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    nanny->answer = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    nanny->launch = eventfd(0, EFD_CLOEXEC);
+    nanny->join = eventfd(0, EFD_CLOEXEC);
+    nanny->answer = eventfd(0, EFD_CLOEXEC);
     if (nanny->fds[AGENT_FD_BELL] >= 0 && nanny->fds[AGENT_FD_BOARD] >= 0 &&
-        nanny->dismissal >= 0 && nanny->ended >= 0 && nanny->call >= 0 && nanny->answer >= 0 &&
-        learn_user(nanny, spank) && open_sockets(nanny) && thread_start(&nanny->thread, run, nanny))
+        nanny->dismissal >= 0 && nanny->ended >= 0 && nanny->launch >= 0 && nanny->join >= 0 &&
+        nanny->answer >= 0 && learn_user(nanny, spank) && name_sockets(board) &&
+        thread_start(&nanny->thread, run, nanny))
         return nanny;
     release(nanny);
     return NULL;
 }
 
-static void call_thread(const struct nanny *nanny)
-{
-    struct pollfd fds[] = {{nanny->answer, POLLIN, 0}, {nanny->ended, POLLIN, 0}};
-
-    eventfd_write(nanny->call, 1);
-    TEMP_FAILURE_RETRY(poll(fds, 2, ANSWER_PATIENCE_MS));
-    eventfd_read(nanny->answer, &(eventfd_t){0});
-}
-
-/* A task that was forked meanwhile would hold the spawn's descriptors until its own exec. */
-void nanny_launch(struct nanny *nanny)
-{
-    if (nanny)
-        call_thread(nanny);
-}
-
+/* The thread answers only while it is not starting an agent. A `task` of 0 asks for nothing more. */
 void nanny_join(struct nanny *nanny, pid_t task)
 {
     if (!nanny)
         return;
+
+    struct pollfd fds[] = {{nanny->answer, POLLIN, 0}, {nanny->ended, POLLIN, 0}};
+
     nanny->task = task;
-    call_thread(nanny);
+    eventfd_write(nanny->join, 1);
+    if (TEMP_FAILURE_RETRY(poll(fds, 2, ANSWER_PATIENCE_MS)) > 0 && fds[0].revents)
+        eventfd_read(nanny->answer, &(eventfd_t){0});
+}
+
+/* With a shared table, a task that was forked meanwhile would hold the spawn's descriptors. */
+void nanny_launch(struct nanny *nanny)
+{
+    if (!nanny)
+        return;
+    eventfd_write(nanny->launch, 1);
+    if (!nanny->apart)
+        nanny_join(nanny, 0);
 }
 
 void nanny_ring(const struct nanny *nanny)

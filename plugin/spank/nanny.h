@@ -10,13 +10,14 @@
  * nanny_create and nanny_destroy also work in a process that shares only slurmstepd's memory. */
 struct nanny;
 
-/* Names and opens the board's sockets. Returns NULL if there can be no agent. */
+/* Names the board's sockets. Returns NULL if there can be no agent. */
 struct nanny *nanny_create(spank_t spank, struct board *board, int board_fd, int64_t lost);
 
-/* Starts the first agent, and waits a moment for its exec. */
+/* Has the first agent started. */
 void nanny_launch(struct nanny *nanny);
 
-/* From now on, agents are signalled and killed with this task. Once, and as root. */
+/* From now on, agents are signalled and killed with this task. Once, and as root. It returns
+ * when the sockets are open and the first agent has been exec'ed, or after 2 s. */
 void nanny_join(struct nanny *nanny, pid_t task);
 
 /* Tells the agent that the board has changed. Never blocks, and works in a task's process. */

@@ -151,6 +151,7 @@ static void *run(void *arg)
     struct relay *relay = arg;
     struct pollfd *polls = relay->polls;
 
+    thread_keep_descriptors(&relay->ours, 1);
     do {
         for (uint32_t i = 0; i < relay->count; i++) {
             struct stream *stream = &relay->streams[i];
@@ -167,6 +168,8 @@ static void *run(void *arg)
                 copy_chunk(&relay->streams[i], &relay->board->slots[i]);
         }
     } while (!polls[relay->count].revents || take_message(relay));
+    for (uint32_t i = 0; i < relay->count; i++)
+        close_stream(&relay->streams[i]);
     return NULL;
 }
 
@@ -257,8 +260,6 @@ void relay_destroy(struct relay *relay)
     shutdown(relay->theirs, SHUT_WR);
     if (!thread_join(relay->thread))
         return;
-    for (uint32_t i = 0; i < relay->count; i++)
-        close_stream(&relay->streams[i]);
     close(relay->ours);
     close(relay->theirs);
     free(relay->polls);
