@@ -194,14 +194,16 @@ static enum fate mind(struct nanny *nanny, int control)
     return AGENT_STUCK;
 }
 
-/* Under cgroups, Slurm sleeps for a second if it finds a process of the step still exiting. */
+/* Under cgroups, Slurm sleeps for a second if it finds a process of the step still exiting. By now
+ * slurmstepd has stopped reaping. */
 static void await_exit(pid_t agent)
 {
     int fd = process_watch(agent);
 
     if (fd < 0)
         return;
-    is_ready(fd, EXIT_PATIENCE_MS);
+    if (is_ready(fd, EXIT_PATIENCE_MS))
+        waitpid(agent, NULL, WNOHANG);
     close(fd);
 }
 

@@ -20,13 +20,13 @@ in_a_job() {
 
 launch() {
     cluster_start --nodes 4
-    in_a_job 4 16 40
+    in_a_job 4 16 80
     stopwatch compare "the same as a job's first mesh" 40 "srun --mesh -N4 -n16 true" "srun -N4 -n16 true"
 }
 
 large() {
     cluster_start --nodes 64
-    in_a_job 64 1024 5
+    in_a_job 64 1024 9
 }
 
 loaded() {

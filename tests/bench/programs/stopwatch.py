@@ -3,6 +3,7 @@
 """The timing behind core.sh, on the cluster that it has started."""
 import json
 import os
+import random
 import signal
 import statistics
 import subprocess
@@ -17,14 +18,22 @@ def timed(command, env=None):
     return time.perf_counter() - start
 
 
+def median_ratio(pairs):
+    return statistics.median(mine / theirs for mine, theirs in pairs)
+
+
 def compare(label, runs, ours, baseline):
-    """Medians of interleaved runs, after one of each to warm up."""
+    """Runs the two in pairs, each first in turn, after one pair to warm up. The figure is the
+    median of the pairs' ratios, in which a machine's drift cancels, with a bootstrap interval."""
     times = [[], []]
     for run in range(int(runs) + 1):
         for side in (0, 1) if run % 2 else (1, 0):
             times[side].append(timed((ours, baseline)[side]))
     mine, theirs = (statistics.median(side[1:]) * 1000 for side in times)
-    print(f"{label}: {mine:.1f} ms, against {theirs:.1f} ms: {mine / theirs:.2f}x")
+    pairs = list(zip(*times))[1:]
+    draws = sorted(median_ratio(random.choices(pairs, k=len(pairs))) for _ in range(1000))
+    print(f"{label}: {mine:.1f} ms, against {theirs:.1f} ms: {median_ratio(pairs):.2f}x"
+          f" (90% within {draws[50]:.2f} to {draws[949]:.2f}, {len(pairs)} pairs)")
 
 
 def details(job):
