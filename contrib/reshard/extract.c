@@ -57,9 +57,10 @@ static uint64_t find_streak(struct scan *scan, const char *name, uint64_t positi
     return position;
 }
 
-static int add_to_index(struct scan *scan, const char *name, uint64_t position,
+static int add_to_index(struct scan *scan, struct archive_entry *entry, uint64_t position,
                         const struct extent *extent, const struct key *key, struct fault *fault)
 {
+    const char *name = archive_entry_pathname(entry);
     size_t tildes = name_tildes(name);
 
     if (scan->job->spec->format == FORMAT_ZIP && !charset_is_utf8(name))
@@ -69,7 +70,7 @@ static int add_to_index(struct scan *scan, const char *name, uint64_t position,
     if (tildes > scan->tildes)
         scan->tildes = tildes;
     scan->files++;
-    return index_add(scan->sorter, name, position, find_streak(scan, name, position), extent, key,
+    return index_add(scan->sorter, entry, position, find_streak(scan, name, position), extent, key,
                      fault);
 }
 
@@ -110,8 +111,8 @@ static int index_file(struct scan *scan, struct archive_entry *entry, struct spa
     scan->content += (uint64_t)archive_entry_size(entry);
     if (expansion_check(scan->job, &scan->job->inputs.list[scan->input], scan->content, fault) < 0)
         return -1;
-    return add_to_index(scan, name, span->offset, &(struct extent){*span, scan->input, scan->place},
-                        &key, fault);
+    return add_to_index(scan, entry, span->offset,
+                        &(struct extent){*span, scan->input, scan->place}, &key, fault);
 }
 
 static int index_link(struct scan *scan, struct archive_entry *link, struct span *span,
@@ -135,7 +136,7 @@ static int index_link(struct scan *scan, struct archive_entry *link, struct span
         if (result < 0)
             return -1;
     }
-    return add_to_index(scan, name, span->offset, &copy, &key, fault);
+    return add_to_index(scan, link, span->offset, &copy, &key, fault);
 }
 
 static int index_entry(struct scan *scan, struct archive_entry *entry, struct span *span,

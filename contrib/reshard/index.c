@@ -24,9 +24,12 @@ struct path index_prefix(const struct work *work, int rank)
     return work_path(work, "index.%d", rank);
 }
 
-int index_add(struct sorter *sorter, const char *name, uint64_t position, uint64_t streak,
-              const struct extent *extent, const struct key *key, struct fault *fault)
+int index_add(struct sorter *sorter, struct archive_entry *entry, uint64_t position,
+              uint64_t streak, const struct extent *extent, const struct key *key,
+              struct fault *fault)
 {
+    const char *name = archive_entry_pathname(entry);
+    const char *target = archive_entry_symlink(entry);
     const char *record = record_start(name);
     const char *extension = record_end(record);
     unsigned char item[SORTER_ITEM_MAX];
@@ -38,6 +41,7 @@ int index_add(struct sorter *sorter, const char *name, uint64_t position, uint64
     end = key_put_number(end, streak);
     end = mempcpy(end, extent, sizeof(*extent));
     *end++ = name_is_of_sample(name);
+    *end++ = target && *target != '/';
     end = mempcpy(end, name, (size_t)(record - name));
     *end++ = '\0';
     end = mempcpy(end, extension, strlen(extension) + 1);
@@ -55,7 +59,8 @@ struct member index_decode(const unsigned char *item, size_t size)
     member.streak = key_get_number(numbers + 2 * sizeof(uint64_t));
     memcpy(&member.extent, extent, sizeof(member.extent));
     member.is_of_sample = extent[sizeof(member.extent)];
-    member.prefix = (const char *)extent + sizeof(member.extent) + 1;
+    member.is_relative_link = extent[sizeof(member.extent) + 1];
+    member.prefix = (const char *)extent + sizeof(member.extent) + 2;
     member.extension = strchr(member.prefix, '\0') + 1;
     member.key = (const unsigned char *)strchr(member.extension, '\0') + 1;
     member.key_size = (size_t)(item + size - member.key);

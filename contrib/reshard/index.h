@@ -38,6 +38,7 @@ struct member {
     const unsigned char *key; /* if it is the file that --key names */
     size_t key_size;
     bool is_of_sample;
+    bool is_relative_link; /* a symbolic link, whose target may be another member */
 };
 
 /* What a rank leaves beside its index, in the file that index_prefix names. */
@@ -52,9 +53,10 @@ struct path index_place(const struct work *work, uint32_t input, enum place plac
 /* The runs that hold a rank's index. */
 struct path index_prefix(const struct work *work, int rank);
 
-/* `name` has at most MEMBER_NAME_MAX bytes, and `key` may be empty. */
-int index_add(struct sorter *sorter, const char *name, uint64_t position, uint64_t streak,
-              const struct extent *extent, const struct key *key, struct fault *fault);
+/* The name has at most MEMBER_NAME_MAX bytes, and `key` may be empty. */
+int index_add(struct sorter *sorter, struct archive_entry *entry, uint64_t position,
+              uint64_t streak, const struct extent *extent, const struct key *key,
+              struct fault *fault);
 
 /* The member points into the item. */
 struct member index_decode(const unsigned char *item, size_t size);

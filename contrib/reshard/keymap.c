@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "contrib/reshard/keymap.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -111,8 +112,9 @@ static int parse_line(char *line, struct entry *entry, struct error *error)
     if (split_line(line, entry, error) < 0)
         return -1;
     if (*record_end(entry->record))
-        return error_set(error, "%s is not a record's name: leave out %s", SHOW(entry->record),
-                         SHOW(record_end(entry->record)));
+        return error_set(
+            error, "%s is not a record's name: leave out %s, or if it is a shard, swap the columns",
+            SHOW(entry->record), SHOW(record_end(entry->record)));
     if (!is_plain_name(entry->template))
         return error_set(error,
                          "%s is not a name for a shard: write at most %d bytes, with no /, quote "
@@ -168,7 +170,9 @@ static int form_groups(struct keymap *keymap, struct error *error)
         if (by_record(last, next) != 0)
             *++last = *next;
         else if (last->group != next->group)
-            return error_set(error, "lines %u and %u send %s to different shards: keep one",
+            return error_set(error,
+                             "lines %u and %u send %s to different shards: keep one, or if that is "
+                             "a shard, swap the columns",
                              last->line, next->line, SHOW(last->record));
     }
     keymap->count = (size_t)(last - entries) + 1;
@@ -259,6 +263,18 @@ static const char *find_slip(const struct entry *entry, const char *record)
     return NULL;
 }
 
+/* What may be wrong with a line that resembles no record. */
+static const char *find_hint(const struct entry *entry, uint64_t unused)
+{
+    if (entry->line == 1 && unused == 1)
+        return " (start a header line with #)";
+    for (const char *at = entry->record; *at; at++) {
+        if (!isascii(*at))
+            return " (accents must be encoded as they are there)";
+    }
+    return "";
+}
+
 uint64_t keymap_unused(const struct keymap *keymap, const char *unlisted, struct error *cause)
 {
     const struct entry *shown = NULL;
@@ -280,8 +296,7 @@ uint64_t keymap_unused(const struct keymap *keymap, const char *unlisted, struct
                   HARMLESS(unlisted, 60), slip);
     else if (shown)
         error_set(cause, "line %u has %s, which is in no input shard%s", shown->line,
-                  HARMLESS(shown->record, 60),
-                  shown->line == 1 && count == 1 ? " (start a header line with #)" : "");
+                  HARMLESS(shown->record, 60), find_hint(shown, count));
     return count;
 }
 

@@ -17,11 +17,18 @@
 #define TEXTS_MAX ((size_t)4 * 1024 * 1024)
 #define NUMBER_SIZE 21
 
+/* What has been seen of one input shard. */
+struct seen {
+    bool link;
+    bool renaming;
+};
+
 struct reader {
     struct job *job;
     record_taker *take;
     void *arg;
     size_t tildes;
+    struct seen *seen;
     uint64_t namesakes; /* records so far that have `name` */
     uint64_t renamed;
     uint64_t duplicates;
@@ -146,6 +153,26 @@ static bool is_sample(const struct member *files, size_t count)
     return false;
 }
 
+/* A link's target is not rewritten, so after a renaming it could name a file of another sample. */
+static int check_links(struct reader *reader, const struct record *record, struct fault *fault)
+{
+    for (const struct member *file = record->files; file < record->files + record->count; file++) {
+        struct seen *seen = &reader->seen[file->extent.input];
+        bool is_reported = seen->link && seen->renaming;
+
+        seen->link |= file->is_relative_link;
+        seen->renaming |= record->is_renamed && record->is_sample;
+        if (!is_reported && seen->link && seen->renaming &&
+            job_react(reader->job, reader->job->spec->duplicates, fault,
+                      "make it with `tar -h`, or keep the links with --duplicates=warn",
+                      "%s has records that must be renamed, and symbolic links that could then "
+                      "point to another sample",
+                      SHOW(input_of(reader, file))) < 0)
+            return -1;
+    }
+    return 0;
+}
+
 static int give_record(struct reader *reader, struct member *files, size_t count,
                        struct fault *fault)
 {
@@ -172,7 +199,7 @@ static int give_record(struct reader *reader, struct member *files, size_t count
         snprintf(reader->example, sizeof(reader->example), "%s in %s becomes %s",
                  SHOW(reader->name), SHOW(input_of(reader, files)), SHOW(name));
     reader->namesakes++;
-    return reader->take(reader->arg, &record, fault);
+    return check_links(reader, &record, fault) < 0 ? -1 : reader->take(reader->arg, &record, fault);
 }
 
 static bool same_streak(const struct member *a, const struct member *b)
@@ -284,8 +311,10 @@ int records_read(struct job *job, size_t memory, record_taker *take, void *arg, 
     struct runs scratch = {.prefix = work_path(&job->work, "index-merged")};
     struct reader *reader = calloc(1, sizeof(*reader));
 
-    if (!reader)
+    if (!reader || !(reader->seen = calloc(job->inputs.count, sizeof(struct seen)))) {
+        free(reader);
         return fault_system(fault, "sort", "the index");
+    }
     reader->job = job;
     reader->take = take;
     reader->arg = arg;
@@ -300,6 +329,7 @@ int records_read(struct job *job, size_t memory, record_taker *take, void *arg, 
     job_count(job, "duplicates", reader->duplicates);
     job_count(job, "renamed", reader->renamed);
     merge_free(index);
+    free(reader->seen);
     free(reader);
     return result;
 }

@@ -55,8 +55,9 @@ contents() {
     tar -C files --format=posix --sparse-version=0.1 --sparse -cf in/3.tar .
     tar -C files --format=ustar --dereference -cf in/4.tar --exclude=soft.txt .
     bsdtar -C files -cf in/5.tar .
+    refused "symbolic links that could then point to another sample" --input='in/*' --output=out/o.tar
     for format in tar zip; do
-        smesh reshard --input='in/*' --output=$format/o.$format
+        smesh reshard --input='in/*' --output=$format/o.$format --duplicates=warn
         equal "$(shards list $format/o.$format | sed 's/~[1-5]//' | sort)" "$(shards list in/* | sort)"
     done
     for program in tar bsdtar; do
@@ -67,7 +68,7 @@ contents() {
             "$(cat "files/$long/$long.txt" "files/${long}abcd.txt" files/größe.txt)"
         for copy in 1 2 3 5; do cmp by-$program/holes~$copy.bin files/holes.bin; done
     done
-    run -0 smesh reshard --input='in/*' --output=tar/o.tar
+    run -0 smesh reshard --input='in/*' --output=tar/o.tar --duplicates=warn
     contains "$output" "1 already there"
 }
 

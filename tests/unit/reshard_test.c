@@ -199,6 +199,8 @@ static void a_line_that_matches_nothing_is_told_by_its_cause(void **state)
     assert_unused("1,x\n7,x\nused,x", "007", 2, "line 2 has 7 for 007: its leading zeros");
     assert_unused("A,x", "a", 1, "case");
     assert_unused("a,x", "train/a", 1, "folder");
+    assert_unused("used,x\ne\u0301,x", "\u00e9", 1, "accents");
+    assert_map_refused("cats,a\ncats,b", 4096, "swap the columns");
     assert_unused("cats,a", "a", 1, "swapped");
     assert_unused("key,shard\nused,x\nused,x", "", 1, "header");
     assert_unused("used,x\nz,x\nb,x", "c", 2, "line 2 has z, which is in no input shard");
