@@ -51,11 +51,14 @@ static void keep_trace(struct thread *thread, const struct thread *before)
 static void cover_miss(struct thread *thread, const struct thread *before, bool is_main)
 {
     const struct trace *last = &before->trace;
+    bool never_sleeps = thread->trace.deferred && thread->task.sleeps == before->task.sleeps;
+    bool polls = last->stack && (last->waits || last->deferred) && !never_sleeps;
 
-    thread->misses = before->misses + 1;
-    if (is_main ? last->waits && !thread->trace.deferred && thread->misses <= MISSES_MAX
-                : last->waits || (last->idles && thread->trace.deferred))
+    if (is_main ? polls && before->misses < MISSES_MAX
+                : last->waits || (last->idles && thread->trace.deferred)) {
+        thread->misses = before->misses + 1;
         keep_trace(thread, before);
+    }
 }
 
 static void trace_thread(struct tracer *tracer, struct thread *thread, const struct thread *before,
@@ -106,7 +109,7 @@ static void follow_steady(const struct specimen *specimen, struct thread *thread
         thread->steady_since = before->steady_since;
     }
     if (!before || (stop_sleeps && thread != specimen->threads) ||
-        (is_unread(thread) && !task_is_steady(&thread->task, &thread->steady)))
+        (is_unread(thread) && !thread->misses && !task_is_steady(&thread->task, &thread->steady)))
         restart_steady(thread, specimen->time);
 }
 
