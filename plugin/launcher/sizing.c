@@ -27,6 +27,7 @@ struct sizing {
     const struct request *request;
     struct wishes wishes;
     struct catalog catalog;
+    bool blind; /* the site hides its nodes, and the catalog is made up */
     struct footprint_terms terms;
     int64_t own_gpus;  /* on each node, as the user asks; or 0 */
     struct text words; /* the options to add, with a space after each */
@@ -104,18 +105,51 @@ static void limit_node(const struct sizing *sizing, struct offer *node)
         offer_set_gpus(node, MIN(amounts[RESOURCE_GPU], sizing->own_gpus * AMOUNT_ONE));
 }
 
+/* Enough nodes of any size, with the user's `named` ones first. Slurm judges what comes of it. */
+static int make_up_catalog(struct sizing *sizing, const json_t *named, struct error *error)
+{
+    int64_t count =
+        MAX(invocation_number(wish(sizing, "nodes"), NULL), sizing->request->bundle_count) +
+        settings_number(&sizing->launch->settings, SETTING_SPARES) +
+        (int64_t)json_array_size(named);
+
+    offers_clear(&sizing->catalog.offers);
+    sizing->catalog.most_nodes = UINT32_MAX;
+    sizing->blind = true;
+    for (int64_t n = 0; n < MIN(count, OFFERS_MAX); n++) {
+        const char *name = json_string_value(json_array_get(named, (size_t)n));
+        struct offer *node = offers_add(&sizing->catalog.offers, name ? name : "?", error);
+
+        if (!node)
+            return -1;
+        node->amounts[RESOURCE_CPU] = UINT16_MAX * AMOUNT_ONE;
+        node->amounts[RESOURCE_MEM] = AMOUNT_MAX;
+        offer_set_gpus(node, GPUS_MAX * AMOUNT_ONE);
+    }
+    return 0;
+}
+
+static int load_catalog(struct sizing *sizing, const json_t *named, struct error *error)
+{
+    if (catalog_load(&sizing->catalog, wish(sizing, "partition"), wish(sizing, "constraint"),
+                     error) == 0)
+        return 0;
+    return usage_nodes_are_private() ? make_up_catalog(sizing, named, error) : -1;
+}
+
 /* Leaves in the catalog the nodes that the job may get, with what it may get of each. */
 static int survey(struct sizing *sizing, struct error *error)
 {
     const char *resources = settings_text(&sizing->launch->settings, SETTING_RESOURCES);
     struct offers *offers = &sizing->catalog.offers;
-
-    if (catalog_load(&sizing->catalog, wish(sizing, "partition"), wish(sizing, "constraint"),
-                     error) < 0)
-        return -1;
-
     const char *nodelist = wish(sizing, "nodelist");
     json_t *named = hosts_expand(nodelist && !strchr(nodelist, '/') ? nodelist : NULL);
+
+    if (load_catalog(sizing, named, error) < 0) {
+        json_decref(named);
+        return -1;
+    }
+
     json_t *excluded = hosts_expand(wish(sizing, "exclude"));
     uint32_t kept = 0;
 
@@ -280,6 +314,9 @@ static int ask_for_whole_nodes(struct sizing *sizing, const struct placement *pl
                          "too few equal nodes hold the bundles with %" PRIu32
                          " to spare: lower --mesh-spares",
                          terms->spares);
+    if (sizing->blind)
+        return error_set(error, "this site hides its nodes (PrivateData): say with -N how many the "
+                                "bundles are to have");
     if (!has_like_nodes(sizing, placement) && needs_like_nodes(sizing))
         return error_set(error, "too few equal nodes hold the bundles: " SEATING_UNEVEN_GPUS
                                 "; ask for less, or make the job yourself and run a step on each "

@@ -76,6 +76,19 @@ json_t *usage_shell_nodes(uint32_t job)
     return busy;
 }
 
+bool usage_nodes_are_private(void)
+{
+    slurm_conf_t *conf = query_conf(NULL);
+
+    if (!conf)
+        return false;
+
+    bool hidden = conf->private_data & (PRIVATE_DATA_NODES | PRIVATE_DATA_PARTITIONS);
+
+    version_free_conf(conf);
+    return hidden;
+}
+
 /* Whether the line "KEY = VALUE" has `word` in its value. */
 static bool setting_has(const char *config, const char *key, const char *word)
 {

@@ -16,5 +16,8 @@ json_t *usage_steps_with(uint32_t job, const char *options);
  * each node, and one that does not answer counts. NULL if slurmctld does not say. */
 json_t *usage_shell_nodes(uint32_t job);
 
+/* Whether PrivateData hides the nodes or the partitions from users. */
+bool usage_nodes_are_private(void);
+
 /* Whether a step can open only the devices that Slurm gave it, or that cannot be ruled out. */
 bool usage_devices_are_constrained(void);

@@ -257,6 +257,18 @@ END
     equal "$(newest_job)" "$before"
 }
 
+@test "where the site hides its nodes, a job is sized from -N, or else by the strategy" {
+    need_root
+    cluster_start "${NODES[@]}" --conf PrivateData=jobs,nodes,partitions
+    nodes_used() {
+        as_user nobody srun -Q "$@" printenv SLURMD_NODENAME >used && sort -u used | wc -l
+    }
+    equal "$(nodes_used --mesh-bundles=2:cpu=3:gpu=1)" 1
+    equal "$(nodes_used --mesh-bundles=4:cpu=4:mem=1G -N2)" 2
+    equal "$(nodes_used --mesh-bundles=2:cpu=3+2:cpu=1 --mesh-strategy=spread -w n1,n2)" 2
+    equal "$(nodes_used --mesh-bundles=3:cpu=1 --mesh-strategy=strict-spread)" 3
+}
+
 @test "a restart keeps the bundles' places, and moves them from a failing node to a spare" {
     run -0 srun -Q --mesh-on-failure=restart --mesh-spares=1 --mesh-strategy=strict-spread \
         --mesh-bundles=2:cpu=2 sh -c '[ $SLURMD_NODENAME != n2 ] &&
