@@ -225,8 +225,10 @@ static void evict(struct eviction *eviction, bool *gone)
 
 static size_t count_takeable(struct pass *pass)
 {
-    for (const struct lease *lease = pass->queue->leases; !pass->counted && lease;
-         lease = lease->next)
+    bool all = pass->queue->any_expired;
+    const struct lease *lease = all ? pass->queue->leases : pass->queue->pending;
+
+    for (; !pass->counted && lease; lease = all ? lease->next : lease->next_pending)
         pass->takeable += queue_can_take(lease, pass->now);
     pass->counted = true;
     return pass->takeable;
@@ -308,9 +310,11 @@ static void serve(struct pass *pass, struct lease *lease)
 static void note_expiries(struct queue *queue, int64_t now)
 {
     queue->expiry = NEVER;
+    queue->any_expired = false;
     for (const struct lease *lease = queue->leases; lease; lease = lease->next) {
         if (lease->state == LEASE_GRANTED && lease->expires > now)
             queue->expiry = MIN(queue->expiry, lease->expires);
+        queue->any_expired = queue->any_expired || lease->expires <= now;
     }
     queue_reconsider(queue, NULL);
 }

@@ -9,8 +9,9 @@ struct queue {
     struct lease *leases;
     struct lease *pending; /* those that are not GRANTED, in the same order */
     struct lease *changed;
-    uint64_t serial; /* the last lease's */
-    int64_t expiry;  /* no lease expires between the last queue_serve and this */
+    uint64_t serial;  /* the last lease's */
+    int64_t expiry;   /* no lease expires between the last queue_serve and this */
+    bool any_expired; /* or has been renewed or removed since */
 
     /* Where the oldest waiting lease would go if only older ones held room, or NULL if nowhere. It
      * is worked out again only when one of those changes. */

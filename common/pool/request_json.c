@@ -26,13 +26,13 @@ static int read_amount(struct draft *draft, const char *name, const json_t *valu
 
     if (resource_check_ray_name(name, error) < 0)
         return -1;
+    if (text && in_bytes && text[strspn(text, "0123456789.eE")] == '\0')
+        return error_set(error, "%s is text with no unit: write bytes as a number, or \"2G\"",
+                         name);
     if (text && amount_parse(text, resource, &amount, &fault) < 0)
         return error_set(error, "%s=%s", HARMLESS(name, 48), fault.text);
     if (!text && !json_is_number(value))
         return error_set(error, "%s is not a number: write it like 2 or 0.5", HARMLESS(name, 48));
-    if (text && in_bytes && text[strspn(text, "0123456789.eE")] == '\0')
-        return error_set(error, "%s is text with no unit: write bytes as a number, or \"2G\"",
-                         name);
     if (!text && amount_from_number(in_bytes ? number / MEBIBYTE : number,
                                     in_bytes ? RESOURCE_MEM : resource, &amount, &fault) < 0)
         return error_set(error, "%s=%g %s", HARMLESS(name, 48), number, fault.text);
