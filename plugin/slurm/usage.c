@@ -2,6 +2,7 @@
 #include "plugin/slurm/usage.h"
 
 #include <string.h>
+#include <unistd.h>
 
 #include "common/os/spawn.h"
 #include "common/text/units.h"
@@ -12,6 +13,8 @@
 
 #define SCONTROL_TIMEOUT (30 * SECOND)
 #define CONFIG_MAX (4 << 20)
+
+extern slurm_conf_t slurm_conf;
 
 json_t *usage_steps_with(uint32_t job, const char *options)
 {
@@ -78,15 +81,9 @@ json_t *usage_shell_nodes(uint32_t job)
 
 bool usage_nodes_are_private(void)
 {
-    slurm_conf_t *conf = query_conf(NULL);
-
-    if (!conf)
-        return false;
-
-    bool hidden = conf->private_data & (PRIVATE_DATA_NODES | PRIVATE_DATA_PARTITIONS);
-
-    version_free_conf(conf);
-    return hidden;
+    conf_load();
+    return getuid() != 0 &&
+           (slurm_conf.private_data & (PRIVATE_DATA_NODES | PRIVATE_DATA_PARTITIONS));
 }
 
 /* Whether the line "KEY = VALUE" has `word` in its value. */
