@@ -45,8 +45,8 @@ static bool has_ended(pid_t pid, int *wait_status)
 {
     char *stat = read_proc(pid, "stat");
     struct process process;
-    bool ended = !stat || !procfs_stat(stat, &process) ||
-                 (process.state == 'Z' && process.threads <= 1);
+    bool ended =
+        !stat || !procfs_stat(stat, &process) || (process.state == 'Z' && process.threads <= 1);
     const char *field = ended && stat ? strrchr(stat, ')') : NULL;
 
     for (int i = 2; field && i < STAT_EXIT_CODE; i++)

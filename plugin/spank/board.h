@@ -26,11 +26,11 @@ struct slot {
     _Atomic int phase;
     uint32_t rank;
     pid_t pid;
-    pid_t session;   /* of slurmstepd, which the rank's processes inherit */
-    ino_t pipes[2];  /* the inodes of its stdout and stderr where those are pipes, or 0 */
+    pid_t session;        /* of slurmstepd, which the rank's processes inherit */
+    ino_t pipes[2];       /* the inodes of its stdout and stderr where those are pipes, or 0 */
     _Atomic bool adopted; /* its supervisor was killed, and `pid` is now the rank's own */
     uint32_t incarnation; /* of that rank */
-    int64_t started; /* on the steady clock, as are all times here */
+    int64_t started;      /* on the steady clock, as are all times here */
     int wait_status;
     int64_t exited;
     _Atomic uint64_t tail_bytes; /* all the stderr so far; byte i is at tail[i % TAIL_SIZE] */

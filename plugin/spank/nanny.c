@@ -55,12 +55,12 @@ struct nanny {
     int mute_deaths;         /* agents that have been started since one was last heard */
     struct freezer *freezer; /* or NULL */
     struct proxy proxy;
-    int bell;      /* our end; a socket, since the agent could make an eventfd block us */
-    int dismissal; /* an eventfd that ends the thread */
-    int ended;     /* and one that the thread sets when it ends */
-    int launch;    /* one that lets the thread start the first agent */
-    int join;      /* one that tells it of `task` */
-    int answer;    /* and one that it sets in reply to that */
+    int bell;           /* our end; a socket, since the agent could make an eventfd block us */
+    int dismissal;      /* an eventfd that ends the thread */
+    int ended;          /* and one that the thread sets when it ends */
+    int launch;         /* one that lets the thread start the first agent */
+    int join;           /* one that tells it of `task` */
+    int answer;         /* and one that it sets in reply to that */
     _Atomic bool apart; /* the thread has a descriptor table of its own */
     uint32_t slot_count;
     int fd_count;
@@ -348,9 +348,14 @@ static bool learn_user(struct nanny *nanny, spank_t spank)
 
 static void release(struct nanny *nanny)
 {
-    const int fds[] = {nanny->bell,   nanny->fds[AGENT_FD_BELL], nanny->fds[AGENT_FD_BOARD],
-                       nanny->launch, nanny->join,               nanny->answer,
-                       nanny->ended,  nanny->dismissal};
+    const int fds[] = {nanny->bell,
+                       nanny->fds[AGENT_FD_BELL],
+                       nanny->fds[AGENT_FD_BOARD],
+                       nanny->launch,
+                       nanny->join,
+                       nanny->answer,
+                       nanny->ended,
+                       nanny->dismissal};
 
     file_close_all(fds, sizeof(fds) / sizeof(*fds));
     free(nanny);
@@ -390,7 +395,8 @@ struct nanny *nanny_create(spank_t spank, struct board *board, int board_fd, int
     return NULL;
 }
 
-/* The thread answers only while it is not starting an agent. A `task` of 0 asks for nothing more. */
+/* The thread answers only while it is not starting an agent. A `task` of 0 asks for nothing more.
+ */
 void nanny_join(struct nanny *nanny, pid_t task)
 {
     if (!nanny)

@@ -27,7 +27,8 @@ static bool means_yes(const char *value)
            strcasecmp(value, "up") == 0 || strcmp(value, "1") == 0;
 }
 
-/* No interface gives a plugin the settings of cgroup.conf. A relative name is beside `neighbour`. */
+/* No interface gives a plugin the settings of cgroup.conf. A relative name is beside `neighbour`.
+ */
 /* NOLINTNEXTLINE(misc-no-recursion) */
 static void read_setting(const char *neighbour, const char *name, int depth, bool *setting)
 {

@@ -165,8 +165,9 @@ static void prepare(spank_t spank)
     step.pid = getpid();
 }
 
-/* Slurm is about to open the tasks' PMI sockets, whose numbers they see in PMI_FD. Those numbers are
- * held meanwhile, so that ours lie above them and the sockets get the same as without a mesh. */
+/* Slurm is about to open the tasks' PMI sockets, whose numbers they see in PMI_FD. Those numbers
+ * are held meanwhile, so that ours lie above them and the sockets get the same as without a mesh.
+ */
 void stepd_prepare(spank_t spank)
 {
     if (item(spank, S_JOB_STEPID) >= FIRST_SPECIAL_STEP || !read_settings(spank))

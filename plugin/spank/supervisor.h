@@ -11,7 +11,8 @@
 #define SUPERVISOR_NAME "smesh-respawn"
 
 /* For the program: "SHARED_FD PROGRAM_FD SLOT". Its arguments are the rank's command, unless its
- * own name has taken the place of the command's first word, which is then in the second variable. */
+ * own name has taken the place of the command's first word, which is then in the second variable.
+ */
 #define ENV_SUPERVISOR "SMESH_SUPERVISOR"
 #define ENV_SUPERVISOR_COMMAND "SMESH_SUPERVISOR_COMMAND"
 

@@ -12,7 +12,8 @@
 
 #include "plugin/spank/supervisor.h"
 
-/* Leaves no trace of itself for the rank to inherit. Returns NULL if slurmstepd did not start us. */
+/* Leaves no trace of itself for the rank to inherit. Returns NULL if slurmstepd did not start us.
+ */
 static struct supervision *take_orders(uint32_t *slot)
 {
     char *text = getenv(ENV_SUPERVISOR);

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* Another site's SPANK plugin, which treats tasks as pyxis does. Its task_init works once for each
- * task, leaves a daemon behind, and moves the task to where the folder in its argument is hidden. */
+ * task, leaves a daemon behind, and moves the task to where the folder in its argument is hidden.
+ */
 #include <sched.h>
 #include <slurm/spank.h>
 #include <stdatomic.h>
@@ -16,7 +17,8 @@ static _Atomic uint32_t *entered;
 
 int slurm_spank_user_init(spank_t spank, int argc, char **argv)
 {
-    entered = mmap(NULL, sizeof(*entered), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    entered =
+        mmap(NULL, sizeof(*entered), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     return entered == MAP_FAILED ? -1 : 0;
 }
 
