@@ -16,6 +16,7 @@
 #include "plugin/slurm/hosts.h"
 #include "plugin/slurm/query.h"
 #include "plugin/slurm/rpc.h"
+#include "plugin/slurm/usage.h"
 #include "plugin/slurm/version.h"
 
 #define SCONTROL_TIMEOUT (30 * SECOND)
@@ -54,8 +55,14 @@ static int add_unmanaged_memory(struct offers *offers, struct error *error)
 
     node_info_msg_t *info = query_nodes(error);
 
-    if (!info)
+    if (!info && !usage_nodes_are_private())
         return -1;
+    if (!info) {
+        /* Where the site hides the nodes too, memory is no limit that we could know. */
+        for (uint32_t n = 0; n < offers->count; n++)
+            offers->nodes[n].amounts[RESOURCE_MEM] = AMOUNT_MAX;
+        return 0;
+    }
     for (uint32_t i = 0; i < info->record_count; i++) {
         const node_info_t *node = &info->node_array[i];
         int n = node->name ? offers_find(offers, node->name) : -1;
