@@ -67,7 +67,7 @@ static char *find_gap(char *line, const char *separator)
     return *separator == '\t' ? strchr(line, '\t') : find_separator(line, separator);
 }
 
-/* Parts the line at the first kind of separator that it has. */
+/* Parts the line at the first kind of separator that it has, if any. */
 static int split_line(char *line, struct entry *entry, struct error *error)
 {
     static const char *const separators[] = {"\t", ";", ",", " "};
@@ -89,11 +89,9 @@ static int split_line(char *line, struct entry *entry, struct error *error)
         *gap = '\0';
         entry->record = record_start(unquote(line_trim(line)));
         entry->template = unquote(rest);
-        if (*entry->record && *entry->template)
-            return 0;
         break;
     }
-    return error_set(error, "write a record's name, a tab, and the name of its shard");
+    return 0;
 }
 
 static bool is_plain_name(const char *name)
@@ -109,8 +107,11 @@ static int parse_line(char *line, struct entry *entry, struct error *error)
 {
     uint64_t count;
 
+    entry->record = entry->template = "";
     if (split_line(line, entry, error) < 0)
         return -1;
+    if (*entry->record == '\0' || *entry->template == '\0')
+        return error_set(error, "write a record's name, a tab, and the name of its shard");
     if (*record_end(entry->record))
         return error_set(
             error, "%s is not a record's name: leave out %s, or if it is a shard, swap the columns",
