@@ -21,6 +21,7 @@
 #define SAMPLER MESH_LIBEXECDIR "/smesh-sampler"
 #define ANSWER_MAX (16 << 20)
 #define ANSWER_PATIENCE (2 * MINUTE)
+#define REAP_PATIENCE (100 * MILLISECOND)
 #define LINGER_LEAST (3 * SECOND)
 
 struct sampling {
@@ -29,7 +30,8 @@ struct sampling {
     struct event *timer; /* ends a sampler that is stuck, or no longer needed */
     struct evbuffer *input;
 
-    pid_t pid; /* 0 while none runs */
+    pid_t pid;   /* 0 while none runs */
+    pid_t dying; /* one that was killed and has not ended yet, or 0 */
     int fd;
     struct event *readable;
     unsigned open_rounds;
@@ -38,6 +40,20 @@ struct sampling {
 static void fail(struct sampling *sampling, const char *what, const char *why)
 {
     sampling->listener(sampling->agent, json_pack("{ss++}", "error", what, *why ? ": " : "", why));
+}
+
+/* One that is stuck on a dead file system must not take the agent with it. */
+static bool reap(struct sampling *sampling)
+{
+    int64_t deadline = clock_steady() + REAP_PATIENCE;
+
+    while (sampling->dying && waitpid(sampling->dying, NULL, WNOHANG) == 0) {
+        if (clock_steady() >= deadline)
+            return false;
+        usleep(MILLISECOND);
+    }
+    sampling->dying = 0;
+    return true;
 }
 
 static void end_sampler(struct sampling *sampling)
@@ -50,9 +66,8 @@ static void end_sampler(struct sampling *sampling)
     evbuffer_drain(sampling->input, evbuffer_get_length(sampling->input));
     kill(sampling->pid, SIGKILL);
 
-    /* One that is stuck on a dead file system must not take the agent with it. */
-    for (int i = 0; i < 100 && waitpid(sampling->pid, NULL, WNOHANG) == 0; i++)
-        usleep(MILLISECOND);
+    sampling->dying = sampling->pid;
+    reap(sampling);
     sampling->pid = 0;
     sampling->open_rounds = 0;
     if (unanswered > 0)
@@ -160,6 +175,11 @@ void sampling_ask(struct sampling *sampling, const json_t *order)
 {
     struct text line = {0};
 
+    /* The next would get stuck in the same place, and they would pile up. */
+    if (!reap(sampling)) {
+        fail(sampling, "the last sampler is stuck in the kernel", "");
+        return;
+    }
     if (!sampling->pid && start_sampler(sampling) < 0) {
         fail(sampling, "cannot start " SAMPLER, strerror(errno));
         return;

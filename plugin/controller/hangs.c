@@ -10,6 +10,7 @@
 #include "common/hang/pace.h"
 #include "common/os/clock.h"
 #include "common/os/timer.h"
+#include "common/text/harmless.h"
 #include "common/wire/field.h"
 #include "plugin/controller/journal.h"
 #include "plugin/controller/judge.h"
@@ -36,6 +37,7 @@ struct hangs {
     struct event *next_round;
     struct event *withdrawal;
     struct event *more_victims;
+    struct event *untracked_check;
     int64_t limit;
     int64_t silent_since; /* 0 unless all nodes are silent */
     int64_t stall;        /* as the last round found it */
@@ -88,15 +90,6 @@ static uint32_t count_casualties(const struct mesh *mesh, struct rankset *finish
     return count;
 }
 
-static bool overlap(const struct rankset *a, const struct rankset *b)
-{
-    for (size_t i = 0; i < a->count; i++) {
-        if (rankset_next(b, a->ranges[i].first) <= a->ranges[i].last)
-            return true;
-    }
-    return false;
-}
-
 static void pronounce(struct mesh *mesh, const json_t *survey, enum policy policy)
 {
     struct rankset finished = {0};
@@ -106,10 +99,7 @@ static void pronounce(struct mesh *mesh, const json_t *survey, enum policy polic
 
     struct diagnosis diagnosis = diagnosis_make(survey, rankset_size(&finished));
 
-    for (uint32_t i = 0; i < mesh->node_count; i++) {
-        if (overlap(&mesh->nodes[i].ranks, &diagnosis.culprit))
-            text_add(&nodes, "%s%s", nodes.length ? "," : "", mesh->nodes[i].name);
-    }
+    mesh_name_nodes(mesh, &diagnosis.culprit, &nodes);
 
     json_t *verdict = diagnosis_verdict(&diagnosis, survey,
                                         &(struct circumstances){
@@ -203,6 +193,25 @@ static void admit_blindness(struct mesh *mesh, const json_t *survey, bool whole)
     }
 }
 
+/* A node whose ranks nobody watches may be making progress, so there can be no verdict. That is
+ * said once, when the first one could have been due. */
+static void on_untracked_check(evutil_socket_t fd, short what, void *arg)
+{
+    struct mesh *mesh = arg;
+    const struct node *node = mesh->nodes;
+    const struct node *end = node + mesh->node_count;
+
+    if (mesh->abort || mesh->hangs->limit == 0)
+        return;
+    while (node < end && (node->done || node->contact != CONTACT_UNTRACKED))
+        node++;
+    if (node < end)
+        mesh_warn(mesh, "hangs go unseen for as long as no agent reports from %s",
+                  HARMLESS(node->name, 64));
+    else
+        timer_arm(mesh->hangs->untracked_check, mesh->hangs->limit);
+}
+
 /* It is asked after each report, so the search goes on from where it last ended. */
 static bool all_are_silent(const struct mesh *mesh)
 {
@@ -240,6 +249,8 @@ static void review(struct mesh *mesh)
                evtimer_pending(hangs->next_round, NULL)) {
         timer_arm(hangs->next_round, 0);
     }
+    if (limit != hangs->limit)
+        timer_arm(hangs->untracked_check, limit);
     hangs->limit = limit;
 }
 
@@ -389,6 +400,7 @@ static void attempt_freed(struct mesh *mesh)
     timer_free(hangs->next_round);
     timer_free(hangs->withdrawal);
     timer_free(hangs->more_victims);
+    timer_free(hangs->untracked_check);
     free(hangs);
     mesh->hangs = NULL;
 }
@@ -412,6 +424,7 @@ static void attempt_began(struct mesh *mesh)
     hangs->next_round = must(evtimer_new(base, on_next_round, mesh));
     hangs->withdrawal = must(evtimer_new(base, on_withdrawal, mesh));
     hangs->more_victims = must(evtimer_new(base, on_more_victims, mesh));
+    hangs->untracked_check = must(evtimer_new(base, on_untracked_check, mesh));
     hangs->declared = field_is(mesh->verdict, "kind", "hang");
     hangs->policy = (enum policy)settings_number(&mesh->settings, SETTING_ON_HANG);
     hangs->casualties = count_casualties(mesh, NULL);

@@ -24,9 +24,10 @@ deny_perf_by_default() {
 
 need_perf() {
     local level
-    level=$(cat /proc/sys/kernel/perf_event_paranoid 2>/dev/null) || level=
-    [[ $level ]] && ((level <= 2)) && grep -q '^Seccomp:.0' /proc/self/status ||
+    level=$(cat /proc/sys/kernel/perf_event_paranoid 2>/dev/null || echo 3)
+    if ((level > 2)) || ! grep -q '^Seccomp:.0' /proc/self/status; then
         skip_because "perf_event may be forbidden here"
+    fi
 }
 
 # named_on NODE NAME: the pids of the node's processes of that name.

@@ -7,7 +7,7 @@ load hang
 
 setup_file() {
     cluster_start --nodes 2
-    deny_perf_by_default n2
+    deny_perf_by_default n1
     compile sensitive.c -pthread
     compile poller.c -O0
     # Under a name of its own, since a TaskProlog may sleep too.
@@ -178,6 +178,14 @@ for _ in range(20): time.sleep(0.25)' 2>5.err &
     node_thaw n2
     equal "$kind" null
     wait_for is_named
+}
+
+@test "a node with no agent keeps a mesh from a verdict, and srun says so" {
+    need_long
+    cluster_start --nodes 2 --no-plugin-on n2
+    start --mesh-hang=1s --mesh-on-hang=abort sleep infinity
+    wait_for grep "hangs go unseen for as long as no agent reports from n2" err
+    job_is "$JOB" RUNNING
 }
 
 @test "a suspended job is not hung" {

@@ -47,9 +47,10 @@ status_of() {
     (($(status_of "$pid" voluntary_ctxt_switches) - sleeps < 3))
 }
 
-@test "without perf_event, ranks that poll are still seen to wait" {
-    run -124 timeout --signal=KILL 2m srun -w n2 -n3 --mesh-hang=2s --mesh-on-hang=abort poller
-    contains "$output" "for rank 1 on n2, which is busy in main"
+@test "with perf_event, ranks that poll are seen to wait" {
+    need_perf
+    run -124 timeout --signal=KILL 2m srun -w n1 -n3 --mesh-hang=2s --mesh-on-hang=abort poller
+    contains "$output" "for rank 1 on n1, which is busy in main"
 }
 
 @test "a tracer that is stuck lets its rank go, though it, the sampler and the agent are stopped" {
@@ -77,7 +78,7 @@ status_of() {
     chmod +x bin/py-spy
     PATH=$PWD/bin:$PATH start_mesh -w n1 --mesh "$PYTHON" -c 'open("up", "w"); import time; time.sleep(600)'
     wait_for test -e up
-    smesh stacks "$JOB" >stacks 3>&- &
+    smesh stacks "$JOB" >shown 3>&- &
     wait_for test -s spy
     local sampler
     sampler=$(parent_of "$(<spy)")
@@ -85,7 +86,7 @@ status_of() {
     wait_for -t 15 is_gone "$(<spy)"
     kill -CONT "$sampler"
     wait $!
-    contains "$(<stacks)" "rank 0 is blocked"
+    contains "$(<shown)" "rank 0 is blocked"
 }
 
 @test "a job that a rank has submitted is not sampled" {

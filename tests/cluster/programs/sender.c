@@ -4,9 +4,9 @@
  *
  *     sender SECONDS CALLS
  *
- * For SECONDS it computes between calls, and then makes up the rest of CALLS back to back. With 0 for
- * CALLS it only sends. It prints its sends, its writes, how many of those were short, and how often
- * it was stopped while it computed. */
+ * For SECONDS it computes between calls, and then makes up the rest of CALLS back to back. With 0
+ * for CALLS it only sends. It prints its sends, its writes, how many of those were short, and how
+ * often it was stopped while it computed. */
 #include <fcntl.h>
 #include <netinet/in.h>
 #include <stdio.h>
@@ -127,7 +127,8 @@ int main(int argc, char **argv)
         compute(CLOCKS_PER_SEC / 1000 + random() % (CLOCKS_PER_SEC / 400));
         hand_over(writes ? PIPE : step % 4 ? TCP : LOCAL, HUGE);
     }
-    for (int route = 0; calls[TCP] + calls[LOCAL] + calls[PIPE] < least; route = (route + 1) % ROUTES)
+    for (int route = 0; calls[TCP] + calls[LOCAL] + calls[PIPE] < least;
+         route = (route + 1) % ROUTES)
         hand_over(route, LARGE);
     printf("%ld %ld %ld %ld\n", calls[TCP] + calls[LOCAL], calls[PIPE], shorts, stops);
     return 0;
