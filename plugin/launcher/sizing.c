@@ -26,6 +26,7 @@ struct sizing {
     struct launch *launch;
     const struct request *request;
     struct wishes wishes;
+    const char *partitions; /* the first of these is being tried; NULL for the default */
     struct catalog catalog;
     bool blind; /* the site hides its nodes, and the catalog is made up */
     struct footprint_terms terms;
@@ -131,8 +132,7 @@ static int make_up_catalog(struct sizing *sizing, const json_t *named, struct er
 
 static int load_catalog(struct sizing *sizing, const json_t *named, struct error *error)
 {
-    if (catalog_load(&sizing->catalog, wish(sizing, "partition"), wish(sizing, "constraint"),
-                     error) == 0)
+    if (catalog_load(&sizing->catalog, sizing->partitions, wish(sizing, "constraint"), error) == 0)
         return 0;
     return usage_nodes_are_private() ? make_up_catalog(sizing, named, error) : -1;
 }
@@ -382,6 +382,22 @@ static int size_job(struct sizing *sizing, struct invocation *job, struct error 
     return result;
 }
 
+/* For the first of the user's partitions that can hold the bundles. Slurm may still choose any that
+ * has such nodes. */
+static int size_in_any_partition(struct sizing *sizing, struct invocation *job, struct error *error)
+{
+    sizing->partitions = wish(sizing, "partition");
+    while (size_job(sizing, job, error) < 0) {
+        const char *comma = sizing->partitions ? strchr(sizing->partitions, ',') : NULL;
+
+        if (!comma)
+            return -1;
+        sizing->partitions = comma + 1;
+        offers_clear(&sizing->catalog.offers);
+    }
+    return 0;
+}
+
 /* The sruns of a job inherit the bundles themselves, so that their file may be gone by then. */
 static int hand_down(const struct launch *launch, struct invocation *job, struct error *error)
 {
@@ -432,7 +448,7 @@ int bundles_request(struct launch *launch, struct invocation *request, struct er
 
     if (booking_check_tasks(booking, wish(&sizing, "ntasks"), error) == 0 &&
         check_ratios(&sizing, error) == 0 && hand_down(launch, request, error) == 0 &&
-        size_job(&sizing, request, error) == 0) {
+        size_in_any_partition(&sizing, request, error) == 0) {
         deliver(&sizing, request);
         result = 0;
     }

@@ -257,6 +257,13 @@ END
     equal "$(newest_job)" "$before"
 }
 
+@test "a job is sized for the first of its partitions that holds the bundles" {
+    scontrol create partitionname=plain nodes=n3
+    run srun -Q -p plain,main --mesh-bundles=gpu=3 printenv SLURMD_NODENAME
+    wait_for scontrol delete partitionname=plain
+    equal "$output" n1
+}
+
 @test "where the site hides its nodes, a job is sized from -N, or else by the strategy" {
     need_root
     cluster_start "${NODES[@]}" --conf PrivateData=jobs,nodes,partitions
