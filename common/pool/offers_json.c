@@ -199,7 +199,7 @@ int offers_from_json(struct offers *offers, const json_t *document, struct error
 /* Only a user's file is held to the keys: a later controller's reply may have more. */
 static int check_keys(const json_t *document, struct error *error)
 {
-    static const char *const of_document[] = {"version", "offers", "sizes", NULL};
+    static const char *const of_document[] = {"version", "offers", "sizes", "expired", NULL};
     static const char *const of_entry[] = {"node", "resources", "gpus", "cpu_scraps", NULL};
     const json_t *list = json_is_array(document) ? document : json_object_get(document, "offers");
 

@@ -267,7 +267,8 @@ static void bad_offers_and_resources_are_refused(void **state)
     static const char *const files[][2] = {
         {"{\"version\":2,\"offers\":[]}", "version"},
         {"{}", "no list of offers"},
-        {"{'offers':[],'size':[]}", "there is no key \"size\": write version, offers or sizes"},
+        {"{'offers':[],'size':[]}",
+         "there is no key \"size\": write version, offers, sizes or expired"},
         {"[{'node':'a','resources':{},'gpu':2}]", "entry 1 of the list: there is no key \"gpu\""},
         {"[{\"resources\":{}}]", "names no node"},
         {"[{\"node\":\"a\",\"resources\":{}},{\"node\":\"a\",\"resources\":{}}]",
