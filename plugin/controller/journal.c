@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
-#include <unistd.h>
 #include <utlist.h>
 
 #include "common/os/clock.h"
@@ -16,17 +15,11 @@
 #include "plugin/controller/takeover.h"
 #include "plugin/controller/view.h"
 #include "plugin/controller/worker.h"
+#include "plugin/controller/writer.h"
 
 /* A mesh is stored whole, so a large one is stored less often. */
 #define STORE_DELAY (300 * MILLISECOND)
 #define STORE_DELAY_PER_RANK 50
-
-/* What a stuck file system may hold up. Beyond it, writes are dropped. */
-#define BACKLOG_MAX (256 << 20)
-
-/* How long anyone waits for writes, and how long they may stand still before the user is told. */
-#define FLUSH_TIMEOUT (2 * SECOND)
-#define STUCK_TIMEOUT (10 * SECOND)
 
 /* A local record is written daily, so one of this age was left by a controller that was killed. */
 #define LOCAL_KEEP (3 * DAY)
@@ -45,32 +38,13 @@ struct news {
     struct rankset ranks;
 };
 
-/* Someone who waits for the writes that were given before. */
-struct flush {
-    struct journal *journal;
-    struct event *timeout;
-    void (*done)(void *arg); /* NULL once it has been called */
-    void *arg;
-};
-
 struct journal {
     struct controller *controller;
-    struct takeover *takeover;
-    struct record record;
-    bool writable;   /* the worker's: whether `record` is open */
-    bool has_record; /* it is open, or is still being opened */
-    bool opening;
+    struct writer *writer;
     struct record local;
     bool has_local;
     json_t *earlier;       /* what the last controller left in the record; NULL after the start */
     json_t *earlier_local; /* and in the local one */
-
-    struct error trouble; /* the first write that failed */
-    bool told;
-    struct worker *worker;
-    size_t backlog;
-    bool behind; /* a flush has timed out, and the worker has not caught up since */
-    struct event *stuck;
 
     json_t *head;
     struct news news;
@@ -82,115 +56,6 @@ struct journal {
     struct event *store;
     struct event *refresh;
 };
-
-/* One write. Without `put` it appends to the events. */
-struct write {
-    struct journal *journal;
-    int (*put)(const struct record *record, const char *name, const char *text,
-               struct error *error);
-    char name[64];
-    char *text;
-    void (*done)(bool written, void *arg); /* or NULL, and then the user is told of a failure */
-    void *arg;
-    bool failed;
-    bool superseded;
-    struct error error;
-};
-
-static void tell_of_trouble(struct journal *journal)
-{
-    struct mesh *mesh = journal->controller->meshes;
-
-    while (mesh && mesh->passive)
-        mesh = mesh->next;
-    if (!mesh || journal->told || *journal->trouble.text == '\0')
-        return;
-    journal->told = true;
-    mesh_warn(mesh,
-              "%s; the ranks run on, but their record may be lost: mend that, or set "
-              "SMESH_STATE_DIR to a folder that you can write",
-              journal->trouble.text);
-}
-
-static void note_trouble(struct journal *journal, const char *text)
-{
-    if (*journal->trouble.text == '\0')
-        error_set(&journal->trouble, "%s", text);
-    tell_of_trouble(journal);
-}
-
-static void on_stuck(evutil_socket_t fd, short what, void *arg)
-{
-    note_trouble(arg, "the state folder's file system does not answer");
-}
-
-/* On the worker. A controller that another has replaced must write no more. */
-static void run_write(void *arg)
-{
-    struct write *write = arg;
-    const struct record *record = &write->journal->record;
-
-    if (!write->journal->writable) {
-        write->failed = true;
-        return;
-    }
-    if (!write->put) {
-        write->failed = record_append(record, write->text, &write->error) < 0;
-        return;
-    }
-
-    json_t *head = record_load(record, "job", NULL);
-
-    write->superseded = field_number(head, "epoch") > write->journal->controller->epoch;
-    write->failed =
-        !write->superseded && write->put(record, write->name, write->text, &write->error) < 0;
-    json_decref(head);
-}
-
-static void end_write(void *arg)
-{
-    struct write *write = arg;
-    struct journal *journal = write->journal;
-
-    if (write->superseded)
-        _exit(0);
-    journal->backlog -= strlen(write->text);
-    if (journal->backlog > 0) {
-        timer_arm(journal->stuck, STUCK_TIMEOUT);
-    } else {
-        event_del(journal->stuck);
-        journal->behind = false;
-    }
-    if (write->done)
-        write->done(!write->failed, write->arg);
-    else if (write->failed)
-        note_trouble(journal, write->error.text);
-    free(write->text);
-    free(write);
-}
-
-/* Takes the text of `model`. */
-static void begin_write(struct journal *journal, const char *name, struct write model)
-{
-    bool stuck = journal->backlog >= BACKLOG_MAX;
-    struct write *write =
-        model.text && journal->has_record && !stuck ? malloc(sizeof(*write)) : NULL;
-
-    if (write) {
-        *write = model;
-        write->journal = journal;
-        snprintf(write->name, sizeof(write->name), "%s", name);
-        if (worker_add(journal->worker, run_write, end_write, write) == 0) {
-            journal->backlog += strlen(model.text);
-            timer_arm_once(journal->stuck, STUCK_TIMEOUT);
-            return;
-        }
-    }
-    free(write);
-    free(model.text);
-    if (model.done)
-        model.done(false, model.arg);
-}
 
 static void add_event(struct journal *journal, const struct mesh *mesh, json_t *event)
 {
@@ -246,7 +111,7 @@ static void on_append(evutil_socket_t fd, short what, void *arg)
 
     publish_news(journal);
     if (journal->lines.length > 0)
-        begin_write(journal, "", (struct write){.text = text_take(&journal->lines)});
+        writer_add(journal->writer, "", (struct writing){.text = text_take(&journal->lines)});
 }
 
 /* Takes `text`. A commit syncs the events too, so those that led to it go first. */
@@ -254,8 +119,8 @@ static void store_text(struct journal *journal, const char *name, char *text, bo
 {
     if (commit)
         on_append(-1, 0, journal);
-    begin_write(journal, name,
-                (struct write){.put = commit ? record_commit : record_store, .text = text});
+    writer_add(journal->writer, name,
+               (struct writing){.put = commit ? record_commit : record_store, .text = text});
 }
 
 void journal_event(struct controller *controller, const struct mesh *mesh, json_t *event)
@@ -283,7 +148,7 @@ void journal_status(const struct mesh *mesh, const struct rankvalue *value,
 
 void journal_store(struct controller *controller, const char *name, json_t *document)
 {
-    if (controller->journal->has_record)
+    if (writer_has_record(controller->journal->writer))
         store_text(controller->journal, name, record_encode(document), true);
     json_decref(document);
 }
@@ -335,9 +200,9 @@ void journal_log(struct controller *controller, const char *name, char *entry, b
                  void (*done)(bool written, void *arg), void *arg)
 {
     on_append(-1, 0, controller->journal);
-    begin_write(
-        controller->journal, name,
-        (struct write){
+    writer_add(
+        controller->journal->writer, name,
+        (struct writing){
             .put = first ? logbook_begin : logbook_add, .text = entry, .done = done, .arg = arg});
 }
 
@@ -356,7 +221,7 @@ void journal_mesh_now(struct mesh *mesh)
     struct journal *journal = mesh->controller->journal;
 
     mesh->store_due = 0;
-    if (journal->has_record)
+    if (writer_has_record(journal->writer))
         store_text(journal, record_mesh_name(mesh->id).text, view_encode(mesh, true),
                    mesh->verdict || mesh->abort || mesh->ended);
 }
@@ -388,44 +253,12 @@ static void on_store(evutil_socket_t fd, short what, void *arg)
     }
 }
 
-static void keep_promise(struct flush *flush)
-{
-    void (*done)(void *arg) = flush->done;
-
-    flush->done = NULL;
-    if (done)
-        done(flush->arg);
-}
-
-static void on_flush_timeout(evutil_socket_t fd, short what, void *arg)
-{
-    struct flush *flush = arg;
-
-    flush->journal->behind = flush->journal->backlog > 0;
-    keep_promise(flush);
-}
-
-static void on_flushed(void *arg)
-{
-    struct flush *flush = arg;
-
-    keep_promise(flush);
-    event_free(flush->timeout);
-    free(flush);
-}
-
 void journal_flush(struct controller *controller, void (*done)(void *arg), void *arg)
 {
     struct journal *journal = controller->journal;
-    struct flush *flush = must(malloc(sizeof(*flush)));
 
-    *flush = (struct flush){journal, must(evtimer_new(controller->base, on_flush_timeout, flush)),
-                            done, arg};
     on_append(-1, 0, journal);
-    if (!field_flag(journal->head, "sealed"))
-        timer_arm(flush->timeout, journal->behind ? 0 : FLUSH_TIMEOUT);
-    if (worker_add(journal->worker, NULL, on_flushed, flush) < 0)
-        on_flushed(flush);
+    writer_flush(journal->writer, field_flag(journal->head, "sealed"), done, arg);
 }
 
 void journal_seal(struct controller *controller)
@@ -442,15 +275,13 @@ void journal_seal(struct controller *controller)
 
 const struct record *journal_record(const struct controller *controller)
 {
-    const struct journal *journal = controller->journal;
-
-    return journal->has_record && !journal->opening ? &journal->record : NULL;
+    return writer_record(controller->journal->writer);
 }
 
 struct worker *journal_worker(const struct controller *controller)
 {
     on_append(-1, 0, controller->journal);
-    return controller->journal->worker;
+    return writer_worker(controller->journal->writer);
 }
 
 void journal_follow(struct controller *controller, struct peer *peer)
@@ -479,7 +310,7 @@ static void peer_gone(struct controller *controller, struct peer *peer)
 
 static void attempt_began(struct mesh *mesh)
 {
-    tell_of_trouble(mesh->controller->journal);
+    writer_tell_of_trouble(mesh->controller->journal->writer);
 }
 
 static void attempt_freed(struct mesh *mesh)
@@ -518,46 +349,6 @@ static void begin_pruning(struct controller *controller)
         worker_add(worker, prune, NULL, controller);
 }
 
-/* On the worker, before any write. This controller has started without what an earlier one left,
- * and would write over that. */
-static void run_late_opening(void *arg)
-{
-    struct journal *journal = arg;
-    struct takeover *takeover = journal->takeover;
-
-    takeover_join(takeover);
-    journal->record = takeover->record;
-    journal->writable = takeover->result == 0 && !takeover->found;
-}
-
-static void end_late_opening(void *arg)
-{
-    struct journal *journal = arg;
-
-    journal->opening = false;
-    journal->has_record = journal->writable;
-    takeover_destroy(journal->takeover);
-}
-
-static void open_record(struct journal *journal)
-{
-    struct takeover *takeover = journal->takeover;
-
-    if (takeover_await(takeover, journal->earlier_local)) {
-        journal->record = takeover->record;
-        journal->has_record = journal->writable = takeover->result == 0;
-        journal->earlier = json_incref(takeover->found);
-        if (!journal->has_record)
-            journal->trouble = takeover->error;
-        takeover_destroy(takeover);
-        return;
-    }
-    on_stuck(-1, 0, journal);
-    journal->has_record = journal->opening = journal->behind = true;
-    if (worker_add(journal->worker, run_late_opening, end_late_opening, journal) < 0)
-        must(NULL);
-}
-
 static void make_head(struct journal *journal)
 {
     struct controller *controller = journal->controller;
@@ -592,17 +383,15 @@ static int start(struct controller *controller, struct error *error)
     journal.append = evtimer_new(controller->base, on_append, &journal);
     journal.store = evtimer_new(controller->base, on_store, &journal);
     journal.refresh = evtimer_new(controller->base, on_refresh, &journal);
-    journal.stuck = evtimer_new(controller->base, on_stuck, &journal);
-    if (!journal.append || !journal.store || !journal.refresh || !journal.stuck ||
+    if (!journal.append || !journal.store || !journal.refresh ||
         event_base_once(controller->base, -1, EV_TIMEOUT, on_started, &journal, NULL) < 0)
         return error_errno(error, "cannot start the journal");
-    if (!(journal.worker = worker_create(controller->base, error)) ||
-        !(journal.takeover = takeover_begin(controller, error)))
-        return -1;
     controller->journal = &journal;
     open_local(&journal);
     journal.earlier_local = journal.has_local ? takeover_read(&journal.local, NULL) : NULL;
-    open_record(&journal);
+    journal.writer = writer_open(controller, journal.earlier_local, &journal.earlier, error);
+    if (!journal.writer)
+        return -1;
     make_head(&journal);
     on_refresh(-1, 0, &journal);
     if (controller->epoch > 1)

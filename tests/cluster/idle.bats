@@ -56,17 +56,20 @@ shrinks_freely() {
     lacks "$output" idle
 }
 
-@test "a script that works without a step keeps the job and its nodes, until it rests" {
+@test "a script that works without a step keeps the job, its nodes and its lease, until it rests" {
     cat >work.py <<'END'
 import time
-end = time.time() + 7
+end = time.time() + 8
 while time.time() < end:
     sum(range(1000000))
     time.sleep(0.1)
 END
-    job=$(sbatch --parsable -N2 --mesh-idle=2s -o out --wrap 'python3 work.py; srun -N2 touch survived; sleep 600')
+    job=$(sbatch --parsable -N2 --mesh-idle=$IDLE --mesh-ttl=2s -o out --wrap '
+        python3 work.py; smesh events >events 2>&1; srun -N2 touch survived; sleep 600')
     wait_for job_is "$job" CANCELLED
     [[ -e survived ]]
+    lacks "$(<events)" expired
+    wait_for "smesh events $job | grep expired"
 }
 
 @test "a session that Slurm has adopted into the job keeps it" {

@@ -84,8 +84,9 @@ kill_controller() {
 
 # refused_cheaply TEXT OPTION...: with 300 MB of memory and 20 s of CPU.
 refused_cheaply() {
-    run -2 prlimit --as=300000000 --cpu=20 smesh plan "${@:2}"
-    contains "$output" "$1"
+    local said code=0
+    said=$(prlimit --as=300000000 --cpu=20 smesh plan "${@:2}" 2>&1) || code=$?
+    equal "$code" 2 && contains "$said" "$1"
 }
 
 @test "a file past a limit is refused cheaply, and one at the limit is read" {

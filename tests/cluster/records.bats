@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 # What becomes of a job's record after a power cut, under pruning, and while its file system hangs.
-# shellcheck disable=SC2016
+# shellcheck disable=SC2016,SC2030,SC2031
 
 load helpers
 load meshes
@@ -16,8 +16,14 @@ setup() {
     mkdir d
 }
 
+use_crashtest() {
+    export PATH=$WORK/bin:$PATH
+    [[ -e $WORK/crashtest-works ]] || need_crashtest "$WORK/bin"
+    touch "$WORK/crashtest-works"
+}
+
 use_writer() {
-    need_crashtest "$WORK/bin"
+    use_crashtest
     [[ -x $WORK/bin/record_writer ]] ||
         compile record_writer.c -O0 -Wno-format-truncation \
             "$SOURCE_DIR"/common/{record/{prune,record,state},os/file,wire/field,status/rankset}.c \
@@ -70,7 +76,7 @@ hang_record() {
 }
 
 @test "a verdict and the job's end survive a power cut" {
-    need_crashtest "$WORK/bin"
+    use_crashtest
     run -0 crashtest --fault=cut --at=1000000 --check='cp -r d after' \
         d sh -c '! srun --mesh -n2 sh -c "exit \$((MESH_RANK * 3))"'
     export SMESH_STATE_DIR=$PWD/after/state
@@ -96,7 +102,7 @@ hang_record() {
     touch go
     srun_returns 0
     wait_for controller_is_gone "$JOB"
-    equal "$(ls "$folder/5.0" | xargs)" "mesh-0.json.backup mesh-best.json notes.txt"
+    equal "$(cd "$folder/5.0" && echo *)" "mesh-0.json.backup mesh-best.json notes.txt"
     equal "$(ls "$folder/6.0")" job.json
     diff -r elsewhere "$SOURCE_DIR/tests/samples/record-1/4217.0"
 }
