@@ -297,3 +297,51 @@ SHOW='env | grep ^SLURM | grep -vE "(JOB|STEP)_?ID=|PORT|PID|_TIME=|_PACK_|DISTR
     contains "$output" "the evidence against n1 is not kept"
     equal "$(nodes_of 2)" n2
 }
+
+# after_swap LINE: runs a batch script whose ranks fail on n1, and leaves its output in `out`.
+after_swap() {
+    smesh suspects --clear
+    echo 'import os; os.environ["SLURMD_NODENAME"] == "n1" and os._exit(7)' >fault.py
+    printf '#!/bin/bash\n#SBATCH -N3 --ntasks-per-node=1 --mesh-restarts=1 %s\n%s\n' "${SPARE[*]}" "$1" >job
+    PATH=${FRAMEWORKS_PYTHON%/*}:$PATH OMP_NUM_THREADS=1 JAX_PLATFORMS=cpu sbatch --wait -o out job ||
+        { cat out && false; }
+    contains "$(<out)" "n3 replaces n1"
+    equal "$(grep -o 'rank . of . ran' out | sort | paste -sd,)" "rank 0 of 2 ran,rank 1 of 2 ran"
+}
+
+@test "torchrun, Lightning and JAX find their master after its node is replaced" {
+    need_long
+    need_network
+    need_frameworks
+    cluster_start --nodes 3 --network
+    cat >with_torchrun.py <<'END'
+import fault, torch.distributed as d
+d.init_process_group("gloo")
+d.barrier()
+print(f"rank {d.get_rank()} of {d.get_world_size()} ran")
+END
+    cat >with_lightning.py <<'END'
+import fault, os, lightning, torch
+class Model(lightning.LightningModule):
+    def __init__(self):
+        super().__init__()
+        self.layer = torch.nn.Linear(2, 1)
+    def training_step(self, batch, index):
+        return self.layer(batch).sum()
+    def configure_optimizers(self):
+        return torch.optim.SGD(self.parameters(), 0.1)
+trainer = lightning.Trainer(accelerator="cpu", devices=1, strategy="ddp", max_epochs=1, logger=False,
+                            num_nodes=int(os.environ["SLURM_JOB_NUM_NODES"]), enable_progress_bar=False)
+trainer.fit(Model(), torch.utils.data.DataLoader(torch.rand(8, 2)))
+print(f"rank {trainer.global_rank} of {trainer.world_size} ran")
+END
+    cat >with_jax.py <<'END'
+import fault, jax
+jax.distributed.initialize()
+print(f"rank {jax.process_index()} of {jax.process_count()} ran")
+END
+    after_swap "srun bash -c 'torchrun --nnodes=\$SLURM_JOB_NUM_NODES --node-rank=\$SLURM_NODEID \
+        --master-addr=\$(scontrol show hostnames \$SLURM_JOB_NODELIST | head -1) with_torchrun.py'"
+    after_swap "srun python with_lightning.py"
+    after_swap "srun python with_jax.py"
+}
