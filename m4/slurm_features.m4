@@ -1,4 +1,4 @@
-# What differs between the releases of libslurm. plugin/slurm/version.h is the only reader.
+# What differs between the releases of libslurm. See plugin/slurm/version.h.
 
 # MESH_SLURM_FEATURE(NAME, QUESTION, CODE) defines HAVE_SLURM_NAME if CODE compiles. To ask for a
 # function's type, CODE declares the function again, since a conflict is an error in every compiler.
@@ -21,5 +21,7 @@ MESH_SLURM_FEATURE([COMPLETE_BY_STEP_ID], [slurm_complete_job takes a step id],
     [int slurm_complete_job(slurm_step_id_t *, uint32_t);])
 MESH_SLURM_FEATURE([JOB_BY_STEP_ID], [slurm_load_job takes a step id],
     [int slurm_load_job(job_info_msg_t **, slurm_step_id_t, uint16_t);])
+MESH_SLURM_FEATURE([CPUS_ON_NODE], [slurm.h has slurm_job_cpus_allocated_on_node_id],
+    [int size = sizeof(&slurm_job_cpus_allocated_on_node_id);])
 MESH_SLURM_FEATURE([FREE_CTL_CONF], [slurm.h has slurm_free_ctl_conf],
     [void (*function)(slurm_conf_t *) = slurm_free_ctl_conf;])])

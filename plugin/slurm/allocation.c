@@ -55,14 +55,8 @@ static int add_unmanaged_memory(struct offers *offers, struct error *error)
 
     node_info_msg_t *info = query_nodes(error);
 
-    if (!info && !usage_nodes_are_private())
+    if (!info)
         return -1;
-    if (!info) {
-        /* Where the site hides the nodes too, memory is no limit that we could know. */
-        for (uint32_t n = 0; n < offers->count; n++)
-            offers->nodes[n].amounts[RESOURCE_MEM] = AMOUNT_MAX;
-        return 0;
-    }
     for (uint32_t i = 0; i < info->record_count; i++) {
         const node_info_t *node = &info->node_array[i];
         int n = node->name ? offers_find(offers, node->name) : -1;
@@ -75,10 +69,70 @@ static int add_unmanaged_memory(struct offers *offers, struct error *error)
     return 0;
 }
 
+/* Up to 24.05, scontrol --details crashes where the nodes are hidden, and libslurm can tell. */
+#ifdef HAVE_SLURM_CPUS_ON_NODE
+static int read_hidden(const job_info_t *job, struct offers *offers, struct error *error)
+{
+    json_t *nodes = hosts_expand(job->nodes);
+    uint64_t memory = job->pn_min_memory & ~MEM_PER_CPU;
+    int result = 0;
+
+    for (uint32_t n = 0; result == 0 && n < json_array_size(nodes); n++) {
+        struct offer *offer =
+            offers_add(offers, json_string_value(json_array_get(nodes, n)), error);
+        int cpus = MAX(slurm_job_cpus_allocated_on_node_id(job->job_resrcs, (int)n), 0);
+
+        if (offer) {
+            offer->amounts[RESOURCE_CPU] = cpus * AMOUNT_ONE;
+            offer->amounts[RESOURCE_MEM] =
+                details_memory(job->pn_min_memory & MEM_PER_CPU ? memory * (uint64_t)cpus : memory);
+        }
+        if (offer && n < job->gres_detail_cnt)
+            offer_set_gpus(offer, gres_count_gpus(job->gres_detail_str[n]) * AMOUNT_ONE);
+        result = offer ? 0 : -1;
+    }
+    json_decref(nodes);
+    return result;
+}
+#else
+/* scontrol then takes each core for one CPU. */
+static int read_hidden(const job_info_t *job, struct offers *offers, struct error *error)
+{
+    int64_t cores = 0;
+
+    if (read_details(job->job_id, offers, error) < 0)
+        return -1;
+    for (uint32_t n = 0; n < offers->count; n++)
+        cores += offers->nodes[n].amounts[RESOURCE_CPU] / AMOUNT_ONE;
+    for (uint32_t n = 0; cores > 0 && job->num_cpus % cores == 0 && n < offers->count; n++)
+        offers->nodes[n].amounts[RESOURCE_CPU] *= MAX(job->num_cpus / cores, 1);
+    return 0;
+}
+#endif
+
+/* Under PrivateData=nodes. Memory that Slurm does not hand out has no limit that we could know. */
+static int load_hidden(uint32_t job, struct offers *offers, struct error *error)
+{
+    job_info_msg_t *info = query_job(job, SHOW_DETAIL, error);
+    int result = info ? 0 : -1;
+
+    for (uint32_t i = 0; result == 0 && i < info->record_count; i++) {
+        if (info->job_array[i].job_id == job)
+            result = read_hidden(&info->job_array[i], offers, error);
+    }
+    if (info)
+        slurm_free_job_info_msg(info);
+    for (uint32_t n = 0; n < offers->count; n++) {
+        if (offers->nodes[n].amounts[RESOURCE_MEM] == 0)
+            offers->nodes[n].amounts[RESOURCE_MEM] = AMOUNT_MAX;
+    }
+    return result;
+}
+
 int allocation_load(uint32_t job, struct offers *offers, struct error *error)
 {
     offers_clear(offers);
-    if (read_details(job, offers, error) < 0)
+    if ((usage_nodes_are_private() ? load_hidden : read_details)(job, offers, error) < 0)
         return -1;
     if (offers->count == 0)
         return error_set(error, "job %" PRIu32 " has no nodes: it is not running", job);
