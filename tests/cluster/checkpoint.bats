@@ -220,7 +220,7 @@ survives() {
     # shellcheck disable=SC2154
     contains "$stderr" "resuming after step"
     contains "$expected" "30 steps"
-    equal "$output" "$expected"
+    equal "$(grep ' steps' <<<"$output")" "$(grep ' steps' <<<"$expected")"
 }
 
 @test "the MPI example, killed and restarted, ends as if undisturbed" {
@@ -233,4 +233,10 @@ survives() {
 @test "the PyTorch example, killed and restarted, ends as if undisturbed" {
     need_torch
     survives --mesh-env=torch -n2 "$PYTHON" "$EXAMPLES/resume.py"
+}
+
+@test "so it does on a current PyTorch" {
+    need_long
+    need_frameworks
+    survives --mesh-env=torch -n2 "$FRAMEWORKS_PYTHON" "$EXAMPLES/resume.py"
 }

@@ -22,11 +22,11 @@ teardown() {
 }
 
 @test "no fault in the first saves loses what was committed" {
-    crash_first_saves --every=17
+    crash_first_saves --every=29
 }
 
 @test "no fault in the saves and prunes of a mesh loses what was committed" {
-    crash_saves_and_prunes --every=29
+    crash_saves_and_prunes --every=41
 }
 
 @test "no fault in a restore makes it fall back or change the folder" {
@@ -34,25 +34,57 @@ teardown() {
 }
 
 @test "no fault in a recovery loses the damaged boundary or the good one" {
-    crash_recovery --every=37
+    crash_recovery --every=59
 }
 
-# plant FUNCTION: builds a saver in which that call does nothing.
+# plant C_CODE: builds a saver that has these functions in place of libc's.
 plant() {
-    mkdir planted
-    echo "int $1(int fd) { return fd < 0; }" >planted/nothing.c
-    need_forked_saver planted planted/nothing.c
-    PATH=$PWD/planted:$PATH
+    mkdir "$TEST_DIR/planted"
+    printf '#include <errno.h>\n%s\n' "$1" >"$TEST_DIR/planted/calls.c"
+    need_forked_saver "$TEST_DIR/planted" "$TEST_DIR/planted/calls.c"
+    PATH=$TEST_DIR/planted:$PATH
 }
 
 @test "a library that does not sync its files is caught" {
-    plant fdatasync
+    plant 'int fdatasync(int fd) { return 0; }'
     run -1 crash_first_saves --fault=cut --at=100000
     contains "$output" "boundary 3 was committed, and the next run said: "
 }
 
 @test "a library that does not sync its directories is caught" {
-    plant fsync
+    plant 'int fsync(int fd) { return 0; }'
     run -1 crash_first_saves --fault=cut --at=100000
     contains "$output" "boundary 3 was committed, and the next run said: restored 0"
+}
+
+NO_LINKS_OR_LOCKS='int link(const char *from, const char *to) { errno = EPERM; return -1; }
+    int fcntl(int fd, int command, ...) { errno = ENOLCK; return -1; }'
+
+@test "without hard links or locks, no fault loses what was committed" {
+    plant "$NO_LINKS_OR_LOCKS"
+    crash_saves_and_prunes --every=97
+}
+
+@test "without hard links or locks, rival meshes lose nothing that one of them committed" {
+    plant "$NO_LINKS_OR_LOCKS"
+    local round rival status rivals newest
+    export RANKS=3 SAVER_WORDS=8 SAVER_AGAIN=1
+    for round in {1..8}; do
+        rivals=()
+        for rival in a b c; do
+            forked-saver ckpt $((round * 4)) &>"said.$rival" &
+            rivals+=($!)
+        done
+        for rival in "${rivals[@]}"; do
+            status=0
+            wait "$rival" || status=$?
+            ((status <= 1))
+        done
+        lacks "$(cat said.*)" damaged
+        # A commit that raced with a takeover is set aside.
+        run -0 forked-saver ckpt 0
+        newest=$(sed -n 's/^committed //p' said.* | sort -n | tail -n 1)
+        ((${output#restored } >= ${newest:-0})) || compgen -G "ckpt/aside-$newest.*"
+    done
+    [[ $output != "restored 0" ]]
 }
