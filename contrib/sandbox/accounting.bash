@@ -27,7 +27,7 @@ mariadb_start() {
     wait_for mariadb --no-defaults --socket="$data/socket" --execute='create database slurm_acct_db'
 }
 
-# Every user that the tests run jobs as belongs to the account "project".
+# We and the user daemon get the account "project". Slurm 26.05 can give none to the user nobody.
 accounting_start() {
     local data=$CLUSTER_DIR/spool/mariadb enter
     install -m 600 /dev/stdin "$CLUSTER_DIR/etc/slurmdbd.conf" <<END
@@ -45,5 +45,5 @@ END
     wait_for "on_host login ss -Hltn 'sport = :$(slurmdbd_port)' | grep -q ." &&
         wait_for sacctmgr -i add cluster "$CLUSTER_NAME" &&
         sacctmgr -i -Q add account project >/dev/null &&
-        sacctmgr -i -Q add user "$(id -un),nobody,daemon" Account=project >/dev/null
+        sacctmgr -i -Q add user "$(id -un),daemon" Account=project >/dev/null
 }

@@ -35,7 +35,8 @@ slurm_plugin() {
 
 # slurm_is_at_least RELEASE: such as 24.11.
 slurm_is_at_least() {
-    slurmd -V | awk -v least="$1" '{ print least; print $2 }' | sort --version-sort --check=quiet
+    SLURM_CONF=/dev/null slurmd -V | awk -v least="$1" '{ print least; print $2 }' |
+        sort --version-sort --check=quiet
 }
 
 # source_files [PATTERN...]: the project's own files, relative to SOURCE_DIR.

@@ -69,12 +69,27 @@ run_lane() {
         bash -c 'source "$0"; run_suite "$1"' "${BASH_SOURCE[0]}"
 }
 
+# Sorts the suites on standard input, so that no lane starts a long one when the others are done.
+# The number of tests stands in for the time.
+longest_first() {
+    local suite weight
+    while read -r suite; do
+        weight=$(grep -cs '^@test' "$SOURCE_DIR/tests/$suite.bats") || weight=15
+        [[ " ${SLOW_SUITES[*]} " != *" $suite "* ]] || weight=1000
+        echo "$weight $suite"
+    done | sort --stable --key=1,1nr | cut -d ' ' -f 2
+}
+
 # Cluster tests mostly wait, so several files run at once. What only computes fills the gaps.
 run_tests() {
-    local suites builders='^debian|^cluster.packaging'
+    local suites groups builders='^debian|^cluster.packaging'
     suites=$(select_suites "$@" | awk '!seen[$0]++') || exit 2
-    # shellcheck disable=SC2046,SC2086
-    install_packages $(packages_for $suites) && fetch_slurm_source || exit
+    # shellcheck disable=SC2086
+    groups=$(packages_for $suites)
+    # Beside all else. A test that needs them waits for this.
+    [[ $groups != *frameworks* ]] || install_frameworks &
+    # shellcheck disable=SC2086
+    install_packages ${groups//frameworks/} && fetch_slurm_source || exit
     say "building"
     build || exit
     # Even with SANDBOX_PREFIX, these need a tree to compile in.
@@ -82,10 +97,10 @@ run_tests() {
         logged "$BUILD_DIR/logs/build.log" build_and_install || exit
     mkdir -p "$BUILD_DIR/logs"
     rm -f "$BUILD_DIR"/logs/*.tap
-    sed -En "/$builders/d; /^cluster/p" <<<"$suites" |
+    sed -En "/$builders/d; /^(cluster|matrix)/p" <<<"$suites" | longest_first |
         run_lane "${SANDBOX_LANES:-$((2 * $(nproc)))}" 0 &
     sed -En "/$builders/p" <<<"$suites" | run_lane 1 5 &
-    sed -E "/^cluster|$builders/d" <<<"$suites" | run_lane 1 10
+    sed -E "/^cluster|^matrix|$builders/d" <<<"$suites" | run_lane 1 10
     wait
     tally "$BUILD_DIR"/logs/*.tap | tee "$BUILD_DIR/logs/total"
     grep -q ' 0 failed' "$BUILD_DIR/logs/total"

@@ -4,6 +4,13 @@
 # What a full run repeats on Debian 13, whose Slurm is newer.
 DEBIAN_13_SUITES=(cluster/{status,crash,pool,respawn,scheduler_bundles})
 
+# These have few tests for the time that they take.
+# shellcheck disable=SC2034
+SLOW_SUITES=(cluster/{differential,checkpoint_crash,kernel,chaos,scale})
+
+# The first rows of tests/matrix/sites.txt, which have every value of every setting among them.
+SITES_IN_EVERY_RUN=3
+
 list_files() {
     local kind=$1 ending=$2 file
     for file in $(source_files "tests/$kind/*$ending"); do
@@ -17,6 +24,8 @@ list_suites() {
     list_files unit _test.c
     [[ -z $(source_files 'contrib/python/tests/*.py') ]] || echo python/smesh
     list_files cluster .bats
+    echo matrix/pairs
+    awk '$1 ~ /^[0-9]+$/ { print "matrix/" $1 }' "$SOURCE_DIR/tests/matrix/sites.txt"
     list_files fuzz _fuzz.c
     echo dist/distcheck
     [[ ${SANDBOX_IN_CHROOT:-} ]] || echo debian/13
@@ -32,9 +41,10 @@ packages_for() {
         fuzz/*) echo fuzz ;;
         debian/*) echo chroot ;;
         python/*) echo torch ;;
-        cluster/scheduler_accounting) [[ -z ${SANDBOX_LONG:-} ]] || echo accounting ;;
+        matrix/[0-9]*) echo mpi openmpi accounting ;;
+        cluster/scheduler_accounting) echo accounting ;;
         cluster/*)
-            grep -owE 'need_(mpi|pmix|openmpi|mpi4py|lammps|torch|packaging)' \
+            grep -owE 'need_(mpi|pmix|openmpi|mpi4py|lammps|torch|accounting|packaging|frameworks)' \
                 "$SOURCE_DIR/tests/$suite.bats" | cut -d _ -f 2
             ;;
         esac
@@ -73,6 +83,17 @@ suite_python() {
 
 suite_cluster() {
     bats --tap --timing --print-output-on-failure "tests/cluster/$1.bats"
+}
+
+# suite_matrix SITE: the journeys, on that row of tests/matrix/sites.txt.
+suite_matrix() {
+    if [[ $1 == pairs ]]; then
+        bats --tap --print-output-on-failure tests/matrix/pairs.bats
+    elif (($1 > SITES_IN_EVERY_RUN)) && [[ -z ${SANDBOX_LONG:-} ]]; then
+        echo "ok 1 # skip runs only with SANDBOX_LONG=1"
+    else
+        SITE=$1 bats --tap --timing --print-output-on-failure tests/matrix/journeys.bats
+    fi
 }
 
 # A finding is kept in build/fuzz, and the inputs that it learns there are used by the next run.

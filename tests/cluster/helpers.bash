@@ -18,7 +18,7 @@
 #     --conf LINE                  adds a line to slurm.conf, or replaces the one with that key;
 #                                  KEY= leaves that setting out
 #     --smt                        two threads to a core
-#     --accounting                 with slurmdbd; we, nobody and daemon have the account "project"
+#     --accounting                 with slurmdbd; we and the user daemon have the account "project"
 #     --plugin-args WORDS          follow state_dir= and ports= in plugstack.conf
 #     --required, --no-plugin, --no-plugin-on NODE
 #     --slurmctld-wrapper WORDS    go before slurmctld: variables (A=b), a command, or both
