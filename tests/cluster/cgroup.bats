@@ -131,7 +131,7 @@ signals_come_once() {
     compile tally_signals.c
     start_mesh --mesh-on-failure=respawn -N2 tally_signals
     wait_for test -e signals.0 -a -e signals.1
-    scancel --signal=USR1 "$JOB"
+    scancel --signal=40 "$JOB"
     wait_for test -s signals.0 -a -s signals.1
     scancel --signal=TERM "$JOB"
     wait_for is_gone "$SRUN"

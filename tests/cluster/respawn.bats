@@ -59,7 +59,7 @@ await_life() {
     begin srun --mesh=pool $RESPAWN -n2 live 9 tally_signals
     await_running 0 0-1
     wait_for test -e signals.0 -a -e signals.1
-    scancel --signal=USR1 "$JOB"
+    scancel --signal=40 "$JOB"
     wait_for test -s signals.0 -a -s signals.1
     smesh stop "$JOB" --name=pool --ranks=1 --reason=enough
     wait_for mesh_has "$JOB" .ranks '{"Running":"0","Stopped":"1"}'
