@@ -143,11 +143,11 @@ void submit_decide(spank_t spank)
     }
     if (is_mesh)
         options_export_site();
-    if (job_options_submit(spank, &options->settings) < 0)
+    if (job_options_submit(spank, &options->settings) < 0 ||
+        relaunch_if_needed(spank, &options->settings, is_mesh) < 0)
         exit(1);
+    /* Last, since the command that the launcher runs for the job would look them up again. */
     hints_submit(spank, &options->settings, &options->site, is_mesh);
-    if (relaunch_if_needed(spank, &options->settings, is_mesh) < 0)
-        exit(1);
 }
 
 static void choose_token(struct errand *errand)
