@@ -50,8 +50,8 @@ size_t resource_name_prefix(const char *text);
  * text, for the caller to put "NAME=" before it. */
 int amount_parse(const char *text, int resource, int64_t *amount, struct error *error);
 
-/* The same for a number of units, which is rounded down to an amount. A refusal starts with "is".
- */
+/* The same for a number of units, which is rounded down, or for mem to the nearest amount. A
+ * refusal starts with "is". */
 int amount_from_number(double number, int resource, int64_t *amount, struct error *error);
 
 /* Exact, and as amount_parse reads it: "0.25", or for mem "2G". */

@@ -40,7 +40,7 @@ static void every_spelling_gives_the_canonical_request(void **state)
         {" 1, CPU = 1.0 + cpu=1:gpu=0:nope=0 ", "2:cpu=1"},
         {"Seat=2:DISK=1G+mem=1536+memory=1.5GiB", "disk=1024:seat=2+2:mem=1536M"},
         {"role=head+cpu=.5", "role=head+cpu=0.5"},
-        {"mem=1K+mem=1e3+mem=1P", "mem=0.0009M+mem=1000M+mem=1P"},
+        {"mem=1K+mem=1e3+mem=1P", "mem=0.001M+mem=1000M+mem=1P"},
         {"[{}, {\"CPU\": 1}]", "cpu=0+cpu=1"},
         {"[{\"CPU\":1,\"GPU\":0.5,\"memory\":1073741824}]", "cpu=1:mem=1G:gpu=0.5"},
         {"[{'CPU': 1.0, 'memory': 2e9, 'role': None},] # from Python\n// or not",
@@ -142,6 +142,8 @@ static void every_amount_reads_back_as_it_is_printed(void **state)
         amount_from_number((double)amount / AMOUNT_ONE, RESOURCE_CPU, &from_number, NULL);
         assert_int_equal(from_text, amount);
         assert_int_equal(from_number, amount);
+        amount_parse(amount_format(amount, RESOURCE_MEM).text, RESOURCE_MEM, &from_text, NULL);
+        assert_int_equal(from_text, amount);
     }
 }
 
