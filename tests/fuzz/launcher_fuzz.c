@@ -65,6 +65,17 @@ struct wrapper __wrap_wrapper_load(void)
     return (struct wrapper){.bundles = has_scheduler};
 }
 
+/* So that a partition that the catalog lacks is sized without it. */
+bool __wrap_usage_nodes_are_private(void)
+{
+    return true;
+}
+
+bool __wrap_usage_devices_are_constrained(void)
+{
+    return true;
+}
+
 partition_info_msg_t *__wrap_query_partitions(struct error *error)
 {
     static partition_info_t partition = {.name = "main",
