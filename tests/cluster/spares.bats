@@ -200,7 +200,7 @@ suspects() {
 }
 
 # Slurm's variables in a rank, but for those that differ from step to step.
-SHOW='env | grep ^SLURM | grep -vE "(JOB|STEP)_?ID=|PORT|PID|_TIME=|_PACK_|DISTRIBUTION|_MESH_|SPANK" | sort'
+SHOW='env | grep ^SLURM | grep -vE "(JOB|STEP)_?ID=|SLUID|PORT|PID|_TIME=|_PACK_|DISTRIBUTION|_MESH_|SPANK" | sort'
 
 @test "after a swap, ranks see the variables of a job that has only the working nodes" {
     local counts=(--ntasks-per-node=2 -c2) program="$SHOW"' >$0.$MESH_RANK; [ $SLURMD_NODENAME != n1 ]'
