@@ -22,10 +22,6 @@
  */
 #define VERSION_SRUN_TAKES_BLOCKED_SIGNALS (SLURM_VERSION_NUMBER < SLURM_VERSION_NUM(25, 0, 0))
 
-/* Whether an srun that makes its own job gives its tasks the default SLURM_DISTRIBUTION. That of
- * 22.05 does not, and those of 25.11 and 26.05 do; the ones between have not been tried. */
-#define VERSION_LONE_SRUN_SETS_DISTRIBUTION (SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(23, 2, 0))
-
 /* Slurm's plugins for authenticating without munge use symbols that libslurm hides, and so kill a
  * program that loads them. */
 #define VERSION_PLUGINS_NEED_HIDDEN_SYMBOLS (SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(23, 11, 0))

@@ -9,7 +9,7 @@ load meshes
 
 # A crash is judged, the mesh starts again, and smesh and the Comment show it.
 restarts_and_is_shown() {
-    run -0 srun --mesh=m --mesh-on-failure=restart -N2 "$@" \
+    run -0 srun --mesh=m --mesh-on-failure=restart -N2 \
         sh -c '[ $MESH_ATTEMPT$MESH_RANK != 01 ] || exit 3'
     contains "$output" "rank 1 on n2 failed"
     lacks "$output" untracked
