@@ -51,8 +51,10 @@ CRASH="if [ \$MESH_RANK = 2 ]; then until [ -e fail ]; do sleep 0.05; done; kill
 }
 
 @test "the lease's mark comes and goes inside a JSON object" {
+    need_scheduler
+    cluster_start --nodes 1 --scheduler
     local job
-    job=$(sbatch --parsable --mesh-ttl=1s --comment='{"a":1}' --wrap "$STAY")
+    job=$(sbatch --parsable --mesh-ttl=1s --comment='{"a":1}' --wrap 'sleep 1000')
     wait_for "job_comment $job | jq -er '.[\"slurm-mesh\"]' | grep '^mesh-lease{expired=0@'"
     srun --jobid="$job" sh -c "$STAY" 3>&- &
     wait_for comment_is "$job" '{"a":1}'
