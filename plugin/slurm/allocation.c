@@ -1,12 +1,15 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "plugin/slurm/allocation.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <slurm/slurm_errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "common/os/spawn.h"
 #include "common/text/units.h"
@@ -22,13 +25,30 @@
 #define SCONTROL_TIMEOUT (30 * SECOND)
 #define SCONTROL_OUTPUT_MAX (64 << 20)
 
+/* The scontrol that was installed with our libslurm, if it lies in the usual place. A job's PATH
+ * may have none, or that of another release. */
+static void find_scontrol(char path[PATH_MAX])
+{
+    Dl_info library;
+    const char *slash =
+        dladdr((void *)slurm_load_job, &library) ? strrchr(library.dli_fname, '/') : NULL;
+
+    if (slash)
+        snprintf(path, PATH_MAX, "%.*s/../bin/scontrol", (int)(slash - library.dli_fname),
+                 library.dli_fname);
+    if (!slash || access(path, X_OK) < 0)
+        snprintf(path, PATH_MAX, "scontrol");
+}
+
 static int read_details(uint32_t job, struct offers *offers, struct error *error)
 {
     struct text output = {0};
     char id[16];
-    char *argv[] = {"/usr/bin/env", "scontrol", "--all", "--details", "show", "job", id, NULL};
+    char scontrol[PATH_MAX];
+    char *argv[] = {"/usr/bin/env", scontrol, "--all", "--details", "show", "job", id, NULL};
     int result;
 
+    find_scontrol(scontrol);
     snprintf(id, sizeof(id), "%" PRIu32, job);
 
     /* A caller that ignores SIGCHLD gets no status, and the text says enough. */

@@ -124,6 +124,7 @@ stepmgr_start() {
 
 @test "an scontrol that hangs is ended" {
     need_long
+    ! other_slurm_prefix >/dev/null || skip "this Slurm's scontrol is not looked for on the PATH"
     cluster_start --nodes 1
     JOB=$(sbatch --parsable -o /dev/null --wrap "$STAY")
     wait_for job_is "$JOB" RUNNING
