@@ -89,6 +89,9 @@ static bool follows_signal(const struct rank *rank)
 
     if (!agent->cancelled || since >= ORDERLY_END_TIME)
         return false;
+    /* A life that began later never got the signal. */
+    if (rank->incarnation > 0 && rank->started > agent->cancelled && !cancel_is_under_way(agent))
+        return false;
     if (fatal == agent->cancel_signal)
         return since > -SECOND;
     if (since < ANY_END_TIME)

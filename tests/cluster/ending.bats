@@ -105,6 +105,17 @@ fail_after_signal() {
     mesh_has "$JOB" .attempt 1
 }
 
+@test "a life that began after a signal is respawned, however it ends" {
+    start_mesh --mesh-on-failure=respawn bash -c 'trap ": >got" HUP; exec 4<> <(:); : >ready
+        case $MESH_ATTEMPT in
+        0) until [ -e got ]; do read -rt 0.05 -u4; done; read -rt 1.5 -u4; kill -SEGV $$ ;;
+        1) exit 3 ;;
+        esac'
+    wait_for test -e ready
+    scancel --signal=HUP "$JOB"
+    srun_returns 0
+}
+
 @test "a rank that takes its time over a signal and then exits 255 has not failed" {
     start_mesh --mesh bash -c 'trap "read -rt 2 -u4; exit 255" TERM; exec 4<> <(:); : >ready
         while :; do read -rt 1 -u4; done'
