@@ -19,10 +19,6 @@
 #define ADVISER MESH_LIBEXECDIR "/smesh-adviser"
 #define ADVISER_TIMEOUT (2 * SECOND)
 
-/* The pid of the command that has warned, so that it stays quiet when the launcher runs it again.
- */
-#define ENV_WARNED "SLURM_MESH_WARNED"
-
 void hints_early(void)
 {
     if (spank_context() == S_CTX_LOCAL && getenv("SLURM_SPANK_" HINT_BUNDLES))
