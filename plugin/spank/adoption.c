@@ -4,6 +4,7 @@
 #include "plugin/spank/adoption.h"
 
 #include <poll.h>
+#include <signal.h>
 #include <slurm/spank.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -72,6 +73,15 @@ static void take_end(const struct adoption *adoption, uint32_t local, int wait_s
     adoption->changed();
 }
 
+/* Slurm's SIGKILL would miss it, so it could outlive its job, and our wait would drain the node. */
+static void kill_if_out_of_reach(const struct adoption *adoption, pid_t rank)
+{
+    pid_t group = adoption->group ? getpgid(rank) : 0;
+
+    if (group != adoption->group)
+        kill(group == rank ? -group : rank, SIGKILL);
+}
+
 /* Returns the slot of an adopted rank that still lives, or NULL. */
 static const struct slot *look(const struct adoption *adoption)
 {
@@ -83,8 +93,10 @@ static const struct slot *look(const struct adoption *adoption)
 
         while (slot->phase == SLOT_STARTED && has_ended(slot->pid, &wait_status))
             take_end(adoption, i, wait_status);
-        if (slot->phase == SLOT_STARTED && slot->adopted)
+        if (slot->phase == SLOT_STARTED && slot->adopted) {
+            kill_if_out_of_reach(adoption, slot->pid);
             living = slot;
+        }
     }
     return living;
 }

@@ -14,6 +14,7 @@ struct adoption {
     const struct supervision *supervision;
     pid_t stepd;
     uid_t user;
+    pid_t group;                                    /* the only one that Slurm kills, or 0 */
     void (*changed)(void);                          /* a slot has */
     void (*exited)(uint32_t slot, int wait_status); /* posts that */
 };

@@ -2,17 +2,24 @@
 #include "plugin/spank/respawn.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
+#include <semaphore.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "paths.h"
 #include "plugin/spank/environment.h"
 #include "plugin/spank/proctrack.h"
+#include "plugin/spank/thread.h"
+
+#define REAP_INTERVAL_MS 100
 
 /* From Slurm 23.11 on. */
 /* NOLINTNEXTLINE(readability-redundant-declaration) */
@@ -23,11 +30,34 @@ struct respawn {
     struct supervision *shared;
     int shared_fd;
     int program_fd; /* or -1 if the supervisor was not built as a program */
+    sem_t over;     /* posted when Slurm has reaped all tasks */
+    pid_t group;    /* theirs */
 };
+
+/* What ranks leave behind becomes slurmstepd's child, and slurmstepd stops reaping with its last
+ * task. proctrack/pgid would take the zombies for processes that it cannot kill, and drain the
+ * node. This thread lasts as long as the process, since more may be orphaned at any time. */
+_Noreturn static void *reap_leftovers(void *arg)
+{
+    struct respawn *respawn = arg;
+
+    thread_keep_descriptors(NULL, 0);
+    TEMP_FAILURE_RETRY(sem_wait(&respawn->over));
+    for (;;) {
+        if (waitpid(-respawn->group, NULL, 0) < 0)
+            poll(NULL, 0, REAP_INTERVAL_MS);
+    }
+}
 
 struct respawn *respawn_create(const struct board *board, uint32_t restarts)
 {
     static struct respawn respawn;
+    pthread_t reaper;
+
+    sem_init(&respawn.over, 0, 0);
+    if (proctrack_signals_process_group() && !thread_start(&reaper, reap_leftovers, &respawn))
+        return NULL;
+
     struct supervision *shared = MAP_FAILED;
     size_t size = sizeof(*shared) + board->slot_count * sizeof(*shared->ranks);
     int fd = memfd_create("slurm-mesh-respawn", MFD_CLOEXEC | MFD_ALLOW_SEALING);
@@ -42,13 +72,20 @@ struct respawn *respawn_create(const struct board *board, uint32_t restarts)
     }
     snprintf(shared->socket, sizeof(shared->socket), "%s" RESPAWN_SOCKET, board->sockets);
     shared->stepd = getpid();
-    shared->forward_signals = proctrack_signals_only_tasks();
+    shared->signals_only_tasks = proctrack_signals_only_tasks();
+    shared->signals_only_group = proctrack_signals_process_group();
     shared->restarts = restarts;
     respawn.shared = shared;
     respawn.shared_fd = fd;
     respawn.program_fd = open(MESH_LIBEXECDIR "/" SUPERVISOR_NAME, O_PATH | O_CLOEXEC);
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     return &respawn;
+}
+
+void respawn_finish(struct respawn *respawn, pid_t group)
+{
+    respawn->group = group;
+    sem_post(&respawn->over);
 }
 
 const struct supervision *respawn_supervision(const struct respawn *respawn)

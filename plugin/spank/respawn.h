@@ -17,3 +17,6 @@ int respawn_begin_task(const struct respawn *respawn, spank_t spank, uint32_t sl
 
 /* What the supervisors say of their ranks, which is not to be trusted. */
 const struct supervision *respawn_supervision(const struct respawn *respawn);
+
+/* After the last task's exit. `group` is the tasks' process group under proctrack/pgid. */
+void respawn_finish(struct respawn *respawn, pid_t group);

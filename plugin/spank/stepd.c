@@ -23,6 +23,7 @@
 #include "plugin/spank/job_options.h"
 #include "plugin/spank/nanny.h"
 #include "plugin/spank/parts.h"
+#include "plugin/spank/proctrack.h"
 #include "plugin/spank/relaunch.h"
 #include "plugin/spank/relay.h"
 #include "plugin/spank/respawn.h"
@@ -45,6 +46,7 @@ static struct {
     struct relay *relay;
     struct respawn *respawn; /* NULL unless that is the policy */
     pid_t pid;               /* of slurmstepd */
+    pid_t group;             /* the tasks' process group if that is all that Slurm tracks, or 0 */
     const char *fault;       /* to be told once slurmstepd's log reaches srun */
     uint32_t exits;
 } step;
@@ -205,8 +207,14 @@ static struct slot *slot_of(spank_t spank)
 
 void stepd_task_forked(spank_t spank)
 {
-    if (step.nanny && slot_of(spank) == step.board->slots)
-        nanny_join(step.nanny, (pid_t)item(spank, S_TASK_PID));
+    if (!step.board || slot_of(spank) != step.board->slots)
+        return;
+
+    pid_t task = (pid_t)item(spank, S_TASK_PID);
+
+    if (proctrack_signals_process_group())
+        step.group = task;
+    nanny_join(step.nanny, task);
 }
 
 static ino_t pipe_inode(int fd)
@@ -304,14 +312,18 @@ void stepd_task_end(spank_t spank)
                                               .supervision = respawn_supervision(step.respawn),
                                               .stepd = step.pid,
                                               .user = item(spank, S_JOB_UID),
+                                              .group = step.group,
                                               .changed = ring,
                                               .exited = post_exit},
                            local, wait_status);
     else
         post_exit(local, wait_status);
+    if (++step.exits < item(spank, S_JOB_LOCAL_TASK_COUNT))
+        return;
     /* Slurm kills all that is left of the step when the last task's hook returns. */
-    if (++step.exits == item(spank, S_JOB_LOCAL_TASK_COUNT))
-        nanny_finish(step.nanny, settings_number(&step.settings, SETTING_GRACE));
+    nanny_finish(step.nanny, settings_number(&step.settings, SETTING_GRACE));
+    if (step.respawn)
+        respawn_finish(step.respawn, step.group);
 }
 
 void stepd_end(void)

@@ -64,6 +64,15 @@ static void call_agent(struct supervisor *supervisor)
     tell(supervisor);
 }
 
+/* A program such as timeout(1) leaves the group, which as a node's first task it could not. */
+static bool slurm_misses_rank(const struct supervisor *supervisor)
+{
+    const struct supervision *shared = supervisor->shared;
+
+    return shared->signals_only_tasks ||
+           (shared->signals_only_group && getpgid(supervisor->life.pid) != getpgrp());
+}
+
 static void take_signal(struct supervisor *supervisor, const struct signalfd_siginfo *info)
 {
     int number = (int)info->ssi_signo;
@@ -72,7 +81,7 @@ static void take_signal(struct supervisor *supervisor, const struct signalfd_sig
         return;
     if (number == SIGTERM || number == SIGINT)
         supervisor->cancelled = clock_steady();
-    if (supervisor->shared->forward_signals && !supervisor->life.ended)
+    if (!supervisor->life.ended && slurm_misses_rank(supervisor))
         kill(supervisor->life.pid, number);
 }
 

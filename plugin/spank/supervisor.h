@@ -20,8 +20,9 @@
 struct supervision {
     char socket[128]; /* the agent's */
     pid_t stepd;
-    bool forward_signals; /* Slurm signals only the supervisors */
-    uint32_t restarts;    /* the limit for each rank, for when there is no agent to ask */
+    bool signals_only_tasks; /* Slurm signals only the supervisors */
+    bool signals_only_group; /* or only their process group */
+    uint32_t restarts;       /* the limit for each rank, for when there is no agent to ask */
     struct {
         _Atomic pid_t pid; /* 0 between two lives */
         _Atomic uint32_t incarnation;

@@ -65,6 +65,21 @@ END
     [[ ! -e /proc/$proxy ]]
 }
 
+@test "under proctrack/pgid and respawn, neither a leftover nor a rank outside the group holds the node" {
+    cluster_start --nodes 1 --conf ProctrackType=proctrack/pgid --conf UnkillableStepTimeout=30 --conf KillWait=1
+    run -0 srun --mesh-on-failure=respawn sh -c 'sleep 600 >/dev/null 2>&1 &'
+    equal "$output" ""
+    start_mesh --mesh-on-failure=respawn timeout 600 bash -c \
+        'trap ": >warned" TERM; exec 4<> <(:); echo $$ >pid; while :; do read -rt 1 -u4; done'
+    wait_for test -s pid
+    scancel --signal=TERM "$JOB"
+    wait_for test -e warned
+    scancel "$JOB"
+    wait "$SRUN" || true
+    wait_for is_gone "$(<pid)"
+    wait_for 'sinfo --noheader --format=%T | grep -x idle'
+}
+
 @test "under proctrack/pgid a suspended job misses no watchdog" {
     need_long
     cluster_start --nodes 1 --conf ProctrackType=proctrack/pgid
