@@ -144,6 +144,8 @@ void survey_merge(json_t *survey, const json_t *more)
     }
     if (field_flag(more, "advanced"))
         survey_add_progress(survey);
+    if (field_flag(more, "unread"))
+        json_object_set_new(survey, "unread", json_true());
     merge_figures(survey, more);
 }
 

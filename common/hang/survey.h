@@ -18,6 +18,7 @@
  *   advanced, waited, stillest     as in struct sighting, for any rank
  *   still                          the same for all ranks
  *   calm                           the least of any rank that has one
+ *   unread                         some rank's stack would have taken a stop, so it may wait
  *   cost                           the CPU time that the samples took
  */
 

@@ -159,9 +159,10 @@ static void write_request(const struct agent *agent, const json_t *order, struct
 {
     const char *comma = "";
 
-    text_add(line, "{\"round\":%lld,\"detail\":%d,\"limit\":%lld,\"ranks\":[",
+    text_add(line, "{\"round\":%lld,\"detail\":%d,\"limit\":%lld,\"gentle\":%s,\"ranks\":[",
              (long long)field_number(order, "round"), (int)field_number(order, "detail"),
-             (long long)settings_number(&agent->settings, SETTING_HANG));
+             (long long)settings_number(&agent->settings, SETTING_HANG),
+             field_flag(order, "gentle") ? "true" : "false");
     for (const struct rank *rank = agent->ranks; rank < agent->ranks + agent->rank_count; rank++) {
         if (rank->pid > 0 && !rank->ended) {
             text_add(line, "%s[%u,%d]", comma, rank->number, rank->pid);

@@ -318,7 +318,8 @@ static void on_survivors_done(struct mesh *mesh, json_t *survey, bool whole, voi
         store_stacks(mesh, survey);
 
     /* Ranks that have died meanwhile were victims on their way out, and no suspects. */
-    if (whole && (mesh->abort || field_number(survey, "ranks") == live) &&
+    if (whole && !field_flag(survey, "unread") &&
+        (mesh->abort || field_number(survey, "ranks") == live) &&
         diagnosis_names_laggards(&diagnosis))
         judge_suspect(mesh, &diagnosis.culprit, json_object_get(diagnosis.group, "stack"));
     rankset_clear(&diagnosis.culprit);
@@ -330,11 +331,15 @@ void hangs_sample_survivors(struct mesh *mesh)
 
     if (!hangs)
         return;
+
+    int64_t policy = settings_number(&mesh->settings, SETTING_ON_FAILURE);
+
     hangs->survivors = mesh_live_count(mesh);
     round_begin(&hangs->rounds, mesh,
                 &(struct round_plan){
                     .detail = DETAIL_STACKS,
                     .urgent = settings_number(&mesh->settings, SETTING_GRACE) < SHORT_GRACE,
+                    .gentle = policy != POLICY_ABORT && policy != POLICY_RESTART,
                     .patience = REQUEST_PATIENCE,
                     .done = on_survivors_done,
                 });

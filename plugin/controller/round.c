@@ -69,8 +69,9 @@ static void on_deadline(evutil_socket_t fd, short what, void *arg)
 
 static void ask_nodes(struct round *round)
 {
-    json_t *order = json_pack("{ss sI si sb}", "type", "sample", "round", (json_int_t)round->id,
-                              "detail", round->plan.detail, "urgent", round->plan.urgent);
+    json_t *order =
+        json_pack("{ss sI si sb sb}", "type", "sample", "round", (json_int_t)round->id, "detail",
+                  round->plan.detail, "urgent", round->plan.urgent, "gentle", round->plan.gentle);
 
     for (uint32_t i = 0; i < round->mesh->node_count; i++) {
         const struct node *node = &round->mesh->nodes[i];

@@ -11,6 +11,7 @@ struct round;
 struct round_plan {
     enum detail detail;
     bool urgent; /* the ranks are about to be stopped */
+    bool gentle; /* they are to run on, and may be healthy: none that runs is stopped for this */
     int64_t patience;
 
     /* Called once, and never from round_begin. A survey that is not `whole` lacks some node, and

@@ -2,8 +2,8 @@
 /* smesh-sampler looks at a node's ranks for its agent. It is a program of its own so that the agent
  * stays small, and so that a crash in libdw costs one round of samples and nothing else.
  *
- * For each line {"ranks": [[RANK, PID], ...], "detail": N, "limit": N, "round": N} on its input it
- * writes a line with a survey, which repeats the round. It ends with its input. */
+ * For each line {"ranks": [[RANK, PID], ...], "detail": N, "limit": N, "gentle": BOOL, "round": N}
+ * on its input it writes a line with a survey, which repeats the round. It ends with its input. */
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -58,7 +58,7 @@ static struct known *answer(const json_t *request, struct known *table)
 {
     struct known *asked = NULL;
     struct orders orders = {(enum detail)field_number(request, "detail"),
-                            field_number(request, "limit")};
+                            field_number(request, "limit"), field_flag(request, "gentle")};
     json_t *survey = survey_create();
     json_t *pair;
     size_t i;

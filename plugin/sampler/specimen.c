@@ -235,7 +235,9 @@ void specimen_take(struct specimen *specimen, struct member *member, struct spec
 {
     pid_t tids[THREADS_MAX];
     size_t listed = task_list(member->pid, tids, THREADS_MAX);
-    struct tracer tracer = {.pid = member->pid, .may_stop = orders->detail != DETAIL_MOTION};
+    struct tracer tracer = {.pid = member->pid,
+                            .may_stop = orders->detail != DETAIL_MOTION,
+                            .spares_running = orders->gentle};
 
     *specimen = (struct specimen){.pid = member->pid, .time = clock_steady()};
     if (before)

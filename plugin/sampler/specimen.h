@@ -33,6 +33,7 @@ struct specimen {
 struct orders {
     enum detail detail;
     int64_t limit; /* --mesh-hang */
+    bool gentle;   /* even for stacks, stop no running thread that may be making progress */
 };
 
 /* Looks at the process that task_family listed as `member`, and fills in the rest of that, up to

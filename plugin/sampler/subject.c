@@ -131,6 +131,8 @@ static void report_rank(uint32_t rank, const struct sighting *sighting,
     json_decref(stack);
     if (speaker->threads[0].trace.forbidden)
         survey_add_note(survey, NOTE_FORBIDDEN);
+    if (speaker->threads[0].trace.deferred)
+        json_object_set_new(survey, "unread", json_true());
     if (speaker->lacks_py_spy)
         survey_add_note(survey, NOTE_PY_SPY);
 }

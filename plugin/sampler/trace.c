@@ -38,7 +38,9 @@ void tracer_clear(struct tracer *tracer)
 
 static bool may_stop(const struct attempt *attempt)
 {
-    return attempt->tracer->may_stop ||
+    bool spared = attempt->tracer->spares_running && attempt->task->pose == POSE_RUNNING;
+
+    return (attempt->tracer->may_stop && !spared) ||
            (attempt->steady && task_is_steady(attempt->task, attempt->steady));
 }
 

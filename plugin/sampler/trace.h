@@ -21,10 +21,11 @@ struct trace {
 
 #define TRACE_FRAMES_MAX 32
 
-/* The threads of one process that are traced in one round. Start from {pid, may_stop}. */
+/* The threads of one process that are traced in one round. Start from the first three members. */
 struct tracer {
     pid_t pid;
     bool may_stop;             /* any of them */
+    bool spares_running;       /* but for those that run */
     struct unwinder *unwinder; /* made when it is first needed */
 };
 

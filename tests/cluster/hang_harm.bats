@@ -47,6 +47,17 @@ status_of() {
     (($(status_of "$pid" voluntary_ctxt_switches) - sleeps < 3))
 }
 
+@test "without perf_event, a survivor that runs is neither stopped nor blamed for a victim" {
+    launch_mesh -w n2 -n2 --mesh bash -c '((MESH_RANK)) || { '"$SPIN"'; exit; }
+        until [[ -e up ]]; do sleep 0.1; done
+        echo "RuntimeError: Connection closed by peer" >&2
+        exit 1'
+    wait_for "smesh stacks $JOB --saved"
+    contains "$(smesh stacks "$JOB" --saved)" $'rank 0 is busy\n  | ? (bash)'
+    lacks "$(smesh stacks "$JOB" --saved)" main
+    [[ $(mesh_field "$JOB" .verdict.culprit) != 0 ]]
+}
+
 @test "with perf_event, ranks that poll are seen to wait" {
     need_perf
     run -124 timeout --signal=KILL 2m srun -w n1 -n3 --mesh-hang=2s --mesh-on-hang=abort poller
