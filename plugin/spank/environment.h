@@ -14,8 +14,8 @@ static inline bool environment_has(spank_t spank, const char *name)
     return spank_getenv(spank, name, value, sizeof(value)) != ESPANK_ENV_NOEXIST;
 }
 
-/* A copy of any length, for the caller to free. NULL if it is not set. */
-static inline char *environment_copy(spank_t spank, const char *name)
+/* The value as Slurm holds it, or NULL if it is not set. */
+static inline char *environment_find(spank_t spank, const char *name)
 {
     size_t length = strlen(name);
     char **entry = NULL;
@@ -23,7 +23,28 @@ static inline char *environment_copy(spank_t spank, const char *name)
     spank_get_item(spank, S_JOB_ENV, &entry);
     for (; entry && *entry; entry++) {
         if (strncmp(*entry, name, length) == 0 && (*entry)[length] == '=')
-            return strdup(*entry + length + 1);
+            return *entry + length + 1;
     }
     return NULL;
+}
+
+/* A copy of any length, for the caller to free. NULL if it is not set. */
+static inline char *environment_copy(spank_t spank, const char *name)
+{
+    const char *value = environment_find(spank, name);
+
+    return value ? strdup(value) : NULL;
+}
+
+/* spank_setenv clears a buffer of 256 KiB at each call, which in a newly forked task costs more
+ * than all else that we do there. So a value that fits is written over the old one. */
+static inline bool environment_set(spank_t spank, const char *name, const char *value)
+{
+    char *old = environment_find(spank, name);
+    size_t length = strlen(value);
+
+    if (!old || strlen(old) < length)
+        return spank_setenv(spank, name, value, 1) == ESPANK_SUCCESS;
+    memcpy(old, value, length + 1);
+    return true;
 }

@@ -4,6 +4,7 @@
 #include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
+#include <malloc.h>
 #include <netinet/in.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -22,7 +23,7 @@
 #define ENV_ADDED "MESH_ADDED"
 
 enum ownership {
-    OURS,     /* the name has no other use, and is in `our_names` */
+    OURS,     /* variables_drop_inherited knows it by name */
     IF_UNSET, /* the user's value stands */
     REPLACE,
 };
@@ -54,7 +55,8 @@ __attribute__((format(printf, 4, 5))) static bool set(spank_t spank, enum owners
     va_start(args, format);
     vsnprintf(value, sizeof(value), format, args);
     va_end(args);
-    if (spank_setenv(spank, name, value, ownership != IF_UNSET) != ESPANK_SUCCESS)
+    if ((ownership == IF_UNSET && environment_has(spank, name)) ||
+        !environment_set(spank, name, value))
         return false;
     if (ownership != OURS)
         note_added(spank, name, value);
@@ -96,24 +98,33 @@ static bool port_is_taken(uint16_t port)
     return taken;
 }
 
-void variables_set_for_step(spank_t spank, struct board *board, const struct settings *settings)
+/* libsmesh compares it with the same two variables, which differ between heterogeneous components.
+ */
+static void set_step(spank_t spank)
+{
+    char job[16] = "";
+    char step[16] = "";
+
+    spank_getenv(spank, "SLURM_JOB_ID", job, sizeof(job));
+    spank_getenv(spank, "SLURM_STEP_ID", step, sizeof(step));
+    set(spank, OURS, "MESH_STEP", "%s.%s", job, step);
+}
+
+static void set_rank(spank_t spank, const struct board *board, uint32_t rank, uint32_t local)
+{
+    set_step(spank);
+    set(spank, OURS, "MESH_RANK", "%u", rank);
+    if (*board->sockets && !board->passive) {
+        set(spank, OURS, "MESH_AGENT", "@%s", board->sockets);
+        set(spank, OURS, "NOTIFY_SOCKET", "@%s/%u", board->sockets, local);
+    }
+}
+
+static void set_torch_for_step(spank_t spank, struct board *board)
 {
     const struct ticket *ticket = &board->ticket;
     uint16_t port = ports_master(&ticket->identity, ticket->step);
 
-    /* Simulations have meshes of their own, and scripts that pass on their names and sizes. */
-    set(spank, IF_UNSET, "MESH_NAME", "%s", ticket->name);
-    if (!set(spank, IF_UNSET, "MESH_SIZE", "%u", board->size))
-        set(spank, OURS, "MESH_RANK_COUNT", "%u", board->size);
-    set(spank, OURS, "MESH_ATTEMPT", "%u", ticket->attempt);
-    set(spank, OURS, "MESH_ON_FAILURE", "%s",
-        settings_policy_name(settings_number(settings, SETTING_ON_FAILURE)));
-    if (*ticket->token)
-        set(spank, OURS, "MESH_RUN", "%s", ticket->token);
-    else
-        set(spank, OURS, "MESH_RUN", "%u.%u", ticket->identity.job, ticket->step);
-    if (!wants_torch(board, settings))
-        return;
     local_rank_prepare(board->slot_count);
     set(spank, IF_UNSET, "WORLD_SIZE", "%u", board->size);
     set(spank, IF_UNSET, "LOCAL_WORLD_SIZE", "%u", board->slot_count);
@@ -125,6 +136,29 @@ void variables_set_for_step(spank_t spank, struct board *board, const struct set
     if (set(spank, IF_UNSET, "MASTER_PORT", "%u", port) && board->slots[0].rank == 0 &&
         port_is_taken(port))
         board->port_taken = port;
+}
+
+void variables_set_for_step(spank_t spank, struct board *board, const struct settings *settings)
+{
+    const struct ticket *ticket = &board->ticket;
+
+    /* The longest values, which each task then overwrites cheaply. */
+    set_rank(spank, board, board->size, board->slot_count);
+    /* Simulations have meshes of their own, and scripts that pass on their names and sizes. */
+    set(spank, IF_UNSET, "MESH_NAME", "%s", ticket->name);
+    if (!set(spank, IF_UNSET, "MESH_SIZE", "%u", board->size))
+        set(spank, OURS, "MESH_RANK_COUNT", "%u", board->size);
+    set(spank, OURS, "MESH_ATTEMPT", "%u", ticket->attempt);
+    set(spank, OURS, "MESH_ON_FAILURE", "%s",
+        settings_policy_name(settings_number(settings, SETTING_ON_FAILURE)));
+    if (*ticket->token)
+        set(spank, OURS, "MESH_RUN", "%s", ticket->token);
+    else
+        set(spank, OURS, "MESH_RUN", "%u.%u", ticket->identity.job, ticket->step);
+    if (wants_torch(board, settings))
+        set_torch_for_step(spank, board);
+    /* Each task would otherwise take a copy of the buffer that spank_setenv has used and freed. */
+    malloc_trim(0);
 }
 
 static void set_coordinates(spank_t spank, const char *text, uint32_t size, uint32_t rank)
@@ -143,26 +177,13 @@ static void set_coordinates(spank_t spank, const char *text, uint32_t size, uint
     }
 }
 
-/* libsmesh compares it with the same two variables, which differ between heterogeneous components.
- */
-static void set_step(spank_t spank)
-{
-    char job[16] = "";
-    char step[16] = "";
-
-    spank_getenv(spank, "SLURM_JOB_ID", job, sizeof(job));
-    spank_getenv(spank, "SLURM_STEP_ID", step, sizeof(step));
-    set(spank, OURS, "MESH_STEP", "%s.%s", job, step);
-}
-
 void variables_set_for_rank(spank_t spank, const struct board *board,
                             const struct settings *settings, uint32_t local, bool served)
 {
     uint32_t rank = board->slots[local].rank;
     int64_t watchdog = settings_number(settings, SETTING_WATCHDOG);
 
-    set_step(spank);
-    set(spank, OURS, "MESH_RANK", "%u", rank);
+    set_rank(spank, board, rank, local);
     set_coordinates(spank, settings_text(settings, SETTING_SHAPE), board->size, rank);
     if (wants_torch(board, settings)) {
         set(spank, IF_UNSET, "RANK", "%u", rank);
@@ -170,8 +191,6 @@ void variables_set_for_rank(spank_t spank, const struct board *board,
     }
     if (!served)
         return;
-    set(spank, OURS, "MESH_AGENT", "@%s", board->sockets);
-    set(spank, REPLACE, "NOTIFY_SOCKET", "@%s/%u", board->sockets, local);
     spank_unsetenv(spank, "WATCHDOG_PID");
     if (watchdog)
         set(spank, REPLACE, "WATCHDOG_USEC", "%" PRId64, watchdog);
@@ -213,11 +232,21 @@ static void drop_added(void)
     free(copy);
 }
 
+static void drop_notify_socket(void)
+{
+    const char *agent = getenv("MESH_AGENT");
+    const char *socket = getenv("NOTIFY_SOCKET");
+
+    if (agent && socket && strncmp(socket, agent, strlen(agent)) == 0)
+        unsetenv("NOTIFY_SOCKET");
+}
+
 void variables_drop_inherited(void)
 {
     if (!getenv("MESH_STEP") || !getenv("MESH_RUN"))
         return;
     drop_added();
+    drop_notify_socket();
     for (size_t i = 0; environ[i];) {
         const char *entry = environ[i];
         char name[128];
