@@ -15,6 +15,8 @@
 #include "common/os/file.h"
 #include "common/os/process.h"
 
+#define EXEC_TIMEOUT_MS 2000
+
 /* A process that is stuck in the kernel may outlast SIGKILL, and is then left unreaped. */
 #define REAP_TIMEOUT (100 * MILLISECOND)
 
@@ -100,7 +102,8 @@ pid_t spawn_program(const struct spawn *spawn)
     if (pid == 0)
         run_child(spawn, report[1]);
     close(report[1]);
-    if (pid > 0 && read(report[0], &cause, sizeof(cause)) <= 0)
+    if (pid > 0 && (poll(&(struct pollfd){report[0], POLLIN, 0}, 1, EXEC_TIMEOUT_MS) == 0 ||
+                    read(report[0], &cause, sizeof(cause)) <= 0))
         cause = 0;
     close(report[0]);
     if (pid > 0 && (spawn->orphan || cause))

@@ -26,8 +26,9 @@ struct spawn_user {
     int group_count;
 };
 
-/* Returns once the program has been exec'ed: its pid (0 for an orphan), or -1 with errno set. It is
- * safe in a process with threads. */
+/* Returns once the program has been exec'ed: its pid (0 for an orphan), or -1 with errno set. An
+ * exec that takes over 2 s, as on a hung file system, counts as done. It is safe in a process with
+ * threads. */
 pid_t spawn_program(const struct spawn *spawn);
 
 /* Runs argv[0], which is a path, with the caller's environment and no input, and adds the first

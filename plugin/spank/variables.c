@@ -15,6 +15,7 @@
 #include "common/options/shape.h"
 #include "common/wire/ports.h"
 #include "plugin/spank/environment.h"
+#include "plugin/spank/hints.h"
 #include "plugin/spank/joint.h"
 #include "plugin/spank/local_rank.h"
 #include "plugin/spank/parts.h"
@@ -199,7 +200,7 @@ void variables_set_for_rank(spank_t spank, const struct board *board,
 void variables_hide_ours(spank_t spank)
 {
     static const char *const names[] = {ENV_SETTINGS, ENV_SITE,   ENV_TICKET, ENV_LAUNCH,
-                                        ENV_PASSIVE,  ENV_JOINED, ENV_PARTS};
+                                        ENV_PASSIVE,  ENV_JOINED, ENV_PARTS,  ENV_WARNED};
 
     for (size_t i = 0; i < sizeof(names) / sizeof(*names); i++)
         spank_unsetenv(spank, names[i]);

@@ -76,7 +76,7 @@ names_in_submitted_job() {
     plain=$(names_in_submitted_job)
     contains "$plain" SLURM_STEP_ID
     equal "$(names_in_submitted_job --mesh)" "$plain"
-    equal "$(names_in_submitted_job --mesh-env=torch --mesh-shape=dp=1 --mesh-watchdog=1h)" "$plain"
+    equal "$(names_in_submitted_job --mesh-env=torch --mesh-shape=dp=1 --mesh-watchdog=1h --mesh-ttl=1h)" "$plain"
 }
 
 @test "what the user or the rank set does reach a submitted job and an inner step" {
