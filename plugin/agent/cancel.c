@@ -115,6 +115,8 @@ int cancel_cause(const struct rank *rank)
 
     if (follows_signal(rank))
         return rank->agent->cancel_signal;
+    if (rank->slot->on_terminal && (fatal == SIGINT || fatal == SIGQUIT))
+        return fatal;
     return cancel_may_be_missed(rank) && (fatal == SIGKILL || fatal == SIGINT) ? fatal : 0;
 }
 

@@ -12,7 +12,7 @@ void cancel_note(struct agent *agent, int signal);
  * merely has it deliver does not count. */
 bool cancel_is_under_way(const struct agent *agent);
 
-/* For a rank that has exited: the signal from Slurm that explains it, or 0. */
+/* For a rank that has exited: the signal from Slurm or from its terminal that explains it, or 0. */
 int cancel_cause(const struct rank *rank);
 
 /* Whether the rank ended when an earlier agent was killed, which may have taken news of a signal

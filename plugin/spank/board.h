@@ -12,7 +12,7 @@
  * read-only. So slurmstepd never waits for the agent or parses anything from it, and a new agent
  * finds all that the last one knew. */
 
-#define BOARD_VERSION 1
+#define BOARD_VERSION 2
 #define TAIL_SIZE 8192
 
 enum slot_phase {
@@ -28,6 +28,7 @@ struct slot {
     pid_t pid;
     pid_t session;        /* of slurmstepd, which the rank's processes inherit */
     ino_t pipes[2];       /* the inodes of its stdout and stderr where those are pipes, or 0 */
+    bool on_terminal;     /* under --pty, where Ctrl-C reaches it without Slurm */
     _Atomic bool adopted; /* its supervisor was killed, and `pid` is now the rank's own */
     uint32_t incarnation; /* of that rank */
     int64_t started;      /* on the steady clock, as are all times here */

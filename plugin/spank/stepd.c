@@ -249,6 +249,7 @@ int stepd_task_begin(spank_t spank)
     slot->session = getsid(0);
     slot->pipes[0] = pipe_inode(STDOUT_FILENO);
     slot->pipes[1] = pipe_inode(STDERR_FILENO);
+    slot->on_terminal = isatty(STDIN_FILENO);
     slot->started = clock_steady();
     slot->phase = SLOT_STARTED;
     nanny_ring(step.nanny);

@@ -82,6 +82,19 @@ EOF
     done
 }
 
+@test "nor does Ctrl-C under --pty, and the rank is not respawned" {
+    local policy
+    for policy in warn respawn; do
+        run -0 "$PYTHON" "$SOURCE_DIR/tests/cluster/programs/interrupt.py" 1 \
+            srun --mesh-on-failure=$policy --pty "$PYTHON" -c 'import os, time
+if os.environ["MESH_ATTEMPT"] == "0":
+    print("up")
+    time.sleep(600)'
+        lacks "$output" "mesh 0: rank"
+        wait_for mesh_has "$(last_job)" '[.state, .verdict, .ranks]' '["aborted",null,{"Stopped":"0"}]'
+    done
+}
+
 # fail_after_signal SIGNAL HANDLER COMMAND: the ranks survive the signal, and then rank 1 runs COMMAND.
 fail_after_signal() {
     rm -f ready? go
