@@ -207,6 +207,9 @@ static struct slot *slot_of(spank_t spank)
 
 void stepd_task_forked(spank_t spank)
 {
+    /* Slurm calls this for each task after it has forked them all. */
+    if (step.board)
+        variables_end_forking(spank);
     if (!step.board || slot_of(spank) != step.board->slots)
         return;
 

@@ -197,6 +197,14 @@ void variables_set_for_rank(spank_t spank, const struct board *board,
         set(spank, REPLACE, "WATCHDOG_USEC", "%" PRId64, watchdog);
 }
 
+void variables_end_forking(spank_t spank)
+{
+    if (environment_has(spank, "MESH_AGENT"))
+        spank_unsetenv(spank, "NOTIFY_SOCKET");
+    spank_unsetenv(spank, "MESH_AGENT");
+    spank_unsetenv(spank, "MESH_RANK");
+}
+
 void variables_hide_ours(spank_t spank)
 {
     static const char *const names[] = {ENV_SETTINGS, ENV_SITE,   ENV_TICKET, ENV_LAUNCH,

@@ -15,6 +15,10 @@ void variables_set_for_step(spank_t spank, struct board *board, const struct set
 void variables_set_for_rank(spank_t spank, const struct board *board,
                             const struct settings *settings, uint32_t local, bool served);
 
+/* In slurmstepd, once it has forked its tasks: removes what stood in for their own values, which a
+ * task epilog would get. */
+void variables_end_forking(spank_t spank);
+
 /* Removes the variables that our own programs pass on. */
 void variables_hide_ours(spank_t spank);
 

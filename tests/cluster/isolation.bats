@@ -102,3 +102,11 @@ smesh.barrier()
 os.write(1, "{MESH_NAME} {MESH_SIZE} {0}\n".format(smesh.size(), **os.environ).encode())'
     equal "$output" $'wing 128 2\nwing 128 2'
 }
+
+@test "a task epilog is no rank" {
+    printf '#!/bin/sh\necho "$MESH_NAME[$MESH_RANK$NOTIFY_SOCKET]" >>%s/seen\n' "$PWD" >epilog
+    chmod +x epilog
+    run -0 srun --mesh=m -n2 --task-epilog="$PWD/epilog" printenv MESH_RANK
+    equal "$(sort <<<"$output" | xargs)" "0 1"
+    wait_for 'equal "$(xargs <seen)" "m[] m[]"'
+}
