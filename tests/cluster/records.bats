@@ -120,6 +120,16 @@ hang_record() {
     [[ -z $(find /dev/shm -name "slurm-mesh.*.$CLUSTER_NAME.$(last_job).*") ]]
 }
 
+@test "suspects that cannot be read hold up neither srun nor sbatch" {
+    mkdir -p "$SMESH_STATE_DIR/$CLUSTER_NAME"
+    mkfifo "$SMESH_STATE_DIR/$CLUSTER_NAME/suspects"
+    run -0 timeout 60 srun --mesh touch ran
+    equal "$output" "mesh: the state folder does not answer, so suspect nodes are not avoided"
+    [[ -e ran ]]
+    run -0 timeout 60 sbatch --mesh --wrap true
+    contains "$output" "suspect nodes are not avoided"
+}
+
 @test "a record that was slow to open gets all that happened meanwhile" {
     JOB=$(sbatch --parsable -o out --wrap "$STAY; srun --mesh false; touch ran; sleep 600")
     hang_record "$JOB"
