@@ -58,6 +58,8 @@ static int set_value(struct site *site, const char *key, const char *value, stru
         return set_ports(site, value, error);
     if (strcasecmp(key, "comment") == 0)
         return set_time(&site->comment_interval, value, error);
+    if (strcasecmp(key, "keep") == 0 && count_parse(value, 1, INT_MAX, &(int64_t){0}, NULL) == 0)
+        return error_set(error, "%s has no unit: write %sd for days", value, value);
     if (strcasecmp(key, "keep") == 0)
         return set_time(&site->keep, value, error);
     if (strcasecmp(key, "state_dir") == 0) {
@@ -74,7 +76,13 @@ static int set_value(struct site *site, const char *key, const char *value, stru
         return 0;
     }
     if (setting == SETTING_COUNT)
-        return error_set(error, "%s is not a setting of slurm-mesh", HARMLESS(value, SHOWN));
+        return error_set(
+            error,
+            "%s is not a setting of slurm-mesh: write it like hang=20m, and see `man spank_mesh`",
+            HARMLESS(value, SHOWN));
+    if (setting == SETTING_NAME && strcasecmp(key, "name") != 0)
+        return error_set(error, "%s is not a setting: default=on makes every step a mesh",
+                         HARMLESS(value, SHOWN));
     if (setting == SETTING_BUNDLES || setting == SETTING_LEASE)
         return error_set(error, "%s cannot be a site's default, since it fits only some jobs",
                          HARMLESS(value, SHOWN));

@@ -55,16 +55,18 @@ static void warn_if_unheard(enum setting setting, const char *question, bool *wa
     text_clear(&lack);
 }
 
-static void warn(const struct settings *settings)
+/* Of the site's defaults, only those who use a mesh are told. */
+static void warn(const struct settings *settings, bool is_mesh)
 {
+    enum origin least = is_mesh ? ORIGIN_SITE : ORIGIN_JOB;
     bool warned = false;
     char pid[16];
 
     if (has_warned())
         return;
-    if (settings->origin[SETTING_TTL] > ORIGIN_SITE && settings_number(settings, SETTING_TTL))
+    if (settings->origin[SETTING_TTL] >= least && settings_number(settings, SETTING_TTL))
         warn_if_unheard(SETTING_TTL, "reclaim", &warned);
-    if (settings->origin[SETTING_AVOID] > ORIGIN_SITE && *settings->text[SETTING_AVOID])
+    if (settings->origin[SETTING_AVOID] >= least && *settings->text[SETTING_AVOID])
         warn_if_unheard(SETTING_AVOID, "avoid", &warned);
     snprintf(pid, sizeof(pid), "%d", (int)getpid());
     if (warned)
@@ -124,7 +126,7 @@ void hints_submit(spank_t spank, const struct settings *settings, const struct s
         return;
     if (!avoid && is_mesh)
         find_suspects(site, &suspects);
-    warn(settings);
+    warn(settings, is_mesh);
     pass(spank, HINT_AVOID, avoid ? avoid : text_string(&suspects));
     text_clear(&suspects);
     pass(spank, HINT_TTL,

@@ -6,7 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <unistd.h>
 
+#include "common/text/harmless.h"
 #include "plugin/spank/ticket.h"
 
 #define NO_MESH SETTING_COUNT
@@ -124,10 +126,16 @@ static const char *variable(const char *name)
     return value && *value ? value : NULL;
 }
 
-static bool is_any_of(const char *value, const char *first, const char *second, const char *third)
+static bool means_no(const char *value)
 {
-    return strcasecmp(value, first) == 0 || strcasecmp(value, second) == 0 ||
-           strcasecmp(value, third) == 0;
+    return strcmp(value, "0") == 0 || strcasecmp(value, "off") == 0 ||
+           strcasecmp(value, "no") == 0 || strcasecmp(value, "false") == 0;
+}
+
+static bool means_yes(const char *value)
+{
+    return strcmp(value, "1") == 0 || strcasecmp(value, "on") == 0 ||
+           strcasecmp(value, "yes") == 0 || strcasecmp(value, "true") == 0;
 }
 
 static void take_variable(enum setting setting, const char *name)
@@ -145,13 +153,13 @@ static void take_switches(void)
     const char *no_mesh = variable("SMESH_NO_MESH");
 
     if (mesh) {
-        bool off = is_any_of(mesh, "0", "off", "no");
+        bool off = means_no(mesh);
 
         wish(!off, ORIGIN_VARIABLE);
-        if (!off && !is_any_of(mesh, "1", "on", "yes"))
+        if (!off && !means_yes(mesh))
             take_variable(SETTING_NAME, "SMESH_MESH");
     }
-    if (no_mesh && !is_any_of(no_mesh, "0", "off", "no"))
+    if (no_mesh && !means_no(no_mesh))
         wish(false, ORIGIN_VARIABLE);
 }
 
@@ -191,10 +199,38 @@ static void report_if_typed(enum setting setting, const char *lack)
         slurm_spank_log("mesh: --%s has no effect %s", flag_of((int)setting), lack);
 }
 
+static bool is_known_variable(const char *name)
+{
+    static const char *const others[] = {"SMESH_MESH", "SMESH_NO_MESH", "SMESH_STATE_DIR",
+                                         "SMESH_LIBRARY"};
+    bool known = false;
+
+    for (enum setting setting = 0; setting < SETTING_COUNT; setting++)
+        known = known || strcmp(name, setting_info(setting)->variable) == 0;
+    for (size_t i = 0; i < sizeof(others) / sizeof(*others); i++)
+        known = known || strcmp(name, others[i]) == 0;
+    return known;
+}
+
+static void report_unknown_variables(void)
+{
+    for (char **entry = environ; *entry; entry++) {
+        char name[64];
+
+        if (strncmp(*entry, "SMESH_", strlen("SMESH_")) != 0)
+            continue;
+        harmless_bytes(name, sizeof(name), *entry, strcspn(*entry, "="));
+        if (!is_known_variable(name))
+            slurm_spank_log("mesh: %s has no effect: there is no such option; see `man slurm-mesh`",
+                            name);
+    }
+}
+
 void options_report_useless(void)
 {
     const struct settings *settings = &options.settings;
 
+    report_unknown_variables();
     if (!settings_restart(settings) &&
         settings_number(settings, SETTING_ON_FAILURE) != POLICY_RESPAWN)
         report_if_typed(SETTING_RESTARTS, "without --mesh-on-failure=restart or respawn");

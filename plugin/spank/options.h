@@ -24,7 +24,7 @@ void options_register(spank_t spank);
 /* Adds the environment's variables to the flags that Slurm has parsed by now. */
 struct options *options_resolve(void);
 
-/* Says which of a step's options do nothing for want of another. */
+/* Says which of a step's options do nothing, for want of another or by a mistyped variable. */
 void options_report_useless(void);
 
 /* The variable in which sbatch and salloc pass an option on to the commands in the job. */

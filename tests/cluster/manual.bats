@@ -47,7 +47,7 @@ completes_to() {
 
 @test "spank_mesh(8) has every argument of the plugin" {
     equal "$(page spank_mesh.8 | grep -Eo '^[a-z_]+=' | tr -d = | sort)" \
-        "$(grep -Po 'strcasecmp\(key, "\K\w+' "$SOURCE_DIR/common/options/site.c" | sort)"
+        "$(grep -Po 'strcasecmp\(key, "\K\w+' "$SOURCE_DIR/common/options/site.c" | grep -vx name | sort -u)"
 }
 
 @test "bash completes commands, options, values and jobs" {

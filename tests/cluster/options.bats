@@ -94,6 +94,9 @@ own_gpus() {
     mesh_has "$(last_job)" .settings.grace 9s
     SMESH_MESH=named srun true
     mesh_has "$(last_job)" .name named
+    SMESH_MESH=false run -1 srun printenv MESH_NAME
+    SMESH_MESH=True run -0 srun printenv MESH_NAME
+    equal "$output" 0
 }
 
 @test "sbatch's flag outranks a variable beside it, and yields to one in the script" {
@@ -176,7 +179,7 @@ EOF
 
 @test "a mistake in plugstack.conf is named to those who use a mesh, and stops nobody" {
     cluster_start --nodes 1 --required \
-        --plugin-args 'hang=5 colour=red avoid=n[3-1] avoid=n[a] bundles=@none lease=7 shape=dp=9 idle=x'
+        --plugin-args 'hang=5 colour=red avoid=n[3-1] avoid=n[a] bundles=@none lease=7 shape=dp=9 mesh=1 keep=30 ttl=1h'
     run -0 srun true
     equal "$output" ""
     sbatch --wait --wrap true
@@ -185,12 +188,16 @@ EOF
     contains "$output" "plugstack.conf: hang=5 has no unit"
     contains "$output" "plugstack.conf: colour=red is not a setting"
     contains "$output" "plugstack.conf: avoid=n[3-1] is not a list of nodes"
+    contains "$output" "mesh=1 is not a setting: default=on"
+    contains "$output" "keep=30 has no unit: write 30d"
     contains "$output" "plugstack.conf: bundles=@none cannot be a site's default"
 }
 
 @test "an option that has no effect is reported once" {
     run -0 srun --mesh-restarts=5 -n2 true
     equal "$output" "mesh: --mesh-restarts has no effect without --mesh-on-failure=restart or respawn"
+    SMESH_ONFAILURE=abort run -0 srun --mesh true
+    contains "$output" "SMESH_ONFAILURE has no effect"
     run -0 srun --mesh-strategy=spread true
     contains "$output" "--mesh-strategy has no effect without --mesh-bundles"
     run -0 srun --mesh-hang=off --mesh-on-hang=abort true
