@@ -153,7 +153,7 @@ END
     cluster_start --nodes 1 --scheduler
     doctor 0 --local
     contains "$(found scheduler ok)" "places bundles, and reclaims"
-    sed -i -E '/^PreemptType=/d; s/^PluginDir=(.*):(.*)/PluginDir=\2:\1/' "$SLURM_CONF"
+    sed -i -E '/^Preempt(Type|Mode)=/d; s/^PluginDir=(.*):(.*)/PluginDir=\2:\1/' "$SLURM_CONF"
     slurmctld_restart
     doctor 1 --local
     contains "$(found scheduler problem)" "slurmctld does not use them"

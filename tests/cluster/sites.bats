@@ -165,6 +165,7 @@ END
 }
 
 @test "a slurmctld that stalls as a batch job ends still gets the last Comment" {
+    ! slurm_is_at_least 26.05 || skip "this srun does not return while slurmctld stalls"
     cluster_start --nodes 1
     export SMESH_STATE_DIR=$PWD/state
     JOB=$(sbatch --parsable --wrap "srun --mesh=m sh -c '$STAY'")
