@@ -95,8 +95,10 @@ static void give_up_on_absentees(struct mesh *mesh, bool last)
             mark_unknown(mesh, node, CONTACT_UNTRACKED);
         any_joined = any_joined || node->joined;
     }
-    if (last || any_joined || mesh_age(mesh) > PROLOG_PATIENCE)
-        tell_of_untracked(mesh, last ? ABSENCE_CAUSES : "The Prolog may be slow. " ABSENCE_CAUSES);
+    if (last)
+        tell_of_untracked(mesh, "The tasks may have failed to launch. " ABSENCE_CAUSES);
+    else if (any_joined || mesh_age(mesh) > PROLOG_PATIENCE)
+        tell_of_untracked(mesh, "The Prolog may be slow. " ABSENCE_CAUSES);
 }
 
 static void run_probe(void *arg)

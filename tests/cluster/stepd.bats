@@ -47,6 +47,12 @@ END
     done
 }
 
+@test "a launch that fails is not put down to the installation alone" {
+    run srun --mesh --output=missing/%t true
+    contains "$output" "launch failed"
+    contains "$output" "The tasks may have failed to launch"
+}
+
 @test "under proctrack/pgid a cancel blames nobody, a crash is named, and no step lingers" {
     cluster_start --nodes 2 --conf ProctrackType=proctrack/pgid
     local what proxy
