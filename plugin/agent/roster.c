@@ -70,6 +70,8 @@ static void describe_end(const struct rank *rank, json_t *entry)
         json_object_set_new(entry, "with_agent", json_true());
     if (rank->wait_status == 0)
         return;
+    if (rank->slot->phase == SLOT_EXITED)
+        json_object_set_new(entry, "task_ended", json_true());
     json_object_set_new(entry, "tail", tail_read(rank));
     if (rank->out_of_memory)
         json_object_set_new(entry, "out_of_memory", json_true());

@@ -72,6 +72,26 @@ static void gather_stopped(const struct rankvalue *value, const struct rankset *
         rankset_add_set(stopped, ranks);
 }
 
+/* Whether `respawn` can do anything for a culprit, or the verdict names none. */
+static bool culprit_may_run_again(const struct mesh *mesh)
+{
+    int64_t restarts = settings_number(&mesh->settings, SETTING_RESTARTS);
+    struct rankset culprit = {0};
+
+    rankset_parse(&culprit, field_text(mesh->verdict, "culprit"), NULL);
+
+    bool may = culprit.count == 0;
+
+    for (uint32_t r = rankset_next(&culprit, 0); !may && r < mesh->size;
+         r = rankset_next(&culprit, r + 1)) {
+        const struct rank *rank = &mesh->ranks[r];
+
+        may = !rank->judged || (!rank->task_ended && rank->incarnation < restarts);
+    }
+    rankset_clear(&culprit);
+    return may;
+}
+
 static void print(struct mesh *mesh)
 {
     struct judge *judge = mesh->judge;
@@ -91,7 +111,7 @@ static void print(struct mesh *mesh)
     rankmap_invert(mesh->statuses, gather_stopped, &stopped);
     verdict_format(mesh->verdict, mesh->name, &stopped, &block);
     if (settings_number(&mesh->settings, SETTING_ON_FAILURE) == POLICY_RESPAWN &&
-        field_is(mesh->verdict, "kind", "failure"))
+        field_is(mesh->verdict, "kind", "failure") && culprit_may_run_again(mesh))
         text_add(&block, "mesh %s: a failed rank runs again, up to %s time%s\n", mesh->name,
                  settings_text(&mesh->settings, SETTING_RESTARTS),
                  settings_number(&mesh->settings, SETTING_RESTARTS) == 1 ? "" : "s");

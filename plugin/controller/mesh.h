@@ -38,8 +38,9 @@ struct rank {
     int64_t started;
     int64_t ended;
     int wait_status;
-    bool judged;    /* the judge knows of its end */
-    char *progress; /* its last STATUS= text */
+    bool task_ended; /* Slurm has reaped its task, so nothing can respawn it */
+    bool judged;     /* the judge knows of its end */
+    char *progress;  /* its last STATUS= text */
 };
 
 /* At some 55 bytes a rank, the answer to `smesh status --long` then still fits in a frame. */

@@ -158,6 +158,7 @@ static void take_end(struct mesh *mesh, uint32_t number, const json_t *entry,
 
     rank->ended = wall_time(node, field_number(entry, "ended"));
     rank->wait_status = (int)field_number(entry, "wait_status");
+    rank->task_ended = field_flag(entry, "task_ended");
     rank->judged = true;
     find_reason(mesh, number, entry, &message);
 

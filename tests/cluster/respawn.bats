@@ -72,6 +72,15 @@ await_life() {
 @test "a command that does not exist is not respawned" {
     run -2 srun $RESPAWN no-such-command
     equal "$(grep -c '^[^ ].*execve' <<<"$output")" 1
+    lacks "$output" "runs again"
+}
+
+@test "a verdict says that its rank runs again only if it does" {
+    run -3 srun $RESPAWN --mesh-restarts=0 sh -c 'exit 3'
+    contains "$output" "failed first"
+    lacks "$output" "runs again"
+    run -0 srun $RESPAWN sh -c '[ $MESH_ATTEMPT = 1 ]'
+    contains "$output" "a failed rank runs again, up to 3 times"
 }
 
 supervisor_of() {
