@@ -58,6 +58,12 @@ static void take(int option, const char *value, enum origin origin)
         options_refuse("--%s=%s", flag_of(option), error.text);
 }
 
+/* Slurm passes on an option that had no value, to a job or to the next component, as "(null)". */
+static const char *typed_value(const char *value)
+{
+    return value && strcmp(value, "(null)") != 0 ? value : "";
+}
+
 void options_name_inherited(const char *flag, char name[INHERITED_NAME_SIZE])
 {
     snprintf(name, INHERITED_NAME_SIZE, INHERITED_PREFIX "%s", flag);
@@ -75,7 +81,7 @@ static void take_inherited(int option)
     const char *value = getenv(name);
 
     if (value && spank_context() == S_CTX_LOCAL)
-        take(option, strcmp(value, "(null)") == 0 ? "" : value, ORIGIN_JOB);
+        take(option, typed_value(value), ORIGIN_JOB);
     if (value)
         unsetenv(name);
 }
@@ -96,7 +102,7 @@ void options_begin(int argc, char **argv)
 static int on_flag(int option, const char *value, int remote)
 {
     if (!remote)
-        take(option, value ? value : "", ORIGIN_FLAG);
+        take(option, typed_value(value), ORIGIN_FLAG);
     return 0;
 }
 

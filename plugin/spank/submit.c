@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "plugin/spank/submit.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -125,6 +126,25 @@ static void decide_launched(spank_t spank)
         exit(1);
 }
 
+/* sbatch calls the hook for each component of a heterogeneous job, and gives the script only the
+ * options of the first. */
+static void check_component(const struct options *options)
+{
+    static char *first;
+    struct text now = {0};
+
+    text_add(&now, "%d", options->wish);
+    for (enum setting setting = 0; setting < SETTING_COUNT; setting++) {
+        if (!setting_info(setting)->of_job && options->settings.text[setting])
+            text_add(&now, " %d=%s", setting, options->settings.text[setting]);
+    }
+    if (first && strcmp(first, text_string(&now)) != 0)
+        options_refuse("the --mesh options of a heterogeneous batch job count only on its first "
+                       "component: move them there, or to the srun");
+    free(first);
+    first = text_take(&now);
+}
+
 void submit_decide(spank_t spank)
 {
     if (getenv(ENV_LAUNCH) && spank_context() == S_CTX_LOCAL) {
@@ -141,6 +161,8 @@ void submit_decide(spank_t spank)
             return;
         is_mesh = step.settings && !step.passive;
     }
+    if (strstr(program_invocation_short_name, "sbatch"))
+        check_component(options);
     if (is_mesh)
         options_export_site();
     if (job_options_submit(spank, &options->settings) < 0 ||

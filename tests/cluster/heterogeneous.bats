@@ -66,3 +66,12 @@ twice 2/3 2 group1 0/1"
         -n1 echo --export=x
     equal "$(LC_ALL=C sort <<<"$output" | paste -sd" ")" "--export=x 0"
 }
+
+@test "a batch job's mesh options are refused on a later component, where they would be lost" {
+    printf '#!/bin/sh\n#SBATCH -n1 %s\n#SBATCH hetjob\n#SBATCH -n1 %s\n' '' --mesh-on-failure=abort >late
+    run -1 sbatch --hold late
+    contains "$output" "count only on its first component"
+    printf '#!/bin/sh\n#SBATCH -n1 %s\n#SBATCH hetjob\n#SBATCH -n1 %s\n' --mesh-grace=1s{,} >both
+    sbatch --hold both
+    sbatch --hold --mesh -n1 : -n1 --wrap true
+}
