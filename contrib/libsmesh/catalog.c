@@ -182,10 +182,12 @@ static void clear_fenced(const struct folder *folder, const struct listing *list
         folder_remove(folder, folder_entry_of(&listing->boundary));
 }
 
-/* A boundary needs no growth of a later epoch than its own. */
-static void drop_unused_growth(const struct catalog *catalog, const struct folder *folder)
+/* A boundary needs no growth of a later epoch than its own. The next saves need that of the
+ * restored one, whether or not it is still there. */
+static void drop_unused_growth(const struct catalog *catalog, const struct folder *folder,
+                               const struct boundary *restored)
 {
-    int64_t used = 0;
+    int64_t used = restored->epoch;
 
     for (size_t i = 0, j = 0; i < catalog->entry_count; i++) {
         struct entry entry = catalog->entries[i];
@@ -204,7 +206,7 @@ static void drop_unused_growth(const struct catalog *catalog, const struct folde
     }
 }
 
-void catalog_tidy(const struct folder *folder, int64_t token)
+void catalog_tidy(const struct folder *folder, int64_t token, const struct boundary *restored)
 {
     struct catalog catalog;
 
@@ -213,7 +215,7 @@ void catalog_tidy(const struct folder *folder, int64_t token)
             if (catalog.listings[i].standing == STANDING_FENCED)
                 clear_fenced(folder, &catalog.listings[i]);
         }
-        drop_unused_growth(&catalog, folder);
+        drop_unused_growth(&catalog, folder, restored);
     }
     catalog_clear(&catalog);
 }

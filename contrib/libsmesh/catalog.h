@@ -46,7 +46,7 @@ int catalog_settle(const struct folder *folder, const struct listing *listing);
 void catalog_drop_unfinished(const struct catalog *catalog, const struct folder *folder);
 
 /* Clears up after earlier epochs, if the folder's deed is the one with `token`. */
-void catalog_tidy(const struct folder *folder, int64_t token);
+void catalog_tidy(const struct folder *folder, int64_t token, const struct boundary *restored);
 
 /* Fails with errno ENOENT if that epoch has no deed, and otherwise as deed_decode does. */
 int catalog_read_deed(struct deed *deed, const struct folder *folder, int64_t epoch,

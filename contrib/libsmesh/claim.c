@@ -337,7 +337,7 @@ int claim_take(struct claim *claim, const struct folder *folder, const struct bo
         claim->held = result >= 0 && evict(claim, folder, error) == 0;
     } while (!claim->held && retry_after_pause(&retry));
     if (claim->held && wrote)
-        catalog_tidy(folder, claim->token);
+        catalog_tidy(folder, claim->token, restored);
     return claim->held ? 0 : -1;
 }
 

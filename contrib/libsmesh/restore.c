@@ -161,6 +161,7 @@ static int fall_back(const struct smesh_checkpoint *checkpoint, struct search *s
                          "boundary-%" PRId64 ".%" PRId64 " out of the folder to do without it",
                          lost.number, shown, error->text, lost.number, lost.epoch);
     search->boundary = catalog_before(&search->catalog, &lost);
+    search->retry = (struct retry){0};
     if (survey_share(&search->boundary, error) < 0)
         return -1;
     if (search->boundary.number == 0) {

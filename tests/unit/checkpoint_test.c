@@ -269,6 +269,29 @@ static void a_missing_part_is_waited_for_and_its_boundary_outlives_the_run(void 
     run(5, 6);
 }
 
+static void the_boundary_that_a_restore_falls_back_to_is_tried_again_too(void **unused)
+{
+    (void)unused;
+    run(0, 5);
+    assert_int_equal(unlink("ckpt/boundary-5.1/rank-0-of-1"), 0);
+    mock = (struct mock){.failing = "boundary-4.1/rank", .failures = 1};
+    run(4, 4);
+}
+
+static void growth_outlives_a_boundary_that_is_moved_away_after_its_restore(void **unused)
+{
+    (void)unused;
+    run(0, 4);
+    run(4, 6);
+
+    smesh_checkpoint *checkpoint = start();
+
+    assert_int_equal(smesh_checkpoint_restore(checkpoint), 6);
+    shell("mkdir archive && mv ckpt/boundary-* archive");
+    assert_int_equal(save(checkpoint, 7) | smesh_checkpoint_close(checkpoint), 0);
+    run(7, 7);
+}
+
 static void either_copy_of_the_growth_is_enough_and_a_save_mends_the_other(void **unused)
 {
     (void)unused;
@@ -630,6 +653,8 @@ int main(void)
         IN_SCRATCH(a_damaged_boundary_is_passed_over_and_set_aside),
         IN_SCRATCH(an_io_error_is_tried_again_and_never_taken_for_damage),
         IN_SCRATCH(a_missing_part_is_waited_for_and_its_boundary_outlives_the_run),
+        IN_SCRATCH(the_boundary_that_a_restore_falls_back_to_is_tried_again_too),
+        IN_SCRATCH(growth_outlives_a_boundary_that_is_moved_away_after_its_restore),
         IN_SCRATCH(either_copy_of_the_growth_is_enough_and_a_save_mends_the_other),
         IN_SCRATCH(a_row_that_is_written_after_its_save_is_refused),
         IN_SCRATCH(a_restore_needs_no_write_access_and_a_save_no_hard_links),
