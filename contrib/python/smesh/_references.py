@@ -60,7 +60,9 @@ def _owns_memory(value: Any) -> bool:
     """Other memory is a library's or a mapping's, and may be written where we cannot see."""
     if _is_array(value):
         return bool(value.flags.owndata)
-    return isinstance(value, (bytearray, array.array)) or bool(getattr(value, "_b_needsfree_", 0))
+    # NumPy writes to the bytes object that an array was unpickled from.
+    return isinstance(value, (bytes, bytearray, array.array)) or bool(
+        getattr(value, "_b_needsfree_", 0))
 
 
 def _base_of(value: Any) -> object:

@@ -86,9 +86,9 @@ class TensorReference(Reference):
             view.value.requires_grad for view in self.tensor_views)
         if self.is_named() or _uses(self.value) > ours:
             return True
-        return self._shares_storage() or bool(self.base and self.base.is_reachable())
+        return self.shares_storage() or bool(self.base and self.base.is_reachable())
 
-    def _shares_storage(self) -> bool:
+    def shares_storage(self) -> bool:
         """Whether a tensor that is not one of ours has the same storage."""
         storage = _storage_of(self.value)
         fellows = self.by_storage.get(storage._cdata)
@@ -156,17 +156,19 @@ class AddedTensor(TensorState):
     """A tensor that was given to `add`, so that there is nowhere to look it up again."""
 
     def __init__(self, name: str, reference: Reference) -> None:
+        assert isinstance(reference, TensorReference)
         super().__init__(name, lambda: reference.value)
+        self.reference = reference
         self.references = [reference]
         self.was_named = reference.is_named()
         self.is_borrowed = _is_borrowed(reference.value)
-        self.version = self._version()
+        self.first_version = self.saved_version = self._version()
         self.first_sum = self._sum()
 
-    def _version(self) -> int | None:
-        """It rises with each change in place. None for what autograd does not hold on to."""
+    def _version(self) -> int:
+        """It rises with each change in place that is made through the tensor or a view."""
         tensor = self.find()
-        return int(tensor._version) if tensor.requires_grad and tensor._base is None else None
+        return 0 if tensor.is_inference() else int(tensor._version)
 
     def _sum(self) -> int | None:
         if not (self.is_borrowed and self.was_named and self.size):
@@ -174,25 +176,39 @@ class AddedTensor(TensorState):
         super().before_save()
         return zlib.crc32((ctypes.c_char * self.size).from_address(self.address))
 
-    def is_abandoned(self) -> bool:
-        if self.references[0].is_named():
-            return False
-        # After `w = w - rate * w.grad`, the graph of the last loss still uses the old tensor.
-        if self.was_named and self.version is not None and self.version == self._version():
+    def _is_left_to_autograd(self) -> bool:
+        """After `w = w - rate * w.grad`, the graph of the last loss still uses the old tensor."""
+        tensor = self.find()
+        return (self.was_named and tensor.requires_grad and tensor._base is None
+                and self.saved_version == self._version() and not self.reference.shares_storage())
+
+    def _has_other_writer(self) -> bool:
+        """The owner of borrowed memory cannot be seen. It shows only by a change of the bytes
+        that was not made through the tensor."""
+        if not self.was_named:
             return True
-        if not super().is_abandoned():
+        if self.first_version != self._version():
             return False
-        if not self.is_borrowed:
-            return True
-        # Its other owner cannot be seen, and shows only by writing.
         if self.first_sum is not None and self.first_sum != self._sum():
             self.first_sum = None
-        return self.first_sum is not None
+        return self.first_sum is None
+
+    def is_abandoned(self) -> bool:
+        if self.reference.is_named():
+            return False
+        if self._is_left_to_autograd():
+            return True
+        return super().is_abandoned() and not (self.is_borrowed and self._has_other_writer())
 
     def before_save(self) -> None:
         super().before_save()
-        self.version = self._version()
+        self.saved_version = self._version()
+
+    def before_restore(self) -> None:
+        super().before_save()
+        self.first_version = self._version()
 
     def after_restore(self) -> None:
         super().after_restore()
-        self.version, self.first_sum = self._version(), self._sum()
+        self.first_version = self.saved_version = self._version()
+        self.first_sum = self._sum()

@@ -27,6 +27,15 @@ def _is_scheduler(thing: Any) -> bool:
         kind.__module__ == "torch.optim.lr_scheduler" for kind in type(thing).__mro__)
 
 
+def _noun_of(other: Any) -> str | None:
+    """None for what may be only an adapter, whose state lives on elsewhere."""
+    if _is_scheduler(other):
+        return "the scheduler"
+    if isinstance(other, torch.optim.Optimizer):
+        return "the optimizer"
+    return "the random generator" if _random.stateful(other) is not other else None
+
+
 def _is_in_use(module: Reference, known: Counter[int]) -> bool:
     """A module that was made only to gather others lives on in them."""
     parameters = [refer(parameter) for parameter in module.value.parameters(recurse=False)]
@@ -117,9 +126,8 @@ class Training(State):
         if isinstance(optimizer.value, torch.optim.Optimizer) and not optimizer.is_named(
                 sum(other.value.optimizer is optimizer.value for other in schedulers)):
             return "the optimizer"
-        if not all(other.is_named() for other in schedulers):
-            return "the scheduler"
-        return None
+        nouns = (_noun_of(other.value) for other in others if not other.is_named())
+        return next(filter(None, nouns), None)
 
     def check_all_saved(self, states: Sequence[State]) -> None:
         """An optimizer may also train tensors that the model does not have."""

@@ -4,6 +4,7 @@ import array
 import copy
 import ctypes
 import mmap
+import pickle
 import random
 
 import numpy as np
@@ -46,6 +47,7 @@ OWNERS_AND_VIEWS = [
     (lambda: np.zeros((2, 2)), lambda w: w.reshape(-1)),
     (lambda: np.zeros(4), lambda w: w[1:]),
     (lambda: np.zeros(4), memoryview),
+    (lambda: pickle.loads(pickle.dumps(np.zeros(4096), protocol=4)), lambda w: w),
     (lambda: bytearray(8), lambda w: w),
     (lambda: bytearray(8), np.frombuffer),
     (lambda: memoryview(bytearray(8)), lambda w: w[2:]),
@@ -149,6 +151,27 @@ def test_descent_by_hand_that_rebinds_its_weight_is_refused_at_once(ckpt, make, 
     assert_refused(ckpt, 1, "state 'w' is stale")
 
 
+@needs_torch
+def test_a_tensor_from_numpy_that_was_changed_in_place_at_first_is_refused_too(ckpt):
+    w = torch.from_numpy(np.ones(2))
+    ckpt.add("w", w)
+    ckpt.restore()
+    w += 1
+    ckpt.save(1)
+    w = w + 1
+    assert_refused(ckpt, 2, "state 'w' is stale")
+
+
+@needs_torch
+def test_a_weight_that_lives_on_in_its_data_is_not_refused(ckpt):
+    w = torch.ones(2, requires_grad=True)
+    ckpt.add("w", w)
+    w = w.data
+    ckpt.restore()
+    w += 1
+    ckpt.save(1)
+
+
 class Run:
     def __init__(self):
         self.model = nn.Sequential(nn.Linear(2, 2), nn.BatchNorm1d(2), nn.Linear(2, 2))
@@ -186,6 +209,23 @@ def test_a_part_of_training_that_was_replaced_is_refused_by_name(ckpt, change, w
     ckpt.save(1)
     change(run)
     assert_refused(ckpt, 2, words)
+
+
+@needs_torch
+@pytest.mark.parametrize("make, words", [
+    (lambda model: random.Random(), "the random generator"),
+    (lambda model: np.random.default_rng(), "the random generator"),
+    (lambda model: torch.Generator(), "the random generator"),
+    (lambda model: optim.Adam(model.parameters()), "the optimizer"),
+])
+def test_a_further_argument_that_was_replaced_is_refused(ckpt, make, words):
+    model = nn.Linear(2, 2)
+    other = make(model)
+    ckpt.add_torch(model, None, other)
+    ckpt.restore()
+    ckpt.save(1)
+    other = make(model)
+    assert_refused(ckpt, 2, f"'torch' is stale.*{words}")
 
 
 @needs_torch
