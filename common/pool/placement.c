@@ -168,6 +168,37 @@ static int by_number(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
+static bool are_alike(const struct problem *problem, const struct offer *a, const struct offer *b)
+{
+    for (int d = 1; d < problem->dimensions; d++) {
+        if (problem_offered(problem, a, d) != problem_offered(problem, b, d))
+            return false;
+    }
+    return !problem->wants_gpus || (a->gpu_count == b->gpu_count &&
+                                    memcmp(a->gpus, b->gpus, a->gpu_count * sizeof(*a->gpus)) == 0);
+}
+
+/* Programs look for rank 0 on the step's first node. So that node and the one of bundle 0 trade
+ * their bundles, if they can. */
+static void put_head_first(const struct problem *problem, uint32_t *nodes)
+{
+    const struct request *request = problem->request;
+    const uint32_t *of_head = &nodes[problem->first_items[request->empty_head]];
+    uint32_t head = NOWHERE;
+    uint32_t first = NOWHERE;
+
+    for (uint32_t i = 0; i < request->groups[request->empty_head].count; i++)
+        head = MIN(head, of_head[i]);
+    for (uint32_t i = 0; i < problem->item_count; i++)
+        first = MIN(first, nodes[i]);
+    if (!are_alike(problem, &problem->offers->nodes[head], &problem->offers->nodes[first]))
+        return;
+    for (uint32_t i = 0; i < problem->item_count; i++) {
+        if (nodes[i] == head || nodes[i] == first)
+            nodes[i] = nodes[i] == head ? first : head;
+    }
+}
+
 /* Gives each bundle its node. Equal bundles get theirs in the order of the offers, so that ranks
  * which are neighbours share a node. */
 static void assign_nodes(const struct problem *problem, uint32_t *homes, struct spot *spots)
@@ -176,6 +207,7 @@ static void assign_nodes(const struct problem *problem, uint32_t *homes, struct 
 
     for (uint32_t i = 0; i < problem->item_count; i++)
         homes[i] = (uint32_t)(problem->bins[homes[i]].offer - problem->offers->nodes);
+    put_head_first(problem, homes);
     for (uint32_t g = request->empty_head; g < request->group_count; g++) {
         const struct group *group = &request->groups[g];
         uint32_t *nodes = &homes[problem->first_items[g]];
