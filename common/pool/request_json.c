@@ -35,7 +35,9 @@ static int read_amount(struct draft *draft, const char *name, const json_t *valu
         return error_set(error, "%s is not a number: write it like 2 or 0.5", HARMLESS(name, 48));
     if (!text && amount_from_number(in_bytes ? number / MEBIBYTE : number,
                                     in_bytes ? RESOURCE_MEM : resource, &amount, &fault) < 0)
-        return error_set(error, "%s=%g %s", HARMLESS(name, 48), number, fault.text);
+        return error_set(
+            error, "%s=%g %s%s", HARMLESS(name, 48), number, fault.text,
+            resource == RESOURCE_MEM && !in_bytes ? "; mem is in MiB, and memory in bytes" : "");
     return draft_amount(draft, name, amount, error);
 }
 
@@ -156,6 +158,16 @@ static int read_member(struct members *members, const char *key, const json_t *v
     return 0;
 }
 
+/* Without an argument, placement_group_table lists every group under its id. */
+static json_t *unwrap_table(json_t *document)
+{
+    json_t *group = json_object_iter_value(json_object_iter(document));
+
+    return json_object_size(document) == 1 && json_object_get(group, "placement_group_id")
+               ? group
+               : document;
+}
+
 static int read_members(struct members *members, json_t *document, struct error *error)
 {
     const char *key;
@@ -181,8 +193,9 @@ static json_t *parse_document(const char *text, struct error *error)
                   fault.text);
     else
         error_set(error, "%s%s", fault.text,
-                  strstr(fault.text, "near '*'") ? "; to repeat a bundle, give it \"count\": N"
-                                                 : "");
+                  strstr(fault.text, "near '*'")
+                      ? "; work out a product, and to repeat a bundle give it \"count\": N"
+                      : "");
     return NULL;
 }
 
@@ -201,7 +214,7 @@ int request_parse_json(struct request *request, const char *text, struct error *
     struct draft draft = {0};
     int result = -1;
 
-    if (document && read_members(&members, document, error) == 0 &&
+    if (document && read_members(&members, unwrap_table(document), error) == 0 &&
         read_strategy(members.strategy, &strategy, error) == 0 &&
         read_bundles(&draft, members.bundles, error) == 0 &&
         draft_finish(&draft, request, error) == 0) {

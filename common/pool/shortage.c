@@ -92,6 +92,12 @@ static int check_dimension(const struct problem *problem, int d, struct error *w
                          "%s is short: none is on offer; for a type of GPU, leave it out and give "
                          "the job --gres=gpu:TYPE:N",
                          name);
+    if (problem->demand[d] > 0 && resources_find(&problem->offers->resources, name) < 0)
+        return error_set(
+            why,
+            "%s is short: there is no such resource; besides cpu, mem and gpu, a job has "
+            "only those of its --mesh-resources",
+            name);
     if (problem->demand[d] > problem->supply[d])
         return error_set(why, "%s is short: the bundles need %s, with %s on offer%s", name,
                          amount_in(problem, d, problem->demand[d]).text,

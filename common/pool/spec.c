@@ -70,6 +70,9 @@ static int read_field(struct draft *draft, char *field, bool is_first, int64_t *
 
     if (!value && is_first && (isdigit((unsigned char)*field) || *field == '-'))
         return read_count(trim(field), count, error);
+    if (!value && is_first && strpbrk(field, "./"))
+        return error_set(error, "%s has no value: to read a file, put @ before its name",
+                         HARMLESS(field, 48));
     if (!value)
         return error_set(error, "%s has no value: write key=value, such as cpu=1",
                          HARMLESS(field, 48));

@@ -262,7 +262,9 @@ static void a_refusal_names_what_is_short(void **state)
 {
     static const char *const cases[][3] = {
         {"3:cpu=7", "pack", "cpu is short: the bundles need 21, with 20 on offer"},
-        {"cpu=1+seat=1", "pack", "seat is short: the bundles need 1, with none on offer"},
+        {"cpu=1+seat=1", "pack",
+         "seat is short: there is no such resource; besides cpu, mem and gpu, a job has only those "
+         "of its --mesh-resources"},
         {"cpu=1+mem=9G", "pack", "mem is short: bundle 1 needs 9G, and no node has over 8G"},
         {"3:cpu=6", "spread", "cpu is short: 3 bundles need cpu=6, and there is room for 2"},
         {"3:gpu=0.6", "pack", "gpu is short: 3 bundles need gpu=0.6, and there is room for 2"},
@@ -291,6 +293,28 @@ static void small_bundles_keep_off_large_holes_and_gpus(void **state)
     assert_int_equal(place(&trial, PLACEMENT_STEPS), FIT_YES);
     assert_int_equal(trial.placement.spots[0].node, 2);
     trial_clear(&trial);
+}
+
+static void bundle_0_is_on_the_first_node_that_can_trade_with_its_own(void **state)
+{
+    static const struct {
+        const char *bundles, *nodes;
+        uint32_t node;
+    } cases[] = {
+        {"cpu=1+2:cpu=4", "3:cpu=4", 0},
+        {"role=head+cpu=1+2:cpu=4", "cpu=4:mem=1G+2:cpu=4:gpu=1", 0},
+        {"cpu=1:gpu=0.5+2:cpu=4:gpu=1", "3:cpu=4:gpu=1", 0},
+        {"cpu=1:gpu=1+cpu=4", "cpu=4+cpu=4:gpu=1", 1},
+    };
+
+    for (size_t i = 0; i < sizeof(cases) / sizeof(*cases); i++) {
+        struct trial trial = trial_of(cases[i].bundles, "pack", cases[i].nodes);
+
+        assert_int_equal(place(&trial, PLACEMENT_STEPS), FIT_YES);
+        checked_cost(&trial);
+        assert_int_equal(trial.placement.spots[0].node, cases[i].node);
+        trial_clear(&trial);
+    }
 }
 
 static void large_requests_are_placed_as_well_as_can_be(void **state)
@@ -332,6 +356,7 @@ int main(void)
         cmocka_unit_test(it_agrees_with_trying_everything),
         cmocka_unit_test(a_refusal_names_what_is_short),
         cmocka_unit_test(small_bundles_keep_off_large_holes_and_gpus),
+        cmocka_unit_test(bundle_0_is_on_the_first_node_that_can_trade_with_its_own),
         cmocka_unit_test(large_requests_are_placed_as_well_as_can_be),
         cmocka_unit_test(a_hard_request_ends_with_its_budget_and_no_verdict),
     };
