@@ -14,8 +14,10 @@ static const char *const node_counts[] = {"nnodes",    "nnode",       "nodes",
 static const char *const task_counts[] = {"worldsize", "numprocesses", NULL};
 static const char *const masters[] = {
     "masteraddr", "masteraddress",      "masterip",     "masterhost",    "masternode", "headnode",
-    "headnodeip", "coordinatoraddress", "rdzvendpoint", "mainprocessip", "disturl",    "initmethod",
-    NULL};
+    "headnodeip", "coordinatoraddress", "rdzvendpoint", "mainprocessip", NULL};
+
+/* These name a host only in a URL: "auto" and "xavier" are none. */
+static const char *const master_urls[] = {"disturl", "initmethod", NULL};
 
 /* Reads the next setting at or after `*text`, and moves on by one word. */
 static bool next_setting(const char **text, struct assumption *setting)
@@ -69,6 +71,12 @@ bool assumption_of_count(struct assumption *found, const char *text, int64_t nod
     return false;
 }
 
+static bool names_one_host(const char *host)
+{
+    return isalnum((unsigned char)*host) && strcmp(host, "localhost") != 0 &&
+           strcmp(host, "0.0.0.0") != 0 && strncmp(host, "127.", 4) != 0;
+}
+
 bool assumption_of_master(struct assumption *found, const char *text)
 {
     while (next_setting(&text, found)) {
@@ -78,8 +86,8 @@ bool assumption_of_master(struct assumption *found, const char *text)
         if (scheme)
             memmove(host, scheme + 3, strlen(scheme + 3) + 1);
         host[strcspn(host, ":")] = '\0';
-        if (is_among(found, masters) && isalnum((unsigned char)*host) &&
-            strcmp(host, "localhost") != 0 && strncmp(host, "127.", 4) != 0)
+        if ((is_among(found, masters) || (scheme && is_among(found, master_urls))) &&
+            names_one_host(host))
             return true;
     }
     return false;

@@ -2,6 +2,7 @@
 #include "plugin/launcher/spares.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -314,6 +315,34 @@ static int check_counts(const struct launch *launch, const char *words, const st
                      each * spare_count(launch), variable);
 }
 
+/* A job that srun made has the site's spares only as far as nodes were free. If it has none, the
+ * step does without them, and says so. */
+static void settle_for_fewer(struct launch *launch, const struct lineup *lineup)
+{
+    struct headcount own = own_counts(launch->typed);
+    struct headcount working;
+    char number[24];
+
+    if (!launch->own_job || launch->settings.origin[SETTING_SPARES] != ORIGIN_SITE ||
+        launch_has_bundles(launch) || headcount_of_job(&working, &own, 0, NULL) < 0)
+        return;
+
+    int64_t extra = (int64_t)lineup->count - working.nodes;
+
+    snprintf(number, sizeof(number), "%" PRId64, extra);
+    if (extra > 0 && extra < spare_count(launch))
+        settings_set(&launch->settings, SETTING_SPARES, number, ORIGIN_SITE, NULL);
+}
+
+/* srun would ask the working nodes for all of the job's GPUs, and wait for them for ever. */
+static int check_gpus(const struct launch *launch, const struct headcount *own, struct error *error)
+{
+    if (!getenv("SLURM_GPUS") || own->nodes || invocation_value(launch->typed, "gpus"))
+        return 0;
+    return error_set(error, "the job's --gpus counts those of the spares too: ask for the job with "
+                            "--gpus-per-node or --gpus-per-task");
+}
+
 static int reduce(const struct launch *launch, const char *words, struct crew *crew,
                   struct invocation *srun, struct error *error)
 {
@@ -326,12 +355,21 @@ static int reduce(const struct launch *launch, const char *words, struct crew *c
         .tasks_per_node = invocation_number(getenv("SLURM_NTASKS_PER_NODE"), NULL),
     };
 
-    if ((!bundles && check_counts(launch, words, &own, &job, error) < 0) ||
-        headcount_of_step(&step, &own, &job, spare_count(launch), error) < 0 ||
+    if (!bundles &&
+        (check_counts(launch, words, &own, &job, error) < 0 || check_gpus(launch, &own, error) < 0))
+        return -1;
+    if (headcount_of_step(&step, &own, &job, spare_count(launch), error) < 0 ||
         choose(launch, crew, error) < 0)
         return -1;
     if (bundles)
         return 0;
+    if (!own.tasks && !own.nodes && !own.tasks_per_node && !job.tasks_per_node &&
+        job.tasks % job.nodes != 0)
+        launch_say(launch,
+                   "%" PRId64 " of the job's %" PRId64
+                   " tasks run beside the spares: to choose their number, give srun -n, or the job "
+                   "-N and --ntasks-per-node",
+                   step.tasks, job.tasks);
     invocation_drop(srun, "nodes");
     invocation_add(srun, "--nodes=%" PRId64, step.nodes);
     if (step.tasks)
@@ -348,6 +386,7 @@ int spares_set_aside(struct launch *launch, const struct tenure *tenure, struct 
         return error_set(error, "out of memory");
     if (!spare_count(launch))
         return 0;
+    settle_for_fewer(launch, &crew->lineup);
     gather_words(launch, &words);
     find_master(tenure, text_string(&words), launch->own_job, crew);
 

@@ -268,12 +268,25 @@ SHOW='env | grep ^SLURM | grep -vE "(JOB|STEP)_?ID=|SLUID|PORT|PID|_TIME=|_PACK_
     run -0 srun --mesh -N2 live 0
     contains "$output" "this step has no spares"
     equal "$(nodes_of 0)" "n1 n2"
+    wait_for '! squeue --noheader | grep .'
+    run -0 srun --mesh echo ran
+    equal "$output" ran
     run -0 sbatch --wait --mesh -N1 -o out --wrap 'srun echo ran'
     grep -x ran out
     run -0 srun --mesh --distribution=arbitrary -w n1 echo ran
     contains "$output" "this step has no spares"
     SLURM_CLUSTERS=other run srun --mesh true
     contains "$output" "the ranks run once"
+}
+
+@test "a job whose GPUs or tasks are not counted by node is told what becomes of them" {
+    cluster_start --nodes 3 --gpus 2
+    timeout 100 sbatch --wait -N3 -n6 --gpus=6 "${SPARE[@]}" -o out --wrap 'srun echo ran'
+    equal "$(grep -cx ran out)" 6
+    contains "$(<out)" "--gpus counts those of the spares too"
+    sbatch --wait -N3 -n5 "${SPARE[@]}" -o out --wrap 'srun echo ran'
+    equal "$(grep -cx ran out)" 3
+    contains "$(<out)" "3 of the job's 5 tasks run"
 }
 
 @test "Ctrl-C makes no suspect of a node that is on trial" {

@@ -306,6 +306,7 @@ static void only_a_master_that_is_fixed_before_the_step_is_found(void **state)
         {"sh -c MASTER_ADDR=$(scontrol show hostnames); torchrun --master-addr $MASTER_ADDR", ""},
         {"python t.py --dist-url env:// --init-method file:///tmp/x", ""},
         {"torchrun --master_addr=localhost --rdzv-endpoint=127.0.0.1:0 --master-port=29500", ""},
+        {"python t.py --dist-url auto --init_method=xavier --master-addr=0.0.0.0", ""},
         {"python t.py --master --lr 3\nMASTER_ADDR=", ""},
     };
 
