@@ -42,7 +42,6 @@ struct journal {
     struct controller *controller;
     struct writer *writer;
     struct record local;
-    bool has_local;
     json_t *earlier;       /* what the last controller left in the record; NULL after the start */
     json_t *earlier_local; /* and in the local one */
 
@@ -153,28 +152,28 @@ void journal_store(struct controller *controller, const char *name, json_t *docu
     json_decref(document);
 }
 
-static int store_locally(struct journal *journal, const char *name, json_t *document)
+/* Before every use: systemd removes the folder when the user's last session on the host ends, and
+ * then anyone can take its name. */
+static bool open_local(struct journal *journal)
+{
+    const struct job *job = &journal->controller->job;
+
+    return record_create_local(&journal->local, &job->identity, job->submitted, NULL) == 0;
+}
+
+static void store_locally(struct journal *journal, const char *name, json_t *document)
 {
     char *text = must(record_encode(document));
-    int result = journal->has_local ? record_store(&journal->local, name, text, NULL) : -1;
 
+    if (!field_flag(journal->head, "sealed") && open_local(journal))
+        record_store(&journal->local, name, text, NULL);
     free(text);
-    return result;
 }
 
 void journal_store_twice(struct controller *controller, const char *name, json_t *document)
 {
     store_locally(controller->journal, name, document);
     journal_store(controller, name, document);
-}
-
-/* Also if it has been removed, as systemd does when the user's last session on the host ends. */
-static void open_local(struct journal *journal)
-{
-    const struct job *job = &journal->controller->job;
-
-    journal->has_local =
-        record_create_local(&journal->local, &job->identity, job->submitted, NULL) == 0;
 }
 
 bool journal_log_locally(struct controller *controller, const char *name, const char *entry,
@@ -184,12 +183,10 @@ bool journal_log_locally(struct controller *controller, const char *name, const 
 
     if (field_flag(journal->head, "sealed"))
         return true;
-    if (first) {
-        open_local(journal);
-        store_locally(journal, "job", journal->head);
-    }
-    if (!journal->has_local)
+    if (!open_local(journal))
         return false;
+    if (first)
+        store_locally(journal, "job", journal->head);
     if ((first ? logbook_begin : logbook_add)(&journal->local, name, entry, NULL) == 0)
         return true;
     logbook_remove(&journal->local, name);
@@ -269,7 +266,7 @@ void journal_seal(struct controller *controller)
     json_object_set_new(head, "sealed", json_true());
     journal_store(controller, "job", json_incref(head));
     event_del(controller->journal->refresh);
-    if (controller->journal->has_local)
+    if (open_local(controller->journal))
         prune_record(&controller->journal->local);
 }
 
@@ -387,8 +384,7 @@ static int start(struct controller *controller, struct error *error)
         event_base_once(controller->base, -1, EV_TIMEOUT, on_started, &journal, NULL) < 0)
         return error_errno(error, "cannot start the journal");
     controller->journal = &journal;
-    open_local(&journal);
-    journal.earlier_local = journal.has_local ? takeover_read(&journal.local, NULL) : NULL;
+    journal.earlier_local = open_local(&journal) ? takeover_read(&journal.local, NULL) : NULL;
     journal.writer = writer_open(controller, journal.earlier_local, &journal.earlier, error);
     if (!journal.writer)
         return -1;

@@ -346,6 +346,20 @@ break_record() {
     srun --mesh-bundles=3:gpu=1 test -e over
 }
 
+@test "a local record that another user has replaced is not written" {
+    need_root
+    start_job
+    smesh lease acquire --bundles=cpu=1 --ttl=1h
+    folder=$(local_record)
+    rm -r "$folder"
+    touch precious
+    install -d -o nobody "$folder"
+    ln -s "$PWD/precious" "$folder/pool.jsonl"
+    smesh lease acquire --bundles=cpu=1 --ttl=1h
+    rm -r "$folder"
+    equal "$(<precious)" ""
+}
+
 @test "a node that the user takes from the job leaves the pool, and its leases end" {
     start_job
     lease=$(smesh lease acquire --bundles=2:cpu=4 --ttl=1h)
