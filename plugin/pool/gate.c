@@ -82,8 +82,7 @@ static void create_ledger(struct gate *gate)
     }
     leasing->ledger = must(ledger_create(&gate->allocation));
     store_restore(leasing->store);
-    if (gate->lists_steps)
-        strays_judge(leasing->strays, gate->steps);
+    strays_judge(leasing->strays, gate->steps);
 }
 
 static void close_lost_nodes(struct gate *gate)
@@ -105,7 +104,8 @@ static void ask_slurm(void *arg)
     struct gate *gate = arg;
 
     gate->result = allocation_load(gate->job, &gate->allocation, &gate->error);
-    gate->steps = gate->result == 0 && gate->lists_steps ? strays_list_steps(gate->job) : NULL;
+    gate->steps =
+        gate->result == 0 && gate->lists_steps ? strays_list_steps(gate->job) : json_array();
 }
 
 static void on_answer(void *arg)

@@ -16,6 +16,7 @@
 #include "plugin/controller/worker.h"
 #include "plugin/pool/gate.h"
 #include "plugin/pool/script_load.h"
+#include "plugin/pool/step_probe.h"
 #include "plugin/slurm/allocation.h"
 #include "plugin/slurm/job.h"
 #include "plugin/slurm/usage.h"
@@ -36,6 +37,8 @@ struct round {
     json_t *leaving; /* the index of each node to give back */
     struct text staying;
     struct error notice;
+    uint32_t first_unknown; /* the lowest number of no step that we know of */
+    uint32_t step_count;    /* as a probe has shown it, with that probe; or 0 */
     bool acted;
 };
 
@@ -48,7 +51,8 @@ struct idle {
     int64_t any_stepped;
     json_t *stepping; /* the nodes that have had a step since the last look */
     json_t *stepped;  /* for each node, the first look that found its last step gone */
-    bool may_lock;    /* nothing of ours needs to update the job */
+    struct rankset known_steps;
+    bool may_lock; /* nothing of ours needs to update the job */
     bool shrinks;
     struct script_load script; /* the worker's */
     struct round round;
@@ -60,11 +64,20 @@ static void call_slurm(struct idle *idle, void (*run)(void *), void (*end)(void 
         must(NULL);
 }
 
+static bool has_missed_steps(const struct round *round)
+{
+    return round->step_count > round->first_unknown + 1;
+}
+
 static void finish_round(struct idle *idle, int64_t wait)
 {
     int64_t interval =
         MAX(MIN(idle->limit / LOOKS_PER_LIMIT, LOOK_INTERVAL_MAX), LOOK_INTERVAL_MIN);
 
+    if (idle->round.step_count)
+        rankset_add(&idle->known_steps, 0, idle->round.step_count - 1);
+    if (has_missed_steps(&idle->round))
+        idle->all_needed = clock_steady();
     json_decref(idle->round.busy);
     json_decref(idle->round.leaving);
     text_clear(&idle->round.staying);
@@ -107,6 +120,16 @@ static void look_again(struct idle *idle)
     json_decref(shells);
 }
 
+/* An srun from outside the job does not report its step, which may have fallen between two looks.
+ * Nobody knows when or where it ran, so the time of all nodes then starts anew. */
+static bool all_steps_are_known(struct idle *idle)
+{
+    const char *first_node = idle->leasing->controller->job.batch_host;
+
+    idle->round.step_count = (uint32_t)(step_probe(idle->job, first_node) + 1);
+    return !has_missed_steps(&idle->round);
+}
+
 /* Slurm would kill a step that has started since the look, so it is asked once more. */
 static bool leavers_are_still_idle(struct idle *idle)
 {
@@ -136,6 +159,8 @@ static void run_shrink(void *arg)
         error_set(&round->notice,
                   KEEPS_NODES ": without slurmdbd, Slurm before 24.11 refuses every "
                               "update of a job once it has shrunk");
+    } else if (!all_steps_are_known(idle)) {
+        return;
     } else if (allocation_shrink(idle->job, text_string(&round->staying), &fault) == 0) {
         round->acted = true;
         idle->shrinks = shrinking == SHRINKING_WORKS;
@@ -185,7 +210,8 @@ static void run_farewell(void *arg)
     struct idle *idle = arg;
 
     look_again(idle);
-    idle->round.acted = idle->round.busy && json_object_size(idle->round.busy) == 0;
+    idle->round.acted =
+        idle->round.busy && json_object_size(idle->round.busy) == 0 && all_steps_are_known(idle);
     if (idle->round.acted)
         tell_user(idle);
 }
@@ -294,6 +320,8 @@ static void end_look(void *arg)
         return;
     }
     note_steps(idle, now);
+    if (rankset_has(&idle->known_steps, 0))
+        round->first_unknown = idle->known_steps.ranges[0].last + 1;
 
     int64_t next = sort_nodes(idle, now);
 
@@ -341,7 +369,8 @@ struct idle *idle_create(struct leasing *leasing)
     return idle;
 }
 
-void idle_touch(struct idle *idle, const char *node)
+void idle_touch(struct idle *idle, uint32_t step, const char *node)
 {
+    rankset_add(&idle->known_steps, step, step);
     json_object_set_new(idle->stepping, node, json_true());
 }

@@ -10,4 +10,4 @@ struct idle;
 struct idle *idle_create(struct leasing *leasing);
 
 /* A step is on this node, or has just been. */
-void idle_touch(struct idle *idle, const char *node);
+void idle_touch(struct idle *idle, uint32_t step, const char *node);

@@ -216,7 +216,7 @@ static void attempt_changed(struct mesh *mesh)
     struct leasing *leasing = mesh->controller->leasing;
 
     for (uint32_t n = 0; leasing->idle && n < mesh->node_count; n++)
-        idle_touch(leasing->idle, mesh->nodes[n].name);
+        idle_touch(leasing->idle, mesh->step, mesh->nodes[n].name);
     leasing_settle_soon(leasing);
 }
 

@@ -65,5 +65,5 @@
  * are in the job's order, without those that it has given back. */
 #define POOL_OFFERS "offers"
 
-/* {nodes} -> {}: a step starts on the nodes that are the keys of `nodes`, so they are not idle. */
+/* {step, nodes} -> {}: a step starts on the keys of `nodes`, so those are not idle. */
 #define POOL_TOUCH "pool-touch"

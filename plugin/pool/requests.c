@@ -313,7 +313,7 @@ static json_t *touch(struct controller *controller, struct peer *peer, const jso
 
     json_object_foreach(json_object_get(request, "nodes"), node, value) {
         if (idle)
-            idle_touch(idle, node);
+            idle_touch(idle, (uint32_t)field_number(request, "step"), node);
     }
     return json_object();
 }

@@ -20,6 +20,7 @@
 #define BYTES_PER_SECOND_LEAST 16384
 
 #define ENVIRONMENT_MAX (8 << 20)
+#define ANCESTORS_MAX 16
 
 /* In /proc/PID/stat, counted from the state: utime, stime, cutime and cstime. */
 #define FIRST_TIME_FIELD 11
@@ -81,15 +82,28 @@ static uint64_t read_ticks(pid_t pid)
     return ticks;
 }
 
-/* Work also counts under a parent of the script's, since a program may clear its environment. */
+/* A program may clear its environment, or write its title over it, so ancestors count too. */
+static bool is_of_script(pid_t pid, const struct sample *sample)
+{
+    struct process process;
+
+    for (int depth = 0; depth < ANCESTORS_MAX && process_read(pid, &process); depth++) {
+        if (strcmp(process.name, "srun") == 0 ||
+            strncmp(process.name, "smesh", strlen("smesh")) == 0)
+            return false;
+        if (names_job(pid, sample))
+            return true;
+        pid = process.parent;
+    }
+    return false;
+}
+
 static void add_process(struct sample *sample, pid_t pid)
 {
     static const char *const remote_shells[] = {"ssh", "rsh", "pdsh", "clush", NULL};
     struct process process;
 
-    if (!process_read(pid, &process) || strcmp(process.name, "srun") == 0 ||
-        strncmp(process.name, "smesh", strlen("smesh")) == 0 ||
-        !(names_job(pid, sample) || names_job(process.parent, sample)))
+    if (!process_read(pid, &process) || !is_of_script(pid, sample))
         return;
 
     char *io = read_proc(pid, "io", NULL);

@@ -15,5 +15,9 @@ json_t *strays_list_steps(uint32_t job);
 /* Pauses the ledger if such a list has a stray, or is NULL, and then looks until there is none. */
 void strays_judge(struct strays *strays, const json_t *steps);
 
+/* Before each attempt's ranks start. Refuses one whose lease the pool has forgotten since it was
+ * granted, if its room may have been granted again. */
+int strays_admit(const struct mesh *mesh, struct error *error);
+
 /* Pauses the ledger until Slurm has been asked. */
 void strays_look(struct strays *strays);

@@ -38,8 +38,10 @@ static int report_step(const char *job, uint32_t step)
     json_t *reply = NULL;
 
     if (session)
-        reply = session_call(session, json_pack("{ss sO}", "type", POOL_TOUCH, "nodes", nodes),
-                             PATIENCE, &error);
+        reply = session_call(
+            session,
+            json_pack("{ss sI sO}", "type", POOL_TOUCH, "step", (json_int_t)step, "nodes", nodes),
+            PATIENCE, &error);
 
     int status = answer(reply, &error);
 

@@ -56,6 +56,18 @@ shrinks_freely() {
     lacks "$output" idle
 }
 
+@test "short steps from outside keep the job too, until they stop" {
+    job=$(sbatch --parsable -N2 --mesh-idle=$IDLE -o out --wrap 'touch started; sleep 600')
+    wait_for test -e started
+    for ((end = SECONDS + 8; SECONDS < end; )); do
+        srun -Q --jobid="$job" --overlap -N1 -n1 -w n2 true
+        sleep 2.5
+    done
+    nodes_are "$job" 'n[1-2]'
+    lacks "$(<out)" idle
+    wait_for job_is "$job" CANCELLED
+}
+
 @test "a script that works without a step keeps the job, its nodes and its lease, until it rests" {
     cat >work.py <<'END'
 import time
