@@ -14,6 +14,7 @@
 #include "plugin/controller/judge.h"
 #include "plugin/controller/peer.h"
 #include "plugin/controller/view.h"
+#include "plugin/pool/strays.h"
 
 #define RECENT_MAX 16
 
@@ -254,7 +255,8 @@ static int begin_attempt(struct mesh *mesh, const json_t *request, struct error 
 {
     if (mesh->statuses)
         retire_attempt(mesh);
-    if (mesh_lay_out(mesh, json_object_get(request, "layout"), error) < 0) {
+    if (strays_admit(mesh, error) < 0 ||
+        mesh_lay_out(mesh, json_object_get(request, "layout"), error) < 0) {
         mesh_destroy(mesh);
         return -1;
     }

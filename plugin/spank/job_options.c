@@ -138,10 +138,13 @@ static bool export_job_settings(const struct settings *settings)
                                 NULL) == 0;
     }
     settings_encode(&own, &encoded);
-    if (any)
+    if (any) {
         setenv(ENV_JOB_SETTINGS, text_string(&encoded), 1);
-    else
+        /* Inherited from a step of another job, it would pass the script's work off as a step's. */
+        unsetenv("SLURM_STEP_ID");
+    } else {
         unsetenv(ENV_JOB_SETTINGS);
+    }
     text_clear(&encoded);
     settings_clear(&own);
     return any;

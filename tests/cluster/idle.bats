@@ -68,6 +68,17 @@ shrinks_freely() {
     wait_for job_is "$job" CANCELLED
 }
 
+@test "work counts in a job that a step has submitted, and under a cleared environment" {
+    cat >work.sh <<'END'
+#!/bin/sh
+env -i timeout 6 sh -c 'while :; do head -c 1000000 /dev/zero | cat >/dev/null; sleep 0.1; done; :'
+touch survived
+END
+    srun -Q -N1 env -u SLURM_JOB_ID sbatch -Q --mesh-idle=2s -o out work.sh
+    wait_for '! squeue --noheader | grep .'
+    [[ -e survived ]]
+}
+
 @test "a script that works without a step keeps the job, its nodes and its lease, until it rests" {
     cat >work.py <<'END'
 import time

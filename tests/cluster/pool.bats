@@ -346,6 +346,25 @@ break_record() {
     srun --mesh-bundles=3:gpu=1 test -e over
 }
 
+@test "a step whose lease is lost before it starts never shares its GPUs" {
+    start_job
+    break_record
+    # The launcher's next call after the grant goes to slurmctld.
+    kill -STOP "$(slurmctld_pid)"
+    srun --mesh-bundles=3:gpu=1 touch ran 2>err 3>&- &
+    launcher=$!
+    wait_for states_are granted || ! kill -CONT "$(slurmctld_pid)"
+    kill -STOP $launcher
+    kill -CONT "$(slurmctld_pid)"
+    rm -r "$(local_record)"
+    kill_controller
+    smesh lease acquire --bundles=3:gpu=1 --ttl=1h
+    kill -CONT $launcher
+    wait $launcher || true
+    [[ ! -e ran ]]
+    contains "$(<err)" "lease was lost before its ranks started"
+}
+
 @test "a local record that another user has replaced is not written" {
     need_root
     start_job
