@@ -15,8 +15,9 @@
 #include "plugin/agent/stopper.h"
 #include "plugin/agent/uplink.h"
 
-/* Slurm suspends a job with SIGTSTP and, two seconds later, SIGSTOP. Under cgroup v2 it freezes the
- * ranks in place of that, and the agent runs on. A SIGTSTP that neither follows was a user's. */
+/* Slurm suspends a job with SIGTSTP and, two seconds later or as the site sets, SIGSTOP. Under
+ * cgroup v2 it freezes the ranks in place of that, and the agent runs on. If the ranks still run
+ * after this long, the SIGTSTP was a user's. */
 #define PAUSE_PATIENCE (5 * SECOND)
 
 struct parent {
@@ -77,14 +78,30 @@ static void on_signal(evutil_socket_t fd, short what, void *arg)
     parent_read_signals(arg);
 }
 
+/* Whether some rank is frozen, or all are stopped. */
+static bool ranks_are_held(const struct agent *agent)
+{
+    uint32_t living = 0;
+    uint32_t stopped = 0;
+
+    for (const struct rank *rank = agent->ranks; rank < agent->ranks + agent->rank_count; rank++) {
+        struct process process;
+
+        if (rank->ended || !process_read(rank->pid, &process))
+            continue;
+        if (process_is_frozen(rank->pid))
+            return true;
+        living++;
+        stopped += process.state == 'T';
+    }
+    return living > 0 && stopped == living;
+}
+
 static void on_unpause(evutil_socket_t fd, short what, void *arg)
 {
     struct agent *agent = arg;
-    bool frozen = false;
 
-    for (uint32_t i = 0; i < agent->rank_count && !frozen; i++)
-        frozen = !agent->ranks[i].ended && process_is_frozen(agent->ranks[i].pid);
-    set_paused(agent, frozen);
+    set_paused(agent, agent->paused && ranks_are_held(agent));
 }
 
 static void on_pulse(evutil_socket_t fd, short what, void *arg)

@@ -131,6 +131,20 @@ agents_are_stopped() {
     equal "$(xargs <out) $(<err)" "0 0 "
 }
 
+@test "nor does one whose SIGSTOP comes long after its SIGTSTP" {
+    need_long
+    cluster_start --nodes 1
+    start_mesh --mesh-watchdog=5s --mesh-on-failure=abort sh -c \
+        'until [ -e go ]; do smesh notify WATCHDOG=1; sleep 0.1; done'
+    wait_for programs_run "$JOB"
+    scancel --signal=TSTP "$JOB"
+    run -1 smesh wait "$JOB" --for=Stopped --timeout=13s
+    scancel --signal=CONT "$JOB"
+    touch go
+    srun_returns 0
+    lacks "$(<err)" "mesh 0"
+}
+
 @test "a node that dies while the job is suspended is lost after the resume" {
     need_root
     cluster_start --nodes 2
