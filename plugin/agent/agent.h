@@ -49,6 +49,8 @@ struct agent {
     int64_t continued; /* when Slurm last sent SIGCONT, or 0 */
     int64_t cancelled; /* when it last sent a signal that may end the step, or 0 */
     int cancel_signal;
+    int64_t user_signalled; /* when Slurm last sent SIGUSR1 or SIGUSR2, or 0 */
+    int user_signal;
     int64_t terminated; /* when it last began to end the step, or 0 */
 
     struct parent *parent;

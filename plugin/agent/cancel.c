@@ -43,6 +43,12 @@ void cancel_note(struct agent *agent, int signal)
     }
 }
 
+void cancel_note_user_signal(struct agent *agent, int signal)
+{
+    agent->user_signalled = clock_steady();
+    agent->user_signal = signal;
+}
+
 bool cancel_is_under_way(const struct agent *agent)
 {
     return agent->terminated && clock_steady() - agent->terminated < ORDERLY_END_TIME;
@@ -101,6 +107,15 @@ static bool follows_signal(const struct rank *rank)
     return cancel_is_under_way(agent) || (!rank->ignored_signal && !raised_its_own_error(rank));
 }
 
+static bool died_of_user_signal(const struct rank *rank)
+{
+    const struct agent *agent = rank->agent;
+    int64_t since = ended_since(rank, agent->user_signalled);
+
+    return agent->user_signal && fatal_signal(rank->wait_status) == agent->user_signal &&
+           since > -SECOND && since < ORDERLY_END_TIME;
+}
+
 bool cancel_may_be_missed(const struct rank *rank)
 {
     int64_t killed = rank->agent->board->agent_killed;
@@ -115,7 +130,8 @@ int cancel_cause(const struct rank *rank)
 
     if (follows_signal(rank))
         return rank->agent->cancel_signal;
-    if (rank->slot->on_terminal && (fatal == SIGINT || fatal == SIGQUIT))
+    if (died_of_user_signal(rank) ||
+        (rank->slot->on_terminal && (fatal == SIGINT || fatal == SIGQUIT)))
         return fatal;
     return cancel_may_be_missed(rank) && (fatal == SIGKILL || fatal == SIGINT) ? fatal : 0;
 }
@@ -127,8 +143,8 @@ int64_t cancel_hold_time(const struct rank *rank)
 
     if (fatal == SIGKILL)
         return KILL_HOLD;
-    if (fatal == SIGTERM || fatal == SIGINT || fatal == SIGHUP ||
-        (rank->wait_status != 0 && since > 0 && since < SIGCONT_LEAD))
+    if (fatal == SIGTERM || fatal == SIGINT || fatal == SIGHUP || fatal == SIGUSR1 ||
+        fatal == SIGUSR2 || (rank->wait_status != 0 && since > 0 && since < SIGCONT_LEAD))
         return TERM_HOLD;
     return 0;
 }

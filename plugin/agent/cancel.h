@@ -8,6 +8,10 @@
 /* Slurm has just sent the step a signal that may end it. */
 void cancel_note(struct agent *agent, int signal);
 
+/* Slurm has just sent it SIGUSR1 or SIGUSR2. These ask a program to do something and run on, so
+ * they explain only a death of that very signal. */
+void cancel_note_user_signal(struct agent *agent, int signal);
+
 /* Whether Slurm has begun to end the step, as on scancel or at a time limit. A signal that a user
  * merely has it deliver does not count. */
 bool cancel_is_under_way(const struct agent *agent);

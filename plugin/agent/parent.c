@@ -66,6 +66,8 @@ void parent_read_signals(struct agent *agent)
             agent->continued = now;
         if (info.ssi_signo == SIGTSTP || info.ssi_signo == SIGCONT)
             set_paused(agent, info.ssi_signo == SIGTSTP);
+        else if (info.ssi_signo == SIGUSR1 || info.ssi_signo == SIGUSR2)
+            cancel_note_user_signal(agent, (int)info.ssi_signo);
         else
             ending = (int)info.ssi_signo;
     }
@@ -154,7 +156,8 @@ void parent_release(void)
 static int start(struct agent *agent, struct error *error)
 {
     static struct parent parent;
-    static const int watched[] = {SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGTSTP, SIGCONT};
+    static const int watched[] = {SIGTERM, SIGINT,  SIGHUP,  SIGQUIT,
+                                  SIGUSR1, SIGUSR2, SIGTSTP, SIGCONT};
     sigset_t mask;
 
     sigemptyset(&mask);

@@ -118,6 +118,21 @@ fail_after_signal() {
     mesh_has "$JOB" .attempt 1
 }
 
+@test "a rank that Slurm's SIGUSR1 kills is neither blamed nor run again, but one that survived it is" {
+    local policy
+    for policy in restart respawn; do
+        rm -f ready
+        start_mesh --mesh-on-failure=$policy sh -c '[ $MESH_ATTEMPT = 0 ] || exit 0; : >ready; exec sleep 600'
+        wait_for test -e ready
+        scancel --signal=USR1 "$JOB"
+        srun_returns 138
+        wait_for mesh_has "$JOB" '[.verdict, .ranks]' '[null,{"Stopped":"0"}]'
+    done
+    fail_after_signal USR1 ': >gotUSR1' 'exit 3'
+    srun_returns 0
+    contains "$(<err)" "rank 1 on n1 failed first"
+}
+
 @test "a life that began after a signal is respawned, however it ends" {
     start_mesh --mesh-on-failure=respawn bash -c 'trap ": >got" HUP; exec 4<> <(:); : >ready
         case $MESH_ATTEMPT in
