@@ -13,6 +13,7 @@
 #include "plugin/agent/notice.c"
 #include "plugin/agent/requests.c"
 #include "plugin/agent/tail.c"
+#include "plugin/sampler/child.c"
 #include "plugin/sampler/memory.c"
 #include "plugin/sampler/python.c"
 #include "plugin/sampler/traffic.c"
