@@ -57,7 +57,8 @@ static void hide_spares(const struct crew *crew, const json_t *cpus, struct text
         all_known = all_known && field_number(cpus, node);
     }
 
-    json_t *list = json_object_size(working) < crew->lineup.count ? hosts_compress(working) : NULL;
+    bool hides = crew->shrunk || json_object_size(working) < crew->lineup.count;
+    json_t *list = hides ? hosts_compress(working) : NULL;
 
     if (list)
         text_add(variables, "SLURM_JOB_NODELIST=%s SLURM_NODELIST=%s SLURM_JOB_NUM_NODES=%zu",

@@ -68,7 +68,8 @@ static void overlap_old_step(const struct launch *launch, struct invocation *sru
 int crew_place(struct crew *crew, struct launch *launch, struct invocation *srun,
                struct error *error)
 {
-    confine_attempt(launch, crew, srun);
+    if (!crew->floats || crew->changed)
+        confine_attempt(launch, crew, srun);
     if (launch_has_bundles(launch))
         return place_bundles(crew, launch, srun, error);
     if (crew->bereaved)
@@ -148,6 +149,8 @@ static void note_ranks(struct crew *crew)
         bool any = rankset_parse(&ranks, field_text(crew->layout, member->name), NULL) == 0;
 
         member->rank = any ? rankset_next(&ranks, 0) : RANK_NONE;
+        if (crew->floats)
+            member->working = member->rank != RANK_NONE;
     }
     rankset_clear(&ranks);
 }

@@ -12,7 +12,9 @@ struct crew {
     struct lineup lineup;
     struct sentry sentry;
     json_t *layout; /* of the last attempt, with the replacements since */
+    bool floats;    /* until a swap, Slurm picks the nodes, and all others are spares */
     bool changed;   /* a node has been replaced, so Slurm's own choice no longer holds */
+    bool shrunk;    /* the job's variables name nodes that it no longer has */
     bool bereaved;  /* a node has been lost, so Slurm may still count an old step */
 
     /* These belong to spares.h. */

@@ -13,6 +13,7 @@
 #include "common/text/harmless.h"
 #include "plugin/launcher/docket.h"
 #include "plugin/launcher/wishes.h"
+#include "plugin/slurm/allocation.h"
 #include "plugin/slurm/hosts.h"
 
 #define FIND_THE_MASTER                                                                            \
@@ -264,14 +265,33 @@ static struct member *next_spare(struct crew *crew, const struct suspicion *susp
     return worst;
 }
 
-static int choose(const struct launch *launch, struct crew *crew, struct error *error)
+/* Slurm counts a step until it gives up on its lost node, also against the job's later steps. */
+static bool lost_step_lingers(const struct launch *launch, const struct suspicion *suspicion)
+{
+    json_t *busy = NULL;
+    bool lingers = false;
+
+    for (size_t i = 0; i < suspicion->count && !lingers; i++) {
+        const struct evidence *evidence = &suspicion->evidence[i];
+
+        if (evidence->job != launch_job_id(launch) || evidence->charge != CHARGE_LOST)
+            continue;
+        if (!busy)
+            busy = allocation_busy_nodes(evidence->job, NULL);
+        lingers = json_object_get(busy, evidence->node);
+    }
+    json_decref(busy);
+    return lingers;
+}
+
+static int choose(const struct launch *launch, struct crew *crew, int64_t count,
+                  struct error *error)
 {
     json_t *required = hosts_expand(invocation_value(launch->typed, "nodelist"));
     struct suspicion suspicion = docket_read(launch);
     int64_t chosen = 0;
 
-    for (struct member *spare;
-         chosen < spare_count(launch) && (spare = next_spare(crew, &suspicion, required));
+    for (struct member *spare; chosen < count && (spare = next_spare(crew, &suspicion, required));
          chosen++) {
         spare->working = false;
         if (spare->blames)
@@ -281,9 +301,10 @@ static int choose(const struct launch *launch, struct crew *crew, struct error *
     if (crew->master &&
         suspicion_score(&suspicion, crew->master->name, clock_wall()) >= SUSPICION_THRESHOLD)
         spares_must_keep(launch, crew, crew->master);
+    crew->bereaved = lost_step_lingers(launch, &suspicion);
     suspicion_clear(&suspicion);
     json_decref(required);
-    if (chosen == spare_count(launch))
+    if (chosen == count)
         return 0;
     for (size_t i = 0; i < crew->lineup.count; i++)
         crew->lineup.members[i].working = true;
@@ -343,37 +364,74 @@ static int check_gpus(const struct launch *launch, const struct headcount *own, 
                             "--gpus-per-node or --gpus-per-task");
 }
 
-static int reduce(const struct launch *launch, const char *words, struct crew *crew,
+/* How many nodes Slurm has taken from the job since its variables were set. */
+static int64_t count_gone(const struct launch *launch, const struct tenure *tenure)
+{
+    if (launch->own_job || invocation_number(getenv("SLURM_JOB_ID"), NULL) != launch_job_id(launch))
+        return 0;
+    return MAX(0,
+               count_hosts(getenv("SLURM_JOB_NODELIST")) - (int64_t)json_array_size(tenure->nodes));
+}
+
+/* Given --exclude, srun takes the first of the other nodes even if they are busy. So a step that
+ * needs only some of them is left to Slurm, unless a node must be avoided or kept. */
+static void let_float(struct crew *crew)
+{
+    for (size_t i = 0; i < crew->lineup.count; i++) {
+        if (crew->lineup.members[i].blames || crew->master)
+            return;
+    }
+    for (size_t i = 0; i < crew->lineup.count; i++)
+        crew->lineup.members[i].working = true;
+    crew->floats = true;
+}
+
+static void size_step(const struct launch *launch, const struct headcount *own,
+                      const struct headcount *job, const struct headcount *step,
+                      struct invocation *srun)
+{
+    if (!own->tasks && !own->nodes && !own->tasks_per_node && !job->tasks_per_node &&
+        job->tasks % job->nodes != 0)
+        launch_say(launch,
+                   "%" PRId64 " of the job's %" PRId64 " tasks run beside the spares: to choose "
+                   "their number, give srun -n, or the job -N and --ntasks-per-node",
+                   step->tasks, job->tasks);
+    invocation_drop(srun, "nodes");
+    invocation_add(srun, "--nodes=%" PRId64, step->nodes);
+    if (step->tasks)
+        invocation_add(srun, "--ntasks=%" PRId64, step->tasks);
+}
+
+/* The nodes that are `gone` have used up spares, and the step keeps the size that it had. */
+static int reduce(const struct launch *launch, const char *words, int64_t gone, struct crew *crew,
                   struct invocation *srun, struct error *error)
 {
     bool bundles = launch_has_bundles(launch);
     struct headcount own = bundles ? (struct headcount){0} : own_counts(launch->typed);
     struct headcount step;
     struct headcount job = {
-        .nodes = (int64_t)crew->lineup.count,
+        .nodes = (int64_t)crew->lineup.count + gone,
         .tasks = invocation_number(getenv("SLURM_NTASKS"), NULL),
         .tasks_per_node = invocation_number(getenv("SLURM_NTASKS_PER_NODE"), NULL),
     };
 
+    if (gone > spare_count(launch))
+        return error_set(error, "the job has lost more nodes than --mesh-spares=%" PRId64,
+                         spare_count(launch));
     if (!bundles &&
         (check_counts(launch, words, &own, &job, error) < 0 || check_gpus(launch, &own, error) < 0))
         return -1;
     if (headcount_of_step(&step, &own, &job, spare_count(launch), error) < 0 ||
-        choose(launch, crew, error) < 0)
+        choose(launch, crew, spare_count(launch) - gone, error) < 0)
         return -1;
+    crew->shrunk = gone > 0;
     if (bundles)
         return 0;
-    if (!own.tasks && !own.nodes && !own.tasks_per_node && !job.tasks_per_node &&
-        job.tasks % job.nodes != 0)
-        launch_say(launch,
-                   "%" PRId64 " of the job's %" PRId64
-                   " tasks run beside the spares: to choose their number, give srun -n, or the job "
-                   "-N and --ntasks-per-node",
-                   step.tasks, job.tasks);
-    invocation_drop(srun, "nodes");
-    invocation_add(srun, "--nodes=%" PRId64, step.nodes);
-    if (step.tasks)
-        invocation_add(srun, "--ntasks=%" PRId64, step.tasks);
+    size_step(launch, &own, &job, &step, srun);
+    if (step.nodes < job.nodes - spare_count(launch)) {
+        crew->bereaved = false; /* small steps must still wait for each other */
+        let_float(crew);
+    }
     return 0;
 }
 
@@ -390,8 +448,9 @@ int spares_set_aside(struct launch *launch, const struct tenure *tenure, struct 
     gather_words(launch, &words);
     find_master(tenure, text_string(&words), launch->own_job, crew);
 
-    int result = give_way(launch, reduce(launch, text_string(&words), crew, srun, error), error);
+    int result = reduce(launch, text_string(&words), count_gone(launch, tenure), crew, srun, error);
 
+    result = give_way(launch, result, error);
     if (!spare_count(launch))
         crew->master = NULL;
     text_clear(&words);

@@ -22,10 +22,20 @@
 static const char *const kept[] = {"PATH",      "LD_LIBRARY_PATH",   "SLURM_CONF",
                                    "SLURM_JWT", "SLURM_CONF_SERVER", "SLURM_SACK_SOCKET"};
 
-static const char *const command[] = {ENV_LAUNCH "=errand", "srun",       "--job-name=mesh-probe",
-                                      "--overlap",          "--nodes=1",  "--ntasks=1",
-                                      "--cpus-per-task=1",  "--mem=0",    "--gres=none",
-                                      "--cpu-bind=none",    "--mpi=none", "--chdir=/"};
+static const char errand[] = ENV_LAUNCH "=errand";
+
+static const char *const command[] = {errand,
+                                      "srun",
+                                      "--job-name=mesh-probe",
+                                      "--overlap",
+                                      "--nodes=1",
+                                      "--ntasks=1",
+                                      "--cpus-per-task=1",
+                                      "--mem=0",
+                                      "--gres=none",
+                                      "--cpu-bind=none",
+                                      "--mpi=none",
+                                      "--chdir=/"};
 
 #define COUNT(array) (sizeof(array) / sizeof(*(array)))
 

@@ -170,7 +170,10 @@ static int decline(const struct settings *settings, enum setting reason)
     const char *flag = setting_info(reason)->flag;
 
     if (settings->origin[reason] < ORIGIN_FLAG) {
-        slurm_info("mesh: --%s does not apply to a heterogeneous command line", flag);
+        slurm_info("mesh: --%s does not apply to a heterogeneous command line%s", flag,
+                   reason == SETTING_ON_FAILURE || reason == SETTING_ON_HANG
+                       ? ", which is aborted instead"
+                       : "");
         return 0;
     }
     slurm_error("--%s does not work with components joined by \":\": describe the roles with "

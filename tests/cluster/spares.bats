@@ -289,6 +289,41 @@ SHOW='env | grep ^SLURM | grep -vE "(JOB|STEP)_?ID=|SLUID|PORT|PID|_TIME=|_PACK_
     contains "$(<out)" "3 of the job's 5 tasks run"
 }
 
+@test "small steps run side by side in a job with spares, and can still move" {
+    run -0 salloc -Q -N3 --ntasks-per-node=1 "${SPARE[@]}" bash -c '
+        for i in 1 2; do
+            srun -N1 -n1 --exact --mem=10 timeout 30 sh -c \
+                "touch up$i; until [ -e up1 -a -e up2 ]; do sleep 0.1; done" || touch stuck &
+        done
+        wait
+        srun -N1 -n1 --mesh-restarts=1 sh -c "echo \$SLURMD_NODENAME >>nodes; [ \$MESH_ATTEMPT = 1 ]"'
+    [[ ! -e stuck ]]
+    lacks "$output" "exit 124"
+    equal "$(grep -c replaces <<<"$output")" 1
+    equal "$(sort -u nodes | wc -l)" 2
+}
+
+@test "the steps after a loss start at once, and keep their size" {
+    cluster_start --nodes 3
+    cat >job.sh <<'END'
+#!/bin/bash
+srun --mesh-lost=5s sh -c '[ $MESH_ATTEMPT = 0 ] || exit 0; touch up$SLURM_PROCID; sleep 600'
+srun printenv SLURMD_NODENAME >second
+touch between
+until [[ -e down ]]; do sleep 0.1; done
+srun printenv SLURM_JOB_NODELIST >third
+END
+    sbatch -N3 --ntasks-per-node=1 "${SPARE[@]}" -o out job.sh
+    wait_for test -e up0 -a -e up1
+    node_kill n2
+    wait_for test -e between
+    equal "$(sort second | xargs)" "n1 n3"
+    scontrol update nodename=n2 state=down reason=test
+    touch down
+    wait_for '! squeue --noheader --states=RUNNING | grep .'
+    equal "$(xargs <third)" "n[1,3] n[1,3]"
+}
+
 @test "Ctrl-C makes no suspect of a node that is on trial" {
     begin srun "${SPARE[@]}" -N2 sh -c '
         [ $SLURMD_NODENAME != n2 ] || exit 1
