@@ -45,7 +45,7 @@ packages_for() {
         cluster/scheduler_accounting) echo accounting ;;
         cluster/*)
             grep -owE 'need_(mpi|pmix|openmpi|mpi4py|lammps|torch|accounting|packaging|frameworks)' \
-                "$SOURCE_DIR/tests/$suite.bats" | cut -d _ -f 2
+                "$SOURCE_DIR/tests/$suite.bats" | cut -d _ -f 2 || true
             ;;
         esac
     done
