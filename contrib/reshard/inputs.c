@@ -148,7 +148,7 @@ static int add_template(struct job *job, const char *template, struct fault *fau
 
     if (access(template, F_OK) == 0)
         return add_file(job, template, fault);
-    if (template_count(template, &count, &error) < 0)
+    if (spec_check_path(template, &error) < 0 || template_count(template, &count, &error) < 0)
         return fault_input(fault, "--input=%s", error.text);
     if (count > NAMES_MAX)
         return fault_input(fault, "--input=%s has too many names: the limit is %d", SHOW(template),

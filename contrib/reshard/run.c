@@ -97,11 +97,12 @@ static int run_phases(struct run *run)
     return 0;
 }
 
+/* All ranks wait for the commit, since each may go on to a command that reads the shards. */
 static int conclude(struct run *run)
 {
     struct job *job = &run->job;
 
-    if (job->rank == 0 && !job->spec->dry_run && commit(job, &run->fault) < 0)
+    if ((job->rank == 0 && !job->spec->dry_run && commit(job, &run->fault) < 0) || meet(run) < 0)
         return -1;
     smesh_progress("done");
     if (job->rank != 0)

@@ -173,6 +173,19 @@ static struct path stem_of(const char *name, const char *suffix)
     return length > 0 ? stem : (struct path){"reshard"};
 }
 
+int spec_check_path(const char *text, struct error *error)
+{
+    const char *scheme_end = text + strspn(text, "abcdefghijklmnopqrstuvwxyz0123456789+");
+
+    if (strncmp(scheme_end, "://", 3) == 0 || strncmp(text, "pipe:", 5) == 0)
+        return error_set(error, "%s is a URL or a pipe: give a path on a mounted file system",
+                         SHOW(text));
+    if (strncmp(text, "~/", 2) == 0)
+        return error_set(error, "%s has a ~ that the shell has not expanded: write the full path",
+                         SHOW(text));
+    return 0;
+}
+
 static int parse_output(struct spec *spec, const struct setting *setting, const char *text,
                         struct error *error)
 {
@@ -180,7 +193,8 @@ static int parse_output(struct spec *spec, const struct setting *setting, const 
     const char *suffix = format_suffix(text, &spec->format);
     uint64_t count;
 
-    if (parse_text(spec, setting, text, error) < 0 || template_count(text, &count, error) < 0)
+    if (parse_text(spec, setting, text, error) < 0 || spec_check_path(text, error) < 0 ||
+        template_count(text, &count, error) < 0)
         return -1;
     if (!suffix)
         return error_set(error, "%s names no format: end it in " FORMAT_SUFFIXES, SHOW(text));

@@ -70,3 +70,6 @@ json_t *spec_to_json(const struct spec *spec);
 json_t *spec_text(const char *text);
 
 void spec_clear(struct spec *spec);
+
+/* Refuses what other tools read as a URL, a pipe or the home folder, and we would not. */
+int spec_check_path(const char *text, struct error *error);

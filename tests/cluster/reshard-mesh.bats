@@ -56,6 +56,17 @@ status_shows() {
     equal "$(md5sum out/*)" "$before"
 }
 
+@test "no rank ends before the set is committed, so a command that follows reads the new one" {
+    need strace
+    archive in.tar a.x=1 b.x=2
+    smesh reshard --input=in.tar --output=out/a.tar
+    # shellcheck disable=SC2016
+    srun --mesh -N2 bash -c 'strace -fqq -o /dev/null -e trace=/^rename \
+        -e inject=/^rename:delay_enter=100ms "$@" && cp out/a.tar "seen-$MESH_RANK.tar"' - \
+        smesh reshard --input=in.tar --output=out/a.tar --descending
+    equal "$(names seen-{0,1}.tar)" "b.x a.x b.x a.x"
+}
+
 @test "several tasks that are no mesh, or that respawn, are refused once, with the cure" {
     archive in.tar a.x=1
     run -2 srun -n3 smesh reshard --input=in.tar --output=out/a.tar

@@ -192,6 +192,17 @@ while_stopped() {
     refused "spec: this release reads only version 1" --spec=spec
 }
 
+@test "a URL, a pipe or an unexpanded ~ is not taken for the name of a folder" {
+    archive in.tar a.x=1
+    for url in s3://bucket/a.tar 'pipe:cat a.tar'; do
+        refused "is a URL or a pipe" --input=in.tar --output="$url"
+        refused "is a URL or a pipe" --input=in.tar --input="$url" --output=out/a.tar --missing=warn
+    done
+    refused "the shell has not expanded" --input=in.tar --output=~/a.tar --dry-run
+    smesh reshard --input=in.tar --output=./s3://a.tar
+    equal "$(names ./s3:/a.tar)" a.x
+}
+
 @test "output that would overwrite input is refused, under any name" {
     shards make in 3 5 100
     before=$(md5sum in/*)
