@@ -270,7 +270,7 @@ static DIR *open_directory(const char *path)
     return directory;
 }
 
-static bool holds_our_files(const char *path)
+static bool holds(const char *path, bool (*is_wanted)(const char *name))
 {
     DIR *directory = open_directory(path);
     const struct dirent *name = NULL;
@@ -279,12 +279,22 @@ static bool holds_our_files(const char *path)
         return false;
     do
         name = readdir(directory);
-    while (name && !is_our_file(name->d_name));
+    while (name && !is_wanted(name->d_name));
 
     bool found = name;
 
     closedir(directory);
     return found;
+}
+
+static bool is_part(const char *name)
+{
+    return parse_part_name(name) > 0;
+}
+
+bool folder_is_boundary(const struct folder *folder)
+{
+    return holds(folder->path, is_part);
 }
 
 static void remove_directory(const char *path)
@@ -316,7 +326,7 @@ int folder_remove(const struct folder *folder, struct entry entry)
     if (entry.kind < ENTRY_GROWTH)
         return unlink(path.text) < 0 && errno != ENOENT && errno != EISDIR ? -1 : 0;
     if (entry.kind == ENTRY_BOUNDARY) {
-        if (!holds_our_files(path.text)) {
+        if (!holds(path.text, is_our_file)) {
             rmdir(path.text);
             return 0;
         }

@@ -38,6 +38,9 @@ struct path {
 /* With `create`, it makes the folder and its parents. */
 int folder_open(struct folder *folder, const char *path, bool create, struct error *error);
 
+/* Whether it has parts itself, as one boundary of a checkpoint folder does. */
+bool folder_is_boundary(const struct folder *folder);
+
 /* Makes the names that lead to the folder durable. */
 int folder_sync_parents(const struct folder *folder);
 

@@ -62,6 +62,10 @@ static int open_folder(struct folder *folder, const char *path, struct claim *cl
         if (errno == ENOENT || !retry_after_pause(&retry))
             return -1;
     }
+    if (folder_is_boundary(folder))
+        return REFUSE(error,
+                      "%s is one boundary of a checkpoint: open the folder that it was saved in",
+                      folder->shown);
     claim->token = claim_new_token();
     return claim->token < 0 ? error_errno(error, "cannot open a checkpoint") : 0;
 }

@@ -384,6 +384,14 @@ static void another_program_is_refused_and_harms_nothing(void **unused)
     run(3, 3);
 }
 
+static void a_boundary_is_not_taken_for_an_empty_folder(void **unused)
+{
+    (void)unused;
+    run(0, 3);
+    assert_fails(smesh_checkpoint_open("ckpt/boundary-3.1", NULL) ? 0 : -1, EINVAL,
+                 "is one boundary of a checkpoint");
+}
+
 static void calls_out_of_order_are_refused(void **unused)
 {
     smesh_checkpoint *checkpoint = start();
@@ -660,6 +668,7 @@ int main(void)
         IN_SCRATCH(a_restore_needs_no_write_access_and_a_save_no_hard_links),
         IN_SCRATCH(a_later_format_is_refused_and_not_taken_for_damage),
         IN_SCRATCH(another_program_is_refused_and_harms_nothing),
+        IN_SCRATCH(a_boundary_is_not_taken_for_an_empty_folder),
         IN_SCRATCH(calls_out_of_order_are_refused),
         IN_SCRATCH(states_share_memory_only_if_identical),
         IN_SCRATCH(states_move_with_their_buffer_and_are_checked_against_it),

@@ -67,7 +67,8 @@ class Checkpoint:
         """
         from ._torch import training_states
 
-        sources = [refer(source) for source in (model, optimizer, *others)]
+        sources = [refer(model), refer(optimizer),
+                   *(refer(other) for other in others if other is not None)]
         del model, optimizer, others
         with as_arguments(*sources):
             for part, state in training_states(name, sources).items():
@@ -154,8 +155,8 @@ class Checkpoint:
                 raise refusal(f"state '{name}' is stale: {part} that was added is a copy to which "
                               "the program has no reference. Add the object that it updates")
             raise refusal(f"state '{name}' is stale: the program has no reference left to {part} "
-                          "that was added. Change it in place (w += 1 or w[...] = new, and not "
-                          "w = w + 1), or add it after it is replaced")
+                          f"that was added. Change it in place ({self._states[name].IN_PLACE}), or "
+                          "add it after it is replaced")
 
     def _follow_moves(self) -> None:
         for name, state in self._states.items():

@@ -17,6 +17,8 @@ KINDS = {"bhilqn": "int", "BHILQN": "uint", "efd": "float"}
 class State:
     """Memory that the library may read and write for as long as this object lives."""
 
+    IN_PLACE = "w += 1 or w[...] = new, and not w = w + 1"
+
     def __init__(self, address: int, size: int, element: str, shape: Sequence[int] = (),
                  owners: Sequence[object] = ()) -> None:
         self.references: list[Reference] = [refer(owner) for owner in owners]

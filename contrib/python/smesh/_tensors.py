@@ -127,7 +127,8 @@ class TensorState(State):
         """Returns the tensor if it has to be copied to or from the mirror."""
         tensor = self.find()
         if tensor is not None and (tuple(tensor.shape), tensor.dtype) != (self.shape, self.dtype):
-            raise refusal(f"state '{self.name}' has changed its shape or type since it was added")
+            raise refusal(f"state '{self.name}' has changed its shape or type since it was added: "
+                          "add it after that, such as after a first batch")
         if tensor is not None and tensor.device.type == "meta":
             raise refusal(f"state '{self.name}' is on the meta device, and has no bytes")
         if tensor is not None and _is_plain_memory(tensor):
@@ -143,8 +144,9 @@ class TensorState(State):
         if tensor is not None:
             self.mirror.copy_(tensor.detach())
 
-    # The mirror is filled too, since a restore leaves the end of a growing state as it is.
-    before_restore = before_save
+    def before_restore(self) -> None:
+        # The mirror is filled too, since a restore leaves the end of a growing state as it is.
+        self.before_save()
 
     def after_restore(self) -> None:
         tensor = self.find()
@@ -205,7 +207,7 @@ class AddedTensor(TensorState):
         self.saved_version = self._version()
 
     def before_restore(self) -> None:
-        super().before_save()
+        super().before_restore()
         self.first_version = self._version()
 
     def after_restore(self) -> None:

@@ -78,8 +78,15 @@ def _first_step_state(optimizer: Any, group: dict[str, Any], parameter: Any) -> 
 class Training(State):
     """All that is small or is no tensor, and which of the optimizer's tensors exist yet."""
 
+    IN_PLACE = "as load_state_dict and seeding do"
+
     def __init__(self, name: str, sources: Sequence[Reference]) -> None:
         self.name, self.sources = name, sources
+        for other in self.others:
+            if not (hasattr(other, "state_dict") and hasattr(other, "load_state_dict")):
+                raise refusal(f"add_torch cannot save a {type(other).__name__}, which lacks "
+                              "state_dict or load_state_dict: keep such values in an array, and "
+                              "add that")
         self.parameters = self._parameters()
         self.weights = self.model.state_dict(keep_vars=True)
         self.first_names: dict[str, str] = {}
@@ -221,7 +228,8 @@ class Training(State):
         })
         if len(small) > self.size:
             raise refusal(f"the small values of '{self.name}' take {len(small)} bytes, and the "
-                          f"limit is {self.size}: add the large ones as states of their own")
+                          f"limit is {self.size}: add the large ones as states of their own, and "
+                          "a second model with add_torch(model, name=...)")
         self.bytes.raw = small.ljust(self.size, b"\0")
 
     def _restored(self, index: int, key: str) -> Any:

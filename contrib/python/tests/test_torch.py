@@ -145,6 +145,18 @@ def test_the_sample_of_format_1_restores(tmp_path):
         [1, 0], [2], [[3, 3], [0, 0]], [(4, 4)], [[5, 5], [0, 0], [0, 0]]]
 
 
+def test_a_further_argument_may_be_none_and_else_needs_a_state(tmp_path):
+    model = torch.nn.Linear(1, 1)
+    with smesh.Checkpoint(tmp_path) as ckpt:
+        with pytest.raises(smesh.Error, match="cannot save a dict"):
+            ckpt.add_torch(model, None, {"best": 1.0})
+        ckpt.add_torch(model, None, None)
+        ckpt.save(1)
+    with smesh.Checkpoint(tmp_path) as ckpt:
+        ckpt.add_torch(model)
+        assert ckpt.restore() == 1
+
+
 def test_what_cannot_be_saved_is_refused(tmp_path):
     model = nn.Linear(2, 2)
     optimizer = optim.SGD([{"params": model.parameters(), "where": tmp_path}], 0.1)
