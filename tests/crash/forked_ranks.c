@@ -52,6 +52,7 @@ int smesh_minimum(int64_t *value)
 }
 
 /* The library's ten seconds of patience become one or two hundredths. */
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name) */
 int nanosleep(const struct timespec *pause, struct timespec *left)
 {
     (void)pause;
