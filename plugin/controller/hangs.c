@@ -45,6 +45,7 @@ struct hangs {
     int64_t cost;
     enum detail detail; /* of the last round */
     unsigned failures;
+    int doubts;   /* rounds in a row in which unseen ranks may have waited for a still one */
     bool doubted; /* the user has been told of a hang that cannot be proved */
     bool declared;
     enum policy policy;  /* by which it was */
@@ -183,7 +184,9 @@ static void admit_blindness(struct mesh *mesh, const json_t *survey, bool whole)
     if (!whole && ++hangs->failures == FAILURES_TOLD)
         mesh_warn(mesh, "hangs may go unseen: %s",
                   json_string_value(json_array_get(notes, json_array_size(notes) - 1)));
-    if (doubt >= hangs->limit && !hangs->doubted) {
+    /* A process that is exiting refuses ptrace too, so one round proves nothing. */
+    hangs->doubts = doubt >= hangs->limit ? hangs->doubts + 1 : 0;
+    if (hangs->doubts > 1 && !hangs->doubted) {
         mesh_warn(
             mesh,
             "a rank has not moved for %s while others run in silence. ptrace is forbidden, so "
