@@ -21,6 +21,7 @@
 
 #define ENVIRONMENT_MAX (8 << 20)
 #define ANCESTORS_MAX 16
+#define STEP_PREFIX "SLURM_STEP_ID="
 
 /* In /proc/PID/stat, counted from the state: utime, stime, cutime and cstime. */
 #define FIRST_TIME_FIELD 11
@@ -49,7 +50,8 @@ static bool is_among(const char *name, const char *const *names)
     return *names;
 }
 
-/* A step's tasks have SLURM_STEP_ID, and Slurm's list of steps speaks for them. */
+/* A step's tasks have SLURM_STEP_ID, and Slurm's list of steps speaks for them. Newer releases give
+ * the script a negative one. */
 static bool names_job(pid_t pid, const struct sample *sample)
 {
     size_t length = 0;
@@ -61,7 +63,8 @@ static bool names_job(pid_t pid, const struct sample *sample)
     for (const char *at = variables; at && at < variables + length; at += strlen(at) + 1) {
         job = job || strcmp(at, sample->job) == 0;
         cluster = cluster || strcmp(at, sample->cluster) == 0;
-        step = step || strncmp(at, "SLURM_STEP_ID=", strlen("SLURM_STEP_ID=")) == 0;
+        step = step || (strncmp(at, STEP_PREFIX, strlen(STEP_PREFIX)) == 0 &&
+                        at[strlen(STEP_PREFIX)] != '-');
     }
     free(variables);
     return job && cluster && !step;

@@ -36,11 +36,12 @@ json_t *usage_steps_with(uint32_t job, const char *options)
     return steps;
 }
 
-/* A step at rest has one process: the extern step's sleep, or the interactive step's shell. */
+/* At rest the interactive step has its shell, and the extern step may have a sleep. */
 static void add_shell_nodes(json_t *busy, job_step_info_t *step)
 {
     job_step_pids_response_msg_t *response = NULL;
     json_t *nodes = json_object();
+    uint32_t at_rest = step->step_id.step_id == SLURM_EXTERN_CONT ? VERSION_EXTERN_SLEEPS : 1;
 
     hosts_add(nodes, step->nodes);
     RPC(slurm_job_step_get_pids(&step->step_id, step->nodes, &response));
@@ -48,7 +49,7 @@ static void add_shell_nodes(json_t *busy, job_step_info_t *step)
         void *cursor = slurm_list_iterator_create(response->pid_list);
 
         for (const job_step_pids_t *pids; (pids = slurm_list_next(cursor));) {
-            if (pids->node_name && pids->pid_cnt <= 1)
+            if (pids->node_name && pids->pid_cnt <= at_rest)
                 json_object_del(nodes, pids->node_name);
         }
         slurm_list_iterator_destroy(cursor);

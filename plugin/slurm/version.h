@@ -57,6 +57,9 @@ static inline slurm_step_id_t version_step_id(uint32_t job, uint32_t step)
 #define VERSION_JOB_ID(description) (description).job_id
 #endif
 
+/* Whether the extern step holds a process of its own. No header shows it. */
+#define VERSION_EXTERN_SLEEPS (SLURM_VERSION_NUMBER < SLURM_VERSION_NUM(25, 5, 0))
+
 #ifdef HAVE_SLURM_FREE_CTL_CONF
 #define version_free_conf slurm_free_ctl_conf
 #else

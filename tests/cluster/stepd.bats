@@ -48,7 +48,8 @@ END
 }
 
 @test "a launch that fails is not put down to the installation alone" {
-    run srun --mesh --output=missing/%t true
+    touch file
+    run srun --mesh --output=file/%t true
     contains "$output" "launch failed"
     contains "$output" "The tasks may have failed to launch"
 }
