@@ -100,6 +100,9 @@ static bool follows_signal(const struct rank *rank)
         return false;
     if (fatal == agent->cancel_signal)
         return since > -SECOND;
+    /* The rank may have got it first, and no rank's end makes Slurm send SIGINT. */
+    if (agent->cancel_signal == SIGINT && since <= 0)
+        return since > -TERM_HOLD;
     if (since < ANY_END_TIME)
         return since > 0 && (cancel_is_under_way(agent) || !rank->ignored_signal);
     if (fatal)

@@ -36,6 +36,7 @@ struct judge {
     bool sampled;
     bool reacted; /* the policy for failures has been applied */
     int cancel_signal;
+    int64_t interrupted; /* when an agent last told of SIGINT, or 0 */
     json_t *suspect;
     json_t *printed;
     bool print_due;
@@ -267,6 +268,11 @@ void judge_cancel(struct mesh *mesh, int signal)
     timer_arm_once(mesh->judge->gather, GATHER_TIME);
 }
 
+void judge_interrupt(struct mesh *mesh)
+{
+    mesh->judge->interrupted = clock_steady();
+}
+
 static void renew_inquest(struct mesh *mesh)
 {
     struct judge *judge = mesh->judge;
@@ -310,7 +316,11 @@ static bool is_excused(const struct mesh *mesh)
     bool stopped =
         mesh->judge->cancel_signal || (mesh->abort && !field_is(mesh->abort, "by", "verdict"));
 
-    return mesh->passive || field_is(mesh->abort, "by", "rank") ||
+    /* A rank can answer Ctrl-C, and be reported, before Slurm has signalled its agent. */
+    bool interrupted = !mesh->verdict && mesh->judge->interrupted &&
+                       llabs(mesh->judge->first_failure - mesh->judge->interrupted) < GATHER_TIME;
+
+    return mesh->passive || interrupted || field_is(mesh->abort, "by", "rank") ||
            (stopped && inquest_only_victims(mesh->judge->inquest));
 }
 

@@ -20,6 +20,9 @@ void judge_suspect(struct mesh *mesh, const struct rankset *ranks, const json_t 
 /* Slurm has signalled the step: ranks that fail for want of the others are nobody's fault. */
 void judge_cancel(struct mesh *mesh, int signal);
 
+/* An agent has got SIGINT from Slurm: a failure at that moment is nobody's fault. */
+void judge_interrupt(struct mesh *mesh);
+
 /* Decides now, since no more evidence will come. */
 void judge_conclude(struct mesh *mesh);
 

@@ -109,6 +109,8 @@ static void take_signalled(struct mesh *mesh, struct node *node, const json_t *r
 {
     mesh->reports->signal = (int)field_number(report, "signal");
     mesh->reports->signalled = wall_time(node, field_number(report, "time"));
+    if (mesh->reports->signal == SIGINT)
+        judge_interrupt(mesh);
 }
 
 /* The signal from Slurm that ended the rank, or 0. The agent that heard it may have been killed. */

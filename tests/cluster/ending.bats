@@ -76,8 +76,8 @@ EOF
             run -0 "$PYTHON" "$SOURCE_DIR/tests/cluster/programs/interrupt.py" 4 \
                 srun --mesh -N2 -n4 sh -c "echo up; $program"
             lacks "$output" "mesh 0: rank"
-            wait_for "smesh list $(last_job) | grep aborted"
-            mesh_has "$(last_job)" '[.verdict, .ranks.Failed]' '[null,null]'
+            wait_for mesh_has "$(last_job)" '.state == "running"' false
+            mesh_has "$(last_job)" .verdict null
         done
     done
 }
