@@ -74,7 +74,7 @@ EOF
         "exec $PYTHON -c 'import time; time.sleep(600)'"; do
         for _ in 1 2 3; do
             run -0 "$PYTHON" "$SOURCE_DIR/tests/cluster/programs/interrupt.py" 4 \
-                srun --mesh -N2 -n4 sh -c "echo up; $program"
+                srun --mesh -N2 -n4 sh -c "smesh wait --for=Running >/dev/null; echo up; $program"
             lacks "$output" "mesh 0: rank"
             wait_for mesh_has "$(last_job)" '.state == "running"' false
             mesh_has "$(last_job)" .verdict null
