@@ -54,7 +54,7 @@ try_mesh() {
     local hang=3s job culprit confidence
     [[ $fault != lost-node ]] || hang=off
     strike 180 "${srun[@]}" --mesh-on-failure=abort --mesh-on-hang=abort --mesh-hang="$hang" \
-        --mesh-lost=6s --mesh-grace=2s "${command[@]}"
+        --mesh-lost=6s --mesh-grace=2s --mesh-env=torch "${command[@]}"
     job=$(squeue --noheader --states=all --sort=-i --format=%i | head -1)
     IFS=/ read -r culprit confidence < <(smesh status "$job" --json |
         jq -r '.meshes[0].verdict | "\(.culprit)/\(.confidence)"')

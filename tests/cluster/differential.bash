@@ -13,8 +13,9 @@ UNSTEADY_VARIABLES+='|MASTER_PORT|TORCHELASTIC_ERROR_FILE'
 # Gloo greets in many small writes, which ranks with one output mix at random.
 GLOO_GREETING='peer ranks|^[0-9]*$'
 
-# PyTorch says this at each try to reach its store, and so as often as the first node is late.
-STORE_WARNING='[c10d] The hostname of the client socket cannot be retrieved'
+# The log of PyTorch's store and launcher, with its stack traces. It has a warning for each try to reach
+# a first node that is late, and an error if that node happens to leave the exit barrier first.
+STORE_LOG='^(\[rank[0-9]+\]:)?\[[WE][0-9]{3,4} |^[WE][0-9]{4} |^frame #|^Exception raised from |^$'
 
 # submit WAY: plain, or the command that gets --mesh. A test may define its own.
 submit() {
@@ -60,7 +61,7 @@ seen() (
     steady out | grep -vE "$GLOO_GREETING" |
         sed -E "${UNSTEADY_LINES:+/$UNSTEADY_LINES/s/[0-9.e-]+/0/g;} s/^/out: /" | LC_ALL=C sort
     if [[ $OUTCOME == success ]]; then
-        steady err | grep -vF "$STORE_WARNING" | sed -E 's/[0-9]+/0/g; s/^/err: /' | LC_ALL=C sort
+        steady err | grep -vE "$STORE_LOG" | sed -E 's/[0-9]+/0/g; s/^/err: /' | LC_ALL=C sort
     else
         steady err | sed -En '/^(mesh |  \| )/d; s/[0-9]+/0/g; /planted fault/s/^/err: /p' | LC_ALL=C sort -u
     fi
