@@ -2,6 +2,7 @@
 #include "common/wire/ports.h"
 
 #include <inttypes.h>
+#include <stdbool.h>
 #include <stdio.h>
 
 #define PROBES_MAX 32
@@ -36,11 +37,6 @@ uint16_t ports_master(const struct identity *identity, uint32_t step)
         cluster = (cluster * 131 + (unsigned char)*c) % MASTER_COUNT;
 
     return (uint16_t)(MASTER_FIRST + (cluster + mix) % MASTER_COUNT);
-}
-
-bool ports_is_master(long port)
-{
-    return port >= MASTER_FIRST && port < MASTER_FIRST + MASTER_COUNT;
 }
 
 struct beacon_name ports_beacon(const char *cluster, uint32_t job)

@@ -13,9 +13,6 @@ uint16_t ports_controller(struct port_range range, uint32_t job, unsigned probe)
  * 110 jobs in a row. Each attempt is a new step. */
 uint16_t ports_master(const struct identity *identity, uint32_t step);
 
-/* Whether it lies in the range of ports_master. */
-bool ports_is_master(long port);
-
 /* The abstract socket that the job's controller holds on its own host. */
 struct beacon_name {
     char text[100];
