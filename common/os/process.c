@@ -21,13 +21,17 @@
 #define SYS_close_range 436
 #endif
 
+char *process_file(pid_t pid, const char *name, size_t limit, size_t *length)
+{
+    char path[64];
+
+    snprintf(path, sizeof(path), "/proc/%d/%s", pid, name);
+    return file_read(path, limit, length, NULL);
+}
+
 bool process_read(pid_t pid, struct process *process)
 {
-    char path[32];
-
-    snprintf(path, sizeof(path), "/proc/%d/stat", pid);
-
-    char *line = file_read(path, 4096, NULL, NULL);
+    char *line = process_file(pid, "stat", 4096, NULL);
     bool found = line && procfs_stat(line, process);
 
     free(line);
@@ -84,10 +88,7 @@ size_t process_tree(pid_t root, pid_t *pids, size_t most)
 
 char *process_cgroups(pid_t pid)
 {
-    char path[32];
-
-    snprintf(path, sizeof(path), "/proc/%d/cgroup", pid);
-    return file_read(path, CGROUP_FILE_MAX, NULL, NULL);
+    return process_file(pid, "cgroup", CGROUP_FILE_MAX, NULL);
 }
 
 bool process_cgroup_file(const char *controller, const char *group, const char *name,

@@ -5,6 +5,9 @@
 
 #include "common/os/procfs.h"
 
+/* Reads /proc/PID/NAME as file_read does. */
+char *process_file(pid_t pid, const char *name, size_t limit, size_t *length);
+
 /* Returns false if there is no such process. */
 bool process_read(pid_t pid, struct process *process);
 

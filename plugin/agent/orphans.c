@@ -10,7 +10,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "common/os/file.h"
 #include "common/os/process.h"
 
 #define ENVIRONMENT_MAX (4 << 20)
@@ -18,14 +17,10 @@
 static struct rank *find_origin(struct agent *agent, pid_t pid)
 {
     char mark[128];
-    char path[32];
     size_t length = 0;
     size_t mark_length =
         (size_t)snprintf(mark, sizeof(mark), "NOTIFY_SOCKET=@%s/", agent->board->sockets);
-
-    snprintf(path, sizeof(path), "/proc/%d/environ", pid);
-
-    char *environment = file_read(path, ENVIRONMENT_MAX, &length, NULL);
+    char *environment = process_file(pid, "environ", ENVIRONMENT_MAX, &length);
     const char *found = environment ? memmem(environment, length, mark, mark_length) : NULL;
     unsigned long local = found ? strtoul(found + mark_length, NULL, 10) : agent->rank_count;
 

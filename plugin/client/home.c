@@ -11,7 +11,6 @@
 #include <unistd.h>
 
 #include "common/os/abstract.h"
-#include "common/os/file.h"
 #include "common/os/process.h"
 #include "common/os/spawn.h"
 #include "common/wire/field.h"
@@ -69,13 +68,11 @@ int home_ask_beacon(struct home *home, uint32_t job)
 
 static bool is_batch_step(pid_t pid, uint32_t job)
 {
-    char path[32];
     char mark[32];
 
-    snprintf(path, sizeof(path), "/proc/%d/cmdline", pid);
     snprintf(mark, sizeof(mark), "[%" PRIu32 ".batch", job);
 
-    char *title = file_read(path, 1 << 20, NULL, NULL);
+    char *title = process_file(pid, "cmdline", 1 << 20, NULL);
     bool found = title && strstr(title, mark);
 
     free(title);

@@ -12,14 +12,13 @@
 #include <sys/stat.h>
 
 #include "common/os/clock.h"
-#include "common/os/file.h"
 #include "common/os/process.h"
 
 /* Less than both of these is the upkeep of a program that waits for its user. */
 #define CPU_SHARE_LEAST 0.005
 #define BYTES_PER_SECOND_LEAST 16384
 
-#define ENVIRONMENT_MAX (8 << 20)
+#define PROC_FILE_MAX (8 << 20)
 #define ANCESTORS_MAX 16
 #define STEP_PREFIX "SLURM_STEP_ID="
 
@@ -35,14 +34,6 @@ struct sample {
     bool runs_remotely;
 };
 
-static char *read_proc(pid_t pid, const char *name, size_t *length)
-{
-    char path[64];
-
-    snprintf(path, sizeof(path), "/proc/%d/%s", pid, name);
-    return file_read(path, ENVIRONMENT_MAX, length, NULL);
-}
-
 static bool is_among(const char *name, const char *const *names)
 {
     while (*names && strcmp(name, *names) != 0)
@@ -55,7 +46,7 @@ static bool is_among(const char *name, const char *const *names)
 static bool names_job(pid_t pid, const struct sample *sample)
 {
     size_t length = 0;
-    char *variables = read_proc(pid, "environ", &length);
+    char *variables = process_file(pid, "environ", PROC_FILE_MAX, &length);
     bool job = false;
     bool cluster = false;
     bool step = false;
@@ -72,7 +63,7 @@ static bool names_job(pid_t pid, const struct sample *sample)
 
 static uint64_t read_ticks(pid_t pid)
 {
-    char *line = read_proc(pid, "stat", NULL);
+    char *line = process_file(pid, "stat", PROC_FILE_MAX, NULL);
     char *at = line ? strrchr(line, ')') : NULL;
     uint64_t ticks = 0;
 
@@ -109,7 +100,7 @@ static void add_process(struct sample *sample, pid_t pid)
     if (!process_read(pid, &process) || !is_of_script(pid, sample))
         return;
 
-    char *io = read_proc(pid, "io", NULL);
+    char *io = process_file(pid, "io", PROC_FILE_MAX, NULL);
 
     sample->ticks += read_ticks(pid);
     sample->bytes += io ? procfs_count(io, "rchar:") + procfs_count(io, "wchar:") : 0;

@@ -6,13 +6,11 @@
 #include <poll.h>
 #include <signal.h>
 #include <slurm/spank.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "common/os/file.h"
 #include "common/os/process.h"
 
 #define LOOK_MS 50
@@ -22,18 +20,11 @@
 /* Slurm's own SIGKILL takes a supervisor a moment before its rank, and is no news. */
 #define LOOKS_BEFORE_TELLING 10
 
-static char *read_proc(pid_t pid, const char *name)
-{
-    char path[48];
-
-    snprintf(path, sizeof(path), "/proc/%d/%s", pid, name);
-    return file_read(path, PROC_FILE_MAX, NULL, NULL);
-}
-
 /* The pid is the user's word. Slurm's SIGKILL reaches any child of theirs, and so ends the wait. */
 static bool is_users_child(const struct adoption *adoption, pid_t pid)
 {
-    char *status = pid > 0 && pid != getpid() ? read_proc(pid, "status") : NULL;
+    char *status =
+        pid > 0 && pid != getpid() ? process_file(pid, "status", PROC_FILE_MAX, NULL) : NULL;
     bool is = status && procfs_count(status, "PPid:") == (uint64_t)adoption->stepd &&
               procfs_count(status, "Uid:") == adoption->user;
 
@@ -44,7 +35,7 @@ static bool is_users_child(const struct adoption *adoption, pid_t pid)
 /* Leaves `wait_status` alone if the process has vanished. */
 static bool has_ended(pid_t pid, int *wait_status)
 {
-    char *stat = read_proc(pid, "stat");
+    char *stat = process_file(pid, "stat", PROC_FILE_MAX, NULL);
     struct process process;
     bool ended =
         !stat || !procfs_stat(stat, &process) || (process.state == 'Z' && process.threads <= 1);
