@@ -124,10 +124,9 @@ static int cancel_signal(const struct mesh *mesh, uint32_t rank, const json_t *e
 
 /* Adds to `reason` why the rank was ended on purpose, if it was. An agent that was started again
  * has forgotten that it signalled the rank, but the status still shows it. */
-static void find_reason(const struct mesh *mesh, uint32_t rank, const json_t *entry,
+static void find_reason(const struct mesh *mesh, uint32_t rank, const json_t *entry, int cancelled,
                         struct text *reason)
 {
-    int cancelled = cancel_signal(mesh, rank, entry);
     struct rankvalue value = {0};
 
     rankmap_get(mesh->statuses, rank, &value);
@@ -139,13 +138,19 @@ static void find_reason(const struct mesh *mesh, uint32_t rank, const json_t *en
         text_add(reason, "ended by Slurm, with signal %d", cancelled);
 }
 
-static void note_kill(struct mesh *mesh, const struct death *death, bool by_slurm)
+static bool called_abort(const struct death *death)
 {
-    struct reports *reports = mesh->reports;
     struct last_words words;
 
     last_words_read(death->tail, &words);
-    if (!by_slurm || death->out_of_memory || words.kind == WORDS_ABORT)
+    return words.kind == WORDS_ABORT;
+}
+
+static void note_kill(struct mesh *mesh, const struct death *death, bool by_slurm)
+{
+    struct reports *reports = mesh->reports;
+
+    if (!by_slurm || death->out_of_memory || called_abort(death))
         reports->last_own_end = MAX(reports->last_own_end, death->time);
     else if (field_is(mesh->abort, "by", "verdict"))
         reports->killed = death->time;
@@ -162,7 +167,10 @@ static void take_end(struct mesh *mesh, uint32_t number, const json_t *entry,
     rank->wait_status = (int)field_number(entry, "wait_status");
     rank->task_ended = field_flag(entry, "task_ended");
     rank->judged = true;
-    find_reason(mesh, number, entry, &message);
+
+    int cancelled = cancel_signal(mesh, number, entry);
+
+    find_reason(mesh, number, entry, cancelled, &message);
 
     struct death death = {
         .rank = number,
@@ -177,9 +185,9 @@ static void take_end(struct mesh *mesh, uint32_t number, const json_t *entry,
         .unheard = !json_object_get(entry, "tail") && mesh->size > 1,
     };
 
-    note_kill(mesh, &death, cancel_signal(mesh, number, entry) == SIGKILL);
-    if (cancel_signal(mesh, number, entry))
-        judge_cancel(mesh, cancel_signal(mesh, number, entry));
+    note_kill(mesh, &death, cancelled == SIGKILL);
+    if (cancelled)
+        judge_cancel(mesh, cancelled);
 
     bool failed = mesh_status(mesh, number) != STATUS_STOPPED && judge_death(mesh, &death);
 
