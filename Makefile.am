@@ -34,7 +34,7 @@ install_exec_hooks =
 uninstall_hooks =
 
 # What a program of the mesh links. Static archives bring in only the parts that it calls.
-mesh_libs = plugin/libclient.a plugin/libcluster.a common/libcommon.a \
+mesh_libs = plugin/libclient.a plugin/libcluster.a plugin/libproto.a common/libcommon.a \
 	$(JANSSON_LIBS) $(EVENT_LIBS) $(SODIUM_LIBS) -lmunge -lslurm -lm
 
 include common/Local.am

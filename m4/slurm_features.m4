@@ -1,4 +1,4 @@
-# What differs between the releases of libslurm. See plugin/slurm/version.h.
+# What differs between the releases of libslurm. See plugin/slurm/compat.h.
 
 # MESH_SLURM_FEATURE(NAME, QUESTION, CODE) defines HAVE_SLURM_NAME if CODE compiles. To ask for a
 # function's type, CODE declares the function again, since a conflict is an error in every compiler.

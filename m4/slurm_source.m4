@@ -29,7 +29,7 @@ AC_MSG_RESULT([yes, $mesh_source])
 _MESH_CTLD_FEATURES])
 
 # _MESH_CTLD_FEATURE(NAME, QUESTION, CODE) adds -DHAVE_CTLD_NAME if CODE compiles. It cannot go into
-# our config.h, which Slurm's hides. See plugin/scheduler/release.h.
+# our config.h, which Slurm's hides. See plugin/scheduler/compat.h.
 AC_DEFUN([_MESH_CTLD_FEATURE], [
 AC_MSG_CHECKING([whether $2])
 mesh_cppflags=$CPPFLAGS

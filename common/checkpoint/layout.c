@@ -10,7 +10,7 @@
 #include <string.h>
 
 #include "common/checkpoint/checksum.h"
-#include "common/text/harmless.h"
+#include "common/text/sanitize.h"
 
 struct layout {
     struct state **states;
@@ -85,10 +85,10 @@ int layout_check_name(const char *noun, const char *name, struct error *error)
         return REFUSE(error, "a %s needs a name", noun);
     if (strlen(name) > LAYOUT_NAME_MAX)
         return REFUSE(error, "the name of %s '%s' is longer than %d bytes", noun,
-                      HARMLESS(name, 48), LAYOUT_NAME_MAX);
-    if (strcmp(name, HARMLESS(name, LAYOUT_NAME_MAX + 8)) != 0)
+                      SANITIZED(name, 48), LAYOUT_NAME_MAX);
+    if (strcmp(name, SANITIZED(name, LAYOUT_NAME_MAX + 8)) != 0)
         return REFUSE(error, "the name of %s '%s' is not printable UTF-8", noun,
-                      HARMLESS(name, 48));
+                      SANITIZED(name, 48));
     return 0;
 }
 

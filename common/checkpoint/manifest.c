@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 #include "common/checkpoint/envelope.h"
-#include "common/text/harmless.h"
+#include "common/text/sanitize.h"
 
 #define PART_MAGIC "SMESHPRT"
 #define DEED_MAGIC "SMESHOWN"
@@ -126,7 +126,7 @@ int manifest_decode(struct manifest *manifest, const char *bytes, size_t count, 
     manifest->rank = (uint32_t)envelope_get(&in, 0, manifest->boundary.size - 1);
     manifest->saved = (int64_t)envelope_get(&in, 0, INT64_MAX);
     manifest->label_hash = envelope_get(&in, 0, UINT64_MAX);
-    harmless_string(manifest->label, sizeof(manifest->label), envelope_get_string(&in));
+    sanitize_string(manifest->label, sizeof(manifest->label), envelope_get_string(&in));
     manifest->checksum = envelope_get(&in, 0, UINT64_MAX);
 
     int result = get_layout(&in, manifest) < 0 || get_segments(&in, manifest) < 0
@@ -174,8 +174,8 @@ int deed_decode(struct deed *deed, const char *bytes, size_t count, struct error
     deed->token = (int64_t)envelope_get(&in, 1, INT64_MAX);
     deed->size = (uint32_t)envelope_get(&in, 1, INT32_MAX);
     deed->attempt = (uint32_t)envelope_get(&in, 0, INT32_MAX);
-    harmless_string(deed->run, sizeof(deed->run), envelope_get_string(&in));
-    harmless_string(deed->holder, sizeof(deed->holder), envelope_get_string(&in));
+    sanitize_string(deed->run, sizeof(deed->run), envelope_get_string(&in));
+    sanitize_string(deed->holder, sizeof(deed->holder), envelope_get_string(&in));
     deed->inherited_count = envelope_get_count(&in, ITEM_SIZE);
     deed->inherited = calloc(deed->inherited_count + 1, sizeof(struct boundary));
     for (size_t i = 0; deed->inherited && i < deed->inherited_count; i++)

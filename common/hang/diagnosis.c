@@ -3,8 +3,8 @@
 
 #include <string.h>
 
-#include "common/hang/survey.h"
-#include "common/text/harmless.h"
+#include "common/hang/sample_set.h"
+#include "common/text/sanitize.h"
 #include "common/text/units.h"
 #include "common/wire/field.h"
 
@@ -27,11 +27,11 @@ static bool fits(const json_t *survey, size_t index, enum oddity oddity, uint32_
 
     switch (oddity) {
     case ODDITY_STOPPED:
-        return is_in_state(group, RANK_STOPPED) && survey_group_size(group) < live;
+        return is_in_state(group, RANK_STOPPED) && sample_set_group_size(group) < live;
     case ODDITY_AWAITED:
         return !is_in_state(group, RANK_WAITING) && field_number(survey, "waiters") > 0;
     case ODDITY_ELSEWHERE:
-        return index > 0 && survey_group_size(json_array_get(groups, 0)) > live / 2;
+        return index > 0 && sample_set_group_size(json_array_get(groups, 0)) > live / 2;
     case ODDITY_LEFT:
         return finished > live || (finished > 0 && live == 1 && !is_in_state(group, RANK_WAITING));
     default:
@@ -87,15 +87,15 @@ static void describe(const json_t *group, struct text *out)
     if (is_in_state(group, RANK_STOPPED))
         text_add(out, "stopped by a signal");
     else
-        text_add(out, "%s", HARMLESS(field_text(group, "state"), 16));
+        text_add(out, "%s", SANITIZED(field_text(group, "state"), 16));
     if (*place)
-        text_add(out, " in %s", HARMLESS(place, PLACE_SIZE));
+        text_add(out, " in %s", SANITIZED(place, PLACE_SIZE));
 }
 
 static void name_culprit(const struct diagnosis *diagnosis, const char *nodes, struct text *out)
 {
     diagnosis_name_ranks(&diagnosis->culprit, out);
-    text_add(out, " on %s", HARMLESS(nodes, NODES_SIZE));
+    text_add(out, " on %s", SANITIZED(nodes, NODES_SIZE));
 }
 
 static void write_headline(const struct diagnosis *diagnosis, const json_t *survey,
@@ -104,7 +104,7 @@ static void write_headline(const struct diagnosis *diagnosis, const json_t *surv
     struct word stall = duration_format(circumstances->stall);
     uint32_t live = (uint32_t)field_number(survey, "ranks");
     uint32_t culprits = rankset_size(&diagnosis->culprit);
-    uint32_t sharing = survey_group_size(diagnosis->group);
+    uint32_t sharing = sample_set_group_size(diagnosis->group);
     bool awaited = diagnosis->oddity == ODDITY_AWAITED || diagnosis->oddity == ODDITY_STOPPED;
     const char *verb = culprits == 1 ? "is" : sharing == culprits ? "are" : "include one";
 
@@ -181,7 +181,7 @@ static json_t *top_of_stack(const json_t *group)
 
 static const char *confidence_of(const struct diagnosis *diagnosis)
 {
-    bool agree = survey_group_size(diagnosis->group) == rankset_size(&diagnosis->culprit);
+    bool agree = sample_set_group_size(diagnosis->group) == rankset_size(&diagnosis->culprit);
 
     return agree && diagnosis->oddity != ODDITY_ELSEWHERE ? "likely" : "unsure";
 }

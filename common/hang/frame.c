@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <string.h>
 
-#include "common/text/harmless.h"
+#include "common/text/sanitize.h"
 
 /* Both names are prefixes, and the first row that fits decides. Symbols catch the libraries that
  * are linked into something larger. */
@@ -99,6 +99,6 @@ void frame_name(char *name, size_t size, const char *symbol, char *demangled)
         symbol++;
     if (starts_with(symbol, "__") && !strstr(symbol, "_MOD_"))
         symbol += 2; /* the C library's aliases, but not Fortran's modules */
-    harmless_string(name, size, demangled ? demangled : symbol);
+    sanitize_string(name, size, demangled ? demangled : symbol);
     name[strcspn(name, "@")] = '\0';
 }

@@ -7,7 +7,7 @@
 
 #include "common/options/values.h"
 #include "common/text/escape.h"
-#include "common/text/harmless.h"
+#include "common/text/sanitize.h"
 
 #define NAMED(lower, upper) .key = (lower), .flag = "mesh-" lower, .variable = "SMESH_" upper
 
@@ -25,8 +25,7 @@ static const struct setting_info table[SETTING_COUNT] = {
                      .help = "With torch, ranks get RANK, MASTER_ADDR and the like",
                      .parse = value_env},
     [SETTING_ON_FAILURE] = {NAMED("on-failure", "ON_FAILURE"), .argument = "POLICY",
-                            .fallback = "warn",
-                            .help = "When a rank fails: ignore, warn, abort, restart or respawn",
+                            .fallback = "warn", .help = "When a rank fails: " POLICIES_ON_FAILURE,
                             .live = true, .parse = value_on_failure},
     [SETTING_RESTARTS] = {NAMED("restarts", "RESTARTS"), .argument = "N", .fallback = "3",
                           .help = "The limit for restart, and for respawn of each rank",
@@ -38,7 +37,7 @@ static const struct setting_info table[SETTING_COUNT] = {
                       .help = "The mesh is hung after this long with no progress", .live = true,
                       .parse = value_time_or_off},
     [SETTING_ON_HANG] = {NAMED("on-hang", "ON_HANG"), .argument = "POLICY", .fallback = "warn",
-                         .help = "When the mesh hangs: warn, abort or restart", .live = true,
+                         .help = "When the mesh hangs: " POLICIES_ON_HANG, .live = true,
                          .parse = value_on_hang},
     [SETTING_READY] = {NAMED("ready", "READY"), .argument = "TIME|off", .fallback = "off",
                        .help = "Each rank must send READY=1 within this time", .live = true,
@@ -123,13 +122,13 @@ int settings_set(struct settings *settings, enum setting setting, const char *te
     int64_t number;
 
     if (strlen(text) > SETTING_TEXT_MAX)
-        return error_set(error, "%s is too long: the limit is %d bytes", HARMLESS(text, 48),
+        return error_set(error, "%s is too long: the limit is %d bytes", SANITIZED(text, 48),
                          SETTING_TEXT_MAX);
 
     char *copy = trimmed(text);
 
     if (!copy)
-        return error_errno(error, "%s", HARMLESS(text, 48));
+        return error_errno(error, "%s", SANITIZED(text, 48));
 
     int result = table[setting].parse(copy, &number, error);
 
@@ -165,10 +164,15 @@ int64_t settings_number(const struct settings *settings, enum setting setting)
     return number;
 }
 
+const struct policy *settings_policy(const struct settings *settings, enum setting setting)
+{
+    return &policy_table[settings_number(settings, setting)];
+}
+
 bool settings_restart(const struct settings *settings)
 {
-    return settings_number(settings, SETTING_ON_FAILURE) == POLICY_RESTART ||
-           settings_number(settings, SETTING_ON_HANG) == POLICY_RESTART;
+    return settings_policy(settings, SETTING_ON_FAILURE)->restarts ||
+           settings_policy(settings, SETTING_ON_HANG)->restarts;
 }
 
 void settings_encode(const struct settings *settings, struct text *out)

@@ -5,6 +5,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "common/options/policy.h"
 #include "common/text/error.h"
 #include "common/text/text.h"
 
@@ -31,15 +32,6 @@ enum setting {
     SETTING_TTL,
     SETTING_AVOID,
     SETTING_COUNT,
-};
-
-/* The value of SETTING_ON_FAILURE and SETTING_ON_HANG. */
-enum policy {
-    POLICY_IGNORE,
-    POLICY_WARN,
-    POLICY_ABORT,
-    POLICY_RESTART,
-    POLICY_RESPAWN
 };
 
 /* The value of SETTING_ENV. */
@@ -98,9 +90,10 @@ const char *settings_text(const struct settings *settings, enum setting setting)
 /* The same as a number: a duration (0 for off), a count, or one of the enums above. */
 int64_t settings_number(const struct settings *settings, enum setting setting);
 
-const char *settings_policy_name(enum policy policy);
+/* The policy that SETTING_ON_FAILURE or SETTING_ON_HANG chooses. */
+const struct policy *settings_policy(const struct settings *settings, enum setting setting);
 
-/* Whether either policy is `restart`. */
+/* Whether either policy restarts. */
 bool settings_restart(const struct settings *settings);
 
 /* Settings pass between our programs as one line of text, which keeps the origins. Decoding

@@ -8,7 +8,7 @@
 #include <strings.h>
 
 #include "common/status/rankset.h"
-#include "common/text/harmless.h"
+#include "common/text/sanitize.h"
 #include "common/text/units.h"
 
 #define TEXT_MAX 512
@@ -52,13 +52,13 @@ int shape_parse(struct shape *shape, const char *text, struct error *error)
     char copy[TEXT_MAX];
 
     if (snprintf(copy, sizeof(copy), "%s", text) >= TEXT_MAX)
-        return error_set(error, "%s is too long: the limit is %d bytes", HARMLESS(text, 48),
+        return error_set(error, "%s is too long: the limit is %d bytes", SANITIZED(text, 48),
                          TEXT_MAX - 1);
     for (char *rest = copy; rest;) {
         char *item = strsep(&rest, ",");
 
         if (add_dimension(&parsed, item + strspn(item, " "), error) < 0)
-            return error_prefix(error, "%s", HARMLESS(text, 96));
+            return error_prefix(error, "%s", SANITIZED(text, 96));
     }
     *shape = parsed;
     return 0;

@@ -7,7 +7,7 @@
 #include <strings.h>
 
 #include "common/options/values.h"
-#include "common/text/harmless.h"
+#include "common/text/sanitize.h"
 #include "common/text/units.h"
 
 #define SHOWN 80
@@ -35,7 +35,7 @@ static int set_ports(struct site *site, const char *value, struct error *error)
     if (!dash || count_parse(first, 1024, UINT16_MAX, &low, NULL) < 0 ||
         count_parse(dash + 1, low, UINT16_MAX, &high, NULL) < 0)
         return error_set(error, "%s is not a range within 1024-65535: write it like 61000-61999",
-                         HARMLESS(value, SHOWN));
+                         SANITIZED(value, SHOWN));
     site->ports = (struct port_range){(uint16_t)low, (uint16_t)high};
     return 0;
 }
@@ -65,13 +65,13 @@ static int set_value(struct site *site, const char *key, const char *value, stru
     if (strcasecmp(key, "state_dir") == 0) {
         if (*value != '/' || strlen(value) >= sizeof(site->state_dir) / 2)
             return error_set(error, "%s is not an absolute path of under %d bytes",
-                             HARMLESS(value, SHOWN), PATH_MAX / 2);
+                             SANITIZED(value, SHOWN), PATH_MAX / 2);
         snprintf(site->state_dir, sizeof(site->state_dir), "%s", value);
         return 0;
     }
     if (strcasecmp(key, "default") == 0) {
         if (strcasecmp(value, "on") != 0 && strcasecmp(value, "off") != 0)
-            return error_set(error, "%s is not known: write on or off", HARMLESS(value, SHOWN));
+            return error_set(error, "%s is not known: write on or off", SANITIZED(value, SHOWN));
         site->default_on = strcasecmp(value, "on") == 0;
         return 0;
     }
@@ -79,13 +79,13 @@ static int set_value(struct site *site, const char *key, const char *value, stru
         return error_set(
             error,
             "%s is not a setting of slurm-mesh: write it like hang=20m, and see `man spank_mesh`",
-            HARMLESS(value, SHOWN));
+            SANITIZED(value, SHOWN));
     if (setting == SETTING_NAME && strcasecmp(key, "name") != 0)
         return error_set(error, "%s is not a setting: default=on makes every step a mesh",
-                         HARMLESS(value, SHOWN));
+                         SANITIZED(value, SHOWN));
     if (setting == SETTING_BUNDLES || setting == SETTING_LEASE)
         return error_set(error, "%s cannot be a site's default, since it fits only some jobs",
-                         HARMLESS(value, SHOWN));
+                         SANITIZED(value, SHOWN));
     return settings_set(&site->defaults, setting, value, ORIGIN_SITE, error);
 }
 
@@ -96,8 +96,8 @@ static int set_word(struct site *site, const char *word, struct error *error)
     char key[32];
 
     if (!equals)
-        return error_set(error, "%s has no value: write KEY=VALUE", HARMLESS(word, SHOWN));
-    harmless_bytes(key, sizeof(key), word, (size_t)(equals - word));
+        return error_set(error, "%s has no value: write KEY=VALUE", SANITIZED(word, SHOWN));
+    sanitize_bytes(key, sizeof(key), word, (size_t)(equals - word));
     if (set_value(site, key, equals + 1, &cause) < 0)
         return error_set(error, "%s=%s", key, cause.text);
     return 0;
@@ -109,7 +109,7 @@ int site_set(struct site *site, const char *word, struct error *error)
     char *copy = strndup(word, strcspn(word, "\r"));
 
     if (!copy)
-        return error_errno(error, "%s", HARMLESS(word, SHOWN));
+        return error_errno(error, "%s", SANITIZED(word, SHOWN));
 
     int result = *copy ? set_word(site, copy, error) : 0;
 

@@ -9,20 +9,13 @@
 #include "common/options/shape.h"
 #include "common/pool/offers.h"
 #include "common/pool/request.h"
-#include "common/scheduler/hostnames.h"
-#include "common/text/harmless.h"
+#include "common/text/hostnames.h"
+#include "common/text/sanitize.h"
 #include "common/text/units.h"
 
 #define SHOWN 80
 #define NAME_MAX_LENGTH 64
 #define COUNT_MAX 100000
-
-static const char *const policies[] = {"ignore", "warn", "abort", "restart", "respawn"};
-
-const char *settings_policy_name(enum policy policy)
-{
-    return policies[policy];
-}
 
 static bool made_of(const char *text, const char *marks)
 {
@@ -31,23 +24,37 @@ static bool made_of(const char *text, const char *marks)
     return *text == '\0';
 }
 
-static int choose(const char *text, const char *const *words, int first, int last, int64_t *number,
+/* Gives the index of `text` among `words`, in which NULL stands for one that is not allowed. */
+static int choose(const char *text, const char *const *words, size_t count, int64_t *number,
                   struct error *error)
 {
     struct text choices = {0};
+    const char *last = NULL;
 
-    for (int i = first; i <= last; i++) {
-        if (strcasecmp(text, words[i]) == 0) {
-            *number = i;
+    for (size_t i = 0; i < count; i++) {
+        if (words[i] && strcasecmp(text, words[i]) == 0) {
+            *number = (int64_t)i;
             return 0;
         }
     }
-    for (int i = first; i < last; i++)
-        text_add(&choices, "%s%s", words[i], i + 1 < last ? ", " : "");
-    error_set(error, "%s is not known: write %s or %s", HARMLESS(text, SHOWN),
-              text_string(&choices), words[last]);
+    for (size_t i = 0; i < count; i++) {
+        if (words[i] && last)
+            text_add(&choices, "%s%s", choices.length ? ", " : "", last);
+        last = words[i] ? words[i] : last;
+    }
+    error_set(error, "%s is not known: write %s or %s", SANITIZED(text, SHOWN),
+              text_string(&choices), last);
     text_clear(&choices);
     return -1;
+}
+
+static int choose_policy(const char *text, bool for_hangs, int64_t *number, struct error *error)
+{
+    const char *names[POLICY_COUNT];
+
+    for (size_t i = 0; i < POLICY_COUNT; i++)
+        names[i] = !for_hangs || policy_table[i].for_hangs ? policy_table[i].name : NULL;
+    return choose(text, names, POLICY_COUNT, number, error);
 }
 
 static int time_from(const char *text, int64_t least, int64_t *number, struct error *error)
@@ -65,7 +72,7 @@ int value_name(const char *text, int64_t *number, struct error *error)
     *number = 0;
     if (strlen(text) > NAME_MAX_LENGTH || !made_of(text, "._-"))
         return error_set(error, "%s is not a name: use up to %d letters, digits, '.', '_' and '-'",
-                         HARMLESS(text, SHOWN), NAME_MAX_LENGTH);
+                         SANITIZED(text, SHOWN), NAME_MAX_LENGTH);
     return 0;
 }
 
@@ -79,19 +86,19 @@ int value_shape(const char *text, int64_t *number, struct error *error)
 
 int value_env(const char *text, int64_t *number, struct error *error)
 {
-    static const char *const words[] = {"torch", "none"};
+    static const char *const words[] = {[RANK_ENV_TORCH] = "torch", [RANK_ENV_NONE] = "none"};
 
-    return choose(text, words, RANK_ENV_TORCH, RANK_ENV_NONE, number, error);
+    return choose(text, words, sizeof(words) / sizeof(*words), number, error);
 }
 
 int value_on_failure(const char *text, int64_t *number, struct error *error)
 {
-    return choose(text, policies, POLICY_IGNORE, POLICY_RESPAWN, number, error);
+    return choose_policy(text, false, number, error);
 }
 
 int value_on_hang(const char *text, int64_t *number, struct error *error)
 {
-    return choose(text, policies, POLICY_WARN, POLICY_RESTART, number, error);
+    return choose_policy(text, true, number, error);
 }
 
 int value_count(const char *text, int64_t *number, struct error *error)
@@ -123,7 +130,7 @@ int value_bundles(const char *text, int64_t *number, struct error *error)
 
     *number = 0;
     request_clear(&request);
-    return result < 0 ? error_prefix(error, "%s", HARMLESS(text, SHOWN)) : 0;
+    return result < 0 ? error_prefix(error, "%s", SANITIZED(text, SHOWN)) : 0;
 }
 
 int value_strategy(const char *text, int64_t *number, struct error *error)
@@ -143,14 +150,14 @@ int value_resources(const char *text, int64_t *number, struct error *error)
 
     *number = 0;
     offers_clear(&offers);
-    return result < 0 ? error_prefix(error, "%s", HARMLESS(text, SHOWN)) : 0;
+    return result < 0 ? error_prefix(error, "%s", SANITIZED(text, SHOWN)) : 0;
 }
 
 int value_lease(const char *text, int64_t *number, struct error *error)
 {
     if (*text == '\0' || value_name(text, number, NULL) < 0)
         return error_set(error, "%s is not a lease's id: give what `smesh lease acquire` printed",
-                         HARMLESS(text, SHOWN));
+                         SANITIZED(text, SHOWN));
     return 0;
 }
 

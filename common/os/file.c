@@ -11,7 +11,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "common/text/harmless.h"
+#include "common/text/sanitize.h"
 #include "common/text/text.h"
 #include "common/text/units.h"
 
@@ -57,10 +57,10 @@ char *file_read(const char *path, size_t limit, size_t *length, struct error *er
     text_clear(&content);
     errno = saved;
     if (errno == EFBIG)
-        error_set(error, "%s is larger than the limit of %s", HARMLESS(path, SHOWN),
+        error_set(error, "%s is larger than the limit of %s", SANITIZED(path, SHOWN),
                   size_format(limit).text);
     else
-        error_errno(error, "cannot read %s", HARMLESS(path, SHOWN));
+        error_errno(error, "cannot read %s", SANITIZED(path, SHOWN));
     return NULL;
 }
 
@@ -74,7 +74,7 @@ char *file_read_text(const char *path, size_t limit, struct error *error)
     if (strlen(text) != length) {
         free(text);
         errno = EILSEQ;
-        error_set(error, "%s is not text: save it as UTF-8", HARMLESS(path, SHOWN));
+        error_set(error, "%s is not text: save it as UTF-8", SANITIZED(path, SHOWN));
         return NULL;
     }
 
@@ -119,7 +119,7 @@ int file_replace(const char *path, const void *bytes, size_t count, bool durable
     int fd = mkostemp(draft, O_CLOEXEC);
 
     if (fd < 0)
-        return error_errno(error, "cannot write %s", HARMLESS(path, SHOWN));
+        return error_errno(error, "cannot write %s", SANITIZED(path, SHOWN));
 
     bool written = file_write_all(fd, bytes, count) == 0 && (!durable || fdatasync(fd) == 0);
 
@@ -130,7 +130,7 @@ int file_replace(const char *path, const void *bytes, size_t count, bool durable
 
     unlink(draft);
     errno = saved;
-    return error_errno(error, "cannot write %s", HARMLESS(path, SHOWN));
+    return error_errno(error, "cannot write %s", SANITIZED(path, SHOWN));
 }
 
 int file_sync_folder(const char *path)

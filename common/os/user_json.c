@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "common/os/file.h"
-#include "common/text/harmless.h"
+#include "common/text/sanitize.h"
 #include "common/text/text.h"
 
 #define SPACE " \t\r\n"
@@ -118,7 +118,7 @@ static json_t *parse_strict(const char *text, struct error *error)
         error_errno(error, "cannot hold it");
     else
         error_set(error, "line %d, column %d: this is not JSON: %s", fault.line, fault.column,
-                  HARMLESS(fault.text, sizeof(fault.text)));
+                  SANITIZED(fault.text, sizeof(fault.text)));
     return NULL;
 }
 
@@ -139,7 +139,7 @@ json_t *user_json_load(const char *path, size_t limit, struct error *error)
     json_t *document = text ? user_json_parse(text, error) : NULL;
 
     if (text && !document)
-        error_prefix(error, "%s", HARMLESS(path, 200));
+        error_prefix(error, "%s", SANITIZED(path, 200));
     free(text);
     return document;
 }
@@ -150,7 +150,7 @@ static int refuse_key(const char *key, const char *const *known, struct error *e
 
     for (size_t i = 0; known[i]; i++)
         text_add(&choices, "%s%s", i == 0 ? "" : known[i + 1] ? ", " : " or ", known[i]);
-    error_set(error, "there is no key \"%s\": write %s", HARMLESS(key, 48), text_string(&choices));
+    error_set(error, "there is no key \"%s\": write %s", SANITIZED(key, 48), text_string(&choices));
     text_clear(&choices);
     return -1;
 }

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/text/harmless.h"
+#include "common/text/sanitize.h"
 
 static bool is_role(const char *role)
 {
@@ -34,7 +34,7 @@ int draft_role(struct draft *draft, const char *role, struct error *error)
 
     if (!is_role(role))
         return error_set(error, "'%s' cannot be a role: use 1 to %d letters, digits, _ or -",
-                         HARMLESS(role, 48), ROLE_SIZE - 1);
+                         SANITIZED(role, 48), ROLE_SIZE - 1);
     if (*draft->group.role)
         return error_set(error, "role is given twice: keep one");
     while (known < draft->role_count && !alike(role, draft->roles[known]))

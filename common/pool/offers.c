@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/text/harmless.h"
+#include "common/text/sanitize.h"
 
 void offers_clear(struct offers *offers)
 {
@@ -26,7 +26,7 @@ struct offer *offers_add(struct offers *offers, const char *node, struct error *
 {
     if (!is_node_name(node)) {
         error_set(error, "'%s' cannot name a node: use 1 to %d characters, with no space or comma",
-                  HARMLESS(node, 48), NODE_NAME_SIZE - 1);
+                  SANITIZED(node, 48), NODE_NAME_SIZE - 1);
         return NULL;
     }
     if (offers->count == OFFERS_MAX) {
@@ -94,7 +94,7 @@ static int read_resource(struct resources *resources, char *field, int64_t *amou
 
     if (!value)
         return error_set(error, "%s has no amount: write it like disk=100G,seat=2",
-                         HARMLESS(field, 48));
+                         SANITIZED(field, 48));
     *value++ = '\0';
 
     int resource = resources_add(resources, field, error);

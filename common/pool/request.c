@@ -9,7 +9,7 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-#include "common/text/harmless.h"
+#include "common/text/sanitize.h"
 
 static const char *const strategy_names[] = {"pack", "spread", "strict-pack", "strict-spread"};
 
@@ -28,7 +28,7 @@ int strategy_parse(const char *text, enum strategy *strategy, struct error *erro
     }
     return error_set(error,
                      "%s is not a strategy: write pack, spread, strict-pack or strict-spread",
-                     HARMLESS(text, 48));
+                     SANITIZED(text, 48));
 }
 
 const char *strategy_name(enum strategy strategy)

@@ -10,7 +10,7 @@
 #include "common/os/file.h"
 #include "common/os/user_json.h"
 #include "common/pool/draft.h"
-#include "common/text/harmless.h"
+#include "common/text/sanitize.h"
 
 #define MEBIBYTE 1048576.0
 
@@ -30,13 +30,13 @@ static int read_amount(struct draft *draft, const char *name, const json_t *valu
         return error_set(error, "%s is text with no unit: write bytes as a number, or \"2G\"",
                          name);
     if (text && amount_parse(text, resource, &amount, &fault) < 0)
-        return error_set(error, "%s=%s", HARMLESS(name, 48), fault.text);
+        return error_set(error, "%s=%s", SANITIZED(name, 48), fault.text);
     if (!text && !json_is_number(value))
-        return error_set(error, "%s is not a number: write it like 2 or 0.5", HARMLESS(name, 48));
+        return error_set(error, "%s is not a number: write it like 2 or 0.5", SANITIZED(name, 48));
     if (!text && amount_from_number(in_bytes ? number / MEBIBYTE : number,
                                     in_bytes ? RESOURCE_MEM : resource, &amount, &fault) < 0)
         return error_set(
-            error, "%s=%g %s%s", HARMLESS(name, 48), number, fault.text,
+            error, "%s=%g %s%s", SANITIZED(name, 48), number, fault.text,
             resource == RESOURCE_MEM && !in_bytes ? "; mem is in MiB, and memory in bytes" : "");
     return draft_amount(draft, name, amount, error);
 }
@@ -151,7 +151,7 @@ static int read_member(struct members *members, const char *key, const json_t *v
         return error_set(error,
                          "there is no key \"%s\": write it like {\"bundles\": [{\"CPU\": 1, "
                          "\"count\": 2}], \"strategy\": \"PACK\"}",
-                         HARMLESS(key, 48));
+                         SANITIZED(key, 48));
     if (*member)
         return error_set(error, "%s is given twice: keep one", name);
     *member = value;
@@ -243,7 +243,7 @@ static int parse_file(struct request *request, const char *path, struct error *e
     int result = parse_either(request, text, error);
 
     free(text);
-    return result < 0 ? error_prefix(error, "%s", HARMLESS(path, 200)) : 0;
+    return result < 0 ? error_prefix(error, "%s", SANITIZED(path, 200)) : 0;
 }
 
 int request_load(struct request *request, const char *bundles, const char *strategy,

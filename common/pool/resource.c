@@ -10,7 +10,7 @@
 #include <string.h>
 #include <strings.h>
 
-#include "common/text/harmless.h"
+#include "common/text/sanitize.h"
 
 #define SHOWN 48
 #define MEBIBYTE 1048576.0
@@ -72,12 +72,12 @@ int resource_check_ray_name(const char *name, struct error *error)
         return error_set(error,
                          "%s is Ray's pin to a node: leave it out, and choose nodes with srun's -w "
                          "or keep the bundles together with strict-pack",
-                         HARMLESS(name, SHOWN));
+                         SANITIZED(name, SHOWN));
     if (strcasestr(name, "label_selector"))
         return error_set(error,
                          "%s selects by Ray's labels: leave it out, and choose nodes with Slurm's "
                          "-C or -w, and a type of GPU with --gres=gpu:TYPE:N",
-                         HARMLESS(name, SHOWN));
+                         SANITIZED(name, SHOWN));
     return 0;
 }
 
@@ -93,7 +93,7 @@ int resources_add(struct resources *resources, const char *name, struct error *e
         return error_set(error,
                          "'%s' cannot name a resource: use a letter and then up to %d letters, "
                          "digits or _-./",
-                         HARMLESS(name, SHOWN), RESOURCE_NAME_SIZE - 2);
+                         SANITIZED(name, SHOWN), RESOURCE_NAME_SIZE - 2);
     if (strcasecmp(name, "role") == 0 || strcasecmp(name, "count") == 0)
         return error_set(error, "'%s' cannot name a resource: choose another word", name);
     if (resources_count(resources) == RESOURCES_MAX)
@@ -172,7 +172,7 @@ int amount_parse(const char *text, int resource, int64_t *amount, struct error *
 
     if (!read_number(digits, &number)) {
         if (!takes_size || size_parse(digits, &bytes, NULL) < 0)
-            return error_set(error, "%s is not a number: write it like %s", HARMLESS(text, SHOWN),
+            return error_set(error, "%s is not a number: write it like %s", SANITIZED(text, SHOWN),
                              is_size      ? "512M or 1.5G, up to 1P"
                              : takes_size ? "2, 0.5 or 100G"
                                           : "2 or 0.5");
@@ -180,7 +180,7 @@ int amount_parse(const char *text, int resource, int64_t *amount, struct error *
         is_size = true;
     }
     if (convert(digits == text ? number : -number, is_size, amount, &fault) < 0)
-        return error_set(error, "%s %s", HARMLESS(text, SHOWN), fault.text);
+        return error_set(error, "%s %s", SANITIZED(text, SHOWN), fault.text);
     return 0;
 }
 

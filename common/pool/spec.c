@@ -6,7 +6,7 @@
 #include <strings.h>
 
 #include "common/pool/draft.h"
-#include "common/text/harmless.h"
+#include "common/text/sanitize.h"
 
 #define FIELD_MAX 128
 
@@ -42,8 +42,8 @@ static int take_field(struct reader *reader, char field[FIELD_MAX + 1], struct e
     if (length == 0)
         return error_set(error, "a field is missing: write key=value, such as cpu=1");
     if (length > FIELD_MAX)
-        return error_set(error, "%s is too long: the limit is %d bytes", HARMLESS(reader->next, 32),
-                         FIELD_MAX);
+        return error_set(error, "%s is too long: the limit is %d bytes",
+                         SANITIZED(reader->next, 32), FIELD_MAX);
     memcpy(field, reader->next, length);
     field[length] = '\0';
     reader->next += length;
@@ -72,10 +72,10 @@ static int read_field(struct draft *draft, char *field, bool is_first, int64_t *
         return read_count(trim(field), count, error);
     if (!value && is_first && strpbrk(field, "./"))
         return error_set(error, "%s has no value: to read a file, put @ before its name",
-                         HARMLESS(field, 48));
+                         SANITIZED(field, 48));
     if (!value)
         return error_set(error, "%s has no value: write key=value, such as cpu=1",
-                         HARMLESS(field, 48));
+                         SANITIZED(field, 48));
     *value = '\0';
     value = trim(value + 1);
 
@@ -86,7 +86,7 @@ static int read_field(struct draft *draft, char *field, bool is_first, int64_t *
     if (strcasecmp(key, "count") == 0)
         return read_count(value, count, error);
     if (amount_parse(value, resources_find(&draft->request.resources, key), &amount, &fault) < 0)
-        return error_set(error, "%s=%s", HARMLESS(key, 48), fault.text);
+        return error_set(error, "%s=%s", SANITIZED(key, 48), fault.text);
     return draft_amount(draft, key, amount, error);
 }
 

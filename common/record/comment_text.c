@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/record/caption.h"
-#include "common/scheduler/mark.h"
+#include "common/record/comment_entry.h"
+#include "common/scheduler/lease_mark.h"
 
 #define KEY "slurm-mesh"
 #define QUOTED_KEY "\"" KEY "\""
@@ -46,7 +46,7 @@ static size_t find_last_word(const char *string, size_t end)
         const char *word = string + at;
         bool is_mark = strncmp(word, MARK_OPENING "expired=", strlen(MARK_OPENING "expired=")) == 0;
 
-        if ((at == 0 || word[-1] == ' ') && (is_mark || caption_starts(word)))
+        if ((at == 0 || word[-1] == ' ') && (is_mark || comment_entry_starts(word)))
             return strchr(word, '}') == string + end - 1 ? at : end;
     }
     return end;
@@ -164,13 +164,13 @@ static char *find_users_part(struct comment_text *text, const char *comment)
 /* slurmctld takes away a mark that is out of date. */
 static bool is_as_left(struct comment_text *text, const char *comment)
 {
-    struct mark mark;
+    struct lease_mark mark;
 
     if (!text->last || strcmp(text->last, comment) == 0)
         return text->last != NULL;
-    if (!text->has_ours || !mark_read(&mark, text->last))
+    if (!text->has_ours || !lease_mark_read(&mark, text->last))
         return false;
-    mark_remove(&mark, text->last);
+    lease_mark_remove(&mark, text->last);
     return strcmp(text->last, comment) == 0;
 }
 
@@ -227,7 +227,7 @@ static void add_ours(struct text *ours, const json_t *captions, const char *mark
     if (mark_length > room)
         return;
     if (mark_length < room)
-        caption_fit(ours, captions, mark ? room - mark_length - 1 : room);
+        comment_entry_fit(ours, captions, mark ? room - mark_length - 1 : room);
     if (mark)
         text_add(ours, "%s" MARK_OPENING "%s}", ours->length ? " " : "", mark);
 }

@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 #include "common/os/file.h"
-#include "common/text/harmless.h"
+#include "common/text/sanitize.h"
 #include "common/text/units.h"
 #include "common/wire/field.h"
 
@@ -53,9 +53,9 @@ int record_create(struct record *record, const struct path *state, const struct 
     json_decref(earlier);
     snprintf(aside.text, sizeof(aside.text), "%s.%" PRId64, record->folder.text, before / SECOND);
     if (before != submitted && rename(record->folder.text, aside.text) < 0)
-        return error_errno(error, "cannot set %s aside", HARMLESS(record->folder.text, SHOWN));
+        return error_errno(error, "cannot set %s aside", SANITIZED(record->folder.text, SHOWN));
     if (mkdir(record->folder.text, 0700) < 0 && errno != EEXIST)
-        return error_errno(error, "cannot make %s", HARMLESS(record->folder.text, SHOWN));
+        return error_errno(error, "cannot make %s", SANITIZED(record->folder.text, SHOWN));
     return 0;
 }
 
@@ -69,9 +69,9 @@ int record_create_local(struct record *record, const struct identity *identity, 
              RECORD_LOCAL_PREFIX "%u.%s.%" PRIu32 ".%" PRIu32 ".%" PRId64, getuid(),
              identity->cluster, identity->job, identity->restarts, submitted / SECOND);
     if ((mkdir(path, 0700) < 0 && errno != EEXIST) || lstat(path, &status) < 0)
-        return error_errno(error, "cannot make %s", HARMLESS(path, SHOWN));
+        return error_errno(error, "cannot make %s", SANITIZED(path, SHOWN));
     if (!S_ISDIR(status.st_mode) || status.st_uid != getuid() || (status.st_mode & 077))
-        return error_set(error, "%s is not a private folder of this user", HARMLESS(path, SHOWN));
+        return error_set(error, "%s is not a private folder of this user", SANITIZED(path, SHOWN));
     return 0;
 }
 
@@ -160,7 +160,7 @@ int record_commit(const struct record *record, const char *name, const char *jso
         return -1;
     if (sync_events(record) < 0 || file_sync_folder(record->folder.text) < 0 ||
         (strcmp(name, "job") == 0 && file_sync_folder(path_of(record, "..", "").text) < 0))
-        return error_errno(error, "cannot sync %s", HARMLESS(record->folder.text, SHOWN));
+        return error_errno(error, "cannot sync %s", SANITIZED(record->folder.text, SHOWN));
     return 0;
 }
 
@@ -180,7 +180,7 @@ json_t *record_load(const struct record *record, const char *name, struct error 
         return document;
     json_decref(document);
     errno = EBADMSG;
-    error_set(error, "%s %s", HARMLESS(path.text, SHOWN),
+    error_set(error, "%s %s", SANITIZED(path.text, SHOWN),
               version > RECORD_VERSION ? "is from a later slurm-mesh: read it with that one"
                                        : "is damaged");
     return NULL;
@@ -225,7 +225,7 @@ int record_append(const struct record *record, const char *lines, struct error *
 
     if (fd < 0 || file_write_all(fd, "\n", torn) < 0 ||
         file_write_all(fd, lines, strlen(lines)) < 0)
-        result = error_errno(error, "cannot write %s", HARMLESS(path.text, SHOWN));
+        result = error_errno(error, "cannot write %s", SANITIZED(path.text, SHOWN));
     if (fd >= 0)
         close(fd);
     return result;

@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "common/os/file.h"
-#include "common/text/harmless.h"
+#include "common/text/sanitize.h"
 
 #define SHOWN 256
 
@@ -80,11 +80,11 @@ static int check_folder(char *path, bool create, struct error *error)
     struct stat status;
 
     if ((create && make_parents(path) < 0) || stat(path, &status) < 0)
-        return error_errno(error, "cannot use the state folder %s", HARMLESS(path, SHOWN));
+        return error_errno(error, "cannot use the state folder %s", SANITIZED(path, SHOWN));
     if (status.st_uid != getuid() && (create || getuid() != 0)) {
         errno = EPERM;
         return error_set(error, "the state folder %s belongs to another user",
-                         HARMLESS(path, SHOWN));
+                         SANITIZED(path, SHOWN));
     }
     return 0;
 }

@@ -12,9 +12,9 @@
 #include "common/os/clock.h"
 #include "common/os/file.h"
 #include "common/record/state.h"
-#include "common/text/harmless.h"
+#include "common/text/sanitize.h"
 
-#define FILE_MAX (SUSPICION_EVIDENCE_MAX * sizeof(struct evidence) * 2)
+#define FILE_MAX (SUSPECT_ENTRIES_MAX * sizeof(struct suspect_entry) * 2)
 #define LOCK_WAIT (2 * SECOND)
 #define LOCK_RETRY (5 * MILLISECOND)
 #define SHOWN 256
@@ -27,7 +27,7 @@ static struct path file_in(const char *folder, const char *name)
     return path;
 }
 
-int suspects_load(struct suspicion *suspicion, const char *folder, struct error *error)
+int suspects_load(struct suspect_list *suspects, const char *folder, struct error *error)
 {
     struct path path = file_in(folder, "suspects");
 
@@ -39,12 +39,12 @@ int suspects_load(struct suspicion *suspicion, const char *folder, struct error 
     if (!text)
         return -1;
 
-    int result = suspicion_parse(suspicion, text, error);
+    int result = suspect_list_parse(suspects, text, error);
 
     free(text);
     if (result < 0)
         return error_prefix(error, "cannot read %s, which `smesh suspects --clear` removes",
-                            HARMLESS(path.text, SHOWN));
+                            SANITIZED(path.text, SHOWN));
     return 0;
 }
 
@@ -62,12 +62,12 @@ static int lock(const char *folder)
     return fd;
 }
 
-static int store(const struct suspicion *suspicion, const char *folder, struct error *error)
+static int store(const struct suspect_list *suspects, const char *folder, struct error *error)
 {
     struct path path = file_in(folder, "suspects");
     struct text text = {0};
 
-    suspicion_format(suspicion, &text);
+    suspect_list_format(suspects, &text);
 
     int result = text.failed ? error_set(error, "out of memory")
                              : file_replace(path.text, text.data, text.length, false, error);
@@ -76,18 +76,18 @@ static int store(const struct suspicion *suspicion, const char *folder, struct e
     return result;
 }
 
-int suspects_add(const char *folder, const struct evidence *evidence, struct error *error)
+int suspects_add(const char *folder, const struct suspect_entry *evidence, struct error *error)
 {
-    struct suspicion suspicion = {0};
+    struct suspect_list suspects = {0};
     int held = lock(folder);
-    int result = suspects_load(&suspicion, folder, error);
+    int result = suspects_load(&suspects, folder, error);
 
     if (result == 0) {
-        suspicion_fade(&suspicion, evidence->time);
-        result = suspicion_add(&suspicion, evidence) < 0 ? error_set(error, "out of memory")
-                                                         : store(&suspicion, folder, error);
+        suspect_list_fade(&suspects, evidence->time);
+        result = suspect_list_add(&suspects, evidence) < 0 ? error_set(error, "out of memory")
+                                                           : store(&suspects, folder, error);
     }
-    suspicion_clear(&suspicion);
+    suspect_list_clear(&suspects);
     if (held >= 0)
         close(held);
     return result;
@@ -98,26 +98,26 @@ int suspects_forget(const char *folder, struct error *error)
     struct path path = file_in(folder, "suspects");
 
     if (unlink(path.text) < 0 && errno != ENOENT)
-        return error_errno(error, "cannot remove %s", HARMLESS(path.text, SHOWN));
+        return error_errno(error, "cannot remove %s", SANITIZED(path.text, SHOWN));
     return 0;
 }
 
 void suspects_hosts(const char *folder, int64_t now, struct text *out)
 {
-    struct suspicion suspicion = {0};
+    struct suspect_list suspects = {0};
     const char *previous = "";
     const char *comma = "";
 
-    suspects_load(&suspicion, folder, NULL);
-    for (size_t i = 0; i < suspicion.count; i++) {
-        const char *node = suspicion.evidence[i].node;
+    suspects_load(&suspects, folder, NULL);
+    for (size_t i = 0; i < suspects.count; i++) {
+        const char *node = suspects.evidence[i].node;
 
         if (strcmp(node, previous) != 0 &&
-            suspicion_score(&suspicion, node, now) >= SUSPICION_THRESHOLD) {
+            suspect_list_score(&suspects, node, now) >= SUSPECT_THRESHOLD) {
             text_add(out, "%s%s", comma, node);
             comma = ",";
         }
         previous = node;
     }
-    suspicion_clear(&suspicion);
+    suspect_list_clear(&suspects);
 }

@@ -1,16 +1,16 @@
 /* SPDX-License-Identifier: MIT */
 #pragma once
 
-#include "common/restart/suspicion.h"
+#include "common/restart/suspect_list.h"
 
 /* The evidence against nodes that a user's jobs have gathered, as one file in the state `folder`.
  * Nothing here needs more than libc. Times are on the wall clock. */
 
 /* Fills in an empty `suspicion`. A file that does not exist holds nothing. */
-int suspects_load(struct suspicion *suspicion, const char *folder, struct error *error);
+int suspects_load(struct suspect_list *suspects, const char *folder, struct error *error);
 
 /* Adds to the file, and drops from it what has faded. Jobs may do so at the same time. */
-int suspects_add(const char *folder, const struct evidence *evidence, struct error *error);
+int suspects_add(const char *folder, const struct suspect_entry *evidence, struct error *error);
 
 int suspects_forget(const char *folder, struct error *error);
 

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "common/pool/offers.h"
-#include "common/scheduler/hostnames.h"
+#include "common/text/hostnames.h"
 
 static int find(const char **value, const char *name, char *const *entries, size_t count,
                 struct error *error)

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/text/harmless.h"
+#include "common/text/sanitize.h"
 
 #define SHOWN_SIZE 48
 
@@ -204,7 +204,7 @@ int rankset_parse(struct rankset *set, const char *text, struct error *error)
 
         if (fault || reserve(&parsed, parsed.count + 1) < 0) {
             rankset_clear(&parsed);
-            return error_set(error, "%s %s", HARMLESS(text, SHOWN_SIZE),
+            return error_set(error, "%s %s", SANITIZED(text, SHOWN_SIZE),
                              fault ? fault : "cannot be read: out of memory");
         }
         parsed.ranges[parsed.count++] = range;

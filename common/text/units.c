@@ -10,7 +10,7 @@
 #include <string.h>
 #include <strings.h>
 
-#include "common/text/harmless.h"
+#include "common/text/sanitize.h"
 
 #define SHOWN 48
 
@@ -103,7 +103,7 @@ static bool read_clock(const char *text, long double *total)
 
 int duration_parse(const char *text, int64_t *duration, struct error *error)
 {
-    const char *shown = HARMLESS(text, SHOWN);
+    const char *shown = SANITIZED(text, SHOWN);
     const char *end = text;
     long double total = 0;
     long double bare;
@@ -144,10 +144,10 @@ int size_parse(const char *text, uint64_t *bytes, struct error *error)
 
     if (shift < 0)
         return error_set(error, "%s is not a size: write it like 512M or 1.5G",
-                         HARMLESS(text, SHOWN));
+                         SANITIZED(text, SHOWN));
     value *= (long double)(UINT64_C(1) << shift);
     if (value > SIZE_MAX_BYTES)
-        return error_set(error, "%s is too large: the limit is 1024P", HARMLESS(text, SHOWN));
+        return error_set(error, "%s is too large: the limit is 1024P", SANITIZED(text, SHOWN));
     *bytes = (uint64_t)(value + 0.5L);
     return 0;
 }
@@ -162,7 +162,7 @@ int count_parse(const char *text, int64_t least, int64_t most, int64_t *count, s
     if (!isdigit((unsigned char)text[*text == '-']) || *end || errno || value < least ||
         value > most)
         return error_set(error, "%s is not a whole number from %" PRId64 " to %" PRId64,
-                         HARMLESS(text, SHOWN), least, most);
+                         SANITIZED(text, SHOWN), least, most);
     *count = value;
     return 0;
 }

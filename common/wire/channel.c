@@ -35,7 +35,7 @@ struct channel {
         OPEN
     } phase;
     bool server;
-    struct realm realm;
+    struct auth_context auth;
     struct proof proof;
     uint64_t sent;
     uint64_t received;
@@ -67,10 +67,10 @@ static int put_frame(struct channel *channel, const void *body, size_t size)
     return evbuffer_add(channel->out, body, size);
 }
 
-struct channel *channel_create(const struct realm *realm, bool server, struct evbuffer *in,
+struct channel *channel_create(const struct auth_context *auth, bool server, struct evbuffer *in,
                                struct evbuffer *out)
 {
-    const struct identity *identity = &realm->identity;
+    const struct identity *identity = &auth->identity;
     struct channel *channel = sodium_init() < 0 ? NULL : malloc(sizeof(*channel));
     char job[128];
 
@@ -78,7 +78,7 @@ struct channel *channel_create(const struct realm *realm, bool server, struct ev
         return NULL;
     *channel = (struct channel){.phase = server ? AWAIT_CREDENTIAL : AWAIT_GREETING,
                                 .server = server,
-                                .realm = *realm,
+                                .auth = *auth,
                                 .proof.greeting.magic = MAGIC,
                                 .in = in,
                                 .out = out};
@@ -151,7 +151,7 @@ static enum channel_event take_greeting(struct channel *channel, const unsigned 
     memcpy(&proof->greeting, body, size);
     randombytes_buf(proof->key, sizeof(proof->key));
 
-    char *credential = credential_make(&channel->realm, proof, sizeof(*proof), error);
+    char *credential = credential_make(&channel->auth, proof, sizeof(*proof), error);
 
     if (!credential)
         return CHANNEL_BROKEN;
@@ -170,7 +170,7 @@ static enum channel_event take_credential(struct channel *channel, const unsigne
 
     if (size == 0 || body[size - 1] != '\0')
         return broken(EPROTO, error, "the first frame is not a credential");
-    if (credential_check(&channel->realm, (const char *)body, &proof, sizeof(proof), error) < 0)
+    if (credential_check(&channel->auth, (const char *)body, &proof, sizeof(proof), error) < 0)
         return CHANNEL_BROKEN;
     if (sodium_memcmp(&proof.greeting, &channel->proof.greeting, sizeof(proof.greeting)) != 0)
         return broken(EACCES, error, "the credential was made for another connection");

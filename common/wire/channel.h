@@ -21,13 +21,13 @@ struct channel;
 #define CHANNEL_FRAME_MAX (64 << 20)
 
 /* Whose connection it is. */
-struct realm {
+struct auth_context {
     struct identity identity;
     char munge_socket[108]; /* empty for munge's default */
 };
 
 /* A server's greeting goes to `out` at once. The buffers must outlive the channel. */
-struct channel *channel_create(const struct realm *realm, bool server, struct evbuffer *in,
+struct channel *channel_create(const struct auth_context *auth, bool server, struct evbuffer *in,
                                struct evbuffer *out);
 void channel_destroy(struct channel *channel);
 

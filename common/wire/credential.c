@@ -8,12 +8,12 @@
 
 #include "common/wire/sigpipe.h"
 
-static munge_ctx_t make_context(const struct realm *realm)
+static munge_ctx_t make_context(const struct auth_context *auth)
 {
     munge_ctx_t context = munge_ctx_create();
 
-    if (context && *realm->munge_socket)
-        munge_ctx_set(context, MUNGE_OPT_SOCKET, realm->munge_socket);
+    if (context && *auth->munge_socket)
+        munge_ctx_set(context, MUNGE_OPT_SOCKET, auth->munge_socket);
     return context;
 }
 
@@ -24,16 +24,16 @@ static void explain(munge_ctx_t context, munge_err_t result, struct error *error
     error_set(error, "munge: %s", detail ? detail : munge_strerror(result));
 }
 
-char *credential_make(const struct realm *realm, const void *payload, size_t size,
+char *credential_make(const struct auth_context *auth, const void *payload, size_t size,
                       struct error *error)
 {
-    munge_ctx_t context = make_context(realm);
+    munge_ctx_t context = make_context(auth);
     munge_err_t result = EMUNGE_NO_MEMORY;
     char *credential = NULL;
     struct sigpipe before;
 
     if (context)
-        result = munge_ctx_set(context, MUNGE_OPT_UID_RESTRICTION, realm->identity.uid);
+        result = munge_ctx_set(context, MUNGE_OPT_UID_RESTRICTION, auth->identity.uid);
     sigpipe_block(&before);
     if (result == EMUNGE_SUCCESS)
         result = munge_encode(&credential, context, payload, (int)size);
@@ -45,10 +45,10 @@ char *credential_make(const struct realm *realm, const void *payload, size_t siz
     return credential;
 }
 
-int credential_check(const struct realm *realm, const char *credential, void *payload, size_t size,
-                     struct error *error)
+int credential_check(const struct auth_context *auth, const char *credential, void *payload,
+                     size_t size, struct error *error)
 {
-    munge_ctx_t context = make_context(realm);
+    munge_ctx_t context = make_context(auth);
     munge_err_t result = EMUNGE_NO_MEMORY;
     void *bytes = NULL;
     int count = 0;
@@ -60,7 +60,7 @@ int credential_check(const struct realm *realm, const char *credential, void *pa
         result = munge_decode(credential, context, &bytes, &count, &uid, NULL);
     sigpipe_restore(&before);
 
-    bool trusted = result == EMUNGE_SUCCESS && (uid == realm->identity.uid || uid == 0) &&
+    bool trusted = result == EMUNGE_SUCCESS && (uid == auth->identity.uid || uid == 0) &&
                    (size_t)count == size;
 
     if (trusted)

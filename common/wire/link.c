@@ -101,8 +101,8 @@ static void on_readable(evutil_socket_t fd, short what, void *arg)
     }
 }
 
-struct link *link_create(struct event_base *base, int fd, const struct realm *realm, bool server,
-                         int64_t patience, const struct link_events *events, void *arg)
+struct link *link_create(struct event_base *base, int fd, const struct auth_context *auth,
+                         bool server, int64_t timeout, const struct link_events *events, void *arg)
 {
     struct link *link = malloc(sizeof(*link));
 
@@ -122,12 +122,12 @@ struct link *link_create(struct event_base *base, int fd, const struct realm *re
         .arg = arg,
     };
     if (link->in && link->out && link->readable && link->writable && link->doom)
-        link->channel = channel_create(realm, server, link->in, link->out);
+        link->channel = channel_create(auth, server, link->in, link->out);
     if (!link->channel || event_add(link->readable, NULL) < 0) {
         link_destroy(link);
         return NULL;
     }
-    timer_arm(link->doom, patience);
+    timer_arm(link->doom, timeout);
     flush(link);
     return link;
 }

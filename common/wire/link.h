@@ -17,8 +17,8 @@ struct link_events {
 
 /* Takes over a non-blocking socket, which may still be connecting, also when it fails. A link that
  * is not open within `patience` is closed, and so is one whose other end does not read. */
-struct link *link_create(struct event_base *base, int fd, const struct realm *realm, bool server,
-                         int64_t patience, const struct link_events *events, void *arg);
+struct link *link_create(struct event_base *base, int fd, const struct auth_context *auth,
+                         bool server, int64_t timeout, const struct link_events *events, void *arg);
 void link_destroy(struct link *link);
 
 bool link_is_open(const struct link *link);

@@ -39,9 +39,9 @@ uint16_t ports_master(const struct identity *identity, uint32_t step)
     return (uint16_t)(MASTER_FIRST + (cluster + mix) % MASTER_COUNT);
 }
 
-struct beacon_name ports_beacon(const char *cluster, uint32_t job)
+struct socket_name ports_local_socket(const char *cluster, uint32_t job)
 {
-    struct beacon_name name;
+    struct socket_name name;
 
     snprintf(name.text, sizeof(name.text), "slurm-mesh/%.63s/%" PRIu32, cluster, job);
     return name;

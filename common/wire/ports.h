@@ -14,13 +14,13 @@ uint16_t ports_controller(struct port_range range, uint32_t job, unsigned probe)
 uint16_t ports_master(const struct identity *identity, uint32_t step);
 
 /* The abstract socket that the job's controller holds on its own host. */
-struct beacon_name {
+struct socket_name {
     char text[100];
 };
-struct beacon_name ports_beacon(const char *cluster, uint32_t job);
+struct socket_name ports_local_socket(const char *cluster, uint32_t job);
 
 /* What a caller may ask of the beacon, in one byte. */
 enum {
-    BEACON_WHERE = 'w',
-    BEACON_END = 'e'
+    LOCAL_SOCKET_WHERE = 'w',
+    LOCAL_SOCKET_END = 'e'
 };

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "common/checkpoint/checksum.h"
-#include "common/text/harmless.h"
+#include "common/text/sanitize.h"
 #include "contrib/libsmesh/agree.h"
 #include "contrib/libsmesh/failure.h"
 #include "contrib/libsmesh/self.h"
@@ -42,7 +42,7 @@ static smesh_checkpoint *create(const char *label)
     checkpoint->manifest.layout = layout;
     checkpoint->manifest.rank = (uint32_t)smesh_rank();
     checkpoint->manifest.label_hash = XXH3_64bits(label, strlen(label));
-    harmless_string(checkpoint->manifest.label, sizeof(checkpoint->manifest.label), label);
+    sanitize_string(checkpoint->manifest.label, sizeof(checkpoint->manifest.label), label);
     return checkpoint;
 }
 

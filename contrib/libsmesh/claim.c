@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "common/os/file.h"
-#include "common/text/harmless.h"
+#include "common/text/sanitize.h"
 #include "contrib/libsmesh/retry.h"
 #include "contrib/libsmesh/self.h"
 
@@ -125,7 +125,7 @@ static void describe_holder(char *out, size_t size)
 
     gethostname(host, sizeof(host) - 1);
     if (job)
-        snprintf(out, size, "job %s (process %d on %s)", HARMLESS(job, 24), getpid(), host);
+        snprintf(out, size, "job %s (process %d on %s)", SANITIZED(job, 24), getpid(), host);
     else
         snprintf(out, size, "process %d on %s", getpid(), host);
 }

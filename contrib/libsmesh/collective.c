@@ -1,27 +1,27 @@
 /* SPDX-License-Identifier: MIT */
-/* Barrier, minimum and abort: the rank's side of common/checkpoint/request.h. */
+/* Barrier, minimum and abort: the rank's side of common/wire/collective.h. */
 #include <poll.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <unistd.h>
 
-#include "common/checkpoint/request.h"
-#include "common/text/harmless.h"
+#include "common/text/sanitize.h"
+#include "common/wire/collective.h"
 #include "contrib/libsmesh/failure.h"
 #include "contrib/libsmesh/self.h"
 #include "contrib/libsmesh/smesh.h"
 
 /* Silence is counted in polls and not on a clock, so that a suspended job loses one poll. */
 #define POLL_MILLISECONDS 100
-#define PATIENCE_SECONDS 60
-#define PATIENCE_POLLS (PATIENCE_SECONDS * 1000 / POLL_MILLISECONDS)
+#define TIMEOUT_SECONDS 60
+#define TIMEOUT_POLLS (TIMEOUT_SECONDS * 1000 / POLL_MILLISECONDS)
 
 /* How root looks from inside a user namespace. */
 #define UID_UNMAPPED 65534
 
 static pthread_mutex_t one_at_a_time = PTHREAD_MUTEX_INITIALIZER;
-static struct round last;
+static struct collective last;
 static struct error broken; /* why a round failed; ranks are out of step from then on */
 static atomic_bool aborted;
 
@@ -35,7 +35,8 @@ static bool is_trusted(int fd)
 }
 
 /* Returns 0 with a final reply, or -1 with errno EAGAIN if it is worth another connection. */
-static int converse(int fd, const struct request *request, struct request *reply, int *silence)
+static int converse(int fd, const struct collective_packet *request,
+                    struct collective_packet *reply, int *silence)
 {
     const struct address *to = &self()->agent;
 
@@ -48,7 +49,7 @@ static int converse(int fd, const struct request *request, struct request *reply
 
     bool open = send(fd, request, sizeof(*request), MSG_NOSIGNAL) == sizeof(*request);
 
-    while (open && *silence < PATIENCE_POLLS) {
+    while (open && *silence < TIMEOUT_POLLS) {
         int ready = poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, POLL_MILLISECONDS);
 
         if (ready <= 0) {
@@ -56,7 +57,7 @@ static int converse(int fd, const struct request *request, struct request *reply
             continue;
         }
         open = recv(fd, reply, sizeof(*reply), 0) == sizeof(*reply);
-        if (open && reply->kind != REPLY_WAIT)
+        if (open && reply->kind != COLLECTIVE_WAIT)
             return 0;
         if (open)
             *silence = 0;
@@ -66,11 +67,12 @@ static int converse(int fd, const struct request *request, struct request *reply
 }
 
 /* slurmstepd keeps the socket while it replaces a dead agent, so the request is just sent again. */
-static int call_agent(struct request request, struct request *reply, struct error *error)
+static int call_agent(struct collective_packet request, struct collective_packet *reply,
+                      struct error *error)
 {
-    request.version = REQUEST_VERSION;
+    request.version = COLLECTIVE_VERSION;
     request.rank = (uint32_t)self()->rank;
-    for (int silence = 0; silence < PATIENCE_POLLS; silence++) {
+    for (int silence = 0; silence < TIMEOUT_POLLS; silence++) {
         int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
         int result = fd < 0 ? -1 : converse(fd, &request, reply, &silence);
         int saved = errno;
@@ -78,7 +80,7 @@ static int call_agent(struct request request, struct request *reply, struct erro
         if (fd >= 0)
             close(fd);
         errno = saved;
-        if (result == 0 && reply->kind == REPLY_DONE)
+        if (result == 0 && reply->kind == COLLECTIVE_DONE)
             return 0;
         if (result == 0)
             return error_set(error, "%.*s", (int)sizeof(reply->text), reply->text);
@@ -87,15 +89,18 @@ static int call_agent(struct request request, struct request *reply, struct erro
         poll(NULL, 0, POLL_MILLISECONDS);
     }
     return error_set(error, "this node's mesh agent has not answered for %ds: see `smesh status`",
-                     PATIENCE_SECONDS);
+                     TIMEOUT_SECONDS);
 }
 
 static int run_round(int64_t *value)
 {
-    struct request reply = {0};
+    struct collective_packet reply = {0};
 
-    if (call_agent((struct request){.kind = REQUEST_ASK, .last = last}, &reply, &broken) < 0 ||
-        call_agent((struct request){.kind = REQUEST_OFFER, .last = reply.last, .value = *value},
+    if (call_agent((struct collective_packet){.kind = COLLECTIVE_ASK, .last = last}, &reply,
+                   &broken) < 0 ||
+        call_agent((struct collective_packet){.kind = COLLECTIVE_OFFER,
+                                              .last = reply.last,
+                                              .value = *value},
                    &reply, &broken) < 0)
         return -1;
     last = reply.last;
@@ -126,15 +131,15 @@ int smesh_barrier(void)
 
 void smesh_abort(int exit_code, const char *message)
 {
-    struct request request = {
-        .kind = REQUEST_ABORT,
+    struct collective_packet request = {
+        .kind = COLLECTIVE_ABORT,
         .value = exit_code >= 1 && exit_code <= 255 ? exit_code : 1,
     };
-    struct request reply = {0};
+    struct collective_packet reply = {0};
 
     if (atomic_exchange(&aborted, true))
         return;
-    harmless_string(request.text, sizeof(request.text),
+    sanitize_string(request.text, sizeof(request.text),
                     message && *message ? message : "no reason was given");
     if (!self()->agent.length || call_agent(request, &reply, NULL) < 0)
         fprintf(stderr, "%s: %s\n", program_invocation_short_name, request.text);

@@ -11,7 +11,7 @@
 
 #include "common/checkpoint/envelope.h"
 #include "common/os/file.h"
-#include "common/text/harmless.h"
+#include "common/text/sanitize.h"
 
 #define MARK "committed"
 #define RANK_NAME "rank-%" PRIu32 "-of-%" PRIu32
@@ -60,7 +60,7 @@ int folder_open(struct folder *folder, const char *path, bool create, struct err
 {
     if (!path || !*path)
         return REFUSE(error, "a checkpoint needs the name of a folder");
-    harmless_string(folder->shown, sizeof(folder->shown), path);
+    sanitize_string(folder->shown, sizeof(folder->shown), path);
     if (strlen(path) >= sizeof(folder->path))
         return REFUSE(error, "the name of %s is longer than %zu bytes", folder->shown,
                       sizeof(folder->path) - 1);

@@ -8,7 +8,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "common/text/harmless.h"
+#include "common/text/sanitize.h"
 #include "common/text/units.h"
 #include "contrib/libsmesh/self.h"
 #include "contrib/libsmesh/smesh.h"
@@ -53,7 +53,7 @@ int smesh_progress(const char *text)
 {
     char message[sizeof("STATUS=") + PROGRESS_SIZE];
 
-    snprintf(message, sizeof(message), "STATUS=%s", HARMLESS(text, PROGRESS_SIZE));
+    snprintf(message, sizeof(message), "STATUS=%s", SANITIZED(text, PROGRESS_SIZE));
     notify(message, true);
     return 0;
 }

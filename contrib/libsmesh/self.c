@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/text/harmless.h"
+#include "common/text/sanitize.h"
 #include "common/text/units.h"
 #include "contrib/libsmesh/failure.h"
 #include "contrib/libsmesh/smesh.h"
@@ -102,7 +102,7 @@ static void read_environment(void)
     known.watchdog = watchdog > 0 ? watchdog : 0;
     known.respawns = strcmp(read_text("MESH_ON_FAILURE"), "respawn") == 0;
     snprintf(known.role, sizeof(known.role), "%s", read_text("MESH_ROLE"));
-    harmless_string(known.run, sizeof(known.run), read_text("MESH_RUN"));
+    sanitize_string(known.run, sizeof(known.run), read_text("MESH_RUN"));
     read_address("MESH_AGENT", &known.agent);
     read_address("NOTIFY_SOCKET", &known.notify);
 }
@@ -166,6 +166,6 @@ int smesh_coordinate(const char *dimension)
 
     if (coordinate < 0)
         return FAIL(ENOENT, "the mesh has no dimension '%s': name it in --mesh-shape",
-                    HARMLESS(dimension, 64));
+                    SANITIZED(dimension, 64));
     return (int)coordinate;
 }

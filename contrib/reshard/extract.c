@@ -148,7 +148,7 @@ static int index_entry(struct scan *scan, struct archive_entry *entry, struct sp
 
     if (strlen(name) > MEMBER_NAME_MAX)
         return fault_input(fault, "the name %s in %s is too long: the limit is %d bytes",
-                           HARMLESS(name, 40), SHOW(scan->label.text), MEMBER_NAME_MAX);
+                           SANITIZED(name, 40), SHOW(scan->label.text), MEMBER_NAME_MAX);
     if (type == AE_IFDIR && !link)
         scan->folders++;
     else if (name_is_of_macos(name))

@@ -4,12 +4,12 @@
 #include <poll.h>
 #include <unistd.h>
 
-#include "common/mesh/ending.h"
 #include "common/os/clock.h"
+#include "common/verdict/ending.h"
 
 /* Well within the default of --mesh-grace. */
-#define LEADER_PATIENCE (2 * SECOND)
-#define FOLLOWER_PATIENCE (3 * SECOND)
+#define LEADER_TIMEOUT (2 * SECOND)
+#define FOLLOWER_TIMEOUT (3 * SECOND)
 #define POLL_MILLISECONDS 20
 
 static struct path acknowledgement(const struct job *job, int rank)
@@ -52,7 +52,7 @@ void farewell(struct job *job, bool together)
 
     if (!ending)
         return;
-    ending_begin(ending, clock_steady() + (job->rank == 0 ? LEADER_PATIENCE : FOLLOWER_PATIENCE));
+    ending_begin(ending, clock_steady() + (job->rank == 0 ? LEADER_TIMEOUT : FOLLOWER_TIMEOUT));
     for (int party = 0; !ending_is_over(ending); ending_tick(ending, clock_steady())) {
         if (has_ended(job, party))
             ending_acknowledge(ending, (uint32_t)party++);

@@ -13,8 +13,8 @@ char *fault_show(char out[SHOWN_SIZE], const char *name)
     size_t length = name ? strlen(name) : 0;
 
     if (length < SHOWN_SIZE)
-        return harmless_string(out, SHOWN_SIZE, name);
-    harmless_string(mempcpy(out, cut, strlen(cut)), room, name + length - (room - 1));
+        return sanitize_string(out, SHOWN_SIZE, name);
+    sanitize_string(mempcpy(out, cut, strlen(cut)), room, name + length - (room - 1));
     return out;
 }
 

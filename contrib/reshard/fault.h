@@ -4,7 +4,7 @@
 #include <stdbool.h>
 
 #include "common/text/error.h"
-#include "common/text/harmless.h"
+#include "common/text/sanitize.h"
 
 #define SHOWN_SIZE 140
 

@@ -85,7 +85,7 @@ static int split_line(char *line, struct entry *entry, struct error *error)
             return error_set(error,
                              "it has a third column, %s: keep only the record and the shard, "
                              "without an index, and quote a name that holds the separator",
-                             HARMLESS(line_trim(extra + 1), 40));
+                             SANITIZED(line_trim(extra + 1), 40));
         *gap = '\0';
         entry->record = record_start(unquote(line_trim(line)));
         entry->template = unquote(rest);
@@ -293,11 +293,11 @@ uint64_t keymap_unused(const struct keymap *keymap, const char *unlisted, struct
             shown = entry;
     }
     if (slip)
-        error_set(cause, "line %u has %s for %s: %s", shown->line, HARMLESS(shown->record, 60),
-                  HARMLESS(unlisted, 60), slip);
+        error_set(cause, "line %u has %s for %s: %s", shown->line, SANITIZED(shown->record, 60),
+                  SANITIZED(unlisted, 60), slip);
     else if (shown)
         error_set(cause, "line %u has %s, which is in no input shard%s", shown->line,
-                  HARMLESS(shown->record, 60), find_hint(shown, count));
+                  SANITIZED(shown->record, 60), find_hint(shown, count));
     return count;
 }
 

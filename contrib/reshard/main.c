@@ -6,10 +6,10 @@
 #include <string.h>
 #include <sys/resource.h>
 
+#include "common/options/command.h"
 #include "contrib/libsmesh/smesh.h"
 #include "contrib/reshard/fault.h"
 #include "contrib/reshard/run.h"
-#include "contrib/smesh/commands.h"
 
 #define MMAP_THRESHOLD (1024 * 1024)
 
@@ -143,9 +143,9 @@ static int run_in_turn(const struct command *command, int argc, char **argv)
 int main(int argc, char **argv)
 {
     struct flag flags[FLAGS_MAX] = {0};
-    struct command command = {.name = reshard_command.name,
+    struct command command = {.name = "reshard",
                               .operands = "",
-                              .summary = reshard_command.summary,
+                              .summary = "Sort, shuffle and resize the shards of a data set",
                               .most_operands = argc,
                               .flags = flags,
                               .run = run_command};

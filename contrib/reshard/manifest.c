@@ -119,7 +119,7 @@ static void print_row(FILE *out, const struct listing *listing)
 {
     fprintf(out, "%10" PRIu64 " %8s  %s\n", listing->shard.slice.records,
             size_format(listing->result.size).text,
-            HARMLESS(plan_path(listing->job->spec, listing->shard.name).text, PATH_MAX));
+            SANITIZED(plan_path(listing->job->spec, listing->shard.name).text, PATH_MAX));
 }
 
 static int64_t figure(const struct job *job, const char *phase, const char *name)
@@ -163,6 +163,6 @@ int manifest_summarize(const struct job *job, struct fault *fault)
     if (dry_run)
         puts("; nothing was written");
     else
-        printf("; see %s\n", HARMLESS(job->spec->manifest.text, PATH_MAX));
+        printf("; see %s\n", SANITIZED(job->spec->manifest.text, PATH_MAX));
     return 0;
 }

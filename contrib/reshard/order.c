@@ -10,7 +10,7 @@
 #include <string.h>
 #include <xxhash.h>
 
-#include "common/text/harmless.h"
+#include "common/text/sanitize.h"
 
 #define SIGN_BIT (UINT64_C(1) << 63)
 #define BOM "\xef\xbb\xbf"
@@ -94,10 +94,10 @@ int key_parse(struct key *key, enum key_type type, const char *bytes, size_t cou
         return error_set(error,
                          "'%s' is not a whole number of 64 bits: mend it, or end --key in "
                          ":float or :string",
-                         HARMLESS(text, 40));
+                         SANITIZED(text, 40));
     } else if (type == KEY_FLOAT && !parse_float(key, text)) {
         return error_set(error, "'%s' is not a number: mend it, or end --key in :string",
-                         HARMLESS(text, 40));
+                         SANITIZED(text, 40));
     }
     return 0;
 }

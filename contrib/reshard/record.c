@@ -99,8 +99,8 @@ static int report_case(struct reader *reader, const struct member *a, const stru
     return job_react(reader->job, reader->job->spec->duplicates, fault,
                      "rename one, or keep both with --duplicates=warn",
                      "the record %s in %s has %s and %s, which WebDataset cannot tell apart",
-                     SHOW(reader->name), SHOW(input_of(reader, b)), HARMLESS(a->extension, 40),
-                     HARMLESS(b->extension, 40));
+                     SHOW(reader->name), SHOW(input_of(reader, b)), SANITIZED(a->extension, 40),
+                     SANITIZED(b->extension, 40));
 }
 
 /* Leaves in `kept` the one that counts of two files with the same name. */
@@ -113,11 +113,11 @@ static int choose_copy(struct reader *reader, struct member *kept, const struct 
     if (kept->extent.input != later->extent.input)
         return job_react(
             reader->job, reaction, fault, "if they are of different samples, leave out --join=all",
-            "%s%s is in %s and again in %s", SHOW(reader->name), HARMLESS(kept->extension, 40),
+            "%s%s is in %s and again in %s", SHOW(reader->name), SANITIZED(kept->extension, 40),
             SHOW(input_of(reader, kept)), SHOW(input_of(reader, later)));
     if (reaction != REACTION_IGNORE)
         job_warn(reader->job, "%s%s is in %s twice, and the later copy counts, as in tar%s",
-                 SHOW(reader->name), HARMLESS(kept->extension, 40), SHOW(input_of(reader, kept)),
+                 SHOW(reader->name), SANITIZED(kept->extension, 40), SHOW(input_of(reader, kept)),
                  kept->streak == later->streak ? "" : "; --join=adjacent keeps both");
     *kept = *later;
     return 0;

@@ -48,7 +48,7 @@ static int parse_text(struct spec *spec, const struct setting *setting, const ch
                       struct error *error)
 {
     if ((int64_t)strlen(text) > setting->most)
-        return error_set(error, "%s is too long: the limit is %d bytes", HARMLESS(text, 40),
+        return error_set(error, "%s is too long: the limit is %d bytes", SANITIZED(text, 40),
                          (int)setting->most);
     *(const char **)field_of(spec, setting) = text;
     return 0;
@@ -438,7 +438,7 @@ json_t *spec_text(const char *text)
 {
     json_t *value = json_string(text);
 
-    return value ? value : json_string(HARMLESS(text, PATH_MAX));
+    return value ? value : json_string(SANITIZED(text, PATH_MAX));
 }
 
 json_t *spec_to_json(const struct spec *spec)

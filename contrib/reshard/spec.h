@@ -3,11 +3,11 @@
 
 #include <jansson.h>
 
-#include "common/mesh/reaction.h"
+#include "common/options/command.h"
+#include "common/text/warnings.h"
 #include "contrib/reshard/format.h"
 #include "contrib/reshard/order.h"
 #include "contrib/reshard/template.h"
-#include "contrib/smesh/command.h"
 
 #define SPEC_VERSION 1
 

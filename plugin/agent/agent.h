@@ -6,7 +6,7 @@
 
 #include "common/options/settings.h"
 #include "common/status/status.h"
-#include "plugin/spank/board.h"
+#include "plugin/proto/board.h"
 
 /* One rank on this node. Times are on the steady clock. */
 struct rank {

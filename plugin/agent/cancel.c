@@ -6,9 +6,9 @@
 #include <string.h>
 #include <sys/wait.h>
 
-#include "common/mesh/last_words.h"
 #include "common/os/clock.h"
 #include "common/os/process.h"
+#include "common/verdict/last_words.h"
 #include "plugin/agent/tail.h"
 #include "plugin/agent/uplink.h"
 

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "common/text/harmless.h"
+#include "common/text/sanitize.h"
 #include "common/text/units.h"
 
 static void read_assignment(struct notice *notice, const char *key, const char *value)
@@ -16,7 +16,7 @@ static void read_assignment(struct notice *notice, const char *key, const char *
     if (strcmp(key, "EXTEND_TIMEOUT_USEC") == 0)
         count_parse(value, 0, DURATION_MAX, &notice->extension, NULL);
     if (strcmp(key, "STATUS") == 0) {
-        harmless_string(notice->status, sizeof(notice->status), value);
+        sanitize_string(notice->status, sizeof(notice->status), value);
         notice->has_status = true;
     }
 }

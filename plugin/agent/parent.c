@@ -18,7 +18,7 @@
 /* Slurm suspends a job with SIGTSTP and, two seconds later or as the site sets, SIGSTOP. Under
  * cgroup v2 it freezes the ranks in place of that, and the agent runs on. If the ranks still run
  * after this long, the SIGTSTP was a user's. */
-#define PAUSE_PATIENCE (5 * SECOND)
+#define PAUSE_TIMEOUT (5 * SECOND)
 
 struct parent {
     pid_t pid;
@@ -43,7 +43,7 @@ static void announce_pause(struct agent *agent)
 static void set_paused(struct agent *agent, bool paused)
 {
     if (paused)
-        timer_arm(agent->parent->unpause, PAUSE_PATIENCE);
+        timer_arm(agent->parent->unpause, PAUSE_TIMEOUT);
     if (agent->paused == paused)
         return;
     agent->paused = paused;

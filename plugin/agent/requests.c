@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* Serves libsmesh; common/checkpoint/request.h has the protocol. When all of this node's ranks have
+/* Serves libsmesh; common/wire/collective.h has the protocol. When all of this node's ranks have
  * made their offers, the least goes to the controller. Nothing here has to outlive the agent: ranks
  * connect again, and repeat themselves. */
 #include <errno.h>
@@ -10,16 +10,16 @@
 #include <unistd.h>
 #include <utlist.h>
 
-#include "common/checkpoint/request.h"
 #include "common/os/abstract.h"
 #include "common/os/timer.h"
-#include "common/text/harmless.h"
+#include "common/text/sanitize.h"
 #include "common/text/units.h"
+#include "common/wire/collective.h"
 #include "common/wire/field.h"
 #include "plugin/agent/uplink.h"
 
-#define PULSE (REQUEST_PULSE_SECONDS * SECOND)
-#define LEAST_PATIENCE (3 * PULSE)
+#define PULSE (COLLECTIVE_HEARTBEAT_SECONDS * SECOND)
+#define LEAST_TIMEOUT (3 * PULSE)
 #define CLIENTS_PER_RANK 4
 
 /* One connection, which carries one request. */
@@ -27,8 +27,8 @@ struct client {
     struct agent *agent;
     struct client *prev, *next;
     struct event *readable;
-    struct request request; /* of kind 0 until it has come */
-    uint32_t local;         /* its rank's index in the agent */
+    struct collective_packet request; /* of kind 0 until it has come */
+    uint32_t local;                   /* its rank's index in the agent */
 };
 
 struct requests {
@@ -38,7 +38,7 @@ struct requests {
     uint32_t client_count;
     struct client **offers; /* by local rank */
     uint32_t offer_count;
-    struct round last;
+    struct collective last;
     bool synced;         /* no node knew of a later round than `last` */
     struct error broken; /* why no more rounds can be completed */
     bool aborted;        /* the controller has taken a rank's abort */
@@ -63,9 +63,10 @@ static void drop(struct client *client)
 }
 
 /* A reply that is lost is asked for again. */
-static void tell(const struct client *client, enum request_kind kind, const char *text)
+static void tell(const struct client *client, enum collective_kind kind, const char *text)
 {
-    struct request reply = {REQUEST_VERSION, kind, .last = client->agent->requests->last};
+    struct collective_packet reply = {COLLECTIVE_VERSION, kind,
+                                      .last = client->agent->requests->last};
 
     snprintf(reply.text, sizeof(reply.text), "%s", text);
     send(event_get_fd(client->readable), &reply, sizeof(reply), MSG_DONTWAIT | MSG_NOSIGNAL);
@@ -73,7 +74,7 @@ static void tell(const struct client *client, enum request_kind kind, const char
 
 static void answer(struct client *client, const char *failure)
 {
-    tell(client, failure ? REPLY_FAILED : REPLY_DONE, failure ? failure : "");
+    tell(client, failure ? COLLECTIVE_FAILED : COLLECTIVE_DONE, failure ? failure : "");
     drop(client);
 }
 
@@ -81,23 +82,23 @@ static void answer(struct client *client, const char *failure)
 static bool try_answer(struct client *client)
 {
     const struct requests *requests = client->agent->requests;
-    const struct request *request = &client->request;
+    const struct collective_packet *request = &client->request;
     int64_t since = requests->last.number - request->last.number;
     bool done = false;
     bool hopeless = requests->broken.text[0];
 
     switch (request->kind) {
-    case REQUEST_ASK:
+    case COLLECTIVE_ASK:
         done = requests->synced && !hopeless;
         break;
-    case REQUEST_OFFER:
+    case COLLECTIVE_OFFER:
         if (since > 1) {
             answer(client, "another process of this rank has taken its turn");
             return true;
         }
         done = since == 1;
         break;
-    case REQUEST_ABORT:
+    case COLLECTIVE_ABORT:
         done = requests->aborted;
         hopeless = requests->cut_off;
         break;
@@ -119,7 +120,7 @@ static void answer_all(struct requests *requests)
     }
 }
 
-static void adopt(struct requests *requests, struct round round)
+static void adopt(struct requests *requests, struct collective round)
 {
     if (round.number > requests->last.number) {
         requests->last = round;
@@ -149,10 +150,10 @@ static void report(struct agent *agent, bool asks)
 
 static void report_abort(const struct client *client)
 {
-    const struct request *request = &client->request;
+    const struct collective_packet *request = &client->request;
     char text[sizeof(request->text)];
 
-    harmless_bytes(text, sizeof(text), request->text,
+    sanitize_bytes(text, sizeof(text), request->text,
                    strnlen(request->text, sizeof(request->text)));
     uplink_send(client->agent,
                 json_pack("{ss sI sI ss}", "type", "rank_abort", "rank", (json_int_t)request->rank,
@@ -165,7 +166,7 @@ static void repeat(struct agent *agent)
 
     report(agent, agent->requests->clients != NULL);
     DL_FOREACH(agent->requests->clients, client) {
-        if (client->request.kind == REQUEST_ABORT)
+        if (client->request.kind == COLLECTIVE_ABORT)
             report_abort(client);
     }
 }
@@ -193,12 +194,12 @@ static void take_offer(struct client *client)
         report(agent, !requests->synced);
 }
 
-static const char *check_request(const struct agent *agent, const struct request *request,
+static const char *check_request(const struct agent *agent, const struct collective_packet *request,
                                  ssize_t size, uint32_t *local)
 {
-    if (size != sizeof(*request) || request->version != REQUEST_VERSION ||
-        request->kind < REQUEST_ASK || request->kind > REQUEST_ABORT || request->last.number < 0 ||
-        request->last.number == INT64_MAX)
+    if (size != sizeof(*request) || request->version != COLLECTIVE_VERSION ||
+        request->kind < COLLECTIVE_ASK || request->kind > COLLECTIVE_ABORT ||
+        request->last.number < 0 || request->last.number == INT64_MAX)
         return "the mesh agent does not understand this libsmesh: use the one installed with it";
     for (uint32_t i = 0; i < agent->rank_count; i++) {
         if (agent->ranks[i].number == request->rank) {
@@ -213,7 +214,7 @@ static void on_readable(evutil_socket_t fd, short what, void *arg)
 {
     struct client *client = arg;
     struct agent *agent = client->agent;
-    struct request request = {0};
+    struct collective_packet request = {0};
     ssize_t size = recv(fd, &request, sizeof(request), MSG_DONTWAIT | MSG_TRUNC);
 
     if (size < 0 && (errno == EAGAIN || errno == EINTR))
@@ -234,9 +235,9 @@ static void on_readable(evutil_socket_t fd, short what, void *arg)
     if (try_answer(client))
         return;
     timer_arm_once(agent->requests->pulse, PULSE);
-    if (request.kind == REQUEST_ABORT)
+    if (request.kind == COLLECTIVE_ABORT)
         report_abort(client);
-    else if (request.kind == REQUEST_OFFER)
+    else if (request.kind == COLLECTIVE_OFFER)
         take_offer(client);
     else
         report(agent, true);
@@ -285,11 +286,11 @@ static void on_pulse(evutil_socket_t fd, short what, void *arg)
     event_add(requests->listener, NULL);
     if (!requests->clients || agent->paused)
         requests->unanswered = 0;
-    if (requests->unanswered >= LEAST_PATIENCE &&
+    if (requests->unanswered >= LEAST_TIMEOUT &&
         requests->unanswered >= settings_number(&agent->settings, SETTING_LOST)) {
         error_set(&requests->broken,
-                  REQUEST_BROKEN ": %s has had no answer from the job's controller for %s",
-                  HARMLESS(agent->board->node, 64), duration_format(requests->unanswered).text);
+                  COLLECTIVE_BROKEN ": %s has had no answer from the job's controller for %s",
+                  SANITIZED(agent->board->node, 64), duration_format(requests->unanswered).text);
         requests->cut_off = true;
         answer_all(requests);
         return;
@@ -297,7 +298,7 @@ static void on_pulse(evutil_socket_t fd, short what, void *arg)
     if (!requests->clients)
         return;
     DL_FOREACH(requests->clients, client) {
-        tell(client, REPLY_WAIT, "");
+        tell(client, COLLECTIVE_WAIT, "");
     }
     requests->unanswered += PULSE;
     repeat(agent);
@@ -312,7 +313,8 @@ static void on_round(struct agent *agent, const json_t *order)
     requests->cut_off = false;
     requests->aborted |= field_flag(order, "aborted");
     requests->synced |= field_flag(order, "synced");
-    adopt(requests, (struct round){field_number(order, "number"), field_number(order, "minimum")});
+    adopt(requests,
+          (struct collective){field_number(order, "number"), field_number(order, "minimum")});
     if (!requests->broken.text[0])
         error_set(&requests->broken, "%s", field_text(order, "broken"));
     answer_all(requests);

@@ -62,7 +62,7 @@ static bool may_run_again(const struct rank *rank)
     struct agent *agent = rank->agent;
 
     parent_read_signals(agent);
-    return settings_number(&agent->settings, SETTING_ON_FAILURE) == POLICY_RESPAWN &&
+    return settings_policy(&agent->settings, SETTING_ON_FAILURE)->respawns &&
            rank->incarnation < settings_number(&agent->settings, SETTING_RESTARTS) &&
            !was_told_to_end(rank) && !stopper_has_sentenced(rank) && !parent_is_gone(agent);
 }
@@ -171,7 +171,7 @@ static int start(struct agent *agent, struct error *error)
 {
     char name[sizeof(agent->board->sockets) + sizeof(RESPAWN_SOCKET)];
 
-    if (settings_number(&agent->settings, SETTING_ON_FAILURE) != POLICY_RESPAWN)
+    if (!settings_policy(&agent->settings, SETTING_ON_FAILURE)->respawns)
         return 0;
     snprintf(name, sizeof(name), "%s" RESPAWN_SOCKET, agent->board->sockets);
 

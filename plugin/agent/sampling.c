@@ -20,8 +20,8 @@
 
 #define SAMPLER MESH_LIBEXECDIR "/smesh-sampler"
 #define ANSWER_MAX (16 << 20)
-#define ANSWER_PATIENCE (2 * MINUTE)
-#define REAP_PATIENCE (100 * MILLISECOND)
+#define ANSWER_TIMEOUT (2 * MINUTE)
+#define REAP_TIMEOUT (100 * MILLISECOND)
 #define LINGER_LEAST (3 * SECOND)
 
 struct sampling {
@@ -45,7 +45,7 @@ static void fail(struct sampling *sampling, const char *what, const char *why)
 /* One that is stuck on a dead file system must not take the agent with it. */
 static bool reap(struct sampling *sampling)
 {
-    int64_t deadline = clock_steady() + REAP_PATIENCE;
+    int64_t deadline = clock_steady() + REAP_TIMEOUT;
 
     while (sampling->dying && waitpid(sampling->dying, NULL, WNOHANG) == 0) {
         if (clock_steady() >= deadline)
@@ -84,7 +84,7 @@ static void set_timer(struct sampling *sampling)
 {
     int64_t linger = settings_number(&sampling->agent->settings, SETTING_HANG) / 4;
 
-    timer_arm(sampling->timer, sampling->open_rounds ? ANSWER_PATIENCE : MAX(linger, LINGER_LEAST));
+    timer_arm(sampling->timer, sampling->open_rounds ? ANSWER_TIMEOUT : MAX(linger, LINGER_LEAST));
 }
 
 static void on_readable(evutil_socket_t fd, short what, void *arg)
@@ -194,9 +194,9 @@ void sampling_ask(struct sampling *sampling, const json_t *order)
     text_clear(&line);
 }
 
-void sampling_await(struct sampling *sampling, int64_t patience)
+void sampling_await(struct sampling *sampling, int64_t timeout)
 {
-    int64_t deadline = clock_steady() + patience;
+    int64_t deadline = clock_steady() + timeout;
 
     while (sampling->open_rounds > 0 && poll(&(struct pollfd){.fd = sampling->fd, .events = POLLIN},
                                              1, clock_poll_timeout(deadline)) > 0)

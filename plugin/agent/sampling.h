@@ -16,4 +16,4 @@ struct sampling *sampling_create(struct agent *agent, sampling_listener *listene
 void sampling_ask(struct sampling *sampling, const json_t *order);
 
 /* Holds up the agent until all that was asked for is answered, or for `patience`. */
-void sampling_await(struct sampling *sampling, int64_t patience);
+void sampling_await(struct sampling *sampling, int64_t timeout);

@@ -211,10 +211,9 @@ static void take_stop(struct agent *agent, const json_t *order)
 static void rank_changed(struct rank *rank)
 {
     struct agent *agent = rank->agent;
-    enum policy policy = settings_number(&agent->settings, SETTING_ON_FAILURE);
 
     if (rank->exited && rank->wait_status != 0 && !stopper_has_sentenced(rank) &&
-        (policy == POLICY_ABORT || policy == POLICY_RESTART))
+        settings_policy(&agent->settings, SETTING_ON_FAILURE)->aborts)
         pass_sentence(agent, (uint32_t)(rank - agent->ranks), "it failed",
                       settings_number(&agent->settings, SETTING_GRACE));
 }

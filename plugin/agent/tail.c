@@ -5,7 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "common/text/harmless.h"
+#include "common/text/sanitize.h"
 
 #define LINE_SIZE 1024
 
@@ -59,7 +59,7 @@ static void add_line(struct text *lines, const char *line, size_t length)
     const char *redrawn = memrchr(line, '\r', length);
     size_t skip = redrawn ? (size_t)(redrawn + 1 - line) : 0;
 
-    text_add(lines, "%s\n", harmless_bytes(clean, sizeof(clean), line + skip, length - skip));
+    text_add(lines, "%s\n", sanitize_bytes(clean, sizeof(clean), line + skip, length - skip));
 }
 
 json_t *tail_read(const struct rank *rank)

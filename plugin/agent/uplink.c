@@ -14,14 +14,14 @@
 #include "plugin/agent/stopper.h"
 
 #define RETRY_FIRST (20 * MILLISECOND)
-#define HANDSHAKE_PATIENCE (10 * SECOND)
-#define FINISH_PATIENCE (4 * SECOND)
+#define HANDSHAKE_TIMEOUT (10 * SECOND)
+#define FINISH_TIMEOUT (4 * SECOND)
 #define FINISH_FAILURES_MAX 6
 #define CLOCK_INTERVAL (30 * SECOND)
 
 struct uplink {
     struct agent *agent;
-    struct realm realm;
+    struct auth_context auth;
     struct link *link;
     bool welcomed;
     bool ever_welcomed;
@@ -226,8 +226,8 @@ static void on_redial(evutil_socket_t unused, short what, void *arg)
 
     uplink->dialled = clock_steady();
     if (fd >= 0)
-        uplink->link = link_create(uplink->agent->base, fd, &uplink->realm, false,
-                                   HANDSHAKE_PATIENCE, &events, uplink);
+        uplink->link = link_create(uplink->agent->base, fd, &uplink->auth, false, HANDSHAKE_TIMEOUT,
+                                   &events, uplink);
     if (!uplink->link)
         on_closed(uplink, errno, NULL);
 }
@@ -266,7 +266,7 @@ void uplink_finish(struct agent *agent)
     if (uplink->finishing)
         return;
     uplink->finishing = true;
-    timer_arm(uplink->give_up, FINISH_PATIENCE);
+    timer_arm(uplink->give_up, FINISH_TIMEOUT);
     if (!send_done(uplink) && !uplink->link)
         timer_arm(uplink->redial, 0);
 }
@@ -278,7 +278,7 @@ static int start(struct agent *agent, struct error *error)
 
     uplink = (struct uplink){
         .agent = agent,
-        .realm.identity = ticket->identity,
+        .auth.identity = ticket->identity,
         .port = ticket->port,
         .redial = evtimer_new(agent->base, on_redial, &uplink),
         .beat = evtimer_new(agent->base, on_beat, &uplink),
@@ -287,7 +287,7 @@ static int start(struct agent *agent, struct error *error)
     };
     if (!uplink.redial || !uplink.beat || !uplink.fence || !uplink.give_up)
         return error_errno(error, "cannot start the uplink");
-    memcpy(uplink.realm.munge_socket, ticket->munge_socket, sizeof(ticket->munge_socket));
+    memcpy(uplink.auth.munge_socket, ticket->munge_socket, sizeof(ticket->munge_socket));
     agent->uplink = &uplink;
     timer_arm(uplink.beat, board_heartbeat(lost_after(&uplink)));
     on_redial(-1, 0, &uplink);

@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <time.h>
 
-#include "common/hang/pace.h"
-#include "common/hang/survey.h"
+#include "common/hang/sample_set.h"
+#include "common/hang/timing.h"
 #include "common/os/clock.h"
 #include "common/os/timer.h"
 #include "common/wire/field.h"
@@ -18,7 +18,7 @@
 #define FROZEN (5 * SECOND)
 
 /* How long the signals of an abort may wait for the last samples. */
-#define URGENT_PATIENCE (500 * MILLISECOND)
+#define URGENT_TIMEOUT (500 * MILLISECOND)
 
 enum activity {
     ACTIVITY_UNKNOWN,
@@ -78,9 +78,9 @@ static void look(struct agent *agent)
         set_activity(agent, ACTIVITY_UNKNOWN);
     if (signs_look(watcher->signs, now))
         set_activity(agent, ACTIVITY_MOVING);
-    else if (now - watcher->silent_since >= pace_silence(limit))
+    else if (now - watcher->silent_since >= timing_silence(limit))
         set_activity(agent, ACTIVITY_SILENT);
-    schedule(watcher, pace_signs(limit, (clock() - cpu) * SECOND / CLOCKS_PER_SEC));
+    schedule(watcher, timing_signs(limit, (clock() - cpu) * SECOND / CLOCKS_PER_SEC));
 }
 
 static void on_timer(evutil_socket_t fd, short what, void *arg)
@@ -102,7 +102,7 @@ static void on_sample(struct agent *agent, const json_t *order)
     agent->watcher->verdict_near = field_number(order, "detail") != DETAIL_MOTION;
     sampling_ask(agent->watcher->sampling, order);
     if (field_flag(order, "urgent"))
-        sampling_await(agent->watcher->sampling, URGENT_PATIENCE);
+        sampling_await(agent->watcher->sampling, URGENT_TIMEOUT);
 }
 
 static int start(struct agent *agent, struct error *error)

@@ -13,18 +13,18 @@
 #include "common/wire/field.h"
 #include "common/wire/ports.h"
 #include "common/wire/tcp.h"
-#include "plugin/client/home.h"
+#include "plugin/client/discover.h"
 #include "plugin/slurm/conf.h"
 
-#define PATIENCE (10 * SECOND)
-#define PROBE_PATIENCE SECOND
+#define TIMEOUT (10 * SECOND)
+#define PROBE_TIMEOUT SECOND
 #define SILENT_PROBES_MAX 3
 #define ADDRESSES_MAX 4
 #define SRUN_HOSTS_MAX 3
 
 struct session {
     int fd;
-    struct home home;
+    struct endpoint home;
     struct channel *channel;
     struct evbuffer *in;
     struct evbuffer *out;
@@ -79,24 +79,24 @@ static int shake_hands(struct session *session, struct error *error)
 {
     int64_t now = clock_steady();
 
-    if (pump(session, -1, now + (session->home.pid ? PATIENCE : PROBE_PATIENCE)) < 0)
+    if (pump(session, -1, now + (session->home.pid ? TIMEOUT : PROBE_TIMEOUT)) < 0)
         return error_errno(error, "no answer from the job's controller");
-    return await(session, CHANNEL_OPENED, &(json_t *){NULL}, -1, now + PATIENCE, error);
+    return await(session, CHANNEL_OPENED, &(json_t *){NULL}, -1, now + TIMEOUT, error);
 }
 
-static struct session *dial(const struct home *home, struct error *error)
+static struct session *dial(const struct endpoint *home, struct error *error)
 {
-    struct realm realm = {.identity = home->identity};
+    struct auth_context auth = {.identity = home->identity};
     struct session *session = malloc(sizeof(*session));
 
     if (!session) {
         error_errno(error, "cannot connect");
         return NULL;
     }
-    snprintf(realm.munge_socket, sizeof(realm.munge_socket), "%s", conf_munge_socket());
+    snprintf(auth.munge_socket, sizeof(auth.munge_socket), "%s", conf_munge_socket());
     *session = (struct session){
         .home = *home, .in = evbuffer_new(), .out = evbuffer_new(), .pushed = json_array()};
-    session->channel = channel_create(&realm, false, session->in, session->out);
+    session->channel = channel_create(&auth, false, session->in, session->out);
     session->fd = tcp_connect(home->host, home->port, home->address, error);
     if (session->in && session->out && session->channel && session->fd >= 0 &&
         shake_hands(session, error) == 0)
@@ -108,7 +108,7 @@ static struct session *dial(const struct home *home, struct error *error)
 static struct session *probe_address(const struct job *job, const char *host, unsigned address,
                                      struct error *error)
 {
-    struct home home = {.identity = job->identity, .address = address};
+    struct endpoint home = {.identity = job->identity, .address = address};
     struct session *session = NULL;
     struct site site;
     int silent = 0;
@@ -176,7 +176,7 @@ static struct session *probe(const struct job *job, struct error *error)
 }
 
 /* Returns 1 with `home` filled in if the controller is on this host, else 0 with `job`, or -1. */
-static int locate(const char *name, struct home *home, struct job *job, struct error *error)
+static int locate(const char *name, struct endpoint *home, struct job *job, struct error *error)
 {
     struct job_name parsed;
 
@@ -186,7 +186,7 @@ static int locate(const char *name, struct home *home, struct job *job, struct e
     bool plain = parsed.joint != '_';
 
     errno = ESRCH;
-    if (plain && home_ask_beacon(home, parsed.id) == 0)
+    if (plain && discover_local(home, parsed.id) == 0)
         return 1;
     if (errno == ETIMEDOUT)
         return error_set(error, "the controller of job %s (pid %d) does not answer", name,
@@ -202,12 +202,12 @@ static int locate(const char *name, struct home *home, struct job *job, struct e
         return error_set(error, "job %s is not running", name);
     }
     return (!plain || job->identity.job != parsed.id) &&
-           home_ask_beacon(home, job->identity.job) == 0;
+           discover_local(home, job->identity.job) == 0;
 }
 
 struct session *session_find(const char *job, struct error *error)
 {
-    struct home home = {0};
+    struct endpoint home = {0};
     struct job loaded = {0};
     int here = locate(job, &home, &loaded, error);
 
@@ -217,10 +217,10 @@ struct session *session_find(const char *job, struct error *error)
 }
 
 /* `restarts` is negative if any run of the job will do. */
-static struct session *start_in_run(const char *job, pid_t anchor, int64_t restarts,
+static struct session *start_in_run(const char *job, pid_t owner_pid, int64_t restarts,
                                     struct error *error)
 {
-    struct home home = {0};
+    struct endpoint home = {0};
     struct job loaded = {0};
     int here = locate(job, &home, &loaded, error);
 
@@ -233,12 +233,12 @@ static struct session *start_in_run(const char *job, pid_t anchor, int64_t resta
     }
     if (!here) {
         /* A caller that has the job's anchor is at its home, and need not look elsewhere. */
-        if (!anchor)
-            anchor = home_anchor(&loaded);
+        if (!owner_pid)
+            owner_pid = discover_owner(&loaded);
 
-        struct session *session = anchor ? NULL : probe(&loaded, error);
+        struct session *session = owner_pid ? NULL : probe(&loaded, error);
 
-        if (session || home_start(&home, &loaded, anchor, error) < 0)
+        if (session || discover_start(&home, &loaded, owner_pid, error) < 0)
             return session;
     }
     return dial(&home, error);
@@ -249,25 +249,25 @@ static void await_earlier_run(const char *job)
 {
     const char *inside = getenv("SLURM_JOB_ID");
     const char *count = getenv("SLURM_RESTART_COUNT");
-    int64_t deadline = clock_steady() + PATIENCE;
-    struct home home;
+    int64_t deadline = clock_steady() + TIMEOUT;
+    struct endpoint home;
 
     while (count && inside && strcmp(inside, job) == 0 && clock_steady() < deadline &&
-           home_ask_beacon(&home, (uint32_t)strtoul(job, NULL, 10)) == 0 &&
+           discover_local(&home, (uint32_t)strtoul(job, NULL, 10)) == 0 &&
            home.identity.restarts < strtoul(count, NULL, 10))
         poll(NULL, 0, 50);
 }
 
-struct session *session_start(const char *job, pid_t anchor, struct error *error)
+struct session *session_start(const char *job, pid_t owner_pid, struct error *error)
 {
     await_earlier_run(job);
-    return start_in_run(job, anchor, -1, error);
+    return start_in_run(job, owner_pid, -1, error);
 }
 
-struct session *session_resume(const char *job, pid_t anchor, uint32_t restarts,
+struct session *session_resume(const char *job, pid_t owner_pid, uint32_t restarts,
                                struct error *error)
 {
-    return start_in_run(job, anchor, restarts, error);
+    return start_in_run(job, owner_pid, restarts, error);
 }
 
 void session_close(struct session *session)

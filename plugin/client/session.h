@@ -15,11 +15,11 @@ struct session *session_find(const char *job, struct error *error);
 
 /* The same, but starts the controller on this host if the job runs and has none. `anchor` is the
  * process that ends with the job, or 0 to look for it among the caller's ancestors. */
-struct session *session_start(const char *job, pid_t anchor, struct error *error);
+struct session *session_start(const char *job, pid_t owner_pid, struct error *error);
 
 /* The same, for one who had a session when the job had been requeued `restarts` times. It neither
  * joins nor starts the controller of a later run, but fails with errno ESRCH. */
-struct session *session_resume(const char *job, pid_t anchor, uint32_t restarts,
+struct session *session_resume(const char *job, pid_t owner_pid, uint32_t restarts,
                                struct error *error);
 
 void session_close(struct session *session);

@@ -7,11 +7,11 @@
 #include "common/record/state.h"
 #include "common/restart/suspects.h"
 #include "plugin/controller/journal.h"
-#include "plugin/controller/worker.h"
+#include "plugin/controller/work_queue.h"
 
 struct accusation {
     const struct controller *controller;
-    struct evidence evidence;
+    struct suspect_entry evidence;
 };
 
 /* On the worker. The journal has told the user if the state folder is of no use. */
@@ -31,12 +31,12 @@ static void accuse(const struct controller *controller, const char *node)
     struct accusation *accusation = must(malloc(sizeof(*accusation)));
 
     accusation->controller = controller;
-    accusation->evidence = (struct evidence){.charge = CHARGE_LOST,
-                                             .time = clock_wall(),
-                                             .job = controller->job.identity.job,
-                                             .text = EVIDENCE_SILENT};
+    accusation->evidence = (struct suspect_entry){.reason = SUSPECT_LOST,
+                                                  .time = clock_wall(),
+                                                  .job = controller->job.identity.job,
+                                                  .text = SUSPECT_TEXT_SILENT};
     snprintf(accusation->evidence.node, sizeof(accusation->evidence.node), "%s", node);
-    if (worker_add(journal_worker(controller), file_accusation, free, accusation) < 0)
+    if (work_queue_add(journal_queue(controller), file_accusation, free, accusation) < 0)
         free(accusation);
 }
 

@@ -4,11 +4,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/checkpoint/request.h"
+#include "common/wire/collective.h"
 #include "common/wire/field.h"
 
 #define RANGES_SHOWN 6
-#define LEFT_BEFORE REQUEST_BROKEN ": rank "
+#define LEFT_BEFORE COLLECTIVE_BROKEN ": rank "
 #define LEFT_AFTER " has ended"
 
 /* `deed` ends the headline. */

@@ -1,23 +1,23 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* Completes libsmesh's rounds: one offer from each node, and one result to each. None of this is
  * stored. Every agent says on joining which round it saw last, and repeats its offer; see
- * common/checkpoint/request.h. */
+ * common/wire/collective.h. */
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "common/checkpoint/request.h"
 #include "common/os/clock.h"
-#include "common/text/harmless.h"
+#include "common/text/sanitize.h"
+#include "common/wire/collective.h"
 #include "common/wire/field.h"
 #include "plugin/controller/mesh.h"
 #include "plugin/controller/peer.h"
 #include "plugin/controller/stop.h"
 
-#define UNTRACKED_PATIENCE 4 /* times --mesh-lost */
-#define BROKEN_SIZE 400      /* leaves room in a reply to a rank */
+#define UNTRACKED_TIMEOUT 4 /* times --mesh-lost */
+#define BROKEN_SIZE 400     /* leaves room in a reply to a rank */
 
 struct collectives {
-    struct round last;
+    struct collective last;
     struct error broken; /* why no more rounds can be completed */
     bool used;           /* some rank has asked; until then nothing is sent */
     bool aborted;
@@ -57,7 +57,7 @@ static bool find_ended(const struct mesh *mesh, enum status status, struct error
     for (uint32_t rank = 0; rankmap_next_run(mesh->statuses, rank, &run); rank = run.last + 1) {
         for (rank = run.first; run.value.status == status && rank <= run.last; rank++) {
             if (has_had_its_say(mesh, mesh->ranks[rank].node))
-                return error_set(obstacle, REQUEST_BROKEN ": rank %" PRIu32 " has %s", rank,
+                return error_set(obstacle, COLLECTIVE_BROKEN ": rank %" PRIu32 " has %s", rank,
                                  status == STATUS_FAILED ? "failed" : "ended");
         }
     }
@@ -68,7 +68,7 @@ static bool find_ended(const struct mesh *mesh, enum status status, struct error
  */
 static bool find_absent(const struct mesh *mesh, struct error *obstacle)
 {
-    int64_t patience = UNTRACKED_PATIENCE * settings_number(&mesh->settings, SETTING_LOST);
+    int64_t timeout = UNTRACKED_TIMEOUT * settings_number(&mesh->settings, SETTING_LOST);
 
     /* This is asked after every report, and the counts spare it a look at every node. */
     if (mesh_live_count(mesh) == mesh->size && !rankmap_count(mesh->statuses, STATUS_UNKNOWN) &&
@@ -76,13 +76,13 @@ static bool find_absent(const struct mesh *mesh, struct error *obstacle)
         return false;
     for (const struct node *node = mesh->nodes; node < mesh->nodes + mesh->node_count; node++) {
         if (node->contact == CONTACT_LOST)
-            return error_set(obstacle, REQUEST_BROKEN ": node %s is lost",
-                             HARMLESS(node->name, 64));
+            return error_set(obstacle, COLLECTIVE_BROKEN ": node %s is lost",
+                             SANITIZED(node->name, 64));
         if (node->contact == CONTACT_UNTRACKED &&
-            (node->joined ? clock_steady() - node->last_heard : mesh_age(mesh)) > patience)
+            (node->joined ? clock_steady() - node->last_heard : mesh_age(mesh)) > timeout)
             return error_set(obstacle,
-                             REQUEST_BROKEN ": node %s runs no mesh agent: see `smesh doctor`",
-                             HARMLESS(node->name, 64));
+                             COLLECTIVE_BROKEN ": node %s runs no mesh agent: see `smesh doctor`",
+                             SANITIZED(node->name, 64));
     }
     return false;
 }
@@ -96,13 +96,13 @@ static bool breaks(struct mesh *mesh)
     if (!mesh->collectives->used || broken->text[0])
         return false;
     if (field_is(mesh->abort, "by", "rank"))
-        return error_set(broken, REQUEST_BROKEN ": %s",
-                         HARMLESS(field_text(mesh->abort, "reason"), BROKEN_SIZE));
+        return error_set(broken, COLLECTIVE_BROKEN ": %s",
+                         SANITIZED(field_text(mesh->abort, "reason"), BROKEN_SIZE));
     return find_ended(mesh, STATUS_FAILED, broken) || find_ended(mesh, STATUS_STOPPED, broken) ||
            find_absent(mesh, broken);
 }
 
-static bool adopt(struct collectives *collectives, struct round round)
+static bool adopt(struct collectives *collectives, struct collective round)
 {
     if (round.number <= collectives->last.number || round.number == INT64_MAX)
         return false;
@@ -123,14 +123,14 @@ static bool take_offer(struct mesh *mesh, struct seat *seat, int64_t offer)
     if (collectives->offer_count++ == 0 || offer < collectives->least)
         collectives->least = offer;
     return collectives->offer_count == mesh->node_count &&
-           adopt(collectives, (struct round){open, collectives->least});
+           adopt(collectives, (struct collective){open, collectives->least});
 }
 
 static void on_round(struct mesh *mesh, struct node *node, const json_t *report)
 {
     struct collectives *collectives = mesh->collectives;
     struct seat *seat = &collectives->seats[node - mesh->nodes];
-    struct round known = {field_number(report, "number"), field_number(report, "minimum")};
+    struct collective known = {field_number(report, "number"), field_number(report, "minimum")};
     bool offers = json_object_get(report, "offer");
     bool asks = field_flag(report, "asks");
     bool news = adopt(collectives, known);
@@ -144,7 +144,7 @@ static void on_round(struct mesh *mesh, struct node *node, const json_t *report)
     if (offers && !behind)
         news |= take_offer(mesh, seat, field_number(report, "offer"));
     if (*field_text(report, "broken") && !collectives->broken.text[0]) {
-        harmless_string(collectives->broken.text, BROKEN_SIZE, field_text(report, "broken"));
+        sanitize_string(collectives->broken.text, BROKEN_SIZE, field_text(report, "broken"));
         news = true;
     }
     if (asks)
@@ -171,7 +171,7 @@ static void on_abort(struct mesh *mesh, struct node *node, const json_t *report)
     struct error reason;
 
     error_set(&reason, "rank %" PRId64 " aborted: %s", field_number(report, "rank"),
-              HARMLESS(field_text(report, "text"), sizeof(reason.text)));
+              SANITIZED(field_text(report, "text"), sizeof(reason.text)));
     if (!verdict_will_abort(mesh))
         stop_abort(mesh, "rank", reason.text,
                    exit_code >= 1 && exit_code <= 255 ? (int)exit_code : 1);

@@ -10,11 +10,11 @@
 
 #include "common/os/clock.h"
 #include "common/os/timer.h"
-#include "common/record/caption.h"
+#include "common/record/comment_entry.h"
 #include "common/record/comment_text.h"
 #include "plugin/controller/journal.h"
 #include "plugin/controller/view.h"
-#include "plugin/controller/worker.h"
+#include "plugin/controller/work_queue.h"
 
 #define BURST 5
 #define GATHER_DELAY (300 * MILLISECOND)
@@ -43,7 +43,7 @@ struct waiter {
 
 struct comment {
     struct controller *controller;
-    struct worker *worker;
+    struct work_queue *worker;
     struct event *timer;
     struct budget changes;
     struct budget ends;
@@ -88,10 +88,10 @@ static void budget_spend(const struct comment *comment, struct budget *budget)
         (budget->clear > now ? budget->clear : now) + comment->controller->site.comment_interval;
 }
 
-static json_t *caption_of(const struct mesh *mesh)
+static json_t *comment_entry_of(const struct mesh *mesh)
 {
     json_t *view = view_of_mesh(mesh, VIEW_ATTEMPT);
-    json_t *caption = caption_create(view);
+    json_t *caption = comment_entry_create(view);
 
     json_decref(view);
     return caption;
@@ -107,11 +107,11 @@ static json_t *wanted(const struct comment *comment)
 
     if (controller->site.comment_interval) {
         json_array_foreach(comment->finished, i, caption) {
-            if (!mesh_find(controller, caption_name(caption)))
+            if (!mesh_find(controller, comment_entry_name(caption)))
                 json_array_append_new(captions, json_deep_copy(caption));
         }
         for (const struct mesh *mesh = controller->meshes; mesh; mesh = mesh->next)
-            json_array_append_new(captions, caption_of(mesh));
+            json_array_append_new(captions, comment_entry_of(mesh));
     }
     return json_pack("{so ss?}", "captions", captions, "mark", comment->mark);
 }
@@ -235,7 +235,7 @@ static bool begin_write(struct comment *comment)
     bool same = json_equal(comment->writing, comment->written);
 
     if (!same && comment->writing &&
-        worker_add(comment->worker, run_write, end_write, comment) == 0) {
+        work_queue_add(comment->worker, run_write, end_write, comment) == 0) {
         comment->shows_live |= comment->writing_live;
         return true;
     }
@@ -317,10 +317,10 @@ void comment_set_mark(struct controller *controller, const char *word)
 /* The oldest goes, but the latest verdict outlasts the meshes that ended well after it. */
 static void drop_oldest(json_t *finished)
 {
-    bool is_latest_verdict = caption_has_verdict(json_array_get(finished, 0));
+    bool is_latest_verdict = comment_entry_has_verdict(json_array_get(finished, 0));
 
     for (size_t i = 1; i < json_array_size(finished); i++)
-        is_latest_verdict &= !caption_has_verdict(json_array_get(finished, i));
+        is_latest_verdict &= !comment_entry_has_verdict(json_array_get(finished, i));
     json_array_remove(finished, is_latest_verdict ? 1 : 0);
 }
 
@@ -329,10 +329,10 @@ static void mesh_closed(struct mesh *mesh)
     json_t *finished = mesh->controller->comment->finished;
 
     for (size_t i = json_array_size(finished); i-- > 0;) {
-        if (strcmp(caption_name(json_array_get(finished, i)), mesh->name) == 0)
+        if (strcmp(comment_entry_name(json_array_get(finished, i)), mesh->name) == 0)
             json_array_remove(finished, i);
     }
-    json_array_append_new(finished, caption_of(mesh));
+    json_array_append_new(finished, comment_entry_of(mesh));
     if (json_array_size(finished) > FINISHED_SHOWN)
         drop_oldest(finished);
     comment_touch(mesh->controller);
@@ -352,9 +352,9 @@ static int start(struct controller *controller, struct error *error)
     if (controller->epoch == 1)
         comment.written = wanted(&comment);
     comment.text.inherited = controller->epoch != 1 || controller->job.identity.restarts > 0;
-    comment.worker = worker_create(controller->base, error);
+    comment.worker = work_queue_create(controller->base, error);
     if (comment.worker && controller->site.comment_interval)
-        worker_add(comment.worker, run_first_read, NULL, &comment);
+        work_queue_add(comment.worker, run_first_read, NULL, &comment);
     return comment.worker ? 0 : -1;
 }
 

@@ -10,16 +10,16 @@
 #include "plugin/controller/finish.h"
 #include "plugin/controller/judge.h"
 #include "plugin/controller/peer.h"
-#include "plugin/controller/worker.h"
+#include "plugin/controller/work_queue.h"
+#include "plugin/proto/board.h"
 #include "plugin/slurm/step.h"
-#include "plugin/spank/board.h"
 
 #define PROBES_MAX 16
 #define NAMES_SHOWN 200
 
 /* A node may be slow to start its ranks, so one that has never reported is given at least this. */
-#define JOIN_PATIENCE (5 * SECOND)
-#define PROLOG_PATIENCE (5 * MINUTE)
+#define JOIN_TIMEOUT (5 * SECOND)
+#define PROLOG_TIMEOUT (5 * MINUTE)
 #define ARRIVALS_GAP (2 * SECOND) /* nobody is missed while others are still arriving */
 #define ABSENCE_CAUSES                                                                             \
     "The plugin may be missing there or built for another Slurm, or a firewall may close its "     \
@@ -97,7 +97,7 @@ static void give_up_on_absentees(struct mesh *mesh, bool last)
     }
     if (last)
         tell_of_untracked(mesh, "The tasks may have failed to launch. " ABSENCE_CAUSES);
-    else if (any_joined || mesh_age(mesh) > PROLOG_PATIENCE)
+    else if (any_joined || mesh_age(mesh) > PROLOG_TIMEOUT)
         tell_of_untracked(mesh, "The Prolog may be slow. " ABSENCE_CAUSES);
 }
 
@@ -135,7 +135,7 @@ static void begin_probe(struct mesh *mesh, struct node *node)
     memcpy(probe->token, mesh->token, sizeof(probe->token));
     snprintf(probe->node, sizeof(probe->node), "%s", node->name);
     node->probed = clock_steady();
-    if (worker_add(mesh->controller->slurm, run_probe, end_probe, probe) == 0)
+    if (work_queue_add(mesh->controller->slurm, run_probe, end_probe, probe) == 0)
         mesh->contact->probes++;
     else
         free(probe);
@@ -156,7 +156,7 @@ static void declare_lost(struct mesh *mesh, struct node *node, const char *cause
 
 static void pronounce(struct mesh *mesh)
 {
-    enum policy policy = settings_number(&mesh->settings, SETTING_ON_FAILURE);
+    enum policy_index policy = settings_number(&mesh->settings, SETTING_ON_FAILURE);
     struct rankset ranks = {0};
     struct text names = {0};
     char silence[64];
@@ -295,7 +295,7 @@ static void on_timer(evutil_socket_t fd, short what, void *arg)
         absentees = absentees || !node->joined;
     }
     if (absentees && !contact->told_of_untracked && now - contact->last_arrival > ARRIVALS_GAP &&
-        mesh_age(mesh) > (lost / 3 > JOIN_PATIENCE ? lost / 3 : JOIN_PATIENCE))
+        mesh_age(mesh) > (lost / 3 > JOIN_TIMEOUT ? lost / 3 : JOIN_TIMEOUT))
         give_up_on_absentees(mesh, false);
     if (contact->next_verdict && (now >= contact->next_verdict || !any_is_silent(mesh)))
         pronounce(mesh);

@@ -8,6 +8,14 @@
 #include "common/options/site.h"
 #include "plugin/slurm/job.h"
 
+enum policy_index {
+    POLICY_IGNORE,
+    POLICY_WARN,
+    POLICY_ABORT,
+    POLICY_RESTART,
+    POLICY_RESPAWN
+};
+
 /* The state of a job's controller. It is touched on the event loop alone. */
 struct controller {
     struct event_base *base;
@@ -19,7 +27,7 @@ struct controller {
     uint32_t mesh_count;      /* the next mesh's id */
     int64_t epoch;            /* one more than that of the job's last controller */
     uint16_t port;
-    struct worker *slurm; /* for calls of libslurm */
+    struct work_queue *slurm; /* for calls of libslurm */
 
     struct server *server;
     struct registry *registry;

@@ -8,13 +8,13 @@
 
 #include "common/os/clock.h"
 #include "common/os/timer.h"
-#include "common/scheduler/mark.h"
+#include "common/scheduler/lease_mark.h"
 #include "common/wire/field.h"
 #include "plugin/controller/comment.h"
 #include "plugin/controller/journal.h"
 #include "plugin/controller/peer.h"
-#include "plugin/controller/worker.h"
-#include "plugin/pool/script_load.h"
+#include "plugin/controller/pool/script_load.h"
+#include "plugin/controller/work_queue.h"
 #include "plugin/slurm/allocation.h"
 #include "plugin/slurm/usage.h"
 
@@ -89,7 +89,8 @@ static void write_comment(struct expiry *expiry, struct promise *promise)
 static void change(struct expiry *expiry, bool expired, const char *text)
 {
     struct controller *controller = expiry->controller;
-    struct mark_word word = mark_word(controller->job.identity.restarts, expires_on_wall(expiry));
+    struct lease_mark_word word =
+        lease_mark_word(controller->job.identity.restarts, expires_on_wall(expiry));
 
     expiry->expired = expired;
     expiry->changes++;
@@ -111,12 +112,12 @@ static void run_look(void *arg)
     json_t *shells = look->is_due ? usage_shell_nodes(look->job) : json_object();
     json_t *busy = allocation_busy_nodes(look->job, NULL);
     char *comment = look->expects_mark ? job_read_comment(look->job, NULL) : NULL;
-    struct mark mark;
+    struct lease_mark mark;
 
     look->answered = busy && shells;
     look->busy = json_object_size(busy) + json_object_size(shells) > 0;
     look->script_works = script_load_works(&expiry->script, &expiry->controller->job.identity);
-    look->mark_gone = comment && !mark_read(&mark, comment);
+    look->mark_gone = comment && !lease_mark_read(&mark, comment);
     json_decref(busy);
     json_decref(shells);
     free(comment);
@@ -158,7 +159,7 @@ static void on_timer(evutil_socket_t fd, short what, void *arg)
         (struct look){.job = expiry->controller->job.identity.job,
                       .is_due = clock_steady() >= expiry->expires,
                       .expects_mark = expiry->expired && expiry->written == expiry->changes};
-    if (worker_add(expiry->controller->slurm, run_look, on_looked, expiry) < 0)
+    if (work_queue_add(expiry->controller->slurm, run_look, on_looked, expiry) < 0)
         timer_arm(expiry->timer, LOOK_INTERVAL_MAX);
 }
 

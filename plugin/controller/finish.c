@@ -3,9 +3,9 @@
 
 #include <stdlib.h>
 
-#include "common/mesh/ending.h"
 #include "common/os/clock.h"
 #include "common/os/timer.h"
+#include "common/verdict/ending.h"
 #include "common/wire/field.h"
 #include "plugin/controller/comment.h"
 #include "plugin/controller/contact.h"
@@ -15,10 +15,10 @@
 #include "plugin/controller/registry.h"
 #include "plugin/controller/reports.h"
 #include "plugin/controller/view.h"
-#include "plugin/controller/worker.h"
-#include "plugin/slurm/tenure.h"
+#include "plugin/controller/work_queue.h"
+#include "plugin/slurm/job_status.h"
 
-#define ACKNOWLEDGE_PATIENCE (2 * SECOND)
+#define ACKNOWLEDGE_TIMEOUT (2 * SECOND)
 
 /* What srun is given to print the output of the nodes that did end. */
 #define QUIT_DELAY SECOND
@@ -40,14 +40,14 @@ static bool is_stopping(const struct mesh *mesh)
     return mesh->abort && !field_is(mesh->abort, "by", "slurm");
 }
 
-static void begin(struct mesh *mesh, int64_t patience)
+static void begin(struct mesh *mesh, int64_t timeout)
 {
     struct finish *finish = mesh->finish;
     int64_t now = clock_steady();
 
-    if (!finish->deadline || now + patience < finish->deadline) {
-        finish->deadline = now + patience;
-        timer_arm(finish->timer, patience);
+    if (!finish->deadline || now + timeout < finish->deadline) {
+        finish->deadline = now + timeout;
+        timer_arm(finish->timer, timeout);
     }
     ending_begin(finish->ending, finish->deadline);
     ending_tick(finish->ending, now);
@@ -123,7 +123,7 @@ static void on_review(evutil_socket_t fd, short what, void *arg)
 
     if (is_stopping(mesh))
         begin(mesh, settings_number(&mesh->settings, SETTING_GRACE) +
-                        settings_number(&mesh->settings, SETTING_LOST) + ACKNOWLEDGE_PATIENCE);
+                        settings_number(&mesh->settings, SETTING_LOST) + ACKNOWLEDGE_TIMEOUT);
     if (finish->done_count == mesh->node_count)
         begin(mesh, 0);
     for (uint32_t i = 0; finish->deadline && i < mesh->node_count; i++) {
@@ -143,7 +143,7 @@ void finish_review(struct mesh *mesh)
 void finish_begin(struct mesh *mesh)
 {
     mesh->finish->srun_gone = true;
-    begin(mesh, ACKNOWLEDGE_PATIENCE);
+    begin(mesh, ACKNOWLEDGE_TIMEOUT);
     finish_review(mesh);
 }
 
@@ -180,7 +180,7 @@ static void fail_job(void *arg)
 {
     const struct last_goodbye *last = arg;
 
-    tenure_complete(last->controller->job.identity.job, last->exit_code, NULL);
+    job_complete(last->controller->job.identity.job, last->exit_code, NULL);
 }
 
 static void say_last_goodbye(void *arg)
@@ -196,7 +196,7 @@ static void on_last_comment(bool written, void *arg)
     struct last_goodbye *last = arg;
 
     if (!last->exit_code ||
-        worker_add(last->controller->slurm, fail_job, say_last_goodbye, last) < 0)
+        work_queue_add(last->controller->slurm, fail_job, say_last_goodbye, last) < 0)
         say_last_goodbye(last);
 }
 

@@ -7,10 +7,10 @@
 #include <utlist.h>
 
 #include "common/hang/diagnosis.h"
-#include "common/hang/pace.h"
+#include "common/hang/timing.h"
 #include "common/os/clock.h"
 #include "common/os/timer.h"
-#include "common/text/harmless.h"
+#include "common/text/sanitize.h"
 #include "common/wire/field.h"
 #include "plugin/controller/journal.h"
 #include "plugin/controller/judge.h"
@@ -18,8 +18,8 @@
 #include "plugin/controller/round.h"
 #include "plugin/controller/stop.h"
 
-#define ROUND_PATIENCE MINUTE
-#define REQUEST_PATIENCE (20 * SECOND)
+#define ROUND_TIMEOUT MINUTE
+#define REQUEST_TIMEOUT (20 * SECOND)
 #define FAILURES_TOLD 3
 
 /* Ranks that are being killed stir too. This is the time for news of their end to come in. */
@@ -48,11 +48,11 @@ struct hangs {
     int doubts;   /* rounds in a row in which unseen ranks may have waited for a still one */
     bool doubted; /* the user has been told of a hang that cannot be proved */
     bool declared;
-    enum policy policy;  /* by which it was */
-    uint32_t casualties; /* at that time */
-    uint32_t survivors;  /* how many there were when they were last sampled, or 0 */
-    uint32_t restless;   /* the node that was last found not to be silent */
-    bool silent[];       /* by node */
+    enum policy_index policy; /* by which it was */
+    uint32_t casualties;      /* at that time */
+    uint32_t survivors;       /* how many there were when they were last sampled, or 0 */
+    uint32_t restless;        /* the node that was last found not to be silent */
+    bool silent[];            /* by node */
 };
 
 /* A survey as users read it. */
@@ -71,7 +71,7 @@ static json_t *stacks_of(const struct mesh *mesh, const json_t *survey)
 
 static void store_stacks(struct mesh *mesh, const json_t *survey)
 {
-    journal_store(mesh->controller, survey_document(mesh->id, mesh->attempt).text,
+    journal_store(mesh->controller, sample_set_document(mesh->id, mesh->attempt).text,
                   stacks_of(mesh, survey));
 }
 
@@ -91,7 +91,7 @@ static uint32_t count_casualties(const struct mesh *mesh, struct rankset *finish
     return count;
 }
 
-static void pronounce(struct mesh *mesh, const json_t *survey, enum policy policy)
+static void pronounce(struct mesh *mesh, const json_t *survey, enum policy_index policy)
 {
     struct rankset finished = {0};
     struct text nodes = {0};
@@ -117,7 +117,7 @@ static void pronounce(struct mesh *mesh, const json_t *survey, enum policy polic
 }
 
 /* The hang is only the failure's consequence, so the failure stays the verdict. */
-static void react_after_failure(struct mesh *mesh, enum policy policy)
+static void react_after_failure(struct mesh *mesh, enum policy_index policy)
 {
     char reason[128];
 
@@ -133,7 +133,7 @@ static void react_after_failure(struct mesh *mesh, enum policy policy)
 
 static void declare(struct mesh *mesh, const json_t *survey)
 {
-    enum policy policy = (enum policy)settings_number(&mesh->settings, SETTING_ON_HANG);
+    enum policy_index policy = (enum policy_index)settings_number(&mesh->settings, SETTING_ON_HANG);
 
     mesh->hangs->declared = true;
     mesh->hangs->policy = policy;
@@ -179,7 +179,7 @@ static void admit_blindness(struct mesh *mesh, const json_t *survey, bool whole)
 {
     struct hangs *hangs = mesh->hangs;
     const json_t *notes = json_object_get(survey, "notes");
-    int64_t doubt = MIN(survey_doubt(survey), clock_steady() - hangs->silent_since);
+    int64_t doubt = MIN(sample_set_doubt(survey), clock_steady() - hangs->silent_since);
 
     if (!whole && ++hangs->failures == FAILURES_TOLD)
         mesh_warn(mesh, "hangs may go unseen: %s",
@@ -210,7 +210,7 @@ static void on_untracked_check(evutil_socket_t fd, short what, void *arg)
         node++;
     if (node < end)
         mesh_warn(mesh, "hangs go unseen for as long as no agent reports from %s",
-                  HARMLESS(node->name, 64));
+                  SANITIZED(node->name, 64));
     else
         timer_arm(mesh->hangs->untracked_check, mesh->hangs->limit);
 }
@@ -247,7 +247,7 @@ static void review(struct mesh *mesh)
         round_cancel(&hangs->rounds, hangs);
     } else if (!hangs->silent_since) {
         hangs->silent_since = clock_steady();
-        timer_arm(hangs->next_round, pace_first_round(limit, mesh->size, hangs->cost));
+        timer_arm(hangs->next_round, timing_first_round(limit, mesh->size, hangs->cost));
     } else if ((limit != hangs->limit || (hangs->declared && is_news(mesh))) &&
                evtimer_pending(hangs->next_round, NULL)) {
         timer_arm(hangs->next_round, 0);
@@ -267,13 +267,13 @@ static void on_round_done(struct mesh *mesh, json_t *survey, bool whole, void *a
         return;
     admit_blindness(mesh, survey, whole);
     hangs->cost = field_number(survey, "cost") / MAX(mesh->node_count, 1);
-    hangs->stall = whole ? MIN(survey_stall(survey), now - hangs->silent_since) : 0;
+    hangs->stall = whole ? MIN(sample_set_stall(survey), now - hangs->silent_since) : 0;
     hangs->stall_seen = now;
 
     bool hung = hangs->stall >= hangs->limit && is_news(mesh);
 
     timer_arm(hangs->next_round,
-              hung ? 0 : pace_next_round(hangs->limit, mesh->size, hangs->cost, hangs->stall));
+              hung ? 0 : timing_next_round(hangs->limit, mesh->size, hangs->cost, hangs->stall));
     if (hung && hangs->detail > DETAIL_MOTION)
         declare(mesh, survey);
 }
@@ -288,7 +288,7 @@ static void on_next_round(evutil_socket_t fd, short what, void *arg)
     hangs->detail = due && is_news(mesh) ? DETAIL_THREADS : DETAIL_MOTION;
     round_begin(&hangs->rounds, mesh,
                 &(struct round_plan){.detail = hangs->detail,
-                                     .patience = ROUND_PATIENCE,
+                                     .timeout = ROUND_TIMEOUT,
                                      .done = on_round_done,
                                      .arg = hangs});
 }
@@ -343,7 +343,7 @@ void hangs_sample_survivors(struct mesh *mesh)
                     .detail = DETAIL_STACKS,
                     .urgent = settings_number(&mesh->settings, SETTING_GRACE) < SHORT_GRACE,
                     .gentle = policy != POLICY_ABORT && policy != POLICY_RESTART,
-                    .patience = REQUEST_PATIENCE,
+                    .timeout = REQUEST_TIMEOUT,
                     .done = on_survivors_done,
                 });
 }
@@ -381,7 +381,7 @@ static json_t *on_stacks(struct controller *controller, struct peer *peer, const
     struct mesh *mesh = mesh_of_request(controller, request, error);
     struct round_plan plan = {
         .detail = field_flag(request, "threads") ? DETAIL_THREADS : DETAIL_STACKS,
-        .patience = REQUEST_PATIENCE,
+        .timeout = REQUEST_TIMEOUT,
         .done = on_stacks_done,
         .arg = peer,
     };
@@ -434,7 +434,7 @@ static void attempt_began(struct mesh *mesh)
     hangs->more_victims = must(evtimer_new(base, on_more_victims, mesh));
     hangs->untracked_check = must(evtimer_new(base, on_untracked_check, mesh));
     hangs->declared = field_is(mesh->verdict, "kind", "hang");
-    hangs->policy = (enum policy)settings_number(&mesh->settings, SETTING_ON_HANG);
+    hangs->policy = (enum policy_index)settings_number(&mesh->settings, SETTING_ON_HANG);
     hangs->casualties = count_casualties(mesh, NULL);
 }
 

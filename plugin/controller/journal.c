@@ -8,13 +8,13 @@
 
 #include "common/os/clock.h"
 #include "common/os/timer.h"
-#include "common/record/logbook.h"
+#include "common/record/append_log.h"
 #include "common/record/prune.h"
 #include "common/wire/field.h"
 #include "plugin/controller/peer.h"
 #include "plugin/controller/takeover.h"
 #include "plugin/controller/view.h"
-#include "plugin/controller/worker.h"
+#include "plugin/controller/work_queue.h"
 #include "plugin/controller/writer.h"
 
 /* A mesh is stored whole, so a large one is stored less often. */
@@ -187,9 +187,9 @@ bool journal_log_locally(struct controller *controller, const char *name, const 
         return false;
     if (first)
         store_locally(journal, "job", journal->head);
-    if ((first ? logbook_begin : logbook_add)(&journal->local, name, entry, NULL) == 0)
+    if ((first ? append_log_begin : append_log_add)(&journal->local, name, entry, NULL) == 0)
         return true;
-    logbook_remove(&journal->local, name);
+    append_log_remove(&journal->local, name);
     return false;
 }
 
@@ -197,10 +197,11 @@ void journal_log(struct controller *controller, const char *name, char *entry, b
                  void (*done)(bool written, void *arg), void *arg)
 {
     on_append(-1, 0, controller->journal);
-    writer_add(
-        controller->journal->writer, name,
-        (struct writing){
-            .put = first ? logbook_begin : logbook_add, .text = entry, .done = done, .arg = arg});
+    writer_add(controller->journal->writer, name,
+               (struct writing){.put = first ? append_log_begin : append_log_add,
+                                .text = entry,
+                                .done = done,
+                                .arg = arg});
 }
 
 json_t *journal_earlier(const struct controller *controller, const char *key)
@@ -275,10 +276,10 @@ const struct record *journal_record(const struct controller *controller)
     return writer_record(controller->journal->writer);
 }
 
-struct worker *journal_worker(const struct controller *controller)
+struct work_queue *journal_queue(const struct controller *controller)
 {
     on_append(-1, 0, controller->journal);
-    return writer_worker(controller->journal->writer);
+    return writer_queue(controller->journal->writer);
 }
 
 void journal_follow(struct controller *controller, struct peer *peer)
@@ -340,10 +341,10 @@ static void prune(void *arg)
 
 static void begin_pruning(struct controller *controller)
 {
-    struct worker *worker = worker_create(controller->base, NULL);
+    struct work_queue *worker = work_queue_create(controller->base, NULL);
 
     if (worker)
-        worker_add(worker, prune, NULL, controller);
+        work_queue_add(worker, prune, NULL, controller);
 }
 
 static void make_head(struct journal *journal)

@@ -29,9 +29,9 @@ char *journal_mesh_last(const struct mesh *mesh);
 /* Marks the record as final. */
 void journal_seal(struct controller *controller);
 
-/* The record, or NULL if there is none. Read it on journal_worker, behind the writes. */
+/* The record, or NULL if there is none. Read it on journal_queue, behind the writes. */
 const struct record *journal_record(const struct controller *controller);
-struct worker *journal_worker(const struct controller *controller);
+struct work_queue *journal_queue(const struct controller *controller);
 
 /* From now on `peer` is sent each event. */
 void journal_follow(struct controller *controller, struct peer *peer);

@@ -24,7 +24,7 @@
 
 /* The block of a mesh that is ending waits this long for srun's end, so that it is the last word.
  */
-#define PRINT_PATIENCE (2 * SECOND)
+#define PRINT_TIMEOUT (2 * SECOND)
 #define BLOCKS_MAX 10
 
 struct judge {
@@ -185,7 +185,7 @@ static void adopt(struct mesh *mesh, json_t *verdict)
         mesh_touch(mesh);
 }
 
-static void react(struct mesh *mesh, enum policy policy)
+static void react(struct mesh *mesh, enum policy_index policy)
 {
     struct judge *judge = mesh->judge;
     const json_t *verdict = mesh->verdict;
@@ -199,7 +199,7 @@ static void react(struct mesh *mesh, enum policy policy)
         stop_abort(mesh, "verdict", reason, (int)field_number(verdict, "exit_code"));
     }
     if (mesh->abort || mesh_live_count(mesh) == 0)
-        timer_arm_once(judge->print, PRINT_PATIENCE);
+        timer_arm_once(judge->print, PRINT_TIMEOUT);
     else
         print(mesh);
 }
@@ -213,7 +213,7 @@ static void note_first_fault(struct mesh *mesh)
 
 /* Once the mesh is aborted for somebody, what follows is an effect, unless it is a lost node that
  * explains the first failure. */
-void judge_pronounce(struct mesh *mesh, json_t *verdict, enum policy policy)
+void judge_pronounce(struct mesh *mesh, json_t *verdict, enum policy_index policy)
 {
     if (!verdict || mesh->ended) {
         json_decref(verdict);
@@ -325,7 +325,7 @@ static bool is_excused(const struct mesh *mesh)
 }
 
 /* Whether the policy has to wait, since the culprit may still be alive. */
-static bool is_premature(const struct mesh *mesh, const json_t *verdict, enum policy policy)
+static bool is_premature(const struct mesh *mesh, const json_t *verdict, enum policy_index policy)
 {
     return !names_somebody(verdict) && !mesh->judge->reacted && policy != POLICY_RESPAWN &&
            mesh_live_count(mesh) > 0 && field_is(mesh->verdict, "kind", "failure");
@@ -349,7 +349,7 @@ static bool all_ended_by_themselves(const struct mesh *mesh)
 static void decide(struct mesh *mesh, bool last)
 {
     struct judge *judge = mesh->judge;
-    enum policy policy = settings_number(&mesh->settings, SETTING_ON_FAILURE);
+    enum policy_index policy = settings_number(&mesh->settings, SETTING_ON_FAILURE);
 
     if (all_ended_by_themselves(mesh))
         inquest_close(judge->inquest);

@@ -9,7 +9,7 @@
 bool judge_death(struct mesh *mesh, const struct death *death);
 
 /* Makes `verdict` the mesh's, taking the reference, and reacts by `policy`. */
-void judge_pronounce(struct mesh *mesh, json_t *verdict, enum policy policy);
+void judge_pronounce(struct mesh *mesh, json_t *verdict, enum policy_index policy);
 
 /* Withdraws the verdict if it is of that kind and nothing was stopped for it, saying `why`. */
 void judge_withdraw(struct mesh *mesh, const char *kind, const char *why);

@@ -18,12 +18,12 @@
 #include "plugin/controller/journal.h"
 #include "plugin/controller/registry.h"
 #include "plugin/controller/stop.h"
-#include "plugin/controller/worker.h"
+#include "plugin/controller/work_queue.h"
 
 /* At the job's end its meshes are given a moment to report theirs, and then the last writes,
  * which also get what the meshes have left of theirs. */
-#define MESH_PATIENCE (2 * SECOND)
-#define WRITE_PATIENCE (1500 * MILLISECOND)
+#define MESH_TIMEOUT (2 * SECOND)
+#define WRITE_TIMEOUT (1500 * MILLISECOND)
 #define LOOK_INTERVAL (10 * MILLISECOND)
 
 #define ASK_FIRST SECOND
@@ -32,8 +32,8 @@
 
 struct lifetime {
     struct controller *controller;
-    int beacon;
-    pid_t anchor;
+    int local_socket;
+    pid_t owner_pid;
     struct event *ask;
     int64_t ask_delay;
     int unanswered;
@@ -75,7 +75,7 @@ static void close_all(struct lifetime *lifetime)
     journal_seal(controller);
     lifetime->closing = true;
     lifetime->writes_left = 2;
-    timer_arm(lifetime->end, MAX(lifetime->end_deadline - clock_steady(), 0) + WRITE_PATIENCE);
+    timer_arm(lifetime->end, MAX(lifetime->end_deadline - clock_steady(), 0) + WRITE_TIMEOUT);
     journal_flush(controller, on_written, lifetime);
     comment_flush(controller, on_commented, lifetime);
 }
@@ -99,11 +99,11 @@ static void end_job(struct lifetime *lifetime)
 {
     if (lifetime->end_deadline)
         return;
-    lifetime->end_deadline = clock_steady() + MESH_PATIENCE;
+    lifetime->end_deadline = clock_steady() + MESH_TIMEOUT;
     timer_arm(lifetime->end, 0);
 }
 
-static void on_anchor(evutil_socket_t fd, short what, void *arg)
+static void on_owner_exit(evutil_socket_t fd, short what, void *arg)
 {
     end_job(arg);
 }
@@ -131,8 +131,9 @@ static void end_question(void *arg)
     struct lifetime *lifetime = arg;
 
     lifetime->unanswered = lifetime->answer ? lifetime->unanswered + 1 : 0;
-    if (lifetime->answer == ESRCH || (!lifetime->anchor && lifetime->unanswered >= UNANSWERED_MAX &&
-                                      !lifetime->controller->meshes))
+    if (lifetime->answer == ESRCH ||
+        (!lifetime->owner_pid && lifetime->unanswered >= UNANSWERED_MAX &&
+         !lifetime->controller->meshes))
         end_job(lifetime);
     lifetime->ask_delay = lifetime->ask_delay < ASK_MAX / 2 ? 2 * lifetime->ask_delay : ASK_MAX;
     timer_arm(lifetime->ask, lifetime->ask_delay);
@@ -146,10 +147,10 @@ static void on_ask(evutil_socket_t fd, short what, void *arg)
 
     for (const struct mesh *mesh = lifetime->controller->meshes; mesh; mesh = mesh->next)
         kept = kept || mesh->keeper;
-    if (lifetime->anchor && kill(lifetime->anchor, 0) < 0 && errno == ESRCH)
+    if (lifetime->owner_pid && kill(lifetime->owner_pid, 0) < 0 && errno == ESRCH)
         end_job(lifetime);
     else if (kept ||
-             worker_add(lifetime->controller->slurm, run_question, end_question, lifetime) < 0)
+             work_queue_add(lifetime->controller->slurm, run_question, end_question, lifetime) < 0)
         timer_arm(lifetime->ask, lifetime->ask_delay);
 }
 
@@ -161,7 +162,7 @@ static void on_caller(evutil_socket_t fd, short what, void *arg)
     char question = 0;
     char answer[64];
 
-    if (recv(fd, &question, 1, 0) == 1 && question == BEACON_END) {
+    if (recv(fd, &question, 1, 0) == 1 && question == LOCAL_SOCKET_END) {
         end_job(lifetime);
         return;
     }
@@ -169,15 +170,15 @@ static void on_caller(evutil_socket_t fd, short what, void *arg)
     int length = snprintf(answer, sizeof(answer), "{\"port\":%u,\"restarts\":%u}", controller->port,
                           controller->job.identity.restarts);
 
-    if (question == BEACON_WHERE)
+    if (question == LOCAL_SOCKET_WHERE)
         send(fd, answer, (size_t)length, MSG_NOSIGNAL);
     close(fd);
 }
 
-static void on_beacon(evutil_socket_t beacon, short what, void *arg)
+static void on_local_socket(evutil_socket_t local_socket, short what, void *arg)
 {
     struct lifetime *lifetime = arg;
-    int fd = accept4(beacon, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    int fd = accept4(local_socket, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
 
     if (fd >= 0 && (!abstract_peer_is(fd, getuid()) ||
                     event_base_once(lifetime->controller->base, fd, EV_READ, on_caller, lifetime,
@@ -185,18 +186,18 @@ static void on_beacon(evutil_socket_t beacon, short what, void *arg)
         close(fd);
 }
 
-int lifetime_elect(struct controller *controller, pid_t anchor, struct error *error)
+int lifetime_elect(struct controller *controller, pid_t owner_pid, struct error *error)
 {
     static struct lifetime lifetime;
     const struct identity *identity = &controller->job.identity;
-    struct beacon_name name = ports_beacon(identity->cluster, identity->job);
+    struct socket_name name = ports_local_socket(identity->cluster, identity->job);
 
     lifetime =
         (struct lifetime){.controller = controller,
-                          .anchor = anchor,
-                          .beacon = abstract_bind(name.text, SOCK_SEQPACKET | SOCK_NONBLOCK)};
+                          .owner_pid = owner_pid,
+                          .local_socket = abstract_bind(name.text, SOCK_SEQPACKET | SOCK_NONBLOCK)};
     controller->lifetime = &lifetime;
-    if (lifetime.beacon >= 0)
+    if (lifetime.local_socket >= 0)
         return 0;
     if (errno != EADDRINUSE)
         return error_errno(error, "cannot bind the job's beacon");
@@ -208,7 +209,7 @@ static void mesh_closed(struct mesh *mesh)
     struct lifetime *lifetime = mesh->controller->lifetime;
 
     /* A cancel ends the meshes and leaves salloc's shell, so that is the time to look. */
-    if ((!lifetime->anchor || field_is(mesh->abort, "by", "slurm")) &&
+    if ((!lifetime->owner_pid || field_is(mesh->abort, "by", "slurm")) &&
         evtimer_pending(lifetime->ask, NULL)) {
         lifetime->ask_delay = ASK_FIRST;
         timer_arm(lifetime->ask, ASK_FIRST);
@@ -218,17 +219,17 @@ static void mesh_closed(struct mesh *mesh)
 static int start(struct controller *controller, struct error *error)
 {
     struct lifetime *lifetime = controller->lifetime;
-    struct event *beacon =
-        event_new(controller->base, lifetime->beacon, EV_READ | EV_PERSIST, on_beacon, lifetime);
-    int anchor = lifetime->anchor ? process_watch(lifetime->anchor) : -1;
+    struct event *local_socket = event_new(controller->base, lifetime->local_socket,
+                                           EV_READ | EV_PERSIST, on_local_socket, lifetime);
+    int owner_pid = lifetime->owner_pid ? process_watch(lifetime->owner_pid) : -1;
 
     lifetime->ask = evtimer_new(controller->base, on_ask, lifetime);
     lifetime->end = evtimer_new(controller->base, on_end, lifetime);
-    if (!beacon || !lifetime->ask || !lifetime->end || event_add(beacon, NULL) < 0 ||
-        (anchor >= 0 &&
-         event_base_once(controller->base, anchor, EV_READ, on_anchor, lifetime, NULL) < 0))
+    if (!local_socket || !lifetime->ask || !lifetime->end || event_add(local_socket, NULL) < 0 ||
+        (owner_pid >= 0 &&
+         event_base_once(controller->base, owner_pid, EV_READ, on_owner_exit, lifetime, NULL) < 0))
         return error_errno(error, "cannot watch the job");
-    lifetime->ask_delay = anchor >= 0 ? ASK_MAX : ASK_FIRST;
+    lifetime->ask_delay = owner_pid >= 0 ? ASK_MAX : ASK_FIRST;
     timer_arm(lifetime->ask, lifetime->ask_delay);
     return 0;
 }

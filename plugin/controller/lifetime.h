@@ -7,4 +7,4 @@
  * job: when the batch step says so at the beacon, when its anchor dies, or when Slurm says so. */
 
 /* Fails with an empty sentence if another controller holds the beacon. */
-int lifetime_elect(struct controller *controller, pid_t anchor, struct error *error);
+int lifetime_elect(struct controller *controller, pid_t owner_pid, struct error *error);

@@ -15,9 +15,9 @@
 #include "plugin/controller/controller.h"
 #include "plugin/controller/lifetime.h"
 #include "plugin/controller/restore.h"
-#include "plugin/controller/worker.h"
+#include "plugin/controller/work_queue.h"
+#include "plugin/proto/variables.h"
 #include "plugin/slurm/conf.h"
-#include "plugin/spank/ticket.h"
 
 #define READY_FD 3
 
@@ -33,7 +33,8 @@ static void read_job_settings(struct settings *settings)
     }
 }
 
-static int start(struct controller *controller, const char *job, pid_t anchor, struct error *error)
+static int start(struct controller *controller, const char *job, pid_t owner_pid,
+                 struct error *error)
 {
     struct rlimit files;
 
@@ -50,8 +51,8 @@ static int start(struct controller *controller, const char *job, pid_t anchor, s
     controller->base = event_base_new();
     if (!controller->base)
         return error_errno(error, "cannot start the controller");
-    if (lifetime_elect(controller, anchor, error) < 0 ||
-        !(controller->slurm = worker_create(controller->base, error)))
+    if (lifetime_elect(controller, owner_pid, error) < 0 ||
+        !(controller->slurm = work_queue_create(controller->base, error)))
         return -1;
     for (const struct service *const *service = services; *service; service++) {
         if ((*service)->start && (*service)->start(controller, error) < 0)

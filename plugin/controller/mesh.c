@@ -7,7 +7,7 @@
 #include <utlist.h>
 
 #include "common/os/clock.h"
-#include "common/text/harmless.h"
+#include "common/text/sanitize.h"
 #include "common/wire/field.h"
 #include "plugin/controller/comment.h"
 #include "plugin/controller/journal.h"
@@ -152,7 +152,7 @@ struct mesh *mesh_of_request(const struct controller *controller, const json_t *
 
     if (!mesh)
         error_set(error, "job %s has no live mesh%s%s: see `smesh list %s`", job,
-                  *name ? " named " : "", HARMLESS(name, MESH_NAME_SIZE), job);
+                  *name ? " named " : "", SANITIZED(name, MESH_NAME_SIZE), job);
     if (mesh && !*name && mesh->next) {
         error_set(error, "job %s has several live meshes: choose one with --name", job);
         return NULL;
@@ -297,7 +297,7 @@ __attribute__((format(printf, 3, 0))) static void speak(struct mesh *mesh, bool 
 
     vsnprintf(raw, sizeof(raw), format, args);
 
-    const char *clean = HARMLESS(raw, LINE_SIZE);
+    const char *clean = SANITIZED(raw, LINE_SIZE);
 
     snprintf(line, sizeof(line), "mesh %s: %s\n", mesh->name, clean);
     /* Nobody asked for a passive mesh, so it prints nothing. */

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #pragma once
 
-#include "common/mesh/reaction.h"
-#include "common/mesh/verdict.h"
 #include "common/status/rankmap.h"
+#include "common/text/warnings.h"
+#include "common/verdict/verdict.h"
 #include "plugin/controller/controller.h"
 
 enum contact_state {

@@ -61,10 +61,10 @@ static json_t *compose(const struct mesh *mesh, const struct rankset *ranks, con
 }
 
 /* It is both a failure and a hang, so the sterner policy holds. */
-static enum policy policy_of(const struct mesh *mesh)
+static enum policy_index policy_of(const struct mesh *mesh)
 {
-    enum policy on_failure = settings_number(&mesh->settings, SETTING_ON_FAILURE);
-    enum policy on_hang = settings_number(&mesh->settings, SETTING_ON_HANG);
+    enum policy_index on_failure = settings_number(&mesh->settings, SETTING_ON_FAILURE);
+    enum policy_index on_hang = settings_number(&mesh->settings, SETTING_ON_HANG);
 
     return on_hang > on_failure ? on_hang : on_failure;
 }

@@ -10,7 +10,7 @@
 
 #include "common/os/clock.h"
 #include "common/os/timer.h"
-#include "common/text/harmless.h"
+#include "common/text/sanitize.h"
 #include "common/wire/field.h"
 #include "common/wire/link.h"
 #include "common/wire/ports.h"
@@ -18,7 +18,7 @@
 #include "plugin/controller/mesh.h"
 #include "plugin/slurm/conf.h"
 
-#define HANDSHAKE_PATIENCE (10 * SECOND)
+#define HANDSHAKE_TIMEOUT (10 * SECOND)
 #define STRANGERS_MAX 16384
 #define ACCEPTS_AT_ONCE 1024
 #define SPARE_DESCRIPTORS 32
@@ -26,7 +26,7 @@
 #define TOO_LARGE "the answer would be over 64 MiB: choose a mesh with --name, or leave out --long"
 
 struct server {
-    struct realm realm;
+    struct auth_context auth;
     struct event *listener;
     struct event *breather;
     struct peer *strangers; /* not authenticated yet, oldest first */
@@ -96,7 +96,7 @@ void peer_reply(struct peer *peer, json_t *reply)
 
 void peer_refuse(struct peer *peer, const char *sentence)
 {
-    peer_reply(peer, json_pack("{ss}", "error", HARMLESS(sentence, sizeof(struct error))));
+    peer_reply(peer, json_pack("{ss}", "error", SANITIZED(sentence, sizeof(struct error))));
 }
 
 struct promise *peer_promise(struct peer *peer)
@@ -219,7 +219,7 @@ static void admit(struct controller *controller, int fd)
     struct server *server = controller->server;
     struct peer *peer = calloc(1, sizeof(*peer));
     struct link *link =
-        link_create(controller->base, fd, &server->realm, true, HANDSHAKE_PATIENCE, &events, peer);
+        link_create(controller->base, fd, &server->auth, true, HANDSHAKE_TIMEOUT, &events, peer);
 
     if (!peer || !link) {
         link_destroy(link);
@@ -276,9 +276,8 @@ static int start(struct controller *controller, struct error *error)
                 ports.low, ports.high);
         fd = tcp_listen(controller->port);
     }
-    server.realm.identity = controller->job.identity;
-    snprintf(server.realm.munge_socket, sizeof(server.realm.munge_socket), "%s",
-             conf_munge_socket());
+    server.auth.identity = controller->job.identity;
+    snprintf(server.auth.munge_socket, sizeof(server.auth.munge_socket), "%s", conf_munge_socket());
     server.peers_max = (int)sysconf(_SC_OPEN_MAX) - SPARE_DESCRIPTORS;
     server.listener =
         event_new(controller->base, fd, EV_READ | EV_PERSIST, on_connection, controller);

@@ -8,7 +8,7 @@
 #include "plugin/controller/peer.h"
 #include "plugin/controller/registry.h"
 #include "plugin/controller/view.h"
-#include "plugin/controller/worker.h"
+#include "plugin/controller/work_queue.h"
 
 /* A request that needs the record, which is read on the journal's worker. */
 struct query {
@@ -123,7 +123,7 @@ static json_t *handle_status(struct controller *controller, struct peer *peer,
     /* What memory alone can answer does not wait for a slow file system. */
     if (json_object_size(query->known) == query->mesh_count ||
         (any_live && field_flag(request, "latest")) ||
-        worker_add(journal_worker(controller), run_status, end_query, query) < 0) {
+        work_queue_add(journal_queue(controller), run_status, end_query, query) < 0) {
         run_status(query);
         end_query(query);
     }
@@ -135,7 +135,7 @@ static json_t *handle_events(struct controller *controller, struct peer *peer,
 {
     struct query *query = create_query(controller, peer, request);
 
-    if (worker_add(journal_worker(controller), run_events, end_query, query) == 0)
+    if (work_queue_add(journal_queue(controller), run_events, end_query, query) == 0)
         return REPLY_LATER;
     end_query(query);
     return NULL;

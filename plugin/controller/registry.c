@@ -13,13 +13,13 @@
 #include "plugin/controller/journal.h"
 #include "plugin/controller/judge.h"
 #include "plugin/controller/peer.h"
+#include "plugin/controller/pool/strays.h"
 #include "plugin/controller/view.h"
-#include "plugin/pool/strays.h"
 
 #define RECENT_MAX 16
 
 /* How long a keeper or launcher that has hung up is given to come back. */
-#define RETURN_PATIENCE (5 * SECOND)
+#define RETURN_TIMEOUT (5 * SECOND)
 
 /* A launcher that holds a mesh, which may not have been opened yet. */
 struct hold {
@@ -142,7 +142,7 @@ static void review_mesh(struct mesh *mesh)
         (mesh->keeper_awaited && !mesh->keeper) || (mesh->launcher_awaited && !mesh->launcher);
     struct wait *due = NULL;
 
-    if (absent && clock_steady() - mesh->deserted < RETURN_PATIENCE) {
+    if (absent && clock_steady() - mesh->deserted < RETURN_TIMEOUT) {
         timer_arm_once(registry->review, SECOND);
     } else if (absent) {
         mesh->keeper_awaited = mesh->keeper_awaited && mesh->keeper;

@@ -6,9 +6,9 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "common/mesh/last_words.h"
 #include "common/os/clock.h"
 #include "common/os/timer.h"
+#include "common/verdict/last_words.h"
 #include "common/wire/field.h"
 #include "plugin/controller/contact.h"
 #include "plugin/controller/journal.h"

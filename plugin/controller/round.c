@@ -7,7 +7,7 @@
 
 #include "common/os/clock.h"
 #include "common/os/timer.h"
-#include "common/text/harmless.h"
+#include "common/text/sanitize.h"
 #include "common/wire/field.h"
 #include "plugin/controller/peer.h"
 
@@ -36,7 +36,7 @@ static void miss(struct round *round, const struct node *node, const char *why)
 {
     if (round->missing++ == 0)
         snprintf(round->first_missing, sizeof(round->first_missing), "%s: %s",
-                 HARMLESS(node->name, 64), HARMLESS(why, 300));
+                 SANITIZED(node->name, 64), SANITIZED(why, 300));
 }
 
 static void finish(struct round *round)
@@ -53,7 +53,7 @@ static void finish(struct round *round)
     else
         text_add(&note, "no samples from %s", round->first_missing);
     if (round->missing > 0)
-        survey_add_note(round->survey, text_string(&note));
+        sample_set_add_note(round->survey, text_string(&note));
     text_clear(&note);
     round->plan.done(round->mesh, round->survey, round->missing == 0, round->plan.arg);
     destroy(round);
@@ -97,7 +97,7 @@ void round_begin(struct round **rounds, struct mesh *mesh, const struct round_pl
     struct round *round = must(calloc(1, sizeof(*round) + mesh->node_count * sizeof(bool)));
 
     round->deadline = must(evtimer_new(mesh->controller->base, on_deadline, round));
-    round->survey = must(survey_create());
+    round->survey = must(sample_set_create());
 
     /* An answer that was meant for an earlier controller must fit no round of ours. */
     round->id = last_id = last_id ? last_id + 1 : clock_wall();
@@ -106,7 +106,7 @@ void round_begin(struct round **rounds, struct mesh *mesh, const struct round_pl
     round->plan = *plan;
     LL_APPEND(*rounds, round);
     ask_nodes(round);
-    timer_arm(round->deadline, round->awaited ? plan->patience : 0);
+    timer_arm(round->deadline, round->awaited ? plan->timeout : 0);
 }
 
 static bool awaits(const struct round *round, const struct node *node)
@@ -130,7 +130,7 @@ void round_take(struct round **rounds, const struct node *node, const json_t *re
         if (!awaits(round, node) || (survey && round->id != field_number(report, "round")))
             continue;
         if (survey)
-            survey_merge(round->survey, survey);
+            sample_set_merge(round->survey, survey);
         else
             miss(round, node, field_text(report, "error"));
         tick_off(round, node);

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #pragma once
 
-#include "common/hang/survey.h"
+#include "common/hang/sample_set.h"
 #include "plugin/controller/mesh.h"
 
 /* A round asks every node of a mesh for samples at one moment, and gathers them in one survey.
@@ -12,7 +12,7 @@ struct round_plan {
     enum detail detail;
     bool urgent; /* the ranks are about to be stopped */
     bool gentle; /* they are to run on, and may be healthy: none that runs is stopped for this */
-    int64_t patience;
+    int64_t timeout;
 
     /* Called once, and never from round_begin. A survey that is not `whole` lacks some node, and
      * has a note that says why. */

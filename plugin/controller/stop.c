@@ -4,7 +4,7 @@
 #include <signal.h>
 #include <string.h>
 
-#include "common/text/harmless.h"
+#include "common/text/sanitize.h"
 #include "common/wire/field.h"
 #include "plugin/controller/finish.h"
 #include "plugin/controller/journal.h"
@@ -34,7 +34,7 @@ static void order(struct node *node, const struct rankset *ranks, const char *re
 /* Has `ranks`, or all if it is NULL, signalled and after the grace killed. They end as Stopped. */
 static void stop_ranks(struct mesh *mesh, const struct rankset *ranks, const char *reason)
 {
-    const char *clean = HARMLESS(reason, REASON_SIZE);
+    const char *clean = SANITIZED(reason, REASON_SIZE);
 
     for (uint32_t i = 0; i < mesh->node_count; i++)
         order(&mesh->nodes[i], ranks, clean);
@@ -47,7 +47,7 @@ void stop_abort(struct mesh *mesh, const char *by, const char *reason, int exit_
 {
     if (mesh->abort || (mesh->ended && !mesh->launcher_awaited))
         return;
-    mesh->abort = json_pack("{ss ss si}", "by", by, "reason", HARMLESS(reason, REASON_SIZE),
+    mesh->abort = json_pack("{ss ss si}", "by", by, "reason", SANITIZED(reason, REASON_SIZE),
                             "exit_code", exit_code);
     if (strcmp(by, "slurm") != 0)
         stop_ranks(mesh, NULL, reason);

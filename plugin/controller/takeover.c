@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "common/os/clock.h"
-#include "common/record/logbook.h"
+#include "common/record/append_log.h"
 #include "common/wire/field.h"
 
 /* To open the record, and then for each read of a mesh or of events. srun gives its mesh 8 s to
@@ -79,7 +79,7 @@ json_t *takeover_read(const struct record *record, atomic_uint *progress)
     json_t *meshes = read_live_meshes(record, count, progress);
 
     return json_pack("{so* so* so sI so so}", "job", head, "options",
-                     record_load(record, "options", NULL), "pool", logbook_read(record, "pool"),
+                     record_load(record, "options", NULL), "pool", append_log_read(record, "pool"),
                      "mesh_count", (json_int_t)count, "meshes", meshes, "events",
                      read_status_events(record, meshes, progress));
 }

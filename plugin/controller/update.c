@@ -18,7 +18,7 @@ static int check(const struct mesh *mesh, enum setting setting, int64_t value, s
     if (value != before && (value > POLICY_ABORT || before > POLICY_ABORT))
         return error_set(error,
                          "--%s cannot change to or from %s while the mesh runs: give it to srun",
-                         info->key, settings_policy_name(value > before ? value : before));
+                         info->key, policy_table[value > before ? value : before].name);
     return 0;
 }
 

@@ -9,7 +9,7 @@
 #include "common/wire/field.h"
 #include "plugin/controller/mesh.h"
 #include "plugin/controller/takeover.h"
-#include "plugin/controller/worker.h"
+#include "plugin/controller/work_queue.h"
 
 /* What a stuck file system may hold up. Beyond it, writes are dropped. */
 #define BACKLOG_MAX (256 << 20)
@@ -20,7 +20,7 @@
 
 struct writer {
     struct controller *controller;
-    struct worker *worker;
+    struct work_queue *worker;
     struct takeover *takeover;
     struct record record;
     bool writable; /* the worker's: whether `record` is open */
@@ -132,7 +132,7 @@ void writer_add(struct writer *writer, const char *name, struct writing writing)
     if (write) {
         *write = (struct write){.writer = writer, .what = writing};
         snprintf(write->name, sizeof(write->name), "%s", name);
-        if (worker_add(writer->worker, run_write, end_write, write) == 0) {
+        if (work_queue_add(writer->worker, run_write, end_write, write) == 0) {
             writer->backlog += strlen(writing.text);
             timer_arm_once(writer->stuck, STUCK_TIMEOUT);
             return;
@@ -180,7 +180,7 @@ void writer_flush(struct writer *writer, bool patient, void (*done)(void *arg), 
     *flush = (struct flush){writer, timeout, done, arg};
     if (!patient)
         timer_arm(timeout, writer->behind ? 0 : FLUSH_TIMEOUT);
-    if (worker_add(writer->worker, NULL, on_flushed, flush) < 0)
+    if (work_queue_add(writer->worker, NULL, on_flushed, flush) < 0)
         on_flushed(flush);
 }
 
@@ -220,7 +220,7 @@ static void open_record(struct writer *writer, bool expected, json_t **earlier)
     }
     on_stuck(-1, 0, writer);
     writer->has_record = writer->opening = writer->behind = true;
-    if (worker_add(writer->worker, run_late_opening, end_late_opening, writer) < 0)
+    if (work_queue_add(writer->worker, run_late_opening, end_late_opening, writer) < 0)
         must(NULL);
 }
 
@@ -230,7 +230,7 @@ struct writer *writer_open(struct controller *controller, bool expected, json_t 
     struct writer *writer = must(calloc(1, sizeof(*writer)));
 
     writer->controller = controller;
-    if (!(writer->worker = worker_create(controller->base, error)) ||
+    if (!(writer->worker = work_queue_create(controller->base, error)) ||
         !(writer->takeover = takeover_begin(controller, error))) {
         free(writer);
         return NULL;
@@ -250,7 +250,7 @@ const struct record *writer_record(const struct writer *writer)
     return writer->has_record && !writer->opening ? &writer->record : NULL;
 }
 
-struct worker *writer_worker(const struct writer *writer)
+struct work_queue *writer_queue(const struct writer *writer)
 {
     return writer->worker;
 }

@@ -33,7 +33,7 @@ bool writer_has_record(const struct writer *writer);
 
 /* NULL unless it is open. */
 const struct record *writer_record(const struct writer *writer);
-struct worker *writer_worker(const struct writer *writer);
+struct work_queue *writer_queue(const struct writer *writer);
 
 /* Trouble is told through a mesh, so call this when there is a new one. */
 void writer_tell_of_trouble(struct writer *writer);

@@ -7,12 +7,12 @@
 
 #include "common/os/clock.h"
 #include "common/wire/field.h"
-#include "plugin/spank/ticket.h"
+#include "plugin/proto/variables.h"
 
 /* What a stranded srun is given to print the output of the nodes that did end. */
 #define LAST_OUTPUT (500 * MILLISECOND)
 
-#define OUTCOME_PATIENCE (30 * SECOND)
+#define OUTCOME_TIMEOUT (30 * SECOND)
 
 static bool all_among(const struct rankset *ranks, const struct rankset *a, const struct rankset *b)
 {
@@ -121,7 +121,7 @@ static json_t *ask_outcome(struct launch *launch)
     while (!reply && course == COURSE_SUSPENDED) {
         int64_t since = clock_wall();
 
-        reply = tether_call(launch->tether, json_incref(request), OUTCOME_PATIENCE, &error);
+        reply = reconnect_call(launch->reconnect, json_incref(request), OUTCOME_TIMEOUT, &error);
         if (!reply)
             course = launch_interrupted(launch) ? COURSE_OVER : launch_course(launch, since);
         if (!reply && course == COURSE_SUSPENDED)
@@ -174,7 +174,7 @@ int attempt_run(struct attempt *attempt, struct launch *launch, struct invocatio
     child->shares_group = launch->shares_terminal = isatty(STDIN_FILENO);
     if (run_srun(attempt, launch, srun, child, error) < 0)
         return -1;
-    attempt->view = launch->tether && attempt->granted ? ask_outcome(launch) : NULL;
+    attempt->view = launch->reconnect && attempt->granted ? ask_outcome(launch) : NULL;
     if (attempt->view)
         snprintf(launch->name, sizeof(launch->name), "%s", field_text(attempt->view, "name"));
 

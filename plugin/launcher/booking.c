@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "common/pool/request_json.h"
-#include "common/text/harmless.h"
+#include "common/text/sanitize.h"
 
 /* A strategy from a weaker source than the bundles gives way to one that their file names. */
 static int read_bundles(struct booking *booking, const struct settings *settings,
@@ -69,7 +69,7 @@ int booking_check_tasks(const struct booking *booking, const char *tasks, struct
     return error_set(error,
                      "-n %s disagrees with --mesh-bundles, which has %" PRIu32
                      " bundle%s, one for each rank: leave out -n",
-                     HARMLESS(tasks, 32), count, count == 1 ? "" : "s");
+                     SANITIZED(tasks, 32), count, count == 1 ? "" : "s");
 }
 
 void booking_destroy(struct booking *booking)

@@ -11,35 +11,35 @@
 #include "common/wire/field.h"
 #include "plugin/launcher/booking.h"
 #include "plugin/launcher/seating.h"
-#include "plugin/pool/protocol.h"
+#include "plugin/proto/pool.h"
 #include "plugin/slurm/allocation.h"
 #include "plugin/slurm/hosts.h"
-#include "plugin/slurm/tenure.h"
+#include "plugin/slurm/job_status.h"
 
-#define POOL_PATIENCE (60 * SECOND)
+#define POOL_TIMEOUT (60 * SECOND)
 #define ASK_AGAIN (5 * SECOND)
 
 /* A new array of the nodes that the launcher, -x or -w rule out. */
 static json_t *list_barred(const struct launch *launch, const json_t *avoid, struct error *error)
 {
     const char *nodelist = launch->own_job ? NULL : invocation_value(launch->typed, "nodelist");
-    struct tenure tenure = {0};
+    struct job_status job_status = {0};
 
-    if (nodelist && tenure_load(&tenure, launch_job_id(launch), error) < 0)
+    if (nodelist && job_status_load(&job_status, launch_job_id(launch), error) < 0)
         return NULL;
 
     json_t *barred = hosts_expand(invocation_value(launch->typed, "exclude"));
     json_t *allowed = hosts_expand(nodelist);
 
     json_array_extend(barred, (json_t *)avoid);
-    for (size_t i = 0; i < json_array_size(tenure.nodes); i++) {
-        json_t *node = json_array_get(tenure.nodes, i);
+    for (size_t i = 0; i < json_array_size(job_status.nodes); i++) {
+        json_t *node = json_array_get(job_status.nodes, i);
 
         if (!hosts_has(allowed, json_string_value(node)))
             json_array_append(barred, node);
     }
     json_decref(allowed);
-    tenure_clear(&tenure);
+    job_status_clear(&job_status);
     return barred;
 }
 
@@ -93,7 +93,7 @@ static json_t *await_lease(struct launch *launch, json_t *request, struct error 
     bool told = invocation_value(launch->typed, "quiet");
     json_t *reply;
 
-    while ((reply = tether_call(launch->tether, json_incref(request), POOL_PATIENCE, error))) {
+    while ((reply = reconnect_call(launch->reconnect, json_incref(request), POOL_TIMEOUT, error))) {
         const json_t *lease = json_object_get(reply, "lease");
 
         if (field_is(lease, "state", "granted") || field_is(lease, "state", "expired"))
@@ -175,16 +175,16 @@ static void take_lease(struct launch *launch, const json_t *barred, struct grant
 static void move_to_like_nodes(struct launch *launch, const json_t *barred, const json_t *job_gpus,
                                struct grant *grant, struct error *error)
 {
-    struct tenure tenure = {0};
+    struct job_status job_status = {0};
     bool refused = true;
 
     grant->ranks = 0;
-    if (tenure_load(&tenure, launch_job_id(launch), error) < 0)
+    if (job_status_load(&job_status, launch_job_id(launch), error) < 0)
         return;
     for (uint32_t count = GPUS_MAX; count > 0 && refused && !launch->booking->lease; count--) {
-        json_t *unlike = seating_nodes_unlike(tenure.nodes, job_gpus, count);
+        json_t *unlike = seating_nodes_unlike(job_status.nodes, job_gpus, count);
 
-        if (json_array_size(unlike) < json_array_size(tenure.nodes)) {
+        if (json_array_size(unlike) < json_array_size(job_status.nodes)) {
             json_array_extend(unlike, (json_t *)barred);
             take_lease(launch, unlike, grant, error);
             refused = !grant->reply && strstr(error->text, LEDGER_NEVER_FITS);
@@ -196,7 +196,7 @@ static void move_to_like_nodes(struct launch *launch, const json_t *barred, cons
                   "the ranks could not open their GPUs: " SEATING_UNEVEN_GPUS
                   "; ask for the job with --gres=gpu:N and without --exclusive, or run the bundles "
                   "that have no GPU as a step of their own");
-    tenure_clear(&tenure);
+    job_status_clear(&job_status);
 }
 
 json_t *bundles_place(struct launch *launch, const json_t *avoid, struct invocation *srun,

@@ -6,8 +6,8 @@
 
 #include "common/text/units.h"
 #include "common/wire/field.h"
+#include "plugin/slurm/compat.h"
 #include "plugin/slurm/query.h"
-#include "plugin/slurm/version.h"
 
 /* How long after a rank's end Slurm may kill the step for it, on behalf of PMI or -K. */
 #define REACTION_TIME (2 * SECOND)
@@ -61,6 +61,6 @@ bool cancel_detect(const json_t *view, const struct invocation *srun)
     bool cancelled = !may_have_waited(view, srun, site) &&
                      (quiet > REACTION_TIME || !reacts_to_ends(srun, site));
 
-    version_free_conf(site);
+    compat_free_conf(site);
     return cancelled;
 }

@@ -12,9 +12,8 @@
 #include <unistd.h>
 
 #include "common/os/clock.h"
-#include "plugin/launcher/handover.h"
-#include "plugin/slurm/version.h"
-#include "plugin/spank/ticket.h"
+#include "plugin/proto/variables.h"
+#include "plugin/slurm/compat.h"
 
 #define EXIT_TIMEOUT (5 * SECOND)
 #define EXIT_POLL_MS 1
@@ -51,7 +50,7 @@ _Noreturn static void become(const struct invocation *srun, const struct child *
         _exit(1);
     if (!child->shares_group)
         setsid();
-    if (VERSION_SRUN_TAKES_BLOCKED_SIGNALS)
+    if (COMPAT_SRUN_TAKES_BLOCKED_SIGNALS)
         sigemptyset(&set);
     else
         sigfillset(&set);

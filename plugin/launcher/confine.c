@@ -7,7 +7,7 @@
 
 #include "common/restart/headcount.h"
 #include "common/wire/field.h"
-#include "plugin/launcher/handover.h"
+#include "plugin/proto/variables.h"
 #include "plugin/slurm/hosts.h"
 
 /* The job's CPUs on each node, as far as the environment tells. */

@@ -14,7 +14,7 @@
 #include "plugin/launcher/probe.h"
 #include "plugin/launcher/spares.h"
 #include "plugin/slurm/hosts.h"
-#include "plugin/slurm/tenure.h"
+#include "plugin/slurm/job_status.h"
 
 void crew_clear(struct crew *crew)
 {
@@ -77,11 +77,11 @@ int crew_place(struct crew *crew, struct launch *launch, struct invocation *srun
     return 0;
 }
 
-void crew_guard(struct crew *crew, struct launch *launch, const struct tenure *tenure)
+void crew_guard(struct crew *crew, struct launch *launch, const struct job_status *job_status)
 {
     const struct member *post = lineup_find(&crew->lineup, crew->sentry.node);
 
-    if (!tenure->batch || !settings_number(&launch->settings, SETTING_SPARES) ||
+    if (!job_status->batch || !settings_number(&launch->settings, SETTING_SPARES) ||
         (post && post->working && !post->lost))
         return;
     /* On a working node, since the loss of a spare is not noticed. */
@@ -90,7 +90,7 @@ void crew_guard(struct crew *crew, struct launch *launch, const struct tenure *t
     for (size_t i = 0; i < crew->lineup.count; i++) {
         const struct member *member = &crew->lineup.members[i];
 
-        if (!member->lost && strcmp(member->name, tenure->batch_host) != 0 &&
+        if (!member->lost && strcmp(member->name, job_status->batch_host) != 0 &&
             (!best || member->working > best->working))
             best = member;
     }
@@ -103,11 +103,11 @@ static void convict(const struct member *member, const struct member *successor,
     const struct launch *launch = arg;
 
     if (member->blames == 1) {
-        docket_add(launch, member->name, CHARGE_ONCE, "mesh %s failed on it once, and not on %s",
+        docket_add(launch, member->name, SUSPECT_ONCE, "mesh %s failed on it once, and not on %s",
                    launch->name, successor->name);
         return;
     }
-    docket_add(launch, member->name, CHARGE_FOLLOWED,
+    docket_add(launch, member->name, SUSPECT_FOLLOWED,
                "mesh %s failed on it %" PRIu32 " times, and not on %s", launch->name,
                member->blames, successor->name);
     launch_say(launch, "the failures followed %s, which is now a suspect: see `smesh suspects`",
@@ -119,7 +119,7 @@ static void lose(struct crew *crew, const struct launch *launch, struct member *
 {
     lineup_lose(&crew->lineup, member);
     if (evidence)
-        docket_add(launch, member->name, CHARGE_LOST, "%s", evidence);
+        docket_add(launch, member->name, SUSPECT_LOST, "%s", evidence);
     crew->bereaved = true;
 }
 
@@ -133,9 +133,9 @@ static void review_losses(struct crew *crew, const struct launch *launch, const 
         struct member *member = lineup_find(&crew->lineup, node);
 
         if (member)
-            lose(crew, launch, member, blame ? EVIDENCE_SILENT : NULL);
+            lose(crew, launch, member, blame ? SUSPECT_TEXT_SILENT : NULL);
         else if (blame)
-            docket_add(launch, node, CHARGE_LOST, EVIDENCE_SILENT);
+            docket_add(launch, node, SUSPECT_LOST, SUSPECT_TEXT_SILENT);
     }
     json_decref(lost);
 }
@@ -223,14 +223,14 @@ static int probe_doubtful(struct crew *crew, struct launch *launch, const json_t
 }
 
 int crew_call_roll(struct crew *crew, struct launch *launch, const struct attempt *attempt,
-                   const struct tenure *tenure)
+                   const struct job_status *job_status)
 {
     int gone = 0;
 
     for (size_t i = 0; i < crew->lineup.count; i++) {
         struct member *member = &crew->lineup.members[i];
 
-        member->gone = !hosts_has(tenure->nodes, member->name);
+        member->gone = !hosts_has(job_status->nodes, member->name);
         if (!member->gone || !json_object_get(crew->layout, member->name))
             continue;
         gone++;
@@ -262,7 +262,7 @@ static struct member *find_stand_in(struct crew *crew, struct launch *launch,
         }
         if (!candidate->lost) {
             launch_say(launch, "the spare %s is dead: it cannot start a task", candidate->name);
-            docket_add(launch, candidate->name, CHARGE_LOST,
+            docket_add(launch, candidate->name, SUSPECT_LOST,
                        "as a spare, it could not start a task");
         }
         lineup_lose(&crew->lineup, candidate);

@@ -5,7 +5,7 @@
 #include "common/restart/lineup.h"
 #include "plugin/launcher/attempt.h"
 #include "plugin/launcher/sentry.h"
-#include "plugin/slurm/tenure.h"
+#include "plugin/slurm/job_status.h"
 
 /* The nodes of a mesh from one attempt to the next. Start from {0}. */
 struct crew {
@@ -31,7 +31,7 @@ int crew_place(struct crew *crew, struct launch *launch, struct invocation *srun
                struct error *error);
 
 /* Keeps a sentry on a live node, where the job needs one. */
-void crew_guard(struct crew *crew, struct launch *launch, const struct tenure *tenure);
+void crew_guard(struct crew *crew, struct launch *launch, const struct job_status *job_status);
 
 /* Learns from an attempt which nodes are at fault, and keeps the evidence. */
 void crew_review(struct crew *crew, const struct launch *launch, const struct attempt *attempt);
@@ -39,7 +39,7 @@ void crew_review(struct crew *crew, const struct launch *launch, const struct at
 /* Finds the losses for which Slurm itself ends a step: nodes that it took from the job, and nodes
  * on which the attempt could not start. Returns how many, or -1 if the run has ended meanwhile. */
 int crew_call_roll(struct crew *crew, struct launch *launch, const struct attempt *attempt,
-                   const struct tenure *tenure);
+                   const struct job_status *job_status);
 
 /* Replaces the nodes that are lost or at fault, before an attempt that may be the `last`. Returns
  * how many, or -1 if there are too few spares. */

@@ -10,12 +10,12 @@
 #include "common/os/spawn.h"
 #include "common/record/state.h"
 #include "common/restart/suspects.h"
-#include "plugin/launcher/handover.h"
+#include "plugin/proto/launcher.h"
 #include "plugin/slurm/conf.h"
 
 #define READ_TIMEOUT (2 * SECOND)
 #define ADD_TIMEOUT (4 * SECOND) /* of which the file's lock may take two */
-#define OUTPUT_MAX (SUSPICION_EVIDENCE_MAX * sizeof(struct evidence) * 2)
+#define OUTPUT_MAX (SUSPECT_ENTRIES_MAX * sizeof(struct suspect_entry) * 2)
 
 static int run(const char *verb, const char *text, int64_t timeout, struct text *out,
                struct error *error)
@@ -32,23 +32,23 @@ static int run(const char *verb, const char *text, int64_t timeout, struct text 
     return status == 0 ? 0 : error_set(error, "%s", text_string(out));
 }
 
-struct suspicion docket_read(const struct launch *launch)
+struct suspect_list docket_read(const struct launch *launch)
 {
-    struct suspicion suspicion = {0};
+    struct suspect_list suspects = {0};
     struct text out = {0};
     struct error error;
 
     if (run("print", NULL, READ_TIMEOUT, &out, &error) < 0 ||
-        (out.length && suspicion_parse(&suspicion, out.data, &error) < 0))
+        (out.length && suspect_list_parse(&suspects, out.data, &error) < 0))
         launch_say(launch, "the spares are chosen without regard to suspects: %s", error.text);
     text_clear(&out);
-    return suspicion;
+    return suspects;
 }
 
-void docket_add(const struct launch *launch, const char *node, enum charge charge,
+void docket_add(const struct launch *launch, const char *node, enum suspect_reason reason,
                 const char *format, ...)
 {
-    struct evidence evidence = {.charge = charge, .time = clock_wall()};
+    struct suspect_entry evidence = {.reason = reason, .time = clock_wall()};
     struct text text = {0};
     struct text out = {0};
     struct error error;
@@ -59,52 +59,52 @@ void docket_add(const struct launch *launch, const char *node, enum charge charg
     va_start(arguments, format);
     vsnprintf(evidence.text, sizeof(evidence.text), format, arguments);
     va_end(arguments);
-    suspicion_format(&(struct suspicion){.evidence = &evidence, .count = 1}, &text);
+    suspect_list_format(&(struct suspect_list){.evidence = &evidence, .count = 1}, &text);
     if (run("add", text_string(&text), ADD_TIMEOUT, &out, &error) < 0)
         launch_say(launch, "the evidence against %s is not kept: %s", node, error.text);
     text_clear(&text);
     text_clear(&out);
 }
 
-static int print(const struct site *site, struct suspicion *suspicion, struct error *error)
+static int print(const struct site *site, struct suspect_list *suspects, struct error *error)
 {
     struct text text = {0};
     struct path folder;
 
     if (state_folder(&folder, site->state_dir, conf_cluster(), false, NULL) == 0 &&
-        suspects_load(suspicion, folder.text, error) < 0)
+        suspects_load(suspects, folder.text, error) < 0)
         return -1;
-    suspicion_format(suspicion, &text);
+    suspect_list_format(suspects, &text);
     fputs(text_string(&text), stdout);
     text_clear(&text);
     return 0;
 }
 
-static int add(const struct site *site, struct suspicion *suspicion, char *text,
+static int add(const struct site *site, struct suspect_list *suspects, char *text,
                struct error *error)
 {
     struct path folder;
 
-    if (suspicion_parse(suspicion, text, error) < 0 ||
+    if (suspect_list_parse(suspects, text, error) < 0 ||
         state_folder(&folder, site->state_dir, conf_cluster(), true, error) < 0)
         return -1;
-    return suspicion->count ? suspects_add(folder.text, suspicion->evidence, error) : 0;
+    return suspects->count ? suspects_add(folder.text, suspects->evidence, error) : 0;
 }
 
 int docket_main(int argc, char **argv)
 {
-    struct suspicion suspicion = {0};
+    struct suspect_list suspects = {0};
     struct error error;
     struct site site;
 
     conf_site(&site);
 
-    int result = argc == 2 && strcmp(argv[0], "add") == 0 ? add(&site, &suspicion, argv[1], &error)
-                                                          : print(&site, &suspicion, &error);
+    int result = argc == 2 && strcmp(argv[0], "add") == 0 ? add(&site, &suspects, argv[1], &error)
+                                                          : print(&site, &suspects, &error);
 
     if (result < 0)
         fputs(error.text, stdout);
-    suspicion_clear(&suspicion);
+    suspect_list_clear(&suspects);
     site_clear(&site);
     return result < 0;
 }

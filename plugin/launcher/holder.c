@@ -11,9 +11,8 @@
 
 #include "common/text/text.h"
 #include "plugin/launcher/child.h"
-#include "plugin/launcher/handover.h"
-#include "plugin/slurm/tenure.h"
-#include "plugin/spank/ticket.h"
+#include "plugin/proto/variables.h"
+#include "plugin/slurm/job_status.h"
 
 static bool is_whole(const struct text *environment)
 {
@@ -134,8 +133,8 @@ void holder_end(struct holder *holder, const struct launch *launch, int exit_cod
     if (!holder->pid)
         return;
 
-    int result = cancelled ? tenure_cancel(launch_job_id(launch), &error)
-                           : tenure_complete(launch_job_id(launch), exit_code, &error);
+    int result = cancelled ? job_complete_cancelled(launch_job_id(launch), &error)
+                           : job_complete(launch_job_id(launch), exit_code, &error);
 
     /* The whole group, or srun's clean-up process would end the job again, as cancelled. */
     if (result == 0)

@@ -10,7 +10,7 @@
 #include <unistd.h>
 #include <utlist.h>
 
-#include "common/text/harmless.h"
+#include "common/text/sanitize.h"
 
 /* The options that the launcher reads or drops. One whose name begins another's must be here too,
  * or it would be taken for an abbreviation; and one whose value may start with a dash. */
@@ -351,7 +351,7 @@ int invocation_exec(const struct invocation *invocation, struct error *error)
     for (item = invocation->variables; item; item = item->next)
         putenv(item->word);
     execv(invocation->program, argv);
-    error_errno(error, "cannot run %s", HARMLESS(invocation->program, 256));
+    error_errno(error, "cannot run %s", SANITIZED(invocation->program, 256));
     free(argv);
     return -1;
 }

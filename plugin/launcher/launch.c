@@ -12,7 +12,7 @@
 
 #include "common/os/clock.h"
 #include "common/wire/field.h"
-#include "plugin/spank/ticket.h"
+#include "plugin/proto/variables.h"
 
 /* srun ends a step at the second interrupt within a second. Ours is the wider window, so that we
  * never restart what srun took for the user's abort. */
@@ -82,8 +82,8 @@ json_t *launch_wait(struct launch *launch, int64_t deadline)
     struct pollfd wake = {.fd = launch->wake, .events = POLLIN};
     json_t *message = NULL;
 
-    if (launch->tether)
-        message = tether_receive(launch->tether, launch->wake, deadline);
+    if (launch->reconnect)
+        message = reconnect_receive(launch->reconnect, launch->wake, deadline);
     else
         poll(&wake, 1, clock_poll_timeout(deadline));
     launch->stopped = launch->stopped || launch_was_stopped(json_object_get(message, "mesh"));

@@ -2,11 +2,11 @@
 #pragma once
 
 #include "common/options/site.h"
-#include "plugin/client/tether.h"
+#include "plugin/client/reconnect.h"
 #include "plugin/launcher/invocation.h"
 
 /* As long as a backup slurmctld may take to step in, and more. */
-#define SLURMCTLD_PATIENCE (10 * MINUTE)
+#define SLURMCTLD_TIMEOUT (10 * MINUTE)
 
 /* The state of a launcher. */
 struct launch {
@@ -21,8 +21,8 @@ struct launch {
     char token[33];
     char name[96]; /* the mesh's, once it is known */
     uint32_t attempt;
-    uint32_t requeues;     /* of the job, when this launcher began */
-    struct tether *tether; /* holds the mesh `token`; NULL if there is no controller */
+    uint32_t requeues;           /* of the job, when this launcher began */
+    struct reconnect *reconnect; /* holds the mesh `token`; NULL if there is no controller */
 
     int wake;          /* readable when a signal has come: call launch_interrupted */
     int ending_signal; /* the signal by which the user ended the run, or 0 */

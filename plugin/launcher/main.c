@@ -11,15 +11,15 @@
 #include "common/text/units.h"
 #include "plugin/launcher/bundles.h"
 #include "plugin/launcher/docket.h"
-#include "plugin/launcher/handover.h"
 #include "plugin/launcher/holder.h"
 #include "plugin/launcher/hostfile.h"
 #include "plugin/launcher/sentry.h"
 #include "plugin/launcher/series.h"
 #include "plugin/launcher/spares.h"
+#include "plugin/proto/variables.h"
 #include "plugin/slurm/conf.h"
 
-#define RELEASE_PATIENCE (8 * SECOND)
+#define RELEASE_TIMEOUT (8 * SECOND)
 
 static bool has_spares(const struct launch *launch)
 {
@@ -71,13 +71,13 @@ static int hold_mesh(struct launch *launch, struct error *error)
 
     randombytes_buf(bits, sizeof(bits));
     sodium_bin2hex(launch->token, sizeof(launch->token), bits, sizeof(bits));
-    launch->tether =
-        tether_open(launch->job, launch->own_job ? getpid() : 0,
-                    json_pack("{ss ss}", "type", "hold", "token", launch->token), &reply, error);
+    launch->reconnect =
+        reconnect_open(launch->job, launch->own_job ? getpid() : 0,
+                       json_pack("{ss ss}", "type", "hold", "token", launch->token), &reply, error);
     json_decref(reply);
-    if (!launch->tether)
+    if (!launch->reconnect)
         return -1;
-    launch->requeues = session_identity(tether_session(launch->tether))->restarts;
+    launch->requeues = session_identity(reconnect_session(launch->reconnect))->restarts;
     return 0;
 }
 
@@ -95,13 +95,13 @@ static int run_in_job(struct launch *launch)
 
     if (launch_has_bundles(launch))
         bundles_release(launch);
-    if (launch->tether) {
+    if (launch->reconnect) {
         json_t *request = json_pack("{ss ss}", "type", "release", "token", launch->token);
 
-        json_decref(tether_call(launch->tether, request, RELEASE_PATIENCE, NULL));
+        json_decref(reconnect_call(launch->reconnect, request, RELEASE_TIMEOUT, NULL));
     }
-    tether_close(launch->tether);
-    launch->tether = NULL;
+    reconnect_close(launch->reconnect);
+    launch->reconnect = NULL;
     return exit_code;
 }
 
@@ -129,16 +129,15 @@ static void drop_inherited_bundles(struct launch *launch)
         launch_unset(launch, SETTING_BUNDLES);
 }
 
-static bool has_own(const struct launch *launch, enum setting setting, int64_t value)
+static bool flag_restarts(const struct launch *launch, enum setting setting)
 {
     return launch->settings.origin[setting] == ORIGIN_FLAG &&
-           settings_number(&launch->settings, setting) == value;
+           settings_policy(&launch->settings, setting)->restarts;
 }
 
 static bool has_own_restart(const struct launch *launch)
 {
-    return has_own(launch, SETTING_ON_FAILURE, POLICY_RESTART) ||
-           has_own(launch, SETTING_ON_HANG, POLICY_RESTART);
+    return flag_restarts(launch, SETTING_ON_FAILURE) || flag_restarts(launch, SETTING_ON_HANG);
 }
 
 static int check_cluster(const struct launch *launch, struct error *error)

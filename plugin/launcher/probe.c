@@ -9,10 +9,10 @@
 #include <unistd.h>
 
 #include "common/os/clock.h"
-#include "common/text/harmless.h"
+#include "common/text/sanitize.h"
 #include "plugin/launcher/child.h"
 
-#define PATIENCE_LEAST (3 * SECOND)
+#define TIMEOUT_LEAST (3 * SECOND)
 #define RETRY_INTERVAL (500 * MILLISECOND)
 
 /* The sruns of one probe, one after another. */
@@ -55,8 +55,8 @@ static void advance(struct probe *probe, struct tries *tries, const struct launc
 static bool await_answers(struct launch *launch, struct probe *probes, struct tries *tries,
                           size_t count)
 {
-    int64_t patience = MAX(settings_number(&launch->settings, SETTING_LOST), PATIENCE_LEAST);
-    int64_t deadline = clock_steady() + patience;
+    int64_t timeout = MAX(settings_number(&launch->settings, SETTING_LOST), TIMEOUT_LEAST);
+    int64_t deadline = clock_steady() + timeout;
 
     while (!launch_interrupted(launch)) {
         size_t answers = 0;
@@ -65,7 +65,7 @@ static bool await_answers(struct launch *launch, struct probe *probes, struct tr
             advance(&probes[i], &tries[i], launch);
             answers += probes[i].result == PROBE_ALIVE;
             if (probes[i].result == PROBE_DEAD)
-                deadline = MAX(deadline, tries[i].granted + patience);
+                deadline = MAX(deadline, tries[i].granted + timeout);
         }
         if (answers == count || clock_steady() >= deadline)
             return answers == count;
@@ -86,7 +86,7 @@ static void read_words(struct probe *probe, int errors)
     const char *colon = strrchr(text, ':');
 
     snprintf(probe->words, sizeof(probe->words), "%s",
-             colon ? HARMLESS(colon + 1 + (colon[1] == ' '), sizeof(probe->words)) : "no answer");
+             colon ? SANITIZED(colon + 1 + (colon[1] == ' '), sizeof(probe->words)) : "no answer");
 }
 
 /* Returns what has become of the job, where that matters. */
@@ -119,7 +119,7 @@ static enum course probe_once(struct launch *launch, struct probe *probes, size_
 
 bool probe_nodes(struct launch *launch, struct probe *probes, size_t count)
 {
-    int64_t deadline = clock_steady() + SLURMCTLD_PATIENCE;
+    int64_t deadline = clock_steady() + SLURMCTLD_TIMEOUT;
     enum course course;
 
     do

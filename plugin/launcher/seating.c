@@ -9,13 +9,11 @@
 #include <string.h>
 
 #include "common/wire/field.h"
-#include "plugin/pool/protocol.h"
+#include "plugin/proto/pool.h"
+#include "plugin/proto/variables.h"
+#include "plugin/slurm/compat.h"
 #include "plugin/slurm/hosts.h"
 #include "plugin/slurm/usage.h"
-#include "plugin/slurm/version.h"
-#include "plugin/spank/binding.h"
-#include "plugin/spank/roles.h"
-#include "plugin/spank/ticket.h"
 
 /* Adds a rank, above all that it has, to the set that `sets` holds as text under `key`. */
 static void add_rank(json_t *sets, const char *key, uint32_t rank)
@@ -158,7 +156,7 @@ static uint32_t count_gpus(const json_t *job_gpus, const char *node)
 
 bool seating_gpus_go_together(uint32_t count, uint32_t other)
 {
-    return count == other || (count > 0 && other > 0 && VERSION_STEP_TAKES_UNEVEN_GPUS);
+    return count == other || (count > 0 && other > 0 && COMPAT_STEP_TAKES_UNEVEN_GPUS);
 }
 
 /* The job's GPUs on the first seat's node, or 0 if Slurm cannot give one step all the job's GPUs on
@@ -211,7 +209,7 @@ static void ask_for_gpus(const json_t *placement, size_t ranks, const json_t *jo
 {
     uint32_t count = has_gpus(placement, ranks) ? count_step_gpus(placement, ranks, job_gpus) : 0;
 
-    if (count > 0 && VERSION_STEP_TAKES_UNEVEN_GPUS) {
+    if (count > 0 && COMPAT_STEP_TAKES_UNEVEN_GPUS) {
         invocation_add(srun, "--gres=gpu:0");
         invocation_add(srun, "--cpus-per-gpu=1");
     } else if (count > 0) {

@@ -9,9 +9,9 @@
 
 #include "common/os/clock.h"
 #include "plugin/launcher/child.h"
-#include "plugin/launcher/handover.h"
+#include "plugin/proto/launcher.h"
 #include "plugin/slurm/hosts.h"
-#include "plugin/slurm/tenure.h"
+#include "plugin/slurm/job_status.h"
 
 #define START_WAIT (2 * SECOND)
 
@@ -62,13 +62,13 @@ int sentry_main(const char *job, const char *interval)
     puts("posted");
     fflush(stdout);
     for (bool abandoned = false; !abandoned;) {
-        struct tenure tenure;
+        struct job_status job_status;
 
         poll(NULL, 0, clock_poll_timeout(clock_steady() + pause));
-        if (tenure_load(&tenure, (uint32_t)id, NULL) == 0 && tenure.running &&
-            !hosts_has(tenure.nodes, tenure.batch_host))
-            abandoned = tenure_abandon(&tenure, (uint32_t)id, NULL) == 0;
-        tenure_clear(&tenure);
+        if (job_status_load(&job_status, (uint32_t)id, NULL) == 0 && job_status.running &&
+            !hosts_has(job_status.nodes, job_status.batch_host))
+            abandoned = job_requeue_or_cancel(&job_status, (uint32_t)id, NULL) == 0;
+        job_status_clear(&job_status);
     }
     return 0;
 }

@@ -11,15 +11,15 @@
 #include "common/wire/field.h"
 #include "plugin/launcher/cancel.h"
 #include "plugin/launcher/crew.h"
-#include "plugin/launcher/handover.h"
 #include "plugin/launcher/holder.h"
 #include "plugin/launcher/replay.h"
 #include "plugin/launcher/spares.h"
+#include "plugin/proto/variables.h"
 
 struct series {
     struct launch *launch;
     struct invocation *step; /* what all attempts have in common */
-    struct tenure tenure;
+    struct job_status job_status;
     struct crew crew;
     struct backoff backoff;
     struct replay *replay; /* NULL where srun is simply left with our standard input */
@@ -29,12 +29,13 @@ struct series {
 /* Says why if it fails, unless the user has ended the run. */
 static bool job_goes_on(struct series *series)
 {
-    int64_t deadline = clock_steady() + SLURMCTLD_PATIENCE;
+    int64_t deadline = clock_steady() + SLURMCTLD_TIMEOUT;
     struct launch *launch = series->launch;
     struct error error;
 
-    tenure_clear(&series->tenure);
-    for (int tries = 0; tenure_load(&series->tenure, launch_job_id(launch), &error) < 0; tries++) {
+    job_status_clear(&series->job_status);
+    for (int tries = 0; job_status_load(&series->job_status, launch_job_id(launch), &error) < 0;
+         tries++) {
         if (tries == 0)
             launch_say(launch, "%s; trying again", error.text);
         if (clock_steady() > deadline) {
@@ -44,7 +45,7 @@ static bool job_goes_on(struct series *series)
         if (!launch_pause(launch, clock_steady() + SECOND))
             return false;
     }
-    return series->tenure.running && launch_course(launch, 0) != COURSE_OVER;
+    return series->job_status.running && launch_course(launch, 0) != COURSE_OVER;
 }
 
 static void warn_of_spares(const struct launch *launch)
@@ -91,12 +92,12 @@ static int prepare(struct series *series, struct error *error)
         holder_strip(series->step);
     if (!settings_restart(&launch->settings) && !settings_number(&launch->settings, SETTING_SPARES))
         return 0;
-    if (settings_number(&launch->settings, SETTING_ON_FAILURE) == POLICY_RESTART)
+    if (settings_policy(&launch->settings, SETTING_ON_FAILURE)->restarts)
         overrule_kill(series);
     if (reads_our_input(launch))
         series->replay = replay_create();
-    if (tenure_load(&series->tenure, launch_job_id(launch), error) < 0 ||
-        spares_set_aside(launch, &series->tenure, &series->crew, series->step, error) < 0)
+    if (job_status_load(&series->job_status, launch_job_id(launch), error) < 0 ||
+        spares_set_aside(launch, &series->job_status, &series->crew, series->step, error) < 0)
         return -1;
     if (settings_number(&launch->settings, SETTING_SPARES))
         warn_of_spares(launch);
@@ -128,7 +129,7 @@ static int run_once(struct series *series, struct error *error)
         return error_set(error, "out of memory");
     if (launch->attempt > 0)
         invocation_add(srun, "--open-mode=append");
-    crew_guard(&series->crew, launch, &series->tenure);
+    crew_guard(&series->crew, launch, &series->job_status);
 
     struct child child = {.passed = crew_place(&series->crew, launch, srun, error)};
     int result = child.passed < 0 || launch_interrupted(launch)
@@ -159,9 +160,9 @@ static bool verdict_restarts(const struct settings *settings, const json_t *view
     /* When all ranks fail at once, the step may be over before there is anything to abort. */
     if (field_is(verdict, "kind", "failure"))
         return (aborted || !json_is_object(abort)) &&
-               settings_number(settings, SETTING_ON_FAILURE) == POLICY_RESTART;
+               settings_policy(settings, SETTING_ON_FAILURE)->restarts;
     if (field_is(verdict, "tag", "hang"))
-        return aborted && settings_number(settings, SETTING_ON_HANG) == POLICY_RESTART;
+        return aborted && settings_policy(settings, SETTING_ON_HANG)->restarts;
     /* For a lost node or an overdue rank, either policy will do. */
     return aborted;
 }
@@ -184,7 +185,7 @@ static bool wants_another(struct series *series)
     if (!job_goes_on(series))
         return false;
 
-    int lost = crew_call_roll(&series->crew, launch, &series->last, &series->tenure);
+    int lost = crew_call_roll(&series->crew, launch, &series->last, &series->job_status);
 
     if (lost == 0 && cancel_detect(view, series->step)) {
         launch_say(launch, "no restart: the step was cancelled");
@@ -270,7 +271,7 @@ int series_run(struct launch *launch)
         run_attempts(&series);
     launch->cut_short = json_is_object(json_object_get(series.last.view, "abort"));
     crew_clear(&series.crew);
-    tenure_clear(&series.tenure);
+    job_status_clear(&series.job_status);
     replay_destroy(series.replay);
     invocation_destroy(series.step);
     json_decref(series.last.view);

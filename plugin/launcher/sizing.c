@@ -16,18 +16,18 @@
 #include "plugin/launcher/bundles.h"
 #include "plugin/launcher/seating.h"
 #include "plugin/launcher/wishes.h"
-#include "plugin/slurm/catalog.h"
+#include "plugin/proto/variables.h"
 #include "plugin/slurm/hosts.h"
+#include "plugin/slurm/partition_nodes.h"
+#include "plugin/slurm/scheduler_features.h"
 #include "plugin/slurm/usage.h"
-#include "plugin/slurm/wrapper.h"
-#include "plugin/spank/hints.h"
 
 struct sizing {
     struct launch *launch;
     const struct request *request;
     struct wishes wishes;
     const char *partitions; /* the first of these is being tried; NULL for the default */
-    struct catalog catalog;
+    struct partition_nodes catalog;
     bool blind; /* the site hides its nodes, and the catalog is made up */
     struct footprint_terms terms;
     int64_t own_gpus;  /* on each node, as the user asks; or 0 */
@@ -132,7 +132,8 @@ static int make_up_catalog(struct sizing *sizing, const json_t *named, struct er
 
 static int load_catalog(struct sizing *sizing, const json_t *named, struct error *error)
 {
-    if (catalog_load(&sizing->catalog, sizing->partitions, wish(sizing, "constraint"), error) == 0)
+    if (partition_nodes_load(&sizing->catalog, sizing->partitions, wish(sizing, "constraint"),
+                             error) == 0)
         return 0;
     return usage_nodes_are_private() ? make_up_catalog(sizing, named, error) : -1;
 }
@@ -216,7 +217,8 @@ static bool ask_for_totals(struct sizing *sizing, struct invocation *job)
     bool holds_gpus = sizing->launch->tool == TOOL_SRUN && totals.gpus;
 
     if (sizing->terms.spares || sizing->launch->advisory || sizing->own_gpus ||
-        (holds_gpus && wished_gres(sizing)) || !wrapper_load().bundles || needs_like_nodes(sizing))
+        (holds_gpus && wished_gres(sizing)) || !scheduler_features_load().bundles ||
+        needs_like_nodes(sizing))
         return false;
 
     char *hint = totals_hint(sizing->request);

@@ -10,7 +10,7 @@
 
 #include "common/os/clock.h"
 #include "common/restart/headcount.h"
-#include "common/text/harmless.h"
+#include "common/text/sanitize.h"
 #include "plugin/launcher/docket.h"
 #include "plugin/launcher/wishes.h"
 #include "plugin/slurm/allocation.h"
@@ -176,13 +176,14 @@ int spares_request(struct launch *launch, struct invocation *request, struct err
     return 0;
 }
 
-static int enrol(const struct launch *launch, const struct tenure *tenure, struct lineup *lineup)
+static int enrol(const struct launch *launch, const struct job_status *job_status,
+                 struct lineup *lineup)
 {
     json_t *excluded = hosts_expand(invocation_value(launch->typed, "exclude"));
     int result = 0;
 
-    for (size_t i = 0; result == 0 && i < json_array_size(tenure->nodes); i++) {
-        const char *node = json_string_value(json_array_get(tenure->nodes, i));
+    for (size_t i = 0; result == 0 && i < json_array_size(job_status->nodes); i++) {
+        const char *node = json_string_value(json_array_get(job_status->nodes, i));
 
         if (!hosts_has(excluded, node))
             result = lineup_add(lineup, node, true);
@@ -205,10 +206,10 @@ static void gather_words(const struct launch *launch, struct text *text)
 }
 
 /* An address or an alias is taken for the job's first node, from which scripts get it. */
-static void find_master(const struct tenure *tenure, const char *words, bool own_job,
+static void find_master(const struct job_status *job_status, const char *words, bool own_job,
                         struct crew *crew)
 {
-    const char *first = json_string_value(json_array_get(tenure->nodes, 0));
+    const char *first = json_string_value(json_array_get(job_status->nodes, 0));
 
     crew->first = first && !own_job ? lineup_find(&crew->lineup, first) : NULL;
     if (!assumption_of_master(&crew->told, words))
@@ -224,7 +225,7 @@ bool spares_must_keep(const struct launch *launch, const struct crew *crew,
     if (member != crew->master)
         return false;
     launch_say(launch, "%s keeps its ranks, since %s points to it: to let a spare replace it, %s",
-               member->name, HARMLESS(crew->told.name, sizeof(crew->told.name)), FIND_THE_MASTER);
+               member->name, SANITIZED(crew->told.name, sizeof(crew->told.name)), FIND_THE_MASTER);
     return true;
 }
 
@@ -233,7 +234,7 @@ void spares_mention_absence(const struct launch *launch, const struct crew *crew
 {
     if (member == crew->master)
         launch_say(launch, "%s still points to %s, which runs no rank: %s",
-                   HARMLESS(crew->told.name, sizeof(crew->told.name)), member->name,
+                   SANITIZED(crew->told.name, sizeof(crew->told.name)), member->name,
                    FIND_THE_MASTER);
     else if (member == crew->first)
         launch_say(launch,
@@ -242,7 +243,7 @@ void spares_mention_absence(const struct launch *launch, const struct crew *crew
 }
 
 /* The working node that is most suspect, or else the last; NULL if all are `required`. */
-static struct member *next_spare(struct crew *crew, const struct suspicion *suspicion,
+static struct member *next_spare(struct crew *crew, const struct suspect_list *suspects,
                                  const json_t *required)
 {
     struct member *worst = NULL;
@@ -251,9 +252,9 @@ static struct member *next_spare(struct crew *crew, const struct suspicion *susp
 
     for (size_t i = 0; i < crew->lineup.count; i++) {
         struct member *member = &crew->lineup.members[i];
-        double score = suspicion_score(suspicion, member->name, now);
+        double score = suspect_list_score(suspects, member->name, now);
 
-        score = score < SUSPICION_THRESHOLD ? 0 : score;
+        score = score < SUSPECT_THRESHOLD ? 0 : score;
         if (member->working && score >= worst_score && member != crew->master &&
             !hosts_has(required, member->name)) {
             worst = member;
@@ -266,15 +267,15 @@ static struct member *next_spare(struct crew *crew, const struct suspicion *susp
 }
 
 /* Slurm counts a step until it gives up on its lost node, also against the job's later steps. */
-static bool lost_step_lingers(const struct launch *launch, const struct suspicion *suspicion)
+static bool lost_step_lingers(const struct launch *launch, const struct suspect_list *suspects)
 {
     json_t *busy = NULL;
     bool lingers = false;
 
-    for (size_t i = 0; i < suspicion->count && !lingers; i++) {
-        const struct evidence *evidence = &suspicion->evidence[i];
+    for (size_t i = 0; i < suspects->count && !lingers; i++) {
+        const struct suspect_entry *evidence = &suspects->evidence[i];
 
-        if (evidence->job != launch_job_id(launch) || evidence->charge != CHARGE_LOST)
+        if (evidence->job != launch_job_id(launch) || evidence->reason != SUSPECT_LOST)
             continue;
         if (!busy)
             busy = allocation_busy_nodes(evidence->job, NULL);
@@ -288,10 +289,10 @@ static int choose(const struct launch *launch, struct crew *crew, int64_t count,
                   struct error *error)
 {
     json_t *required = hosts_expand(invocation_value(launch->typed, "nodelist"));
-    struct suspicion suspicion = docket_read(launch);
+    struct suspect_list suspects = docket_read(launch);
     int64_t chosen = 0;
 
-    for (struct member *spare; chosen < count && (spare = next_spare(crew, &suspicion, required));
+    for (struct member *spare; chosen < count && (spare = next_spare(crew, &suspects, required));
          chosen++) {
         spare->working = false;
         if (spare->blames)
@@ -299,10 +300,10 @@ static int choose(const struct launch *launch, struct crew *crew, int64_t count,
         spares_mention_absence(launch, crew, spare);
     }
     if (crew->master &&
-        suspicion_score(&suspicion, crew->master->name, clock_wall()) >= SUSPICION_THRESHOLD)
+        suspect_list_score(&suspects, crew->master->name, clock_wall()) >= SUSPECT_THRESHOLD)
         spares_must_keep(launch, crew, crew->master);
-    crew->bereaved = lost_step_lingers(launch, &suspicion);
-    suspicion_clear(&suspicion);
+    crew->bereaved = lost_step_lingers(launch, &suspects);
+    suspect_list_clear(&suspects);
     json_decref(required);
     if (chosen == count)
         return 0;
@@ -332,8 +333,8 @@ static int check_counts(const struct launch *launch, const char *words, const st
     return error_set(error,
                      "%s=%s counts the spares too: write $((%s - %" PRId64
                      ")) in the script, or have the ranks read %s",
-                     HARMLESS(count.name, sizeof(count.name)), HARMLESS(count.value, 32), variable,
-                     each * spare_count(launch), variable);
+                     SANITIZED(count.name, sizeof(count.name)), SANITIZED(count.value, 32),
+                     variable, each * spare_count(launch), variable);
 }
 
 /* A job that srun made has the site's spares only as far as nodes were free. If it has none, the
@@ -365,12 +366,12 @@ static int check_gpus(const struct launch *launch, const struct headcount *own, 
 }
 
 /* How many nodes Slurm has taken from the job since its variables were set. */
-static int64_t count_gone(const struct launch *launch, const struct tenure *tenure)
+static int64_t count_gone(const struct launch *launch, const struct job_status *job_status)
 {
     if (launch->own_job || invocation_number(getenv("SLURM_JOB_ID"), NULL) != launch_job_id(launch))
         return 0;
-    return MAX(0,
-               count_hosts(getenv("SLURM_JOB_NODELIST")) - (int64_t)json_array_size(tenure->nodes));
+    return MAX(0, count_hosts(getenv("SLURM_JOB_NODELIST")) -
+                      (int64_t)json_array_size(job_status->nodes));
 }
 
 /* Given --exclude, srun takes the first of the other nodes even if they are busy. So a step that
@@ -435,20 +436,21 @@ static int reduce(const struct launch *launch, const char *words, int64_t gone, 
     return 0;
 }
 
-int spares_set_aside(struct launch *launch, const struct tenure *tenure, struct crew *crew,
+int spares_set_aside(struct launch *launch, const struct job_status *job_status, struct crew *crew,
                      struct invocation *srun, struct error *error)
 {
     struct text words = {0};
 
-    if (enrol(launch, tenure, &crew->lineup) < 0)
+    if (enrol(launch, job_status, &crew->lineup) < 0)
         return error_set(error, "out of memory");
     if (!spare_count(launch))
         return 0;
     settle_for_fewer(launch, &crew->lineup);
     gather_words(launch, &words);
-    find_master(tenure, text_string(&words), launch->own_job, crew);
+    find_master(job_status, text_string(&words), launch->own_job, crew);
 
-    int result = reduce(launch, text_string(&words), count_gone(launch, tenure), crew, srun, error);
+    int result =
+        reduce(launch, text_string(&words), count_gone(launch, job_status), crew, srun, error);
 
     result = give_way(launch, result, error);
     if (!spare_count(launch))

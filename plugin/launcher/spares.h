@@ -20,7 +20,7 @@ int spares_request(struct launch *launch, struct invocation *request, struct err
 
 /* Fills an empty `crew` with the job's nodes. The user's suspects are the first to stand by, and
  * then the last nodes. Unless it runs on bundles, `srun` gets the counts of the others. */
-int spares_set_aside(struct launch *launch, const struct tenure *tenure, struct crew *crew,
+int spares_set_aside(struct launch *launch, const struct job_status *job_status, struct crew *crew,
                      struct invocation *srun, struct error *error);
 
 /* Whether the ranks could not meet without this node. If so, it says what to write instead. */

@@ -37,9 +37,9 @@ int capture_asleep(pid_t pid, const struct task *task, struct capture *capture)
     return capture_copy_stack(task->tid, capture) == 0 && capture_is_valid(pid, task) ? 0 : -1;
 }
 
-bool capture_settle(pid_t pid, struct task *task, const struct task *before, int64_t patience)
+bool capture_settle(pid_t pid, struct task *task, const struct task *before, int64_t timeout)
 {
-    int64_t deadline = clock_steady() + patience;
+    int64_t deadline = clock_steady() + timeout;
     struct task since = *before;
 
     while (task->pose == POSE_RUNNING) {

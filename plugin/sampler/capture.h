@@ -44,4 +44,4 @@ int capture_asleep(pid_t pid, const struct task *task, struct capture *capture);
 /* Waits for `patience` at most until a running thread is either asleep, or has run for a while
  * without sleeping: one that only wakes to poll is to be seen asleep. `before` is an earlier
  * reading. Returns whether it is so, with `task` up to date. */
-bool capture_settle(pid_t pid, struct task *task, const struct task *before, int64_t patience);
+bool capture_settle(pid_t pid, struct task *task, const struct task *before, int64_t timeout);

@@ -12,7 +12,7 @@
 
 #include <uthash.h>
 
-#include "common/hang/survey.h"
+#include "common/hang/sample_set.h"
 #include "common/wire/field.h"
 #include "plugin/sampler/subject.h"
 
@@ -59,7 +59,7 @@ static struct known *answer(const json_t *request, struct known *table)
     struct known *asked = NULL;
     struct orders orders = {(enum detail)field_number(request, "detail"),
                             field_number(request, "limit"), field_flag(request, "gentle")};
-    json_t *survey = survey_create();
+    json_t *survey = sample_set_create();
     json_t *pair;
     size_t i;
 

@@ -11,13 +11,13 @@
 #include <unistd.h>
 
 #include "common/os/clock.h"
-#include "common/text/harmless.h"
+#include "common/text/sanitize.h"
 #include "common/wire/field.h"
 #include "plugin/sampler/child.h"
 #include "plugin/sampler/memory.h"
 #include "plugin/sampler/trace.h"
 
-#define PATIENCE (5 * SECOND)
+#define TIMEOUT (5 * SECOND)
 #define PAUSE_AFTER_TIMEOUT MINUTE
 #define EXIT_NOT_FOUND 127
 #define DUMP_MAX (16 << 20)
@@ -48,7 +48,7 @@ static pid_t start_py_spy(pid_t pid, int output)
 {
     char number[16];
     char *argv[] = {"py-spy", "dump", "--nonblocking", "--json", "--locals", "--pid", number, NULL};
-    pid_t child = child_fork(PATIENCE);
+    pid_t child = child_fork(TIMEOUT);
 
     if (child != 0)
         return child;
@@ -67,7 +67,7 @@ json_t *python_dump(pid_t pid)
 {
     /* One that hangs for each of a node's ranks would make the whole round late. */
     static int64_t paused_until;
-    struct source source = {.deadline = clock_steady() + PATIENCE};
+    struct source source = {.deadline = clock_steady() + TIMEOUT};
     json_t *dump = NULL;
     int code = -1;
     int ends[2];
@@ -118,8 +118,8 @@ size_t python_add_frames(const json_t *dump, pid_t pid, pid_t tid, json_t *stack
         const json_t *frame = json_array_get(frames, i);
 
         json_array_append_new(stack,
-                              json_sprintf("%s (%s:%.0f)", HARMLESS(field_text(frame, "name"), 64),
-                                           HARMLESS(field_text(frame, "short_filename"), 80),
+                              json_sprintf("%s (%s:%.0f)", SANITIZED(field_text(frame, "name"), 64),
+                                           SANITIZED(field_text(frame, "short_filename"), 80),
                                            number_of(frame, "line")));
     }
     return json_array_size(frames);

@@ -4,9 +4,9 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "common/hang/pace.h"
+#include "common/hang/timing.h"
 #include "common/os/clock.h"
-#include "common/text/harmless.h"
+#include "common/text/sanitize.h"
 #include "plugin/sampler/memory.h"
 #include "plugin/sampler/python.h"
 #include "plugin/sampler/traffic.h"
@@ -177,7 +177,7 @@ static void follow_stack(struct specimen *specimen, struct member *member, int64
     int64_t changed = history_changed(specimen->history, main->trace.owned);
 
     member->unchanged = changed ? specimen->time - changed : 0;
-    member->credit = pace_credit(limit);
+    member->credit = timing_credit(limit);
 }
 
 static void describe_main(struct specimen *specimen, const struct specimen *before,
@@ -216,7 +216,7 @@ static void take_thread(struct specimen *specimen, struct tracer *tracer,
     struct thread *thread = &specimen->threads[specimen->count];
     const struct thread *earlier = find_thread(before, thread->task.tid);
     bool is_due =
-        earlier && limit > 0 && specimen->time - earlier->steady_since >= pace_first_stop(limit);
+        earlier && limit > 0 && specimen->time - earlier->steady_since >= timing_first_stop(limit);
 
     trace_thread(tracer, thread, earlier, is_due ? &earlier->steady : NULL);
     follow_steady(specimen, thread, earlier);
@@ -304,8 +304,8 @@ static json_t *stack_from_proc(pid_t pid, const struct task *task)
     json_t *stack = json_array();
 
     if (task->pose != POSE_RUNNING && channel.name[0])
-        json_array_append_new(stack, json_sprintf("%s (kernel)", HARMLESS(channel.name, 64)));
-    json_array_append_new(stack, json_sprintf("? (%s)", HARMLESS(task->name, 32)));
+        json_array_append_new(stack, json_sprintf("%s (kernel)", SANITIZED(channel.name, 64)));
+    json_array_append_new(stack, json_sprintf("? (%s)", SANITIZED(task->name, 32)));
     return stack;
 }
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #pragma once
 
-#include "common/hang/survey.h"
+#include "common/hang/sample_set.h"
 #include "plugin/sampler/history.h"
 #include "plugin/sampler/trace.h"
 

@@ -7,7 +7,7 @@
 #include <sys/resource.h>
 
 #include "common/os/clock.h"
-#include "common/text/harmless.h"
+#include "common/text/sanitize.h"
 
 #define NOTE_FORBIDDEN                                                                             \
     "ptrace is forbidden for some ranks (by kernel.yama.ptrace_scope, a container or a debugger)," \
@@ -114,8 +114,8 @@ static void report_threads(uint32_t rank, struct specimen *specimen, bool speaks
         char name[64];
 
         snprintf(name, sizeof(name), "%s %s", i == 0 ? "process" : "thread",
-                 HARMLESS(specimen->threads[i].task.name, 32));
-        survey_add_thread(survey, rank, name, stack);
+                 SANITIZED(specimen->threads[i].task.name, 32));
+        sample_set_add_thread(survey, rank, name, stack);
         json_decref(stack);
     }
 }
@@ -127,14 +127,14 @@ static void report_rank(uint32_t rank, const struct sighting *sighting,
     json_t *stack = specimen_stack(speaker, 0, &place);
     const char *frame = json_string_value(json_array_get(stack, place));
 
-    survey_add_rank(survey, rank, sighting, frame ? frame : "", stack, cost);
+    sample_set_add_rank(survey, rank, sighting, frame ? frame : "", stack, cost);
     json_decref(stack);
     if (speaker->threads[0].trace.forbidden)
-        survey_add_note(survey, NOTE_FORBIDDEN);
+        sample_set_add_note(survey, NOTE_FORBIDDEN);
     if (speaker->threads[0].trace.deferred)
         json_object_set_new(survey, "unread", json_true());
     if (speaker->lacks_py_spy)
-        survey_add_note(survey, NOTE_PY_SPY);
+        sample_set_add_note(survey, NOTE_PY_SPY);
 }
 
 void subject_sample(struct subject *subject, const struct orders *orders, json_t *survey)
@@ -148,7 +148,7 @@ void subject_sample(struct subject *subject, const struct orders *orders, json_t
     sample_clear(&subject->last);
     subject->last = sample;
     if (sample.count == 0) {
-        survey_add_progress(survey);
+        sample_set_add_progress(survey);
         return;
     }
 
@@ -158,7 +158,7 @@ void subject_sample(struct subject *subject, const struct orders *orders, json_t
     /* A script's command may end under our eyes. */
     if (speaker->count == 0) {
         speaker = sample.specimens;
-        survey_add_progress(survey);
+        sample_set_add_progress(survey);
     }
     if (speaker->count == 0)
         return;

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/text/harmless.h"
+#include "common/text/sanitize.h"
 #include "plugin/sampler/memory.h"
 
 #define CACHE_SIZE 2048
@@ -53,7 +53,7 @@ static void describe(Dwfl_Module *module, const char *path, uint64_t start, uint
     const char *found =
         dwfl_module_addrinfo(module, address, &offset, &(GElf_Sym){0}, NULL, NULL, NULL);
     const char *mangled = found ? found : "";
-    const char *file = HARMLESS(path[0] == '[' ? "[vdso]" : file_name(path), 48);
+    const char *file = SANITIZED(path[0] == '[' ? "[vdso]" : file_name(path), 48);
     char name[NAME_SIZE];
     int number = 0;
 
@@ -67,7 +67,7 @@ static void describe(Dwfl_Module *module, const char *path, uint64_t start, uint
     snprintf(symbol->function, sizeof(symbol->function), "%s (%s)", name, file);
     if (source)
         snprintf(symbol->line, sizeof(symbol->line), "%s (%s:%d)", name,
-                 HARMLESS(file_name(source), 48), number);
+                 SANITIZED(file_name(source), 48), number);
     else
         snprintf(symbol->line, sizeof(symbol->line), "%s+%#" PRIx64 " (%s)", name,
                  found ? offset : address - start, file);

@@ -9,8 +9,8 @@
 #include "plugin/sampler/perf.h"
 #include "plugin/sampler/stop.h"
 
-#define MAIN_PATIENCE (300 * MILLISECOND)
-#define SIDE_PATIENCE (20 * MILLISECOND)
+#define MAIN_TIMEOUT (300 * MILLISECOND)
+#define SIDE_TIMEOUT (20 * MILLISECOND)
 #define TRIES 12
 #define MODULES_MAX 8
 
@@ -26,7 +26,7 @@ struct attempt {
     struct tracer *tracer;
     struct task *task;
     const struct task *steady;
-    int64_t patience;
+    int64_t timeout;
     bool deferred;
 };
 
@@ -77,7 +77,7 @@ static int unwind_running(struct attempt *attempt, struct capture *capture, stru
 {
     struct tracer *tracer = attempt->tracer;
 
-    if (perf_capture(tracer->pid, attempt->task, attempt->patience, capture) == 0)
+    if (perf_capture(tracer->pid, attempt->task, attempt->timeout, capture) == 0)
         return run_unwinder(tracer, capture, unwound);
     if (errno == EAGAIN)
         return -1;
@@ -106,7 +106,7 @@ static int unwind(struct attempt *attempt, const struct task *before, struct unw
     /* No address is 0, so this fails either way; but it says whether we may look at all. */
     if (memory_read(task->tid, 0, &byte, 1) == 0 && errno != EFAULT)
         return -1;
-    for (int i = 0; i < TRIES && capture_settle(pid, task, before, attempt->patience); i++) {
+    for (int i = 0; i < TRIES && capture_settle(pid, task, before, attempt->timeout); i++) {
         errno = EAGAIN;
         if (task->in_call && unwind_asleep(attempt, &capture, unwound) == 0)
             return 0;
@@ -214,7 +214,7 @@ struct trace trace_take(struct tracer *tracer, struct task *task, const struct t
         .tracer = tracer,
         .task = task,
         .steady = steady,
-        .patience = task->tid == tracer->pid ? MAIN_PATIENCE : SIDE_PATIENCE,
+        .timeout = task->tid == tracer->pid ? MAIN_TIMEOUT : SIDE_TIMEOUT,
     };
     int result = unwind(&attempt, before, &unwound);
     struct trace trace = {.deferred = attempt.deferred};

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "plugin/scheduler/avoid.h"
 
-#include "common/scheduler/hostnames.h"
+#include "common/text/hostnames.h"
 
 static void clear_node(const char *name, void *nodes)
 {

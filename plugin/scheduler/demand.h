@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/scheduler/hint.h"
-#include "plugin/scheduler/release.h"
+#include "plugin/scheduler/compat.h"
 
 /* A job's bundles, read together with what it asked Slurm for, which is what the site's limits and
  * filters saw. Memory is in MiB. */

@@ -4,7 +4,7 @@
 #include <uthash.h>
 
 #include "common/os/clock.h"
-#include "common/scheduler/mark.h"
+#include "common/scheduler/lease_mark.h"
 
 #define GRACE_PARAMETER "mesh_grace="
 #define GRACE (2 * MINUTE)
@@ -104,7 +104,8 @@ void leases_add(const job_record_t *job, int64_t ttl)
         lease->safe_until = clock_wall() + grace();
 }
 
-static bool is_stale(const struct mark *mark, const struct lease *lease, const job_record_t *leader)
+static bool is_stale(const struct lease_mark *mark, const struct lease *lease,
+                     const job_record_t *leader)
 {
     return mark->restarts != leader->restart_cnt ||
            mark->since / SECOND < lease->last_step / SECOND;
@@ -113,11 +114,11 @@ static bool is_stale(const struct mark *mark, const struct lease *lease, const j
 /* That is also how the job's controller learns of a step too short for it to have seen. */
 static void remove_stale_mark(const struct lease *lease, job_record_t *leader)
 {
-    struct mark mark;
+    struct lease_mark mark;
 
-    if (!mark_read(&mark, leader->comment) || !is_stale(&mark, lease, leader))
+    if (!lease_mark_read(&mark, leader->comment) || !is_stale(&mark, lease, leader))
         return;
-    mark_remove(&mark, leader->comment);
+    lease_mark_remove(&mark, leader->comment);
     if (!*leader->comment)
         xfree(leader->comment);
     last_job_update = time(NULL);
@@ -204,9 +205,9 @@ static bool may_be_busy(const struct lease *lease, job_record_t *leader)
 static int64_t expiry(const struct lease *lease)
 {
     job_record_t *leader = find_job_record(lease->job);
-    struct mark mark;
+    struct lease_mark mark;
 
-    if (!leader || !IS_JOB_RUNNING(leader) || !mark_read(&mark, leader->comment) ||
+    if (!leader || !IS_JOB_RUNNING(leader) || !lease_mark_read(&mark, leader->comment) ||
         is_stale(&mark, lease, leader))
         return 0;
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #pragma once
 
-#include "plugin/scheduler/release.h"
+#include "plugin/scheduler/compat.h"
 
 /* The running jobs that were submitted with --mesh-ttl. Any component of a heterogeneous job stands
  * for the whole. Nothing here is saved: slurmctld's own state is enough to start again. */

@@ -3,7 +3,7 @@
 
 #include <utlist.h>
 
-#include "plugin/scheduler/release.h"
+#include "plugin/scheduler/compat.h"
 
 #define RESTS_PER_USER 8
 

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* The functions of cons_tres that we take over. */
 #include "common/scheduler/hint.h"
+#include "plugin/proto/scheduler.h"
 #include "plugin/scheduler/avoid.h"
 #include "plugin/scheduler/bundles.h"
-#include "plugin/scheduler/keys.h"
 #include "plugin/scheduler/leases.h"
 #include "plugin/scheduler/ordinary.h"
 #include "plugin/scheduler/sweeper.h"

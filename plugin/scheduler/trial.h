@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #pragma once
 
-#include "plugin/scheduler/release.h"
+#include "plugin/scheduler/compat.h"
 
 /* One question that slurmctld puts to its select plugin: can this job run on some of these nodes,
  * ever (SELECT_MODE_TEST_ONLY), at some time (WILL_RUN), or now, and then on what (RUN_NOW)? An

@@ -14,13 +14,13 @@
 #include "common/os/spawn.h"
 #include "common/text/units.h"
 #include "common/wire/field.h"
+#include "plugin/slurm/compat.h"
 #include "plugin/slurm/details.h"
 #include "plugin/slurm/gres.h"
 #include "plugin/slurm/hosts.h"
 #include "plugin/slurm/query.h"
 #include "plugin/slurm/rpc.h"
 #include "plugin/slurm/usage.h"
-#include "plugin/slurm/version.h"
 
 #define SCONTROL_TIMEOUT (30 * SECOND)
 #define SCONTROL_OUTPUT_MAX (64 << 20)
@@ -238,7 +238,7 @@ json_t *allocation_busy_nodes(uint32_t job, struct error *error)
 
 enum shrinking allocation_shrinking(void)
 {
-    if (VERSION_SHRINKS_WITHOUT_DBD)
+    if (COMPAT_SHRINKS_WITHOUT_DBD)
         return SHRINKING_WORKS;
 
     slurm_conf_t *conf = query_conf(NULL);
@@ -248,7 +248,7 @@ enum shrinking allocation_shrinking(void)
 
     bool works = conf->accounting_storage_type && strstr(conf->accounting_storage_type, "slurmdbd");
 
-    version_free_conf(conf);
+    compat_free_conf(conf);
     return works ? SHRINKING_WORKS : SHRINKING_LOCKS_JOB;
 }
 
@@ -257,7 +257,7 @@ int allocation_shrink(uint32_t job, const char *keep, struct error *error)
     job_desc_msg_t update;
 
     slurm_init_job_desc_msg(&update);
-    VERSION_JOB_ID(update) = job;
+    COMPAT_JOB_ID(update) = job;
     update.req_nodes = (char *)keep;
     if (RPC(slurm_update_job(&update)) == SLURM_SUCCESS)
         return 0;
@@ -271,5 +271,5 @@ int allocation_shrink(uint32_t job, const char *keep, struct error *error)
 
 void allocation_tell(uint32_t job, const char *line)
 {
-    RPC(slurm_notify_job(VERSION_JOB(job), (char *)line));
+    RPC(slurm_notify_job(COMPAT_JOB(job), (char *)line));
 }

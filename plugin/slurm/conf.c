@@ -12,9 +12,9 @@
 #include <strings.h>
 
 #include "common/os/file.h"
+#include "plugin/proto/variables.h"
+#include "plugin/slurm/compat.h"
 #include "plugin/slurm/rpc.h"
-#include "plugin/slurm/version.h"
-#include "plugin/spank/ticket.h"
 
 #define INCLUDE_DEPTH_MAX 8
 #define INCLUDED_FILES_MAX 1024 /* a file that includes itself often would take hours */
@@ -79,7 +79,7 @@ static void load(void)
     sigpipe_block(&before); /* a configless client asks slurmctld */
     slurm_conf_init(NULL);
     sigpipe_restore(&before);
-    if (VERSION_PLUGINS_NEED_HIDDEN_SYMBOLS &&
+    if (COMPAT_PLUGINS_NEED_HIDDEN_SYMBOLS &&
         !(is_munge(slurm_conf.authtype) && is_munge(slurm_conf.cred_type)))
         lend_hidden_symbols();
     slurm_init(NULL);

@@ -3,10 +3,10 @@
 
 #include <stdlib.h>
 
-#include "common/scheduler/mark.h"
+#include "common/scheduler/lease_mark.h"
 #include "plugin/slurm/allocation.h"
 #include "plugin/slurm/query.h"
-#include "plugin/slurm/wrapper.h"
+#include "plugin/slurm/scheduler_features.h"
 
 static void add_amounts(struct offer *to, const struct offer *from)
 {
@@ -32,11 +32,11 @@ static void add_component(struct offers *held, uint32_t job)
     offers_clear(&part);
 }
 
-static bool has_expired(const job_info_t *job, struct mark *mark)
+static bool has_expired(const job_info_t *job, struct lease_mark *mark)
 {
     return (job->job_state & JOB_STATE_BASE) == JOB_RUNNING &&
-           (!job->het_job_id || job->het_job_id == job->job_id) && mark_read(mark, job->comment) &&
-           mark->restarts == job->restart_cnt;
+           (!job->het_job_id || job->het_job_id == job->job_id) &&
+           lease_mark_read(mark, job->comment) && mark->restarts == job->restart_cnt;
 }
 
 static int compare_expiries(const void *left, const void *right)
@@ -52,7 +52,7 @@ static int compare_expiries(const void *left, const void *right)
 static void collect(struct expired_jobs *expired, const job_info_msg_t *info)
 {
     const job_info_t *end = info->job_array + info->record_count;
-    struct mark mark;
+    struct lease_mark mark;
 
     for (const job_info_t *job = info->job_array; job < end; job++) {
         if (!has_expired(job, &mark))
@@ -72,7 +72,7 @@ static void collect(struct expired_jobs *expired, const job_info_msg_t *info)
 
 int expired_load(struct expired_jobs *expired, struct error *error)
 {
-    expired->reclaimable = wrapper_load().reclaim;
+    expired->reclaimable = scheduler_features_load().reclaim;
     if (!expired->reclaimable)
         return 0;
 

@@ -7,8 +7,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "plugin/slurm/compat.h"
 #include "plugin/slurm/conf.h"
-#include "plugin/slurm/version.h"
 
 json_t *hosts_expand(const char *hostlist)
 {

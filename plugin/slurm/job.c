@@ -11,13 +11,13 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "common/text/harmless.h"
+#include "common/text/sanitize.h"
 #include "common/text/units.h"
+#include "plugin/slurm/compat.h"
 #include "plugin/slurm/conf.h"
 #include "plugin/slurm/hosts.h"
 #include "plugin/slurm/query.h"
 #include "plugin/slurm/rpc.h"
-#include "plugin/slurm/version.h"
 
 int job_name_parse(struct job_name *parsed, const char *name, struct error *error)
 {
@@ -32,7 +32,7 @@ int job_name_parse(struct job_name *parsed, const char *name, struct error *erro
         errno = EINVAL;
         return error_set(error,
                          "%s is not a job's id: write it as squeue does, like 42, 42_7 or 42+1",
-                         HARMLESS(name, 48));
+                         SANITIZED(name, 48));
     }
     *parsed = (struct job_name){(uint32_t)id, name[length], (uint32_t)index};
     return 0;
@@ -138,7 +138,7 @@ int job_write_comment(uint32_t job, const char *comment, struct error *error)
     job_desc_msg_t update;
 
     slurm_init_job_desc_msg(&update);
-    VERSION_JOB_ID(update) = job; /* as a number it means one element of an array, and not all */
+    COMPAT_JOB_ID(update) = job; /* as a number it means one element of an array, and not all */
     update.comment = (char *)comment;
     if (RPC(slurm_update_job(&update)) != SLURM_SUCCESS)
         return error_set(error, "cannot write the Comment of job %" PRIu32 ": %s", job,
@@ -148,7 +148,7 @@ int job_write_comment(uint32_t job, const char *comment, struct error *error)
 
 int job_cancel(uint32_t job, struct error *error)
 {
-    if (RPC(slurm_kill_job(VERSION_JOB(job), SIGKILL, 0)) == SLURM_SUCCESS ||
+    if (RPC(slurm_kill_job(COMPAT_JOB(job), SIGKILL, 0)) == SLURM_SUCCESS ||
         errno == ESLURM_ALREADY_DONE || errno == ESLURM_INVALID_JOB_ID)
         return 0;
     return error_set(error, "cannot end job %" PRIu32 ": %s", job, slurm_strerror(errno));

@@ -5,8 +5,8 @@
 #include <inttypes.h>
 #include <slurm/slurm_errno.h>
 
+#include "plugin/slurm/compat.h"
 #include "plugin/slurm/rpc.h"
-#include "plugin/slurm/version.h"
 
 /* Without SHOW_LOCAL, libslurm first makes another call to ask for the federation. */
 #define SHOW_HERE (SHOW_ALL | SHOW_LOCAL)
@@ -21,7 +21,7 @@ job_info_msg_t *query_job(uint32_t id, uint16_t flags, struct error *error)
 {
     job_info_msg_t *reply = NULL;
 
-    if (RPC(slurm_load_job(&reply, VERSION_JOB(id), SHOW_HERE | flags)) == SLURM_SUCCESS)
+    if (RPC(slurm_load_job(&reply, COMPAT_JOB(id), SHOW_HERE | flags)) == SLURM_SUCCESS)
         return reply;
 
     bool unknown = errno == ESLURM_INVALID_JOB_ID;
@@ -53,7 +53,7 @@ job_step_info_response_msg_t *query_steps(uint32_t job, struct error *error)
 {
     job_step_info_response_msg_t *reply = NULL;
 
-    if (RPC(version_load_steps(job, &reply, SHOW_HERE)) != SLURM_SUCCESS)
+    if (RPC(compat_load_steps(job, &reply, SHOW_HERE)) != SLURM_SUCCESS)
         return unanswered("the job's steps", error);
     return reply;
 }

@@ -7,15 +7,15 @@
 #include <string.h>
 
 #include "common/wire/field.h"
+#include "plugin/slurm/compat.h"
 #include "plugin/slurm/query.h"
 #include "plugin/slurm/rpc.h"
-#include "plugin/slurm/version.h"
 
 #define COMPONENTS_MAX 128 /* Slurm's own limit */
 
 static json_t *load_layout(uint32_t job, uint32_t step, uint32_t component, struct error *error)
 {
-    slurm_step_id_t id = version_step_id(job, step);
+    slurm_step_id_t id = compat_step_id(job, step);
 
     id.step_het_comp = component;
 
@@ -129,7 +129,7 @@ static bool component_answers(uint32_t job, uint32_t step, const char *name)
 
     for (size_t i = 0; i < json_array_size(components); i++) {
         const json_t *component = json_array_get(components, i);
-        slurm_step_id_t id = version_step_id((uint32_t)field_number(component, "job"), step);
+        slurm_step_id_t id = compat_step_id((uint32_t)field_number(component, "job"), step);
         int64_t group = field_number(component, "group");
 
         if (!json_object_get(json_object_get(component, "layout"), node) ||
@@ -149,6 +149,6 @@ static bool component_answers(uint32_t job, uint32_t step, const char *name)
 
 bool step_answers(uint32_t job, uint32_t step, const char *node)
 {
-    return (!strchr(node, '+') && stepd_answers(version_step_id(job, step), node)) ||
+    return (!strchr(node, '+') && stepd_answers(compat_step_id(job, step), node)) ||
            component_answers(job, step, node);
 }

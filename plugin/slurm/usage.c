@@ -6,10 +6,10 @@
 
 #include "common/os/spawn.h"
 #include "common/text/units.h"
+#include "plugin/slurm/compat.h"
 #include "plugin/slurm/hosts.h"
 #include "plugin/slurm/query.h"
 #include "plugin/slurm/rpc.h"
-#include "plugin/slurm/version.h"
 
 #define SCONTROL_TIMEOUT (30 * SECOND)
 #define CONFIG_MAX (4 << 20)
@@ -41,7 +41,7 @@ static void add_shell_nodes(json_t *busy, job_step_info_t *step)
 {
     job_step_pids_response_msg_t *response = NULL;
     json_t *nodes = json_object();
-    uint32_t at_rest = step->step_id.step_id == SLURM_EXTERN_CONT ? VERSION_EXTERN_SLEEPS : 1;
+    uint32_t at_rest = step->step_id.step_id == SLURM_EXTERN_CONT ? COMPAT_EXTERN_SLEEPS : 1;
 
     hosts_add(nodes, step->nodes);
     RPC(slurm_job_step_get_pids(&step->step_id, step->nodes, &response));

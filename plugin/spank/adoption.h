@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #pragma once
 
-#include "plugin/spank/board.h"
+#include "plugin/proto/board.h"
 #include "plugin/spank/supervisor.h"
 
 /* A rank whose supervisor has been killed runs on, as a child of slurmstepd. Slurm takes the task

@@ -9,10 +9,10 @@
 
 #include "common/bundles/cpumap.h"
 #include "common/os/file.h"
+#include "plugin/proto/variables.h"
 #include "plugin/spank/arguments.h"
 #include "plugin/spank/environment.h"
 #include "plugin/spank/roles.h"
-#include "plugin/spank/ticket.h"
 
 #define CPUS_MAX 8192
 #define MASK_WORDS (CPUS_MAX / CPU_SETSIZE)

@@ -8,7 +8,6 @@
  * own seat. A seat is "CPUS/GPUS;": indexes into the job's CPUs on the node, and Slurm's numbers of
  * the devices. No variable may be longer than 128K, so the seats come in pages: page k is
  * ENV_BINDING with "_k" after it. */
-#define BINDING_PAGE_RANKS 512
 
 /* For srun's slurm_spank_init. srun checks a --multi-prog file against the job's number of tasks
  * before the launcher can give it the number of bundles, so that number is taken away. */

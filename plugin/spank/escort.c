@@ -13,13 +13,13 @@
 #include "common/os/clock.h"
 #include "common/os/spawn.h"
 #include "paths.h"
-#include "plugin/keeper/keeper.h"
+#include "plugin/proto/helper.h"
+#include "plugin/proto/variables.h"
 #include "plugin/spank/options.h"
 #include "plugin/spank/thread.h"
-#include "plugin/spank/ticket.h"
 
 #define TICKET_TIMEOUT (8 * SECOND)
-#define END_PATIENCE_S 10
+#define END_TIMEOUT_S 10
 #define REVIVALS_MAX 100
 
 static struct {
@@ -68,7 +68,7 @@ static int start_keeper(void)
     snprintf(numbers[0], sizeof(*numbers), "%u", errand->job);
     snprintf(numbers[1], sizeof(*numbers), "%u", errand->step);
     snprintf(numbers[2], sizeof(*numbers), "%u", errand->attempt);
-    snprintf(numbers[3], sizeof(*numbers), "%d", errand->anchor);
+    snprintf(numbers[3], sizeof(*numbers), "%d", errand->owner_pid);
     if (!escort.environment || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
         return -1;
 
@@ -182,7 +182,7 @@ void escort_end(void)
     tell_if_ending();
     pthread_mutex_unlock(&escort.lock);
     clock_gettime(CLOCK_REALTIME, &deadline);
-    deadline.tv_sec += END_PATIENCE_S;
+    deadline.tv_sec += END_TIMEOUT_S;
     /* srun is inside exit() already. A handler added now runs after the other plugins' hooks. */
     if (pthread_timedjoin_np(escort.thread, NULL, &deadline) == 0 && escort.exit_code != 0)
         atexit(exit_as_the_mesh_says);

@@ -7,13 +7,13 @@
 
 /* srun's side of the keeper: it starts it, again if it dies, and does what it asks. */
 
-/* The keeper's arguments; see plugin/keeper/keeper.h. */
+/* The keeper's arguments; see plugin/proto/helper.h. */
 struct errand {
     uint32_t job;
     uint32_t step;
     char token[33];
     uint32_t attempt;
-    pid_t anchor;
+    pid_t owner_pid;
     bool passive;
     bool launched;
 };

@@ -11,9 +11,10 @@
 #include "common/os/spawn.h"
 #include "common/record/state.h"
 #include "common/scheduler/hint.h"
-#include "common/scheduler/hostnames.h"
+#include "common/text/hostnames.h"
 #include "common/text/units.h"
 #include "paths.h"
+#include "plugin/proto/variables.h"
 #include "plugin/spank/arguments.h"
 
 #define ADVISER MESH_LIBEXECDIR "/smesh-adviser"

@@ -5,12 +5,6 @@
 
 #include "common/options/site.h"
 
-/* From the launcher, with the totals that it asks for: what totals_hint gave. */
-#define ENV_BUNDLES_HINT "SLURM_MESH_BUNDLES_HINT"
-
-/* The pid of the command that has warned, which stays quiet when the launcher runs it again. */
-#define ENV_WARNED "SLURM_MESH_WARNED"
-
 /* For srun's slurm_spank_init. In a job that asked for totals, --gpus was for no single step, and
  * is not inherited. */
 void hints_early(void);

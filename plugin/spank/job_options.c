@@ -15,12 +15,13 @@
 #include "common/os/clock.h"
 #include "common/os/spawn.h"
 #include "paths.h"
-#include "plugin/pool/warden.h"
+#include "plugin/proto/variables.h"
+#include "plugin/proto/warden.h"
 #include "plugin/spank/arguments.h"
 #include "plugin/spank/environment.h"
 #include "plugin/spank/options.h"
 
-#define WARDEN_PATIENCE_MS 8000
+#define WARDEN_TIMEOUT_MS 8000
 
 static const enum setting job_settings[] = {SETTING_RESOURCES, SETTING_IDLE, SETTING_TTL};
 
@@ -34,21 +35,22 @@ static struct {
 } salloc = {.warden = -1};
 
 /* Returns our end of its socket, or -1. `anchor` is negative if it is only to report a step. */
-static int start_warden(pid_t anchor, char **environment)
+static int start_warden(pid_t owner_pid, char **environment)
 {
     static char program[] = MESH_LIBEXECDIR "/smesh-warden";
     char number[16];
     int pair[2];
 
-    snprintf(number, sizeof(number), "%d", anchor);
+    snprintf(number, sizeof(number), "%d", owner_pid);
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
         return -1;
-    if (spawn_program(&(struct spawn){.path = program,
-                                      .argv = (char *[]){program, anchor < 0 ? NULL : number, NULL},
-                                      .envp = environment,
-                                      .fds = (int[]){-1, -1, -1, pair[1]},
-                                      .fd_count = WARDEN_FD + 1,
-                                      .orphan = true}) < 0) {
+    if (spawn_program(
+            &(struct spawn){.path = program,
+                            .argv = (char *[]){program, owner_pid < 0 ? NULL : number, NULL},
+                            .envp = environment,
+                            .fds = (int[]){-1, -1, -1, pair[1]},
+                            .fd_count = WARDEN_FD + 1,
+                            .orphan = true}) < 0) {
         slurm_error("mesh: the job's own --mesh options have no effect: cannot run %s: %m",
                     program);
         close(pair[0]);
@@ -64,7 +66,7 @@ static int instruct(int warden, const char *task, struct error *error)
     ssize_t count = 0;
 
     if (send(warden, task, strlen(task), MSG_NOSIGNAL) > 0 &&
-        TEMP_FAILURE_RETRY(poll(&(struct pollfd){warden, POLLIN, 0}, 1, WARDEN_PATIENCE_MS)) > 0)
+        TEMP_FAILURE_RETRY(poll(&(struct pollfd){warden, POLLIN, 0}, 1, WARDEN_TIMEOUT_MS)) > 0)
         count = recv(warden, error->text, sizeof(error->text) - 1, 0);
     close(warden);
     if (count <= 0)

@@ -9,11 +9,11 @@
 
 #include "common/scheduler/totals.h"
 #include "common/status/rankset.h"
+#include "plugin/proto/variables.h"
 #include "plugin/spank/arguments.h"
 #include "plugin/spank/options.h"
 #include "plugin/spank/parts.h"
 #include "plugin/spank/roles.h"
-#include "plugin/spank/ticket.h"
 
 static struct {
     struct text words;       /* of the next srun, each with its NUL */

@@ -7,10 +7,6 @@
  * the components, unless --export names it. So srun is left to parse all of them, and is then run
  * again with such an --export for each, and with a component's bundles as Slurm's own counts. */
 
-/* Set for the second srun: the roles that components have chosen, by group: " 0=learner 1=actor ".
- */
-#define ENV_JOINED "SLURM_MESH_JOINED"
-
 /* For srun's slurm_spank_init, before anything changes the environment. */
 void joint_begin(void);
 

@@ -36,11 +36,11 @@
 #define BEAT_LEAST (250 * MILLISECOND)
 
 /* What an agent gets to report the end of its step. */
-#define REPORT_PATIENCE (6 * SECOND)
+#define REPORT_TIMEOUT (6 * SECOND)
 #define LOOK_MS 500
 
-#define ANSWER_PATIENCE_MS 2000
-#define EXIT_PATIENCE_MS 1000
+#define ANSWER_TIMEOUT_MS 2000
+#define EXIT_TIMEOUT_MS 1000
 #define GLANCE_MS 50
 
 struct nanny {
@@ -202,7 +202,7 @@ static void await_exit(pid_t agent)
 
     if (fd < 0)
         return;
-    if (is_ready(fd, EXIT_PATIENCE_MS))
+    if (is_ready(fd, EXIT_TIMEOUT_MS))
         waitpid(agent, NULL, WNOHANG);
     close(fd);
 }
@@ -406,7 +406,7 @@ void nanny_join(struct nanny *nanny, pid_t task)
 
     nanny->task = task;
     eventfd_write(nanny->join, 1);
-    if (TEMP_FAILURE_RETRY(poll(fds, 2, ANSWER_PATIENCE_MS)) > 0 && fds[0].revents)
+    if (TEMP_FAILURE_RETRY(poll(fds, 2, ANSWER_TIMEOUT_MS)) > 0 && fds[0].revents)
         eventfd_read(nanny->answer, &(eventfd_t){0});
 }
 
@@ -433,13 +433,13 @@ void nanny_finish(struct nanny *nanny, int64_t grace)
     if (!nanny)
         return;
 
-    int64_t deadline = clock_steady() + grace + REPORT_PATIENCE;
+    int64_t deadline = clock_steady() + grace + REPORT_TIMEOUT;
     uint32_t restarts = nanny->restarts;
 
     while (clock_steady() < deadline &&
            !is_ready(nanny->ended, MIN(clock_poll_timeout(deadline), LOOK_MS))) {
         if (nanny->restarts != restarts)
-            deadline = MIN(deadline, clock_steady() + REPORT_PATIENCE);
+            deadline = MIN(deadline, clock_steady() + REPORT_TIMEOUT);
     }
     eventfd_write(nanny->dismissal, 1);
 }

@@ -3,7 +3,7 @@
 
 #include <slurm/spank.h>
 
-#include "plugin/spank/board.h"
+#include "plugin/proto/board.h"
 
 /* A thread of slurmstepd that starts the step's agent, and again when it dies or stops. It reads
  * nothing from it but single fixed bytes. All but nanny_create accept NULL, and all but

@@ -8,8 +8,8 @@
 #include <strings.h>
 #include <unistd.h>
 
-#include "common/text/harmless.h"
-#include "plugin/spank/ticket.h"
+#include "common/text/sanitize.h"
+#include "plugin/proto/variables.h"
 
 #define NO_MESH SETTING_COUNT
 
@@ -225,7 +225,7 @@ static void report_unknown_variables(void)
 
         if (strncmp(*entry, "SMESH_", strlen("SMESH_")) != 0)
             continue;
-        harmless_bytes(name, sizeof(name), *entry, strcspn(*entry, "="));
+        sanitize_bytes(name, sizeof(name), *entry, strcspn(*entry, "="));
         if (!is_known_variable(name))
             slurm_spank_log("mesh: %s has no effect: there is no such option; see `man slurm-mesh`",
                             name);
@@ -237,8 +237,7 @@ void options_report_useless(void)
     const struct settings *settings = &options.settings;
 
     report_unknown_variables();
-    if (!settings_restart(settings) &&
-        settings_number(settings, SETTING_ON_FAILURE) != POLICY_RESPAWN)
+    if (!settings_restart(settings) && !settings_policy(settings, SETTING_ON_FAILURE)->respawns)
         report_if_typed(SETTING_RESTARTS, "without --mesh-on-failure=restart or respawn");
     if (!settings_text(settings, SETTING_BUNDLES) && !settings_text(settings, SETTING_LEASE))
         report_if_typed(SETTING_STRATEGY, "without --mesh-bundles");

@@ -6,7 +6,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "common/scheduler/hostnames.h"
+#include "common/text/hostnames.h"
+#include "plugin/proto/variables.h"
 #include "plugin/spank/environment.h"
 
 /* Slurm's own limit. It bounds the work that a user can give root here. */

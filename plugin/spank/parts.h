@@ -4,10 +4,6 @@
 #include <slurm/spank.h>
 #include <stdint.h>
 
-/* The components of a heterogeneous step, in the order of their ranks, each as
- * "JOB GROUP RANKS NODES HOSTS;", where RANKS and NODES are counts. */
-#define ENV_PARTS "SLURM_MESH_PARTS"
-
 /* Where a slurmstepd's ranks stand in the mesh. Slurm counts within one component. */
 struct part {
     uint32_t first_rank;

@@ -12,7 +12,7 @@
 
 #include "common/os/process.h"
 
-#define PATIENCE_MS 1000
+#define TIMEOUT_MS 1000
 
 /* Its signals are blocked, as are those of the thread that forked it. The first report is empty. */
 _Noreturn static void report_signals(int fd, pid_t stepd)
@@ -51,7 +51,7 @@ bool proxy_start(struct proxy *proxy)
     if (proxy->pid == 0)
         report_signals(pair[1], stepd);
     close(pair[1]);
-    TEMP_FAILURE_RETRY(poll(&(struct pollfd){proxy->fd, POLLIN, 0}, 1, PATIENCE_MS));
+    TEMP_FAILURE_RETRY(poll(&(struct pollfd){proxy->fd, POLLIN, 0}, 1, TIMEOUT_MS));
     if (recv(proxy->fd, &set, sizeof(set), MSG_DONTWAIT) > 0)
         return true;
     proxy_stop(proxy);
@@ -81,7 +81,7 @@ void proxy_pass_on(struct proxy *proxy, pid_t agent)
 void proxy_stop(struct proxy *proxy)
 {
     for (int waited_ms = 0;
-         proxy->pid > 0 && waited_ms < PATIENCE_MS && waitpid(proxy->pid, NULL, WNOHANG) == 0;
+         proxy->pid > 0 && waited_ms < TIMEOUT_MS && waitpid(proxy->pid, NULL, WNOHANG) == 0;
          waited_ms++) {
         kill(proxy->pid, SIGKILL);
         poll(NULL, 0, 1);

@@ -13,10 +13,10 @@
 #include "common/os/file.h"
 #include "common/os/spawn.h"
 #include "common/text/units.h"
-#include "plugin/launcher/handover.h"
+#include "plugin/proto/launcher.h"
+#include "plugin/proto/variables.h"
 #include "plugin/spank/arguments.h"
 #include "plugin/spank/environment.h"
-#include "plugin/spank/ticket.h"
 
 #define LEADING_WORDS 5
 #define ADVICE_TIMEOUT (8 * SECOND)
@@ -147,9 +147,8 @@ static enum setting reason_for(const struct settings *settings)
 {
     bool step = spank_context() == S_CTX_LOCAL;
     const bool needs[SETTING_COUNT] = {
-        [SETTING_ON_FAILURE] =
-            step && settings_number(settings, SETTING_ON_FAILURE) == POLICY_RESTART,
-        [SETTING_ON_HANG] = step && settings_number(settings, SETTING_ON_HANG) == POLICY_RESTART,
+        [SETTING_ON_FAILURE] = step && settings_policy(settings, SETTING_ON_FAILURE)->restarts,
+        [SETTING_ON_HANG] = step && settings_policy(settings, SETTING_ON_HANG)->restarts,
         [SETTING_SPARES] = settings_number(settings, SETTING_SPARES) > 0,
         [SETTING_BUNDLES] = settings_text(settings, SETTING_BUNDLES),
         [SETTING_LEASE] = step && settings_text(settings, SETTING_LEASE),

@@ -16,7 +16,7 @@
 
 #define CHUNK_SIZE 65536 /* what a pipe holds */
 #define BACKLOG_MAX (4 * (size_t)CHUNK_SIZE)
-#define ANSWER_PATIENCE_S 1
+#define ANSWER_TIMEOUT_S 1
 
 /* The most descriptors that slurmstepd holds for each task, ours included, and besides. */
 #define FDS_PER_TASK 12
@@ -197,7 +197,7 @@ struct relay *relay_start(struct board *board, uint32_t count)
         for (uint32_t i = 0; i < count; i++)
             relay->streams[i].from = relay->streams[i].to = -1;
         setsockopt(relay->theirs, SOL_SOCKET, SO_SNDTIMEO,
-                   &(struct timeval){.tv_sec = ANSWER_PATIENCE_S}, sizeof(struct timeval));
+                   &(struct timeval){.tv_sec = ANSWER_TIMEOUT_S}, sizeof(struct timeval));
         if (thread_start(&relay->thread, run, relay))
             return relay;
         close(pair[0]);
@@ -244,7 +244,7 @@ void relay_drain(const struct relay *relay, uint32_t local)
     if (!relay || send(relay->theirs, &local, sizeof(local), MSG_NOSIGNAL) <= 0)
         return;
 
-    int64_t deadline = clock_steady() + ANSWER_PATIENCE_S * SECOND;
+    int64_t deadline = clock_steady() + ANSWER_TIMEOUT_S * SECOND;
     uint32_t drained = UINT32_MAX;
 
     while (drained != local && clock_steady() < deadline) {

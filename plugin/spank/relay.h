@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #pragma once
 
-#include "plugin/spank/board.h"
+#include "plugin/proto/board.h"
 
 /* A thread of slurmstepd that copies each rank's stderr on to Slurm, byte for byte, and keeps the
  * last of it on the board. It parses nothing. A process could not do this safely: when it was

@@ -3,7 +3,7 @@
 
 #include <slurm/spank.h>
 
-#include "plugin/spank/board.h"
+#include "plugin/proto/board.h"
 #include "plugin/spank/supervisor.h"
 
 /* slurmstepd's part in `respawn`: it puts a supervisor in front of each rank. */

@@ -8,6 +8,7 @@
 #include <sys/param.h>
 
 #include "common/status/rankset.h"
+#include "plugin/proto/variables.h"
 #include "plugin/spank/environment.h"
 
 static void set_number(spank_t spank, const char *name, uint32_t number)

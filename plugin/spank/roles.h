@@ -4,8 +4,5 @@
 #include <slurm/spank.h>
 #include <stdint.h>
 
-/* Each role's name, ranks and hosts: "learner 0 n1;actor 1-8 n[1-2];". */
-#define ENV_ROLES "SLURM_MESH_ROLES"
-
 /* In a task: turns ENV_ROLES, if it is set, into MESH_ROLE and the variables that go with it. */
 void roles_apply(spank_t spank, uint32_t rank);

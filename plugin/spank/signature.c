@@ -6,6 +6,7 @@
 
 #include "common/text/text.h"
 #include "config.h"
+#include "plugin/proto/variables.h"
 #include "plugin/spank/environment.h"
 
 void signature_give(spank_t spank, int argc, char **argv)

@@ -16,9 +16,10 @@
 #include "common/os/clock.h"
 #include "common/os/file.h"
 #include "common/wire/ports.h"
+#include "plugin/proto/board.h"
+#include "plugin/proto/variables.h"
 #include "plugin/spank/adoption.h"
 #include "plugin/spank/binding.h"
-#include "plugin/spank/board.h"
 #include "plugin/spank/environment.h"
 #include "plugin/spank/job_options.h"
 #include "plugin/spank/nanny.h"
@@ -33,7 +34,7 @@
 #define FIRST_SPECIAL_STEP 0xfffffff0U
 #define BATCH_STEP 0xfffffffbU
 #define PMI_FDS_BESIDES 8
-#define JOB_END_PATIENCE_MS 4000
+#define JOB_END_TIMEOUT_MS 4000
 
 #ifndef F_SEAL_FUTURE_WRITE
 #define F_SEAL_FUTURE_WRITE 0x10
@@ -141,7 +142,7 @@ static bool read_settings(spank_t spank)
 
 static bool wants_respawn(void)
 {
-    return settings_number(&step.settings, SETTING_ON_FAILURE) == POLICY_RESPAWN;
+    return settings_policy(&step.settings, SETTING_ON_FAILURE)->respawns;
 }
 
 static void prepare(spank_t spank)
@@ -269,15 +270,15 @@ static void end_job(spank_t spank)
     spank_getenv(spank, "SLURM_CLUSTER_NAME", cluster, sizeof(cluster));
     spank_get_item(spank, S_JOB_UID, &uid);
 
-    int fd = abstract_connect(ports_beacon(cluster, item(spank, S_JOB_ID)).text,
+    int fd = abstract_connect(ports_local_socket(cluster, item(spank, S_JOB_ID)).text,
                               SOCK_SEQPACKET | SOCK_NONBLOCK);
 
     if (fd < 0) {
         job_options_unused(spank);
         return;
     }
-    if (abstract_peer_is(fd, uid) && send(fd, &(char){BEACON_END}, 1, MSG_NOSIGNAL) == 1)
-        poll(&(struct pollfd){fd, POLLIN, 0}, 1, JOB_END_PATIENCE_MS);
+    if (abstract_peer_is(fd, uid) && send(fd, &(char){LOCAL_SOCKET_END}, 1, MSG_NOSIGNAL) == 1)
+        poll(&(struct pollfd){fd, POLLIN, 0}, 1, JOB_END_TIMEOUT_MS);
     close(fd);
 }
 

@@ -12,6 +12,7 @@
 #include "common/options/shape.h"
 #include "common/os/clock.h"
 #include "common/status/rankset.h"
+#include "plugin/proto/variables.h"
 #include "plugin/spank/arguments.h"
 #include "plugin/spank/binding.h"
 #include "plugin/spank/escort.h"
@@ -20,7 +21,6 @@
 #include "plugin/spank/joint.h"
 #include "plugin/spank/options.h"
 #include "plugin/spank/relaunch.h"
-#include "plugin/spank/ticket.h"
 #include "plugin/spank/variables.h"
 
 static struct {
@@ -183,14 +183,14 @@ static void choose_token(struct errand *errand)
 
         snprintf(errand->token, sizeof(errand->token), "%.*s", (int)length, launch);
         errand->attempt = (uint32_t)strtoul(launch + length, &next, 10);
-        errand->anchor = (pid_t)strtol(next, NULL, 10);
+        errand->owner_pid = (pid_t)strtol(next, NULL, 10);
         errand->launched = true;
         return;
     }
     if (getrandom(bits + 1, sizeof(*bits), GRND_NONBLOCK) < 0)
         bits[1] = (uint64_t)getpid();
     snprintf(errand->token, sizeof(errand->token), "%016" PRIx64 "%016" PRIx64, bits[0], bits[1]);
-    errand->anchor = step.own_job ? getpid() : 0;
+    errand->owner_pid = step.own_job ? getpid() : 0;
 }
 
 void submit_launch(spank_t spank)

@@ -19,7 +19,7 @@
 
 #define RETRY_FIRST_MS 10
 #define RETRY_MOST_MS 1000
-#define AGENT_PATIENCE (10 * SECOND)
+#define AGENT_TIMEOUT (10 * SECOND)
 #define CANCEL_MEMORY MINUTE
 #define WAKE_SECONDS 2
 #define LEFTOVERS_MAX 4096
@@ -166,7 +166,7 @@ static bool attend(struct supervisor *supervisor)
     int64_t heard = clock_steady();
     char answer = 0;
 
-    while (!answer && clock_steady() - heard < AGENT_PATIENCE) {
+    while (!answer && clock_steady() - heard < AGENT_TIMEOUT) {
         bool connected = supervisor->agent >= 0;
 
         answer = await_news(supervisor);

@@ -14,6 +14,7 @@
 
 #include "common/options/shape.h"
 #include "common/wire/ports.h"
+#include "plugin/proto/variables.h"
 #include "plugin/spank/environment.h"
 #include "plugin/spank/hints.h"
 #include "plugin/spank/joint.h"
@@ -150,8 +151,7 @@ void variables_set_for_step(spank_t spank, struct board *board, const struct set
     if (!set(spank, IF_UNSET, "MESH_SIZE", "%u", board->size))
         set(spank, OURS, "MESH_RANK_COUNT", "%u", board->size);
     set(spank, OURS, "MESH_ATTEMPT", "%u", ticket->attempt);
-    set(spank, OURS, "MESH_ON_FAILURE", "%s",
-        settings_policy_name(settings_number(settings, SETTING_ON_FAILURE)));
+    set(spank, OURS, "MESH_ON_FAILURE", "%s", settings_policy(settings, SETTING_ON_FAILURE)->name);
     if (*ticket->token)
         set(spank, OURS, "MESH_RUN", "%s", ticket->token);
     else

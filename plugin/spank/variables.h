@@ -3,7 +3,7 @@
 
 #include <slurm/spank.h>
 
-#include "plugin/spank/board.h"
+#include "plugin/proto/board.h"
 
 /* What a rank finds in its environment. */
 

@@ -16,6 +16,6 @@ fi
 "${compile[@]}" -o "$scratch/rankmap" tests/bench/programs/rankmap.c "${sources[@]}" \
     "${roaring[@]}" -lm
 "${compile[@]}" -o "$scratch/inquest" tests/bench/programs/inquest.c "${sources[@]}" \
-    common/mesh/*.c common/wire/field.c -ljansson -lm
+    common/verdict/*.c common/wire/field.c -ljansson -lm
 "$scratch/rankmap"
 "$scratch/inquest"

@@ -75,7 +75,7 @@
 # A test has 300 s, unless its file sets BATS_TEST_TIMEOUT.
 
 # shellcheck source-path=SCRIPTDIR
-source "$(dirname "${BASH_SOURCE[0]}")/../../contrib/sandbox/cluster.bash"
+source "$(dirname "${BASH_SOURCE[0]}")/../../tests/sandbox/cluster.bash"
 
 : "${BATS_TEST_TIMEOUT:=300}"
 

@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/record/caption.h"
+#include "common/record/comment_entry.h"
 #include "common/record/comment_text.h"
-#include "common/text/harmless.h"
+#include "common/text/sanitize.h"
 
 static bool is_json(const char *text)
 {
@@ -43,9 +43,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     char *user = strndup((const char *)data, size < COMMENT_TEXT_MAX ? size : COMMENT_TEXT_MAX);
     json_t *mesh = json_pack("{ss s{ss}}", "name", "a", "ranks", "Running", "0-3,7");
-    json_t *captions = json_pack("[o]", caption_create(mesh));
+    json_t *captions = json_pack("[o]", comment_entry_create(mesh));
     char clean[64];
-    json_t *valid = json_string(harmless_bytes(clean, sizeof(clean), (const char *)data, size));
+    json_t *valid = json_string(sanitize_bytes(clean, sizeof(clean), (const char *)data, size));
 
     check_comment(user, captions);
     if (!valid || strpbrk(clean, "\033\n\r\a"))

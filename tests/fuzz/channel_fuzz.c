@@ -9,7 +9,7 @@ static void feed(bool server, const uint8_t *data, size_t size)
     struct evbuffer *in = evbuffer_new();
     struct evbuffer *out = evbuffer_new();
     struct channel *channel =
-        channel_create(&(struct realm){.munge_socket = "/nonexistent"}, server, in, out);
+        channel_create(&(struct auth_context){.munge_socket = "/nonexistent"}, server, in, out);
     json_t *message = NULL;
 
     evbuffer_add(in, data, size);

@@ -98,8 +98,8 @@ int __wrap_tcp_listen(uint16_t port)
     return fd;
 }
 
-struct link *__wrap_link_create(struct event_base *base, int fd, const struct realm *realm,
-                                bool server, int64_t patience, const struct link_events *events,
+struct link *__wrap_link_create(struct event_base *base, int fd, const struct auth_context *auth,
+                                bool server, int64_t timeout, const struct link_events *events,
                                 void *arg)
 {
     close(fd);
@@ -131,12 +131,13 @@ void __wrap_link_hang_up(struct link *link)
     link->hung_up = true;
 }
 
-struct worker *__wrap_worker_create(struct event_base *base, struct error *error)
+struct work_queue *__wrap_work_queue_create(struct event_base *base, struct error *error)
 {
-    return (struct worker *)tasks;
+    return (struct work_queue *)tasks;
 }
 
-int __wrap_worker_add(struct worker *worker, void (*run)(void *), void (*done)(void *), void *arg)
+int __wrap_work_queue_add(struct work_queue *worker, void (*run)(void *), void (*done)(void *),
+                          void *arg)
 {
     if (tasks_added - tasks_done == TASKS_MAX)
         return -1;
@@ -164,7 +165,7 @@ int __wrap_job_write_comment(uint32_t job, const char *comment, struct error *er
     return 0;
 }
 
-int __wrap_tenure_complete(uint32_t job, int exit_code, struct error *error)
+int __wrap_job_complete(uint32_t job, int exit_code, struct error *error)
 {
     return 0;
 }

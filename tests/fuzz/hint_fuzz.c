@@ -7,9 +7,9 @@
 
 #include "common/pool/placement.h"
 #include "common/scheduler/hint.h"
-#include "common/scheduler/hostnames.h"
-#include "common/scheduler/mark.h"
+#include "common/scheduler/lease_mark.h"
 #include "common/scheduler/totals.h"
+#include "common/text/hostnames.h"
 
 #define ENTRIES_MAX 8
 #define NODES 3
@@ -69,11 +69,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     size_t count = 0;
     struct hints hints;
     struct error error;
-    struct mark mark;
+    struct lease_mark mark;
 
     for (char *rest = text; rest && count < ENTRIES_MAX; count++) {
         entries[count] = strsep(&rest, "\n");
-        assert(!mark_read(&mark, entries[count]) || mark.offset < strlen(entries[count]));
+        assert(!lease_mark_read(&mark, entries[count]) || mark.offset < strlen(entries[count]));
     }
     if (hints_read(&hints, entries, count, &error) == 0)
         use(&hints);

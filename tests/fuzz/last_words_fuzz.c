@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/mesh/verdict.h"
+#include "common/verdict/verdict.h"
 #include "common/wire/field.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);

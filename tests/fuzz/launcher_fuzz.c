@@ -5,12 +5,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/scheduler/hostnames.h"
+#include "common/text/hostnames.h"
 #include "plugin/launcher/bundles.h"
 #include "plugin/launcher/hostfile.h"
 #include "plugin/launcher/spares.h"
 #include "plugin/slurm/query.h"
-#include "plugin/slurm/wrapper.h"
+#include "plugin/slurm/scheduler_features.h"
 
 #define WORDS_MAX 32
 #define BUNDLES "2:cpu=2:mem=1G:gpu=1+3:cpu=1"
@@ -60,9 +60,9 @@ json_t *__wrap_hosts_compress(const json_t *nodes)
     return json_string(json_object_iter_key(json_object_iter((json_t *)nodes)));
 }
 
-struct wrapper __wrap_wrapper_load(void)
+struct scheduler_features __wrap_scheduler_features_load(void)
 {
-    return (struct wrapper){.bundles = has_scheduler};
+    return (struct scheduler_features){.bundles = has_scheduler};
 }
 
 /* So that a partition that the catalog lacks is sized without it. */

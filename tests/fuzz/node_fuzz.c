@@ -5,7 +5,7 @@
 
 #include "common/hang/diagnosis.h"
 #include "common/hang/frame.h"
-#include "common/hang/survey.h"
+#include "common/hang/sample_set.h"
 #include "common/os/file.h"
 #include "common/os/procfs.h"
 
@@ -80,13 +80,13 @@ static void fuzz_py_spy(char *text, size_t size)
 static void fuzz_survey(char *text, size_t size)
 {
     json_t *answer = json_loadb(text, size, 0, NULL);
-    json_t *survey = survey_create();
+    json_t *survey = sample_set_create();
 
-    survey_merge(survey, answer);
-    survey_merge(survey, answer);
+    sample_set_merge(survey, answer);
+    sample_set_merge(survey, answer);
 
     struct diagnosis diagnosis = diagnosis_make(survey, size % 8);
-    struct circumstances circumstances = {&(struct rankset){0}, "n1", survey_stall(survey), 0};
+    struct circumstances circumstances = {&(struct rankset){0}, "n1", sample_set_stall(survey), 0};
     json_t *verdict = diagnosis_verdict(&diagnosis, survey, &circumstances);
 
     assert(verdict);

@@ -6,7 +6,7 @@
 
 #include "common/options/shape.h"
 #include "common/text/units.h"
-#include "plugin/spank/ticket.c" /* NOLINT(bugprone-suspicious-include): it is in no library */
+#include "plugin/proto/ticket.c" /* NOLINT(bugprone-suspicious-include): it is in no library */
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "contrib/smesh/commands.h"
+#include "plugin/cli/commands.h"
 #include "plugin/client/session.h"
 #include "plugin/slurm/conf.h"
 #include "tests/fuzz/document.h"

@@ -8,7 +8,7 @@
 #include <string.h>
 
 #include "common/bundles/script.h"
-#include "contrib/smesh/command.c" /* NOLINT(bugprone-suspicious-include): it is in no library */
+#include "common/options/command.c" /* NOLINT(bugprone-suspicious-include): it is in no library */
 #include "plugin/launcher/invocation.h"
 
 #define WORDS_MAX 32

@@ -11,20 +11,21 @@ static int find_files(const char *pattern, glob_t *found);
 #define glob(pattern, flags, on_error, found) find_files(pattern, found)
 #define globfree(found) free((found)->gl_pathv)
 
-#include "common/scheduler/hostnames.h"
-#include "contrib/smesh/doctor/host.h"
-#include "contrib/smesh/doctor/reach.h"
-#include "contrib/smesh/doctor/scheduler.h"
-#include "contrib/smesh/doctor/tool.h"
-#include "contrib/smesh/doctor/tour.h"
+#include "common/text/hostnames.h"
+#include "plugin/cli/doctor/host.h"
+#include "plugin/cli/doctor/reach.h"
+#include "plugin/cli/doctor/scheduler.h"
+#include "plugin/cli/doctor/tool.h"
+#include "plugin/cli/doctor/tour.h"
 #include "plugin/slurm/details.h"
 #include "plugin/slurm/gres.h"
 #include "plugin/slurm/job.h"
 #include "plugin/spank/signature.h"
 
 /* NOLINTBEGIN(bugprone-suspicious-include): for their static functions */
+#include "plugin/proto/variables.h"
 #include "plugin/slurm/conf.c"
-#include "plugin/slurm/wrapper.c"
+#include "plugin/slurm/scheduler_features.c"
 /* NOLINTEND(bugprone-suspicious-include) */
 
 #define FILE_COUNT 4

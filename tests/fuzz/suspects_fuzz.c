@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/restart/suspicion.h"
+#include "common/restart/suspect_list.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -11,22 +11,22 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     char *text = strndup((const char *)data, size);
-    struct suspicion first = {0};
-    struct suspicion second = {0};
+    struct suspect_list first = {0};
+    struct suspect_list second = {0};
     struct text stored = {0};
 
-    if (suspicion_parse(&first, text, NULL) == 0) {
+    if (suspect_list_parse(&first, text, NULL) == 0) {
         for (size_t i = 0; i < first.count; i++) {
-            const struct evidence *evidence = &first.evidence[i];
+            const struct suspect_entry *evidence = &first.evidence[i];
 
-            assert(suspicion_ends(&first, evidence->node, evidence->time) >= evidence->time);
+            assert(suspect_list_ends(&first, evidence->node, evidence->time) >= evidence->time);
         }
-        suspicion_format(&first, &stored);
-        suspicion_parse(&second, stored.data, NULL);
+        suspect_list_format(&first, &stored);
+        suspect_list_parse(&second, stored.data, NULL);
         assert(second.count == first.count);
     }
-    suspicion_clear(&first);
-    suspicion_clear(&second);
+    suspect_list_clear(&first);
+    suspect_list_clear(&second);
     text_clear(&stored);
     free(text);
     return 0;

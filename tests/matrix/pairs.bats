@@ -3,7 +3,7 @@
 # The rows of sites.txt cover what it says that they do.
 
 load ../cluster/helpers
-load ../../contrib/sandbox/suites
+load ../../tests/sandbox/suites
 load site
 
 # uncovered SIZE: prints each value (1) or pair of values (2) that no row on standard input has.

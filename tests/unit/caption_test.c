@@ -9,9 +9,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/record/caption.h"
+#include "common/record/comment_entry.h"
 #include "common/record/comment_text.h"
-#include "common/scheduler/mark.h"
+#include "common/scheduler/lease_mark.h"
 
 static json_t *captions_of(const char *meshes_text)
 {
@@ -21,7 +21,7 @@ static json_t *captions_of(const char *meshes_text)
     size_t i;
 
     json_array_foreach(meshes, i, mesh)
-        json_array_append_new(captions, caption_create(mesh));
+        json_array_append_new(captions, comment_entry_create(mesh));
     json_decref(meshes);
     return captions;
 }
@@ -128,11 +128,11 @@ static void a_mark_that_slurmctld_removes_is_no_change_by_the_user(void **state)
 
     for (size_t i = 0; i < sizeof(pairs) / sizeof(*pairs); i++) {
         char *comment = strdup(pairs[i][1]);
-        struct mark mark;
+        struct lease_mark mark;
 
         expect(pairs[i][0], "[]", "expired=0@5", comment);
-        assert_true(mark_read(&mark, comment));
-        mark_remove(&mark, comment);
+        assert_true(lease_mark_read(&mark, comment));
+        lease_mark_remove(&mark, comment);
         assert_false(rewrite(comment, "[]", NULL, pairs[i][0]));
         free(comment);
     }

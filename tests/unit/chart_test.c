@@ -8,7 +8,7 @@
 
 #include <cmocka.h>
 
-#include "contrib/smesh/top/chart.h"
+#include "plugin/cli/top/chart.h"
 
 /* All ranks run, but for one that has failed. */
 static json_t *mesh_of(uint32_t nodes, uint32_t each, uint32_t failed)

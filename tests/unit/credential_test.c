@@ -54,12 +54,12 @@ static int catch_sigpipe(void **state)
 
 static void make_and_check(void)
 {
-    struct realm realm = {0};
+    struct auth_context auth = {0};
     char payload = 0;
-    char *credential = credential_make(&realm, &payload, 1, NULL);
+    char *credential = credential_make(&auth, &payload, 1, NULL);
 
     assert_non_null(credential);
-    assert_int_equal(credential_check(&realm, credential, &payload, 1, NULL), 0);
+    assert_int_equal(credential_check(&auth, credential, &payload, 1, NULL), 0);
     free(credential);
 }
 

@@ -8,8 +8,8 @@
 #include <cmocka.h>
 
 #include "common/hang/diagnosis.h"
-#include "common/hang/pace.h"
-#include "common/hang/survey.h"
+#include "common/hang/sample_set.h"
+#include "common/hang/timing.h"
 #include "common/text/units.h"
 #include "common/wire/field.h"
 
@@ -26,7 +26,8 @@ static void add_rank(json_t *survey, uint32_t rank, char letter)
         sighting = (struct sighting){.state = RANK_BUSY};
     else if (letter == 't')
         sighting.state = RANK_STOPPED;
-    survey_add_rank(survey, rank, &sighting, json_string_value(json_array_get(stack, 0)), stack, 0);
+    sample_set_add_rank(survey, rank, &sighting, json_string_value(json_array_get(stack, 0)), stack,
+                        0);
     json_decref(stack);
 }
 
@@ -34,16 +35,16 @@ static void add_rank(json_t *survey, uint32_t rank, char letter)
  * has finished, and any other is blocked. Each rank comes from a node of its own. */
 static json_t *survey_of(const char *ranks, struct rankset *finished)
 {
-    json_t *survey = survey_create();
+    json_t *survey = sample_set_create();
 
     for (uint32_t rank = 0; ranks[rank]; rank++) {
-        json_t *node = survey_create();
+        json_t *node = sample_set_create();
 
         if (ranks[rank] == '.')
             rankset_add(finished, rank, rank);
         else
             add_rank(node, rank, ranks[rank]);
-        survey_merge(survey, node);
+        sample_set_merge(survey, node);
         json_decref(node);
     }
     return survey;
@@ -57,7 +58,7 @@ static json_t *verdict_of(const char *ranks)
     struct circumstances circumstances = {.finished = &finished, .nodes = "n1", .stall = STALL};
     json_t *verdict = NULL;
 
-    if (survey_stall(survey) == STALL)
+    if (sample_set_stall(survey) == STALL)
         verdict = diagnosis_verdict(&diagnosis, survey, &circumstances);
     rankset_clear(&diagnosis.culprit);
     rankset_clear(&finished);
@@ -105,12 +106,12 @@ static void ranks_that_compute_are_not_hung(void **state)
 static void one_ranks_progress_clears_the_mesh(void **state)
 {
     json_t *survey = survey_of("wwsw", NULL);
-    json_t *node = survey_create();
+    json_t *node = sample_set_create();
 
     (void)state;
-    survey_add_progress(node);
-    survey_merge(survey, node);
-    assert_int_equal(survey_stall(survey), 0);
+    sample_set_add_progress(node);
+    sample_set_merge(survey, node);
+    assert_int_equal(sample_set_stall(survey), 0);
     json_decref(node);
     json_decref(survey);
 }
@@ -150,14 +151,14 @@ static void a_verdict_on_a_thousand_ranks_is_short(void **state)
 
 static void a_malformed_survey_adds_nothing(void **state)
 {
-    json_t *survey = survey_create();
-    json_t *empty = survey_create();
+    json_t *survey = sample_set_create();
+    json_t *empty = sample_set_create();
     json_t *bad = json_pack("{s:[i, {s:s, s:[]}, {s:s}], s:s, s:[n], s:i}", "groups", 1, "ranks",
                             "x", "stack", "ranks", "1", "threads", "", "notes", "ranks", -1);
 
     (void)state;
-    survey_merge(survey, bad);
-    survey_merge(survey, NULL);
+    sample_set_merge(survey, bad);
+    sample_set_merge(survey, NULL);
     assert_true(json_equal(survey, empty));
     json_decref(bad);
     json_decref(empty);
@@ -168,13 +169,13 @@ static void a_small_mesh_is_named_on_time_after_enough_rounds(void **state)
 {
     (void)state;
     for (int64_t limit = SECOND; limit < DAY; limit *= 3) {
-        int64_t late = pace_signs(limit, 0) + pace_silence(limit) +
-                       pace_first_round(limit, 8, 2 * MILLISECOND);
+        int64_t late = timing_signs(limit, 0) + timing_silence(limit) +
+                       timing_first_round(limit, 8, 2 * MILLISECOND);
         int64_t stall = 0;
         int rounds = 0;
 
         for (; stall < limit; rounds++)
-            stall += pace_next_round(limit, 8, 2 * MILLISECOND, stall);
+            stall += timing_next_round(limit, 8, 2 * MILLISECOND, stall);
         assert_in_range(late + stall, limit, limit + 4 * SECOND);
         assert_in_range(rounds, 8, 60);
     }
@@ -183,10 +184,10 @@ static void a_small_mesh_is_named_on_time_after_enough_rounds(void **state)
 static void large_or_dear_meshes_are_sampled_less(void **state)
 {
     (void)state;
-    assert_int_equal(pace_next_round(STALL, 8, MILLISECOND, 0), 3 * SECOND);
-    assert_int_equal(pace_next_round(STALL, 8, 20 * MILLISECOND, 0), 8 * SECOND);
-    assert_int_equal(pace_next_round(STALL, 100000, MILLISECOND, 0), STALL / 8);
-    assert_int_equal(pace_signs(STALL, 10 * MILLISECOND), 20 * SECOND);
+    assert_int_equal(timing_next_round(STALL, 8, MILLISECOND, 0), 3 * SECOND);
+    assert_int_equal(timing_next_round(STALL, 8, 20 * MILLISECOND, 0), 8 * SECOND);
+    assert_int_equal(timing_next_round(STALL, 100000, MILLISECOND, 0), STALL / 8);
+    assert_int_equal(timing_signs(STALL, 10 * MILLISECOND), 20 * SECOND);
 }
 
 int main(void)

@@ -7,7 +7,7 @@
 #include <cmocka.h>
 #include <string.h>
 
-#include "common/mesh/ending.h"
+#include "common/verdict/ending.h"
 
 /* Each hook leaves a letter. */
 static char trace[8];

@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/mesh/last_words.h"
+#include "common/verdict/last_words.h"
 
 #define TRACEBACK "Traceback (most recent call last):\n  File \"t.py\", line 3, in f\n    f()\n"
 #define CLOSED "RuntimeError: [pair.cc:598] Connection closed by peer [10.0.0.1]:1\n"

@@ -15,7 +15,7 @@
 #include "common/pool/lease_json.h"
 #include "common/pool/offers_json.h"
 #include "common/pool/queue.h"
-#include "common/record/logbook.h"
+#include "common/record/append_log.h"
 
 #define NODES 2
 #define CPUS 4
@@ -246,7 +246,7 @@ static void a_history_of_version_1_comes_to_the_stored_pool(void **state)
     snprintf(samples.folder.text, sizeof(samples.folder.text), "%s/samples", getenv("TESTS_DIR"));
     snprintf(path, sizeof(path), "%s/samples/pool-1.json", getenv("TESTS_DIR"));
 
-    json_t *entries = logbook_read(&samples, "pool-1");
+    json_t *entries = append_log_read(&samples, "pool-1");
     json_t *expected = json_load_file(path, 0, NULL);
     json_t *sum = history_fold(entries);
 

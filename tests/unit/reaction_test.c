@@ -6,7 +6,7 @@
 
 #include <cmocka.h>
 
-#include "common/mesh/reaction.h"
+#include "common/text/warnings.h"
 
 static void reactions_are_read_by_name(void **state)
 {

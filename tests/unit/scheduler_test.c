@@ -9,9 +9,9 @@
 #include <string.h>
 
 #include "common/scheduler/hint.h"
-#include "common/scheduler/hostnames.h"
-#include "common/scheduler/mark.h"
+#include "common/scheduler/lease_mark.h"
 #include "common/scheduler/totals.h"
+#include "common/text/hostnames.h"
 
 static void add_name(const char *name, void *names)
 {
@@ -74,17 +74,17 @@ static void a_mark_counts_only_whole_and_at_the_end(void **state)
                                          "mesh-lease{expired=@5}",
                                          "mesh-lease{expired=0@-5}",
                                          "mesh-lease{expired=0@999999999999}"};
-    struct mark mark;
+    struct lease_mark mark;
 
-    assert_string_equal(mark_word(2, 1700000000 * SECOND + 7).text, "expired=2@1700000000");
-    assert_true(mark_read(&mark, "my text mesh-lease{expired=2@1700000000}"));
+    assert_string_equal(lease_mark_word(2, 1700000000 * SECOND + 7).text, "expired=2@1700000000");
+    assert_true(lease_mark_read(&mark, "my text mesh-lease{expired=2@1700000000}"));
     assert_int_equal(mark.restarts, 2);
     assert_int_equal(mark.since, 1700000000 * SECOND);
     assert_int_equal(mark.offset, strlen("my text"));
-    assert_true(mark_read(&mark, "mesh-lease{expired=0@5}"));
+    assert_true(lease_mark_read(&mark, "mesh-lease{expired=0@5}"));
     assert_int_equal(mark.offset, 0);
     for (size_t i = 0; i < sizeof(others) / sizeof(*others); i++)
-        assert_false(mark_read(&mark, others[i]));
+        assert_false(lease_mark_read(&mark, others[i]));
 }
 
 static struct totals totals_of_spec(const char *spec, enum strategy strategy)

@@ -51,7 +51,7 @@ static void settings_pass_through_text_with_their_origins(void **state)
     assert_int_equal(settings_decode(&copy, "hang:4:20", NULL), -1);
     assert_string_equal(settings_text(&copy, SETTING_BUNDLES), "@my 100% file");
     assert_int_equal(copy.origin[SETTING_BUNDLES], ORIGIN_JOB);
-    assert_int_equal(settings_number(&copy, SETTING_ON_FAILURE), POLICY_ABORT);
+    assert_string_equal(settings_policy(&copy, SETTING_ON_FAILURE)->name, "abort");
     settings_clear(&settings);
     settings_clear(&copy);
     text_clear(&encoded);
@@ -70,7 +70,7 @@ static void a_site_keeps_its_good_words_and_its_defaults_for_the_bad(void **stat
     assert_string_equal(site.state_dir, "");
     assert_true(site.default_on);
     assert_int_equal(site.keep, 0);
-    assert_int_equal(settings_number(&site.defaults, SETTING_ON_HANG), POLICY_ABORT);
+    assert_string_equal(settings_policy(&site.defaults, SETTING_ON_HANG)->name, "abort");
     assert_int_equal(site_set(&site, "ports=9-8", NULL), -1);
     assert_int_equal(site_set(&site, "default=off\r", NULL), 0);
     assert_int_equal(site_set(&site, "state_dir=/var/mesh\r", NULL), 0);

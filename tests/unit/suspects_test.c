@@ -19,66 +19,67 @@
 #define WRITERS 4
 #define EACH 10
 
-static void add(struct suspicion *suspicion, const char *node, enum charge charge, int64_t time)
+static void add(struct suspect_list *suspects, const char *node, enum suspect_reason reason,
+                int64_t time)
 {
-    struct evidence evidence = {.charge = charge, .time = time};
+    struct suspect_entry evidence = {.reason = reason, .time = time};
 
     snprintf(evidence.node, sizeof(evidence.node), "%s", node);
-    assert_int_equal(suspicion_add(suspicion, &evidence), 0);
+    assert_int_equal(suspect_list_add(suspects, &evidence), 0);
 }
 
 static void suspicion_halves_each_day_and_is_then_dropped(void **state)
 {
-    struct suspicion suspicion = {0};
+    struct suspect_list suspects = {0};
 
     (void)state;
-    add(&suspicion, "n1", CHARGE_LOST, THEN);
-    assert_float_equal(suspicion_score(&suspicion, "n1", THEN), 1, 1e-6);
-    assert_float_equal(suspicion_score(&suspicion, "n1", THEN + 2 * DAY), 0.25, 1e-6);
-    assert_float_equal(suspicion_score(&suspicion, "n2", THEN), 0, 1e-6);
-    assert_in_range(suspicion_ends(&suspicion, "n1", THEN) - THEN, DAY, DAY + MINUTE);
-    suspicion_fade(&suspicion, THEN + 6 * DAY);
-    assert_int_equal(suspicion.count, 1);
-    suspicion_fade(&suspicion, THEN + 7 * DAY);
-    assert_int_equal(suspicion.count, 0);
-    suspicion_clear(&suspicion);
+    add(&suspects, "n1", SUSPECT_LOST, THEN);
+    assert_float_equal(suspect_list_score(&suspects, "n1", THEN), 1, 1e-6);
+    assert_float_equal(suspect_list_score(&suspects, "n1", THEN + 2 * DAY), 0.25, 1e-6);
+    assert_float_equal(suspect_list_score(&suspects, "n2", THEN), 0, 1e-6);
+    assert_in_range(suspect_list_ends(&suspects, "n1", THEN) - THEN, DAY, DAY + MINUTE);
+    suspect_list_fade(&suspects, THEN + 6 * DAY);
+    assert_int_equal(suspects.count, 1);
+    suspect_list_fade(&suspects, THEN + 7 * DAY);
+    assert_int_equal(suspects.count, 0);
+    suspect_list_clear(&suspects);
 }
 
 static void one_failure_makes_no_suspect_but_two_jobs_do(void **state)
 {
-    struct suspicion suspicion = {0};
+    struct suspect_list suspects = {0};
 
     (void)state;
-    add(&suspicion, "n1", CHARGE_ONCE, THEN);
-    assert_true(suspicion_score(&suspicion, "n1", THEN) < SUSPICION_THRESHOLD);
-    add(&suspicion, "n1", CHARGE_ONCE, THEN + DAY);
-    assert_true(suspicion_score(&suspicion, "n1", THEN + DAY) >= SUSPICION_THRESHOLD);
-    suspicion_clear(&suspicion);
+    add(&suspects, "n1", SUSPECT_ONCE, THEN);
+    assert_true(suspect_list_score(&suspects, "n1", THEN) < SUSPECT_THRESHOLD);
+    add(&suspects, "n1", SUSPECT_ONCE, THEN + DAY);
+    assert_true(suspect_list_score(&suspects, "n1", THEN + DAY) >= SUSPECT_THRESHOLD);
+    suspect_list_clear(&suspects);
 }
 
 static void a_clock_far_ahead_does_not_blame_for_ever(void **state)
 {
-    struct suspicion suspicion = {0};
+    struct suspect_list suspects = {0};
 
     (void)state;
-    add(&suspicion, "n1", CHARGE_LOST, THEN + 400 * DAY);
-    add(&suspicion, "n2", CHARGE_LOST, THEN + MINUTE);
-    assert_float_equal(suspicion_score(&suspicion, "n1", THEN), 0, 1e-6);
-    assert_float_equal(suspicion_score(&suspicion, "n2", THEN), 1, 1e-6);
-    suspicion_clear(&suspicion);
+    add(&suspects, "n1", SUSPECT_LOST, THEN + 400 * DAY);
+    add(&suspects, "n2", SUSPECT_LOST, THEN + MINUTE);
+    assert_float_equal(suspect_list_score(&suspects, "n1", THEN), 0, 1e-6);
+    assert_float_equal(suspect_list_score(&suspects, "n2", THEN), 1, 1e-6);
+    suspect_list_clear(&suspects);
 }
 
 static void too_much_evidence_loses_the_oldest(void **state)
 {
-    struct suspicion suspicion = {0};
+    struct suspect_list suspects = {0};
 
     (void)state;
-    add(&suspicion, "z", CHARGE_LOST, THEN - 1);
-    for (int i = 0; i < SUSPICION_EVIDENCE_MAX; i++)
-        add(&suspicion, "a", CHARGE_LOST, THEN);
-    assert_int_equal(suspicion.count, SUSPICION_EVIDENCE_MAX);
-    assert_float_equal(suspicion_score(&suspicion, "z", THEN), 0, 1e-6);
-    suspicion_clear(&suspicion);
+    add(&suspects, "z", SUSPECT_LOST, THEN - 1);
+    for (int i = 0; i < SUSPECT_ENTRIES_MAX; i++)
+        add(&suspects, "a", SUSPECT_LOST, THEN);
+    assert_int_equal(suspects.count, SUSPECT_ENTRIES_MAX);
+    assert_float_equal(suspect_list_score(&suspects, "z", THEN), 0, 1e-6);
+    suspect_list_clear(&suspects);
 }
 
 static void the_sample_of_version_1_is_read(void **state)
@@ -99,14 +100,14 @@ static void damaged_lines_are_passed_over_and_another_version_is_refused(void **
     char damaged[] = "slurm-mesh suspects 1\nn1 lost\nn[1-9] lost 5 1 x\nn1 what 5 1 x\n"
                      "n1 lost -5 1 x\nn3 lost 5 1 \033[2Jtext\nn4 lost 5 1";
     char newer[] = "slurm-mesh suspects 2\n";
-    struct suspicion suspicion = {0};
+    struct suspect_list suspects = {0};
 
     (void)state;
-    assert_int_equal(suspicion_parse(&suspicion, damaged, NULL), 0);
-    assert_int_equal(suspicion.count, 2);
-    assert_string_equal(suspicion.evidence[0].text, "text");
-    suspicion_clear(&suspicion);
-    assert_int_equal(suspicion_parse(&suspicion, newer, NULL), -1);
+    assert_int_equal(suspect_list_parse(&suspects, damaged, NULL), 0);
+    assert_int_equal(suspects.count, 2);
+    assert_string_equal(suspects.evidence[0].text, "text");
+    suspect_list_clear(&suspects);
+    assert_int_equal(suspect_list_parse(&suspects, newer, NULL), -1);
 }
 
 /* Time stands still, or a writer that a busy machine holds up would go on without the lock. */
@@ -118,14 +119,14 @@ int64_t clock_steady(void)
 static void *write_some(void *folder)
 {
     for (int i = 0; i < EACH; i++)
-        suspects_add(folder, &(struct evidence){.node = "n1", .time = THEN}, NULL);
+        suspects_add(folder, &(struct suspect_entry){.node = "n1", .time = THEN}, NULL);
     return NULL;
 }
 
 static void jobs_that_write_at_once_lose_nothing(void **state)
 {
     char folder[] = "/tmp/suspects-test.XXXXXX";
-    struct suspicion suspicion = {0};
+    struct suspect_list suspects = {0};
     struct text lock = {0};
     pthread_t threads[WRITERS];
 
@@ -135,9 +136,9 @@ static void jobs_that_write_at_once_lose_nothing(void **state)
         pthread_create(&threads[i], NULL, write_some, folder);
     for (int i = 0; i < WRITERS; i++)
         pthread_join(threads[i], NULL);
-    assert_int_equal(suspects_load(&suspicion, folder, NULL), 0);
-    assert_int_equal(suspicion.count, WRITERS * EACH);
-    suspicion_clear(&suspicion);
+    assert_int_equal(suspects_load(&suspects, folder, NULL), 0);
+    assert_int_equal(suspects.count, WRITERS * EACH);
+    suspect_list_clear(&suspects);
 
     assert_int_equal(suspects_forget(folder, NULL), 0);
     text_add(&lock, "%s/suspects.lock", folder);

@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 #include "common/os/file.h"
-#include "common/text/harmless.h"
+#include "common/text/sanitize.h"
 #include "common/text/units.h"
 
 #define COUNT(array) (sizeof(array) / sizeof(*(array)))
@@ -84,12 +84,12 @@ static void durations_print_in_two_units_at_most(void **state)
 
 static void foreign_text_is_made_harmless(void **state)
 {
-    assert_string_equal(HARMLESS("\033[1;31mred\033[0m\tx\n", 32), "red x ");
-    assert_string_equal(HARMLESS("\033]0;title\aok", 32), "ok");
-    assert_string_equal(HARMLESS("caf\xc3\xa9 \xff\x01\xc2\x9b\xed\xa0\x80", 32),
+    assert_string_equal(SANITIZED("\033[1;31mred\033[0m\tx\n", 32), "red x ");
+    assert_string_equal(SANITIZED("\033]0;title\aok", 32), "ok");
+    assert_string_equal(SANITIZED("caf\xc3\xa9 \xff\x01\xc2\x9b\xed\xa0\x80", 32),
                         "caf\xc3\xa9 ???????");
-    assert_string_equal(HARMLESS("abc\xc3\xa9\xc3\xa9\xc3\xa9", 8), "abc...");
-    assert_string_equal(HARMLESS("1234567", 8), "1234567");
+    assert_string_equal(SANITIZED("abc\xc3\xa9\xc3\xa9\xc3\xa9", 8), "abc...");
+    assert_string_equal(SANITIZED("1234567", 8), "1234567");
 }
 
 static char *read_back(const char *bytes, size_t count, size_t limit)

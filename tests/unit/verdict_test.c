@@ -10,8 +10,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/mesh/verdict.h"
 #include "common/text/units.h"
+#include "common/verdict/verdict.h"
 #include "common/wire/field.h"
 
 #define EXIT(code) ((code) << 8)

@@ -14,11 +14,11 @@
 #include "common/wire/field.h"
 #include "common/wire/link.h"
 #include "common/wire/tcp.h"
-#include "plugin/spank/board.h"
+#include "plugin/proto/board.h"
 
 /* As in plugin/agent/uplink.c. */
 #define RETRY_FIRST (20 * MILLISECOND)
-#define HANDSHAKE_PATIENCE (10 * SECOND)
+#define HANDSHAKE_TIMEOUT (10 * SECOND)
 #define CLOCK_INTERVAL (30 * SECOND)
 
 /* The kernel is slow to find a free port once thousands lead to one address. */
@@ -197,7 +197,7 @@ static void dial(struct agent *agent)
     int fd = tcp_connect(host, crowd->plan->port, 0, &error);
 
     if (fd >= 0)
-        agent->link = link_create(crowd->base, fd, &crowd->plan->realm, false, HANDSHAKE_PATIENCE,
+        agent->link = link_create(crowd->base, fd, &crowd->plan->auth, false, HANDSHAKE_TIMEOUT,
                                   &events, agent);
     if (!agent->link)
         errx(1, "%s", error.text);

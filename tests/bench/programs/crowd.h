@@ -6,7 +6,7 @@
 /* Simulated agents. Each has a connection and a munge credential of its own, and sends what a real
  * one does. Node i is named "simI", and has ranks i * ranks_each and up. */
 struct crowd_plan {
-    struct realm realm;
+    struct auth_context auth;
     uint16_t port;
     char token[33];
     uint32_t node_count;

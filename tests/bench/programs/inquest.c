@@ -4,9 +4,9 @@
 #include <stdio.h>
 #include <sys/resource.h>
 
-#include "common/mesh/verdict.h"
 #include "common/os/clock.h"
 #include "common/text/units.h"
+#include "common/verdict/verdict.h"
 
 #define DEATHS 100000
 #define TAIL_SIZE 4096

@@ -7,9 +7,9 @@
 
 #include "common/os/clock.h"
 #include "common/wire/field.h"
-#include "plugin/client/home.h"
+#include "plugin/client/discover.h"
 #include "plugin/client/session.h"
-#include "plugin/pool/protocol.h"
+#include "plugin/proto/pool.h"
 
 #define RUNS 201
 
@@ -82,11 +82,11 @@ static void measure(const char *title, const char *bundles)
 int main(void)
 {
     const char *job = getenv("SLURM_JOB_ID");
-    struct home home;
+    struct endpoint home;
     struct error error = {"run this inside a job"};
 
     if (!job || !(session = session_start(job, 0, &error)) ||
-        home_ask_beacon(&home, session_identity(session)->job) < 0 ||
+        discover_local(&home, session_identity(session)->job) < 0 ||
         clock_getcpuclockid(home.pid, &controller_clock) != 0) {
         fprintf(stderr, "%s\n", error.text);
         return 1;

@@ -23,7 +23,7 @@
 #include "common/os/process.h"
 #include "common/text/units.h"
 #include "common/wire/field.h"
-#include "plugin/client/tether.h"
+#include "plugin/client/reconnect.h"
 #include "plugin/slurm/conf.h"
 #include "tests/bench/programs/crowd.h"
 
@@ -32,7 +32,7 @@
 
 struct swarm {
     struct crowd_plan plan;
-    struct tether *tether;
+    struct reconnect *reconnect;
     int orders[CROWDS_MAX];
     int alive; /* a pipe that ends with the last crowd */
 };
@@ -95,12 +95,12 @@ static void open_mesh(struct swarm *swarm, const char *job, char **settings)
         json_pack("{ss ss si si so so}", "type", "open", "token", plan->token, "step", getpid(),
                   "attempt", 0, "settings", encode_settings(settings), "layout", lay_out(plan));
 
-    if (!(swarm->tether = tether_open(job, 0, greeting, &reply, &error)))
+    if (!(swarm->reconnect = reconnect_open(job, 0, greeting, &reply, &error)))
         errx(1, "%s", error.text);
     json_decref(reply);
-    plan->realm.identity = *session_identity(tether_session(swarm->tether));
-    plan->port = session_port(tether_session(swarm->tether));
-    snprintf(plan->realm.munge_socket, sizeof(plan->realm.munge_socket), "%s", conf_munge_socket());
+    plan->auth.identity = *session_identity(reconnect_session(swarm->reconnect));
+    plan->port = session_port(reconnect_session(swarm->reconnect));
+    snprintf(plan->auth.munge_socket, sizeof(plan->auth.munge_socket), "%s", conf_munge_socket());
 }
 
 static void start_crowds(struct swarm *swarm)
@@ -158,7 +158,7 @@ static void obey(const struct swarm *swarm, char *line)
 /* Prints what the controller says, until `wake` is readable or the deadline has come. */
 static void relay(const struct swarm *swarm, int wake, int64_t deadline)
 {
-    for (json_t *message; (message = tether_receive(swarm->tether, wake, deadline));) {
+    for (json_t *message; (message = reconnect_receive(swarm->reconnect, wake, deadline));) {
         if (field_is(message, "type", "say"))
             fputs(field_text(message, "text"), stdout);
         json_decref(message);
@@ -180,13 +180,13 @@ static void close_mesh(const struct swarm *swarm)
 
     json_t *request =
         json_pack("{ss ss si}", "type", "close", "token", swarm->plan.token, "attempt", 0);
-    json_t *reply = tether_call(swarm->tether, request, MINUTE, &error);
+    json_t *reply = reconnect_call(swarm->reconnect, request, MINUTE, &error);
 
     if (!reply)
         errx(1, "%s", error.text);
     json_decref(reply);
     relay(swarm, -1, 0);
-    tether_close(swarm->tether);
+    reconnect_close(swarm->reconnect);
 }
 
 int main(int argc, char **argv)

@@ -26,13 +26,13 @@ int main(int argc, char **argv)
     if (argc != 5 || !munge)
         return 2;
 
-    struct realm realm = {.identity = {.job = (uint32_t)strtoul(argv[2], NULL, 10),
-                                       .uid = (uid_t)strtoul(argv[3], NULL, 10)}};
+    struct auth_context auth = {.identity = {.job = (uint32_t)strtoul(argv[2], NULL, 10),
+                                             .uid = (uid_t)strtoul(argv[3], NULL, 10)}};
     int fd = tcp_connect("", (uint16_t)strtoul(argv[4], NULL, 10), 0, NULL);
 
-    snprintf(realm.identity.cluster, sizeof(realm.identity.cluster), "%s", argv[1]);
-    snprintf(realm.munge_socket, sizeof(realm.munge_socket), "%s", munge);
-    link_create(base, fd, &realm, false, MINUTE, &events, NULL);
+    snprintf(auth.identity.cluster, sizeof(auth.identity.cluster), "%s", argv[1]);
+    snprintf(auth.munge_socket, sizeof(auth.munge_socket), "%s", munge);
+    link_create(base, fd, &auth, false, MINUTE, &events, NULL);
     event_base_dispatch(base);
     return 2;
 }

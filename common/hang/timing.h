@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: MIT */
+#pragma once
+
+#include <stdint.h>
+
+/* How often to look. `limit` is --mesh-hang. Looking often names a hang on time, and looking
+ * seldom leaves a healthy program alone. */
+
+/* How long a node goes without a sign of progress before it says so. */
+int64_t timing_silence(int64_t limit);
+
+/* The time between two looks for those signs, when one look takes `cost` of CPU time. */
+int64_t timing_signs(int64_t limit, int64_t cost);
+
+/* The time from the moment that all nodes are silent to the first round of samples, in a mesh of
+ * `size` ranks where one node's samples take `cost`. */
+int64_t timing_first_round(int64_t limit, uint32_t size, int64_t cost);
+
+/* How long a thread must have shown no progress before the regular rounds may stop it. */
+int64_t timing_first_stop(int64_t limit);
+
+/* How much of the time before that stop may count towards a hang. The rest of the limit is left for
+ * the evidence that only stops give. It is more than the first stop and one round take. */
+int64_t timing_credit(int64_t limit);
+
+/* The time to the next round, when the samples have shown a hang for `stall`. */
+int64_t timing_next_round(int64_t limit, uint32_t size, int64_t cost, int64_t stall);

@@ -1,0 +1,153 @@
+/* SPDX-License-Identifier: MIT */
+#include "common/text/hostnames.h"
+
+#include <ctype.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "common/text/sanitize.h"
+
+#define DIGITS_MAX 9
+#define BRACKETS_MAX 4 /* in one name */
+
+struct range {
+    int low;
+    int high;
+    int width; /* that of `low`, with its leading zeros */
+};
+
+/* What one pattern, between the list's commas, comes to. */
+struct extent {
+    long names;    /* at most HOSTNAMES_MAX + 1 */
+    size_t length; /* of the longest, at most */
+};
+
+/* The readers return where they stopped, or NULL if the text is wrong. */
+static const char *read_number(const char *at, int *number)
+{
+    size_t digits = strspn(at, "0123456789");
+
+    if (digits == 0 || digits > DIGITS_MAX)
+        return NULL;
+    for (*number = 0; digits > 0; digits--)
+        *number = *number * 10 + (*at++ - '0');
+    return at;
+}
+
+static const char *read_range(const char *at, struct range *range)
+{
+    const char *end = read_number(at, &range->low);
+
+    if (!end)
+        return NULL;
+    range->width = (int)(end - at);
+    range->high = range->low;
+    if (*end == '-')
+        end = read_number(end + 1, &range->high);
+    return end && range->high >= range->low && (*end == ',' || *end == ']') ? end : NULL;
+}
+
+static long capped(long names)
+{
+    return names > HOSTNAMES_MAX ? HOSTNAMES_MAX + 1 : names;
+}
+
+static const char *read_bracket(const char *at, struct extent *extent)
+{
+    struct range range;
+    long numbers = 0;
+
+    while (*at != ']') {
+        at = read_range(at + 1, &range);
+        if (!at)
+            return NULL;
+        numbers = capped(numbers + range.high - range.low + 1);
+    }
+    extent->names = capped(extent->names * numbers);
+    extent->length += DIGITS_MAX;
+    return at + 1;
+}
+
+static const char *read_pattern(const char *at, struct extent *extent)
+{
+    int brackets = 0;
+
+    *extent = (struct extent){.names = 1};
+    while (at && *at && *at != ',') {
+        if (*at == '[' && ++brackets <= BRACKETS_MAX) {
+            at = read_bracket(at, extent);
+        } else if (isalnum((unsigned char)*at) || strchr("._-", *at)) {
+            extent->length++;
+            at++;
+        } else {
+            return NULL;
+        }
+    }
+    return extent->length < HOSTNAME_SIZE ? at : NULL;
+}
+
+int hostnames_check(const char *list, struct error *error)
+{
+    struct extent extent;
+    long names = 0;
+
+    for (const char *at = list; *at; at += *at == ',') {
+        at = read_pattern(at, &extent);
+        if (!at)
+            return error_set(error, "%s is not a list of nodes: write it like n[1-4],n7",
+                             SANITIZED(list, 48));
+        names += extent.names;
+        if (names > HOSTNAMES_MAX)
+            return error_set(error, "%s names too many nodes: the limit is %d", SANITIZED(list, 48),
+                             HOSTNAMES_MAX);
+    }
+    return 0;
+}
+
+struct walk {
+    char name[HOSTNAME_SIZE];
+    hostname_visitor *visit;
+    void *arg;
+};
+
+/* Completes the first `length` bytes of the name in each way that the rest of the pattern allows.
+ */
+static void expand(struct walk *walk, size_t length, const char *at)
+{
+    size_t plain = strcspn(at, "[,");
+    struct range range;
+
+    memcpy(walk->name + length, at, plain);
+    length += plain;
+    walk->name[length] = '\0';
+    at += plain;
+    if (*at != '[') {
+        if (length > 0)
+            walk->visit(walk->name, walk->arg);
+        return;
+    }
+
+    const char *rest = strchr(at, ']') + 1;
+
+    while (*at != ']' && (at = read_range(at + 1, &range))) {
+        for (int number = range.low; number <= range.high; number++) {
+            int digits = snprintf(walk->name + length, DIGITS_MAX + 1, "%0*d", range.width, number);
+
+            expand(walk, length + (size_t)digits, rest);
+        }
+    }
+}
+
+void hostnames_visit(const char *list, hostname_visitor *visit, void *arg)
+{
+    struct walk walk = {.visit = visit, .arg = arg};
+    struct extent extent;
+
+    if (hostnames_check(list, NULL) < 0)
+        return;
+    for (const char *at = list; at && *at; at += at && *at == ',') {
+        expand(&walk, 0, at);
+        at = read_pattern(at, &extent);
+    }
+}

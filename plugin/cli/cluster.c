@@ -1,0 +1,68 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#include "plugin/cli/cluster.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "common/options/command.h"
+#include "plugin/slurm/conf.h"
+
+/* Our stderr, while libslurm has /dev/null in its place; else -1. */
+static int real_stderr = -1;
+
+static void hush(void)
+{
+    int null = open("/dev/null", O_WRONLY | O_CLOEXEC);
+
+    if (null < 0)
+        return;
+    real_stderr = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0);
+    if (real_stderr >= 0)
+        dup2(null, STDERR_FILENO);
+    close(null);
+}
+
+/* Returns false if it was not hushed. */
+static bool unhush(void)
+{
+    if (real_stderr < 0)
+        return false;
+    dup2(real_stderr, STDERR_FILENO);
+    close(real_stderr);
+    real_stderr = -1;
+    return true;
+}
+
+static void explain_exit(void)
+{
+    if (unhush())
+        call_fail(EXIT_NO, "there is no usable slurm.conf: run smesh on a host of the cluster, or "
+                           "set SLURM_CONF. `sinfo` says what is wrong");
+}
+
+void cluster_load(void)
+{
+    static bool loaded;
+    const char *named = conf_named();
+
+    if (loaded)
+        return;
+    loaded = true;
+    /* libslurm would wait a minute for it to appear. */
+    if (named && access(named, R_OK) < 0)
+        exit(call_fail(EXIT_NO, "cannot read SLURM_CONF=%s: %s: correct it, or unset it", named,
+                       strerror(errno)));
+    atexit(explain_exit);
+    hush();
+    conf_load();
+    unhush();
+}
+
+int cluster_state(struct path *state, struct error *error)
+{
+    cluster_load();
+    return conf_state(state, error);
+}

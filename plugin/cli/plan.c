@@ -1,0 +1,220 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/os/file.h"
+#include "common/pool/lease_json.h"
+#include "common/pool/offers_json.h"
+#include "common/pool/reclaim.h"
+#include "common/status/rankset.h"
+#include "plugin/cli/commands.h"
+#include "plugin/cli/pool.h"
+#include "plugin/cli/table.h"
+#include "plugin/cli/target.h"
+#include "plugin/slurm/expired.h"
+
+#define STEPS_MAX (1000 * PLACEMENT_STEPS)
+
+struct plan {
+    struct request request;
+    struct offers offers;
+    struct placement placement;
+    enum fit fit;
+    struct error why;
+    int64_t budget;
+    struct expired_jobs expired; /* on the cluster */
+    bool *reclaims;              /* for each of those; NULL unless it needs some */
+};
+
+static int read_offers_file(const char *path, struct offers *offers)
+{
+    struct error error;
+    char *text =
+        file_read_text(strcmp(path, "-") == 0 ? "/dev/stdin" : path, OFFERS_FILE_MAX, &error);
+    int result = text ? offers_parse_json(offers, text, &error) : -1;
+
+    if (text && result < 0)
+        error_prefix(&error, "%s", path);
+    free(text);
+    return result < 0 ? call_fail(EXIT_USAGE, "--offers: %s", error.text) : EXIT_YES;
+}
+
+static int read_offers(const struct call *call, struct plan *plan)
+{
+    const char *path = call_flag(call, "offers");
+    const char *job = call_flag(call, "job");
+    bool cluster = call_flag(call, "cluster");
+    struct error error;
+
+    if ((path != NULL) + (job != NULL) + cluster > 1)
+        return call_fail(EXIT_USAGE, "give only one of --offers, --job and --cluster");
+    if (path)
+        return read_offers_file(path, &plan->offers);
+    if ((job || (!cluster && getenv("SLURM_JOB_ID"))) && !(job = target_job(job)))
+        return EXIT_USAGE;
+    if (pool_load_offers(job, false, &plan->offers, &error) < 0 ||
+        (!job && expired_load(&plan->expired, &error) < 0))
+        return call_fail(EXIT_NO, "%s", error.text);
+    return EXIT_YES;
+}
+
+static bool fits_without(const bool *gone, void *arg)
+{
+    struct plan *plan = arg;
+    struct placement placement = {0};
+    struct offers offers = {0};
+    bool fits = offers_copy(&offers, &plan->offers) == 0;
+
+    expired_release(&plan->expired, gone, &offers);
+    fits =
+        fits && placement_find(&plan->request, &offers, plan->budget, &placement, NULL) == FIT_YES;
+    if (fits) {
+        placement_clear(&plan->placement);
+        plan->placement = placement;
+    }
+    offers_clear(&offers);
+    return fits;
+}
+
+/* As slurmctld would. The last set that passes is the one that is chosen. */
+static void plan_reclaim(struct plan *plan)
+{
+    bool *gone = calloc(plan->expired.count, sizeof(*gone));
+
+    if (gone && reclaim_choose(plan->expired.count, fits_without, plan, gone)) {
+        plan->fit = FIT_YES;
+        plan->reclaims = gone;
+    } else {
+        free(gone);
+    }
+}
+
+static json_t *reclaimed_jobs(const struct plan *plan)
+{
+    json_t *jobs = json_array();
+
+    for (size_t i = 0; i < plan->expired.count; i++) {
+        if (plan->reclaims[i])
+            json_array_append_new(jobs, json_integer(plan->expired.jobs[i].id));
+    }
+    return jobs;
+}
+
+static void print_json(const struct plan *plan)
+{
+    json_t *document =
+        json_pack("{si so ss so}", "version", 1, "feasible",
+                  plan->fit == FIT_UNKNOWN ? json_null() : json_boolean(plan->fit == FIT_YES),
+                  "strategy", strategy_name(plan->request.strategy), "hash",
+                  json_sprintf("%016" PRIx64, request_hash(&plan->request)));
+
+    if (plan->fit == FIT_YES) {
+        json_object_set_new(document, "nodes_used", json_integer(plan->placement.nodes_used));
+        json_object_set_new(document, "best", json_boolean(plan->placement.best));
+        json_object_set_new(document, "placement",
+                            placement_view(&plan->request, &plan->offers, plan->placement.spots));
+    } else {
+        json_object_set_new(document, "reason", json_string(plan->why.text));
+    }
+    if (plan->reclaims)
+        json_object_set_new(document, "reclaims", reclaimed_jobs(plan));
+    call_print_json(document);
+}
+
+/* One row, for the bundles of a group that follow `first` on its node. Returns the next bundle. */
+static uint32_t add_row(struct table *table, const struct plan *plan, uint32_t first)
+{
+    const struct group *group = request_group(&plan->request, first);
+    const struct spot *spots = plan->placement.spots;
+    struct rankset devices = {0};
+    struct text text = {0};
+    uint32_t next = first;
+
+    for (; next < group->first + group->count && spots[next].node == spots[first].node; next++) {
+        for (uint32_t d = 0; spots[next].gpus && d < GPUS_MAX; d++) {
+            if (spots[next].gpus >> d & 1)
+                rankset_add(&devices, d, d);
+        }
+    }
+    table_add(table, next - first > 1 ? "%u-%u" : "%u", first, next - 1);
+    table_add(table, "%s", *group->role ? group->role : "-");
+    table_add(table, "%s", plan->offers.nodes[spots[first].node].node);
+    rankset_format(&devices, &text);
+    table_add(table, "%s", text.length ? text_string(&text) : "-");
+    text_clear(&text);
+    request_describe_group(&plan->request, group, &plan->offers.resources, &text);
+    table_add(table, "%s", text.length ? text_string(&text) : "-");
+    text_clear(&text);
+    rankset_clear(&devices);
+    return next;
+}
+
+static void print_table(const struct plan *plan, const struct call *call)
+{
+    struct table table = {.headers =
+                              (const char *[]){"BUNDLES", "ROLE", "NODE", "GPUS", "EACH", NULL}};
+
+    for (uint32_t bundle = 0; bundle < plan->request.bundle_count;)
+        bundle = add_row(&table, plan, bundle);
+    table_print(&table, call);
+    for (size_t i = 0; plan->reclaims && i < plan->expired.count; i++) {
+        if (plan->reclaims[i])
+            call_fail(EXIT_YES, "it would reclaim job %" PRIu32 ", whose lease has expired",
+                      plan->expired.jobs[i].id);
+    }
+}
+
+static int make_plan(struct plan *plan, const struct call *call)
+{
+    const char *steps = call_flag(call, "steps");
+    int status = pool_read_request(call, &plan->request);
+
+    if (status == EXIT_YES && steps &&
+        count_parse(steps, 1, STEPS_MAX, &plan->budget, &plan->why) < 0)
+        status = call_fail(EXIT_USAGE, "--steps=%s", plan->why.text);
+    if (status != EXIT_YES || (status = read_offers(call, plan)) != EXIT_YES)
+        return status;
+    plan->fit =
+        placement_find(&plan->request, &plan->offers, plan->budget, &plan->placement, &plan->why);
+    if (plan->fit == FIT_NO && plan->expired.count > 0)
+        plan_reclaim(plan);
+    if (call_flag(call, "json"))
+        print_json(plan);
+    else if (plan->fit == FIT_YES)
+        print_table(plan, call);
+    else
+        call_fail(EXIT_NO, "%s%s", plan->why.text,
+                  plan->fit == FIT_UNKNOWN ? "; --steps allows a longer search" : "");
+    return plan->fit == FIT_YES ? EXIT_YES : EXIT_NO;
+}
+
+static int run(const struct call *call)
+{
+    struct plan plan = {.budget = PLACEMENT_STEPS};
+    int status = make_plan(&plan, call);
+
+    free(plan.reclaims);
+    expired_clear(&plan.expired);
+    placement_clear(&plan.placement);
+    offers_clear(&plan.offers);
+    request_clear(&plan.request);
+    return status;
+}
+
+const struct command plan_command = {
+    .name = "plan",
+    .operands = "",
+    .summary = "Show where bundles would go, or why they cannot",
+    .flags =
+        (const struct flag[]){
+            FLAG_BUNDLES,
+            FLAG_STRATEGY,
+            {"offers", "FILE", "plan on what `smesh offers --json` printed; - is standard input"},
+            {"job", "JOB", "plan on that job's pool (the default inside a job)"},
+            {"cluster", NULL, "plan on the cluster (the default outside a job)"},
+            {"steps", "N", "the budget of the search (40000000, about 0.3s)"},
+            FLAGS_TABLE,
+            {0}},
+    .run = run,
+};

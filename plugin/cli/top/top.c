@@ -1,0 +1,274 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* smesh top. It asks at intervals instead of following each event, so that its cost to the
+ * controller does not depend on how fast ranks change. */
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/param.h>
+
+#include "common/os/clock.h"
+#include "common/wire/field.h"
+#include "plugin/cli/commands.h"
+#include "plugin/cli/report.h"
+#include "plugin/cli/target.h"
+#include "plugin/cli/top/frame.h"
+#include "plugin/cli/top/terminal.h"
+
+#define EVENTS_KEPT 256
+#define EVENTS_SHOWN 10
+#define INTERVAL_MIN (100 * MILLISECOND)
+#define SEARCH_INTERVAL (2 * SECOND) /* each search for a controller asks slurmctld */
+#define REST_FACTOR 10               /* the pause after a slow answer, as a multiple of it */
+#define REST_MAX (5 * SECOND)
+
+struct top {
+    struct target target;
+    struct choice choice;
+    int64_t interval;
+    char by[LABEL_SIZE];
+    json_t *meshes;
+    int64_t chosen; /* the id of the mesh on the screen */
+    json_t *events;
+    int64_t offset;
+    struct error trouble; /* why the latest look failed, or "" */
+};
+
+static void read_events(struct top *top)
+{
+    for (int64_t before = -1; top->offset > before;) {
+        before = top->offset;
+
+        json_t *page = target_events(&top->target, &top->offset);
+
+        json_array_extend(top->events, page);
+        json_decref(page);
+        while (json_array_size(top->events) > EVENTS_KEPT)
+            json_array_remove(top->events, 0);
+    }
+}
+
+/* On failure, what was seen last stays. Events come first: there may be many, and the map must not
+ * be older than they are. */
+static int look(struct top *top)
+{
+    struct target *target = &top->target;
+
+    if (!target->session && target_open(target, &top->trouble) < 0)
+        return -1;
+    read_events(top);
+
+    json_t *meshes = target_meshes(target, &top->choice, &top->trouble);
+
+    if (!meshes)
+        return -1;
+    json_decref(top->meshes);
+    top->meshes = meshes;
+    top->trouble.text[0] = '\0';
+    if (!target->session)
+        read_events(top); /* the controller's last, if it has just gone */
+    return 0;
+}
+
+static json_t *events_of(const struct top *top, const json_t *mesh)
+{
+    json_t *events = json_array();
+
+    for (size_t i = json_array_size(top->events);
+         i-- > 0 && json_array_size(events) < EVENTS_SHOWN;) {
+        json_t *event = json_array_get(top->events, i);
+
+        if (field_is(event, "name", field_text(mesh, "name")))
+            json_array_insert(events, 0, event);
+    }
+    return events;
+}
+
+/* Adds a frame to `documents` if that is given, and else draws it in `out`. */
+static int render(const struct top *top, const json_t *mesh, struct extent room, json_t *documents,
+                  struct text *out, struct error *error)
+{
+    struct grouping grouping;
+
+    if (grouping_init(&grouping, mesh, top->by, error) < 0)
+        return -1;
+
+    json_t *events = events_of(top, mesh);
+    struct frame frame = {top->target.id, mesh, events, top->by, &grouping};
+
+    room = (struct extent){MAX(room.width, FRAME_WIDTH_MIN), MAX(room.height, FRAME_HEIGHT_MIN)};
+    if (documents)
+        json_array_append_new(documents, frame_to_json(&frame));
+    else
+        frame_draw(&frame, room, out);
+    json_decref(events);
+    grouping_clear(&grouping);
+    return 0;
+}
+
+static void describe_absence(const struct top *top, struct error *error)
+{
+    error_set(error, "job %s has no mesh%s%s %s", top->target.name,
+              top->choice.name ? " named " : "", top->choice.name ? top->choice.name : "",
+              top->target.running ? "yet" : "on record");
+}
+
+static int print_once(const struct top *top, bool as_json)
+{
+    json_t *documents = as_json ? json_array() : NULL;
+    struct text text = {0};
+    struct error error;
+    int status = EXIT_YES;
+
+    for (size_t i = 0; i < json_array_size(top->meshes) && status == EXIT_YES; i++) {
+        text_add(&text, "%s", i > 0 ? "\n" : "");
+        if (render(top, json_array_get(top->meshes, i), terminal_extent(), documents, &text,
+                   &error) < 0)
+            status = call_fail(EXIT_USAGE, "%s", error.text);
+    }
+    if (status == EXIT_YES && as_json)
+        report_json(top->target.id, documents);
+    else if (status == EXIT_YES)
+        fputs(text_string(&text), stdout);
+    json_decref(documents);
+    text_clear(&text);
+    if (json_array_size(top->meshes) > 0)
+        return status;
+    describe_absence(top, &error);
+    return call_fail(EXIT_NO, "%s: see `smesh list`", error.text);
+}
+
+/* The mesh on the screen, or the one `ahead` places after it. NULL if there is none. */
+static const json_t *mesh_at(const struct top *top, size_t ahead)
+{
+    size_t count = json_array_size(top->meshes);
+
+    for (size_t i = 0; i < count; i++) {
+        if (field_number(json_array_get(top->meshes, i), "id") == top->chosen)
+            return json_array_get(top->meshes, (i + ahead) % count);
+    }
+    return json_array_get(top->meshes, 0);
+}
+
+static void regroup(struct top *top)
+{
+    json_t *ways = grouping_ways(mesh_at(top, 0));
+    size_t next = 0;
+
+    for (size_t i = 0; i + 1 < json_array_size(ways); i++) {
+        if (strcasecmp(json_string_value(json_array_get(ways, i)), top->by) == 0)
+            next = i + 1;
+    }
+    if (ways)
+        snprintf(top->by, sizeof(top->by), "%s", json_string_value(json_array_get(ways, next)));
+    json_decref(ways);
+}
+
+static const char *standing(const struct top *top)
+{
+    if (*top->trouble.text)
+        return top->trouble.text;
+    if (!top->target.running)
+        return "the job has ended";
+    return top->target.session || !mesh_at(top, 0) ? ""
+                                                   : "no controller answers: this is the record";
+}
+
+static bool show(const struct top *top)
+{
+    struct extent room = terminal_extent();
+    const json_t *mesh = mesh_at(top, 0);
+    struct text lines = {0};
+    struct text footer = {0};
+    struct error error;
+    char others[48] = "";
+
+    room.height--;
+    describe_absence(top, &error);
+    if (!mesh || render(top, mesh, room, NULL, &lines, &error) < 0)
+        frame_line(&lines, room.width, "", "%s", error.text);
+    if (json_array_size(top->meshes) > 1)
+        snprintf(others, sizeof(others), "n: next of %zu meshes   ", json_array_size(top->meshes));
+    frame_line(&footer, room.width, "", "q: quit   g: group (by %s)   %s%s", top->by, others,
+               standing(top));
+
+    bool shown = terminal_show(text_string(&lines), text_string(&footer));
+
+    text_clear(&lines);
+    text_clear(&footer);
+    return shown;
+}
+
+/* Looks again, and returns when to do so next. */
+static int64_t refresh(struct top *top)
+{
+    int64_t began = clock_steady();
+
+    if (look(top) == 0 && !top->target.running)
+        return began + DAY;
+
+    int64_t now = clock_steady();
+    int64_t pause = top->target.session ? top->interval : MAX(top->interval, SEARCH_INTERVAL);
+
+    return now + MAX(pause, MIN((now - began) * REST_FACTOR, REST_MAX));
+}
+
+static int watch(struct top *top)
+{
+    int64_t due = clock_steady() + top->interval;
+
+    terminal_take();
+    while (show(top)) {
+        int key = terminal_key(due);
+
+        if (key == 'q')
+            return EXIT_YES;
+        if (key == 'g')
+            regroup(top);
+        top->chosen = field_number(mesh_at(top, key == 'n'), "id");
+        if (clock_steady() >= due)
+            due = refresh(top);
+    }
+    return EXIT_NO;
+}
+
+static int run(const struct call *call)
+{
+    struct top top = {.target.name = target_job(call->operands[0]),
+                      .choice = {.name = call_flag(call, "name"), .latest = true},
+                      .interval = SECOND,
+                      .chosen = -1};
+    const char *by = call_flag(call, "by");
+    bool once = call_flag(call, "once") || call_flag(call, "json") || !terminal_is_usable();
+    int status;
+
+    if (!top.target.name ||
+        call_time(call, "interval", INTERVAL_MIN, HOUR, &top.interval) != EXIT_YES)
+        return EXIT_USAGE;
+    snprintf(top.by, sizeof(top.by), "%s", by ? by : "node");
+    top.events = json_array();
+    if (look(&top) < 0)
+        status = call_fail(EXIT_NO, "%s", top.trouble.text);
+    else if (once || (!top.target.running && json_array_size(top.meshes) == 0))
+        status = print_once(&top, call_flag(call, "json"));
+    else
+        status = watch(&top);
+    target_close(&top.target);
+    json_decref(top.meshes);
+    json_decref(top.events);
+    return status;
+}
+
+const struct command top_command = {
+    .name = "top",
+    .operands = "[JOB]",
+    .summary = "Show a live map of the ranks, with the verdict and latest events",
+    .most_operands = 1,
+    .flags =
+        (const struct flag[]){{"name", "NAME", "only this mesh"},
+                              {"by", "GROUP", "node (the default), or a dimension of --mesh-shape"},
+                              {"interval", "TIME", "the time between looks (default: 1s)"},
+                              {"once", NULL, "print one frame, as when stdout is no terminal"},
+                              FLAG_JSON,
+                              {0}},
+    .run = run,
+};
