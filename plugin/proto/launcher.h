@@ -3,10 +3,12 @@
 
 #include "paths.h"
 
-#define LAUNCHER (MESH_LIBEXECDIR "/smesh-launcher")
-
-/* What the plugin and the launcher tell each other, beside the variables in ticket.h.
+/* How the plugin runs the launcher. The launcher answers through the variables in variables.h.
  *
  *     smesh-launcher srun|sbatch|salloc|advise PROGRAM COMMAND-INDEX SETTINGS ARGV...
  *
- * `advise` is for an sbatch that cannot be run again, and which goes on if the launcher exits 0. */
+ * PROGRAM is the path of the Slurm command, ARGV its whole command line, and COMMAND-INDEX the
+ * index in ARGV of the user's command. SETTINGS is from settings_encode. The plugin execs the
+ * launcher, except for `advise`: that is a child of an sbatch which reads its script from stdin and
+ * so cannot be run again. It only checks the options, and sbatch continues if it exits 0. */
+#define LAUNCHER (MESH_LIBEXECDIR "/smesh-launcher")

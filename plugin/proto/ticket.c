@@ -7,7 +7,7 @@
 
 #include "common/text/escape.h"
 
-/* The fields follow each other with one space between. A later release may add more at the end. */
+/* Fields are separated by one space. A later release may append more. */
 
 static void put_text(struct text *out, const char *string)
 {
@@ -47,30 +47,30 @@ static uint32_t take_number(char **rest)
 
 int ticket_decode(struct ticket *ticket, const char *encoded)
 {
-    struct ticket read = {0};
+    struct ticket decoded = {0};
     char *copy = strdup(encoded);
     char *rest = copy;
 
-    take_text(&rest, read.identity.cluster, sizeof(read.identity.cluster));
-    take_text(&rest, read.name, sizeof(read.name));
-    take_text(&rest, read.token, sizeof(read.token));
-    take_text(&rest, read.master, sizeof(read.master));
-    take_text(&rest, read.controller, sizeof(read.controller));
-    take_text(&rest, read.munge_socket, sizeof(read.munge_socket));
-    read.identity.job = take_number(&rest);
-    read.identity.restarts = take_number(&rest);
-    read.identity.uid = take_number(&rest);
-    read.step = take_number(&rest);
-    read.attempt = take_number(&rest);
-    read.tracked = take_number(&rest);
-    read.port = (uint16_t)take_number(&rest);
-    read.ports.low = (uint16_t)take_number(&rest);
+    take_text(&rest, decoded.identity.cluster, sizeof(decoded.identity.cluster));
+    take_text(&rest, decoded.name, sizeof(decoded.name));
+    take_text(&rest, decoded.token, sizeof(decoded.token));
+    take_text(&rest, decoded.master, sizeof(decoded.master));
+    take_text(&rest, decoded.controller, sizeof(decoded.controller));
+    take_text(&rest, decoded.munge_socket, sizeof(decoded.munge_socket));
+    decoded.identity.job = take_number(&rest);
+    decoded.identity.restarts = take_number(&rest);
+    decoded.identity.uid = take_number(&rest);
+    decoded.step = take_number(&rest);
+    decoded.attempt = take_number(&rest);
+    decoded.tracked = take_number(&rest);
+    decoded.port = (uint16_t)take_number(&rest);
+    decoded.ports.low = (uint16_t)take_number(&rest);
 
-    bool whole = rest;
+    bool complete = rest;
 
-    read.ports.high = (uint16_t)take_number(&rest);
+    decoded.ports.high = (uint16_t)take_number(&rest);
     free(copy);
-    if (whole)
-        *ticket = read;
-    return whole ? 0 : -1;
+    if (complete)
+        *ticket = decoded;
+    return complete ? 0 : -1;
 }
