@@ -80,12 +80,16 @@ struct service {
     bool passive_too; /* it also runs in a mesh that only records statuses */
 };
 
+/* Starts the services on `base`, with the descriptors that board.h lists. The agent breaks the loop
+ * when its work is done. Nothing is freed then, or after a failure, since the process exits. */
+struct agent *agent_start(struct event_base *base, const struct board *board, struct error *error);
+
 /* Ends with NULL. */
-extern const struct service *const services[];
+extern const struct service *const agent_services[];
 
 #define SERVICES_CALL(agent, hook, ...)                                                            \
     do {                                                                                           \
-        for (const struct service *const *service = services; *service; service++) {               \
+        for (const struct service *const *service = agent_services; *service; service++) {         \
             if ((*service)->hook && service_runs(*service, agent))                                 \
                 (*service)->hook(__VA_ARGS__);                                                     \
         }                                                                                          \

@@ -1,13 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* The agent watches the ranks of one step on one node. slurmstepd starts it as the job's user. */
 #include <stdio.h>
-#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "common/os/clock.h"
 #include "plugin/agent/agent.h"
 
 static const struct board *map_board(void)
@@ -28,32 +26,19 @@ static const struct board *map_board(void)
 
 int main(void)
 {
-    static struct agent agent;
+    const struct board *board = map_board();
     struct rlimit files;
-    struct error error;
 
-    agent.board = map_board();
-    if (!agent.board || settings_decode(&agent.settings, agent.board->settings, NULL) < 0) {
+    if (!board) {
         fputs("smesh-agent is started by slurmstepd, and not by hand\n", stderr);
         return 2;
     }
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
-    agent.started = clock_steady();
-    agent.base = event_base_new();
-    agent.rank_count = agent.board->slot_count;
-    agent.ranks = calloc(agent.rank_count, sizeof(*agent.ranks));
-    if (!agent.base || !agent.ranks || chdir("/") < 0)
-        return 1;
-    for (uint32_t i = 0; i < agent.rank_count; i++) {
-        const struct slot *slot = &agent.board->slots[i];
 
-        agent.ranks[i] = (struct rank){.agent = &agent, .number = slot->rank, .slot = slot};
-    }
-    for (const struct service *const *service = services; *service; service++) {
-        if ((*service)->start && service_runs(*service, &agent) &&
-            (*service)->start(&agent, &error) < 0)
-            return 1;
-    }
-    return event_base_dispatch(agent.base) < 0;
+    struct event_base *base = event_base_new();
+
+    if (!base || chdir("/") < 0 || !agent_start(base, board, NULL))
+        return 1;
+    return event_base_dispatch(base) < 0;
 }

@@ -233,5 +233,5 @@ static int start(struct agent *agent, struct error *error)
     return agent->notifier ? 0 : error_errno(error, "cannot listen to the ranks");
 }
 
-const struct service notifier_service = {
+const struct service agent_notifier_service = {
     .start = start, .settings_changed = settings_changed, .rank_changed = rank_changed};

@@ -38,29 +38,28 @@ static char *read_counts(const struct oom *oom)
     return found ? file_read(path, FILE_MAX, NULL, NULL) : NULL;
 }
 
-static struct oom *intern(const struct oom *wanted)
+static struct oom *intern(struct oom **known, const struct oom *wanted)
 {
-    static struct oom *known;
-    struct oom *oom = known;
+    struct oom *oom = *known;
 
     while (oom && strcmp(oom->group, wanted->group) != 0)
         oom = oom->next;
     if (!oom && (oom = malloc(sizeof(*oom)))) {
         *oom = *wanted;
-        oom->next = known;
-        known = oom;
+        oom->next = *known;
+        *known = oom;
     }
     return oom;
 }
 
-struct oom *oom_watch(pid_t pid)
+struct oom *oom_watch(struct oom **known, pid_t pid)
 {
     struct oom oom = {0};
     char *cgroups = process_cgroups(pid);
     bool found = cgroups && find_group(&oom, cgroups);
 
     free(cgroups);
-    return found ? intern(&oom) : NULL;
+    return found ? intern(known, &oom) : NULL;
 }
 
 bool oom_claim(struct oom *oom)

@@ -9,7 +9,7 @@ struct oom;
 
 /* NULL where Slurm does not confine memory. Call it while the process lives. Ranks of one cgroup
  * share the result, which is never freed. */
-struct oom *oom_watch(pid_t pid);
+struct oom *oom_watch(struct oom **known, pid_t pid);
 
 /* Whether the kernel has made a kill there that no earlier call has claimed. Accepts NULL. */
 bool oom_claim(struct oom *oom);

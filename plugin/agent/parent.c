@@ -132,8 +132,10 @@ static void on_control(evutil_socket_t fd, short what, void *arg)
 {
     struct agent *agent = arg;
 
-    if (roster_all_exited(agent))
-        parent_release();
+    if (roster_all_exited(agent)) {
+        parent_release(agent);
+        return;
+    }
     agent->parent->gone = true;
     announce_loss(agent);
     if (settings_restart(&agent->settings))
@@ -146,24 +148,26 @@ bool parent_is_gone(const struct agent *agent)
     return agent->parent->gone;
 }
 
-void parent_release(void)
+void parent_release(struct agent *agent)
 {
     tell(AGENT_DONE);
-    exit(0);
+    event_base_loopbreak(agent->base);
 }
 
 /* Every signal is blocked from the start, since the agent gets all that the step gets. */
 static int start(struct agent *agent, struct error *error)
 {
-    static struct parent parent;
+    struct parent *parent = agent->parent = malloc(sizeof(*parent));
     static const int watched[] = {SIGTERM, SIGINT,  SIGHUP,  SIGQUIT,
                                   SIGUSR1, SIGUSR2, SIGTSTP, SIGCONT};
     sigset_t mask;
 
+    if (!parent)
+        return error_errno(error, "cannot watch slurmstepd");
     sigemptyset(&mask);
     for (size_t i = 0; i < sizeof(watched) / sizeof(*watched); i++)
         sigaddset(&mask, watched[i]);
-    parent = (struct parent){
+    *parent = (struct parent){
         .pid = getppid(),
         .signals = signalfd(-1, &mask, SFD_NONBLOCK | SFD_CLOEXEC),
         .beat = board_heartbeat(settings_number(&agent->settings, SETTING_LOST)),
@@ -171,17 +175,17 @@ static int start(struct agent *agent, struct error *error)
         .unpause = evtimer_new(agent->base, on_unpause, agent),
         .control = event_new(agent->base, AGENT_FD_CONTROL, EV_READ, on_control, agent),
     };
-    agent->parent = &parent;
 
     struct event *signals =
-        event_new(agent->base, parent.signals, EV_READ | EV_PERSIST, on_signal, agent);
+        event_new(agent->base, parent->signals, EV_READ | EV_PERSIST, on_signal, agent);
 
-    if (parent.signals < 0 || !parent.pulse || !parent.unpause || !parent.control || !signals)
+    if (parent->signals < 0 || !parent->pulse || !parent->unpause || !parent->control || !signals)
         return error_errno(error, "cannot watch slurmstepd");
     event_add(signals, NULL);
-    event_add(parent.control, NULL);
-    timer_arm(parent.pulse, 0);
+    event_add(parent->control, NULL);
+    timer_arm(parent->pulse, 0);
     return 0;
 }
 
-const struct service parent_service = {.start = start, .linked = on_linked, .passive_too = true};
+const struct service agent_parent_service = {
+    .start = start, .linked = on_linked, .passive_too = true};

@@ -11,5 +11,5 @@ void parent_read_signals(struct agent *agent);
 /* Whether slurmstepd has gone while ranks were running. */
 bool parent_is_gone(const struct agent *agent);
 
-/* Lets slurmstepd end the step, and exits. */
-_Noreturn void parent_release(void);
+/* Lets slurmstepd end the step, and breaks the event loop. */
+void parent_release(struct agent *agent);

@@ -338,7 +338,7 @@ static int start(struct agent *agent, struct error *error)
     return 0;
 }
 
-const struct service requests_service = {
+const struct service agent_requests_service = {
     .orders = (const struct order_handler[]){{"round", on_round}, {0}},
     .start = start,
     .linked = repeat,

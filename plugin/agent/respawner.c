@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* Decides, under `respawn`, whether a rank that has failed runs again. It needs
  * no controller, so ranks are also respawned on a node that is cut off. See
- * plugin/spank/supervisor.h. */
+ * plugin/proto/supervisor.h. */
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -18,7 +18,7 @@
 #include "plugin/agent/parent.h"
 #include "plugin/agent/roster.h"
 #include "plugin/agent/stopper.h"
-#include "plugin/spank/supervisor.h"
+#include "plugin/proto/supervisor.h"
 
 /* How often a pause looks whether it still has a point. */
 #define LOOK_INTERVAL (100 * MILLISECOND)
@@ -114,7 +114,7 @@ static void rank_changed(struct rank *rank)
         event_del(ward->overdue);
 }
 
-static void take_life(struct ward *ward, const struct life *life)
+static void take_life(struct ward *ward, const struct supervisor_report *life)
 {
     struct rank *rank = ward->rank;
 
@@ -133,7 +133,7 @@ static void take_life(struct ward *ward, const struct life *life)
 static void on_message(evutil_socket_t fd, short what, void *arg)
 {
     struct caller *caller = arg;
-    struct life life;
+    struct supervisor_report life;
 
     if (recv(fd, &life, sizeof(life), MSG_DONTWAIT) == sizeof(life) &&
         life.slot < caller->agent->rank_count && life.pid > 0) {
@@ -199,4 +199,4 @@ static int start(struct agent *agent, struct error *error)
     return 0;
 }
 
-const struct service respawner_service = {.start = start, .rank_changed = rank_changed};
+const struct service agent_respawner_service = {.start = start, .rank_changed = rank_changed};

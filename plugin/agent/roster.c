@@ -25,6 +25,7 @@ struct roster {
     struct event *revival_notice;
     struct event *bell;
     int64_t due; /* when the timer fires, or 0 */
+    struct oom *ooms;
     bool port_told;
     bool revival_due; /* until a controller has been told */
 };
@@ -170,7 +171,7 @@ static void begin(struct rank *rank, pid_t pid, int64_t started, bool alive)
     rank->status =
         settings_number(&agent->settings, SETTING_READY) ? STATUS_INITIALIZING : STATUS_RUNNING;
     if (alive && !rank->oom)
-        rank->oom = oom_watch(pid);
+        rank->oom = oom_watch(&agent->roster->ooms, pid);
     if (fd >= 0 && (rank->death = event_new(agent->base, fd, EV_READ, on_death, rank)))
         event_add(rank->death, NULL);
     roster_touch(rank);
@@ -269,22 +270,24 @@ static void on_revival_notice(evutil_socket_t fd, short what, void *arg)
 
 static int start(struct agent *agent, struct error *error)
 {
-    static struct roster roster;
+    struct roster *roster = calloc(1, sizeof(*roster));
 
-    roster.timer = evtimer_new(agent->base, on_timer, agent);
-    roster.revival_notice = evtimer_new(agent->base, on_revival_notice, agent);
-    roster.bell = event_new(agent->base, AGENT_FD_BELL, EV_READ | EV_PERSIST, on_bell, agent);
-    if (!roster.timer || !roster.revival_notice || !roster.bell)
+    if (!roster)
         return error_errno(error, "cannot watch the ranks");
-    agent->roster = &roster;
-    event_add(roster.bell, NULL);
+    roster->timer = evtimer_new(agent->base, on_timer, agent);
+    roster->revival_notice = evtimer_new(agent->base, on_revival_notice, agent);
+    roster->bell = event_new(agent->base, AGENT_FD_BELL, EV_READ | EV_PERSIST, on_bell, agent);
+    if (!roster->timer || !roster->revival_notice || !roster->bell)
+        return error_errno(error, "cannot watch the ranks");
+    agent->roster = roster;
+    event_add(roster->bell, NULL);
     if (agent->board->agent_restarts)
-        timer_arm(roster.revival_notice, 500 * MILLISECOND);
+        timer_arm(roster->revival_notice, 500 * MILLISECOND);
     read_board(agent);
     return 0;
 }
 
-const struct service roster_service = {
+const struct service agent_roster_service = {
     .orders = (const struct order_handler[]){{"resend", take_resend}, {0}},
     .start = start,
     .linked = report_all,

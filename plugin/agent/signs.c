@@ -35,7 +35,7 @@ struct signs *signs_create(const struct agent *agent)
 
 static struct reading take_reading(const struct rank *rank, int64_t now)
 {
-    static struct member members[FAMILY_MAX];
+    struct member members[FAMILY_MAX];
     size_t count = rank->pid > 0 && !rank->ended ? task_family(rank->pid, members) : 0;
 
     if (count == 0)

@@ -227,7 +227,7 @@ static int start(struct agent *agent, struct error *error)
     return 0;
 }
 
-const struct service stopper_service = {
+const struct service agent_stopper_service = {
     .orders = (const struct order_handler[]){{"stop", take_stop}, {0}},
     .start = start,
     .rank_changed = rank_changed,

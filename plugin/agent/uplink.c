@@ -2,6 +2,7 @@
 #include "plugin/agent/uplink.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "common/os/clock.h"
@@ -110,7 +111,7 @@ static void disconnect(struct uplink *uplink)
     uplink->link = NULL;
     uplink->welcomed = false;
     if (uplink->probe == 0 && ++uplink->failures > FINISH_FAILURES_MAX && uplink->finishing)
-        parent_release();
+        parent_release(uplink->agent);
     timer_arm(uplink->redial, uplink->probe ? 0 : delay < most ? delay : most);
 }
 
@@ -196,14 +197,14 @@ static void take_stranger(struct agent *agent, const json_t *order)
 
 static void take_goodbye(struct agent *agent, const json_t *order)
 {
-    parent_release();
+    parent_release(agent);
 }
 
 static void on_heard(void *arg, const json_t *message)
 {
     struct uplink *uplink = arg;
 
-    for (const struct service *const *service = services; message && *service; service++) {
+    for (const struct service *const *service = agent_services; message && *service; service++) {
         for (const struct order_handler *order = (*service)->orders; order && order->type;
              order++) {
             if (field_is(message, "type", order->type) && service_runs(*service, uplink->agent))
@@ -256,7 +257,7 @@ static void on_beat(evutil_socket_t fd, short what, void *arg)
 
 static void on_give_up(evutil_socket_t fd, short what, void *arg)
 {
-    parent_release();
+    parent_release(arg);
 }
 
 void uplink_finish(struct agent *agent)
@@ -273,28 +274,30 @@ void uplink_finish(struct agent *agent)
 
 static int start(struct agent *agent, struct error *error)
 {
-    static struct uplink uplink;
+    struct uplink *uplink = malloc(sizeof(*uplink));
     const struct ticket *ticket = &agent->board->ticket;
 
-    uplink = (struct uplink){
+    if (!uplink)
+        return error_errno(error, "cannot start the uplink");
+    *uplink = (struct uplink){
         .agent = agent,
         .auth.identity = ticket->identity,
         .port = ticket->port,
-        .redial = evtimer_new(agent->base, on_redial, &uplink),
-        .beat = evtimer_new(agent->base, on_beat, &uplink),
-        .fence = evtimer_new(agent->base, on_fence, &uplink),
-        .give_up = evtimer_new(agent->base, on_give_up, &uplink),
+        .redial = evtimer_new(agent->base, on_redial, uplink),
+        .beat = evtimer_new(agent->base, on_beat, uplink),
+        .fence = evtimer_new(agent->base, on_fence, uplink),
+        .give_up = evtimer_new(agent->base, on_give_up, agent),
     };
-    if (!uplink.redial || !uplink.beat || !uplink.fence || !uplink.give_up)
+    if (!uplink->redial || !uplink->beat || !uplink->fence || !uplink->give_up)
         return error_errno(error, "cannot start the uplink");
-    memcpy(uplink.auth.munge_socket, ticket->munge_socket, sizeof(ticket->munge_socket));
-    agent->uplink = &uplink;
-    timer_arm(uplink.beat, board_heartbeat(lost_after(&uplink)));
-    on_redial(-1, 0, &uplink);
+    memcpy(uplink->auth.munge_socket, ticket->munge_socket, sizeof(ticket->munge_socket));
+    agent->uplink = uplink;
+    timer_arm(uplink->beat, board_heartbeat(lost_after(uplink)));
+    on_redial(-1, 0, uplink);
     return 0;
 }
 
-const struct service uplink_service = {
+const struct service agent_uplink_service = {
     .orders = (const struct order_handler[]){{"welcome", take_welcome},
                                              {"stranger", take_stranger},
                                              {"clock", take_clock},

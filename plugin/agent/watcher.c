@@ -107,14 +107,16 @@ static void on_sample(struct agent *agent, const json_t *order)
 
 static int start(struct agent *agent, struct error *error)
 {
-    static struct watcher watcher;
+    struct watcher *watcher = calloc(1, sizeof(*watcher));
 
-    watcher.signs = signs_create(agent);
-    watcher.sampling = sampling_create(agent, on_survey);
-    watcher.timer = evtimer_new(agent->base, on_timer, agent);
-    if (!watcher.signs || !watcher.sampling || !watcher.timer)
+    if (!watcher)
         return error_set(error, "out of memory");
-    agent->watcher = &watcher;
+    watcher->signs = signs_create(agent);
+    watcher->sampling = sampling_create(agent, on_survey);
+    watcher->timer = evtimer_new(agent->base, on_timer, agent);
+    if (!watcher->signs || !watcher->sampling || !watcher->timer)
+        return error_set(error, "out of memory");
+    agent->watcher = watcher;
     look(agent);
     return 0;
 }
@@ -124,7 +126,7 @@ static void rank_changed(struct rank *rank)
     set_activity(rank->agent, ACTIVITY_MOVING);
 }
 
-const struct service watcher_service = {
+const struct service agent_watcher_service = {
     .orders = (const struct order_handler[]){{"sample", on_sample}, {0}},
     .start = start,
     .linked = report,
