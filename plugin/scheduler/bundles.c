@@ -1,30 +1,43 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "plugin/scheduler/bundles.h"
 
+#include <utlist.h>
+
 #include "common/os/clock.h"
-#include "plugin/scheduler/carve.h"
-#include "plugin/scheduler/rest.h"
-#include "plugin/scheduler/victims.h"
+#include "plugin/scheduler/allocate.h"
+#include "plugin/scheduler/preemptees.h"
 
-#define BUDGET (200 * MILLISECOND) /* of CPU time, for all the searches of one trial */
-#define ROUNDS 8                   /* plans that cons_tres may refuse in one trial */
+#define BUDGET (200 * MILLISECOND) /* of CPU time, for all searches of one test */
+#define ROUNDS 8                   /* plans that cons_tres may refuse in one test */
 
-/* What a trial may cost before its request rests. */
-#define DEAR_FAILURE (10 * MILLISECOND)
-#define DEAR_FORECAST (50 * MILLISECOND)
+/* After a costly test that did not start the job, its request is not tested again for a multiple of
+ * that cost. This bounds its share of the scheduler's time, however many jobs have the request. */
+#define COSTLY_FAILURE (10 * MILLISECOND)
+#define COSTLY_FORECAST (50 * MILLISECOND)
+#define BACKOFF_FACTOR 100
+#define BACKOFFS_PER_USER 8 /* with this many, all of the user's requests back off */
 
-#define SET_ASIDE "SPANK_MESH_TRES_PER_JOB="
+#define SAVED_TRES "SPANK_MESH_TRES_PER_JOB="
+
+struct backoff {
+    struct backoff *next;
+    uint32_t user;
+    uint64_t key;
+    int64_t until; /* on the steady clock */
+};
+
+static struct backoff *backoffs;
 
 struct search {
-    const struct trial *trial;
-    struct census census;
+    const struct job_test *test;
+    struct free_resources avail;
     struct plan plan;
     int64_t began;
     bool exhausted;
     struct error why; /* the last plan failed */
 };
 
-/* Not the time of day, or a busy host would make easy requests look hard. */
+/* CPU time and not elapsed time, or a busy host would make easy requests look hard. */
 static int64_t cpu_time(void)
 {
     struct timespec used;
@@ -33,41 +46,41 @@ static int64_t cpu_time(void)
     return used.tv_sec * SECOND + used.tv_nsec / 1000;
 }
 
-/* On what the census supposes. Once one search has run out, no answer of this trial is trusted. */
+/* Once one search has run out of budget, all later ones in this test fail too. */
 static bool make_plan(struct search *search)
 {
     search->exhausted |= cpu_time() - search->began > BUDGET;
     if (search->exhausted)
         return false;
 
-    enum fit fit = plan_make(&search->plan, &search->census, &search->why);
+    enum fit fit = plan_make(&search->plan, &search->avail, &search->why);
 
     search->exhausted = fit == FIT_UNKNOWN;
     return fit == FIT_YES;
 }
 
-struct departure {
-    struct census *census;
+struct assumption {
+    struct free_resources *avail;
     bool cores_only;
 };
 
-static int suppose_component_gone(void *job, void *arg)
+static int assume_component_gone(void *job, void *arg)
 {
-    const struct departure *departure = arg;
+    const struct assumption *assumption = arg;
 
-    census_suppose_gone(departure->census, job, departure->cores_only);
+    free_resources_assume_ended(assumption->avail, job, assumption->cores_only);
     return 0;
 }
 
-static int suppose_victim_gone(void *victim, void *census)
+static int assume_preemptee_gone(void *preemptee, void *avail)
 {
-    job_record_t *job = victim;
-    struct departure departure = {census, victims_only_pauses(job)};
+    job_record_t *job = preemptee;
+    struct assumption assumption = {avail, preemptees_only_suspends(job)};
 
     if (job->het_job_list)
-        list_for_each(job->het_job_list, suppose_component_gone, &departure);
+        list_for_each(job->het_job_list, assume_component_gone, &assumption);
     else
-        suppose_component_gone(job, &departure);
+        assume_component_gone(job, &assumption);
     return 0;
 }
 
@@ -75,64 +88,65 @@ static bool fits(list_t *gone, bitstr_t *nodes, void *arg)
 {
     struct search *search = arg;
 
-    list_for_each(gone, suppose_victim_gone, &search->census);
+    list_for_each(gone, assume_preemptee_gone, &search->avail);
     if (!make_plan(search))
         return false;
-    plan_nodes(search->plan.portions, search->plan.count, nodes);
+    plan_nodes(search->plan.entries, search->plan.count, nodes);
     return true;
 }
 
-static int only_pauses(void *job, void *unused)
+static int is_only_suspended(void *job, void *unused)
 {
-    return victims_only_pauses(job);
+    return preemptees_only_suspends(job);
 }
 
 static int must_end(void *job, void *unused)
 {
-    return !victims_only_pauses(job);
+    return !preemptees_only_suspends(job);
 }
 
-/* Has cons_tres agree to the plan, with `gone` out of the way. Slurm ends the victims that we name
- * and asks again; those that only pause it finds by itself, from the cores that we allocate. */
+/* Has cons_tres check the plan, without the jobs in `gone`. Slurm ends the preemptees that we
+ * return, and tests the job again. It finds the jobs to suspend by itself, from the cores that we
+ * allocate. */
 static bool confirm(struct search *search, list_t *gone)
 {
-    const struct trial *trial = search->trial;
+    const struct job_test *test = search->test;
 
-    if (trial->mode == SELECT_MODE_RUN_NOW && !(gone && list_find_first(gone, must_end, NULL)))
-        return carve_allocate(&search->plan, &search->census, gone);
-    if (!carve_probe(&search->plan, &search->census, gone))
+    if (test->mode == SELECT_MODE_RUN_NOW && !(gone && list_find_first(gone, must_end, NULL)))
+        return allocate_plan(&search->plan, &search->avail, gone);
+    if (!allocate_dry_run(&search->plan, &search->avail, gone))
         return false;
-    if (gone && trial->victims) {
-        *trial->victims = list_shallow_copy(gone);
-        if (trial->mode == SELECT_MODE_RUN_NOW)
-            list_delete_all(*trial->victims, only_pauses, NULL);
-        victims_claim(trial);
+    if (gone && test->preemptees) {
+        *test->preemptees = list_shallow_copy(gone);
+        if (test->mode == SELECT_MODE_RUN_NOW)
+            list_delete_all(*test->preemptees, is_only_suspended, NULL);
+        preemptees_record(test);
     }
-    if (trial->mode == SELECT_MODE_WILL_RUN)
-        trial->job->start_time = time(NULL);
+    if (test->mode == SELECT_MODE_WILL_RUN)
+        test->job->start_time = time(NULL);
     return true;
 }
 
 static bool starts_now(struct search *search)
 {
-    struct victims victims;
+    struct preemptees preemptees;
     bool planned = true;
     bool starts = false;
 
-    victims_gather(&victims, search->trial);
+    preemptees_gather(&preemptees, search->test);
     for (int round = 0; planned && !starts && round < ROUNDS; round++) {
         list_t *gone = NULL;
 
         planned = make_plan(search);
         if (!planned) {
-            gone = victims_choose(&victims, victims.count, fits, search);
-            /* The last plan that passed is the one for these victims. */
+            gone = preemptees_choose(&preemptees, preemptees.count, fits, search);
+            /* The last successful plan is the one for these preemptees. */
             planned = gone && !search->exhausted;
         }
         starts = planned && confirm(search, gone);
         FREE_NULL_LIST(gone);
     }
-    victims_clear(&victims);
+    preemptees_clear(&preemptees);
     return starts;
 }
 
@@ -147,18 +161,18 @@ static int compare_ends(const void *left, const void *right)
 static bool fits_after(struct search *search, size_t ended)
 {
     for (size_t i = 0; i < ended; i++)
-        census_suppose_gone(&search->census, search->census.jobs[i], false);
+        free_resources_assume_ended(&search->avail, search->avail.jobs[i], false);
     return make_plan(search);
 }
 
 /* Finds by bisection how many of the running jobs must reach their time limits. */
 static bool starts_later(struct search *search)
 {
-    struct census *census = &search->census;
+    struct free_resources *avail = &search->avail;
     size_t too_few = 0;
-    size_t enough = census->job_count;
+    size_t enough = avail->job_count;
 
-    qsort(census->jobs, census->job_count, sizeof(job_record_t *), compare_ends);
+    qsort(avail->jobs, avail->job_count, sizeof(job_record_t *), compare_ends);
     if (enough == 0 || !fits_after(search, enough))
         return false;
     while (enough - too_few > 1 && !search->exhausted) {
@@ -166,98 +180,138 @@ static bool starts_later(struct search *search)
 
         *(fits_after(search, middle) ? &enough : &too_few) = middle;
     }
-    carve_estimate(&search->plan, census->demand);
-    /* A job that is past its limit gets a moment more, or this would read as a start now. */
-    search->trial->job->start_time = MAX(census->jobs[enough - 1]->end_time, time(NULL) + 2);
+    allocate_estimate(&search->plan, avail->req);
+    /* Never return the present, which would mean "starts now", even if a job is past its limit. */
+    search->test->job->start_time = MAX(avail->jobs[enough - 1]->end_time, time(NULL) + 2);
     return true;
 }
 
-/* Slurm also asks about some nodes alone, such as those that are up, and about each partition. */
-static bool offers_every_node(const struct trial *trial)
+/* Slurm also tests subsets of the nodes, such as those that are up, or one of several
+ * partitions. */
+static bool offers_every_node(const struct job_test *test)
 {
-    const job_record_t *job = trial->job;
+    const job_record_t *job = test->job;
 
     return !(job->part_ptr_list && list_count(job->part_ptr_list) > 1) &&
-           bit_super_set(job->part_ptr->node_bitmap, trial->nodes);
+           bit_super_set(job->part_ptr->node_bitmap, test->nodes);
 }
 
 static int test_ever(struct search *search)
 {
     if (make_plan(search))
         return SLURM_SUCCESS;
-    if (search->exhausted && !offers_every_node(search->trial))
+    if (search->exhausted && !offers_every_node(search->test))
         return SLURM_SUCCESS;
     if (search->exhausted)
-        return trial_hold(search->trial, "its bundles are too hard to place, even on empty nodes: "
-                                         "use fewer sizes, or leave more room");
-    debug("mesh: JobId=%u: %s", search->trial->job->job_id, search->why.text);
+        return job_test_hold(search->test,
+                             "its bundles are too hard to place, even on empty nodes: "
+                             "use fewer sizes, or leave more room");
+    debug("mesh: JobId=%u: %s", search->test->job->job_id, search->why.text);
     return SLURM_ERROR;
 }
 
-static int test(struct search *search)
+static int run_search(struct search *search)
 {
-    const struct trial *trial = search->trial;
-    bool may_wait = trial->mode == SELECT_MODE_WILL_RUN && !(trial->job->bit_flags & TEST_NOW_ONLY);
+    const struct job_test *test = search->test;
+    bool may_wait = test->mode == SELECT_MODE_WILL_RUN && !(test->job->bit_flags & TEST_NOW_ONLY);
 
-    if (trial->mode == SELECT_MODE_TEST_ONLY)
+    if (test->mode == SELECT_MODE_TEST_ONLY)
         return test_ever(search);
     return starts_now(search) || (may_wait && starts_later(search)) ? SLURM_SUCCESS : SLURM_ERROR;
 }
 
-static bool must_rest(const struct search *search, int answer, int64_t cost)
+static void expire_backoffs(int64_t now)
 {
-    const struct trial *trial = search->trial;
-    /* Slurm asks again at once before it refuses the job, and must get the same answer. */
-    bool refuted = trial->mode == SELECT_MODE_TEST_ONLY && answer != SLURM_SUCCESS;
+    struct backoff *backoff, *next;
 
-    if (refuted || trial->optional || trial_starts(trial, answer))
-        return false;
-    return cost >= (answer == SLURM_SUCCESS && !search->exhausted ? DEAR_FORECAST : DEAR_FAILURE);
+    LL_FOREACH_SAFE(backoffs, backoff, next) {
+        if (backoff->until <= now) {
+            LL_DELETE(backoffs, backoff);
+            xfree(backoff);
+        }
+    }
 }
 
-static int test_demand(const struct trial *trial, const struct demand *demand)
+void bundles_clear_backoffs(void)
 {
-    struct search search = {.trial = trial, .began = cpu_time()};
-    /* What is hard to say of one partition, or of the future, may be easy of another, or of now. */
-    uint64_t request =
-        request_hash(&demand->request) + (uintptr_t)trial->job->part_ptr + trial->mode;
-    uint32_t user = trial->job->user_id;
+    expire_backoffs(INT64_MAX);
+}
 
-    /* What has not been searched is not called impossible. */
-    if (rest_is_due(user, request, clock_steady()))
-        return trial->mode == SELECT_MODE_TEST_ONLY ? SLURM_SUCCESS : SLURM_ERROR;
+static bool is_backing_off(uint32_t user, uint64_t key)
+{
+    int count = 0;
 
-    int answer = census_take(&search.census, trial, demand) < 0 ? SLURM_ERROR : test(&search);
+    expire_backoffs(clock_steady());
+    for (const struct backoff *backoff = backoffs; backoff; backoff = backoff->next) {
+        if (backoff->user == user && (backoff->key == key || ++count == BACKOFFS_PER_USER))
+            return true;
+    }
+    return false;
+}
+
+static void back_off(uint32_t user, uint64_t key, int64_t cost)
+{
+    struct backoff *backoff = xmalloc(sizeof(*backoff));
+
+    *backoff = (struct backoff){backoffs, user, key, clock_steady() + BACKOFF_FACTOR * cost};
+    backoffs = backoff;
+}
+
+static bool must_back_off(const struct search *search, int result, int64_t cost)
+{
+    const struct job_test *test = search->test;
+    /* Slurm repeats the test at once before it rejects the job, and must get the same result. */
+    bool impossible = test->mode == SELECT_MODE_TEST_ONLY && result != SLURM_SUCCESS;
+
+    if (impossible || test->optional || job_test_starts(test, result))
+        return false;
+    return cost >=
+           (result == SLURM_SUCCESS && !search->exhausted ? COSTLY_FORECAST : COSTLY_FAILURE);
+}
+
+static int test_request(const struct job_test *test, const struct job_request *req)
+{
+    struct search search = {.test = test, .began = cpu_time()};
+    /* A request may be hard in one partition or mode and easy in another. */
+    uint64_t key = request_hash(&req->request) + (uintptr_t)test->job->part_ptr + test->mode;
+    uint32_t user = test->job->user_id;
+
+    /* A skipped test must not make Slurm reject the job as impossible. */
+    if (is_backing_off(user, key))
+        return test->mode == SELECT_MODE_TEST_ONLY ? SLURM_SUCCESS : SLURM_ERROR;
+
+    int result =
+        free_resources_count(&search.avail, test, req) < 0 ? SLURM_ERROR : run_search(&search);
     int64_t cost = cpu_time() - search.began;
 
-    if (answer == SLURM_SUCCESS && search.plan.count > 0)
-        plan_nodes(search.plan.portions, search.plan.count, trial->nodes);
-    if (must_rest(&search, answer, cost))
-        rest_note(user, request, cost, clock_steady());
-    debug("mesh: JobId=%u mode=%u answer=%d nodes=%zu usec=%" PRId64, trial->job->job_id,
-          trial->mode, answer, search.plan.count, cost);
+    if (result == SLURM_SUCCESS && search.plan.count > 0)
+        plan_nodes(search.plan.entries, search.plan.count, test->nodes);
+    if (must_back_off(&search, result, cost))
+        back_off(user, key, cost);
+    debug("mesh: JobId=%u mode=%u answer=%d nodes=%zu usec=%" PRId64, test->job->job_id, test->mode,
+          result, search.plan.count, cost);
     plan_clear(&search.plan);
-    census_clear(&search.census);
-    return answer;
+    free_resources_clear(&search.avail);
+    return result;
 }
 
-int bundles_test(const struct trial *trial, const struct hints *hints)
+int bundles_test(const struct job_test *test, const struct hints *hints)
 {
-    struct demand demand;
-    struct error problem;
+    struct job_request req;
+    struct error fault;
 
-    free_job_resources(&trial->job->job_resrcs);
+    free_job_resources(&test->job->job_resrcs);
 
-    int answer = demand_read(&demand, trial->job, hints, &problem) < 0
-                     ? trial_hold(trial, problem.text)
-                     : test_demand(trial, &demand);
+    int result = job_request_read(&req, test->job, hints, &fault) < 0
+                     ? job_test_hold(test, fault.text)
+                     : test_request(test, &req);
 
-    demand_clear(&demand);
-    return answer;
+    job_request_clear(&req);
+    return result;
 }
 
-/* The job's steps inherit its memory per CPU, so that must hold on the node that has least. Slurm
- * restores what was asked for if the job is requeued. */
+/* Steps inherit the job's memory per CPU, so lower it to what the tightest node has. Slurm restores
+ * the requested value if the job is requeued. */
 static void lower_memory_per_cpu(job_record_t *job)
 {
     const job_resources_t *held = job->job_resrcs;
@@ -274,27 +328,27 @@ static void lower_memory_per_cpu(job_record_t *job)
     }
 }
 
-static char **find_set_aside(const job_record_t *job)
+static char **find_saved_tres(const job_record_t *job)
 {
     for (uint32_t i = 0; i < job->spank_job_env_size; i++) {
-        if (xstrncmp(job->spank_job_env[i], SET_ASIDE, strlen(SET_ASIDE)) == 0)
+        if (xstrncmp(job->spank_job_env[i], SAVED_TRES, strlen(SAVED_TRES)) == 0)
             return &job->spank_job_env[i];
     }
     return NULL;
 }
 
-/* Each step would inherit --gpus, and could start only where all the job's GPUs are. So the text
- * waits beside the hints, where it outlasts a restart of slurmctld. */
-static void set_gpus_aside(job_record_t *job)
+/* Each step would inherit --gpus, and could start only with all of the job's GPUs. So move
+ * tres_per_job into the job's SPANK environment, which survives a restart of slurmctld. */
+static void save_and_clear_tres(job_record_t *job)
 {
-    char **entry = find_set_aside(job);
+    char **entry = find_saved_tres(job);
 
     if (!entry) {
         xrecalloc(job->spank_job_env, job->spank_job_env_size + 2, sizeof(char *));
         entry = &job->spank_job_env[job->spank_job_env_size++];
     }
     xfree(*entry);
-    *entry = xstrdup_printf(SET_ASIDE "%s", job->tres_per_job);
+    *entry = xstrdup_printf(SAVED_TRES "%s", job->tres_per_job);
     xfree(job->tres_per_job);
 }
 
@@ -302,15 +356,15 @@ void bundles_started(job_record_t *job)
 {
     lower_memory_per_cpu(job);
     if (job->tres_per_job)
-        set_gpus_aside(job);
+        save_and_clear_tres(job);
 }
 
-/* Slurm reads --gpus again when it requeues a job that had whole nodes. An entry that a user forged
- * survives only in a job whose bundles have no GPUs, and demand_read refuses it there. */
+/* Slurm reads --gpus again when it requeues a job that had whole nodes. A user can forge the saved
+ * entry only in a job whose bundles have no GPUs, and then job_request_read refuses the job. */
 void bundles_ended(job_record_t *job)
 {
-    char **entry = find_set_aside(job);
+    char **entry = find_saved_tres(job);
 
     if (entry && !job->tres_per_job)
-        job->tres_per_job = xstrdup(*entry + strlen(SET_ASIDE));
+        job->tres_per_job = xstrdup(*entry + strlen(SAVED_TRES));
 }

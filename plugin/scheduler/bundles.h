@@ -2,14 +2,18 @@
 #pragma once
 
 #include "common/scheduler/hint.h"
-#include "plugin/scheduler/trial.h"
+#include "plugin/scheduler/job_test.h"
 
-/* Answers for a job with bundles: places them on what the nodes have free, else on what its
- * candidates hold, else at the time when enough jobs have ended. */
-int bundles_test(const struct trial *trial, const struct hints *hints);
+/* Schedules the jobs that have bundles.
+ *
+ * The test places the bundles on the free resources; failing that, on those of preemptable jobs
+ * too; failing that, it finds the time when enough jobs will have ended. */
+int bundles_test(const struct job_test *test, const struct hints *hints);
 
-/* The job has its resources. */
+/* Adjusts a job that has been allocated, so that its steps can start on uneven nodes. */
 void bundles_started(job_record_t *job);
 
-/* The job gives its resources back, and may be requeued. */
+/* Restores what Slurm needs to requeue the job. */
 void bundles_ended(job_record_t *job);
+
+void bundles_clear_backoffs(void);

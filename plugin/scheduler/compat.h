@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #pragma once
 
-/* What differs inside slurmctld between releases; m4/slurm_source.m4 finds it. Everything in this
- * folder runs under slurmctld's job lock, which is all the locking that it needs. */
+/* The differences inside slurmctld between releases, which m4/slurm_source.m4 detects. All code in
+ * this directory runs under slurmctld's job lock, and needs no other locking. */
 
 #include "plugin/scheduler/slurmctld.h"
 
@@ -12,11 +12,11 @@ typedef struct listIterator list_itr_t;
 typedef struct job_details job_details_t;
 #endif
 
-/* Whether the select plugin is told when a step starts and ends. */
+/* Whether Slurm calls the select plugin when a step starts and ends. */
 #ifdef HAVE_CTLD_STEP_HOOKS
-#define RELEASE_TELLS_OF_STEPS true
+#define COMPAT_HAS_STEP_HOOKS true
 #else
-#define RELEASE_TELLS_OF_STEPS false
+#define COMPAT_HAS_STEP_HOOKS false
 #endif
 
 #ifdef HAVE_CTLD_RESV_EXC
@@ -26,46 +26,45 @@ typedef bitstr_t reserved_t;
 #endif
 
 /* The last arguments of select_p_job_test: what reservations hold, and the times that matter.
- * FENCES_FOR_NOW are those that keep a test from looking into the future. */
+ * EXTRA_ARGS_FOR_NOW are those that keep a test from looking into the future. */
 /* clang-format off */
 #ifdef HAVE_CTLD_WILL_RUN_DATA
-struct fences {
+struct extra_args {
     reserved_t *reserved;
     will_run_data_t *window;
 };
 
-#define FENCES_PARAMETERS reserved_t *reserved, will_run_data_t *window
-#define FENCES_RECEIVED {reserved, window}
-#define FENCES_PASSED(fences) (fences).reserved, (fences).window
+#define EXTRA_ARGS_PARAMETERS reserved_t *reserved, will_run_data_t *window
+#define EXTRA_ARGS_RECEIVED {reserved, window}
+#define EXTRA_ARGS_PASSED(extra) (extra).reserved, (extra).window
 
 /* With candidates, these releases ignore TEST_NOW_ONLY. */
-#define FENCES_FOR_NOW(fences) {(fences).reserved, &(will_run_data_t){.end = 1}}
+#define EXTRA_ARGS_FOR_NOW(extra) {(extra).reserved, &(will_run_data_t){.end = 1}}
 #else
-struct fences {
+struct extra_args {
     reserved_t *reserved;
 };
 
-#define FENCES_PARAMETERS reserved_t *reserved
-#define FENCES_RECEIVED {reserved}
-#define FENCES_PASSED(fences) (fences).reserved
-#define FENCES_FOR_NOW(fences) {(fences).reserved}
+#define EXTRA_ARGS_PARAMETERS reserved_t *reserved
+#define EXTRA_ARGS_RECEIVED {reserved}
+#define EXTRA_ARGS_PASSED(extra) (extra).reserved
+#define EXTRA_ARGS_FOR_NOW(extra) {(extra).reserved}
 #endif
 /* clang-format on */
 
 /* The bitmap of reserved cores, or NULL, and where a node's cores start in it. */
-static inline bitstr_t *release_reserved_cores(const struct fences *fences, int node, int *first)
+static inline bitstr_t *compat_reserved_cores(const struct extra_args *extra, int node, int *first)
 {
 #ifdef HAVE_CTLD_RESV_EXC
     *first = 0;
-    return fences->reserved && fences->reserved->exc_cores ? fences->reserved->exc_cores[node]
-                                                           : NULL;
+    return extra->reserved && extra->reserved->exc_cores ? extra->reserved->exc_cores[node] : NULL;
 #else
-    *first = fences->reserved ? (int)cr_get_coremap_offset((uint32_t)node) : 0;
-    return fences->reserved;
+    *first = extra->reserved ? (int)cr_get_coremap_offset((uint32_t)node) : 0;
+    return extra->reserved;
 #endif
 }
 
-static inline bool release_node_has_gres(list_t *wanted, bool when_empty, node_record_t *node)
+static inline bool compat_node_has_gres(list_t *wanted, bool when_empty, node_record_t *node)
 {
 #ifdef HAVE_CTLD_GRES_TEST_CORES
     return gres_job_test(wanted, node->gres_list, when_empty, NULL, 0, 0, 0, node->name, true) != 0;
@@ -74,7 +73,7 @@ static inline bool release_node_has_gres(list_t *wanted, bool when_empty, node_r
 #endif
 }
 
-static inline bool release_wants_whole_nodes(const job_record_t *job)
+static inline bool compat_wants_whole_nodes(const job_record_t *job)
 {
     uint8_t whole = job->details->whole_node;
 
@@ -85,7 +84,7 @@ static inline bool release_wants_whole_nodes(const job_record_t *job)
 }
 
 /* slurmctld does not see the steps of a job that manages its own. */
-static inline bool release_hides_steps(const job_record_t *job)
+static inline bool compat_has_stepmgr(const job_record_t *job)
 {
 #ifdef STEPMGR_ENABLED
     return job->bit_flags & STEPMGR_ENABLED;
@@ -94,7 +93,7 @@ static inline bool release_hides_steps(const job_record_t *job)
 #endif
 }
 
-static inline void release_drop_shape(job_details_t *details)
+static inline void compat_clear_node_layout(job_details_t *details)
 {
 #ifdef HAVE_CTLD_JOB_SIZES
     details->job_size_bitmap = NULL;
@@ -107,7 +106,7 @@ static inline void release_drop_shape(job_details_t *details)
 #endif
 }
 
-static inline void release_forget_test(job_record_t *job)
+static inline void compat_clear_preempt_bitmap(job_record_t *job)
 {
 #ifdef HAVE_CTLD_PREEMPT_BITMAP
     FREE_NULL_BITMAP(job->node_bitmap_preempt);
@@ -115,7 +114,7 @@ static inline void release_forget_test(job_record_t *job)
 }
 
 /* Whether Slurm offers a pending job the jobs that our preempt plugin calls preemptable. */
-static inline bool release_may_preempt(void)
+static inline bool compat_may_preempt(void)
 {
 #ifdef HAVE_CTLD_PREEMPT_DATA
     return true; /* it asks the plugin */
@@ -124,7 +123,7 @@ static inline bool release_may_preempt(void)
 #endif
 }
 
-static inline plugin_handle_t release_load_plugin(const char *path)
+static inline plugin_handle_t compat_load_plugin(const char *path)
 {
     plugin_handle_t plugin = NULL;
 

@@ -1,6 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "plugin/scheduler/leases.h"
 
+#include <pthread.h>
+#include <stdatomic.h>
+#include <unistd.h>
 #include <uthash.h>
 
 #include "common/os/clock.h"
@@ -8,7 +11,7 @@
 
 #define GRACE_PARAMETER "mesh_grace="
 #define GRACE (2 * MINUTE)
-#define SETTLING_MAX (10 * SECOND)
+#define COMPLETING_WAIT_MAX (10 * SECOND)
 
 struct steps {
     uint32_t begun; /* so far, in all components */
@@ -22,32 +25,66 @@ struct lease {
     time_t started;
     int64_t ttl;
     int64_t last_step; /* or the job's start */
-    struct steps seen; /* at the last sweep */
+    struct steps seen; /* at the last poll */
     int64_t safe_until;
-    uint32_t claimant;
+    uint32_t preemptor;
     int64_t reclaimed;
     UT_hash_handle hh;
 };
 
 static struct lease *leases;
-static int64_t swept;
-static bool on_offer;
+static int64_t last_poll;
+static bool testing;
 
-static void forget(struct lease *lease)
+/* Newer releases do not call the select plugin when a step starts or ends. There a thread calls
+ * leases_poll once a second, for as long as there are leases. */
+static pthread_t poll_thread;
+static bool poll_joinable;
+static atomic_bool polling;
+
+static void *poll_leases(void *unused)
+{
+    const slurmctld_lock_t jobs = {.job = WRITE_LOCK};
+
+    for (bool again = true; again;) {
+        sleep(1);
+        lock_slurmctld(jobs);
+        leases_poll();
+        if (!leases)
+            polling = false;
+        again = polling;
+        unlock_slurmctld(jobs);
+    }
+    return NULL;
+}
+
+static void join_poll_thread(void)
+{
+    if (poll_joinable)
+        pthread_join(poll_thread, NULL);
+    poll_joinable = false;
+}
+
+static void start_polling(void)
+{
+    join_poll_thread(); /* safe under the job lock, which the old thread does not take again */
+    polling = poll_joinable = pthread_create(&poll_thread, NULL, poll_leases, NULL) == 0;
+    if (!poll_joinable)
+        error("mesh: cannot start a thread: steps renew leases only when a job is scheduled");
+}
+
+static void remove_lease(struct lease *lease)
 {
     HASH_DEL(leases, lease);
     xfree(lease);
 }
 
-void leases_forget(void)
+void leases_clear(void)
 {
+    polling = false;
+    join_poll_thread();
     while (leases)
-        forget(leases);
-}
-
-bool leases_exist(void)
-{
-    return leases;
+        remove_lease(leases);
 }
 
 static uint32_t leading_id(const job_record_t *job)
@@ -64,13 +101,12 @@ static struct lease *lease_of(const job_record_t *job)
     return lease;
 }
 
-/* The time that owners get to renew once slurmctld is back, since they could not while it was away.
- */
+/* How long owners get to renew after slurmctld restarts, since they could not while it was down. */
 static int64_t grace(void)
 {
     const char *found = xstrcasestr(slurm_conf.sched_params, GRACE_PARAMETER);
     int64_t duration = GRACE;
-    struct error problem;
+    struct error fault;
 
     if (!found)
         return duration;
@@ -78,8 +114,8 @@ static int64_t grace(void)
 
     char *text = xstrndup(found, strcspn(found, ","));
 
-    if (duration_parse(text, &duration, &problem) < 0)
-        error("mesh: SchedulerParameters: " GRACE_PARAMETER "%s; it is ignored", problem.text);
+    if (duration_parse(text, &duration, &fault) < 0)
+        error("mesh: SchedulerParameters: " GRACE_PARAMETER "%s; it is ignored", fault.text);
     xfree(text);
     return duration;
 }
@@ -90,7 +126,7 @@ void leases_add(const job_record_t *job, int64_t ttl)
 
     if (!lease || lease->started != job->start_time) {
         if (lease)
-            forget(lease);
+            remove_lease(lease);
         lease = xmalloc(sizeof(*lease));
         *lease = (struct lease){.job = leading_id(job),
                                 .started = job->start_time,
@@ -99,9 +135,11 @@ void leases_add(const job_record_t *job, int64_t ttl)
         HASH_ADD(hh, leases, job, sizeof(lease->job), lease);
     }
     lease->seen.begun += job->next_step_id;
-    /* The two are equal as a job starts, and differ for one that is read from the saved state. */
+    /* These are equal when a job starts, and differ when it is read from the saved state. */
     if (job->time_last_active != job->start_time)
         lease->safe_until = clock_wall() + grace();
+    if (!COMPAT_HAS_STEP_HOOKS && !polling)
+        start_polling();
 }
 
 static bool is_stale(const struct lease_mark *mark, const struct lease *lease,
@@ -111,7 +149,7 @@ static bool is_stale(const struct lease_mark *mark, const struct lease *lease,
            mark->since / SECOND < lease->last_step / SECOND;
 }
 
-/* That is also how the job's controller learns of a step too short for it to have seen. */
+/* The mark's removal also tells the job's controller of a step that was too short for it to see. */
 static void remove_stale_mark(const struct lease *lease, job_record_t *leader)
 {
     struct lease_mark mark;
@@ -143,8 +181,8 @@ void leases_note_step(const step_record_t *step)
         remove_stale_mark(lease, leader);
 }
 
-/* The components have consecutive ids. Their list is no way to them: Slurm has it locked while it
- * asks about each. */
+/* Components are found by their consecutive ids. het_job_list cannot be used, since Slurm has it
+ * locked while it calls us for each component. */
 static struct steps steps_of(job_record_t *leader)
 {
     struct steps steps = {0};
@@ -153,21 +191,21 @@ static struct steps steps_of(job_record_t *leader)
     while (job && leading_id(job) == leader->job_id) {
         steps.begun += job->next_step_id;
         steps.running |= job->step_list && list_find_first(job->step_list, is_users_step, NULL);
-        steps.hidden |= release_hides_steps(job);
+        steps.hidden |= compat_has_stepmgr(job);
         job = leader->het_job_id ? find_job_record(job->job_id + 1) : NULL;
     }
     return steps;
 }
 
-/* Whether a step has run since the last sweep, without Slurm telling us. */
+/* Whether a step has run since the last poll, on a release without step hooks. */
 static bool missed_a_step(const struct lease *lease, const struct steps *steps)
 {
-    return !RELEASE_TELLS_OF_STEPS && (lease->seen.running || steps->begun != lease->seen.begun);
+    return !COMPAT_HAS_STEP_HOOKS && (lease->seen.running || steps->begun != lease->seen.begun);
 }
 
-static void sweep_running(struct lease *lease, job_record_t *leader)
+static void poll_running_job(struct lease *lease, job_record_t *leader)
 {
-    if (!RELEASE_TELLS_OF_STEPS) {
+    if (!COMPAT_HAS_STEP_HOOKS) {
         struct steps steps = steps_of(leader);
 
         if (missed_a_step(lease, &steps))
@@ -177,21 +215,21 @@ static void sweep_running(struct lease *lease, job_record_t *leader)
     remove_stale_mark(lease, leader);
 }
 
-void leases_sweep(void)
+void leases_poll(void)
 {
     struct lease *lease;
     struct lease *next;
 
-    if (!leases || clock_steady() - swept < SECOND)
+    if (!leases || clock_steady() - last_poll < SECOND)
         return;
-    swept = clock_steady();
+    last_poll = clock_steady();
     HASH_ITER(hh, leases, lease, next) {
         job_record_t *leader = find_job_record(lease->job);
 
         if (leader && (IS_JOB_RUNNING(leader) || IS_JOB_SUSPENDED(leader)))
-            sweep_running(lease, leader);
+            poll_running_job(lease, leader);
         else if (!leader || !IS_JOB_COMPLETING(leader))
-            forget(lease);
+            remove_lease(lease);
     }
 }
 
@@ -232,24 +270,24 @@ bool leases_any_expired(void)
     return lease;
 }
 
-void leases_note_claim(const job_record_t *job, const job_record_t *claimant)
+void leases_set_preemptor(const job_record_t *job, const job_record_t *preemptor)
 {
     struct lease *lease = lease_of(job);
 
     if (lease)
-        lease->claimant = claimant->job_id;
+        lease->preemptor = preemptor->job_id;
 }
 
 bool leases_cancellable(const job_record_t *job)
 {
     const struct lease *lease = lease_of(job);
 
-    return lease && (on_offer || lease->claimant) && expiry(lease);
+    return lease && (testing || lease->preemptor) && expiry(lease);
 }
 
-void leases_offer(bool offered)
+void leases_set_testing(bool in_progress)
 {
-    on_offer = offered;
+    testing = in_progress;
 }
 
 void leases_note_reclaim(job_record_t *job)
@@ -258,7 +296,7 @@ void leases_note_reclaim(job_record_t *job)
     int64_t now = clock_wall();
     char *why =
         xstrdup_printf("mesh: reclaimed for job %u, %s after its lease (--mesh-ttl) expired",
-                       lease->claimant, duration_format(now - expiry(lease)).text);
+                       lease->preemptor, duration_format(now - expiry(lease)).text);
 
     lease->reclaimed = now;
     info("JobId=%u %s", job->job_id, why);
@@ -267,13 +305,13 @@ void leases_note_reclaim(job_record_t *job)
     xfree(why);
 }
 
-bool leases_settling(void)
+bool leases_any_completing(void)
 {
     int64_t now = clock_wall();
 
     for (const struct lease *lease = leases; lease; lease = lease->hh.next) {
         job_record_t *job =
-            now - lease->reclaimed < SETTLING_MAX ? find_job_record(lease->job) : NULL;
+            now - lease->reclaimed < COMPLETING_WAIT_MAX ? find_job_record(lease->job) : NULL;
 
         if (job && IS_JOB_COMPLETING(job))
             return true;

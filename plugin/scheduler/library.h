@@ -1,14 +1,14 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #pragma once
 
-/* The scheduler plugins are shims round one library, which only slurmctld loads. This is all that
- * it exports. Each `type` is a plugin's, such as "preempt/qos". */
+/* The scheduler plugins are shims around one library, which only slurmctld loads. This struct is
+ * its only export. Each `type` is a plugin type, such as "preempt/qos". */
 struct library {
-    /* Loads Slurm's own plugin of that type, if it has one. Returns 0, or logs why not. */
+    /* Loads Slurm's own plugin of that type, if any. Returns 0, or logs an error and returns -1. */
     int (*attach)(const char *type);
     void (*detach)(const char *type);
 
-    /* A function of the plugin's interface: ours, else that of Slurm's plugin. */
+    /* Looks up a function of the plugin's interface: our override, else Slurm's own. */
     void *(*find)(const char *type, const char *name);
 };
 

@@ -2,26 +2,28 @@
 #pragma once
 
 #include "common/pool/placement.h"
-#include "plugin/scheduler/census.h"
+#include "plugin/scheduler/free_resources.h"
 
-/* What the bundles on one node come to, in Slurm's whole units. */
-struct portion {
+/* A plan places a job's bundles on the free resources, and sums them by node.
+ *
+ * The sum for one node, rounded up to Slurm's whole units: */
+struct plan_node {
     int node;
     int64_t cpus;
-    int64_t memory; /* 0 unless memory goes by bundle */
+    int64_t memory; /* 0 unless MEMORY_BY_BUNDLE */
     int64_t gpus;
 };
 
-/* Where a job's bundles go. Start from {0}. */
+/* Start from {0}. */
 struct plan {
-    struct portion *portions; /* in the order of Slurm's node table */
+    struct plan_node *entries; /* in the order of Slurm's node table */
     size_t count;
 };
 
-/* Places the bundles on what the census now supposes, within the job's totals, its least and most
- * nodes and those that it requires. Replaces `plan` only if the answer is FIT_YES. */
-enum fit plan_make(struct plan *plan, struct census *census, struct error *why);
+/* Places the bundles on `avail` with its current assumptions, within the job's totals, node counts
+ * and required nodes. Replaces `plan` only if the result is FIT_YES. */
+enum fit plan_make(struct plan *plan, struct free_resources *avail, struct error *why);
 void plan_clear(struct plan *plan);
 
-/* Sets `nodes` to those of `count` portions. */
-void plan_nodes(const struct portion *portions, size_t count, bitstr_t *nodes);
+/* Sets `nodes` to the nodes of `count` entries. */
+void plan_nodes(const struct plan_node *entries, size_t count, bitstr_t *nodes);

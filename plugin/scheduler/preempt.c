@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* Any job may preempt an expired lease. About every other job the site's own plugin answers; under
- * preempt/mesh there is none, and the answer is no. */
+/* The functions of the preempt plugin that we override. Any job may preempt an expired lease. For
+ * all other jobs the site's own plugin decides; under preempt/mesh they cannot be preempted. */
 #include "plugin/scheduler/leases.h"
-#include "plugin/scheduler/wrapping.h"
+#include "plugin/scheduler/wrapper.h"
 
 static struct {
-    bool (*goes_first)(job_queue_rec_t *preemptor, job_queue_rec_t *preemptee);
+    bool (*preempt_check)(job_queue_rec_t *preemptor, job_queue_rec_t *preemptee);
     bool (*preemptable)(job_record_t *preemptee, job_record_t *preemptor);
 #ifdef HAVE_CTLD_PREEMPT_DATA
     int (*get_data)(job_record_t *job, slurm_preempt_data_type_t what, void *data);
@@ -16,9 +16,9 @@ static struct {
 #endif
 } stock;
 
-static bool goes_first(job_queue_rec_t *preemptor, job_queue_rec_t *preemptee)
+static bool preempt_check(job_queue_rec_t *preemptor, job_queue_rec_t *preemptee)
 {
-    return stock.goes_first && stock.goes_first(preemptor, preemptee);
+    return stock.preempt_check && stock.preempt_check(preemptor, preemptee);
 }
 
 static bool preemptable(job_record_t *preemptee, job_record_t *preemptor)
@@ -27,16 +27,16 @@ static bool preemptable(job_record_t *preemptee, job_record_t *preemptor)
            (stock.preemptable && stock.preemptable(preemptee, preemptor));
 }
 
-static uint16_t mode_of(const job_record_t *job, uint16_t sites)
+static uint16_t mode_of(const job_record_t *job, uint16_t site_value)
 {
-    return leases_cancellable(job) ? PREEMPT_MODE_CANCEL : sites;
+    return leases_cancellable(job) ? PREEMPT_MODE_CANCEL : site_value;
 }
 
-/* Slurm asks for the grace once, just before it ends the job. */
-static uint32_t grace_of(job_record_t *job, uint32_t sites)
+/* Slurm asks for the grace time once, just before it ends the job. */
+static uint32_t grace_of(job_record_t *job, uint32_t site_value)
 {
     if (!leases_expired(job))
-        return sites;
+        return site_value;
     leases_note_reclaim(job);
     return 0;
 }
@@ -60,7 +60,7 @@ static int get_data(job_record_t *job, slurm_preempt_data_type_t what, void *dat
 {
     int result = get_site_data(job, what, data);
 
-    /* With preemption on, Slurm walks all jobs for each that it tests. So it is on only at need. */
+    /* Enable preemption only when needed: with it, Slurm walks all jobs for each one it tests. */
     if (what == PREEMPT_DATA_ENABLED && !*(bool *)data)
         *(bool *)data = leases_any_expired();
     if (what == PREEMPT_DATA_MODE)
@@ -89,8 +89,8 @@ static uint32_t get_prio(job_record_t *job)
 
 #endif
 
-static const struct wrapped functions[] = {
-    {"preempt_p_job_preempt_check", goes_first, (void **)&stock.goes_first},
+static const struct wrapped_function functions[] = {
+    {"preempt_p_job_preempt_check", preempt_check, (void **)&stock.preempt_check},
     {"preempt_p_preemptable", preemptable, (void **)&stock.preemptable},
 #ifdef HAVE_CTLD_PREEMPT_DATA
     {"preempt_p_get_data", get_data, (void **)&stock.get_data},
@@ -102,4 +102,4 @@ static const struct wrapped functions[] = {
     {0},
 };
 
-struct wrapping preempt_wrapping = {.functions = functions};
+struct wrapper preempt_wrapper = {.functions = functions};

@@ -1,13 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* The functions of cons_tres that we take over. */
+/* The functions of cons_tres that we override. */
 #include "common/scheduler/hint.h"
+#include "common/text/hostnames.h"
 #include "plugin/proto/scheduler.h"
-#include "plugin/scheduler/avoid.h"
 #include "plugin/scheduler/bundles.h"
 #include "plugin/scheduler/leases.h"
-#include "plugin/scheduler/ordinary.h"
-#include "plugin/scheduler/sweeper.h"
-#include "plugin/scheduler/wrapping.h"
+#include "plugin/scheduler/preemptees.h"
+#include "plugin/scheduler/wrapper.h"
 
 static struct {
     int (*job_starts)(job_record_t *job);
@@ -21,38 +20,104 @@ static struct {
 #endif
 } stock;
 
-static int read_hints(struct hints *hints, const job_record_t *job, struct error *problem)
+typedef int job_tester(const struct job_test *test, const struct hints *hints);
+
+static void clear_node(const char *name, void *nodes)
 {
-    return hints_read(hints, job->spank_job_env, job->spank_job_env_size, problem);
+    const node_record_t *node = find_node_record2((char *)name);
+
+    if (node)
+        bit_clear(nodes, node->index);
 }
 
-static int job_test(job_record_t *job, bitstr_t *nodes, uint32_t min_nodes, uint32_t max_nodes,
-                    uint32_t req_nodes, uint16_t mode, list_t *candidates, list_t **victims,
-                    FENCES_PARAMETERS)
+/* A node that the job requires is never avoided. */
+static bitstr_t *other_nodes(const struct job_test *test, bitstr_t *offered, const char *avoided)
 {
-    struct trial trial = {.job = job,
-                          .nodes = nodes,
-                          .min_nodes = min_nodes,
-                          .max_nodes = max_nodes,
-                          .req_nodes = req_nodes,
-                          .mode = mode,
-                          .candidates = candidates,
-                          .victims = victims,
-                          .fences = FENCES_RECEIVED};
-    struct error problem;
+    bitstr_t *required = test->job->details->req_node_bitmap;
+    bitstr_t *others = bit_copy(offered);
+
+    hostnames_visit(avoided, clear_node, others);
+    if (required)
+        bit_or(others, required);
+    bit_and(others, offered);
+    return others;
+}
+
+static bool starts_on(bitstr_t *others, const struct job_test *test, const struct hints *hints,
+                      job_tester *tester)
+{
+    job_record_t *job = test->job;
+    uint64_t now_only = job->bit_flags & TEST_NOW_ONLY;
+    struct job_test narrow = *test;
+
+    /* A job with a range of node counts would settle for fewer. */
+    if (test->req_nodes > test->min_nodes)
+        narrow.min_nodes = MAX(test->min_nodes, (uint32_t)bit_set_count(test->nodes));
+    narrow.candidates = NULL;
+    narrow.optional = true;
+    job_test_reset(&narrow, others);
+    job->bit_flags |= TEST_NOW_ONLY;
+
+    bool starts = job_test_starts(&narrow, tester(&narrow, hints));
+
+    job->bit_flags = (job->bit_flags & ~(uint64_t)TEST_NOW_ONLY) | now_only;
+    return starts;
+}
+
+/* Returns the result of `tester`. If that starts the job on a node of its --mesh-avoid, and the job
+ * can start now on other nodes, at the same size and without preemption, it gets those instead. */
+static int test_avoiding(const struct job_test *test, const struct hints *hints, job_tester *tester)
+{
+    if (!hints->avoid)
+        return tester(test, hints);
+
+    bitstr_t *offered = bit_copy(test->nodes);
+    int result = tester(test, hints);
+    bitstr_t *others =
+        job_test_starts(test, result) ? other_nodes(test, offered, hints->avoid) : NULL;
+
+    if (others && !bit_super_set(test->nodes, others) && !starts_on(others, test, hints, tester)) {
+        job_test_reset(test, offered);
+        result = tester(test, hints);
+    }
+    FREE_NULL_BITMAP(others);
+    FREE_NULL_BITMAP(offered);
+    return result;
+}
+
+static int read_hints(struct hints *hints, const job_record_t *job, struct error *fault)
+{
+    return hints_read(hints, job->spank_job_env, job->spank_job_env_size, fault);
+}
+
+static int test_job(job_record_t *job, bitstr_t *nodes, uint32_t min_nodes, uint32_t max_nodes,
+                    uint32_t req_nodes, uint16_t mode, list_t *candidates, list_t **preemptees,
+                    EXTRA_ARGS_PARAMETERS)
+{
+    struct job_test test = {.job = job,
+                            .nodes = nodes,
+                            .min_nodes = min_nodes,
+                            .max_nodes = max_nodes,
+                            .req_nodes = req_nodes,
+                            .mode = mode,
+                            .candidates = candidates,
+                            .preemptees = preemptees,
+                            .extra = EXTRA_ARGS_RECEIVED};
+    struct error fault;
     struct hints hints;
 
-    leases_sweep();
+    leases_poll();
     if (!job->details || !job->part_ptr || max_nodes == 0)
-        return trial_stock(&trial);
-    if (read_hints(&hints, job, &problem) < 0)
-        return trial_hold(&trial, problem.text);
-    leases_offer(true);
+        return job_test_stock(&test);
+    if (read_hints(&hints, job, &fault) < 0)
+        return job_test_hold(&test, fault.text);
+    leases_set_testing(true);
 
-    int answer = avoid_test(&trial, &hints, hints.bundles ? bundles_test : ordinary_test);
+    int result =
+        test_avoiding(&test, &hints, hints.bundles ? bundles_test : preemptees_test_plain_job);
 
-    leases_offer(false);
-    return answer;
+    leases_set_testing(false);
+    return result;
 }
 
 /* Slurm calls this as a job starts, and again for each job when it reads its state. */
@@ -63,8 +128,6 @@ static int job_starts(job_record_t *job)
     if ((IS_JOB_RUNNING(job) || IS_JOB_SUSPENDED(job)) && read_hints(&hints, job, NULL) == 0) {
         if (hints.ttl)
             leases_add(job, hints.ttl);
-        if (hints.ttl && !RELEASE_TELLS_OF_STEPS)
-            sweeper_start();
         if (hints.bundles)
             bundles_started(job);
     }
@@ -94,7 +157,7 @@ static int step_finish(step_record_t *step, bool killed)
 
 static bool reclaims(void)
 {
-    return preempt_wrapping.attached && release_may_preempt();
+    return preempt_wrapper.attached && compat_may_preempt();
 }
 
 #ifdef HAVE_CTLD_CONFIG_HOOK
@@ -141,8 +204,8 @@ static int node_init(void)
 
 #endif
 
-static const struct wrapped functions[] = {
-    {"select_p_job_test", job_test, (void **)&trial_stock_function},
+static const struct wrapped_function functions[] = {
+    {"select_p_job_test", test_job, (void **)&job_test_stock_function},
     {"select_p_select_nodeinfo_set", job_starts, (void **)&stock.job_starts},
     {"select_p_job_fini", job_ends, (void **)&stock.job_ends},
     {"select_p_step_start", step_start, (void **)&stock.step_start},
@@ -155,4 +218,10 @@ static const struct wrapped functions[] = {
     {0},
 };
 
-struct wrapping select_wrapping = {.functions = functions};
+static void clear(void)
+{
+    leases_clear();
+    bundles_clear_backoffs();
+}
+
+struct wrapper select_wrapper = {.functions = functions, .clear = clear};

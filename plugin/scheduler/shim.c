@@ -1,10 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* The plugin that Slurm sees, built once for each SHIM_TYPE.
  *
- * When a plugin's init fails, Slurm goes on to the next folder of PluginDir, and so to its own
- * plugin of that name. The shim uses that to step aside in every program but slurmctld, and in a
- * slurmctld that lacks a symbol which the library needs. Its functions are indirect: Slurm's dlsym
- * gets the address that the library gives, so a call that we do not wrap never passes through us.
+ * When a plugin's init fails, Slurm goes on to the next directory of PluginDir, and so to its own
+ * plugin of that name. The shim uses that to disable itself in every program but slurmctld, and in
+ * a slurmctld that lacks a symbol which the library needs. Its functions are indirect: Slurm's
+ * dlsym gets the address that the library gives, so a call that we do not wrap never passes through
+ * us.
  */
 #include <dlfcn.h>
 #include <slurm/slurm.h>
@@ -66,7 +67,7 @@ typedef void (*function)(void);
 /* With cons_tres's id, saved state and clients cannot tell the two apart. */
 const uint32_t plugin_id = SELECT_PLUGIN_CONS_TRES;
 
-/* Of all releases. Slurm asks only for those that it has. */
+/* The functions of all releases. Slurm looks up only those of its own. */
 FORWARD(select_p_get_info_from_plugin);
 FORWARD(select_p_job_begin);
 FORWARD(select_p_job_expand);

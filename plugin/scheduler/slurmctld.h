@@ -3,7 +3,7 @@
 
 /* slurmctld's own headers, wherever this release keeps them. configure includes this file too. */
 
-/* So that the compiler and the linter hold Slurm's headers to no rules of ours. */
+/* Keeps the compiler and the linter from applying our warnings to Slurm's headers. */
 #pragma GCC system_header
 
 #include "config.h"

@@ -4,9 +4,9 @@
 #include "common/scheduler/hint.h"
 #include "plugin/scheduler/compat.h"
 
-/* A job's bundles, read together with what it asked Slurm for, which is what the site's limits and
- * filters saw. Memory is in MiB. */
-struct demand {
+/* A job's bundles, checked against the totals that it requested from Slurm, since the site's limits
+ * and filters saw only those. Memory is in MiB. */
+struct job_request {
     job_record_t *job;
     struct request request;
     const char *resources; /* that each node adds, or NULL */
@@ -23,12 +23,12 @@ struct demand {
     int64_t node_memory_max;
 };
 
-/* Refuses bundles that are malformed, or need more than the job asked for. Clear it either way. */
-int demand_read(struct demand *demand, job_record_t *job, const struct hints *hints,
-                struct error *problem);
-void demand_clear(struct demand *demand);
+/* Refuses bundles that are malformed or need more than the job requested. Always clear `req`. */
+int job_request_read(struct job_request *req, job_record_t *job, const struct hints *hints,
+                     struct error *fault);
+void job_request_clear(struct job_request *req);
 
-bool demand_is_gpu(const gres_state_t *gres);
+bool job_request_is_gpu(const gres_state_t *gres);
 
 /* What Slurm knows of a node's GPUs; NULL if it has none. */
-const gres_node_state_t *demand_gpus_of(const node_record_t *node);
+const gres_node_state_t *job_request_node_gpus(const node_record_t *node);
