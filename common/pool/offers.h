@@ -10,12 +10,14 @@
 #define GPUS_MAX 64 /* on one node */
 #define NODE_NAME_SIZE 64
 
-/* What one node has to give. Write the fields freely, but for those of GPUs. */
+/* Offers are the resources that a set of nodes has available for placement.
+ *
+ * One node's offer. Write the fields directly, except those of GPUs: use offer_set_gpus. */
 struct offer {
     char node[NODE_NAME_SIZE];
     bool closed;                    /* nothing is placed here */
     int64_t amounts[RESOURCES_MAX]; /* each from 0 to AMOUNT_MAX */
-    int64_t cpu_scraps; /* the part of its cpu that is left over on CPUs that are partly taken */
+    int64_t cpu_scraps;             /* how much of its cpu is the remainder of partly used CPUs */
     uint32_t gpu_count;
     uint16_t gpus[GPUS_MAX]; /* the amount on each device; their sum is amounts[RESOURCE_GPU] */
 };
@@ -44,5 +46,5 @@ int offers_find(const struct offers *offers, const char *node);
 void offer_set_gpus(struct offer *offer, int64_t amount);
 
 /* Gives every node the resources of --mesh-resources: "disk=100G,seat=2". With no nodes, it only
- * checks the text. A refusal changes nothing. */
+ * checks the text. On error nothing is changed. */
 int offers_add_resources(struct offers *offers, const char *text, struct error *error);

@@ -14,7 +14,7 @@ json_t *amount_to_json(int64_t amount)
                                : json_integer(amount / AMOUNT_ONE);
 }
 
-static bool total_tells_devices(const struct offer *offer)
+static bool total_implies_devices(const struct offer *offer)
 {
     struct offer plain = {0};
 
@@ -33,7 +33,7 @@ static json_t *offer_to_json(const struct offer *offer, const struct resources *
             json_object_set_new(amounts, resources_name(resources, r),
                                 amount_to_json(offer->amounts[r]));
     }
-    if (!total_tells_devices(offer)) {
+    if (!total_implies_devices(offer)) {
         json_t *devices = json_array();
 
         for (uint32_t d = 0; d < offer->gpu_count; d++)
@@ -196,7 +196,7 @@ int offers_from_json(struct offers *offers, const json_t *document, struct error
     return result;
 }
 
-/* Only a user's file is held to the keys: a later controller's reply may have more. */
+/* Unknown keys are refused only in a user's file: a newer controller's reply may have more. */
 static int check_keys(const json_t *document, struct error *error)
 {
     static const char *const of_document[] = {"version", "offers", "sizes", "expired", NULL};

@@ -1,48 +1,50 @@
 /* SPDX-License-Identifier: MIT */
-/* Placement goes from cheap to dear: counting may refuse the request, a greedy pass may place it,
- * and only then comes the complete search. The same solvers, with a tighter limit each time, then
- * improve on the placement until a bound or the budget says stop. */
+/* The cheapest methods come first: counting may refuse the request, a greedy solver may place it,
+ * and only then does the exhaustive search run. The same solvers then improve the placement, with a
+ * tighter limit each time, until it meets a bound or the budget is spent. */
 #include "common/pool/placement.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
-#include "common/pool/problem.h"
+#include "common/pool/packing.h"
 
 #define IMPROVEMENT_SHARE 16
 #define SHORT_SEARCH_SHARE 32
 
 /* The best placement so far. */
-struct record {
-    uint32_t *homes;
+struct solution {
+    uint32_t *item_bins;
     uint32_t used;
-    uint32_t peak;
+    uint32_t max_load;
     bool best;
 };
 
-static void keep(struct record *record, struct problem *problem)
+static void save_solution(struct solution *solution, struct packing *packing)
 {
-    memcpy(record->homes, problem->homes, problem->item_count * sizeof(*record->homes));
-    record->used = problem->used;
-    record->peak = problem_peak(problem);
-    problem->budget.spent += problem->item_count / 8 + problem->bin_count;
+    memcpy(solution->item_bins, packing->item_bins,
+           packing->item_count * sizeof(*solution->item_bins));
+    solution->used = packing->used;
+    solution->max_load = packing_max_load(packing);
+    packing->budget.spent += packing->item_count / 8 + packing->bin_count;
 }
 
-static bool fill(struct problem *problem, uint32_t bins, uint32_t peak)
+static bool first_fit(struct packing *packing, uint32_t bins, uint32_t max_load)
 {
-    problem_reset(problem, peak);
-    return greedy_fill(problem, bins);
+    packing_reset(packing, max_load);
+    return packing_first_fit(packing, bins);
 }
 
-static bool deal(struct problem *problem, uint32_t bins, uint32_t peak, enum deal by)
+static bool least_loaded(struct packing *packing, uint32_t bins, uint32_t max_load,
+                         enum load_measure by)
 {
-    problem_reset(problem, peak);
-    return greedy_deal(problem, bins, by);
+    packing_reset(packing, max_load);
+    return packing_least_loaded(packing, bins, by);
 }
 
-/* Keeps the solvers that follow to a part of what is left. Returns the limit to go back to. */
-static int64_t ration(struct budget *budget, int64_t parts)
+/* Limits the budget to 1/`parts` of what is left. Returns the old limit, to restore. */
+static int64_t limit_to_fraction(struct budget *budget, int64_t parts)
 {
     int64_t limit = budget->limit;
 
@@ -50,61 +52,61 @@ static int64_t ration(struct budget *budget, int64_t parts)
     return limit;
 }
 
-/* A short search settles what is small. Pricing cannot prove anything, but is better at the rest.
- */
-static enum fit search(struct problem *problem, uint32_t bins, uint32_t peak)
+/* A short search decides small cases. Value correction proves nothing, but places more big ones. */
+static enum fit search(struct packing *packing, uint32_t bins, uint32_t max_load)
 {
-    int64_t limit = ration(&problem->budget, SHORT_SEARCH_SHARE);
+    int64_t limit = limit_to_fraction(&packing->budget, SHORT_SEARCH_SHARE);
 
-    problem_reset(problem, peak);
+    packing_reset(packing, max_load);
 
-    enum fit fit = search_all(problem, bins);
+    enum fit fit = packing_search(packing, bins);
 
-    problem->budget.limit = limit;
+    packing->budget.limit = limit;
     if (fit != FIT_UNKNOWN)
         return fit;
-    ration(&problem->budget, 2);
+    limit_to_fraction(&packing->budget, 2);
 
-    bool filled = pricing_fill(problem, bins, peak);
+    bool filled = packing_value_correction(packing, bins, max_load);
 
-    problem->budget.limit = limit;
+    packing->budget.limit = limit;
     if (filled)
         return FIT_YES;
-    problem_reset(problem, peak);
-    return search_all(problem, bins);
+    packing_reset(packing, max_load);
+    return packing_search(packing, bins);
 }
 
-/* Any placement in at most `bins` bins, with at most `peak` items in each. */
-static enum fit place(struct problem *problem, uint32_t bins, uint32_t peak)
+/* Finds any placement in at most `bins` bins, with at most `max_load` items in each. */
+static enum fit place(struct packing *packing, uint32_t bins, uint32_t max_load)
 {
-    if (fill(problem, bins, peak) || deal(problem, bins, peak, DEAL_BY_FULLNESS))
+    if (first_fit(packing, bins, max_load) ||
+        least_loaded(packing, bins, max_load, LOAD_BY_FULLNESS))
         return FIT_YES;
-    return search(problem, bins, peak);
+    return search(packing, bins, max_load);
 }
 
-static enum fit place_first(struct problem *problem)
+static enum fit place_first(struct packing *packing)
 {
-    enum strategy strategy = problem->request->strategy;
-    uint32_t bins = problem->bin_count;
+    enum strategy strategy = packing->request->strategy;
+    uint32_t bins = packing->bin_count;
 
     if (strategy == STRATEGY_STRICT_SPREAD) {
-        if (fill(problem, bins, 1))
+        if (first_fit(packing, bins, 1))
             return FIT_YES;
 
-        bool finished = level_loads(problem, 1);
+        bool finished = packing_balance(packing, 1);
 
-        return problem->left == 0 ? FIT_YES : finished ? FIT_NO : FIT_UNKNOWN;
+        return packing->left == 0 ? FIT_YES : finished ? FIT_NO : FIT_UNKNOWN;
     }
     if (strategy == STRATEGY_SPREAD) {
-        /* Dealing can be slow where few bins have room, and must leave the others their turn. */
-        int64_t limit = ration(&problem->budget, 2);
-        bool dealt = deal(problem, bins, BUNDLES_MAX, DEAL_BY_COUNT);
+        /* This can be slow if few bins have room, so leave budget for the other solvers. */
+        int64_t limit = limit_to_fraction(&packing->budget, 2);
+        bool placed = least_loaded(packing, bins, BUNDLES_MAX, LOAD_BY_COUNT);
 
-        problem->budget.limit = limit;
-        if (dealt)
+        packing->budget.limit = limit;
+        if (placed)
             return FIT_YES;
     }
-    return place(problem, strategy == STRATEGY_STRICT_PACK ? 1 : bins, BUNDLES_MAX);
+    return place(packing, strategy == STRATEGY_STRICT_PACK ? 1 : bins, BUNDLES_MAX);
 }
 
 static void limit_improvement(struct budget *budget)
@@ -112,52 +114,52 @@ static void limit_improvement(struct budget *budget)
     budget->limit = MIN(budget->limit, budget->spent + budget->limit / IMPROVEMENT_SHARE);
 }
 
-static void improve_packing(struct problem *problem, struct record *record)
+static void improve_packing(struct packing *packing, struct solution *solution)
 {
-    uint32_t fewest = shortage_fewest_bins(problem);
+    uint32_t fewest = packing_min_bins(packing);
     enum fit fit = FIT_YES;
 
-    limit_improvement(&problem->budget);
-    for (uint32_t low = fewest; low < record->used && !budget_is_gone(&problem->budget);) {
-        uint32_t bins = low + (record->used - low) / 2;
+    limit_improvement(&packing->budget);
+    for (uint32_t low = fewest; low < solution->used && !budget_is_spent(&packing->budget);) {
+        uint32_t bins = low + (solution->used - low) / 2;
 
-        if (deal(problem, bins, BUNDLES_MAX, DEAL_BY_FULLNESS))
-            keep(record, problem);
+        if (least_loaded(packing, bins, BUNDLES_MAX, LOAD_BY_FULLNESS))
+            save_solution(solution, packing);
         else
             low = bins + 1;
     }
-    while (record->used > fewest && fit == FIT_YES) {
-        fit = search(problem, record->used - 1, BUNDLES_MAX);
+    while (solution->used > fewest && fit == FIT_YES) {
+        fit = search(packing, solution->used - 1, BUNDLES_MAX);
         if (fit == FIT_YES)
-            keep(record, problem);
+            save_solution(solution, packing);
     }
-    record->best = fit != FIT_UNKNOWN;
+    solution->best = fit != FIT_UNKNOWN;
 }
 
-static bool bins_hold_all(const struct problem *problem, uint32_t peak)
+static bool bins_hold_all(const struct packing *packing, uint32_t max_load)
 {
     int64_t room = 0;
 
-    for (uint32_t b = 0; b < problem->bin_count; b++)
-        room += MIN(problem->bins[b].capacity[0], peak);
-    return room >= problem->item_count;
+    for (uint32_t b = 0; b < packing->bin_count; b++)
+        room += MIN(packing->bins[b].capacity[0], max_load);
+    return room >= packing->item_count;
 }
 
-static void improve_spreading(struct problem *problem, struct record *record)
+static void improve_spreading(struct packing *packing, struct solution *solution)
 {
-    enum fit fit = level_loads(problem, 1) ? FIT_YES : FIT_UNKNOWN;
+    enum fit fit = packing_balance(packing, 1) ? FIT_YES : FIT_UNKNOWN;
 
-    limit_improvement(&problem->budget);
-    level_loads(problem, BUNDLES_MAX);
-    keep(record, problem);
-    while (fit == FIT_YES && bins_hold_all(problem, record->peak - 1)) {
-        fit = place(problem, problem->bin_count, record->peak - 1);
-        if (fit == FIT_YES && !level_loads(problem, BUNDLES_MAX))
+    limit_improvement(&packing->budget);
+    packing_balance(packing, BUNDLES_MAX);
+    save_solution(solution, packing);
+    while (fit == FIT_YES && bins_hold_all(packing, solution->max_load - 1)) {
+        fit = place(packing, packing->bin_count, solution->max_load - 1);
+        if (fit == FIT_YES && !packing_balance(packing, BUNDLES_MAX))
             fit = FIT_UNKNOWN;
         if (fit == FIT_YES)
-            keep(record, problem);
+            save_solution(solution, packing);
     }
-    record->best = fit != FIT_UNKNOWN;
+    solution->best = fit != FIT_UNKNOWN;
 }
 
 static int by_number(const void *left, const void *right)
@@ -168,32 +170,32 @@ static int by_number(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-static bool are_alike(const struct problem *problem, const struct offer *a, const struct offer *b)
+static bool are_alike(const struct packing *packing, const struct offer *a, const struct offer *b)
 {
-    for (int d = 1; d < problem->dimensions; d++) {
-        if (problem_offered(problem, a, d) != problem_offered(problem, b, d))
+    for (int d = 1; d < packing->dimensions; d++) {
+        if (packing_offered(packing, a, d) != packing_offered(packing, b, d))
             return false;
     }
-    return !problem->wants_gpus || (a->gpu_count == b->gpu_count &&
+    return !packing->wants_gpus || (a->gpu_count == b->gpu_count &&
                                     memcmp(a->gpus, b->gpus, a->gpu_count * sizeof(*a->gpus)) == 0);
 }
 
-/* Programs look for rank 0 on the step's first node. So that node and the one of bundle 0 trade
- * their bundles, if they can. */
-static void put_head_first(const struct problem *problem, uint32_t *nodes)
+/* Programs expect rank 0 on the step's first node. So swap the bundles of that node with those of
+ * bundle 0's node, if the two nodes have the same offer. */
+static void put_head_first(const struct packing *packing, uint32_t *nodes)
 {
-    const struct request *request = problem->request;
-    const uint32_t *of_head = &nodes[problem->first_items[request->empty_head]];
-    uint32_t head = NOWHERE;
-    uint32_t first = NOWHERE;
+    const struct request *request = packing->request;
+    const uint32_t *of_head = &nodes[packing->first_items[request->empty_head]];
+    uint32_t head = NO_INDEX;
+    uint32_t first = NO_INDEX;
 
     for (uint32_t i = 0; i < request->groups[request->empty_head].count; i++)
         head = MIN(head, of_head[i]);
-    for (uint32_t i = 0; i < problem->item_count; i++)
+    for (uint32_t i = 0; i < packing->item_count; i++)
         first = MIN(first, nodes[i]);
-    if (!are_alike(problem, &problem->offers->nodes[head], &problem->offers->nodes[first]))
+    if (!are_alike(packing, &packing->offers->nodes[head], &packing->offers->nodes[first]))
         return;
-    for (uint32_t i = 0; i < problem->item_count; i++) {
+    for (uint32_t i = 0; i < packing->item_count; i++) {
         if (nodes[i] == head || nodes[i] == first)
             nodes[i] = nodes[i] == head ? first : head;
     }
@@ -201,16 +203,16 @@ static void put_head_first(const struct problem *problem, uint32_t *nodes)
 
 /* Gives each bundle its node. Equal bundles get theirs in the order of the offers, so that ranks
  * which are neighbours share a node. */
-static void assign_nodes(const struct problem *problem, uint32_t *homes, struct spot *spots)
+static void assign_nodes(const struct packing *packing, uint32_t *item_bins, struct spot *spots)
 {
-    const struct request *request = problem->request;
+    const struct request *request = packing->request;
 
-    for (uint32_t i = 0; i < problem->item_count; i++)
-        homes[i] = (uint32_t)(problem->bins[homes[i]].offer - problem->offers->nodes);
-    put_head_first(problem, homes);
+    for (uint32_t i = 0; i < packing->item_count; i++)
+        item_bins[i] = (uint32_t)(packing->bins[item_bins[i]].offer - packing->offers->nodes);
+    put_head_first(packing, item_bins);
     for (uint32_t g = request->empty_head; g < request->group_count; g++) {
         const struct group *group = &request->groups[g];
-        uint32_t *nodes = &homes[problem->first_items[g]];
+        uint32_t *nodes = &item_bins[packing->first_items[g]];
 
         qsort(nodes, group->count, sizeof(*nodes), by_number);
         for (uint32_t i = 0; i < group->count; i++)
@@ -220,35 +222,35 @@ static void assign_nodes(const struct problem *problem, uint32_t *homes, struct 
         spots[0].node = spots[1].node;
 }
 
-static uint32_t pieces_of(const struct problem *problem, uint32_t bundle, int *size)
+static uint32_t pieces_of(const struct packing *packing, uint32_t bundle, int *size)
 {
-    int64_t amount = request_group(problem->request, bundle)->amounts[RESOURCE_GPU];
+    int64_t amount = request_group(packing->request, bundle)->amounts[RESOURCE_GPU];
 
-    return sizes_cut(&problem->sizes, amount, size);
+    return gpu_sizes_pieces(&packing->sizes, amount, size);
 }
 
 /* Gives devices to the bundles of one node, which `next` chains from `first` on. */
-static bool assign_devices_on(const struct problem *problem, const uint32_t *next, uint32_t first,
+static bool assign_devices_on(const struct packing *packing, const uint32_t *next, uint32_t first,
                               struct spot *spots, struct budget *budget)
 {
-    const struct offer *offer = &problem->offers->nodes[spots[first].node];
-    uint32_t pieces[SIZES_MAX] = {0};
-    struct cutting cutting;
+    const struct offer *offer = &packing->offers->nodes[spots[first].node];
+    uint32_t pieces[GPU_SIZES_MAX] = {0};
+    struct gpu_layout layout;
     int size;
 
-    for (uint32_t bundle = first; bundle != NOWHERE; bundle = next[bundle]) {
-        uint32_t count = pieces_of(problem, bundle, &size);
+    for (uint32_t bundle = first; bundle != NO_INDEX; bundle = next[bundle]) {
+        uint32_t count = pieces_of(packing, bundle, &size);
 
         pieces[size] += count;
     }
-    if (!devices_hold(offer, &problem->sizes, pieces, budget, &cutting))
+    if (!gpu_pieces_fit(offer, &packing->sizes, pieces, budget, &layout))
         return false;
-    for (uint32_t bundle = first; bundle != NOWHERE; bundle = next[bundle]) {
-        uint32_t count = pieces_of(problem, bundle, &size);
+    for (uint32_t bundle = first; bundle != NO_INDEX; bundle = next[bundle]) {
+        uint32_t count = pieces_of(packing, bundle, &size);
 
         for (uint32_t d = 0; count > 0; d++) {
-            if (cutting.pieces[d][size] > 0) {
-                cutting.pieces[d][size]--;
+            if (layout.pieces[d][size] > 0) {
+                layout.pieces[d][size]--;
                 spots[bundle].gpus |= UINT64_C(1) << d;
                 count--;
             }
@@ -257,10 +259,10 @@ static bool assign_devices_on(const struct problem *problem, const uint32_t *nex
     return true;
 }
 
-static bool assign_devices(struct problem *problem, struct spot *spots, int64_t limit)
+static bool assign_devices(struct packing *packing, struct spot *spots, int64_t limit)
 {
-    uint32_t bundles = problem->request->bundle_count;
-    uint32_t nodes = problem->offers->count;
+    uint32_t bundles = packing->request->bundle_count;
+    uint32_t nodes = packing->offers->count;
     uint32_t *next = calloc((size_t)bundles + nodes, sizeof(*next));
     struct budget budget = {.limit = limit};
     bool done = true;
@@ -271,73 +273,74 @@ static bool assign_devices(struct problem *problem, struct spot *spots, int64_t 
     uint32_t *first = next + bundles;
 
     for (uint32_t n = 0; n < nodes; n++)
-        first[n] = NOWHERE;
+        first[n] = NO_INDEX;
     for (uint32_t bundle = bundles; bundle-- > 0;) {
         next[bundle] = first[spots[bundle].node];
         first[spots[bundle].node] = bundle;
     }
     for (uint32_t n = 0; done && n < nodes; n++)
-        done = first[n] == NOWHERE || assign_devices_on(problem, next, first[n], spots, &budget);
-    problem->budget.spent += budget.spent;
+        done = first[n] == NO_INDEX || assign_devices_on(packing, next, first[n], spots, &budget);
+    packing->budget.spent += budget.spent;
     free(next);
     return done;
 }
 
 /* Improves on the placement that the bins hold, and writes it out. */
-static enum fit finish(struct problem *problem, struct placement *placement)
+static enum fit finish(struct packing *packing, struct placement *placement)
 {
-    const struct request *request = problem->request;
-    struct record record = {.homes = calloc(problem->item_count, sizeof(uint32_t)), .best = true};
+    const struct request *request = packing->request;
+    struct solution solution = {.item_bins = calloc(packing->item_count, sizeof(uint32_t)),
+                                .best = true};
     struct spot *spots = calloc(request->bundle_count, sizeof(*spots));
-    int64_t limit = problem->budget.limit;
-    bool done = record.homes && spots;
+    int64_t limit = packing->budget.limit;
+    bool done = solution.item_bins && spots;
 
     if (done) {
-        keep(&record, problem);
-        if (request->strategy == STRATEGY_PACK && record.used > 1)
-            improve_packing(problem, &record);
-        if (request->strategy == STRATEGY_SPREAD && record.peak > 1)
-            improve_spreading(problem, &record);
-        assign_nodes(problem, record.homes, spots);
-        done = !problem->wants_gpus || assign_devices(problem, spots, limit);
+        save_solution(&solution, packing);
+        if (request->strategy == STRATEGY_PACK && solution.used > 1)
+            improve_packing(packing, &solution);
+        if (request->strategy == STRATEGY_SPREAD && solution.max_load > 1)
+            improve_spreading(packing, &solution);
+        assign_nodes(packing, solution.item_bins, spots);
+        done = !packing->wants_gpus || assign_devices(packing, spots, limit);
     }
     if (done)
-        *placement = (struct placement){spots, record.used, record.best, 0};
+        *placement = (struct placement){spots, solution.used, solution.best, 0};
     else
         free(spots);
-    free(record.homes);
+    free(solution.item_bins);
     return done ? FIT_YES : FIT_UNKNOWN;
 }
 
-static enum fit solve(struct problem *problem, struct placement *placement, struct error *why)
+static enum fit solve(struct packing *packing, struct placement *placement, struct error *why)
 {
-    if (shortage_is_plain(problem, why))
+    if (packing_is_infeasible(packing, why))
         return FIT_NO;
 
-    enum fit fit = place_first(problem);
+    enum fit fit = place_first(packing);
 
     if (fit == FIT_YES && placement)
-        fit = finish(problem, placement);
+        fit = finish(packing, placement);
     if (fit != FIT_YES)
-        shortage_describe(problem, fit, why);
+        packing_explain_failure(packing, fit, why);
     return fit;
 }
 
 enum fit placement_find(const struct request *request, const struct offers *offers, int64_t budget,
                         struct placement *placement, struct error *why)
 {
-    struct problem problem;
+    struct packing packing;
     enum fit fit = FIT_UNKNOWN;
 
     if (placement)
         placement_clear(placement);
-    if (problem_init(&problem, request, offers, budget) < 0)
+    if (packing_init(&packing, request, offers, budget) < 0)
         error_set(why, "there is not enough memory to place %u bundles", request->bundle_count);
     else
-        fit = solve(&problem, placement, why);
+        fit = solve(&packing, placement, why);
     if (placement)
-        placement->steps = problem.budget.spent;
-    problem_clear(&problem);
+        placement->steps = packing.budget.spent;
+    packing_clear(&packing);
     return fit;
 }
 

@@ -4,8 +4,10 @@
 #include "common/pool/offers.h"
 #include "common/pool/request.h"
 
-/* A step is about one test of a bundle against a node: 5 to 10 ns. The budget is not a time, so
- * that the same request on the same offers always gets the same answer. */
+/* Places a request's bundles on nodes, for the pool, the scheduler plugins and `smesh plan`.
+ *
+ * A step is about one test of a bundle against a node: 5 to 10 ns. The budget is in steps and not
+ * time, so that the same request on the same offers always gets the same result. */
 #define PLACEMENT_STEPS INT64_C(40000000)
 
 enum fit {
@@ -24,8 +26,8 @@ struct spot {
 struct placement {
     struct spot *spots; /* one for each bundle */
     uint32_t nodes_used;
-    bool best;     /* proved: `pack` can use no fewer nodes, or `spread` have no lighter peak */
-    int64_t steps; /* that were spent, whatever the answer */
+    bool best;     /* proved optimal: fewest nodes for `pack`, lowest top load for `spread` */
+    int64_t steps; /* spent, whatever the result */
 };
 
 /* Places all bundles or none, within about `budget` steps. Once it has a placement it spends at

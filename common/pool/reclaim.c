@@ -28,7 +28,7 @@ bool reclaim_choose(size_t count, reclaim_test *fits, void *arg, bool *gone)
     }
     mark_first(gone, count, enough);
 
-    /* The last is needed. Of the others, those that expired latest are spared first. */
+    /* The last one is needed. Try to spare the others, most recently expired first. */
     for (size_t i = enough - 1; i-- > 0;) {
         gone[i] = false;
         gone[i] = !fits(gone, arg);

@@ -6,8 +6,8 @@
 #include "common/pool/resource.h"
 #include "common/text/text.h"
 
-/* A request is a list of bundles and a strategy. Everything in this folder but the *_json files
- * needs only libc, and has no global state. */
+/* A request for bundles: a list of them, and a strategy for placing them. Everything in this
+ * directory but the *_json files needs only libc, and has no global state. */
 
 #define BUNDLES_MAX 100000
 #define ROLES_MAX 256
@@ -21,7 +21,7 @@ enum strategy {
     STRATEGY_STRICT_SPREAD
 };
 
-/* Takes "strict-pack" and Ray's "STRICT_PACK". A refusal starts with the text. */
+/* Accepts "strict-pack" and Ray's "STRICT_PACK". The error message starts with the text. */
 int strategy_parse(const char *text, enum strategy *strategy, struct error *error);
 const char *strategy_name(enum strategy strategy);
 
@@ -47,14 +47,14 @@ struct request {
 /* Frees the groups, and leaves the request empty and usable. */
 void request_clear(struct request *request);
 
-/* Replaces the bundles by those of a SPEC, and keeps the strategy. A refusal changes nothing, and
- * gives the position: "group 2, column 14: gpu=1.5 is ...". Costs O(length of the SPEC). */
+/* Replaces the bundles by those of a SPEC, and keeps the strategy. Costs O(length of the SPEC). On
+ * error nothing is changed, and the message has the position: "group 2, column 14: ...". */
 int request_parse(struct request *request, const char *spec, struct error *error);
 
 /* Adds the canonical SPEC to `out`. It does not hold the strategy. */
 void request_format(const struct request *request, struct text *out);
 
-/* The same for people: what is a size in `offered` has its unit, so disk=10240 is disk=10G. */
+/* The same for people: a resource that is a size in `offered` gets its unit, as in disk=10G. */
 void request_describe(const struct request *request, const struct resources *offered,
                       struct text *out);
 

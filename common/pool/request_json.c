@@ -9,15 +9,15 @@
 
 #include "common/os/file.h"
 #include "common/os/user_json.h"
-#include "common/pool/draft.h"
+#include "common/pool/bundle_builder.h"
 #include "common/text/sanitize.h"
 
 #define MEBIBYTE 1048576.0
 
-static int read_amount(struct draft *draft, const char *name, const json_t *value,
+static int read_amount(struct bundle_builder *builder, const char *name, const json_t *value,
                        struct error *error)
 {
-    int resource = resources_find(&draft->request.resources, name);
+    int resource = resources_find(&builder->request.resources, name);
     const char *text = json_string_value(value);
     double number = json_number_value(value);
     bool in_bytes = strcasecmp(name, "memory") == 0 || strcasecmp(name, "object_store_memory") == 0;
@@ -38,7 +38,7 @@ static int read_amount(struct draft *draft, const char *name, const json_t *valu
         return error_set(
             error, "%s=%g %s%s", SANITIZED(name, 48), number, fault.text,
             resource == RESOURCE_MEM && !in_bytes ? "; mem is in MiB, and memory in bytes" : "");
-    return draft_amount(draft, name, amount, error);
+    return bundle_builder_set_amount(builder, name, amount, error);
 }
 
 static int read_count(const json_t *value, uint32_t *count, struct error *error)
@@ -51,7 +51,7 @@ static int read_count(const json_t *value, uint32_t *count, struct error *error)
     return 0;
 }
 
-static int read_bundle(struct draft *draft, json_t *bundle, struct error *error)
+static int read_bundle(struct bundle_builder *builder, json_t *bundle, struct error *error)
 {
     uint32_t count = 1;
     const char *key;
@@ -65,20 +65,20 @@ static int read_bundle(struct draft *draft, json_t *bundle, struct error *error)
         if (strcasecmp(key, "count") == 0)
             result = read_count(value, &count, error);
         else if (strcasecmp(key, "role") != 0)
-            result = read_amount(draft, key, value, error);
+            result = read_amount(builder, key, value, error);
         else if (json_is_string(value))
-            result = draft_role(draft, json_string_value(value), error);
+            result = bundle_builder_set_role(builder, json_string_value(value), error);
         else
             result =
                 json_is_null(value) ? 0 : error_set(error, "role is not text: put it in quotes");
         if (result < 0)
             return -1;
     }
-    return draft_add(draft, count, error);
+    return bundle_builder_add(builder, count, error);
 }
 
 /* `bundles` is a list, or an object with the keys 0, 1, ... as in Ray's placement_group_table. */
-static int read_bundles(struct draft *draft, const json_t *bundles, struct error *error)
+static int read_bundles(struct bundle_builder *builder, const json_t *bundles, struct error *error)
 {
     size_t count = json_is_array(bundles) ? json_array_size(bundles) : json_object_size(bundles);
 
@@ -93,14 +93,13 @@ static int read_bundles(struct draft *draft, const json_t *bundles, struct error
         json_t *bundle =
             json_is_array(bundles) ? json_array_get(bundles, i) : json_object_get(bundles, key);
 
-        if (read_bundle(draft, bundle, error) < 0)
+        if (read_bundle(builder, bundle, error) < 0)
             return error_prefix(error, "entry %zu of the list", i + 1);
     }
     return 0;
 }
 
-/* What placement_group, placement_group_table and a deployment of Ray Serve have beside the
- * bundles, and does not bear on their placement. */
+/* Keys of placement_group, placement_group_table and Ray Serve that do not affect placement. */
 static bool is_ignored(const char *key)
 {
     static const char *const ignored[] = {"autoscaling_config",
@@ -211,17 +210,17 @@ int request_parse_json(struct request *request, const char *text, struct error *
     json_t *document = parse_document(text, error);
     struct members members;
     enum strategy strategy = request->strategy;
-    struct draft draft = {0};
+    struct bundle_builder builder = {0};
     int result = -1;
 
     if (document && read_members(&members, unwrap_table(document), error) == 0 &&
         read_strategy(members.strategy, &strategy, error) == 0 &&
-        read_bundles(&draft, members.bundles, error) == 0 &&
-        draft_finish(&draft, request, error) == 0) {
+        read_bundles(&builder, members.bundles, error) == 0 &&
+        bundle_builder_finish(&builder, request, error) == 0) {
         request->strategy = strategy;
         result = 0;
     }
-    request_clear(&draft.request);
+    request_clear(&builder.request);
     json_decref(document);
     return result;
 }

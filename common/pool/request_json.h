@@ -5,11 +5,13 @@
 
 #define REQUEST_FILE_MAX (16 << 20)
 
-/* Replaces the bundles by those of Ray's JSON, and the strategy too if the text names one. A
- * refusal changes nothing, and gives the line or the bundle. */
+/* Reads bundles from JSON and from files.
+ *
+ * Replaces the bundles by those of Ray's JSON, and the strategy too if the text names one. On error
+ * nothing is changed, and the message gives the line or the bundle. */
 int request_parse_json(struct request *request, const char *text, struct error *error);
 
-/* Replaces `request` by what a user gave: `bundles` is a SPEC, JSON or @FILE. `strategy` outranks
+/* Replaces `request` by what a user gave: `bundles` is a SPEC, JSON or @FILE. `strategy` overrides
  * that of the JSON; pass NULL unless the user chose one. */
 int request_load(struct request *request, const char *bundles, const char *strategy,
                  struct error *error);

@@ -118,8 +118,9 @@ static int convert(double number, bool is_size, int64_t *amount, struct error *e
     if (number * AMOUNT_ONE > AMOUNT_MAX)
         return error_set(error, "is too large: the limit is %s", is_size ? "1P" : "1073741824");
 
-    /* Down, so that N times 1/N is never more than one; but 0.29 is 0.28999... in binary. A size
-     * has been cut to whole bytes, and would not read back as it is printed. */
+    /* Round down, so that N times 1/N is never more than one, but allow for 0.29 being 0.28999...
+     * in binary. Round a size to nearest: it was truncated to whole bytes, and must parse as
+     * printed. */
     int64_t rounded =
         (int64_t)(number * AMOUNT_ONE * (1 + 8 * DBL_EPSILON) + (is_size ? 0.5 : 1e-6));
 

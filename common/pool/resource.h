@@ -7,8 +7,8 @@
 #include "common/text/error.h"
 #include "common/text/units.h"
 
-/* An amount is an int64_t of ten-thousandths, so that ten tenths are exactly one. The unit of a
- * size is the MiB. */
+/* The names and amounts of resources. An amount is an int64_t of ten-thousandths, so that ten
+ * tenths are exactly one. The unit of a size is the MiB. */
 #define AMOUNT_ONE INT64_C(10000)
 #define AMOUNT_MAX (AMOUNT_ONE << 30)
 
@@ -46,16 +46,16 @@ int resource_check_ray_name(const char *name, struct error *error);
  * that prefix if `text` starts with it, and else 0. */
 size_t resource_name_prefix(const char *text);
 
-/* Reads "4", "0.25" or, except for cpu and gpu, a size such as "1.5G". A refusal starts with the
- * text, for the caller to put "NAME=" before it. */
+/* Parses "4", "0.25" or, except for cpu and gpu, a size such as "1.5G". The error message starts
+ * with the text, so that the caller can put "NAME=" before it. */
 int amount_parse(const char *text, int resource, int64_t *amount, struct error *error);
 
-/* The same for a number of units, which is rounded down, or for mem to the nearest amount. A
- * refusal starts with "is". */
+/* The same for a number of units, which is rounded down, or for mem to the nearest amount. The
+ * error message starts with "is". */
 int amount_from_number(double number, int resource, int64_t *amount, struct error *error);
 
 /* Exact, and as amount_parse reads it: "0.25", or for mem "2G". */
 struct word amount_format(int64_t amount, int resource);
 
-/* The same by name, but what `resources` has as a size gets a unit too. */
+/* The same by name. A custom resource that was given as a size is printed with a unit too. */
 struct word resources_format(const struct resources *resources, const char *name, int64_t amount);

@@ -3,8 +3,8 @@
 
 #include "common/pool/request.h"
 
-/* Hints are what a job tells the scheduler: entries NAME=VALUE that Slurm stores with the job. The
- * user can write anything there. */
+/* Hints carry a job's options from srun, sbatch or salloc to the scheduler plugins, as NAME=VALUE
+ * entries in the SPANK environment that Slurm stores with the job. A user can forge them. */
 
 #define HINT_BUNDLES "MESH_BUNDLES" /* the strategy, a space and a SPEC */
 #define HINT_RESOURCES "MESH_RESOURCES"

@@ -11,7 +11,7 @@ setup_file() {
     scheduler_available && local scheduler=on
     cluster_start --nodes 4 --gpus 2,2,1,0 --cpus 4 --constrain-devices --scheduler="${scheduler:-off}"
     [[ -z ${SKIP_FILE:-} ]] || return 0
-    # CUDA counts among the devices that it may open.
+    # CUDA numbers only the devices that it may open.
     cat >"$WORK/opens" <<'END'
 #!/bin/bash
 for file in "$CLUSTER_DIR"/dev/gpu*; do

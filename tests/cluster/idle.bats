@@ -3,7 +3,7 @@
 
 load helpers
 
-# A job has this long to start what is to keep it busy.
+# A job has this long to start the work that keeps it busy.
 IDLE=5s
 
 setup_file() {
@@ -20,11 +20,11 @@ shrinks_freely() {
 
 @test "a forgotten salloc ends, a pending job starts on its nodes, and the user is told why" {
     # shellcheck disable=SC2016
-    salloc -N3 --exclusive --mesh-idle=$IDLE sh -c 'echo $$ >started; exec sleep 600' 2>said 3>&- &
+    salloc -N3 --exclusive --mesh-idle=$IDLE sh -c 'echo $$ >started; exec sleep 600' 2>stderr 3>&- &
     wait_for test -s started
     sbatch -N3 --wrap 'touch second'
     wait_for test -e second
-    wait_for grep -F "ends: it has been idle for $IDLE (--mesh-idle)" said
+    wait_for grep -F "ends: it has been idle for $IDLE (--mesh-idle)" stderr
     kill "$(<started)" || true
 }
 
@@ -34,7 +34,7 @@ shrinks_freely() {
     wait_for "smesh events $job | grep 'has been idle for 1s'"
 }
 
-@test "a plain step and an unexpired lease keep their nodes, and the idle one goes back" {
+@test "a plain step and an unexpired lease keep their nodes, and the idle node is given back" {
     job=$(sbatch --parsable -N3 --exclusive --mesh-idle=$IDLE -o out --wrap '
         smesh lease acquire --bundles=cpu=1 --ttl=1h >lease
         srun -N1 -n1 -w n3 sh -c "until test -e go; do sleep 0.1; done" && touch survived
@@ -79,7 +79,7 @@ END
     [[ -e survived ]]
 }
 
-@test "a script that works without a step keeps the job, its nodes and its lease, until it rests" {
+@test "a script that works without a step keeps the job, its nodes and its lease, until it goes idle" {
     cat >work.py <<'END'
 import time
 end = time.time() + 8
@@ -115,7 +115,7 @@ END
     scontrol update jobid="$job" comment=mine
 }
 
-@test "where Slurm allows it, nodes go back one after another" {
+@test "where Slurm allows it, nodes are given back one after another" {
     shrinks_freely || skip "needs Slurm 24.11, or slurmdbd"
     job=$(sbatch --parsable -N3 --mesh-idle=$IDLE -o out --wrap '
         srun --overlap -N1 -n1 -w n1 sleep 600 &

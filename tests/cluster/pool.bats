@@ -7,7 +7,7 @@ setup_file() {
     cluster_start --nodes 3 --cpus 4 --gpus 2,1,0 --memory 4000
 }
 
-# Starts a job on n1 and n2 that does nothing, and makes the test's commands mean that job.
+# Starts a job on n1 and n2 that does nothing, and points the test's smesh commands at it.
 start_job() {
     JOB=$(sbatch --parsable -w 'n[1-2]' --exclusive --mem=1000 --gres=gpu:1 "$@" \
         --wrap 'touch started; exec sleep 600')
@@ -25,10 +25,10 @@ states_are() {
         equal "$(jq -r '[.leases[].state] | join(" ")' <<<"$list")" "$1"
 }
 
-# A reply waits for the record for 2 s at most, but the events are read behind all writes.
+# Waits for the controller's writes. A reply waits only 2 s for them, but `smesh events` waits for all.
 await_record() {
-    local said
-    said=$(smesh events "$JOB" 2>&1) || contains "$said" "has no events"
+    local message
+    message=$(smesh events "$JOB" 2>&1) || contains "$message" "has no events"
 }
 
 record_file() {
@@ -36,7 +36,7 @@ record_file() {
     find "$CLUSTER_DIR/state" -path "*/$JOB.0/$1" | grep .
 }
 
-# There can be several for a moment: all who miss a controller start one, and the losers exit.
+# There can be several for a moment: each client that finds no controller starts one.
 controller_pids() {
     pgrep -f "^$SANDBOX_PREFIX/libexec/slurm-mesh/smesh-controller $JOB " | while read -r pid; do
         grep -qszx "SLURM_CONF=$SLURM_CONF" "/proc/$pid/environ" && echo "$pid"
@@ -68,7 +68,7 @@ kill_controller() {
     export SLURM_CONF=$CLUSTER_DIR/etc/slurm.conf
 }
 
-@test "plan tells no from unknown from bad input" {
+@test "plan distinguishes infeasible, undecided and invalid requests" {
     echo '[{"node": "a", "resources": {"cpu": 10}}, {"node": "b", "resources": {"cpu": 10}}]' >offers.json
     run -1 smesh plan --offers=offers.json --bundles=3:cpu=6 --json
     equal "$(jq -c '[.feasible, .reason[:12]]' <<<"$output")" '[false,"cpu is short"]'
@@ -84,9 +84,9 @@ kill_controller() {
 
 # refused_cheaply TEXT OPTION...: with 300 MB of memory and 20 s of CPU.
 refused_cheaply() {
-    local said code=0
-    said=$(prlimit --as=300000000 --cpu=20 smesh plan "${@:2}" 2>&1) || code=$?
-    equal "$code" 2 && contains "$said" "$1"
+    local message code=0
+    message=$(prlimit --as=300000000 --cpu=20 smesh plan "${@:2}" 2>&1) || code=$?
+    equal "$code" 2 && contains "$message" "$1"
 }
 
 @test "a file past a limit is refused cheaply, and one at the limit is read" {
@@ -123,7 +123,7 @@ refused_cheaply() {
     equal "$(jq -r '.placement[0].node' <<<"$output")" n2
 }
 
-@test "the pool is the job's allocation, and an offer is that less the leases" {
+@test "the pool is the job's allocation, and its offers exclude the leases" {
     start_job --mesh-resources=disk=1G,seat=2
     equal "$(smesh offers --json | jq -c '.offers[1]')" \
         '{"node":"n2","resources":{"cpu":4,"mem":1000,"gpu":1,"disk":1024,"seat":2}}'
@@ -165,25 +165,25 @@ refused_cheaply() {
     wait_for states_are expired
 }
 
-@test "a request that has to wait says what for, is passed by one that fits, and gets its turn" {
+@test "a waiting request shows its reason, is overtaken by one that fits, and is granted later" {
     start_job
     first=$(smesh lease acquire --bundles=cpu=4)
     run -1 smesh lease acquire --bundles=2:cpu=4 --timeout=0s
     contains "$output" "no lease within 0s: cpu is short: the bundles need 8, with 4 on offer"
     run -1 smesh lease acquire --bundles=2:cpu=4 --timeout=200ms
     states_are granted
-    smesh lease acquire --bundles=2:cpu=4 >large 2>said 3>&- &
-    wait_for grep -q "waiting for the lease: cpu is short" said
-    passer=$(smesh lease acquire --bundles=cpu=1 --timeout=0s)
+    smesh lease acquire --bundles=2:cpu=4 >large 2>message 3>&- &
+    wait_for grep -q "waiting for the lease: cpu is short" message
+    younger=$(smesh lease acquire --bundles=cpu=1 --timeout=0s)
     smesh lease release "$first"
     run -1 smesh lease acquire --bundles=cpu=1 --timeout=0s
     contains "$output" "room is kept for the older lease"
-    smesh lease release "$passer"
+    smesh lease release "$younger"
     wait $!
     equal "$(smesh lease list --noheader --parsable2 | cut -d'|' -f1,2)" "$(<large)|granted"
 }
 
-@test "a request leaves the queue with its sender" {
+@test "a request leaves the queue when its sender dies" {
     start_job
     smesh lease acquire --bundles=2:cpu=4
     smesh lease acquire --bundles=cpu=1 3>&- &
@@ -192,7 +192,7 @@ refused_cheaply() {
     wait_for states_are granted
 }
 
-@test "an expired lease works and can be renewed until its room is needed" {
+@test "an expired lease works and can be renewed until its resources are needed" {
     start_job
     older=$(smesh lease acquire --bundles=cpu=4 --ttl=1ms)
     newer=$(smesh lease acquire --bundles=cpu=4 --ttl=1ms)
@@ -206,7 +206,7 @@ refused_cheaply() {
     contains "$(smesh events "$JOB")" "lease $older was reclaimed"
 }
 
-@test "a waiting request gets the room of a lease when that expires" {
+@test "a waiting request gets the resources of a lease that expires" {
     start_job
     smesh lease acquire --bundles=2:cpu=4 --ttl=1s
     smesh lease acquire --bundles=cpu=1 --timeout=60s
@@ -253,15 +253,15 @@ refused_cheaply() {
 @test "the stored pool stays small, and is right after a torn write or the loss of its file" {
     start_job --mesh-resources=seat=9999
     kept=$(smesh lease acquire --bundles=cpu=1 --ttl=1h)
-    logbook=$(record_file pool.jsonl)
+    log=$(record_file pool.jsonl)
     for _ in 1 2 3 4; do # 90 kB each
         smesh lease release "$(smesh lease acquire --bundles=9999:seat=1)"
     done
     await_record
-    (($(stat -c %s "$logbook") < 200000))
+    (($(stat -c %s "$log") < 200000))
     smesh lease renew "$kept" --ttl=2h
     await_record
-    printf '{"leases":[{"id' >>"$logbook"
+    printf '{"leases":[{"id' >>"$log"
     rm -r "$(local_record)"
     kill_controller
     second=$(smesh lease acquire --bundles=cpu=1 --ttl=1h)
@@ -269,9 +269,9 @@ refused_cheaply() {
     states_are "granted granted"
     smesh lease renew "$second" --ttl=3h
     await_record
-    rm "$logbook"
+    rm "$log"
     smesh lease renew "$second" --ttl=5h
-    wait_for test -e "$logbook"
+    wait_for test -e "$log"
     rm -r "$(local_record)"
     kill_controller
     equal "$(smesh lease list --json | jq -c '[.leases[] | .id, .ttl / 3600]')" \
@@ -281,24 +281,24 @@ refused_cheaply() {
 @test "a reply waits for its write, but not for ever" {
     start_job
     lease=$(smesh lease acquire --bundles=cpu=1)
-    logbook=$(record_file pool.jsonl)
-    rm "$logbook"
-    mkfifo "$logbook"
+    log=$(record_file pool.jsonl)
+    rm "$log"
+    mkfifo "$log"
     began=$(date +%s%3N)
     smesh lease renew "$lease" --ttl=1h
     (($(date +%s%3N) - began >= 900))
-    equal "$(jq -r '.leases[0].id' "$logbook")" "$lease"
+    equal "$(jq -r '.leases[0].id' "$log")" "$lease"
 }
 
-# Has the next writes of the pool's record fail, and leaves the next controller nothing to read.
+# Makes writes to the pool's log in the state directory fail, and the log unreadable.
 break_record() {
     smesh lease release "$(smesh lease acquire --bundles=cpu=1)"
-    logbook=$(record_file pool.jsonl)
-    rm "$logbook"
-    mkdir "$logbook"
+    log=$(record_file pool.jsonl)
+    rm "$log"
+    mkdir "$log"
 }
 
-@test "a lease that the record lacks outlives the controller all the same" {
+@test "a lease that is only in the local record survives the controller" {
     start_job --mesh-resources=seat=1
     break_record
     lease=$(smesh lease acquire --bundles=3:gpu=1 --ttl=1h)
@@ -322,12 +322,12 @@ break_record() {
 @test "a lease that can be stored nowhere is refused" {
     start_job
     break_record
-    folder=$(local_record)
-    rm -r "$folder"
-    touch "$folder"
+    dir=$(local_record)
+    rm -r "$dir"
+    touch "$dir"
     run -1 smesh lease acquire --bundles=gpu=1 --ttl=1h
     contains "$output" "can store its leases neither in the state folder nor in /dev/shm"
-    rm "$folder"
+    rm "$dir"
     wait_for smesh lease acquire --bundles=3:gpu=1 --timeout=0s
 }
 
@@ -369,13 +369,13 @@ break_record() {
     need_root
     start_job
     smesh lease acquire --bundles=cpu=1 --ttl=1h
-    folder=$(local_record)
-    rm -r "$folder"
+    dir=$(local_record)
+    rm -r "$dir"
     touch precious
-    install -d -o nobody "$folder"
-    ln -s "$PWD/precious" "$folder/pool.jsonl"
+    install -d -o nobody "$dir"
+    ln -s "$PWD/precious" "$dir/pool.jsonl"
     smesh lease acquire --bundles=cpu=1 --ttl=1h
-    rm -r "$folder"
+    rm -r "$dir"
     equal "$(<precious)" ""
 }
 
@@ -408,7 +408,7 @@ break_record() {
     contains "$output" "seat=-3 is negative"
 }
 
-@test "bad input to the lease commands gets one line" {
+@test "bad input to the lease commands gets a one-line error" {
     run -2 smesh lease acquire --bundles=cpu=1
     equal "${#lines[@]}" 1
     run -2 smesh lease list --job=x

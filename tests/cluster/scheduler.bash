@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-# What the tests of the scheduler plugins share. Their clusters run slurmctld under ASan.
+# Helpers for the tests of the scheduler plugins. Their clusters run slurmctld under ASan.
 
 # Slurm would otherwise let seconds pass before it looks at a new job.
 EAGER=batch_sched_delay=0,sched_min_interval=0,sched_interval=1,bf_interval=1
@@ -19,8 +19,8 @@ submit() {
     sbatch --parsable --output=/dev/null "$@" --wrap ': >"$WORK/began.$SLURM_JOB_ID"; exec sleep 1000'
 }
 
-# A job is RUNNING before its node has heard of it. A requeue, or slurmctld's end, could overtake
-# its launch.
+# A job is RUNNING before its node has launched it, so a requeue or a restart of slurmctld could
+# overtake the launch.
 has_begun() {
     job_is "$1" RUNNING && [[ -e $WORK/began.$(field "$1" JobID) ]]
 }
@@ -65,7 +65,7 @@ stays_pending() {
         job_is "$1" PENDING
 }
 
-# Has the nodes read slurm.conf too, which makes them register without Slurm's delay.
+# Also has the nodes reread slurm.conf, so that they register at once.
 restart_slurm() {
     slurmctld_restart && scontrol reconfigure && wait_for '! sinfo --noheader --format=%t | grep unk'
 }

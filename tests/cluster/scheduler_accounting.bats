@@ -65,7 +65,7 @@ charged() {
     equal "$(field "$job" NumNodes)" 2
 }
 
-@test "preemption by QOS works as before, and a lease goes first" {
+@test "preemption by QOS works as before, and a lease is preempted first" {
     working=$(start_batch -n16) expired=$(lease -n8)
     expire "$expired"
     wait_for "sbatch --test-only -c8 --wrap true 2>&1 | grep 'Preempts: $expired'"

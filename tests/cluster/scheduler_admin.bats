@@ -28,7 +28,7 @@ features() {
         tr '[:upper:]' '[:lower:]' | xargs
 }
 
-# Where a seeded run of ordinary jobs goes.
+# Prints the placements of a seeded series of ordinary jobs.
 ordinary_placements() {
     local job i
     RANDOM=6
@@ -39,7 +39,7 @@ ordinary_placements() {
     cluster_reset
 }
 
-@test "turning it on keeps the running jobs, and ordinary jobs go where they went" {
+@test "turning it on keeps the running jobs, and ordinary jobs are placed as before" {
     turn_off
     equal "$(features)" ''
     run -0 sbatch --mesh-ttl=1h --mesh-avoid=n1 --test-only --wrap true
@@ -72,7 +72,7 @@ ordinary_placements() {
     job_is "$expired" RUNNING
 }
 
-@test "after an upgrade Slurm passes over the old plugins, until they are built again" {
+@test "after an upgrade Slurm skips the old plugins, until they are built again" {
     local old=$WORK/old
     mkdir "$old"
     cp "$OURS/libmesh_scheduler.so" "$old"
@@ -100,7 +100,7 @@ ordinary_placements() {
     job_is "$job" RUNNING
 }
 
-@test "without a preempt plugin, bundles work and --mesh-ttl says that it does not" {
+@test "without a preempt plugin, bundles work and --mesh-ttl warns that it has no effect" {
     set_conf "PluginDir=$OURS:$STOCK" PreemptType= PreemptMode=
     restart_slurm
     equal "$(features)" bundles
@@ -118,7 +118,7 @@ ordinary_placements() {
     contains "$output" '--mesh-ttl has no effect here: the site has not turned on'
 }
 
-@test "the plugins' words in a slurm.conf that scontrol wrote do not outlast the plugins" {
+@test "the plugins' parameters in a slurm.conf that scontrol wrote are ignored without the plugins" {
     need_slurm 25.05
     turn_on
     set_conf "SchedulerParameters=$(scontrol show config | grep -oP '^SchedulerParameters += \K.*')"

@@ -101,7 +101,7 @@ bundles() {
     equal "$held" 'n3:5cpu:500M:0gpu, n3:3cpu:300M:0gpu n4:8cpu:800M:0gpu'
 }
 
-@test "backfill and --test-only know when it will start, and only a job that ends by then passes it" {
+@test "backfill and --test-only know when it will start, and only a job that ends by then overtakes it" {
     start -w 'n[1-2]' -n16 -t 300
     first=$(start -w n3 -c6 -t 60)
     start -w n4 -c6 -t 120
@@ -194,7 +194,7 @@ hard_bundles() {
     bundles "pack ${spec#+}"
 }
 
-@test "a request that exhausts the search rests, and is held if empty nodes are no easier" {
+@test "a request that exhausts the search backs off, and is held if empty nodes are no easier" {
     SECONDS=0
     start -N4 --ntasks-per-node=1
     scontrol setdebug debug

@@ -26,7 +26,7 @@ is_marked() {
     equal "$(without_waiting <out | sort | xargs)" '0:n3: 1:n1:0 2:n2:'
 }
 
-@test "srun runs fractions, uneven memory and bundles without CPUs on what they come to" {
+@test "srun runs fractions, uneven memory and bundles without CPUs on their rounded totals" {
     # shellcheck disable=SC2016
     echo '[ "$MESH_RANK" != 0 ] || squeue -h -j "$SLURM_JOB_ID" -O tres-alloc:' >rank
     contains "$(srun --mesh-bundles=8:cpu=0.5:gpu=0.25:mem=10 sh rank)" cpu=4,mem=80M,node=1
@@ -41,7 +41,7 @@ is_marked() {
     timeout 60 salloc -p two --mesh-bundles=4:cpu=3 srun true
 }
 
-@test "too few nodes for the bundles are refused with the cure" {
+@test "too few nodes for the bundles are refused with advice" {
     run -1 srun -N1 --mesh-bundles=2:cpu=1 --mesh-strategy=strict-spread true
     contains "$output" "the bundles need more than 1 node: leave out -N, or raise it"
     run -1 sbatch -N2 --mesh-bundles=3:cpu=5 --wrap true
@@ -63,7 +63,7 @@ is_marked() {
     done
 }
 
-@test "a mesh keeps off the user's suspects, unless it names other nodes to avoid" {
+@test "a mesh avoids the user's suspects, unless it names other nodes to avoid" {
     folder=$CLUSTER_DIR/state/$(id -un)/$CLUSTER_NAME
     (umask 077 && mkdir -p "$folder")
     printf 'slurm-mesh suspects 1\nn1 lost %d 1 gone\n' "$EPOCHSECONDS" >"$folder/suspects"
@@ -104,7 +104,7 @@ is_marked() {
     kill $!
 }
 
-@test "a renewal takes the mark away before it returns, or fails" {
+@test "a renewal removes the expiry mark before it returns, or fails" {
     job=$(start_batch --mesh-ttl=3s -n24)
     wait_for is_marked "$job"
     SECONDS=0
@@ -125,7 +125,7 @@ is_marked() {
     waiting=$(submit)
     stays_pending "$waiting"
     scancel "$waiting"
-    wait_for "! is_marked $job" # a step that was slow to start may find a mark on its way
+    wait_for "! is_marked $job" # a step that was slow to start may race with a new mark
     touch end
     wait_for is_marked "$job"
     first=$(job_comment "$job")

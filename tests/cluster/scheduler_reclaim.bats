@@ -25,7 +25,7 @@ states() {
     done | xargs
 }
 
-@test "leases go longest expired first, and no more of them than the job needs" {
+@test "leases are reclaimed longest expired first, and no more of them than the job needs" {
     small=$(lease -w n2 -c2)
     start -w n2 -c6
     a=$(lease -w n1 -c2) b=$(lease -w n1 -c3) c=$(lease -w n1 -c3)
@@ -54,7 +54,7 @@ states() {
     job_is "$expired" RUNNING
 }
 
-@test "a job is not touched without its opt-in and a mark of this run" {
+@test "a job is reclaimed only with --mesh-ttl and an expiry mark from its current run" {
     plain=$(start -c4 -w n1) unmarked=$(lease -c4 -w n1) old=$(lease -c4 -w n2) other=$(lease -c4 -w n2)
     expire "$plain"
     expire "$old" $((EPOCHSECONDS - 600))
@@ -64,7 +64,7 @@ states() {
     wait_for "[[ \$(job_comment $old)\$(job_comment $other) != *mesh-lease* ]]"
 }
 
-@test "a running step protects its job, and a step that has ended voids the mark" {
+@test "a running step protects its job, and a step that has ended invalidates the mark" {
     job=$(lease -n16)
     srun --jobid="$job" -N1 -n1 sh -c 'touch began; until [ -e end ]; do sleep 0.1; done' 3>&- &
     wait_for test -e began
@@ -79,7 +79,7 @@ states() {
     wait_for job_is "$waiting" RUNNING
 }
 
-@test "a step of a few milliseconds voids the mark too, with no job waiting" {
+@test "a step of a few milliseconds invalidates the mark too, with no job waiting" {
     job=$(lease -n16)
     scontrol update "JobId=$job" "Comment=mine mesh-lease{expired=0@$EPOCHSECONDS}"
     wait_for "((EPOCHSECONDS > $EPOCHSECONDS))"
@@ -95,7 +95,7 @@ states() {
     equal "$(job_state "$job" | xargs)" 'PREEMPTED PREEMPTED'
 }
 
-@test "after slurmctld restarts, leases have a grace" {
+@test "after slurmctld restarts, leases have a grace period" {
     job=$(lease -n16)
     wait_for "((EPOCHSECONDS > $EPOCHSECONDS))"
     expire "$job"

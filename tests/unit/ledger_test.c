@@ -109,7 +109,7 @@ static void reclaim_takes_the_longest_expired_of_those_that_help(void **state)
     assert_non_null(strstr(longest->why.text, "was reclaimed"));
     assert_int_equal(newcomer->state, LEASE_CLAIMING);
 
-    /* What is left of a lease that is ending is used before another is ended, but not yet. */
+    /* The rest of an ending lease is used before another is reclaimed, once its ranks are gone. */
     struct lease *second = ask(*state, "cpu=1", 10, 31);
 
     assert_int_equal(second->state, LEASE_CLAIMING);
@@ -136,24 +136,24 @@ static void a_request_that_cannot_be_met_evicts_nobody(void **state)
     assert_int_equal(live->state, LEASE_ENDING);
 }
 
-static void small_requests_pass_the_oldest_but_cannot_starve_it(void **state)
+static void small_requests_overtake_the_oldest_but_cannot_starve_it(void **state)
 {
-    struct lease *elder = ask(*state, "cpu=1", NEVER, 0);
+    struct lease *older = ask(*state, "cpu=1", NEVER, 0);
     struct lease *large = ask(*state, "2:cpu=4", NEVER, 0);
-    struct lease *passer = ask(*state, "cpu=1", NEVER, 0);
+    struct lease *younger = ask(*state, "cpu=1", NEVER, 0);
 
-    assert_int_equal(passer->state, LEASE_GRANTED);
-    release(*state, elder, 1);
+    assert_int_equal(younger->state, LEASE_GRANTED);
+    release(*state, older, 1);
 
-    struct lease *barred = ask(*state, "cpu=1", NEVER, 1);
+    struct lease *blocked = ask(*state, "cpu=1", NEVER, 1);
 
-    assert_int_equal(barred->state, LEASE_WAITING);
-    assert_non_null(strstr(barred->why.text, "room is kept for the older lease"));
+    assert_int_equal(blocked->state, LEASE_WAITING);
+    assert_non_null(strstr(blocked->why.text, "room is kept for the older lease"));
     assert_int_equal(ask(*state, "gpu=1", NEVER, 1)->state, LEASE_GRANTED);
-    release(*state, passer, 2);
+    release(*state, younger, 2);
     assert_int_equal(large->state, LEASE_GRANTED);
     release(*state, large, 3);
-    assert_int_equal(barred->state, LEASE_GRANTED);
+    assert_int_equal(blocked->state, LEASE_GRANTED);
 }
 
 static void a_lease_moves_off_a_node_without_losing_its_turn(void **state)
@@ -237,8 +237,8 @@ static void a_stored_pool_of_version_1_is_read(void **state)
     json_decref(document);
 }
 
-/* The sample has a renewal, a tenant that leaves, leases that end, and a torn last line. */
-static void a_history_of_version_1_comes_to_the_stored_pool(void **state)
+/* The sample has a renewal, a mesh that leaves its lease, leases that end, and a torn last line. */
+static void a_log_of_version_1_merges_into_the_stored_pool(void **state)
 {
     struct record samples;
     char path[4096];
@@ -258,7 +258,7 @@ static void a_history_of_version_1_comes_to_the_stored_pool(void **state)
     json_decref(entries);
 }
 
-/* Adds up, from nothing, what the leases that may have ranks hold. */
+/* Sums the CPUs and GPUs of the granted leases, independently of the pool's own counts. */
 static void assert_nothing_is_held_twice(const struct ledger *ledger)
 {
     int64_t cpus[NODES][CPUS] = {{0}};
@@ -289,7 +289,7 @@ static void assert_nothing_is_held_twice(const struct ledger *ledger)
     }
 }
 
-static void under_endless_traffic_all_are_served_and_kept_apart(void **state)
+static void under_random_load_no_lease_starves_or_overlaps(void **state)
 {
     static const char *const specs[] = {
         "cpu=1",       "cpu=0.3",      "cpu=1.6:gpu=0.5", "3:cpu=0.7",     "gpu=0.3",
@@ -327,19 +327,19 @@ static void under_endless_traffic_all_are_served_and_kept_apart(void **state)
 
 static void a_paused_pool_grants_and_offers_nothing(void **state)
 {
-    ledger_pause(*state, "a step is astray");
+    ledger_pause(*state, "a step is unknown");
 
     struct lease *lease = ask(*state, "gpu=1", 10, 0);
 
     assert_int_equal(lease->state, LEASE_WAITING);
-    assert_string_equal(lease->why.text, "a step is astray");
+    assert_string_equal(lease->why.text, "a step is unknown");
     assert_int_equal(on_offer(*state, RESOURCE_GPU, 0), 0);
     ledger_pause(*state, NULL);
     ledger_serve(*state, 1);
     assert_int_equal(lease->state, LEASE_GRANTED);
 }
 
-static void act_by_chance(struct ledger *ledger, unsigned seed, int64_t now)
+static void act_randomly(struct ledger *ledger, unsigned seed, int64_t now)
 {
     static const char *const specs[] = {"cpu=1", "cpu=0.3", "gpu=1", "2:cpu=3", "2:cpu=4:gpu=2"};
     struct request request = {0};
@@ -366,15 +366,15 @@ static void act_by_chance(struct ledger *ledger, unsigned seed, int64_t now)
     request_clear(&request);
 }
 
-/* The twin works the kept place out afresh each time, and compares every lease to find a change. */
-static void what_the_queue_remembers_changes_no_decision(void **state)
+/* The twin recomputes its reservation each time, and finds changes by comparing all leases. */
+static void the_queue_s_caches_change_no_decision(void **state)
 {
     struct ledger *twin = create();
     json_t *stored = json_object();
 
     for (int64_t now = 0; now < 6000; now++) {
-        act_by_chance(*state, (unsigned)now * 7919, now);
-        act_by_chance(twin, (unsigned)now * 7919, now);
+        act_randomly(*state, (unsigned)now * 7919, now);
+        act_randomly(twin, (unsigned)now * 7919, now);
         if (ledger_leases(twin)) {
             queue_reconsider(ledger_leases(twin)->queue, NULL);
             queue_reconsider(ledger_leases(*state)->queue, &(struct lease){.serial = UINT64_MAX});
@@ -414,16 +414,16 @@ int main(void)
         TEST(an_offer_is_the_total_less_the_unexpired_leases),
         TEST(reclaim_takes_the_longest_expired_of_those_that_help),
         TEST(a_request_that_cannot_be_met_evicts_nobody),
-        TEST(small_requests_pass_the_oldest_but_cannot_starve_it),
+        TEST(small_requests_overtake_the_oldest_but_cannot_starve_it),
         TEST(a_lease_moves_off_a_node_without_losing_its_turn),
         TEST(a_lease_that_moves_to_a_free_node_is_granted_at_once),
         TEST(nodes_are_busy_until_their_leases_expire_or_go),
         TEST(a_closed_node_or_a_stopped_pool_grants_nothing),
         TEST(a_stored_pool_of_version_1_is_read),
-        TEST(a_history_of_version_1_comes_to_the_stored_pool),
-        TEST(under_endless_traffic_all_are_served_and_kept_apart),
+        TEST(a_log_of_version_1_merges_into_the_stored_pool),
+        TEST(under_random_load_no_lease_starves_or_overlaps),
         TEST(a_paused_pool_grants_and_offers_nothing),
-        TEST(what_the_queue_remembers_changes_no_decision),
+        TEST(the_queue_s_caches_change_no_decision),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

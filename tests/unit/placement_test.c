@@ -20,60 +20,62 @@
 #define DEVICES_MAX 3
 #define RANDOM_CASES 6000
 
-struct trial {
+struct instance {
     struct request request;
     struct offers offers;
     struct placement placement;
     struct error why;
 };
 
-static void trial_clear(struct trial *trial)
+static void instance_clear(struct instance *instance)
 {
-    request_clear(&trial->request);
-    offers_clear(&trial->offers);
-    placement_clear(&trial->placement);
+    request_clear(&instance->request);
+    offers_clear(&instance->offers);
+    placement_clear(&instance->placement);
 }
 
-static enum fit place(struct trial *trial, int64_t budget)
+static enum fit place(struct instance *instance, int64_t budget)
 {
-    return placement_find(&trial->request, &trial->offers, budget, &trial->placement, &trial->why);
+    return placement_find(&instance->request, &instance->offers, budget, &instance->placement,
+                          &instance->why);
 }
 
 /* `nodes` is a SPEC too, with a bundle for each node. */
-static struct trial trial_of(const char *bundles, const char *strategy, const char *nodes)
+static struct instance instance_of(const char *bundles, const char *strategy, const char *nodes)
 {
-    struct trial trial = {0};
+    struct instance instance = {0};
     struct request sizes = {0};
 
-    assert_int_equal(request_load(&trial.request, bundles, strategy, NULL), 0);
+    assert_int_equal(request_load(&instance.request, bundles, strategy, NULL), 0);
     assert_int_equal(request_parse(&sizes, nodes, NULL), 0);
-    trial.offers.resources = sizes.resources;
+    instance.offers.resources = sizes.resources;
     for (uint32_t n = 0; n < sizes.bundle_count; n++) {
         char name[16];
 
         snprintf(name, sizeof(name), "n%u", n + 1);
 
-        struct offer *offer = offers_add(&trial.offers, name, NULL);
+        struct offer *offer = offers_add(&instance.offers, name, NULL);
 
         memcpy(offer->amounts, request_group(&sizes, n)->amounts, sizeof(offer->amounts));
         offer_set_gpus(offer, offer->amounts[RESOURCE_GPU]);
     }
     request_clear(&sizes);
-    return trial;
+    return instance;
 }
 
-/* Takes a bundle out of an offer, in the plainest way. Returns whether it was there to take. */
-static bool take(const struct trial *trial, uint32_t bundle, struct offer *offer, uint64_t gpus)
+/* Subtracts a bundle from an offer, naively. Returns whether it fitted. */
+static bool take(const struct instance *instance, uint32_t bundle, struct offer *offer,
+                 uint64_t gpus)
 {
-    const struct group *group = request_group(&trial->request, bundle);
+    const struct group *group = request_group(&instance->request, bundle);
     int64_t piece = MIN(group->amounts[RESOURCE_GPU], AMOUNT_ONE);
     int64_t part = group->amounts[RESOURCE_CPU] % AMOUNT_ONE;
     bool there =
         !offer->closed && __builtin_popcountll(gpus) * piece == group->amounts[RESOURCE_GPU];
 
-    for (int r = 0; r < resources_count(&trial->request.resources); r++) {
-        int own =
-            resources_find(&trial->offers.resources, resources_name(&trial->request.resources, r));
+    for (int r = 0; r < resources_count(&instance->request.resources); r++) {
+        int own = resources_find(&instance->offers.resources,
+                                 resources_name(&instance->request.resources, r));
 
         there &= own >= 0 && (offer->amounts[own] -= group->amounts[r]) >= 0;
     }
@@ -104,48 +106,49 @@ static int64_t cost_of(enum strategy strategy, const uint32_t *loads, uint32_t n
     return strategy == STRATEGY_SPREAD ? peak - used * BUNDLES_MAX : used;
 }
 
-static int64_t checked_cost(const struct trial *trial)
+static int64_t checked_cost(const struct instance *instance)
 {
-    uint32_t *loads = calloc(trial->offers.count, sizeof(*loads));
-    const struct spot *spots = trial->placement.spots;
+    uint32_t *loads = calloc(instance->offers.count, sizeof(*loads));
+    const struct spot *spots = instance->placement.spots;
     struct offers left = {0};
 
-    assert_int_equal(offers_copy(&left, &trial->offers), 0);
-    for (uint32_t b = trial->request.empty_head; b < trial->request.bundle_count; b++) {
-        assert_true(take(trial, b, &left.nodes[spots[b].node], spots[b].gpus));
+    assert_int_equal(offers_copy(&left, &instance->offers), 0);
+    for (uint32_t b = instance->request.empty_head; b < instance->request.bundle_count; b++) {
+        assert_true(take(instance, b, &left.nodes[spots[b].node], spots[b].gpus));
         loads[spots[b].node]++;
     }
-    if (spots && trial->request.empty_head)
+    if (spots && instance->request.empty_head)
         assert_int_equal(spots[0].node, spots[1].node);
 
-    int64_t cost = cost_of(trial->request.strategy, loads, left.count);
+    int64_t cost = cost_of(instance->request.strategy, loads, left.count);
 
-    assert_int_equal(cost_of(STRATEGY_PACK, loads, left.count), trial->placement.nodes_used);
+    assert_int_equal(cost_of(STRATEGY_PACK, loads, left.count), instance->placement.nodes_used);
     assert_true(cost != INT64_MAX);
     offers_clear(&left);
     free(loads);
     return cost;
 }
 
-/* The naive twin: every node and every set of devices, for every bundle. */
+/* The brute-force reference: tries every node and every set of devices, for every bundle. */
 // NOLINTNEXTLINE(misc-no-recursion)
-static int64_t least_cost(struct trial *trial, uint32_t bundle, uint32_t *loads)
+static int64_t least_cost(struct instance *instance, uint32_t bundle, uint32_t *loads)
 {
     int64_t least = INT64_MAX;
 
-    if (bundle == trial->request.bundle_count)
-        return cost_of(trial->request.strategy, loads, trial->offers.count);
+    if (bundle == instance->request.bundle_count)
+        return cost_of(instance->request.strategy, loads, instance->offers.count);
 
-    int64_t wanted = request_group(&trial->request, bundle)->amounts[RESOURCE_GPU];
+    int64_t wanted = request_group(&instance->request, bundle)->amounts[RESOURCE_GPU];
 
-    for (uint32_t n = 0; n < trial->offers.count; n++) {
-        struct offer *offer = &trial->offers.nodes[n];
+    for (uint32_t n = 0; n < instance->offers.count; n++) {
+        struct offer *offer = &instance->offers.nodes[n];
         struct offer before = *offer;
 
         loads[n]++;
         for (uint64_t gpus = wanted > 0; gpus < (wanted ? 1U << offer->gpu_count : 1); gpus++) {
-            int64_t cost =
-                take(trial, bundle, offer, gpus) ? least_cost(trial, bundle + 1, loads) : INT64_MAX;
+            int64_t cost = take(instance, bundle, offer, gpus)
+                               ? least_cost(instance, bundle + 1, loads)
+                               : INT64_MAX;
 
             least = MIN(least, cost);
             *offer = before;
@@ -163,7 +166,7 @@ static uint32_t draw(uint32_t below)
     return (uint32_t)(seed >> 33) % below;
 }
 
-static struct trial random_trial(void)
+static struct instance random_instance(void)
 {
     static const char *const gpus[] = {"0", "0", "0", "0", "1", "2", ".2", ".3", ".4", ".5", ".7"};
     struct text bundles = {0};
@@ -181,9 +184,9 @@ static struct trial random_trial(void)
                  2 + draw(9), draw(DEVICES_MAX + 1));
     }
 
-    struct trial trial = trial_of(text_string(&bundles), strategy_name(draw(3) ? draw(2) : draw(4)),
-                                  text_string(&nodes));
-    struct offer *worn = &trial.offers.nodes[draw(trial.offers.count)];
+    struct instance instance = instance_of(
+        text_string(&bundles), strategy_name(draw(3) ? draw(2) : draw(4)), text_string(&nodes));
+    struct offer *worn = &instance.offers.nodes[draw(instance.offers.count)];
 
     worn->cpu_scraps = draw(4) ? 0 : draw(3) * AMOUNT_ONE;
     worn->closed = draw(16) == 0;
@@ -193,32 +196,32 @@ static struct trial random_trial(void)
     }
     text_clear(&bundles);
     text_clear(&nodes);
-    return trial;
+    return instance;
 }
 
-static void it_agrees_with_trying_everything(void **state)
+static void placement_agrees_with_brute_force(void **state)
 {
     const char *is_long = getenv("SANDBOX_LONG");
     int cases = is_long && *is_long ? 50 * RANDOM_CASES : RANDOM_CASES;
     int placed = 0;
 
     for (int i = 0; i < cases; i++) {
-        struct trial trial = random_trial();
-        int64_t least = least_cost(&trial, 0, (uint32_t[NODES_MAX]){0});
+        struct instance instance = random_instance();
+        int64_t least = least_cost(&instance, 0, (uint32_t[NODES_MAX]){0});
 
         /* However small the budget, an answer may be missing but never wrong. */
-        assert_int_not_equal(place(&trial, draw(600)), least == INT64_MAX ? FIT_YES : FIT_NO);
-        if (trial.placement.spots && (checked_cost(&trial) != least))
-            assert_false(trial.placement.best);
-        assert_int_equal(place(&trial, PLACEMENT_STEPS), least == INT64_MAX ? FIT_NO : FIT_YES);
+        assert_int_not_equal(place(&instance, draw(600)), least == INT64_MAX ? FIT_YES : FIT_NO);
+        if (instance.placement.spots && (checked_cost(&instance) != least))
+            assert_false(instance.placement.best);
+        assert_int_equal(place(&instance, PLACEMENT_STEPS), least == INT64_MAX ? FIT_NO : FIT_YES);
         if (least == INT64_MAX) {
-            assert_non_null(strstr(trial.why.text, " short: "));
+            assert_non_null(strstr(instance.why.text, " short: "));
         } else {
-            assert_int_equal(checked_cost(&trial), least);
-            assert_true(trial.placement.best);
+            assert_int_equal(checked_cost(&instance), least);
+            assert_true(instance.placement.best);
             placed++;
         }
-        trial_clear(&trial);
+        instance_clear(&instance);
     }
     assert_in_range(placed, cases / 4, 3 * cases / 4);
 }
@@ -228,19 +231,19 @@ static void check_case(const json_t *entry)
     const json_t *expect = json_object_get(entry, "expect");
     char *bundles = json_dumps(json_object_get(entry, "bundles"), 0);
     const char *outcome = "invalid";
-    struct trial trial = {0};
+    struct instance instance = {0};
 
-    assert_int_equal(offers_from_json(&trial.offers, json_object_get(entry, "offers"), NULL), 0);
-    if (request_load(&trial.request, bundles, field_text(entry, "strategy"), NULL) == 0)
+    assert_int_equal(offers_from_json(&instance.offers, json_object_get(entry, "offers"), NULL), 0);
+    if (request_load(&instance.request, bundles, field_text(entry, "strategy"), NULL) == 0)
         outcome =
-            (const char *[]){"placed", "impossible", "unknown"}[place(&trial, PLACEMENT_STEPS)];
+            (const char *[]){"placed", "impossible", "unknown"}[place(&instance, PLACEMENT_STEPS)];
     if (!field_is(expect, "outcome", outcome))
         fail_msg("%s: %s", field_text(entry, "name"), outcome);
-    if (trial.placement.spots)
-        checked_cost(&trial);
+    if (instance.placement.spots)
+        checked_cost(&instance);
     if (field_number(expect, "nodes_used"))
-        assert_int_equal(trial.placement.nodes_used, field_number(expect, "nodes_used"));
-    trial_clear(&trial);
+        assert_int_equal(instance.placement.nodes_used, field_number(expect, "nodes_used"));
+    instance_clear(&instance);
     free(bundles);
 }
 
@@ -276,26 +279,26 @@ static void a_refusal_names_what_is_short(void **state)
     };
 
     for (size_t i = 0; i < sizeof(cases) / sizeof(*cases); i++) {
-        struct trial trial =
-            trial_of(cases[i][0], cases[i][1], "cpu=10:mem=4G:gpu=2+cpu=10:mem=8G");
+        struct instance instance =
+            instance_of(cases[i][0], cases[i][1], "cpu=10:mem=4G:gpu=2+cpu=10:mem=8G");
 
-        assert_int_equal(place(&trial, PLACEMENT_STEPS), FIT_NO);
-        if (!strstr(trial.why.text, cases[i][2]))
-            fail_msg("%s: %s", cases[i][0], trial.why.text);
-        trial_clear(&trial);
+        assert_int_equal(place(&instance, PLACEMENT_STEPS), FIT_NO);
+        if (!strstr(instance.why.text, cases[i][2]))
+            fail_msg("%s: %s", cases[i][0], instance.why.text);
+        instance_clear(&instance);
     }
 }
 
-static void small_bundles_keep_off_large_holes_and_gpus(void **state)
+static void small_bundles_avoid_large_free_blocks_and_gpus(void **state)
 {
-    struct trial trial = trial_of("cpu=2", "pack", "cpu=16+cpu=2:gpu=1+cpu=3+cpu=1");
+    struct instance instance = instance_of("cpu=2", "pack", "cpu=16+cpu=2:gpu=1+cpu=3+cpu=1");
 
-    assert_int_equal(place(&trial, PLACEMENT_STEPS), FIT_YES);
-    assert_int_equal(trial.placement.spots[0].node, 2);
-    trial_clear(&trial);
+    assert_int_equal(place(&instance, PLACEMENT_STEPS), FIT_YES);
+    assert_int_equal(instance.placement.spots[0].node, 2);
+    instance_clear(&instance);
 }
 
-static void bundle_0_is_on_the_first_node_that_can_trade_with_its_own(void **state)
+static void bundle_0_is_on_the_first_of_equal_nodes(void **state)
 {
     static const struct {
         const char *bundles, *nodes;
@@ -308,31 +311,31 @@ static void bundle_0_is_on_the_first_node_that_can_trade_with_its_own(void **sta
     };
 
     for (size_t i = 0; i < sizeof(cases) / sizeof(*cases); i++) {
-        struct trial trial = trial_of(cases[i].bundles, "pack", cases[i].nodes);
+        struct instance instance = instance_of(cases[i].bundles, "pack", cases[i].nodes);
 
-        assert_int_equal(place(&trial, PLACEMENT_STEPS), FIT_YES);
-        checked_cost(&trial);
-        assert_int_equal(trial.placement.spots[0].node, cases[i].node);
-        trial_clear(&trial);
+        assert_int_equal(place(&instance, PLACEMENT_STEPS), FIT_YES);
+        checked_cost(&instance);
+        assert_int_equal(instance.placement.spots[0].node, cases[i].node);
+        instance_clear(&instance);
     }
 }
 
-static void large_requests_are_placed_as_well_as_can_be(void **state)
+static void large_requests_are_placed_optimally(void **state)
 {
     static const char bundles[] = "1000:cpu=8:gpu=1+4000:cpu=2:mem=8G:gpu=0.25+5000:cpu=4:mem=2G";
     static const char nodes[] = "500:cpu=64:mem=256G:gpu=8+500:cpu=32:mem=128G";
-    struct trial packed = trial_of(bundles, "pack", nodes);
-    struct trial spread = trial_of(bundles, "spread", nodes);
+    struct instance packed = instance_of(bundles, "pack", nodes);
+    struct instance spread = instance_of(bundles, "spread", nodes);
 
     assert_int_equal(place(&packed, PLACEMENT_STEPS), FIT_YES);
     assert_int_equal(checked_cost(&packed), 625);
     assert_int_equal(place(&spread, PLACEMENT_STEPS), FIT_YES);
     assert_int_equal(checked_cost(&spread), 12 - 1000 * BUNDLES_MAX);
-    trial_clear(&packed);
-    trial_clear(&spread);
+    instance_clear(&packed);
+    instance_clear(&spread);
 }
 
-static void a_hard_request_ends_with_its_budget_and_no_verdict(void **state)
+static void a_hard_request_is_undecided_within_its_budget(void **state)
 {
     struct text bundles = {0};
 
@@ -340,25 +343,25 @@ static void a_hard_request_ends_with_its_budget_and_no_verdict(void **state)
     for (int i = 0; i < 60; i++)
         text_add(&bundles, "%scpu=%d", i ? "+" : "", 2000 + 2 * i * i + i % 7);
 
-    struct trial trial = trial_of(text_string(&bundles), "pack", "20:cpu=13070");
+    struct instance instance = instance_of(text_string(&bundles), "pack", "20:cpu=13070");
 
-    assert_int_equal(place(&trial, 200000), FIT_UNKNOWN);
-    assert_in_range(trial.placement.steps, 200000, 210000);
-    assert_non_null(strstr(trial.why.text, "budget"));
+    assert_int_equal(place(&instance, 200000), FIT_UNKNOWN);
+    assert_in_range(instance.placement.steps, 200000, 210000);
+    assert_non_null(strstr(instance.why.text, "budget"));
     text_clear(&bundles);
-    trial_clear(&trial);
+    instance_clear(&instance);
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_cases_that_trap_greedy_placers_pass),
-        cmocka_unit_test(it_agrees_with_trying_everything),
+        cmocka_unit_test(placement_agrees_with_brute_force),
         cmocka_unit_test(a_refusal_names_what_is_short),
-        cmocka_unit_test(small_bundles_keep_off_large_holes_and_gpus),
-        cmocka_unit_test(bundle_0_is_on_the_first_node_that_can_trade_with_its_own),
-        cmocka_unit_test(large_requests_are_placed_as_well_as_can_be),
-        cmocka_unit_test(a_hard_request_ends_with_its_budget_and_no_verdict),
+        cmocka_unit_test(small_bundles_avoid_large_free_blocks_and_gpus),
+        cmocka_unit_test(bundle_0_is_on_the_first_of_equal_nodes),
+        cmocka_unit_test(large_requests_are_placed_optimally),
+        cmocka_unit_test(a_hard_request_is_undecided_within_its_budget),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

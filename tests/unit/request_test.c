@@ -26,7 +26,7 @@ static struct request load(const char *bundles)
     return request;
 }
 
-static void assert_says(const char *input, const struct error *error, const char *part)
+static void assert_error_contains(const char *input, const struct error *error, const char *part)
 {
     if (!strstr(error->text, part))
         fail_msg("%s: expected '%s' in '%s'", input, part, error->text);
@@ -177,7 +177,7 @@ static void ray_serve_s_keys_are_read_in_any_order(void **state)
     request_clear(&request);
 }
 
-static void a_chosen_strategy_outranks_that_of_the_file(void **state)
+static void a_chosen_strategy_overrides_that_of_the_file(void **state)
 {
     static const char file[] = "{\"bundles\": [{\"CPU\": 1}], \"strategy\": \"STRICT_SPREAD\"}";
     struct request request = load(file);
@@ -244,7 +244,7 @@ static void bad_requests_are_refused_by_name_and_change_nothing(void **state)
 
     for (size_t i = 0; i < COUNT(cases); i++) {
         assert_int_equal(request_load(&request, cases[i][0], NULL, &error), -1);
-        assert_says(cases[i][0], &error, cases[i][1]);
+        assert_error_contains(cases[i][0], &error, cases[i][1]);
         assert_int_equal(request_total(&request, RESOURCE_CPU), 3 * AMOUNT_ONE);
     }
     request_clear(&request);
@@ -293,11 +293,11 @@ static void bad_offers_and_resources_are_refused(void **state)
 
     for (size_t i = 0; i < COUNT(files); i++) {
         assert_int_equal(offers_parse_json(&offers, files[i][0], &error), -1);
-        assert_says(files[i][0], &error, files[i][1]);
+        assert_error_contains(files[i][0], &error, files[i][1]);
     }
     for (size_t i = 0; i < COUNT(options); i++) {
         assert_int_equal(offers_add_resources(&offers, options[i][0], &error), -1);
-        assert_says(options[i][0], &error, options[i][1]);
+        assert_error_contains(options[i][0], &error, options[i][1]);
     }
     assert_int_equal(offers.count + offers.resources.custom_count, 0);
 }
@@ -313,7 +313,7 @@ int main(void)
         cmocka_unit_test(every_amount_reads_back_as_it_is_printed),
         cmocka_unit_test(python_s_forms_read_as_the_json_that_they_mean),
         cmocka_unit_test(ray_serve_s_keys_are_read_in_any_order),
-        cmocka_unit_test(a_chosen_strategy_outranks_that_of_the_file),
+        cmocka_unit_test(a_chosen_strategy_overrides_that_of_the_file),
         cmocka_unit_test(bad_requests_are_refused_by_name_and_change_nothing),
         cmocka_unit_test(offers_read_back_as_they_were_printed),
         cmocka_unit_test(bad_offers_and_resources_are_refused),

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "common/pool/draft.h"
+#include "common/pool/bundle_builder.h"
 
 #include <ctype.h>
 #include <stdio.h>
@@ -28,29 +28,29 @@ static bool alike(const char *a, const char *b)
     return *a == *b;
 }
 
-int draft_role(struct draft *draft, const char *role, struct error *error)
+int bundle_builder_set_role(struct bundle_builder *builder, const char *role, struct error *error)
 {
     int known = 0;
 
     if (!is_role(role))
         return error_set(error, "'%s' cannot be a role: use 1 to %d letters, digits, _ or -",
                          SANITIZED(role, 48), ROLE_SIZE - 1);
-    if (*draft->group.role)
+    if (*builder->group.role)
         return error_set(error, "role is given twice: keep one");
-    while (known < draft->role_count && !alike(role, draft->roles[known]))
+    while (known < builder->role_count && !alike(role, builder->roles[known]))
         known++;
     if (known == ROLES_MAX)
         return error_set(error, "%s is one role too many: the limit is %d", role, ROLES_MAX);
-    if (known == draft->role_count)
-        snprintf(draft->roles[draft->role_count++], ROLE_SIZE, "%s", role);
-    else if (strcmp(role, draft->roles[known]) != 0)
+    if (known == builder->role_count)
+        snprintf(builder->roles[builder->role_count++], ROLE_SIZE, "%s", role);
+    else if (strcmp(role, builder->roles[known]) != 0)
         return error_set(error, "the roles %s and %s are too alike: spell them the same way",
-                         draft->roles[known], role);
-    snprintf(draft->group.role, ROLE_SIZE, "%s", role);
+                         builder->roles[known], role);
+    snprintf(builder->group.role, ROLE_SIZE, "%s", role);
     return 0;
 }
 
-static int check_gpus(struct draft *draft, int64_t amount, struct error *error)
+static int check_gpus(struct bundle_builder *builder, int64_t amount, struct error *error)
 {
     int known = 0;
 
@@ -60,61 +60,62 @@ static int check_gpus(struct draft *draft, int64_t amount, struct error *error)
         return error_set(error,
                          "gpu=%s is a fraction above one: ask for whole GPUs, or part of one",
                          amount_format(amount, RESOURCE_GPU).text);
-    while (known < draft->fraction_count && draft->fractions[known] != amount)
+    while (known < builder->fraction_count && builder->fractions[known] != amount)
         known++;
     if (known == FRACTIONS_MAX)
         return error_set(error, "gpu=%s is one fraction too many: the limit is %d different ones",
                          amount_format(amount, RESOURCE_GPU).text, FRACTIONS_MAX);
-    if (known == draft->fraction_count)
-        draft->fractions[draft->fraction_count++] = amount;
+    if (known == builder->fraction_count)
+        builder->fractions[builder->fraction_count++] = amount;
     return 0;
 }
 
-int draft_amount(struct draft *draft, const char *name, int64_t amount, struct error *error)
+int bundle_builder_set_amount(struct bundle_builder *builder, const char *name, int64_t amount,
+                              struct error *error)
 {
-    if (amount == 0 && resources_find(&draft->request.resources, name) < 0)
+    if (amount == 0 && resources_find(&builder->request.resources, name) < 0)
         return resources_add(&(struct resources){0}, name, error) < 0 ? -1 : 0;
 
-    int resource = resources_add(&draft->request.resources, name, error);
+    int resource = resources_add(&builder->request.resources, name, error);
 
-    if (resource < 0 || (resource == RESOURCE_GPU && check_gpus(draft, amount, error) < 0))
+    if (resource < 0 || (resource == RESOURCE_GPU && check_gpus(builder, amount, error) < 0))
         return -1;
-    if (draft->given & 1U << resource)
+    if (builder->given & 1U << resource)
         return error_set(error, "%s is given twice: keep one, or start a new group",
-                         resources_name(&draft->request.resources, resource));
-    draft->given |= 1U << resource;
-    draft->group.amounts[resource] = amount;
+                         resources_name(&builder->request.resources, resource));
+    builder->given |= 1U << resource;
+    builder->group.amounts[resource] = amount;
     return 0;
 }
 
-static int append(struct draft *draft, struct error *error)
+static int append(struct bundle_builder *builder, struct error *error)
 {
-    struct request *request = &draft->request;
+    struct request *request = &builder->request;
     struct group *last = request->group_count ? &request->groups[request->group_count - 1] : NULL;
 
-    if (last && strcmp(last->role, draft->group.role) == 0 &&
-        memcmp(last->amounts, draft->group.amounts, sizeof(last->amounts)) == 0) {
-        last->count += draft->group.count;
+    if (last && strcmp(last->role, builder->group.role) == 0 &&
+        memcmp(last->amounts, builder->group.amounts, sizeof(last->amounts)) == 0) {
+        last->count += builder->group.count;
         return 0;
     }
-    if (!request->groups || request->group_count == draft->capacity) {
-        uint32_t capacity = 2 * draft->capacity + 2;
+    if (!request->groups || request->group_count == builder->capacity) {
+        uint32_t capacity = 2 * builder->capacity + 2;
         struct group *groups = reallocarray(request->groups, capacity, sizeof(*groups));
 
         if (!groups)
             return error_errno(error, "cannot hold the bundles");
         request->groups = groups;
-        draft->capacity = capacity;
+        builder->capacity = capacity;
     }
-    request->groups[request->group_count++] = draft->group;
+    request->groups[request->group_count++] = builder->group;
     return 0;
 }
 
-int draft_add(struct draft *draft, uint32_t count, struct error *error)
+int bundle_builder_add(struct bundle_builder *builder, uint32_t count, struct error *error)
 {
     static const int64_t nothing[RESOURCES_MAX];
-    struct request *request = &draft->request;
-    bool empty = memcmp(draft->group.amounts, nothing, sizeof(nothing)) == 0;
+    struct request *request = &builder->request;
+    bool empty = memcmp(builder->group.amounts, nothing, sizeof(nothing)) == 0;
 
     if (count > BUNDLES_MAX - request->bundle_count)
         return error_set(error, "there are too many bundles: the limit is %d", BUNDLES_MAX);
@@ -122,14 +123,14 @@ int draft_add(struct draft *draft, uint32_t count, struct error *error)
         return error_set(error,
                          "bundle %u is empty, which only the first may be: give it a resource",
                          request->bundle_count ? request->bundle_count : 1);
-    draft->group.first = request->bundle_count;
-    draft->group.count = count;
-    if (append(draft, error) < 0)
+    builder->group.first = request->bundle_count;
+    builder->group.count = count;
+    if (append(builder, error) < 0)
         return -1;
     request->bundle_count += count;
     request->empty_head |= empty;
-    draft->group = (struct group){0};
-    draft->given = 0;
+    builder->group = (struct group){0};
+    builder->given = 0;
     return 0;
 }
 
@@ -154,17 +155,18 @@ static void sort_resources(struct request *request)
     }
 }
 
-int draft_finish(struct draft *draft, struct request *request, struct error *error)
+int bundle_builder_finish(struct bundle_builder *builder, struct request *request,
+                          struct error *error)
 {
-    if (draft->request.bundle_count == 0)
+    if (builder->request.bundle_count == 0)
         return error_set(error, "there are no bundles: ask for at least one, such as cpu=1");
-    if (draft->request.bundle_count == 1 && draft->request.empty_head)
+    if (builder->request.bundle_count == 1 && builder->request.empty_head)
         return error_set(error, "bundle 0 is an empty head, and no bundle follows: add one that "
                                 "has a resource");
-    sort_resources(&draft->request);
-    draft->request.strategy = request->strategy;
+    sort_resources(&builder->request);
+    builder->request.strategy = request->strategy;
     request_clear(request);
-    *request = draft->request;
-    draft->request = (struct request){0};
+    *request = builder->request;
+    builder->request = (struct request){0};
     return 0;
 }

@@ -5,16 +5,16 @@
 #include <string.h>
 #include <strings.h>
 
-#include "common/pool/draft.h"
+#include "common/pool/bundle_builder.h"
 #include "common/text/sanitize.h"
 
 #define FIELD_MAX 128
 
 struct reader {
     const char *next;
-    const char *fault; /* where to point if what is being read is refused */
+    const char *fault; /* the position to report in an error */
     uint32_t group;    /* from 1 */
-    struct draft draft;
+    struct bundle_builder builder;
 };
 
 static char *trim(char *text)
@@ -61,7 +61,7 @@ static int read_count(const char *text, int64_t *count, struct error *error)
     return 0;
 }
 
-static int read_field(struct draft *draft, char *field, bool is_first, int64_t *count,
+static int read_field(struct bundle_builder *builder, char *field, bool is_first, int64_t *count,
                       struct error *error)
 {
     char *value = strchr(field, '=');
@@ -82,12 +82,12 @@ static int read_field(struct draft *draft, char *field, bool is_first, int64_t *
     const char *key = trim(field);
 
     if (strcasecmp(key, "role") == 0)
-        return draft_role(draft, value, error);
+        return bundle_builder_set_role(builder, value, error);
     if (strcasecmp(key, "count") == 0)
         return read_count(value, count, error);
-    if (amount_parse(value, resources_find(&draft->request.resources, key), &amount, &fault) < 0)
+    if (amount_parse(value, resources_find(&builder->request.resources, key), &amount, &fault) < 0)
         return error_set(error, "%s=%s", SANITIZED(key, 48), fault.text);
-    return draft_amount(draft, key, amount, error);
+    return bundle_builder_set_amount(builder, key, amount, error);
 }
 
 static int read_group(struct reader *reader, struct error *error)
@@ -98,13 +98,13 @@ static int read_group(struct reader *reader, struct error *error)
 
     for (bool is_first = true;; is_first = false, reader->next++) {
         if (take_field(reader, field, error) < 0 ||
-            read_field(&reader->draft, field, is_first, &count, error) < 0)
+            read_field(&reader->builder, field, is_first, &count, error) < 0)
             return -1;
         if (*reader->next == '+' || *reader->next == '\0')
             break;
     }
     reader->fault = start;
-    return draft_add(&reader->draft, count ? (uint32_t)count : 1, error);
+    return bundle_builder_add(&reader->builder, count ? (uint32_t)count : 1, error);
 }
 
 int request_parse(struct request *request, const char *spec, struct error *error)
@@ -120,8 +120,8 @@ int request_parse(struct request *request, const char *spec, struct error *error
     if (result < 0)
         error_prefix(error, "group %u, column %td", reader.group, reader.fault - spec + 1);
     else
-        result = draft_finish(&reader.draft, request, error);
-    request_clear(&reader.draft.request);
+        result = bundle_builder_finish(&reader.builder, request, error);
+    request_clear(&reader.builder.request);
     return result;
 }
 
