@@ -11,8 +11,11 @@ enum {
     STAT_PARENT = 4,
     STAT_USER_TIME = 14,
     STAT_SYSTEM_TIME = 15,
+    STAT_REAPED_USER_TIME = 16,
+    STAT_REAPED_SYSTEM_TIME = 17,
     STAT_THREADS = 20,
     STAT_IGNORED = 33,
+    STAT_EXIT_CODE = 52,
 };
 
 /* The call's number, its six arguments if it is in one, and then sp and pc. */
@@ -44,18 +47,25 @@ bool procfs_stat(const char *text, struct process *process)
 {
     const char *open = strchr(text, '(');
     const char *close = open ? strrchr(open, ')') : NULL;
-    uint64_t fields[STAT_IGNORED + 1] = {0};
+    uint64_t fields[STAT_EXIT_CODE + 1] = {0};
 
-    if (!close || close[1] != ' ' || !close[2] ||
-        read_numbers(close + 3, 10, fields + STAT_PARENT, STAT_IGNORED - STAT_STATE) == 0)
+    if (!close || close[1] != ' ' || !close[2])
+        return false;
+
+    size_t last =
+        STAT_STATE + read_numbers(close + 3, 10, fields + STAT_PARENT, STAT_EXIT_CODE - STAT_STATE);
+
+    if (last < STAT_PARENT)
         return false;
     *process = (struct process){
         .state = close[2],
         .parent = (pid_t)fields[STAT_PARENT],
         .user_ticks = fields[STAT_USER_TIME],
         .system_ticks = fields[STAT_SYSTEM_TIME],
+        .reaped_ticks = fields[STAT_REAPED_USER_TIME] + fields[STAT_REAPED_SYSTEM_TIME],
         .threads = fields[STAT_THREADS],
         .ignored = fields[STAT_IGNORED],
+        .wait_status = last == STAT_EXIT_CODE ? (int)fields[STAT_EXIT_CODE] : -1,
     };
     snprintf(process->name, sizeof(process->name), "%.*s", (int)(close - open - 1), open + 1);
     return true;

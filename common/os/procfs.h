@@ -16,8 +16,10 @@ struct process {
     pid_t parent;
     uint64_t user_ticks;
     uint64_t system_ticks;
+    uint64_t reaped_ticks; /* user and system time of the children that it has waited for */
     uint64_t threads;
     uint64_t ignored; /* signal N is bit N - 1 */
+    int wait_status;  /* of a zombie; -1 if the text lacks it */
 };
 
 bool procfs_stat(const char *text, struct process *process);

@@ -135,13 +135,15 @@ static void read_until(int fd, int64_t deadline, size_t most, struct text *out)
     }
 }
 
-/* Returns what waitpid does, which is 0 if the child still runs at the deadline. */
-static pid_t reap_until(pid_t pid, int64_t deadline, int *status)
+pid_t spawn_wait(pid_t pid, int64_t deadline, int *status)
 {
+    long pause_ns = 100000;
     pid_t reaped;
 
-    while ((reaped = waitpid(pid, status, WNOHANG)) == 0 && clock_steady() < deadline)
-        nanosleep(&(struct timespec){.tv_nsec = 200000}, NULL);
+    while ((reaped = waitpid(pid, status, WNOHANG)) == 0 && clock_steady() < deadline) {
+        nanosleep(&(struct timespec){.tv_nsec = pause_ns}, NULL);
+        pause_ns += pause_ns < 1000000 ? 100000 : 0;
+    }
     return reaped;
 }
 
@@ -160,11 +162,11 @@ static int await_child(pid_t pid, int fd, int64_t timeout, size_t most, struct t
         return -1;
     }
 
-    pid_t reaped = reap_until(pid, deadline, &status);
+    pid_t reaped = spawn_wait(pid, deadline, &status);
 
     if (reaped == 0) {
         kill(-pid, SIGKILL);
-        reap_until(pid, clock_steady() + REAP_TIMEOUT, &status);
+        spawn_wait(pid, clock_steady() + REAP_TIMEOUT, &status);
         errno = ETIMEDOUT;
     }
     return reaped > 0 ? status : -1;

@@ -31,6 +31,10 @@ struct spawn_user {
  * threads. */
 pid_t spawn_program(const struct spawn *spawn);
 
+/* Reaps a child, waiting until `deadline` on the steady clock at most. Returns what waitpid does,
+ * which is 0 if the child still runs. `status` may be NULL. */
+pid_t spawn_wait(pid_t pid, int64_t deadline, int *status);
+
 /* Runs argv[0], which is a path, with the caller's environment and no input, and adds the first
  * `most` bytes of its standard output to `out`. Its standard error goes there too if `errors` is
  * set, and else nowhere. Returns its wait status, or -1 with errno set: ETIMEDOUT if it had not

@@ -4,11 +4,8 @@
 #include <limits.h>
 #include <stdbool.h>
 
+#include "common/os/path.h"
 #include "common/text/error.h"
-
-struct path {
-    char text[PATH_MAX];
-};
 
 /* The folder for this user's records of one cluster: under $SMESH_STATE_DIR, else under the user's
  * own folder in the site's `state_dir` (which may be ""), else under $XDG_STATE_HOME/slurm-mesh.

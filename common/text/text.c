@@ -22,19 +22,36 @@ static bool reserve(struct text *text, size_t more)
     return !text->failed;
 }
 
+__attribute__((format(printf, 2, 0))) static void add_formatted(struct text *text,
+                                                                const char *format, va_list args)
+{
+    va_list copy;
+
+    va_copy(copy, args);
+    int count = vsnprintf(NULL, 0, format, copy);
+    va_end(copy);
+    if (count >= 0 && reserve(text, (size_t)count))
+        text->length +=
+            (size_t)vsnprintf(text->data + text->length, (size_t)count + 1, format, args);
+}
+
 void text_add(struct text *text, const char *format, ...)
 {
     va_list args;
 
     va_start(args, format);
-    int count = vsnprintf(NULL, 0, format, args);
+    add_formatted(text, format, args);
     va_end(args);
-    if (count < 0 || !reserve(text, (size_t)count))
-        return;
+}
+
+void text_add_item(struct text *text, const char *separator, const char *format, ...)
+{
+    va_list args;
+
+    text_add_bytes(text, separator, text->length ? strlen(separator) : 0);
     va_start(args, format);
-    vsnprintf(text->data + text->length, (size_t)count + 1, format, args);
+    add_formatted(text, format, args);
     va_end(args);
-    text->length += (size_t)count;
 }
 
 void text_add_bytes(struct text *text, const void *bytes, size_t count)

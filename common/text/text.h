@@ -16,6 +16,10 @@ struct text {
 void text_add(struct text *text, const char *format, ...) __attribute__((format(printf, 2, 3)));
 void text_add_bytes(struct text *text, const void *bytes, size_t count);
 
+/* Adds an item to a list: first `separator`, unless the text is empty, and then the item. */
+void text_add_item(struct text *text, const char *separator, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+
 /* What has been added so far, valid until the next change. Never NULL. */
 const char *text_string(const struct text *text);
 

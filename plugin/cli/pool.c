@@ -11,7 +11,6 @@
 #include "plugin/client/reconnect.h"
 #include "plugin/proto/pool.h"
 #include "plugin/proto/variables.h"
-#include "plugin/proto/warden.h"
 #include "plugin/slurm/allocation.h"
 #include "plugin/slurm/conf.h"
 #include "plugin/slurm/hosts.h"

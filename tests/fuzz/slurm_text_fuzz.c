@@ -17,10 +17,10 @@ static int find_files(const char *pattern, glob_t *found);
 #include "plugin/cli/doctor/scheduler.h"
 #include "plugin/cli/doctor/tool.h"
 #include "plugin/cli/doctor/tour.h"
+#include "plugin/proto/variables.h"
 #include "plugin/slurm/details.h"
 #include "plugin/slurm/gres.h"
 #include "plugin/slurm/job.h"
-#include "plugin/spank/signature.h"
 
 /* NOLINTBEGIN(bugprone-suspicious-include): for their static functions */
 #include "plugin/proto/variables.h"

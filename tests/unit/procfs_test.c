@@ -12,7 +12,7 @@ static void a_name_may_hold_spaces_and_brackets(void **state)
 {
     struct process process;
 
-    assert_true(procfs_stat("42 (a) R 1 (b) S 7 42 42 0 -1 4194304 81 0 0 0 12 3 0 0 20 0 2 0 5000 "
+    assert_true(procfs_stat("42 (a) R 1 (b) S 7 42 42 0 -1 4194304 81 0 0 0 12 3 4 5 20 0 2 0 5000 "
                             "5603328 226 18446744073709551615 1 1 0 0 0 0 0 6 0 0 0 0 17 1\n",
                             &process));
     assert_string_equal(process.name, "a) R 1 (b");
@@ -22,6 +22,13 @@ static void a_name_may_hold_spaces_and_brackets(void **state)
     assert_int_equal(process.system_ticks, 3);
     assert_int_equal(process.threads, 2);
     assert_int_equal(process.ignored, 6);
+    assert_int_equal(process.reaped_ticks, 9);
+    assert_int_equal(process.wait_status, -1);
+    assert_true(procfs_stat("42 (a) Z 7 42 42 0 -1 4227148 81 0 0 0 0 0 0 0 20 0 1 0 5000 0 0 "
+                            "18446744073709551615 0 0 0 0 0 0 0 0 0 1 0 0 17 1 0 0 0 0 0 0 0 0 0 0 "
+                            "0 0 768\n",
+                            &process));
+    assert_int_equal(process.wait_status, 768);
     assert_false(procfs_stat("42 (a) S", &process));
 }
 

@@ -11,7 +11,9 @@
 #include <unistd.h>
 
 #include "common/os/file.h"
+#include "common/text/prefix.h"
 #include "common/text/sanitize.h"
+#include "common/text/text.h"
 #include "common/text/units.h"
 
 #define COUNT(array) (sizeof(array) / sizeof(*(array)))
@@ -82,7 +84,20 @@ static void durations_print_in_two_units_at_most(void **state)
     assert_string_equal(duration_format(10 * MINUTE).text, "10m");
 }
 
-static void foreign_text_is_made_harmless(void **state)
+static void items_are_separated_and_prefixes_skipped(void **state)
+{
+    struct text list = {0};
+
+    text_add_item(&list, ", ", "n%d", 1);
+    text_add_item(&list, ", ", "n%d", 2);
+    assert_string_equal(text_string(&list), "n1, n2");
+    assert_string_equal(skip_prefix(text_string(&list), "n1, "), "n2");
+    assert_null(skip_prefix("n", "n1"));
+    assert_true(starts_with("n", ""));
+    text_clear(&list);
+}
+
+static void untrusted_text_is_sanitized(void **state)
 {
     assert_string_equal(SANITIZED("\033[1;31mred\033[0m\tx\n", 32), "red x ");
     assert_string_equal(SANITIZED("\033]0;title\aok", 32), "ok");
@@ -133,7 +148,8 @@ int main(void)
         cmocka_unit_test(bad_times_are_refused_and_change_nothing),
         cmocka_unit_test(sizes_are_powers_of_1024_and_mebibytes_when_bare),
         cmocka_unit_test(durations_print_in_two_units_at_most),
-        cmocka_unit_test(foreign_text_is_made_harmless),
+        cmocka_unit_test(items_are_separated_and_prefixes_skipped),
+        cmocka_unit_test(untrusted_text_is_sanitized),
         cmocka_unit_test(a_file_reads_the_same_however_it_was_saved),
     };
 

@@ -6,7 +6,7 @@
 
 /* Checks of the host that they run on: the doctor's own, or a node. */
 
-/* Judges the answer of the plugin (plugin/spank/signature.h), which is NULL if none came, and fills
+/* Judges the answer of the plugin (plugin/proto/variables.h), which is NULL if none came, and fills
  * in `site` from it. `version` is the one that it should have. Returns whether there is a plugin;
  * if not, the state folder cannot be checked.
  */
