@@ -2,6 +2,7 @@
 #include "plugin/proto/messages.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 #include "common/wire/field.h"
 
@@ -76,6 +77,31 @@ static void visit_FLAG(struct message_codec *codec, const char *key, enum presen
         *flag = get(codec, key, presence, JSON_TRUE, JSON_FALSE) == json_true();
     else
         put(codec, key, presence, *flag || presence == FIELD_REQUIRED ? json_boolean(*flag) : NULL);
+}
+
+static void visit_MAYBE_FLAG(struct message_codec *codec, const char *key, enum presence presence,
+                             struct maybe_number *flag)
+{
+    bool value = flag->value;
+
+    if (codec->in)
+        flag->given = json_is_boolean(json_object_get(codec->in, key));
+    visit_FLAG(codec, key, flag->given ? FIELD_REQUIRED : presence, &value);
+    flag->value = value;
+}
+
+static void visit_MAYBE_SECONDS(struct message_codec *codec, const char *key,
+                                enum presence presence, struct maybe_number *time)
+{
+    if (!codec->in) {
+        put(codec, key, presence, time->given ? field_from_seconds(time->value) : NULL);
+        return;
+    }
+
+    const json_t *value = get(codec, key, presence, JSON_REAL, JSON_INTEGER);
+    double ms = MAX(-1e15, MIN(json_number_value(value) * 1000, 1e15));
+
+    *time = (struct maybe_number){value != NULL, (int64_t)(ms + (ms < 0 ? -0.5 : 0.5)) * 1000};
 }
 
 static void visit_SECONDS(struct message_codec *codec, const char *key, enum presence presence,

@@ -28,7 +28,9 @@
 #define MESSAGE_SECONDS int64_t /* microseconds here, and seconds in JSON */
 #define MESSAGE_OBJECT json_t *
 #define MESSAGE_ARRAY json_t *
-#define MESSAGE_MAYBE_NUMBER struct maybe_number /* for an OPTIONAL number that may be 0 */
+#define MESSAGE_MAYBE_NUMBER struct maybe_number  /* for an OPTIONAL number that may be 0 */
+#define MESSAGE_MAYBE_FLAG struct maybe_number    /* for a flag whose default is not false */
+#define MESSAGE_MAYBE_SECONDS struct maybe_number /* for a duration that may be 0 or negative */
 
 struct maybe_number {
     bool given;
