@@ -2,100 +2,121 @@
 #pragma once
 
 #include <event2/event.h>
-#include <jansson.h>
 
 #include "common/options/settings.h"
 #include "common/status/status.h"
 #include "plugin/proto/board.h"
+#include "plugin/proto/messages.h"
 
-/* One rank on this node. Times are on the steady clock. */
+/* The agent watches the ranks of one step on one node, and reports to the job's controller. It is
+ * an event loop and a list of services. A file calls only those in the rows below its own, and
+ * reaches the rows above through the hooks of struct service:
+ *
+ *     stop  respawn  sd_notify  collectives  sampler
+ *     ranks  progress  orphans
+ *     signals  cancel
+ *     uplink  tail
+ *     stepd
+ *
+ * Times are on the steady clock, and 0 for what has not happened. */
+
+/* How far stop.c has got with a rank. */
+enum stop_stage {
+    STOP_NONE,
+    STOP_REQUESTED,
+    STOP_TERM_SENT,
+    STOP_KILL_SENT,
+};
+
 struct rank {
     struct agent *agent;
+    const struct slot *slot;
     uint32_t number; /* in the mesh */
     uint32_t incarnation;
     pid_t pid;          /* 0 until it starts */
-    enum status status; /* NotExist to Stopping, or Timeout; see `ended` for the rest */
+    enum status status; /* NotExist to Stopping, or Timeout; the controller classifies exits */
     int64_t started;
-    int64_t ended;    /* 0 while its process lives */
-    int64_t noticed;  /* when its pidfd told of that, which is in order with our signals; or 0 */
-    int64_t notified; /* when it last sent a notify message */
-    const struct slot *slot;
-
-    bool exited; /* `wait_status` is known */
-    int wait_status;
-    bool ignored_signal; /* the agent's `cancel_signal`, when that came */
-    char *stop_reason;   /* set once it has been signalled on purpose */
-    char *progress;      /* its last STATUS= text */
+    int64_t notified;    /* when it last sent an sd_notify message */
+    char *status_text;   /* its last STATUS= value */
     const char *overdue; /* why it is Timeout */
     int64_t overdue_after;
-    bool dirty;         /* the controller has not been told */
-    int64_t hold_until; /* its report waits for more evidence */
-    struct event *death;
-    struct oom *oom;
+
+    enum stop_stage stop_stage; /* also advances for a rank that had already died */
+    const char *stop_reason;    /* set only if the agent signalled it while it was alive */
+    bool ignored_signal;        /* it had SIG_IGN for `cancel_signal` when that arrived */
+
+    struct event *pidfd;
+    int64_t pidfd_fired; /* unlike `ended`, this is in order with the agent's own signals */
+    int64_t ended;
+    bool exited; /* `wait_status` is known */
+    int wait_status;
+    struct memory_cgroup *cgroup; /* NULL where Slurm does not confine memory */
     bool out_of_memory;
+
+    bool dirty;         /* it has changed since the last report */
+    int64_t hold_until; /* its report is delayed, in case a signal from Slurm is on its way */
 };
 
-/* The state of a node's agent. */
 struct agent {
     struct event_base *base;
     const struct board *board;
-    struct settings settings; /* follows `smesh update` */
+    const struct service *const *services; /* ends with NULL */
+    struct settings settings;              /* follows `smesh update` */
     struct rank *ranks;
     uint32_t rank_count;
     int64_t started;
-    bool paused;     /* Slurm has suspended the job */
-    int64_t resumed; /* when that last ended, or 0 */
+    bool stepd_died; /* while ranks were running */
 
-    int64_t continued; /* when Slurm last sent SIGCONT, or 0 */
-    int64_t cancelled; /* when it last sent a signal that may end the step, or 0 */
+    /* The signals that Slurm has sent the step, and when the last of each kind arrived. */
+    bool paused; /* the job is suspended */
+    int64_t resumed;
+    int64_t continued; /* SIGCONT */
+    int64_t cancelled; /* any signal that may end the step */
     int cancel_signal;
-    int64_t user_signalled; /* when Slurm last sent SIGUSR1 or SIGUSR2, or 0 */
+    int64_t terminated;     /* SIGCONT and then SIGTERM, by which Slurm ends a step */
+    int64_t user_signalled; /* SIGUSR1 or SIGUSR2 */
     int user_signal;
-    int64_t terminated; /* when it last began to end the step, or 0 */
 
-    struct parent *parent;
+    /* Each service's private state. */
+    struct stepd *stepd;
+    struct signals *signals;
     struct uplink *uplink;
-    struct roster *roster;
-    struct stopper *stopper;
-    struct notifier *notifier;
-    struct watcher *watcher;
-    struct requests *requests;
-    struct respawner *respawner;
+    struct reporter *reporter;
+    struct stop *stop;
+    struct notify_socket *notify_sockets;
+    struct progress *progress;
+    struct sampler *sampler;
+    struct collectives *collectives;
+    struct respawn_slot *respawn_slots;
 };
 
-/* A message from the controller. */
-struct order_handler {
-    const char *type;
-    void (*handle)(struct agent *agent, const json_t *order);
+/* Handles one type of message from the controller. A malformed message never reaches it. */
+struct agent_handler {
+    const struct message_type *type;
+    void (*handle)(struct agent *agent, const union message *message);
 };
 
-/* One part of the agent's work. Any member may be NULL; the table ends with {0}. An agent may be
- * killed and started again at any time, so a service must be able to begin in mid-run. */
+/* One part of the agent's work. Any field may be NULL. An agent may be killed and restarted at any
+ * time, so a service must be able to start in mid-run. */
 struct service {
-    const struct order_handler *orders;
-    int (*start)(struct agent *agent, struct error *error);
-    void (*linked)(struct agent *agent); /* each time it reaches a controller, maybe a new one */
+    const struct agent_handler *handlers;   /* ends with {0} */
+    int (*start)(struct agent *agent);      /* returns 0, or -1 with errno set */
+    void (*connected)(struct agent *agent); /* to a controller, which may be a new one */
     void (*settings_changed)(struct agent *agent);
     void (*rank_changed)(struct rank *rank);
-    bool passive_too; /* it also runs in a mesh that only records statuses */
+    void (*stepd_died)(struct agent *agent);
+    /* The ranks must not go on, since another attempt may be running in their place. */
+    void (*fence)(struct agent *agent, const char *reason, int64_t grace);
 };
-
-/* Starts the services on `base`, with the descriptors that board.h lists. The agent breaks the loop
- * when its work is done. Nothing is freed then, or after a failure, since the process exits. */
-struct agent *agent_start(struct event_base *base, const struct board *board, struct error *error);
-
-/* Ends with NULL. */
-extern const struct service *const agent_services[];
 
 #define SERVICES_CALL(agent, hook, ...)                                                            \
     do {                                                                                           \
-        for (const struct service *const *service = agent_services; *service; service++) {         \
-            if ((*service)->hook && service_runs(*service, agent))                                 \
+        for (const struct service *const *service = (agent)->services; *service; service++) {      \
+            if ((*service)->hook)                                                                  \
                 (*service)->hook(__VA_ARGS__);                                                     \
         }                                                                                          \
     } while (0)
 
-static inline bool service_runs(const struct service *service, const struct agent *agent)
-{
-    return service->passive_too || !agent->board->passive;
-}
+/* Starts the services on `base`, with the descriptors that board.h lists. The agent breaks the loop
+ * when its work is done. Nothing is freed then, or after a failure, since the process exits. */
+struct agent *agent_start(struct event_base *base, const struct board *board, struct error *error);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* The agent watches the ranks of one step on one node. slurmstepd starts it as the job's user. */
+/* smesh-agent. slurmstepd starts it as the job's user, one for each node of a step. */
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -20,7 +20,7 @@ static const struct board *map_board(void)
 
     if (board == MAP_FAILED || board->version != BOARD_VERSION)
         return NULL;
-    /* After an upgrade in mid-run, slurmstepd may have laid it out for another release. */
+    /* After an upgrade in mid-run, slurmstepd may have laid the board out for another release. */
     return board_size(board->slot_count) == (size_t)status.st_size ? board : NULL;
 }
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* A rank's NOTIFY_SOCKET says which rank a process came from. It proves nothing, since a whole
+/* NOTIFY_SOCKET says which rank a process came from. That alone proves nothing, since a whole
  * environment can be carried into another job. So the process must also show something that only
  * fork passes on: the step's cgroup, its session, or the pipe of the rank's output. */
 #include "plugin/agent/orphans.h"
@@ -11,18 +11,19 @@
 #include <unistd.h>
 
 #include "common/os/process.h"
+#include "plugin/proto/variables.h"
 
 #define ENVIRONMENT_MAX (4 << 20)
 
-static struct rank *find_origin(struct agent *agent, pid_t pid)
+static struct rank *find_rank(struct agent *agent, pid_t pid)
 {
-    char mark[128];
+    char prefix[128];
     size_t length = 0;
-    size_t mark_length =
-        (size_t)snprintf(mark, sizeof(mark), "NOTIFY_SOCKET=@%s/", agent->board->sockets);
+    size_t prefix_length =
+        (size_t)snprintf(prefix, sizeof(prefix), ENV_NOTIFY_SOCKET "=@%s/", agent->board->sockets);
     char *environment = process_file(pid, "environ", ENVIRONMENT_MAX, &length);
-    const char *found = environment ? memmem(environment, length, mark, mark_length) : NULL;
-    unsigned long local = found ? strtoul(found + mark_length, NULL, 10) : agent->rank_count;
+    const char *found = environment ? memmem(environment, length, prefix, prefix_length) : NULL;
+    unsigned long local = found ? strtoul(found + prefix_length, NULL, 10) : agent->rank_count;
 
     free(environment);
     return local < agent->rank_count ? &agent->ranks[local] : NULL;
@@ -48,8 +49,7 @@ static bool is_in_step_session(const struct rank *rank, pid_t pid)
     return session > 0 && (session == rank->slot->session || session == rank->pid);
 }
 
-/* The step cannot end while such a process lives. A link is read, since stat could block on a file.
- */
+/* The step cannot end while such a process lives. readlink is used because stat could block. */
 static bool holds_output(const struct rank *rank, pid_t pid)
 {
     for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++) {
@@ -74,7 +74,7 @@ void orphans_visit(struct agent *agent, orphan_visitor *visit, void *arg)
 
     for (struct dirent *entry; processes && (entry = readdir(processes));) {
         pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
-        struct rank *rank = pid > 0 ? find_origin(agent, pid) : NULL;
+        struct rank *rank = pid > 0 ? find_rank(agent, pid) : NULL;
 
         if (rank &&
             (is_in_step_session(rank, pid) || is_in_step_cgroup(pid) || holds_output(rank, pid)))

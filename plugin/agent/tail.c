@@ -48,7 +48,7 @@ static size_t read_log(const struct slot *slot, char *bytes, bool *cut)
     return count > 0 ? (size_t)count : 0;
 }
 
-/* Of a line that a progress bar has drawn over with CRs, a terminal would show the last part. */
+/* Progress bars redraw a line with CRs. Keep only the last part, as a terminal would show it. */
 static void add_line(struct text *lines, const char *line, size_t length)
 {
     char clean[LINE_SIZE];
@@ -62,7 +62,7 @@ static void add_line(struct text *lines, const char *line, size_t length)
     text_add(lines, "%s\n", sanitize_bytes(clean, sizeof(clean), line + skip, length - skip));
 }
 
-json_t *tail_read(const struct rank *rank)
+char *tail_read(const struct rank *rank)
 {
     const struct slot *slot = rank->slot;
 
@@ -83,9 +83,5 @@ json_t *tail_read(const struct rank *rank)
             add_line(&lines, bytes + at, length);
         at += length + 1;
     }
-
-    json_t *tail = json_string(text_string(&lines));
-
-    text_clear(&lines);
-    return tail;
+    return text_take(&lines);
 }

@@ -3,6 +3,5 @@
 
 #include "plugin/agent/agent.h"
 
-/* A rank's last stderr as a JSON string of harmless lines, or NULL if it is not known: on a
- * terminal, or in a file that other ranks write too. */
-json_t *tail_read(const struct rank *rank);
+/* The end of a rank's stderr as sanitized lines, which the caller frees. NULL if it is not known: on a terminal, or in a file that other ranks write too. */
+char *tail_read(const struct rank *rank);

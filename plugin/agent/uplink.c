@@ -4,15 +4,14 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "common/os/clock.h"
 #include "common/os/timer.h"
-#include "common/wire/field.h"
 #include "common/wire/link.h"
 #include "common/wire/ports.h"
 #include "common/wire/tcp.h"
-#include "plugin/agent/parent.h"
-#include "plugin/agent/stopper.h"
+#include "plugin/agent/stepd.h"
 
 #define RETRY_FIRST (20 * MILLISECOND)
 #define HANDSHAKE_TIMEOUT (10 * SECOND)
@@ -26,26 +25,25 @@ struct uplink {
     struct link *link;
     bool welcomed;
     bool ever_welcomed;
-    uint16_t port; /* where it was last found */
-    unsigned probe;
+    uint16_t port; /* where the controller was last found */
+    unsigned probe; /* 0 to try `port`; N to try the Nth of the job's possible ports */
     unsigned failures;
-    int64_t dialled;
+    int64_t connect_time;
 
-    /* A rank may run twice only if its node is cut off while a controller lives. So a controller
-     * that hung up, or whose host answers, counts as contact: it will be started again. */
-    int64_t contact;
+    /* Under `restart`, a node that is cut off from a live controller stops its ranks, so that none runs twice. A dead controller replaces no node, and will be restarted. So a connection that was reset, or a host that still answers, counts as contact. */
+    int64_t last_contact;
     bool hung_up;
-    bool fenced; /* it has stopped the ranks for want of contact, and reports only that */
+    bool fenced; /* it stopped its ranks after losing contact, and reports only that */
     int64_t clock_due;
 
     bool finishing;
-    struct event *redial;
-    struct event *beat;
+    struct event *retry;
+    struct event *heartbeat;
     struct event *fence;
-    struct event *give_up;
+    struct event *finish_timeout;
 };
 
-static int64_t lost_after(const struct uplink *uplink)
+static int64_t lost_timeout(const struct uplink *uplink)
 {
     return settings_number(&uplink->agent->settings, SETTING_LOST);
 }
@@ -53,21 +51,21 @@ static int64_t lost_after(const struct uplink *uplink)
 /* SIGTERM comes early enough for the ranks to be gone when the controller gives up on them. */
 static void note_contact(struct uplink *uplink)
 {
-    uplink->contact = clock_steady();
+    uplink->last_contact = clock_steady();
     if (uplink->ever_welcomed && settings_restart(&uplink->agent->settings))
-        timer_arm(uplink->fence, lost_after(uplink) * 7 / 8);
+        timer_arm(uplink->fence, lost_timeout(uplink) * 7 / 8);
 }
 
 static void on_fence(evutil_socket_t fd, short what, void *arg)
 {
     struct uplink *uplink = arg;
 
-    if (uplink->agent->paused || uplink->agent->resumed > uplink->contact ||
+    if (uplink->agent->paused || uplink->agent->resumed > uplink->last_contact ||
         (uplink->link && !uplink->welcomed && link_reached_host(uplink->link))) {
         note_contact(uplink);
     } else if (!uplink->finishing) {
         uplink->fenced = true;
-        stopper_stop_all(uplink->agent, "cut off from the controller", lost_after(uplink) / 8);
+        SERVICES_CALL(uplink->agent, fence, uplink->agent, "cut off from the controller", lost_timeout(uplink) / 8);
     }
 }
 
@@ -82,53 +80,60 @@ bool uplink_send(struct agent *agent, json_t *message)
     return sent;
 }
 
-static void send_word(struct uplink *uplink, const char *type)
+/* Unlike uplink_send, this also works before `welcome` and after fencing. Takes the reference. */
+static void send_now(struct uplink *uplink, json_t *message)
 {
-    json_t *message = json_pack("{ss}", "type", type);
-
-    link_send(uplink->link, message);
+    if (message)
+        link_send(uplink->link, message);
     json_decref(message);
 }
 
-/* A node that is back before the controller has given it up asks to be, once its ranks are gone:
- * the next attempt does not wait for a lost node. */
+/* A fenced node that reconnects before it is declared lost asks to be declared so, once its ranks are gone. The next attempt does not wait for a lost node. */
 static bool send_done(struct uplink *uplink)
 {
     if (!uplink->welcomed)
         return false;
     if (uplink->fenced)
-        send_word(uplink, "fenced");
-    send_word(uplink, "done");
+        send_now(uplink, MESSAGE_PACK(fenced));
+    send_now(uplink, MESSAGE_PACK(done));
     return true;
+}
+
+static uint16_t current_port(const struct uplink *uplink)
+{
+    const struct ticket *ticket = &uplink->agent->board->ticket;
+
+    return uplink->probe ? ports_controller(ticket->ports, ticket->identity.job, uplink->probe - 1)
+                         : uplink->port;
 }
 
 static void disconnect(struct uplink *uplink)
 {
-    int64_t most = board_heartbeat(lost_after(uplink));
-    int64_t delay = RETRY_FIRST << (uplink->failures < 10 ? uplink->failures : 10);
+    int64_t longest = board_heartbeat(lost_timeout(uplink));
+    int64_t delay = RETRY_FIRST << MIN(uplink->failures, 10);
 
     link_destroy(uplink->link);
     uplink->link = NULL;
     uplink->welcomed = false;
     if (uplink->probe == 0 && ++uplink->failures > FINISH_FAILURES_MAX && uplink->finishing)
-        parent_release(uplink->agent);
-    timer_arm(uplink->redial, uplink->probe ? 0 : delay < most ? delay : most);
+        stepd_release(uplink->agent);
+    timer_arm(uplink->retry, uplink->probe ? 0 : MIN(delay, longest));
 }
 
-/* A new controller has the old port unless something else has taken it: then the rest are tried. */
+/* A new controller reuses the old port unless that is taken. Then the job's other ports are tried. */
 static void on_closed(void *arg, int cause, const char *sentence)
 {
     struct uplink *uplink = arg;
     const struct ticket *ticket = &uplink->agent->board->ticket;
-    bool elsewhere = !link_is_open(uplink->link) && (cause == ECONNREFUSED || cause == EPROTO);
+    bool wrong_port = !link_is_open(uplink->link) && (cause == ECONNREFUSED || cause == EPROTO);
     bool reset = !uplink->probe && (cause == ECONNRESET || cause == EPIPE);
 
-    /* A controller that stood still has welcomed nobody when it is killed. */
+    /* A controller that was stopped and then killed resets connections that it never welcomed. */
     if (uplink->welcomed || (reset && !link_is_open(uplink->link)))
         uplink->hung_up = reset;
-    if (elsewhere && uplink->hung_up)
+    if (wrong_port && uplink->hung_up)
         note_contact(uplink);
-    if (elsewhere && ports_controller(ticket->ports, ticket->identity.job, uplink->probe))
+    if (wrong_port && ports_controller(ticket->ports, ticket->identity.job, uplink->probe))
         uplink->probe++;
     else
         uplink->probe = 0;
@@ -139,39 +144,39 @@ static void on_opened(void *arg)
 {
     struct uplink *uplink = arg;
     const struct board *board = uplink->agent->board;
-    json_t *hello = json_pack("{ss ss sI ss sI}", "type", "hello", "token", board->ticket.token,
-                              "attempt", (json_int_t)board->ticket.attempt, "node", board->node,
-                              "sent", (json_int_t)clock_steady());
 
-    if (uplink->probe)
-        uplink->port =
-            ports_controller(board->ticket.ports, board->ticket.identity.job, uplink->probe - 1);
+    uplink->port = current_port(uplink);
     uplink->probe = 0;
-    link_send(uplink->link, hello);
-    json_decref(hello);
+    send_now(uplink, MESSAGE_PACK(hello, .token = board->ticket.token, .attempt = board->ticket.attempt, .node = board->node, .sent = clock_steady()));
 }
 
-/* The controller read its clock between our sending and now. */
-static void take_clock(struct agent *agent, const json_t *order)
+/* The controller read its clock at some time between `sent` and now. */
+static void send_clock_offset(struct agent *agent, int64_t sent, int64_t controller_clock)
 {
-    int64_t sent = field_number(order, "sent");
     int64_t error = (clock_steady() - sent) / 2;
 
-    uplink_send(agent, json_pack("{ss sI sI}", "type", "offset", "offset",
-                                 (json_int_t)(field_number(order, "clock") - sent - error), "error",
-                                 (json_int_t)error));
+    uplink_send(agent, MESSAGE_PACK(clock_offset, .offset = controller_clock - sent - error, .error = error));
 }
 
-static void take_settings(struct agent *agent, const json_t *order)
+static void apply_settings(struct agent *agent, const char *settings)
 {
-    if (settings_decode(&agent->settings, field_text(order, "settings"), NULL) == 0)
+    if (settings_decode(&agent->settings, settings, NULL) == 0)
         SERVICES_CALL(agent, settings_changed, agent);
-    timer_arm(agent->uplink->beat, board_heartbeat(lost_after(agent->uplink)));
+    timer_arm(agent->uplink->heartbeat, board_heartbeat(lost_timeout(agent->uplink)));
 }
 
-/* A host has one controller for a job at a time, so whichever answers is the right one, also if the
- * record was lost and it knows nothing of those before it. */
-static void take_welcome(struct agent *agent, const json_t *order)
+static void handle_clock(struct agent *agent, const union message *message)
+{
+    send_clock_offset(agent, message->clock.sent, message->clock.clock);
+}
+
+static void handle_settings(struct agent *agent, const union message *message)
+{
+    apply_settings(agent, message->settings.settings);
+}
+
+/* The epoch is not checked. A host has one controller for a job at a time, so whichever answers is the right one, even if it has lost the record of earlier controllers. */
+static void handle_welcome(struct agent *agent, const union message *message)
 {
     struct uplink *uplink = agent->uplink;
 
@@ -179,53 +184,52 @@ static void take_welcome(struct agent *agent, const json_t *order)
     uplink->hung_up = false;
     uplink->failures = 0;
     uplink->clock_due = 0;
-    take_clock(agent, order);
-    take_settings(agent, order);
-    SERVICES_CALL(agent, linked, agent);
+    send_clock_offset(agent, message->welcome.sent, message->welcome.clock);
+    apply_settings(agent, message->welcome.settings);
+    SERVICES_CALL(agent, connected, agent);
     if (uplink->finishing)
         send_done(uplink);
 }
 
-/* The controller does not know this attempt: not yet, or no longer. The node is not cut off. */
-static void take_stranger(struct agent *agent, const json_t *order)
+/* The controller does not know this attempt yet, or no longer does. That still counts as contact. */
+static void handle_rejected(struct agent *agent, const union message *message)
 {
-    if (field_flag(order, "replaced"))
-        stopper_stop_all(agent, "a later attempt has replaced it", 0);
+    if (message->rejected.replaced)
+        SERVICES_CALL(agent, fence, agent, "a later attempt has replaced it", 0);
     note_contact(agent->uplink);
     link_hang_up(agent->uplink->link);
 }
 
-static void take_goodbye(struct agent *agent, const json_t *order)
+static void handle_goodbye(struct agent *agent, const union message *message)
 {
-    parent_release(agent);
+    stepd_release(agent);
 }
 
-static void on_heard(void *arg, const json_t *message)
+/* A message that is malformed, or of a type that no service handles, only counts as contact. */
+static void on_heard(void *arg, const json_t *json)
 {
     struct uplink *uplink = arg;
+    union message message;
 
-    for (const struct service *const *service = agent_services; message && *service; service++) {
-        for (const struct order_handler *order = (*service)->orders; order && order->type;
-             order++) {
-            if (field_is(message, "type", order->type) && service_runs(*service, uplink->agent))
-                order->handle(uplink->agent, message);
+    for (const struct service *const *service = uplink->agent->services; *service; service++) {
+        for (const struct agent_handler *handler = (*service)->handlers; handler && handler->type;
+             handler++) {
+            if (message_is(json, handler->type) &&
+                message_unpack(handler->type, json, &message, NULL) == 0)
+                handler->handle(uplink->agent, &message);
         }
     }
     if (uplink->welcomed)
         note_contact(uplink);
 }
 
-static void on_redial(evutil_socket_t unused, short what, void *arg)
+static void on_retry(evutil_socket_t unused, short what, void *arg)
 {
     static const struct link_events events = {on_opened, on_heard, on_closed};
     struct uplink *uplink = arg;
-    const struct ticket *ticket = &uplink->agent->board->ticket;
-    uint16_t port = uplink->probe
-                        ? ports_controller(ticket->ports, ticket->identity.job, uplink->probe - 1)
-                        : uplink->port;
-    int fd = tcp_connect(ticket->controller, port, uplink->failures, NULL);
+    int fd = tcp_connect(uplink->agent->board->ticket.controller, current_port(uplink), uplink->failures, NULL);
 
-    uplink->dialled = clock_steady();
+    uplink->connect_time = clock_steady();
     if (fd >= 0)
         uplink->link = link_create(uplink->agent->base, fd, &uplink->auth, false, HANDSHAKE_TIMEOUT,
                                    &events, uplink);
@@ -233,31 +237,31 @@ static void on_redial(evutil_socket_t unused, short what, void *arg)
         on_closed(uplink, errno, NULL);
 }
 
-/* TCP takes long to notice that a broken path is whole again, so a silent one is given up early. */
-static void on_beat(evutil_socket_t fd, short what, void *arg)
+/* TCP is slow to notice that a broken route works again, so a silent connection is dropped early. */
+static void on_heartbeat(evutil_socket_t fd, short what, void *arg)
 {
     struct uplink *uplink = arg;
-    int64_t beat = board_heartbeat(lost_after(uplink));
+    int64_t heartbeat = board_heartbeat(lost_timeout(uplink));
     int64_t now = clock_steady();
-    bool silent = uplink->welcomed ? now - uplink->contact > lost_after(uplink) / 2
+    bool silent = uplink->welcomed ? now - uplink->last_contact > lost_timeout(uplink) / 2
                                    : uplink->link && !link_reached_host(uplink->link) &&
-                                         now - uplink->dialled > 2 * beat;
+                                         now - uplink->connect_time > 2 * heartbeat;
 
-    timer_arm(uplink->beat, beat);
+    timer_arm(uplink->heartbeat, heartbeat);
     if (silent) {
         uplink->probe = 0;
         disconnect(uplink);
     } else if (uplink->welcomed && now >= uplink->clock_due) {
         uplink->clock_due = now + CLOCK_INTERVAL;
-        uplink_send(uplink->agent, json_pack("{ss sI}", "type", "clock", "sent", (json_int_t)now));
+        uplink_send(uplink->agent, MESSAGE_PACK(clock_query, .sent = now));
     } else if (uplink->welcomed) {
         link_send(uplink->link, NULL);
     }
 }
 
-static void on_give_up(evutil_socket_t fd, short what, void *arg)
+static void on_finish_timeout(evutil_socket_t fd, short what, void *arg)
 {
-    parent_release(arg);
+    stepd_release(arg);
 }
 
 void uplink_finish(struct agent *agent)
@@ -267,43 +271,49 @@ void uplink_finish(struct agent *agent)
     if (uplink->finishing)
         return;
     uplink->finishing = true;
-    timer_arm(uplink->give_up, FINISH_TIMEOUT);
+    timer_arm(uplink->finish_timeout, FINISH_TIMEOUT);
     if (!send_done(uplink) && !uplink->link)
-        timer_arm(uplink->redial, 0);
+        timer_arm(uplink->retry, 0);
 }
 
-static int start(struct agent *agent, struct error *error)
+static void report_stepd_death(struct agent *agent)
 {
-    struct uplink *uplink = malloc(sizeof(*uplink));
+    if (agent->stepd_died)
+        uplink_send(agent, MESSAGE_PACK(stepd_died));
+}
+
+static int start(struct agent *agent)
+{
+    struct uplink *uplink = agent->uplink = malloc(sizeof(*uplink));
     const struct ticket *ticket = &agent->board->ticket;
 
     if (!uplink)
-        return error_errno(error, "cannot start the uplink");
+        return -1;
     *uplink = (struct uplink){
         .agent = agent,
         .auth.identity = ticket->identity,
         .port = ticket->port,
-        .redial = evtimer_new(agent->base, on_redial, uplink),
-        .beat = evtimer_new(agent->base, on_beat, uplink),
+        .retry = evtimer_new(agent->base, on_retry, uplink),
+        .heartbeat = evtimer_new(agent->base, on_heartbeat, uplink),
         .fence = evtimer_new(agent->base, on_fence, uplink),
-        .give_up = evtimer_new(agent->base, on_give_up, agent),
+        .finish_timeout = evtimer_new(agent->base, on_finish_timeout, agent),
     };
-    if (!uplink->redial || !uplink->beat || !uplink->fence || !uplink->give_up)
-        return error_errno(error, "cannot start the uplink");
+    if (!uplink->retry || !uplink->heartbeat || !uplink->fence || !uplink->finish_timeout)
+        return -1;
     memcpy(uplink->auth.munge_socket, ticket->munge_socket, sizeof(ticket->munge_socket));
-    agent->uplink = uplink;
-    timer_arm(uplink->beat, board_heartbeat(lost_after(uplink)));
-    on_redial(-1, 0, uplink);
+    timer_arm(uplink->heartbeat, board_heartbeat(lost_timeout(uplink)));
+    on_retry(-1, 0, uplink);
     return 0;
 }
 
 const struct service agent_uplink_service = {
-    .orders = (const struct order_handler[]){{"welcome", take_welcome},
-                                             {"stranger", take_stranger},
-                                             {"clock", take_clock},
-                                             {"settings", take_settings},
-                                             {"goodbye", take_goodbye},
+    .handlers = (const struct agent_handler[]){{&msg_welcome, handle_welcome},
+                                             {&msg_rejected, handle_rejected},
+                                             {&msg_clock, handle_clock},
+                                             {&msg_settings, handle_settings},
+                                             {&msg_goodbye, handle_goodbye},
                                              {0}},
     .start = start,
-    .passive_too = true,
+    .connected = report_stepd_death,
+    .stepd_died = report_stepd_death,
 };

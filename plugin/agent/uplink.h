@@ -3,12 +3,11 @@
 
 #include "plugin/agent/agent.h"
 
-/* The connection to the controller, which is made again whenever it breaks. */
+/* The connection to the controller. It reconnects after any break, and dispatches the controller's messages to the services. */
 
 /* Sends a message to the controller, taking the reference. Returns false, and drops it, while there
- * is no connection: send it again from `linked`. */
+ * is no connection: send it again from the `connected` hook. */
 bool uplink_send(struct agent *agent, json_t *message);
 
-/* All that there was to report has been sent: acknowledges the end, and then lets the step end. It
- * does so within a few seconds also if no controller answers. */
+/* Call it once everything is reported. It sends `done`, and releases slurmstepd when the controller answers, or after a few seconds without an answer. */
 void uplink_finish(struct agent *agent);
