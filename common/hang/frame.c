@@ -1,13 +1,13 @@
 /* SPDX-License-Identifier: MIT */
 #include "common/hang/frame.h"
 
-#include <stdbool.h>
 #include <string.h>
 
+#include "common/text/prefix.h"
 #include "common/text/sanitize.h"
 
-/* Both names are prefixes, and the first row that fits decides. Symbols catch the libraries that
- * are linked into something larger. */
+/* Both names are prefixes, and the first row that matches decides. Rows with a symbol catch
+ * libraries that are linked statically. */
 static const struct {
     const char *module;
     const char *symbol;
@@ -60,11 +60,6 @@ static const struct {
     {"[vdso", "", FRAME_SYSTEM},
 };
 
-static bool starts_with(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
 enum frame_kind frame_kind(const char *module, const char *symbol)
 {
     for (size_t i = 0; i < sizeof(known) / sizeof(*known); i++) {
@@ -74,7 +69,7 @@ enum frame_kind frame_kind(const char *module, const char *symbol)
     return FRAME_OWN;
 }
 
-/* Drops what stands in brackets: arguments and template arguments. */
+/* Removes arguments and template arguments. */
 static void shorten(char *name)
 {
     char *out = name;

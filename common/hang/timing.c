@@ -8,12 +8,13 @@
 #define SHORTEST (50 * MILLISECOND)
 #define SILENCE (2 * SECOND)
 #define PERIOD (3 * SECOND)
-#define LEAST_ROUNDS 8
+#define MIN_ROUNDS 8
 
-/* On each node the agent's looks take 0.05% of a core, and samples 0.25%. That is not for each
- * rank: where no core is free, ranks in lockstep all wait for the one that has lost its core. */
-#define SIGNS_THRIFT 2000
-#define SAMPLE_THRIFT 400
+/* Progress checks may take 0.05% of a core on each node, and samples 0.25%. The budget does not
+ * grow with the ranks: where no core is free, ranks in lockstep all wait for the one that lost its
+ * core. */
+#define CHECK_COST_RATIO 2000
+#define SAMPLE_COST_RATIO 400
 
 /* A sample delays a spinning rank by up to 0.2 ms, and in a program that works in lockstep all the
  * others wait for it. This keeps the sum of those delays to 0.2% of the time. */
@@ -26,16 +27,16 @@ int64_t timing_silence(int64_t limit)
 
 int64_t timing_signs(int64_t limit, int64_t cost)
 {
-    int64_t period = MAX(timing_silence(limit) / 3, cost * SIGNS_THRIFT);
+    int64_t period = MAX(timing_silence(limit) / 3, cost * CHECK_COST_RATIO);
 
-    return MAX(MIN(period, limit / LEAST_ROUNDS), SHORTEST);
+    return MAX(MIN(period, limit / MIN_ROUNDS), SHORTEST);
 }
 
 static int64_t period(int64_t limit, uint32_t size, int64_t cost)
 {
-    int64_t thrifty = MAX(size * PERIOD_PER_RANK, MIN(cost, MINUTE) * SAMPLE_THRIFT);
+    int64_t affordable = MAX(size * PERIOD_PER_RANK, MIN(cost, MINUTE) * SAMPLE_COST_RATIO);
 
-    return MIN(MAX(thrifty, PERIOD), limit / LEAST_ROUNDS);
+    return MIN(MAX(affordable, PERIOD), limit / MIN_ROUNDS);
 }
 
 int64_t timing_first_round(int64_t limit, uint32_t size, int64_t cost)
@@ -56,7 +57,7 @@ int64_t timing_credit(int64_t limit)
 int64_t timing_next_round(int64_t limit, uint32_t size, int64_t cost, int64_t stall)
 {
     /* The longer a stall has lasted, the less one more sample tells. */
-    int64_t delay = MAX(period(limit, size, cost), MIN(stall / 4, limit / LEAST_ROUNDS));
+    int64_t delay = MAX(period(limit, size, cost), MIN(stall / 4, limit / MIN_ROUNDS));
 
     if (stall < limit)
         delay = MIN(delay, limit - stall);

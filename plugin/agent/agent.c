@@ -10,15 +10,22 @@ extern const struct service agent_stepd_service, agent_signals_service, agent_st
     agent_collectives_service, agent_respawn_service, agent_uplink_service, agent_ranks_service;
 
 /* Services start, and their hooks are called, in this order. */
-static const struct service *const all_services[] = {
-    &agent_stepd_service,       &agent_signals_service,  &agent_stop_service,
-    &agent_sd_notify_service,   &agent_progress_service, &agent_sampler_service,
-    &agent_collectives_service, &agent_respawn_service,  &agent_uplink_service,
-    &agent_ranks_service,       NULL};
+static const struct service *const all_services[] = {&agent_stepd_service,
+                                                     &agent_signals_service,
+                                                     &agent_stop_service,
+                                                     &agent_sd_notify_service,
+                                                     &agent_progress_service,
+                                                     &agent_sampler_service,
+                                                     &agent_collectives_service,
+                                                     &agent_respawn_service,
+                                                     &agent_uplink_service,
+                                                     &agent_ranks_service,
+                                                     NULL};
 
 /* A passive mesh only records statuses. */
 static const struct service *const passive_services[] = {
-    &agent_stepd_service, &agent_signals_service, &agent_uplink_service, &agent_ranks_service, NULL};
+    &agent_stepd_service, &agent_signals_service, &agent_uplink_service, &agent_ranks_service,
+    NULL};
 
 static int start_services(struct agent *agent)
 {

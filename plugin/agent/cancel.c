@@ -4,18 +4,19 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/wait.h>
 
 #include "common/os/clock.h"
+#include "common/os/wait_status.h"
 #include "common/verdict/last_words.h"
-#include "plugin/agent/tail.h"
 #include "plugin/agent/signals.h"
+#include "plugin/agent/tail.h"
 
 /* When Slurm signals a step, a rank may get the signal, and die, before the agent gets it. */
 #define KILL_HOLD (20 * MILLISECOND)
 #define TERM_HOLD (200 * MILLISECOND)
 
-/* For how long after Slurm's signal it explains any exit, and an exit without an error of its own. */
+/* For how long after Slurm's signal it explains any exit, and an exit without an error of its own.
+ */
 #define ANY_EXIT_WINDOW SECOND
 #define ORDERLY_EXIT_WINDOW MINUTE
 
@@ -24,25 +25,20 @@ bool cancel_is_under_way(const struct agent *agent)
     return agent->terminated && clock_steady() - agent->terminated < ORDERLY_EXIT_WINDOW;
 }
 
-/* The signal that killed it, also where a shell has passed that on as its exit code. */
-static int fatal_signal(int wait_status)
-{
-    int number = WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) : WEXITSTATUS(wait_status) - 128;
-
-    return number > 0 && number < NSIG ? number : 0;
-}
-
-/* An exit that Slurm's signal caused comes after the signal. One that caused the signal, as under srun -K, comes before it. The event loop sees both in that order, however late it runs. */
+/* An exit that Slurm's signal caused comes after the signal. One that caused the signal, as under
+ * srun -K, comes before it. The event loop sees both in that order, however late it runs. */
 static int64_t ended_since(const struct rank *rank, int64_t signalled)
 {
     return (rank->pidfd_fired ? rank->pidfd_fired : rank->ended) - signalled;
 }
 
-/* An exception that a signal raised does not count: KeyboardInterrupt, or torchrun's SignalException. */
+/* An exception that a signal raised does not count: KeyboardInterrupt, or torchrun's
+ * SignalException. */
 static bool raised_its_own_error(const struct rank *rank)
 {
-    static const char *const signal_words[] = {"signal",  "interrupt", "terminat", "cancel", "preempt",
-                                         "sigterm", "sigint",    "sighup",   "sigquit"};
+    static const char *const signal_words[] = {"signal", "interrupt", "terminat",
+                                               "cancel", "preempt",   "sigterm",
+                                               "sigint", "sighup",    "sigquit"};
     char *tail = tail_read(rank);
     struct last_words words;
 
@@ -59,7 +55,7 @@ static bool follows_signal(const struct rank *rank)
 {
     const struct agent *agent = rank->agent;
     int64_t since = ended_since(rank, agent->cancelled);
-    int fatal = fatal_signal(rank->wait_status);
+    int fatal = wait_status_signal(rank->wait_status);
 
     if (!agent->cancelled || since >= ORDERLY_EXIT_WINDOW)
         return false;
@@ -68,7 +64,8 @@ static bool follows_signal(const struct rank *rank)
         return false;
     if (fatal == agent->cancel_signal)
         return since > -SECOND;
-    /* The rank may get SIGINT before the agent does, and Slurm never sends it because of an exit. */
+    /* The rank may get SIGINT before the agent does, and Slurm never sends it because of an exit.
+     */
     if (agent->cancel_signal == SIGINT && since <= 0)
         return since > -TERM_HOLD;
     if (since < ANY_EXIT_WINDOW)
@@ -78,13 +75,14 @@ static bool follows_signal(const struct rank *rank)
     return cancel_is_under_way(agent) || (!rank->ignored_signal && !raised_its_own_error(rank));
 }
 
-/* SIGUSR1 and SIGUSR2 ask a program to do something and run on, so they explain only a death by that same signal. */
+/* SIGUSR1 and SIGUSR2 ask a program to do something and run on, so they explain only a death by
+ * that same signal. */
 static bool died_of_user_signal(const struct rank *rank)
 {
     const struct agent *agent = rank->agent;
     int64_t since = ended_since(rank, agent->user_signalled);
 
-    return agent->user_signal && fatal_signal(rank->wait_status) == agent->user_signal &&
+    return agent->user_signal && wait_status_signal(rank->wait_status) == agent->user_signal &&
            since > -SECOND && since < ORDERLY_EXIT_WINDOW;
 }
 
@@ -98,7 +96,7 @@ bool cancel_may_be_missed(const struct rank *rank)
 /* Slurm's SIGKILL is known by its killing the agent too. On Ctrl-C it follows SIGINT at once. */
 int cancel_cause(const struct rank *rank)
 {
-    int fatal = fatal_signal(rank->wait_status);
+    int fatal = wait_status_signal(rank->wait_status);
 
     if (follows_signal(rank))
         return rank->agent->cancel_signal;
@@ -110,7 +108,7 @@ int cancel_cause(const struct rank *rank)
 
 int64_t cancel_hold_time(const struct rank *rank)
 {
-    int fatal = rank->stop_reason ? 0 : fatal_signal(rank->wait_status);
+    int fatal = rank->stop_reason ? 0 : wait_status_signal(rank->wait_status);
     int64_t since = ended_since(rank, rank->agent->continued);
 
     if (fatal == SIGKILL)

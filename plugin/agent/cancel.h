@@ -5,14 +5,16 @@
 
 /* Decides whether a rank's exit was caused by a signal from Slurm, or is a failure of its own. */
 
-/* Whether Slurm has begun to end the step, as on scancel or at a time limit. `scancel --signal` does
- * not count. */
+/* Whether Slurm has begun to end the step, as on scancel or at a time limit. `scancel --signal`
+ * does not count. */
 bool cancel_is_under_way(const struct agent *agent);
 
-/* For a rank that has exited: the signal from Slurm or its terminal that explains the exit, or 0. */
+/* For a rank that has exited: the signal from Slurm or its terminal that explains the exit, or 0.
+ */
 int cancel_cause(const struct rank *rank);
 
-/* Whether the rank ended just as an earlier agent was killed, which may have left a signal unreported. */
+/* Whether the rank ended just as an earlier agent was killed, which may have left a signal
+ * unreported. */
 bool cancel_may_be_missed(const struct rank *rank);
 
 /* How long the report of the rank's exit must wait for a signal that may be on its way. */

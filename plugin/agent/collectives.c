@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* Serves libsmesh's collectives; common/wire/collective.h has the protocol. When all of this node's ranks have made their offers, the minimum goes to the controller. No state has to outlive the agent, since ranks reconnect and repeat their requests. */
+/* Serves libsmesh's collectives; common/wire/collective.h has the protocol. When all of this node's
+ * ranks have made their offers, the minimum goes to the controller. No state has to outlive the
+ * agent, since ranks reconnect and repeat their requests. */
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -135,7 +137,9 @@ static void report_round(struct agent *agent, bool asks)
 
     for (uint32_t i = 0; complete && i < agent->rank_count; i++)
         offer.value = MIN(offer.value, collectives->offers[i]->request.value);
-    uplink_send(agent, MESSAGE_PACK(collective_offer, .number = collectives->last.number, .minimum = collectives->last.minimum, .asks = asks, .broken = collectives->broken.text, .offer = offer));
+    uplink_send(agent, MESSAGE_PACK(collective_offer, .number = collectives->last.number,
+                                    .minimum = collectives->last.minimum, .asks = asks,
+                                    .broken = collectives->broken.text, .offer = offer));
 }
 
 static void report_abort(const struct client *client)
@@ -145,8 +149,8 @@ static void report_abort(const struct client *client)
 
     sanitize_bytes(text, sizeof(text), request->text,
                    strnlen(request->text, sizeof(request->text)));
-    uplink_send(client->agent,
-                MESSAGE_PACK(rank_abort, .rank = request->rank, .exit_code = request->value, .text = text));
+    uplink_send(client->agent, MESSAGE_PACK(rank_abort, .rank = request->rank,
+                                            .exit_code = request->value, .text = text));
 }
 
 static void resend_requests(struct agent *agent)
@@ -173,7 +177,7 @@ static void add_offer(struct client *client)
 
     if (earlier && !has_hung_up(earlier)) {
         reply_and_close(client, "two processes of this rank are in a collective at once: start one "
-                       "process for each rank");
+                                "process for each rank");
         return;
     }
     if (earlier)
@@ -303,8 +307,7 @@ static void handle_state(struct agent *agent, const union message *message)
     collectives->cut_off = false;
     collectives->aborted |= state->aborted;
     collectives->synced |= state->synced;
-    advance_round(collectives,
-          (struct collective){state->number, state->minimum});
+    advance_round(collectives, (struct collective){state->number, state->minimum});
     if (!collectives->broken.text[0])
         error_set(&collectives->broken, "%s", state->broken);
     try_reply_all(collectives);
@@ -319,8 +322,9 @@ static int start(struct agent *agent)
         return -1;
     collectives->heartbeat = evtimer_new(agent->base, on_heartbeat, agent);
     collectives->listener =
-            event_new(agent->base, AGENT_FD_REQUESTS, EV_READ | EV_PERSIST, on_connection, agent);
-    if (!collectives->heartbeat || !collectives->listener || evutil_make_socket_nonblocking(AGENT_FD_REQUESTS) < 0)
+        event_new(agent->base, AGENT_FD_REQUESTS, EV_READ | EV_PERSIST, on_connection, agent);
+    if (!collectives->heartbeat || !collectives->listener ||
+        evutil_make_socket_nonblocking(AGENT_FD_REQUESTS) < 0)
         return -1;
     return event_add(collectives->listener, NULL);
 }

@@ -10,7 +10,9 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "common/os/cgroup.h"
 #include "common/os/process.h"
+#include "common/text/prefix.h"
 #include "plugin/proto/variables.h"
 
 #define ENVIRONMENT_MAX (4 << 20)
@@ -29,18 +31,6 @@ static struct rank *find_rank(struct agent *agent, pid_t pid)
     return local < agent->rank_count ? &agent->ranks[local] : NULL;
 }
 
-/* Under proctrack/cgroup, the agent is in the step's group too. */
-static bool is_in_step_cgroup(pid_t pid)
-{
-    char *ours = process_cgroups(getpid());
-    char *theirs = process_cgroups(pid);
-    bool shared = ours && theirs && procfs_same_step(ours, theirs);
-
-    free(ours);
-    free(theirs);
-    return shared;
-}
-
 /* Each slurmstepd has a session of its own, and so has a rank on a terminal. */
 static bool is_in_step_session(const struct rank *rank, pid_t pid)
 {
@@ -57,10 +47,10 @@ static bool holds_output(const struct rank *rank, pid_t pid)
         char target[48] = "";
 
         snprintf(path, sizeof(path), "/proc/%d/fd/%d", pid, fd);
-        if (readlink(path, target, sizeof(target) - 1) < 0 || strncmp(target, "pipe:[", 6) != 0)
+        if (readlink(path, target, sizeof(target) - 1) < 0 || !starts_with(target, "pipe:["))
             continue;
 
-        ino_t pipe = strtoul(target + 6, NULL, 10);
+        ino_t pipe = strtoul(target + strlen("pipe:["), NULL, 10);
 
         if (pipe == rank->slot->pipes[0] || pipe == rank->slot->pipes[1])
             return true;
@@ -76,8 +66,9 @@ void orphans_visit(struct agent *agent, orphan_visitor *visit, void *arg)
         pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
         struct rank *rank = pid > 0 ? find_rank(agent, pid) : NULL;
 
-        if (rank &&
-            (is_in_step_session(rank, pid) || is_in_step_cgroup(pid) || holds_output(rank, pid)))
+        /* Under proctrack/cgroup, the agent is in the step's cgroup too. */
+        if (rank && (is_in_step_session(rank, pid) || cgroup_same_step(getpid(), pid) ||
+                     holds_output(rank, pid)))
             visit(rank, pid, arg);
     }
     if (processes)

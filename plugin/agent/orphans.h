@@ -3,7 +3,8 @@
 
 #include "plugin/agent/agent.h"
 
-/* Finds the processes that descend from this step's ranks, including those whose parent has died. It never finds a process of another job or step, whatever environment that has inherited. */
+/* Finds the processes that descend from this step's ranks, including those whose parent has died.
+ * It never finds a process of another job or step, whatever environment that has inherited. */
 
 typedef void orphan_visitor(struct rank *rank, pid_t pid, void *arg);
 

@@ -4,13 +4,14 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
+#include "common/os/cgroup.h"
 #include "common/os/clock.h"
 #include "common/os/file.h"
 #include "common/os/process.h"
 #include "common/os/timer.h"
+#include "common/os/wait_status.h"
 #include "plugin/agent/cancel.h"
 #include "plugin/agent/signals.h"
 #include "plugin/agent/stepd.h"
@@ -20,7 +21,8 @@
 /* Ranks start and finish in bursts, so their reports are batched. A failure is sent at once. */
 #define BATCH_DELAY (20 * MILLISECOND)
 
-/* An agent that Slurm killed along with its ranks is not worth reporting, so wait for their exits. */
+/* An agent that Slurm killed along with its ranks is not worth reporting, so wait for their exits.
+ */
 #define RESTART_REPORT_DELAY (500 * MILLISECOND)
 
 #define CGROUP_FILE_MAX 16384
@@ -36,8 +38,7 @@ struct reporter {
 
 /* The cgroup in which a rank's out-of-memory kills are counted. Ranks may share one. */
 struct memory_cgroup {
-    int version;
-    char name[512];
+    struct cgroup group;
     uint64_t kills_claimed; /* by earlier exits */
 };
 
@@ -45,20 +46,17 @@ struct memory_cgroup {
 static struct memory_cgroup *find_memory_cgroup(const struct agent *agent, pid_t pid)
 {
     struct memory_cgroup found = {0};
-    char *cgroups = process_cgroups(pid);
 
-    found.version = cgroups ? procfs_memory_cgroup(cgroups, found.name, sizeof(found.name)) : 0;
-    free(cgroups);
+    if (!cgroup_of(pid, "memory", &found.group) || !strstr(found.group.name, "/step_"))
+        return NULL;
 
     /* Slurm removes a task's own cgroup when it exits; the one above also counts its kills. */
-    char *task = found.version == 2 ? strstr(found.name, "/task_") : NULL;
+    char *task = found.group.version == 2 ? strstr(found.group.name, "/task_") : NULL;
 
     if (task)
         *task = '\0';
-    if (found.version == 0 || !strstr(found.name, "/step_"))
-        return NULL;
     for (const struct rank *rank = agent->ranks; rank < agent->ranks + agent->rank_count; rank++) {
-        if (rank->cgroup && strcmp(rank->cgroup->name, found.name) == 0)
+        if (rank->cgroup && strcmp(rank->cgroup->group.name, found.group.name) == 0)
             return rank->cgroup;
     }
 
@@ -70,11 +68,8 @@ static struct memory_cgroup *find_memory_cgroup(const struct agent *agent, pid_t
 /* Whether the kernel has made an out-of-memory kill that no earlier exit accounts for. */
 static bool claim_oom_kill(struct memory_cgroup *cgroup)
 {
-    char path[PATH_MAX];
-    bool found = cgroup->version == 1
-                     ? process_cgroup_file("memory", cgroup->name, "memory.oom_control", path)
-                     : process_cgroup_file(NULL, cgroup->name, "memory.events", path);
-    char *counts = found ? file_read(path, CGROUP_FILE_MAX, NULL, NULL) : NULL;
+    const char *file = cgroup->group.version == 1 ? "memory.oom_control" : "memory.events";
+    char *counts = file_read(cgroup_file(&cgroup->group, file).text, CGROUP_FILE_MAX, NULL, NULL);
     bool claimed = counts && procfs_count(counts, "oom_kill ") > cgroup->kills_claimed;
 
     cgroup->kills_claimed += claimed;
@@ -226,15 +221,15 @@ static void record_start(struct rank *rank, pid_t pid, int64_t started, bool ali
 
 void ranks_record_exit(struct rank *rank, int wait_status)
 {
-    bool killed = WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) == SIGKILL
-                                           : WEXITSTATUS(wait_status) == 128 + SIGKILL;
+    bool killed = wait_status_signal(wait_status) == SIGKILL;
 
     close_pidfd(rank);
     if (!rank->ended)
         rank->ended = clock_steady();
     rank->exited = true;
     rank->wait_status = wait_status;
-    rank->out_of_memory = killed && !rank->stop_reason && rank->cgroup && claim_oom_kill(rank->cgroup);
+    rank->out_of_memory =
+        killed && !rank->stop_reason && rank->cgroup && claim_oom_kill(rank->cgroup);
     rank->hold_until = rank->ended + cancel_hold_time(rank);
     ranks_mark_changed(rank);
 }
@@ -242,7 +237,8 @@ void ranks_record_exit(struct rank *rank, int wait_status)
 void ranks_record_respawn(struct rank *rank, pid_t pid, uint32_t incarnation)
 {
     if (rank->dirty && rank->exited)
-        uplink_send(rank->agent, MESSAGE_PACK(report, .ranks = json_pack("[o]", pack_report(rank))));
+        uplink_send(rank->agent,
+                    MESSAGE_PACK(report, .ranks = json_pack("[o]", pack_report(rank))));
     close_pidfd(rank);
     free(rank->status_text);
     rank->status_text = NULL;
@@ -294,9 +290,10 @@ static void report_all(struct agent *agent)
 {
     for (uint32_t i = 0; i < agent->rank_count; i++)
         agent->ranks[i].dirty = agent->ranks[i].pid || agent->ranks[i].exited;
-    if (agent->board->port_taken && !agent->board->agent_restarts && !agent->reporter->port_reported)
-        agent->reporter->port_reported = uplink_send(
-            agent, MESSAGE_PACK(port_taken, .port = agent->board->port_taken));
+    if (agent->board->port_taken && !agent->board->agent_restarts &&
+        !agent->reporter->port_reported)
+        agent->reporter->port_reported =
+            uplink_send(agent, MESSAGE_PACK(port_taken, .port = agent->board->port_taken));
     report_restart(agent);
     ranks_report(agent);
 }
@@ -322,7 +319,8 @@ static int start(struct agent *agent)
         return -1;
     reporter->timer = evtimer_new(agent->base, on_timer, agent);
     reporter->restart_timer = evtimer_new(agent->base, on_restart_timer, agent);
-    reporter->wakeup = event_new(agent->base, AGENT_FD_BELL, EV_READ | EV_PERSIST, on_wakeup, agent);
+    reporter->wakeup =
+        event_new(agent->base, AGENT_FD_BELL, EV_READ | EV_PERSIST, on_wakeup, agent);
     if (!reporter->timer || !reporter->restart_timer || !reporter->wakeup)
         return -1;
     event_add(reporter->wakeup, NULL);

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* Decides, under `respawn`, whether a failed rank runs again; plugin/proto/supervisor.h has the protocol. It needs no controller, so ranks are also respawned on a node that is cut off. */
+/* Decides, under `respawn`, whether a failed rank runs again; plugin/proto/supervisor.h has the
+ * protocol. It needs no controller, so ranks are also respawned on a node that is cut off. */
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -38,7 +39,8 @@ struct connection {
     struct respawn_slot *slot; /* NULL until the first report */
 };
 
-/* A signal that arrives between two incarnations ends the rank, as it would end a program with no handler yet. Slurm's SIGKILL needs no check, since it kills the supervisor too. */
+/* A signal that arrives between two incarnations ends the rank, as it would end a program with no
+ * handler yet. Slurm's SIGKILL needs no check, since it kills the supervisor too. */
 static bool was_cancelled(const struct rank *rank)
 {
     const struct agent *agent = rank->agent;
@@ -70,7 +72,8 @@ static void on_backoff_timer(evutil_socket_t fd, short what, void *arg)
         send(slot->fd, &answer, 1, MSG_NOSIGNAL);
 }
 
-/* The reply waits until `hold_until` at least, since a signal from Slurm may yet explain the exit. */
+/* The reply waits until `hold_until` at least, since a signal from Slurm may yet explain the exit.
+ */
 static void handle_exit(struct respawn_slot *slot, int wait_status)
 {
     struct rank *rank = slot->rank;
@@ -97,7 +100,8 @@ static void kill_overdue(evutil_socket_t fd, short what, void *arg)
 static void on_rank_changed(struct rank *rank)
 {
     struct agent *agent = rank->agent;
-    struct respawn_slot *slot = agent->respawn_slots ? &agent->respawn_slots[rank - agent->ranks] : NULL;
+    struct respawn_slot *slot =
+        agent->respawn_slots ? &agent->respawn_slots[rank - agent->ranks] : NULL;
 
     if (slot && rank->status == STATUS_TIMEOUT && !rank->exited)
         timer_arm_once(slot->kill_timer, settings_number(&agent->settings, SETTING_GRACE));
@@ -149,7 +153,8 @@ static void on_connection(evutil_socket_t listener, short what, void *arg)
 
     if (connection) {
         connection->agent = agent;
-        connection->event = event_new(agent->base, fd, EV_READ | EV_PERSIST, on_message, connection);
+        connection->event =
+            event_new(agent->base, fd, EV_READ | EV_PERSIST, on_message, connection);
     }
     if (connection && connection->event && event_add(connection->event, NULL) == 0)
         return;

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* Answers the controller's `sample` messages through smesh-sampler, which runs only while samples are asked for. plugin/proto/sampler.def has the protocol. */
+/* Answers the controller's `sample` messages through smesh-sampler, which runs only while samples
+ * are asked for. plugin/proto/sampler.def has the protocol. */
 #include <errno.h>
 #include <event2/buffer.h>
 #include <poll.h>
@@ -8,7 +9,6 @@
 #include <string.h>
 #include <sys/param.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "common/hang/sample_set.h"
@@ -33,7 +33,7 @@ struct sampler {
     struct event *timer; /* ends a sampler that is stuck, or no longer needed */
     struct evbuffer *input;
 
-    pid_t pid;   /* 0 while none runs */
+    pid_t pid;      /* 0 while none runs */
     pid_t unreaped; /* a sampler that was killed and has not exited yet, or 0 */
     int fd;
     struct event *readable;
@@ -58,13 +58,9 @@ static void send_error(struct sampler *sampler, const char *text)
 /* The wait is bounded, since the sampler may be stuck on a dead file system. */
 static bool reap(struct sampler *sampler)
 {
-    int64_t deadline = clock_steady() + REAP_TIMEOUT;
-
-    while (sampler->unreaped && waitpid(sampler->unreaped, NULL, WNOHANG) == 0) {
-        if (clock_steady() >= deadline)
-            return false;
-        usleep(MILLISECOND);
-    }
+    if (sampler->unreaped &&
+        spawn_wait(sampler->unreaped, clock_steady() + REAP_TIMEOUT, NULL) == 0)
+        return false;
     sampler->unreaped = 0;
     return true;
 }
@@ -92,12 +88,14 @@ static void on_timer(evutil_socket_t fd, short what, void *arg)
     end_sampler(arg);
 }
 
-/* An idle sampler is kept for longer than the gap between rounds, since it holds the last samples. */
+/* An idle sampler is kept for longer than the gap between rounds, since it holds the last samples.
+ */
 static void set_timer(struct sampler *sampler)
 {
     int64_t idle_timeout = settings_number(&sampler->agent->settings, SETTING_HANG) / 4;
 
-    timer_arm(sampler->timer, sampler->open_rounds ? REPLY_TIMEOUT : MAX(idle_timeout, SHORTEST_IDLE_TIMEOUT));
+    timer_arm(sampler->timer,
+              sampler->open_rounds ? REPLY_TIMEOUT : MAX(idle_timeout, SHORTEST_IDLE_TIMEOUT));
 }
 
 static void on_readable(evutil_socket_t fd, short what, void *arg)
@@ -166,7 +164,10 @@ static bool send_request(const struct sampler *sampler, const struct msg_sample 
             json_array_append_new(ranks, json_pack("[Ii]", (json_int_t)rank->number, rank->pid));
     }
 
-    json_t *request = MESSAGE_PACK(sampler_request, .round = sample->round, .detail = sample->detail, .limit = settings_number(&agent->settings, SETTING_HANG), .gentle = sample->gentle, .ranks = ranks);
+    json_t *request =
+        MESSAGE_PACK(sampler_request, .round = sample->round, .detail = sample->detail,
+                     .limit = settings_number(&agent->settings, SETTING_HANG),
+                     .gentle = sample->gentle, .ranks = ranks);
     char *line = json_dumps(request, JSON_COMPACT);
     size_t size = line ? strlen(line) + 1 : 0;
 
@@ -186,7 +187,7 @@ static void wait_for_replies(struct sampler *sampler)
     int64_t deadline = clock_steady() + URGENT_TIMEOUT;
 
     while (sampler->open_rounds > 0 && poll(&(struct pollfd){.fd = sampler->fd, .events = POLLIN},
-                                             1, clock_poll_timeout(deadline)) > 0)
+                                            1, clock_poll_timeout(deadline)) > 0)
         on_readable(sampler->fd, EV_READ, sampler);
 }
 

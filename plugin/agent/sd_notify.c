@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* Serves systemd's sd_notify protocol on a socket for each rank, and enforces --mesh-ready and --mesh-watchdog. */
+/* Serves systemd's sd_notify protocol on a socket for each rank, and enforces --mesh-ready and
+ * --mesh-watchdog. */
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -142,7 +143,8 @@ static void on_status_timer(evutil_socket_t fd, short what, void *arg)
     ranks_mark_changed(((struct notify_socket *)arg)->rank);
 }
 
-static void apply_notification(struct notify_socket *notify, struct notification notification, int64_t now)
+static void apply_notification(struct notify_socket *notify, struct notification notification,
+                               int64_t now)
 {
     notify->ready |= notification.ready;
     notify->stopping |= notification.stopping;
@@ -159,12 +161,14 @@ static void apply_notification(struct notify_socket *notify, struct notification
     update_deadline(notify);
 }
 
-/* Returns whether the job's user or root sent the datagram. Closing the descriptors that came with it is the reply to BARRIER=1. */
+/* Returns whether the job's user or root sent the datagram. Closing the descriptors that came with
+ * it is the reply to BARRIER=1. */
 static bool read_ancillary(struct msghdr *message)
 {
     struct ucred sender = {.uid = (uid_t)-1};
 
-    for (struct cmsghdr *header = CMSG_FIRSTHDR(message); header; header = CMSG_NXTHDR(message, header)) {
+    for (struct cmsghdr *header = CMSG_FIRSTHDR(message); header;
+         header = CMSG_NXTHDR(message, header)) {
         int fds[DESCRIPTORS_MAX * 2];
         size_t size = header->cmsg_len - CMSG_LEN(0);
 
@@ -213,7 +217,8 @@ static void on_throttle_end(evutil_socket_t fd, short what, void *arg)
     event_add(((struct notify_socket *)arg)->readable, NULL);
 }
 
-/* The socket is read only once the rank is known to have started; earlier datagrams wait in it. A restarted agent cannot know whether its predecessor got READY=1, and assumes that it did. */
+/* The socket is read only once the rank is known to have started; earlier datagrams wait in it. A
+ * restarted agent cannot know whether its predecessor got READY=1, and assumes that it did. */
 static void on_rank_changed(struct rank *rank)
 {
     struct agent *agent = rank->agent;
@@ -221,8 +226,7 @@ static void on_rank_changed(struct rank *rank)
 
     if (rank->pid == notify->pid)
         return;
-    notify->ready =
-        !notify->pid && agent->board->agent_restarts && rank->started < agent->started;
+    notify->ready = !notify->pid && agent->board->agent_restarts && rank->started < agent->started;
     notify->pid = rank->pid;
     notify->stopping = false;
     notify->since = clock_steady();
@@ -258,8 +262,7 @@ static int start_sd_notify(struct agent *agent)
             .deadline = evtimer_new(agent->base, on_deadline, notify),
             .status_timer = evtimer_new(agent->base, on_status_timer, notify),
         };
-        if (!notify->readable || !notify->throttle || !notify->deadline ||
-            !notify->status_timer)
+        if (!notify->readable || !notify->throttle || !notify->deadline || !notify->status_timer)
             return -1;
     }
     return agent->notify_sockets ? 0 : -1;
@@ -267,6 +270,6 @@ static int start_sd_notify(struct agent *agent)
 
 const struct service agent_sd_notify_service = {
     .start = start_sd_notify,
-.settings_changed = on_settings_changed,
-.rank_changed = on_rank_changed,
+    .settings_changed = on_settings_changed,
+    .rank_changed = on_rank_changed,
 };

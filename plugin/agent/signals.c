@@ -6,6 +6,7 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
+#include "common/os/cgroup.h"
 #include "common/os/clock.h"
 #include "common/os/process.h"
 #include "common/os/timer.h"
@@ -99,7 +100,7 @@ static bool ranks_are_suspended(const struct agent *agent)
 
         if (rank->ended || !process_read(rank->pid, &process))
             continue;
-        if (process_is_frozen(rank->pid))
+        if (cgroup_is_frozen(rank->pid))
             return true;
         living++;
         stopped += process.state == 'T';

@@ -3,7 +3,8 @@
 
 #include "plugin/agent/agent.h"
 
-/* The control socket to slurmstepd, which carries the agent's heartbeat and shows slurmstepd's death. */
+/* The control socket to slurmstepd, which carries the agent's heartbeat and shows slurmstepd's
+ * death. */
 
 /* Also tells slurmstepd whether the job is suspended. */
 void stepd_send_heartbeat(const struct agent *agent);

@@ -12,7 +12,8 @@
 #include "plugin/agent/ranks.h"
 
 #define TREE_MAX 4096
-/* A process that outlives its rank may be a filter, such as tee, that is still writing its output. */
+/* A process that outlives its rank may be a filter, such as tee, that is still writing its output.
+ */
 #define DRAIN_TIME (500 * MILLISECOND)
 #define POLL_INTERVAL (25 * MILLISECOND)
 
@@ -128,7 +129,8 @@ static void on_timer(evutil_socket_t fd, short what, void *arg)
                 orphans_visit(agent, add_orphan, &(enum stop_stage){STOP_REQUESTED});
             searched = true;
             remove_dead_pids(request);
-            if (!rank->ended || request->pid_count == 0 || clock_steady() > rank->ended + DRAIN_TIME)
+            if (!rank->ended || request->pid_count == 0 ||
+                clock_steady() > rank->ended + DRAIN_TIME)
                 send_term(rank);
         } else if (rank->stop_stage == STOP_TERM_SENT) {
             remove_dead_pids(request);
@@ -150,7 +152,8 @@ static void on_timer(evutil_socket_t fd, short what, void *arg)
     ranks_report(agent);
 }
 
-/* Of several requests, the first reason and the earliest deadline count. A rank that has not started yet is stopped when it starts. */
+/* Of several requests, the first reason and the earliest deadline count. A rank that has not
+ * started yet is stopped when it starts. */
 static void request_stop(struct rank *rank, const char *reason, int64_t grace)
 {
     struct stop_request *request = request_of(rank);
@@ -179,12 +182,13 @@ static void handle_stop_ranks(struct agent *agent, const union message *message)
     for (uint32_t i = 0; i < agent->rank_count; i++) {
         if (rankset_has(&ranks, agent->ranks[i].number))
             request_stop(&agent->ranks[i], message->stop_ranks.reason,
-                          settings_number(&agent->settings, SETTING_GRACE));
+                         settings_number(&agent->settings, SETTING_GRACE));
     }
     rankset_clear(&ranks);
 }
 
-/* Stops what a failed rank left behind, without waiting for the controller. If this was the node's last rank, the agent would exit before `stop_ranks` arrived. */
+/* Stops what a failed rank left behind, without waiting for the controller. If this was the node's
+ * last rank, the agent would exit before `stop_ranks` arrived. */
 static void on_rank_changed(struct rank *rank)
 {
     const struct settings *settings = &rank->agent->settings;

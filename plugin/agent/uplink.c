@@ -25,12 +25,14 @@ struct uplink {
     struct link *link;
     bool welcomed;
     bool ever_welcomed;
-    uint16_t port; /* where the controller was last found */
+    uint16_t port;  /* where the controller was last found */
     unsigned probe; /* 0 to try `port`; N to try the Nth of the job's possible ports */
     unsigned failures;
     int64_t connect_time;
 
-    /* Under `restart`, a node that is cut off from a live controller stops its ranks, so that none runs twice. A dead controller replaces no node, and will be restarted. So a connection that was reset, or a host that still answers, counts as contact. */
+    /* Under `restart`, a node that is cut off from a live controller stops its ranks, so that none
+     * runs twice. A dead controller replaces no node, and will be restarted. So a connection that
+     * was reset, or a host that still answers, counts as contact. */
     int64_t last_contact;
     bool hung_up;
     bool fenced; /* it stopped its ranks after losing contact, and reports only that */
@@ -65,7 +67,8 @@ static void on_fence(evutil_socket_t fd, short what, void *arg)
         note_contact(uplink);
     } else if (!uplink->finishing) {
         uplink->fenced = true;
-        SERVICES_CALL(uplink->agent, fence, uplink->agent, "cut off from the controller", lost_timeout(uplink) / 8);
+        SERVICES_CALL(uplink->agent, fence, uplink->agent, "cut off from the controller",
+                      lost_timeout(uplink) / 8);
     }
 }
 
@@ -88,7 +91,8 @@ static void send_now(struct uplink *uplink, json_t *message)
     json_decref(message);
 }
 
-/* A fenced node that reconnects before it is declared lost asks to be declared so, once its ranks are gone. The next attempt does not wait for a lost node. */
+/* A fenced node that reconnects before it is declared lost asks to be declared so, once its ranks
+ * are gone. The next attempt does not wait for a lost node. */
 static bool send_done(struct uplink *uplink)
 {
     if (!uplink->welcomed)
@@ -120,7 +124,8 @@ static void disconnect(struct uplink *uplink)
     timer_arm(uplink->retry, uplink->probe ? 0 : MIN(delay, longest));
 }
 
-/* A new controller reuses the old port unless that is taken. Then the job's other ports are tried. */
+/* A new controller reuses the old port unless that is taken. Then the job's other ports are tried.
+ */
 static void on_closed(void *arg, int cause, const char *sentence)
 {
     struct uplink *uplink = arg;
@@ -147,7 +152,9 @@ static void on_opened(void *arg)
 
     uplink->port = current_port(uplink);
     uplink->probe = 0;
-    send_now(uplink, MESSAGE_PACK(hello, .token = board->ticket.token, .attempt = board->ticket.attempt, .node = board->node, .sent = clock_steady()));
+    send_now(uplink,
+             MESSAGE_PACK(hello, .token = board->ticket.token, .attempt = board->ticket.attempt,
+                          .node = board->node, .sent = clock_steady()));
 }
 
 /* The controller read its clock at some time between `sent` and now. */
@@ -155,7 +162,8 @@ static void send_clock_offset(struct agent *agent, int64_t sent, int64_t control
 {
     int64_t error = (clock_steady() - sent) / 2;
 
-    uplink_send(agent, MESSAGE_PACK(clock_offset, .offset = controller_clock - sent - error, .error = error));
+    uplink_send(agent, MESSAGE_PACK(clock_offset, .offset = controller_clock - sent - error,
+                                    .error = error));
 }
 
 static void apply_settings(struct agent *agent, const char *settings)
@@ -175,7 +183,8 @@ static void handle_settings(struct agent *agent, const union message *message)
     apply_settings(agent, message->settings.settings);
 }
 
-/* The epoch is not checked. A host has one controller for a job at a time, so whichever answers is the right one, even if it has lost the record of earlier controllers. */
+/* The epoch is not checked. A host has one controller for a job at a time, so whichever answers is
+ * the right one, even if it has lost the record of earlier controllers. */
 static void handle_welcome(struct agent *agent, const union message *message)
 {
     struct uplink *uplink = agent->uplink;
@@ -191,7 +200,8 @@ static void handle_welcome(struct agent *agent, const union message *message)
         send_done(uplink);
 }
 
-/* The controller does not know this attempt yet, or no longer does. That still counts as contact. */
+/* The controller does not know this attempt yet, or no longer does. That still counts as contact.
+ */
 static void handle_rejected(struct agent *agent, const union message *message)
 {
     if (message->rejected.replaced)
@@ -227,7 +237,8 @@ static void on_retry(evutil_socket_t unused, short what, void *arg)
 {
     static const struct link_events events = {on_opened, on_heard, on_closed};
     struct uplink *uplink = arg;
-    int fd = tcp_connect(uplink->agent->board->ticket.controller, current_port(uplink), uplink->failures, NULL);
+    int fd = tcp_connect(uplink->agent->board->ticket.controller, current_port(uplink),
+                         uplink->failures, NULL);
 
     uplink->connect_time = clock_steady();
     if (fd >= 0)
@@ -237,7 +248,8 @@ static void on_retry(evutil_socket_t unused, short what, void *arg)
         on_closed(uplink, errno, NULL);
 }
 
-/* TCP is slow to notice that a broken route works again, so a silent connection is dropped early. */
+/* TCP is slow to notice that a broken route works again, so a silent connection is dropped early.
+ */
 static void on_heartbeat(evutil_socket_t fd, short what, void *arg)
 {
     struct uplink *uplink = arg;
@@ -308,11 +320,11 @@ static int start(struct agent *agent)
 
 const struct service agent_uplink_service = {
     .handlers = (const struct agent_handler[]){{&msg_welcome, handle_welcome},
-                                             {&msg_rejected, handle_rejected},
-                                             {&msg_clock, handle_clock},
-                                             {&msg_settings, handle_settings},
-                                             {&msg_goodbye, handle_goodbye},
-                                             {0}},
+                                               {&msg_rejected, handle_rejected},
+                                               {&msg_clock, handle_clock},
+                                               {&msg_settings, handle_settings},
+                                               {&msg_goodbye, handle_goodbye},
+                                               {0}},
     .start = start,
     .connected = report_stepd_death,
     .stepd_died = report_stepd_death,

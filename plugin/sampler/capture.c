@@ -7,7 +7,8 @@
 #include "common/os/clock.h"
 #include "plugin/sampler/memory.h"
 
-/* A thread that yields as it spins gets many turns, and on a crowded node next to no time. */
+/* A thread that yields as it spins is scheduled often, but gets almost no time on a crowded node.
+ */
 #define STEADY_RUN (2 * MILLISECOND)
 #define STEADY_TURNS 4
 
@@ -18,39 +19,41 @@ int capture_copy_stack(pid_t tid, struct capture *capture)
     return capture->stack_size > 0 ? 0 : -1;
 }
 
-bool capture_is_valid(pid_t pid, const struct task *task)
+bool capture_is_valid(pid_t pid, const struct thread_info *info)
 {
-    struct task now;
-    bool same = task_read(pid, task->tid, &now) && now.pose == task->pose && now.pc == task->pc &&
-                now.sp == task->sp && (now.pose != POSE_RUNNING || now.sleeps == task->sleeps);
+    struct thread_info now;
+    bool same = thread_info_read(pid, info->tid, &now) && now.state == info->state &&
+                now.pc == info->pc && now.sp == info->sp &&
+                (now.state != THREAD_RUNNING || now.sleeps == info->sleeps);
 
     if (!same)
         errno = EAGAIN;
     return same;
 }
 
-int capture_asleep(pid_t pid, const struct task *task, struct capture *capture)
+int capture_asleep(pid_t pid, const struct thread_info *info, struct capture *capture)
 {
-    capture->pc = task->pc;
-    capture->registers[REGISTER_SP] = task->sp;
+    capture->pc = info->pc;
+    capture->registers[REGISTER_SP] = info->sp;
     capture->only_sp = true;
-    return capture_copy_stack(task->tid, capture) == 0 && capture_is_valid(pid, task) ? 0 : -1;
+    return capture_copy_stack(info->tid, capture) == 0 && capture_is_valid(pid, info) ? 0 : -1;
 }
 
-bool capture_settle(pid_t pid, struct task *task, const struct task *before, int64_t timeout)
+bool capture_settle(pid_t pid, struct thread_info *info, const struct thread_info *before,
+                    int64_t timeout)
 {
     int64_t deadline = clock_steady() + timeout;
-    struct task since = *before;
+    struct thread_info since = *before;
 
-    while (task->pose == POSE_RUNNING) {
-        if (task->sleeps != since.sleeps)
-            since = *task;
-        else if (task->cpu - since.cpu >= STEADY_RUN || task->turns - since.turns >= STEADY_TURNS)
+    while (info->state == THREAD_RUNNING) {
+        if (info->sleeps != since.sleeps)
+            since = *info;
+        else if (info->cpu - since.cpu >= STEADY_RUN || info->turns - since.turns >= STEADY_TURNS)
             break;
         if (clock_steady() >= deadline)
             return false;
         usleep(STEADY_RUN);
-        if (!task_read(pid, task->tid, task))
+        if (!thread_info_read(pid, info->tid, info))
             return false;
     }
     return true;

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #pragma once
 
-#include "plugin/sampler/task.h"
+#include "common/hang/thread_info.h"
 
 /* Copies of a thread's registers and stack, to be unwound while the thread runs on. */
 
@@ -20,7 +20,7 @@
 #define REGISTERS_PRESERVED 0
 #endif
 
-/* Frames beyond this are read from the live thread: they are the ones that change least. */
+/* Frames beyond this are read from the live thread. They are the ones that change least. */
 #define CAPTURE_STACK_SIZE (32 << 10)
 
 struct capture {
@@ -34,14 +34,15 @@ struct capture {
 /* Copies the stack from the capture's stack pointer on. Returns 0, or -1 with errno set. */
 int capture_copy_stack(pid_t tid, struct capture *capture);
 
-/* Whether the thread is still in the run in which `task` saw it, or asleep in the same place: one
- * that polls may have slept again since. If not, errno is EAGAIN. */
-bool capture_is_valid(pid_t pid, const struct task *task);
+/* Whether the thread has not slept since `info` saw it running, or is asleep in the same place (a
+ * polling thread may have woken in between). If not, errno is EAGAIN. */
+bool capture_is_valid(pid_t pid, const struct thread_info *info);
 
 /* Copies a thread that is `in_call`, without stopping it. Returns 0, or -1 with errno set. */
-int capture_asleep(pid_t pid, const struct task *task, struct capture *capture);
+int capture_asleep(pid_t pid, const struct thread_info *info, struct capture *capture);
 
-/* Waits for `patience` at most until a running thread is either asleep, or has run for a while
- * without sleeping: one that only wakes to poll is to be seen asleep. `before` is an earlier
- * reading. Returns whether it is so, with `task` up to date. */
-bool capture_settle(pid_t pid, struct task *task, const struct task *before, int64_t timeout);
+/* Waits, for `timeout` at most, until a running thread is asleep or has run for a while without
+ * sleeping, so that a thread that only wakes to poll is captured asleep. `before` is an earlier
+ * reading. Returns whether that happened, and updates `info`. */
+bool capture_settle(pid_t pid, struct thread_info *info, const struct thread_info *before,
+                    int64_t timeout);

@@ -10,7 +10,7 @@
 
 #include "common/os/clock.h"
 
-#define LOOK_INTERVAL (MILLISECOND / 2)
+#define POLL_INTERVAL (MILLISECOND / 2)
 
 static int set_deadline(int64_t timeout)
 {
@@ -45,10 +45,10 @@ int child_end(pid_t child, int64_t deadline)
 {
     siginfo_t end = {0};
 
-    /* It is reaped only after the kill, so that its number cannot have gone to another group. */
+    /* Reap only after the kill, so that the pid cannot have been reused for another group. */
     while (waitid(P_PID, (id_t)child, &end, WEXITED | WNOHANG | WNOWAIT) == 0 && !end.si_pid &&
            clock_steady() < deadline)
-        usleep(LOOK_INTERVAL);
+        usleep(POLL_INTERVAL);
     kill(-child, SIGKILL);
     while (waitpid(-1, NULL, WNOHANG) > 0)
         continue;

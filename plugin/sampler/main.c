@@ -1,9 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* smesh-sampler looks at a node's ranks for its agent. It is a program of its own so that the agent
- * stays small, and so that a crash in libdw costs one round of samples and nothing else.
- *
- * For each line {"ranks": [[RANK, PID], ...], "detail": N, "limit": N, "gentle": BOOL, "round": N}
- * on its input it writes a line with a survey, which repeats the round. It ends with its input. */
+/* smesh-sampler takes the stacks of a node's ranks for its agent; plugin/proto/sampler.def has the
+ * protocol. It is a separate program so that the agent stays small, and so that a crash in libdw
+ * costs only one round of samples. */
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,87 +10,237 @@
 
 #include <uthash.h>
 
-#include "common/hang/sample_set.h"
-#include "common/wire/field.h"
-#include "plugin/sampler/subject.h"
+#include "common/os/clock.h"
+#include "common/text/sanitize.h"
+#include "plugin/proto/messages.h"
+#include "plugin/sampler/process_sample.h"
 
-struct known {
+#define NOTE_FORBIDDEN                                                                             \
+    "ptrace is forbidden for some ranks (by kernel.yama.ptrace_scope, a container or a debugger)," \
+    " so /proc stands in for their stacks"
+#define NOTE_PY_SPY "for Python's own lines, put py-spy on the job's PATH"
+
+/* A rank's processes at one moment. The two arrays are parallel. */
+struct rank_sample {
+    int64_t time;
+    size_t count;
+    struct process_state *processes;
+    struct process_sample *samples;
+};
+
+/* A rank's last sample is kept, to tell what has moved since. */
+struct sampled_rank {
     pid_t pid;
-    struct subject *subject;
+    struct rank_sample last;
     UT_hash_handle hh;
 };
 
-/* Takes the rank out of `table`, or makes it anew. */
-static struct known *take(struct known **table, uint32_t rank, pid_t pid)
+static void rank_sample_clear(struct rank_sample *rank)
 {
-    struct known *known;
-
-    HASH_FIND_INT(*table, &pid, known);
-    if (known) {
-        HASH_DEL(*table, known);
-        return known;
-    }
-    known = calloc(1, sizeof(*known));
-    if (!known || !(known->subject = subject_create(rank, pid)))
-        exit(EXIT_FAILURE);
-    known->pid = pid;
-    return known;
+    for (size_t i = 0; i < rank->count; i++)
+        process_sample_clear(&rank->samples[i]);
+    free(rank->processes);
+    free(rank->samples);
 }
 
-static void forget(struct known *table)
+/* Returns `count` if the process is not in the sample. */
+static size_t rank_sample_find(const struct rank_sample *rank, pid_t pid)
 {
-    struct known *known = table;
+    size_t i = 0;
+
+    while (i < rank->count && rank->processes[i].pid != pid)
+        i++;
+    return i;
+}
+
+static struct rank_sample rank_sample_take(pid_t root, const struct rank_sample *last,
+                                           const struct sample_options *options)
+{
+    static struct process_state listed[RANK_PROCESSES_MAX];
+    size_t count = thread_info_list_processes(root, listed);
+    struct rank_sample now = {
+        .processes = calloc(count + 1, sizeof(*now.processes)),
+        .samples = calloc(count + 1, sizeof(*now.samples)),
+    };
+
+    now.count = now.processes && now.samples ? count : 0;
+    for (size_t i = 0; i < now.count; i++) {
+        size_t known = rank_sample_find(last, listed[i].pid);
+
+        now.processes[i] = listed[i];
+        process_sample_take(&now.samples[i], &now.processes[i],
+                            known < last->count ? &last->samples[known] : NULL, options);
+    }
+    now.time = clock_steady();
+    for (size_t i = 0; i < now.count; i++) {
+        size_t known = rank_sample_find(last, listed[i].pid);
+
+        process_state_compare(&now.processes[i],
+                              known < last->count ? &last->processes[known] : NULL, now.time);
+        if (now.processes[i].main_moved == now.time)
+            process_sample_note_motion(&now.samples[i]);
+    }
+    return now;
+}
+
+/* Includes py-spy's. */
+static int64_t cpu_used(void)
+{
+    int64_t total = 0;
+    struct rusage usage;
+
+    for (int i = 0; i < 2; i++) {
+        getrusage(i ? RUSAGE_CHILDREN : RUSAGE_SELF, &usage);
+        total += (usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * SECOND + usage.ru_utime.tv_usec +
+                 usage.ru_stime.tv_usec;
+    }
+    return total;
+}
+
+static void report_threads(uint32_t rank, struct process_sample *sample, bool skip_main,
+                           json_t *set)
+{
+    process_sample_read_python(sample);
+    for (size_t i = skip_main ? 1 : 0; i < sample->count; i++) {
+        json_t *stack = process_sample_stack(sample, i, &(size_t){0});
+        char name[64];
+
+        snprintf(name, sizeof(name), "%s %s", i == 0 ? "process" : "thread",
+                 SANITIZED(sample->threads[i].info.name, 32));
+        sample_set_add_thread(set, rank, name, stack);
+        json_decref(stack);
+    }
+}
+
+static void report_rank(uint32_t rank, const struct sighting *activity,
+                        const struct process_sample *representative, int64_t cost, json_t *set)
+{
+    size_t place;
+    json_t *stack = process_sample_stack(representative, 0, &place);
+    const char *frame = json_string_value(json_array_get(stack, place));
+
+    sample_set_add_rank(set, rank, activity, frame ? frame : "", stack, cost);
+    json_decref(stack);
+    if (representative->threads[0].trace.forbidden)
+        sample_set_add_note(set, NOTE_FORBIDDEN);
+    if (representative->threads[0].trace.deferred)
+        json_object_set_new(set, "unread", json_true());
+    if (representative->lacks_py_spy)
+        sample_set_add_note(set, NOTE_PY_SPY);
+}
+
+/* Adds a sample of the rank to `set`. A rank that has just ended counts as progress. */
+static void sample_rank(uint32_t number, struct sampled_rank *rank,
+                        const struct sample_options *options, json_t *set)
+{
+    int64_t cpu = cpu_used();
+    struct rank_sample now = rank_sample_take(rank->pid, &rank->last, options);
+
+    /* A first sample has symbols to look up, so it does not predict the cost of the next. */
+    int64_t cost = rank->last.count ? cpu_used() - cpu : 0;
+
+    rank_sample_clear(&rank->last);
+    rank->last = now;
+    if (now.count == 0) {
+        sample_set_add_progress(set);
+        return;
+    }
+
+    struct sighting activity = rank_activity_of(now.processes, now.count, now.time);
+    struct process_sample *representative = &now.samples[activity.representative - now.processes];
+
+    /* A script's command may end during the sample. */
+    if (representative->count == 0) {
+        representative = now.samples;
+        sample_set_add_progress(set);
+    }
+    if (representative->count == 0)
+        return;
+    if (options->detail >= DETAIL_STACKS)
+        process_sample_read_python(representative);
+    report_rank(number, &activity, representative, cost, set);
+    for (size_t i = 0; options->detail == DETAIL_THREADS && i < now.count; i++)
+        report_threads(number, &now.samples[i], &now.samples[i] == representative, set);
+}
+
+/* Removes the rank from `table`, or creates it. */
+static struct sampled_rank *take_rank(struct sampled_rank **table, pid_t pid)
+{
+    struct sampled_rank *rank;
+
+    HASH_FIND_INT(*table, &pid, rank);
+    if (rank)
+        HASH_DEL(*table, rank);
+    else if (!(rank = calloc(1, sizeof(*rank))))
+        exit(EXIT_FAILURE);
+    rank->pid = pid;
+    return rank;
+}
+
+static void free_ranks(struct sampled_rank *table)
+{
+    struct sampled_rank *rank = table;
 
     HASH_CLEAR(hh, table);
-    while (known) {
-        struct known *next = known->hh.next;
+    while (rank) {
+        struct sampled_rank *next = rank->hh.next;
 
-        subject_destroy(known->subject);
-        free(known);
-        known = next;
+        rank_sample_clear(&rank->last);
+        free(rank);
+        rank = next;
     }
 }
 
 /* Returns the table of the ranks that were asked for, and frees the rest of `table`. */
-static struct known *answer(const json_t *request, struct known *table)
+static struct sampled_rank *serve(const struct msg_sampler_request *request,
+                                  struct sampled_rank *table)
 {
-    struct known *asked = NULL;
-    struct orders orders = {(enum detail)field_number(request, "detail"),
-                            field_number(request, "limit"), field_flag(request, "gentle")};
-    json_t *survey = sample_set_create();
+    struct sampled_rank *asked = NULL;
+    struct sample_options options = {(enum detail)request->detail, request->limit, request->gentle};
+    json_t *set = sample_set_create();
+    json_t *reply = MESSAGE_PACK(sampler_reply, .round = request->round);
     json_t *pair;
     size_t i;
 
-    json_array_foreach(json_object_get(request, "ranks"), i, pair) {
-        struct known *known = take(&table, (uint32_t)json_integer_value(json_array_get(pair, 0)),
-                                   (pid_t)json_integer_value(json_array_get(pair, 1)));
+    json_array_foreach(request->ranks, i, pair) {
+        json_int_t number;
+        pid_t pid;
 
-        HASH_ADD_INT(asked, pid, known);
-        subject_sample(known->subject, &orders, survey);
+        if (json_unpack(pair, "[Ii]", &number, &pid) < 0)
+            exit(EXIT_FAILURE);
+
+        struct sampled_rank *rank = take_rank(&table, pid);
+
+        HASH_ADD_INT(asked, pid, rank);
+        sample_rank((uint32_t)number, rank, &options, set);
     }
-    json_object_set(survey, "round", json_object_get(request, "round"));
-    json_dumpf(survey, stdout, JSON_COMPACT);
+    json_object_update(reply, set);
+    json_dumpf(reply, stdout, JSON_COMPACT);
     putchar('\n');
-    json_decref(survey);
-    forget(table);
+    json_decref(reply);
+    json_decref(set);
+    free_ranks(table);
     return asked;
 }
 
 int main(void)
 {
-    struct known *table = NULL;
+    struct sampled_rank *table = NULL;
     char *line = NULL;
     size_t room = 0;
 
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     setrlimit(RLIMIT_CORE, &(struct rlimit){0});
     while (fflush(stdout) == 0 && getline(&line, &room, stdin) > 0) {
-        json_t *request = json_loads(line, 0, NULL);
+        json_t *json = json_loads(line, 0, NULL);
+        struct msg_sampler_request request;
 
-        table = answer(request, table);
-        json_decref(request);
+        if (MESSAGE_UNPACK(sampler_request, json, &request, NULL) < 0)
+            exit(EXIT_FAILURE);
+        table = serve(&request, table);
+        json_decref(json);
     }
-    forget(table);
+    free_ranks(table);
     free(line);
     return EXIT_SUCCESS;
 }

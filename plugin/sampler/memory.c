@@ -24,6 +24,9 @@
 #define SEGMENT_HEAD (256 << 10)
 #define SEGMENTS_MAX 64
 
+#define HISTORY_DEPTH_MAX (512 << 10)
+#define HISTORY_CHANGES_MAX 32
+
 size_t memory_read(pid_t pid, uint64_t address, void *into, size_t count)
 {
     struct iovec local = {into, count};
@@ -33,7 +36,7 @@ size_t memory_read(pid_t pid, uint64_t address, void *into, size_t count)
     return got < 0 ? 0 : (size_t)got;
 }
 
-uint64_t memory_fold(uint64_t hash, const void *bytes, size_t count)
+uint64_t memory_hash(uint64_t hash, const void *bytes, size_t count)
 {
     return XXH64(bytes, count, hash);
 }
@@ -54,7 +57,7 @@ static void read_page_map(pid_t pid, uint64_t first, size_t count, uint64_t *ent
         close(fd);
 }
 
-uint64_t memory_fold_range(uint64_t hash, pid_t pid, uint64_t address, uint64_t count)
+uint64_t memory_hash_range(uint64_t hash, pid_t pid, uint64_t address, uint64_t count)
 {
     static char chunk[CHUNK_SIZE];
     uint64_t entries[RANGE_MAX / SMALLEST_PAGE + 1];
@@ -72,7 +75,7 @@ uint64_t memory_fold_range(uint64_t hash, pid_t pid, uint64_t address, uint64_t 
         while (stop < limit && entries[stop / page - first] & PAGE_PRESENT)
             stop = MIN(limit, (stop / page + 1) * page);
         if (stop > address)
-            hash = memory_fold(hash, chunk, memory_read(pid, address, chunk, stop - address));
+            hash = memory_hash(hash, chunk, memory_read(pid, address, chunk, stop - address));
         address = stop > address ? stop : (address / page + 1) * page;
     }
     return hash;
@@ -99,25 +102,6 @@ static FILE *open_maps(pid_t pid)
     return fopen(path, "re");
 }
 
-struct memory_range memory_main_stack(pid_t pid)
-{
-    struct memory_range stack = {0};
-    char *line = NULL;
-    size_t room = 0;
-    FILE *maps = open_maps(pid);
-
-    if (!maps)
-        return stack;
-    for (struct mapping mapping; !stack.size && getline(&line, &room, maps) > 0;) {
-        if (procfs_mapping(line, &mapping) && strstr(mapping.name, "[stack]") &&
-            !strchr(mapping.name, '/'))
-            stack = (struct memory_range){mapping.start, mapping.size};
-    }
-    free(line);
-    fclose(maps);
-    return stack;
-}
-
 uint64_t memory_hash_shared(pid_t pid)
 {
     char *line = NULL;
@@ -132,10 +116,112 @@ uint64_t memory_hash_shared(pid_t pid)
 
         if (!procfs_mapping(line, &mapping) || !is_segment(&mapping))
             continue;
-        hash = memory_fold_range(hash, pid, mapping.start, MIN(mapping.size, SEGMENT_HEAD));
+        hash = memory_hash_range(hash, pid, mapping.start, MIN(mapping.size, SEGMENT_HEAD));
         seen++;
     }
     free(line);
     fclose(maps);
     return hash;
+}
+
+/* Returns false if the mapping of the main thread's stack cannot be found. Its `name` is not valid.
+ */
+static bool find_main_stack(pid_t pid, struct mapping *stack)
+{
+    bool found = false;
+    char *line = NULL;
+    size_t room = 0;
+    FILE *maps = open_maps(pid);
+
+    if (!maps)
+        return false;
+    while (!found && getline(&line, &room, maps) > 0)
+        found = procfs_mapping(line, stack) && strstr(stack->name, "[stack]") &&
+                !strchr(stack->name, '/');
+    free(line);
+    fclose(maps);
+    return found;
+}
+
+struct memory_history {
+    uint64_t top;
+    size_t word_count;
+    uint64_t *words; /* they end at `top` */
+
+    /* The highest address that changed in each update, without the entries that a later change has
+     * reached. So the addresses fall and the times rise. */
+    struct {
+        uint64_t address;
+        int64_t time;
+    } changes[HISTORY_CHANGES_MAX];
+    size_t change_count;
+};
+
+void memory_history_destroy(struct memory_history *history)
+{
+    if (history)
+        free(history->words);
+    free(history);
+}
+
+static void add_change(struct memory_history *history, uint64_t address, int64_t now)
+{
+    size_t count = history->change_count;
+
+    while (count > 0 && history->changes[count - 1].address <= address)
+        count--;
+    if (count == HISTORY_CHANGES_MAX)
+        address = history->changes[--count].address;
+    history->changes[count].address = address;
+    history->changes[count].time = now;
+    history->change_count = count + 1;
+}
+
+/* How many words, from the top down, are the same as in the last update. */
+static size_t count_unchanged(const struct memory_history *history, const uint64_t *words,
+                              size_t count)
+{
+    size_t same = 0;
+
+    while (same < MIN(count, history->word_count) &&
+           words[count - 1 - same] == history->words[history->word_count - 1 - same])
+        same++;
+    return same;
+}
+
+struct memory_history *memory_history_update(struct memory_history *history, pid_t pid, int64_t now)
+{
+    struct mapping stack = {0};
+    size_t size = find_main_stack(pid, &stack) ? MIN(stack.size, HISTORY_DEPTH_MAX) : 0;
+    uint64_t top = stack.start + stack.size;
+    uint64_t *words = size ? malloc(size) : NULL;
+
+    if (!history)
+        history = calloc(1, sizeof(*history));
+    if (!history || !words || memory_read(pid, top - size, words, size) != size) {
+        free(words);
+        memory_history_destroy(history);
+        return NULL;
+    }
+
+    size_t count = size / sizeof(*words);
+    size_t same = top == history->top ? count_unchanged(history, words, count) : 0;
+
+    add_change(history, top - same * sizeof(*words) - 1, now);
+    free(history->words);
+    history->top = top;
+    history->words = words;
+    history->word_count = count;
+    return history;
+}
+
+int64_t memory_history_changed(const struct memory_history *history, uint64_t address)
+{
+    if (!history || history->top - address > history->word_count * sizeof(*history->words))
+        return 0;
+    for (size_t i = history->change_count; i-- > 0;) {
+        if (history->changes[i].address >= address)
+            return history->changes[i].time;
+    }
+    return 0;
 }

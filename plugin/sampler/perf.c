@@ -14,13 +14,14 @@
 
 #include "common/os/clock.h"
 
-/* Of the thread's own CPU time. One that yields as it spins may get only microseconds a turn. */
+/* In the thread's own CPU time. A thread that yields as it spins may run for only microseconds at a
+ * time. */
 #define PERIOD_NANOSECONDS 25000
-#define LOOK_MILLISECONDS 2
+#define POLL_MILLISECONDS 2
 #define RING_SIZE (64 << 10)
 
-/* The kernel writes the registers that are asked for in the order of its own numbers. `order` has
- * the place in that list of each of DWARF's. */
+/* The kernel writes the requested registers in its own order. `order` maps DWARF's numbers to that.
+ */
 #if defined(__x86_64__)
 #define SAMPLED_MASK 0xff01ff /* all but the flags and the segments */
 #define SAMPLED_COUNT 17
@@ -105,30 +106,31 @@ static int copy_sample(const struct sample_record *record, struct capture *captu
     return 0;
 }
 
-static int await_sample(pid_t pid, const struct task *task, int fd, const void *ring,
+static int await_sample(pid_t pid, const struct thread_info *info, int fd, const void *ring,
                         int64_t deadline, struct capture *capture)
 {
     /* The event turns itself off after one sample, whatever becomes of the sampler. */
     if (ioctl(fd, PERF_EVENT_IOC_REFRESH, 1) < 0)
         return -1;
     do {
-        poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, LOOK_MILLISECONDS);
+        poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, POLL_MILLISECONDS);
 
         const struct sample_record *record = find_sample(ring);
 
         if (record)
             return copy_sample(record, capture);
-        if (!capture_is_valid(pid, task))
+        if (!capture_is_valid(pid, info))
             return -1;
     } while (clock_steady() < deadline);
     errno = ETIMEDOUT;
     return -1;
 }
 
-int perf_capture(pid_t pid, const struct task *task, int64_t timeout, struct capture *capture)
+int perf_capture(pid_t pid, const struct thread_info *info, int64_t timeout,
+                 struct capture *capture)
 {
     size_t size = (size_t)sysconf(_SC_PAGESIZE) + RING_SIZE;
-    int fd = open_event(task->tid);
+    int fd = open_event(info->tid);
 
     if (fd < 0)
         return -1;
@@ -137,7 +139,7 @@ int perf_capture(pid_t pid, const struct task *task, int64_t timeout, struct cap
     void *ring = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     int result = ring == MAP_FAILED
                      ? -1
-                     : await_sample(pid, task, fd, ring, clock_steady() + timeout, capture);
+                     : await_sample(pid, info, fd, ring, clock_steady() + timeout, capture);
     int cause = errno;
 
     if (ring != MAP_FAILED)

@@ -7,10 +7,10 @@
 #include "common/text/units.h"
 #include "plugin/sampler/memory.h"
 #include "plugin/sampler/perf.h"
-#include "plugin/sampler/stop.h"
+#include "plugin/sampler/ptrace.h"
 
 #define MAIN_TIMEOUT (300 * MILLISECOND)
-#define SIDE_TIMEOUT (20 * MILLISECOND)
+#define OTHER_THREAD_TIMEOUT (20 * MILLISECOND)
 #define TRIES 12
 #define MODULES_MAX 8
 
@@ -21,11 +21,10 @@
 #define RETURN_SLOT 0
 #endif
 
-/* The tracing of one thread. */
-struct attempt {
+struct trace_request {
     struct tracer *tracer;
-    struct task *task;
-    const struct task *steady;
+    struct thread_info *info;
+    const struct thread_info *steady;
     int64_t timeout;
     bool deferred;
 };
@@ -36,16 +35,20 @@ void tracer_clear(struct tracer *tracer)
     tracer->unwinder = NULL;
 }
 
-static bool may_stop(const struct attempt *attempt)
+static bool has_long_been_steady(const struct trace_request *request)
 {
-    bool spared = attempt->tracer->spares_running && attempt->task->pose == POSE_RUNNING;
+    return request->steady && thread_info_is_steady(request->info, request->steady);
+}
 
-    return (attempt->tracer->may_stop && !spared) ||
-           (attempt->steady && task_is_steady(attempt->task, attempt->steady));
+static bool may_stop(const struct trace_request *request)
+{
+    bool exempt = request->tracer->gentle && request->info->state == THREAD_RUNNING;
+
+    return (request->tracer->may_stop && !exempt) || has_long_been_steady(request);
 }
 
 static int run_unwinder(struct tracer *tracer, const struct capture *capture,
-                        struct unwound *unwound)
+                        struct unwind_result *unwound)
 {
     if (!tracer->unwinder && !(tracer->unwinder = unwinder_create(tracer->pid))) {
         errno = ENOEXEC;
@@ -55,127 +58,134 @@ static int run_unwinder(struct tracer *tracer, const struct capture *capture,
     return 0;
 }
 
-/* /proc shows only two of its registers. Code that keeps a frame pointer needs a third. */
-static int unwind_asleep(struct attempt *attempt, struct capture *capture, struct unwound *unwound)
+/* /proc shows only the stack pointer and the pc. Code that keeps a frame pointer needs that too. */
+static int unwind_asleep(struct trace_request *request, struct capture *capture,
+                         struct unwind_result *unwound)
 {
-    struct tracer *tracer = attempt->tracer;
+    struct tracer *tracer = request->tracer;
 
-    if (capture_asleep(tracer->pid, attempt->task, capture) < 0 ||
+    if (capture_asleep(tracer->pid, request->info, capture) < 0 ||
         run_unwinder(tracer, capture, unwound) < 0)
         return -1;
-    if (unwound->complete || !attempt->task->restartable)
+    if (unwound->complete || !request->info->restartable)
         return 0;
-    attempt->deferred = !may_stop(attempt);
-    if (attempt->deferred)
+    request->deferred = !may_stop(request);
+    if (request->deferred)
         return 0;
-    if (stop_capture(tracer->pid, attempt->task, capture) < 0)
+    if (ptrace_capture(tracer->pid, request->info, capture) < 0)
         return errno == EAGAIN ? -1 : 0;
     return run_unwinder(tracer, capture, unwound);
 }
 
-static int unwind_running(struct attempt *attempt, struct capture *capture, struct unwound *unwound)
+static int unwind_running(struct trace_request *request, struct capture *capture,
+                          struct unwind_result *unwound)
 {
-    struct tracer *tracer = attempt->tracer;
+    struct tracer *tracer = request->tracer;
 
-    if (perf_capture(tracer->pid, attempt->task, attempt->timeout, capture) == 0)
+    if (perf_capture(tracer->pid, request->info, request->timeout, capture) == 0)
         return run_unwinder(tracer, capture, unwound);
     if (errno == EAGAIN)
         return -1;
 
-    /* One that perf_event did not catch is in a long call, or gets no CPU. It is only missed, until
-     * it has been so for long. */
-    if (errno == ETIMEDOUT && !(attempt->steady && task_is_steady(attempt->task, attempt->steady)))
+    /* A thread that perf_event missed is in a long system call, or gets no CPU. It is stopped only
+     * once it has been steady for long. */
+    if (errno == ETIMEDOUT && !has_long_been_steady(request))
         return -1;
-    attempt->deferred = !may_stop(attempt);
-    if (attempt->deferred) {
+    request->deferred = !may_stop(request);
+    if (request->deferred) {
         errno = EBUSY;
         return -1;
     }
-    if (stop_capture(tracer->pid, attempt->task, capture) < 0)
+    if (ptrace_capture(tracer->pid, request->info, capture) < 0)
         return -1;
     return run_unwinder(tracer, capture, unwound);
 }
 
-static int unwind(struct attempt *attempt, const struct task *before, struct unwound *unwound)
+static int unwind(struct trace_request *request, const struct thread_info *before,
+                  struct unwind_result *unwound)
 {
     static struct capture capture;
-    struct task *task = attempt->task;
-    pid_t pid = attempt->tracer->pid;
+    struct thread_info *info = request->info;
+    pid_t pid = request->tracer->pid;
     char byte;
 
-    /* No address is 0, so this fails either way; but it says whether we may look at all. */
-    if (memory_read(task->tid, 0, &byte, 1) == 0 && errno != EFAULT)
+    /* Reading address 0 always fails, but errno tells whether the memory may be read at all. */
+    if (memory_read(info->tid, 0, &byte, 1) == 0 && errno != EFAULT)
         return -1;
-    for (int i = 0; i < TRIES && capture_settle(pid, task, before, attempt->timeout); i++) {
+    for (int i = 0; i < TRIES && capture_settle(pid, info, before, request->timeout); i++) {
         errno = EAGAIN;
-        if (task->in_call && unwind_asleep(attempt, &capture, unwound) == 0)
+        if (info->in_call && unwind_asleep(request, &capture, unwound) == 0)
             return 0;
-        if (task->pose == POSE_RUNNING && unwind_running(attempt, &capture, unwound) == 0)
+        if (info->state == THREAD_RUNNING && unwind_running(request, &capture, unwound) == 0)
             return 0;
-        if (errno != EAGAIN || !task_read(pid, task->tid, task))
+        if (errno != EAGAIN || !thread_info_read(pid, info->tid, info))
             return -1;
     }
     errno = EAGAIN;
     return -1;
 }
 
-static const struct symbol *symbol_at(struct tracer *tracer, const struct unwound *unwound,
+static const struct symbol *symbol_at(struct tracer *tracer, const struct unwind_result *unwound,
                                       size_t index)
 {
     return unwinder_symbol(tracer->unwinder, unwound->frames[index].address);
 }
 
-/* Returns the index of the site: the frame that called the library which the thread is in. */
-static size_t find_site(struct tracer *tracer, const struct unwound *unwound, struct trace *trace)
+/* Returns the index of the frame that called the library which the thread is in. */
+static size_t find_caller(struct tracer *tracer, const struct unwind_result *unwound,
+                          struct trace *trace)
 {
-    size_t site = 0;
+    size_t caller = 0;
 
-    while (site < unwound->count && symbol_at(tracer, unwound, site)->kind == FRAME_SYSTEM)
-        site++;
-    trace->idles = site < unwound->count && symbol_at(tracer, unwound, site)->kind == FRAME_THREADS;
-    for (size_t i = site; i < unwound->count; i++) {
+    while (caller < unwound->count && symbol_at(tracer, unwound, caller)->kind == FRAME_SYSTEM)
+        caller++;
+    trace->in_thread_pool =
+        caller < unwound->count && symbol_at(tracer, unwound, caller)->kind == FRAME_THREADS;
+    for (size_t i = caller; i < unwound->count; i++) {
         const struct symbol *symbol = symbol_at(tracer, unwound, i);
 
-        trace->interprets |= symbol->interprets;
+        trace->in_python |= symbol->in_python;
         if (symbol->kind == FRAME_WAIT || symbol->kind == FRAME_QUERY) {
             trace->waits = symbol->kind == FRAME_WAIT;
-            site = i + 1;
+            caller = i + 1;
         }
     }
-    return site;
+    return caller;
 }
 
 /* Ranks that do the same must get the same text. So a library shows only as the call into it, and
  * a running frame only as its function. */
-static json_t *write_stack(struct tracer *tracer, const struct unwound *unwound, size_t site)
+static json_t *format_stack(struct tracer *tracer, const struct unwind_result *unwound,
+                            size_t caller)
 {
     json_t *stack = json_array();
 
-    json_array_append_new(stack,
-                          json_string(symbol_at(tracer, unwound, site ? site - 1 : 0)->function));
-    for (size_t i = site ? site : 1; i < unwound->count; i++) {
+    json_array_append_new(
+        stack, json_string(symbol_at(tracer, unwound, caller ? caller - 1 : 0)->function));
+    for (size_t i = caller ? caller : 1; i < unwound->count; i++) {
         const struct symbol *symbol = symbol_at(tracer, unwound, i);
-        bool starts = i == unwound->count - 1 && unwound->complete;
+        bool outermost = i == unwound->count - 1 && unwound->complete;
 
-        if (symbol->kind != FRAME_SYSTEM && !starts && json_array_size(stack) < TRACE_FRAMES_MAX)
+        if (symbol->kind != FRAME_SYSTEM && !outermost && json_array_size(stack) < TRACE_FRAMES_MAX)
             json_array_append_new(stack, json_string(symbol->line));
     }
     return stack;
 }
 
-static uint64_t hash_site(struct tracer *tracer, const struct unwound *unwound, size_t site)
+static uint64_t hash_stack(struct tracer *tracer, const struct unwind_result *unwound,
+                           size_t caller)
 {
-    uint64_t bottom = unwound->frames[site].sp;
+    uint64_t bottom = unwound->frames[caller].sp;
     uint64_t top = unwound->frames[unwound->count - 1].sp;
-    uint64_t hash = unwound->frames[site].registers;
+    uint64_t hash = unwound->frames[caller].registers;
 
-    for (size_t i = site; i < unwound->count; i++)
-        hash = memory_fold(hash, &unwound->frames[i].address, sizeof(uint64_t));
-    return bottom && top > bottom ? memory_fold_range(hash, tracer->pid, bottom, top - bottom)
+    for (size_t i = caller; i < unwound->count; i++)
+        hash = memory_hash(hash, &unwound->frames[i].address, sizeof(uint64_t));
+    return bottom && top > bottom ? memory_hash_range(hash, tracer->pid, bottom, top - bottom)
                                   : hash;
 }
 
-static bool remember(uint64_t *modules, size_t *count, uint64_t module)
+static bool add_if_new(uint64_t *modules, size_t *count, uint64_t module)
 {
     for (size_t i = 0; i < *count; i++) {
         if (modules[i] == module)
@@ -185,11 +195,12 @@ static bool remember(uint64_t *modules, size_t *count, uint64_t module)
     return true;
 }
 
-/* The variables of every module on the stack, less those of the library in which the thread waits:
- * they change as it spins. */
-static uint64_t hash_data(struct tracer *tracer, const struct unwound *unwound, size_t site)
+/* Hashes the global variables of the modules on the stack, except the library in which the thread
+ * waits, whose variables change as it spins. */
+static uint64_t hash_globals(struct tracer *tracer, const struct unwind_result *unwound,
+                             size_t caller)
 {
-    uint64_t modules[UNWOUND_MAX];
+    uint64_t modules[UNWIND_FRAMES_MAX];
     size_t count = 0;
     size_t hashed = 0;
     uint64_t hash = 0;
@@ -197,27 +208,27 @@ static uint64_t hash_data(struct tracer *tracer, const struct unwound *unwound, 
     for (size_t i = 0; i < unwound->count && hashed < MODULES_MAX; i++) {
         uint64_t address = unwound->frames[i].address;
 
-        if (remember(modules, &count, unwinder_module(tracer->unwinder, address)) && i >= site &&
-            symbol_at(tracer, unwound, i)->kind == FRAME_OWN) {
-            hash = unwinder_fold_data(tracer->unwinder, address, hash);
+        if (add_if_new(modules, &count, unwinder_module(tracer->unwinder, address)) &&
+            i >= caller && symbol_at(tracer, unwound, i)->kind == FRAME_OWN) {
+            hash = unwinder_hash_globals(tracer->unwinder, address, hash);
             hashed++;
         }
     }
     return hash;
 }
 
-struct trace trace_take(struct tracer *tracer, struct task *task, const struct task *before,
-                        const struct task *steady)
+struct trace trace_take(struct tracer *tracer, struct thread_info *info,
+                        const struct thread_info *before, const struct thread_info *steady)
 {
-    static struct unwound unwound;
-    struct attempt attempt = {
+    static struct unwind_result unwound;
+    struct trace_request request = {
         .tracer = tracer,
-        .task = task,
+        .info = info,
         .steady = steady,
-        .timeout = task->tid == tracer->pid ? MAIN_TIMEOUT : SIDE_TIMEOUT,
+        .timeout = info->tid == tracer->pid ? MAIN_TIMEOUT : OTHER_THREAD_TIMEOUT,
     };
-    int result = unwind(&attempt, before, &unwound);
-    struct trace trace = {.deferred = attempt.deferred};
+    int result = unwind(&request, before, &unwound);
+    struct trace trace = {.deferred = request.deferred};
 
     if (result < 0) {
         trace.forbidden = errno == EPERM || errno == EACCES || errno == ENOSYS;
@@ -226,15 +237,15 @@ struct trace trace_take(struct tracer *tracer, struct task *task, const struct t
     if (unwound.count == 0)
         return trace;
 
-    size_t site = find_site(tracer, &unwound, &trace);
+    size_t caller = find_caller(tracer, &unwound, &trace);
 
-    trace.in_call = site > 0;
-    trace.stack = write_stack(tracer, &unwound, site);
-    if (task->tid == tracer->pid && site < unwound.count && !trace.deferred &&
-        member_polls(&(struct member){.pose = task->pose, .waits = trace.waits})) {
-        trace.fingerprint = hash_site(tracer, &unwound, site);
-        trace.data = hash_data(tracer, &unwound, site);
-        trace.owned = unwound.frames[site].sp - RETURN_SLOT;
+    trace.in_call = caller > 0;
+    trace.stack = format_stack(tracer, &unwound, caller);
+    if (info->tid == tracer->pid && caller < unwound.count && !trace.deferred &&
+        process_state_polls(&(struct process_state){.state = info->state, .waits = trace.waits})) {
+        trace.stack_hash = hash_stack(tracer, &unwound, caller);
+        trace.globals_hash = hash_globals(tracer, &unwound, caller);
+        trace.hashed_from = unwound.frames[caller].sp - RETURN_SLOT;
     }
     return trace;
 }

@@ -1,36 +1,45 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #pragma once
 
+#include "common/hang/frame.h"
 #include "plugin/sampler/capture.h"
-#include "plugin/sampler/symbol.h"
 
-/* Turns captures of one process's threads into frames, with libdw. */
+/* Turns captures of one process's threads into frames and symbols, with libdw. */
 struct unwinder;
 
-#define UNWOUND_MAX 256
+#define UNWIND_FRAMES_MAX 256
 
-struct unwound {
+struct unwind_result {
     size_t count;
-    bool complete; /* it reaches the thread's first frame, or UNWOUND_MAX */
+    bool complete; /* it reaches the thread's outermost frame, or UNWIND_FRAMES_MAX */
     struct {
-        uint64_t address;   /* within the call, for all but the innermost */
-        uint64_t sp;        /* where the frame's own stack starts, or 0 */
-        uint64_t registers; /* a hash of those that calls preserve */
-    } frames[UNWOUND_MAX];  /* the innermost first */
+        uint64_t address;        /* within the call, for all but the innermost */
+        uint64_t sp;             /* where the frame's own stack starts, or 0 */
+        uint64_t registers;      /* a hash of those that calls preserve */
+    } frames[UNWIND_FRAMES_MAX]; /* the innermost first */
 };
 
-/* It knows the libraries that the process has loaded by now. NULL if it cannot. */
+/* A place in a program's code. Its texts are sanitized, and the same in every rank that runs it. */
+struct symbol {
+    enum frame_kind kind;
+    bool in_python;     /* it is part of Python's interpreter */
+    char function[160]; /* "step (solver)" */
+    char line[160];     /* "step (solver.c:42)", or "step+0x1c (solver)" */
+};
+
+/* The unwinder knows only the libraries that the process has loaded by now. NULL on failure. */
 struct unwinder *unwinder_create(pid_t pid);
 void unwinder_destroy(struct unwinder *unwinder);
 
 void unwinder_run(struct unwinder *unwinder, const struct capture *capture,
-                  struct unwound *unwound);
+                  struct unwind_result *unwound);
 
-/* See symbol_find. */
+/* The result is valid until the next call. Results are cached, since a lookup in a library as large
+ * as PyTorch's takes milliseconds. */
 const struct symbol *unwinder_symbol(struct unwinder *unwinder, uint64_t address);
 
 /* Where the program or library that holds `address` is loaded, or 0. */
 uint64_t unwinder_module(struct unwinder *unwinder, uint64_t address);
 
-/* Folds the global variables of that program or library into `hash`. */
-uint64_t unwinder_fold_data(struct unwinder *unwinder, uint64_t address, uint64_t hash);
+/* Adds the global variables of that program or library to `hash`. */
+uint64_t unwinder_hash_globals(struct unwinder *unwinder, uint64_t address, uint64_t hash);

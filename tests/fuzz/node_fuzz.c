@@ -6,17 +6,18 @@
 #include "common/hang/diagnosis.h"
 #include "common/hang/frame.h"
 #include "common/hang/sample_set.h"
+#include "common/os/cgroup.h"
 #include "common/os/file.h"
 #include "common/os/procfs.h"
 
 /* NOLINTBEGIN(bugprone-suspicious-include): they are in no library */
-#include "plugin/agent/notice.c"
-#include "plugin/agent/requests.c"
+#include "plugin/agent/collectives.c"
+#include "plugin/agent/sd_notify.c"
 #include "plugin/agent/tail.c"
 #include "plugin/sampler/child.c"
 #include "plugin/sampler/memory.c"
-#include "plugin/sampler/python.c"
-#include "plugin/sampler/traffic.c"
+#include "plugin/sampler/py_spy.c"
+#include "plugin/sampler/tcp_stats.c"
 /* NOLINTEND(bugprone-suspicious-include) */
 
 bool uplink_send(struct agent *agent, json_t *message)
@@ -24,7 +25,12 @@ bool uplink_send(struct agent *agent, json_t *message)
     abort();
 }
 
-static void assert_harmless(const char *text)
+void ranks_mark_changed(struct rank *rank)
+{
+    abort();
+}
+
+static void assert_sanitized(const char *text)
 {
     json_t *utf8 = json_string(text);
 
@@ -37,14 +43,14 @@ static void fuzz_procfs(char *text, size_t size)
     struct process process;
     struct mapping mapping;
     pid_t pids[4];
-    char path[32];
+    struct cgroup cgroup;
 
     if (procfs_stat(text, &process))
         assert(process.state && strstr(text, process.name));
     if (procfs_mapping(text, &mapping) && is_segment(&mapping))
         assert(mapping.size > 0 && mapping.name < text + size);
-    if (procfs_memory_cgroup(text, path, sizeof(path)))
-        assert(strstr(text, path) && !strchr(path, '\n'));
+    if (cgroup_parse(text, "memory", &cgroup))
+        assert(strstr(text, cgroup.name) && !strchr(cgroup.name, '\n'));
     for (size_t i = procfs_children(text, pids, 4); i-- > 0;)
         assert(pids[i] > 0); /* they get signals, and 0 or less would mean a whole group */
     procfs_syscall(text, &(struct system_call){0});
@@ -52,12 +58,12 @@ static void fuzz_procfs(char *text, size_t size)
     procfs_count(text, "rchar:");
 }
 
-static void fuzz_notice(char *text, size_t size)
+static void fuzz_sd_notify(char *text, size_t size)
 {
-    struct notice notice = notice_parse(text);
+    struct notification notification = parse_notification(text);
 
-    assert(notice.extension >= -1 && notice.extension <= DURATION_MAX);
-    assert_harmless(notice.status);
+    assert(notification.extension >= -1 && notification.extension <= DURATION_MAX);
+    assert_sanitized(notification.status);
 }
 
 static void fuzz_py_spy(char *text, size_t size)
@@ -67,34 +73,34 @@ static void fuzz_py_spy(char *text, size_t size)
     json_t *frame;
     size_t i;
 
-    python_hash(dump, 7);
-    if (python_add_frames(dump, 7, 7, stack) > 0)
-        assert(python_own_frame(dump, 7, 7) < json_array_size(stack));
+    py_spy_hash(dump, 7);
+    if (py_spy_add_frames(dump, 7, 7, stack) > 0)
+        assert(py_spy_own_frame(dump, 7, 7) < json_array_size(stack));
     json_array_foreach(stack, i, frame)
-        assert_harmless(json_string_value(frame));
+        assert_sanitized(json_string_value(frame));
     json_decref(stack);
     json_decref(dump);
 }
 
-/* The sampler's answer, all the way to a verdict. */
-static void fuzz_survey(char *text, size_t size)
+/* The sampler's reply, all the way to a verdict. */
+static void fuzz_sample_set(char *text, size_t size)
 {
-    json_t *answer = json_loadb(text, size, 0, NULL);
-    json_t *survey = sample_set_create();
+    json_t *reply = json_loadb(text, size, 0, NULL);
+    json_t *set = sample_set_create();
 
-    sample_set_merge(survey, answer);
-    sample_set_merge(survey, answer);
+    sample_set_merge(set, reply);
+    sample_set_merge(set, reply);
 
-    struct diagnosis diagnosis = diagnosis_make(survey, size % 8);
-    struct circumstances circumstances = {&(struct rankset){0}, "n1", sample_set_stall(survey), 0};
-    json_t *verdict = diagnosis_verdict(&diagnosis, survey, &circumstances);
+    struct diagnosis diagnosis = diagnosis_make(set, size % 8);
+    struct circumstances circumstances = {&(struct rankset){0}, "n1", sample_set_stall(set), 0};
+    json_t *verdict = diagnosis_verdict(&diagnosis, set, &circumstances);
 
     assert(verdict);
-    assert_harmless(field_text(verdict, "headline"));
+    assert_sanitized(field_text(verdict, "headline"));
     rankset_clear(&diagnosis.culprit);
     json_decref(verdict);
-    json_decref(survey);
-    json_decref(answer);
+    json_decref(set);
+    json_decref(reply);
 }
 
 /* A rank's stderr on the board, after any number of bytes. The text is repeated to fill it. */
@@ -108,18 +114,18 @@ static void fuzz_board(char *text, size_t size)
     for (size_t i = 0; i < TAIL_SIZE; i++)
         slot.tail[i] = text[i % (size + 1)];
 
-    json_t *tail = tail_read(&(struct rank){.slot = &slot});
+    char *tail = tail_read(&(struct rank){.slot = &slot});
 
-    assert(json_string_length(tail) <= TAIL_SIZE + 1);
-    assert_harmless(json_string_value(tail));
-    json_decref(tail);
+    assert(tail && strlen(tail) <= TAIL_SIZE + 1);
+    assert_sanitized(tail);
+    free(tail);
 }
 
-static void fuzz_request(char *text, size_t size)
+static void fuzz_collective(char *text, size_t size)
 {
     struct rank ranks[] = {{.number = 0}, {.number = 7}};
     struct agent agent = {.ranks = ranks, .rank_count = 2};
-    struct request request = {0};
+    struct collective_packet request = {0};
     uint32_t local = 0;
 
     memcpy(&request, text, MIN(size, sizeof(request)));
@@ -140,7 +146,7 @@ static void fuzz_symbol(char *text, size_t size)
 
     frame_kind(text, text);
     frame_name(name, sizeof(name), text, size % 2 ? text : NULL);
-    assert_harmless(name);
+    assert_sanitized(name);
 }
 
 static void fuzz_text_file(char *text, size_t size)
@@ -161,8 +167,8 @@ static void fuzz_text_file(char *text, size_t size)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static void (*const parsers[])(char *, size_t) = {
-        fuzz_procfs,  fuzz_notice,      fuzz_py_spy, fuzz_survey,   fuzz_board,
-        fuzz_request, fuzz_connections, fuzz_symbol, fuzz_text_file};
+        fuzz_procfs,     fuzz_sd_notify,   fuzz_py_spy, fuzz_sample_set, fuzz_board,
+        fuzz_collective, fuzz_connections, fuzz_symbol, fuzz_text_file};
     size_t choice = size > 0 ? (size_t)(data[0] - '0') : SIZE_MAX;
 
     if (choice >= sizeof(parsers) / sizeof(*parsers))

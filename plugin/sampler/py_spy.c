@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-#include "plugin/sampler/python.h"
+#include "plugin/sampler/py_spy.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -43,7 +43,7 @@ static size_t read_more(void *into, size_t room, void *arg)
     return count;
 }
 
-/* The search of the PATH is the child's too, since a folder there may hang. */
+/* The child searches the PATH, since a directory on it may hang. */
 static pid_t start_py_spy(pid_t pid, int output)
 {
     char number[16];
@@ -63,9 +63,9 @@ static pid_t start_py_spy(pid_t pid, int output)
     _exit(errno == ENOENT || errno == EACCES ? EXIT_NOT_FOUND : EXIT_FAILURE);
 }
 
-json_t *python_dump(pid_t pid)
+json_t *py_spy_dump(pid_t pid)
 {
-    /* One that hangs for each of a node's ranks would make the whole round late. */
+    /* If py-spy hung for each of a node's ranks, the whole round would be late. */
     static int64_t paused_until;
     struct source source = {.deadline = clock_steady() + TIMEOUT};
     json_t *dump = NULL;
@@ -110,7 +110,7 @@ static const json_t *frames_of(const json_t *dump, pid_t pid, pid_t tid)
     return NULL;
 }
 
-size_t python_add_frames(const json_t *dump, pid_t pid, pid_t tid, json_t *stack)
+size_t py_spy_add_frames(const json_t *dump, pid_t pid, pid_t tid, json_t *stack)
 {
     const json_t *frames = frames_of(dump, pid, tid);
 
@@ -125,36 +125,36 @@ size_t python_add_frames(const json_t *dump, pid_t pid, pid_t tid, json_t *stack
     return json_array_size(frames);
 }
 
-/* Of values, only numbers count: a list or a dict may be one that a logger adds to. */
-static uint64_t fold_frame(uint64_t hash, const json_t *frame)
+/* Only the values of numbers count, since a logger may be adding to a list or a dict. */
+static uint64_t hash_frame(uint64_t hash, const json_t *frame)
 {
     double line = number_of(frame, "line");
     json_t *local;
     size_t i;
 
-    hash = memory_fold(hash, &line, sizeof(line));
+    hash = memory_hash(hash, &line, sizeof(line));
     json_array_foreach(json_object_get(frame, "locals"), i, local) {
         const char *value = field_text(local, "repr");
         double address = number_of(local, "addr");
 
-        hash = memory_fold(hash, &address, sizeof(address));
+        hash = memory_hash(hash, &address, sizeof(address));
         if (isdigit((unsigned char)value[value[0] == '-']))
-            hash = memory_fold(hash, value, strlen(value));
+            hash = memory_hash(hash, value, strlen(value));
     }
     return hash;
 }
 
-uint64_t python_hash(const json_t *dump, pid_t pid)
+uint64_t py_spy_hash(const json_t *dump, pid_t pid)
 {
     const json_t *frames = frames_of(dump, pid, pid);
     uint64_t hash = 0;
 
     for (size_t i = 0; i < json_array_size(frames); i++)
-        hash = fold_frame(hash, json_array_get(frames, i));
+        hash = hash_frame(hash, json_array_get(frames, i));
     return hash;
 }
 
-size_t python_own_frame(const json_t *dump, pid_t pid, pid_t tid)
+size_t py_spy_own_frame(const json_t *dump, pid_t pid, pid_t tid)
 {
     const json_t *frames = frames_of(dump, pid, tid);
 

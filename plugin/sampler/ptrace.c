@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-#include "plugin/sampler/stop.h"
+#include "plugin/sampler/ptrace.h"
 
 #include <elf.h>
 #include <errno.h>
@@ -19,11 +19,11 @@
 
 #if defined(__x86_64__)
 
-/* The kernel's own codes for a call that starts again: always, and unless a signal handler runs. */
+/* The kernel's internal codes for restarting a call: always, and unless a signal handler runs. */
 #define ERESTARTNOINTR 513
 #define ERESTARTNOHAND 514
 
-/* That of 64-bit programs. The others number their calls differently. */
+/* The code segment of 64-bit programs. Other programs number their system calls differently. */
 #define CODE_SEGMENT 0x33
 
 static int read_registers(pid_t tid, struct capture *capture)
@@ -47,28 +47,27 @@ static int read_registers(pid_t tid, struct capture *capture)
     return 0;
 }
 
-/* Such a call never sleeps, yet a stop cuts it short. It consumes nothing, so it can be repeated.
+/* Such a call never sleeps, yet a stop cuts it short. It consumes no input, so it can be restarted.
  */
-static bool makes_up_bytes(pid_t tid, const struct user_regs_struct *r)
+static bool reads_generated_bytes(pid_t tid, const struct user_regs_struct *r)
 {
     bool reads = r->orig_rax == SYS_read || r->orig_rax == SYS_readv || r->orig_rax == SYS_pread64;
 
-    return r->cs == CODE_SEGMENT &&
-           (r->orig_rax == SYS_getrandom || (reads && task_has_endless_device(tid, (int)r->rdi)));
+    return r->cs == CODE_SEGMENT && (r->orig_rax == SYS_getrandom ||
+                                     (reads && thread_info_has_endless_device(tid, (int)r->rdi)));
 }
 
-/* A running thread may have been in a call, or have entered one such as epoll_wait just as we
- * stopped it. */
-static void undo_interruption(struct task *task)
+/* Restarts a system call that the stop has cut short, such as an epoll_wait that had just begun. */
+static void undo_interruption(struct thread_info *info)
 {
     struct user_regs_struct r;
 
-    if (ptrace(PTRACE_GETREGS, task->tid, NULL, &r) < 0 || (int64_t)r.orig_rax < 0)
+    if (ptrace(PTRACE_GETREGS, info->tid, NULL, &r) < 0 || (int64_t)r.orig_rax < 0)
         return;
-    task->repeats = (int64_t)r.rax > 0 && makes_up_bytes(task->tid, &r);
-    if (task->repeats || ((int64_t)r.rax == -EINTR && r.orig_rax != SYS_close)) {
-        r.rax = (uint64_t)(task->repeats ? -ERESTARTNOINTR : -ERESTARTNOHAND);
-        ptrace(PTRACE_SETREGS, task->tid, NULL, &r);
+    info->call_restarted = (int64_t)r.rax > 0 && reads_generated_bytes(info->tid, &r);
+    if (info->call_restarted || ((int64_t)r.rax == -EINTR && r.orig_rax != SYS_close)) {
+        r.rax = (uint64_t)(info->call_restarted ? -ERESTARTNOINTR : -ERESTARTNOHAND);
+        ptrace(PTRACE_SETREGS, info->tid, NULL, &r);
     }
 }
 
@@ -93,18 +92,18 @@ static int read_registers(pid_t tid, struct capture *capture)
 /* What the tracing child hands back, in memory that it shares with the sampler. */
 struct result {
     int error;
-    struct task task;
+    struct thread_info info;
     struct capture capture;
 };
 
-/* Runs in the child. Its exit lets the thread go on every path, and also if it is killed. */
-static int trace(pid_t pid, struct task *task, struct capture *capture)
+/* Runs in the child, whose exit or death detaches the thread on every path. */
+static int stop_and_copy(pid_t pid, struct thread_info *info, struct capture *capture)
 {
-    pid_t tid = task->tid;
+    pid_t tid = info->tid;
     siginfo_t stop;
 
     /* Seizing disturbs nothing. The check comes after it, to be as close to the stop as can be. */
-    if (ptrace(PTRACE_SEIZE, tid, NULL, NULL) < 0 || !capture_is_valid(pid, task))
+    if (ptrace(PTRACE_SEIZE, tid, NULL, NULL) < 0 || !capture_is_valid(pid, info))
         return -1;
     ptrace(PTRACE_INTERRUPT, tid, NULL, NULL);
 
@@ -116,9 +115,9 @@ static int trace(pid_t pid, struct task *task, struct capture *capture)
         return -1;
     }
 #ifdef __x86_64__
-    /* Also a thread that was seen asleep may have woken since, and begun another call. */
+    /* Even a thread that was seen asleep may have woken since, and begun another call. */
     if (stop.si_status == (SIGTRAP | PTRACE_EVENT_STOP << 8))
-        undo_interruption(task);
+        undo_interruption(info);
 #endif
 
     long pending = stop.si_status >> 8 == PTRACE_EVENT_STOP ? 0 : stop.si_status;
@@ -126,27 +125,27 @@ static int trace(pid_t pid, struct task *task, struct capture *capture)
 
     ptrace(PTRACE_DETACH, tid, NULL, pending);
     capture->only_sp = false;
-    task->stop_sleeps = task->pose == POSE_RUNNING ? 1 : 2;
-    task->sleeps += task->stop_sleeps;
+    info->stop_sleeps = info->state == THREAD_RUNNING ? 1 : 2;
+    info->sleeps += info->stop_sleeps;
     return result;
 }
 
-/* Only its tracer's death frees a thread whose tracer is stuck. So the tracer is a child with a
- * deadline, and the sampler keeps what it knows. */
-int stop_capture(pid_t pid, struct task *task, struct capture *capture)
+/* If a tracer gets stuck, only its death frees the thread. So the tracer is a child with a
+ * deadline, and the sampler survives with its earlier samples. */
+int ptrace_capture(pid_t pid, struct thread_info *info, struct capture *capture)
 {
     struct result *result =
         mmap(NULL, sizeof(*result), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 
     if (result == MAP_FAILED)
         return -1;
-    result->task = *task;
+    result->info = *info;
     result->error = ETIMEDOUT;
 
     pid_t child = child_fork(STOP_TIMEOUT);
 
     if (child == 0) {
-        result->error = trace(pid, &result->task, &result->capture) < 0 ? errno : 0;
+        result->error = stop_and_copy(pid, &result->info, &result->capture) < 0 ? errno : 0;
         _exit(0);
     }
 
@@ -154,7 +153,7 @@ int stop_capture(pid_t pid, struct task *task, struct capture *capture)
     int error = ended ? result->error : ETIMEDOUT;
 
     if (!error) {
-        *task = result->task;
+        *info = result->info;
         *capture = result->capture;
     }
     munmap(result, sizeof(*result));
@@ -164,7 +163,7 @@ int stop_capture(pid_t pid, struct task *task, struct capture *capture)
 
 #else
 
-int stop_capture(pid_t pid, struct task *task, struct capture *capture)
+int ptrace_capture(pid_t pid, struct thread_info *info, struct capture *capture)
 {
     errno = ENOEXEC;
     return -1;

@@ -1,5 +1,5 @@
-/* SPDX-License-Identifier: GPL-2.0-or-later */
-#include "plugin/sampler/task.h"
+/* SPDX-License-Identifier: MIT */
+#include "common/hang/thread_info.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -13,6 +13,7 @@
 
 #include "common/os/file.h"
 #include "common/os/process.h"
+#include "common/text/prefix.h"
 #include "common/text/units.h"
 
 #define STATUS_MAX (1 << 20)
@@ -22,41 +23,41 @@
 
 static const struct {
     long number;
-    enum pose pose;
+    enum thread_state state;
     bool restartable;
 } calls[] = {
-    {SYS_nanosleep, POSE_NAP, true},
-    {SYS_clock_nanosleep, POSE_NAP, true},
-    {SYS_futex, POSE_LOCK, true},
-    {SYS_wait4, POSE_CHILD, true},
-    {SYS_waitid, POSE_CHILD, true},
-    {SYS_rt_sigsuspend, POSE_CHILD, true}, /* how dash and timeout wait */
-    {SYS_ppoll, POSE_POLL, true},
-    {SYS_pselect6, POSE_POLL, true},
-    {SYS_epoll_pwait, POSE_POLL, false},
+    {SYS_nanosleep, THREAD_SLEEP, true},
+    {SYS_clock_nanosleep, THREAD_SLEEP, true},
+    {SYS_futex, THREAD_FUTEX, true},
+    {SYS_wait4, THREAD_WAIT_CHILD, true},
+    {SYS_waitid, THREAD_WAIT_CHILD, true},
+    {SYS_rt_sigsuspend, THREAD_WAIT_CHILD, true}, /* how dash and timeout wait */
+    {SYS_ppoll, THREAD_POLL, true},
+    {SYS_pselect6, THREAD_POLL, true},
+    {SYS_epoll_pwait, THREAD_POLL, false},
 #ifdef SYS_pause
-    {SYS_pause, POSE_NAP, true},
-    {SYS_poll, POSE_POLL, true},
-    {SYS_select, POSE_POLL, true},
-    {SYS_epoll_wait, POSE_POLL, false},
+    {SYS_pause, THREAD_SLEEP, true},
+    {SYS_poll, THREAD_POLL, true},
+    {SYS_select, THREAD_POLL, true},
+    {SYS_epoll_wait, THREAD_POLL, false},
 #endif
 };
 
-/* Where the call's number is hidden, parts of the names of wait channels. */
+/* Where /proc hides the system call's number, the wait channel's name is used instead. */
 static const struct {
-    const char *part;
-    enum pose pose;
+    const char *substring;
+    enum thread_state state;
 } channels[] = {
-    {"nanosleep", POSE_NAP}, {"pause", POSE_NAP},   {"futex", POSE_LOCK},
-    {"poll", POSE_POLL},     {"select", POSE_POLL}, {"sigsuspend", POSE_CHILD},
-    {"do_wait", POSE_CHILD},
+    {"nanosleep", THREAD_SLEEP},    {"pause", THREAD_SLEEP}, {"futex", THREAD_FUTEX},
+    {"poll", THREAD_POLL},          {"select", THREAD_POLL}, {"sigsuspend", THREAD_WAIT_CHILD},
+    {"do_wait", THREAD_WAIT_CHILD},
 };
 
 struct page {
     char text[4096];
 };
 
-/* Reads a file of a thread, or of the process if `tid` is 0. It reads as "" if it cannot. */
+/* Reads a file of a thread, or of the process if `tid` is 0. On failure the text is empty. */
 static bool read_page(pid_t pid, pid_t tid, const char *name, struct page *page)
 {
     char path[64];
@@ -87,7 +88,7 @@ static int64_t time_of(uint64_t ticks)
     return (int64_t)ticks * (SECOND / sysconf(_SC_CLK_TCK));
 }
 
-struct wait_channel task_wait_channel(pid_t pid, pid_t tid)
+struct wait_channel thread_info_wait_channel(pid_t pid, pid_t tid)
 {
     struct wait_channel channel = {""};
     struct page page;
@@ -97,59 +98,59 @@ struct wait_channel task_wait_channel(pid_t pid, pid_t tid)
     return channel;
 }
 
-static enum pose pose_by_state(char state)
+static enum thread_state state_from_letter(char letter)
 {
-    switch (state) {
+    switch (letter) {
     case 'R':
-        return POSE_RUNNING;
+        return THREAD_RUNNING;
     case 'T':
     case 't':
-        return POSE_STOPPED;
+        return THREAD_STOPPED;
     case 'Z':
-        return POSE_LOCK; /* a main thread that has left the work to the others */
+        return THREAD_FUTEX; /* a main thread that has exited while the others run */
     default:
-        return POSE_BLOCKED;
+        return THREAD_BLOCKED;
     }
 }
 
-static enum pose pose_by_channel(pid_t pid, pid_t tid)
+static enum thread_state state_from_channel(pid_t pid, pid_t tid)
 {
-    struct wait_channel channel = task_wait_channel(pid, tid);
+    struct wait_channel channel = thread_info_wait_channel(pid, tid);
 
-    /* With nothing to go by, it may be waiting for any thread or child of its own. */
+    /* Without a name, assume that it waits for one of its threads or children. */
     if (!channel.name[0])
-        return POSE_POLL;
+        return THREAD_POLL;
     for (size_t i = 0; i < sizeof(channels) / sizeof(*channels); i++) {
-        if (strstr(channel.name, channels[i].part))
-            return channels[i].pose;
+        if (strstr(channel.name, channels[i].substring))
+            return channels[i].state;
     }
-    return POSE_BLOCKED;
+    return THREAD_BLOCKED;
 }
 
-static void read_call(pid_t pid, struct task *task)
+static void read_call(pid_t pid, struct thread_info *info)
 {
     struct system_call call;
     struct page page;
 
-    if (!read_page(pid, task->tid, "syscall", &page) || !procfs_syscall(page.text, &call))
+    if (!read_page(pid, info->tid, "syscall", &page) || !procfs_syscall(page.text, &call))
         return;
     if (call.running) {
-        task->pose = POSE_RUNNING;
+        info->state = THREAD_RUNNING;
         return;
     }
-    task->in_call = true;
-    task->sp = call.sp;
-    task->pc = call.pc;
-    task->restartable = task->pose == POSE_STOPPED || call.number == SYS_restart_syscall;
+    info->in_call = true;
+    info->sp = call.sp;
+    info->pc = call.pc;
+    info->restartable = info->state == THREAD_STOPPED || call.number == SYS_restart_syscall;
     for (size_t i = 0; i < sizeof(calls) / sizeof(*calls); i++) {
-        if (task->pose == POSE_BLOCKED && call.number == calls[i].number) {
-            task->pose = calls[i].pose;
-            task->restartable = calls[i].restartable;
+        if (info->state == THREAD_BLOCKED && call.number == calls[i].number) {
+            info->state = calls[i].state;
+            info->restartable = calls[i].restartable;
         }
     }
-    /* Unlike a socket's, a pipe's read has no time-out to make it fail. */
-    if (call.number == SYS_read && strstr(task_wait_channel(pid, task->tid).name, "pipe"))
-        task->restartable = true;
+    /* Unlike a read of a socket, a read of a pipe has no timeout and is always resumed. */
+    if (call.number == SYS_read && strstr(thread_info_wait_channel(pid, info->tid).name, "pipe"))
+        info->restartable = true;
 }
 
 /* With many CPUs or groups the file is long, and the count is at its end. */
@@ -166,7 +167,7 @@ static uint64_t read_sleeps(pid_t pid, pid_t tid)
     return sleeps;
 }
 
-bool task_read(pid_t pid, pid_t tid, struct task *task)
+bool thread_info_read(pid_t pid, pid_t tid, struct thread_info *info)
 {
     /* First, so that a thread which wakes while we read shows a higher count next time. */
     uint64_t sleeps = read_sleeps(pid, tid);
@@ -175,53 +176,53 @@ bool task_read(pid_t pid, pid_t tid, struct task *task)
 
     if (!read_stat(pid, tid, &stat))
         return false;
-    *task = (struct task){
+    *info = (struct thread_info){
         .tid = tid,
-        .pose = pose_by_state(stat.state),
+        .state = state_from_letter(stat.state),
         .sleeps = sleeps,
         .cpu = time_of(stat.user_ticks + stat.system_ticks),
         .user_cpu = time_of(stat.user_ticks),
     };
-    memcpy(task->name, stat.name, sizeof(task->name));
-    if (task->pose != POSE_RUNNING)
-        read_call(pid, task);
-    if (task->pose == POSE_BLOCKED)
-        task->pose = pose_by_channel(pid, tid);
+    memcpy(info->name, stat.name, sizeof(info->name));
+    if (info->state != THREAD_RUNNING)
+        read_call(pid, info);
+    if (info->state == THREAD_BLOCKED)
+        info->state = state_from_channel(pid, tid);
     if (read_page(pid, tid, "schedstat", &page))
-        procfs_schedstat(page.text, &task->cpu, &task->turns);
+        procfs_schedstat(page.text, &info->cpu, &info->turns);
     return true;
 }
 
-bool task_is_steady(const struct task *now, const struct task *then)
+bool thread_info_is_steady(const struct thread_info *now, const struct thread_info *then)
 {
-    if (now->pose == POSE_RUNNING)
-        return then->pose == POSE_RUNNING && now->sleeps - then->sleeps <= STRAY_SLEEPS;
-    return then->pose != POSE_RUNNING && now->pc == then->pc && now->sp == then->sp;
+    if (now->state == THREAD_RUNNING)
+        return then->state == THREAD_RUNNING && now->sleeps - then->sleeps <= STRAY_SLEEPS;
+    return then->state != THREAD_RUNNING && now->pc == then->pc && now->sp == then->sp;
 }
 
-size_t task_list(pid_t pid, pid_t *tids, size_t most)
+size_t thread_info_list(pid_t pid, pid_t *tids, size_t most)
 {
     char path[32];
     size_t count = 0;
 
     snprintf(path, sizeof(path), "/proc/%d/task", pid);
 
-    DIR *folder = opendir(path);
+    DIR *directory = opendir(path);
 
-    if (!folder)
+    if (!directory)
         return 0;
     tids[count++] = pid;
-    for (struct dirent *entry; count < most && (entry = readdir(folder));) {
+    for (struct dirent *entry; count < most && (entry = readdir(directory));) {
         pid_t tid = (pid_t)strtol(entry->d_name, NULL, 10);
 
         if (tid > 0 && tid != pid)
             tids[count++] = tid;
     }
-    closedir(folder);
+    closedir(directory);
     return count;
 }
 
-uint64_t task_bytes(pid_t pid, pid_t tid)
+uint64_t thread_info_io_bytes(pid_t pid, pid_t tid)
 {
     struct page page;
 
@@ -233,7 +234,7 @@ uint64_t task_bytes(pid_t pid, pid_t tid)
 
 struct descriptor {
     char link[48];
-    struct word path; /* the start of the one that it was opened by, or "" */
+    struct word path; /* the start of the path that it was opened by, or "" */
 };
 
 static struct descriptor descriptor_of(pid_t pid, int fd)
@@ -245,15 +246,13 @@ static struct descriptor descriptor_of(pid_t pid, int fd)
     return found;
 }
 
-bool task_has_terminal(pid_t pid)
+bool thread_info_has_terminal(pid_t pid)
 {
-    struct descriptor input = descriptor_of(pid, STDIN_FILENO);
-
-    return strncmp(input.path.text, "/dev/pts/", strlen("/dev/pts/")) == 0;
+    return starts_with(descriptor_of(pid, STDIN_FILENO).path.text, "/dev/pts/");
 }
 
 /* The name alone is not enough: for a repeatable run, a file may be mounted over the device. */
-bool task_has_endless_device(pid_t tid, int fd)
+bool thread_info_has_endless_device(pid_t tid, int fd)
 {
     static const char *const devices[] = {"/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"};
     struct descriptor descriptor = descriptor_of(tid, fd);
@@ -266,33 +265,33 @@ bool task_has_endless_device(pid_t tid, int fd)
     return false;
 }
 
-static bool read_member(pid_t pid, struct member *member)
+static bool read_process(pid_t pid, struct process_state *process)
 {
     const uint64_t keyboard = 1 << (SIGINT - 1) | 1 << (SIGQUIT - 1);
     struct process stat;
 
     if (!read_stat(pid, 0, &stat) || (stat.state == 'Z' && stat.threads <= 1))
         return false;
-    *member = (struct member){
+    *process = (struct process_state){
         .pid = pid,
         .parent = stat.parent,
         .background = (stat.ignored & keyboard) == keyboard,
         .cpu = time_of(stat.user_ticks + stat.system_ticks),
-        .pose = pose_by_state(stat.state),
+        .state = state_from_letter(stat.state),
     };
-    if (member->pose == POSE_BLOCKED)
-        member->pose = pose_by_channel(pid, pid);
+    if (process->state == THREAD_BLOCKED)
+        process->state = state_from_channel(pid, pid);
     return true;
 }
 
-size_t task_family(pid_t root, struct member members[FAMILY_MAX])
+size_t thread_info_list_processes(pid_t root, struct process_state processes[RANK_PROCESSES_MAX])
 {
-    pid_t pids[FAMILY_MAX];
-    size_t listed = process_tree(root, pids, FAMILY_MAX);
+    pid_t pids[RANK_PROCESSES_MAX];
+    size_t listed = process_tree(root, pids, RANK_PROCESSES_MAX);
     size_t count = 0;
 
     for (size_t i = 0; i < listed; i++) {
-        if (read_member(pids[i], &members[count]))
+        if (read_process(pids[i], &processes[count]))
             count++;
         else if (i == 0)
             break;

@@ -6,4 +6,4 @@
 
 /* How many bytes a process's open TCP sockets have sent and received, which /proc/PID/io leaves
  * out; 0 if that cannot be told. The kernel is asked at most ten times a second. */
-uint64_t traffic_bytes(pid_t pid);
+uint64_t tcp_stats_bytes(pid_t pid);

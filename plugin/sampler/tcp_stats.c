@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-#include "plugin/sampler/traffic.h"
+#include "plugin/sampler/tcp_stats.h"
 
 #include <dirent.h>
 #include <netinet/in.h>
@@ -18,8 +18,9 @@
 #include <linux/tcp.h>
 
 #include "common/os/clock.h"
+#include "common/text/prefix.h"
 
-#define FRESH (100 * MILLISECOND)
+#define CACHE_TIME (100 * MILLISECOND)
 #define SOCKETS_MAX 65536
 #define STATE_ESTABLISHED 1
 
@@ -45,13 +46,13 @@ static void add_counter(const struct nlmsghdr *header)
     const struct inet_diag_msg *connection = NLMSG_DATA(header);
     long left = (long)header->nlmsg_len - (long)NLMSG_LENGTH(sizeof(*connection));
 
-    for (const struct rtattr *part = (const struct rtattr *)(connection + 1); RTA_OK(part, left);
-         part = RTA_NEXT(part, left)) {
+    for (const struct rtattr *attribute = (const struct rtattr *)(connection + 1);
+         RTA_OK(attribute, left); attribute = RTA_NEXT(attribute, left)) {
         struct tcp_info info = {0};
 
-        if (part->rta_type != INET_DIAG_INFO || counter_count == SOCKETS_MAX)
+        if (attribute->rta_type != INET_DIAG_INFO || counter_count == SOCKETS_MAX)
             continue;
-        memcpy(&info, RTA_DATA(part), MIN(RTA_PAYLOAD(part), sizeof(info)));
+        memcpy(&info, RTA_DATA(attribute), MIN(RTA_PAYLOAD(attribute), sizeof(info)));
         counters[counter_count++] = (struct counter){
             connection->idiag_inode, info.tcpi_bytes_acked + info.tcpi_bytes_received};
     }
@@ -92,7 +93,7 @@ static void refresh(void)
 {
     static int64_t read_at;
 
-    if (read_at && clock_steady() - read_at < FRESH)
+    if (read_at && clock_steady() - read_at < CACHE_TIME)
         return;
 
     int fd = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
@@ -107,31 +108,30 @@ static void refresh(void)
     read_at = clock_steady();
 }
 
-uint64_t traffic_bytes(pid_t pid)
+uint64_t tcp_stats_bytes(pid_t pid)
 {
-    static const char prefix[] = "socket:[";
     char path[32];
     uint64_t bytes = 0;
 
     snprintf(path, sizeof(path), "/proc/%d/fd", pid);
 
-    DIR *folder = opendir(path);
+    DIR *directory = opendir(path);
 
-    if (!folder)
+    if (!directory)
         return 0;
-    for (struct dirent *entry; (entry = readdir(folder));) {
+    for (struct dirent *entry; (entry = readdir(directory));) {
         char target[32] = "";
 
-        if (readlinkat(dirfd(folder), entry->d_name, target, sizeof(target) - 1) < 0 ||
-            strncmp(target, prefix, sizeof(prefix) - 1) != 0)
+        if (readlinkat(dirfd(directory), entry->d_name, target, sizeof(target) - 1) < 0 ||
+            !starts_with(target, "socket:["))
             continue;
         refresh();
 
-        struct counter key = {.inode = strtoull(target + sizeof(prefix) - 1, NULL, 10)};
+        struct counter key = {.inode = strtoull(target + strlen("socket:["), NULL, 10)};
         const struct counter *found = bsearch(&key, counters, counter_count, sizeof(key), by_inode);
 
         bytes += found ? found->bytes : 0;
     }
-    closedir(folder);
+    closedir(directory);
     return bytes;
 }
