@@ -27,7 +27,7 @@ static int live_range(const struct state *state, const struct byteplan_scope *sc
     return 0;
 }
 
-/* The ranges of a buffer follow those of the one before, in the plan's one array. */
+/* All buffers keep their ranges in plan->ranges, one buffer after another. */
 static struct bytebuffer *current_buffer(struct byteplan *plan, const char *name)
 {
     struct bytebuffer *last = plan->count ? &plan->buffers[plan->count - 1] : NULL;

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
+/* xxHash, compiled in so that libsmesh loads nothing but libc. XXH3 is stable from 0.8 on. */
 #pragma once
 
-/* xxHash is compiled in, so that libsmesh loads nothing but libc. XXH3 is stable from 0.8 on. */
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 

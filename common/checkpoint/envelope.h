@@ -1,4 +1,7 @@
 /* SPDX-License-Identifier: MIT */
+/* The framing of every header in a checkpoint: a magic word, a version and a size, then numbers and
+ * strings, then a checksum. The framing is the same in all versions, so that a damaged header is
+ * never mistaken for a newer format. */
 #pragma once
 
 #include <stdbool.h>
@@ -6,9 +9,6 @@
 
 #include "common/text/error.h"
 #include "common/text/text.h"
-
-/* An envelope holds numbers and strings, after a magic word, a version and its size, and before a
- * checksum. That much is the same in all versions, so that damage is never taken for a new one. */
 
 #define ENVELOPE_VERSION 1
 #define ENVELOPE_HEAD 24
@@ -20,10 +20,10 @@ void envelope_put(struct text *out, uint64_t number);
 void envelope_put_string(struct text *out, const char *string);
 void envelope_end(struct text *out);
 
-/* The size of the envelope that starts so, or 0 if no envelope does. */
+/* The size of the envelope that starts with these bytes, or 0 if that size is invalid. */
 size_t envelope_size(const char head[ENVELOPE_HEAD]);
 
-/* Reading. A value that is missing or out of range reads as the least one, and sets `bad`. */
+/* Reading. A value that is missing or out of range reads as `least`, and sets `bad`. */
 struct envelope {
     const char *next;
     const char *end;
@@ -36,8 +36,8 @@ int envelope_open(struct envelope *envelope, const char *magic, const char *byte
 uint64_t envelope_get(struct envelope *envelope, uint64_t least, uint64_t most);
 const char *envelope_get_string(struct envelope *envelope);
 
-/* The length of a list, each item of which takes `item_size` bytes or more. */
+/* Reads the length of a list whose items take at least `item_size` bytes each. */
 size_t envelope_get_count(struct envelope *envelope, size_t item_size);
 
-/* Fails with errno EBADMSG unless all was good, and all has been read. */
+/* Fails with errno EBADMSG if a value was bad, or if bytes are left unread. */
 int envelope_close(const struct envelope *envelope, struct error *error);

@@ -17,7 +17,7 @@ struct layout {
     size_t count;
     size_t capacity;
     void *by_name;
-    void *by_extent; /* one state for each extent; no two of these overlap */
+    void *by_extent; /* one state for each byte range; no two of these overlap */
     bool sealed;
     uint64_t fingerprint;
 };
@@ -27,7 +27,7 @@ static int compare_names(const void *left, const void *right)
     return strcmp(((const struct state *)left)->name, ((const struct state *)right)->name);
 }
 
-/* States that overlap are equal, so a search finds one that is in the way. */
+/* Overlapping states compare equal, so that a search finds an overlap. */
 static int compare_extents(const void *left, const void *right)
 {
     const struct state *a = left;

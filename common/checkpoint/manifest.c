@@ -1,5 +1,4 @@
 /* SPDX-License-Identifier: MIT */
-/* The two headers of docs/checkpoint-format.md. */
 #include "common/checkpoint/manifest.h"
 
 #include <errno.h>
@@ -44,7 +43,7 @@ static void put_layout(struct text *out, const struct layout *layout)
     envelope_put(out, layout_fingerprint(layout));
 }
 
-/* Like the other lists, it fails only for want of memory, and leaves the rest to `in->bad`. */
+/* This and get_segments fail only if memory runs out. Invalid data sets `in->bad`. */
 static int get_layout(struct envelope *in, struct manifest *manifest)
 {
     manifest->layout = layout_new();

@@ -1,15 +1,16 @@
 /* SPDX-License-Identifier: MIT */
+/* The two headers of docs/checkpoint-format.md: that of a part, and the deed. */
 #pragma once
 
 #include "common/checkpoint/layout.h"
 #include "common/text/text.h"
 
-/* A folder's epoch rises each time that a mesh takes it. */
+/* A folder's epoch rises each time that a mesh takes ownership of the folder. */
 #define EPOCH_MAX (INT64_MAX - 1)
 
 #define MANIFEST_LABEL_SIZE 128
 
-/* A boundary as one epoch wrote it. */
+/* A boundary, as written in one epoch. */
 struct boundary {
     int64_t epoch;
     int64_t number;
@@ -22,44 +23,45 @@ static inline bool boundary_is_later(const struct boundary *a, const struct boun
     return a->epoch != b->epoch ? a->epoch > b->epoch : a->number > b->number;
 }
 
-/* The start of one epoch's growth file, up to and with the record of `boundary`. */
+/* One epoch's growth file, from its start up to and including the block for `boundary`. */
 struct segment {
     int64_t epoch;
     int64_t boundary;
     uint64_t checksum;
 };
 
-/* The header of a part, which is what one rank saved at one boundary. */
+/* The header of a part: the file that one rank saved at one boundary. */
 struct manifest {
     struct boundary boundary;
     uint32_t rank;
     int64_t saved; /* on the wall clock */
     uint64_t label_hash;
-    char label[MANIFEST_LABEL_SIZE]; /* its start, for messages */
+    char label[MANIFEST_LABEL_SIZE]; /* truncated, for messages */
     uint64_t checksum;               /* of the whole states, which follow the header */
-    struct segment *segments;        /* where the prefixes are, oldest first */
+    struct segment *segments;        /* where the growing states are, oldest first */
     size_t segment_count;
     struct layout *layout;
 };
 
-/* The length does not depend on the values of numbers. */
+/* The encoded length does not depend on the values of numbers. */
 void manifest_encode(const struct manifest *manifest, struct text *out);
 
-/* Fails as envelope_open does, with `manifest` empty. The layout comes sealed. */
+/* Fails as envelope_open does, with `header` empty. The decoded layout is sealed. */
 int manifest_decode(struct manifest *manifest, const char *bytes, size_t count,
                     struct error *error);
 
 /* Frees the segments and the layout. */
 void manifest_clear(struct manifest *manifest);
 
-/* The deed to a folder: who took it last, and what was committed by then. */
+/* A folder's ownership record, stored as deed.EPOCH: which mesh took the folder, and which
+ * boundaries were committed at that time. */
 struct deed {
     int64_t epoch;
     int64_t token; /* random, and above 0 */
     uint32_t size;
     uint32_t attempt;
     char run[128];
-    char holder[128];           /* for people: "job 42 on n1" */
+    char holder[128];           /* for messages: "job 42 on n1" */
     struct boundary *inherited; /* oldest first */
     size_t inherited_count;
 };

@@ -18,8 +18,8 @@ int agree_on_value(int from, int64_t *value, struct error *error)
     return minimum(value, error);
 }
 
-/* Eight bytes a round is slow, and only a failure pays for it. In return, whichever rank is heard
- * first can say what went wrong. */
+/* Eight bytes per collective is slow, but happens only on failure. In return, every rank can report
+ * the real cause. */
 static int share_sentence(int from, struct error *sentence, struct error *error)
 {
     for (size_t at = 0; at < sizeof(sentence->text); at += sizeof(int64_t)) {

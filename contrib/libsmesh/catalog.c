@@ -151,7 +151,7 @@ struct boundary catalog_before(const struct catalog *catalog, const struct bound
     return (struct boundary){0};
 }
 
-/* Another rank's part has its name a moment before that name is durable. */
+/* Another rank's part becomes visible a moment before its directory entry is durable. */
 int catalog_settle(const struct folder *folder, const struct listing *listing)
 {
     struct entry entry = folder_entry_of(&listing->boundary);
@@ -172,8 +172,9 @@ void catalog_drop_unfinished(const struct catalog *catalog, const struct folder 
     }
 }
 
-/* One that is finished was out of sight when the deed was written, or was finished just after. Its
- * owner may have been told that it is committed. */
+/* A complete boundary of a fenced epoch is set aside and not removed, since its writer may have
+ * been told that it is committed. It was completed after the deed was written, or was not visible
+ * yet. */
 static void clear_fenced(const struct folder *folder, const struct listing *listing)
 {
     if (listing->finished)
@@ -182,8 +183,8 @@ static void clear_fenced(const struct folder *folder, const struct listing *list
         folder_remove(folder, folder_entry_of(&listing->boundary));
 }
 
-/* A boundary needs no growth of a later epoch than its own. The next saves need that of the
- * restored one, whether or not it is still there. */
+/* A boundary needs no growth file of a later epoch than its own. Future saves need the growth files
+ * of the restored boundary, even if that boundary has been moved away. */
 static void drop_unused_growth(const struct catalog *catalog, const struct folder *folder,
                                const struct boundary *restored)
 {
@@ -237,8 +238,9 @@ static void prune_boundaries(const struct folder *folder, const struct catalog *
     }
 }
 
-/* A mesh that takes the folder over makes a draft, lists what it inherits, and then has a deed. If
- * neither is there after we have looked, it will see whatever we saw committed. */
+/* A mesh that takes over creates a draft deed, lists the boundaries that it inherits, and then
+ * publishes the deed. If we find neither file after our own listing, its listing will include every
+ * boundary that we saw committed. */
 static bool is_contested(const struct folder *folder, int64_t epoch)
 {
     size_t count = 0;

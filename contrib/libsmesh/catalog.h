@@ -1,13 +1,13 @@
 /* SPDX-License-Identifier: MIT */
+/* Lists the boundaries of a checkpoint folder, decides which are committed, and prunes old ones.
+ *
+ * The newest deed decides. A boundary of the deed's epoch is committed once every rank's part
+ * exists. A boundary of an earlier epoch is committed only if the deed inherited it, so late writes
+ * by the ranks of an older attempt never count. */
 #pragma once
 
 #include "contrib/libsmesh/folder.h"
 
-/* Which boundaries of a folder are committed, decided from its files alone.
- *
- * The newest deed rules. A boundary of the deed's epoch is committed once every rank's part is
- * there. One of an earlier epoch is committed only if the deed inherited it, so nothing that the
- * ranks of an older attempt still write can count. */
 struct listing {
     struct boundary boundary;
     enum standing {
@@ -15,14 +15,14 @@ struct listing {
         STANDING_COMMITTED,
         STANDING_FENCED
     } standing;
-    bool settled;  /* a mark or the deed says that it is committed */
-    bool finished; /* it is settled, or has all its parts */
+    bool settled;  /* its marker file or the deed says that it is committed */
+    bool finished; /* it is recorded as committed, or has all its parts */
 };
 
 struct catalog {
-    struct deed deed;         /* empty if there is none, or it is damaged: then all epochs count */
-    int64_t deed_epoch;       /* from its name, or 0 */
-    int64_t last_epoch;       /* the highest in any name */
+    struct deed deed;         /* empty if missing or damaged: then all epochs count */
+    int64_t deed_epoch;       /* from the deed's file name, or 0 */
+    int64_t last_epoch;       /* the highest in any file name */
     struct listing *listings; /* oldest first */
     size_t count;
     struct entry *entries;
@@ -32,26 +32,27 @@ struct catalog {
 int catalog_read(struct catalog *catalog, const struct folder *folder, struct error *error);
 void catalog_clear(struct catalog *catalog);
 
-/* Fails with errno EAGAIN if boundaries have come or gone since the catalog was read. */
+/* Fails with errno EAGAIN if boundaries were added or removed since the list was read. */
 int catalog_check_current(const struct catalog *catalog, const struct folder *folder,
                           struct error *error);
 
-/* The newest committed boundary before `limit`, or of all if that is NULL. All 0 if none is. */
+/* The newest committed boundary before `limit`, which may be NULL. All 0 if there is none. */
 struct boundary catalog_before(const struct catalog *catalog, const struct boundary *limit);
 
-/* Makes sure that a committed boundary outlasts a power cut, and marks it. */
+/* Syncs a committed boundary, and creates its marker file. */
 int catalog_settle(const struct folder *folder, const struct listing *listing);
 
-/* Removes the boundaries that never had all their parts. Only for a mesh that takes the folder. */
+/* Removes the boundaries that lack parts. Only for a mesh that is taking ownership. */
 void catalog_drop_unfinished(const struct catalog *catalog, const struct folder *folder);
 
-/* Clears up after earlier epochs, if the folder's deed is the one with `token`. */
+/* Cleans up after earlier epochs, if the folder's deed has `token`. */
 void catalog_tidy(const struct folder *folder, int64_t token, const struct boundary *restored);
 
 /* Fails with errno ENOENT if that epoch has no deed, and otherwise as deed_decode does. */
 int catalog_read_deed(struct deed *deed, const struct folder *folder, int64_t epoch,
                       struct error *error);
 
-/* Removes all but the `keep` newest committed boundaries, and what can never be finished. It does
- * nothing unless the folder's deed is the one with `token`, and nobody is drafting another. */
+/* Removes all but the `keep` newest committed boundaries, and those that can never be finished.
+ * Does nothing if the folder's deed does not have `token`, or another mesh is writing a new
+ * deed. */
 void catalog_prune(const struct folder *folder, int64_t token, int keep);

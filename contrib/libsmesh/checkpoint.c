@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The checkpoint calls of smesh.h: what may be called when, and what ranks must agree on. */
+/* The checkpoint calls of smesh.h, and the checks on the order in which they are made. */
 #include "contrib/libsmesh/checkpoint.h"
 
 #include <inttypes.h>
@@ -175,7 +175,8 @@ void smesh_checkpoint_abandon(smesh_checkpoint *checkpoint)
 {
     int saved = errno;
 
-    /* A forked child has neither the thread nor the mappings, and a torn view of the rest. */
+    /* A forked child lacks the writer thread and the mappings, and its copy of the rest may be
+     * inconsistent. */
     if (!checkpoint || checkpoint->pid != getpid())
         return;
     writer_finish(checkpoint, NULL);

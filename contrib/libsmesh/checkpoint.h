@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* An open checkpoint: the private state that checkpoint.c, restore.c and writer.c share. */
 #pragma once
 
 #include <pthread.h>
@@ -9,8 +10,7 @@
 #include "contrib/libsmesh/smesh.h"
 #include "contrib/libsmesh/stage.h"
 
-/* One save on its way to the disk. While the thread runs, it alone touches this and the manifest.
- */
+/* The save that is being written. While the thread runs, only it uses this and the header. */
 struct writer {
     pthread_t thread;
     bool running;
@@ -18,10 +18,10 @@ struct writer {
     struct stage whole;
     struct stage growth;
     struct byteplan_scope grown; /* what `growth` holds */
-    off_t growth_end;            /* of the last good record in this epoch's file */
-    bool must_mend;              /* a growth file that was restored has only one whole copy */
-    bool unsynced;               /* the last part has its name, which may not be durable */
-    int error_number;            /* of a failure that the program has not been told of, or 0 */
+    off_t growth_end;            /* of the last good block in this epoch's growth file */
+    bool must_mend;              /* a restored growth file has only one intact copy */
+    bool unsynced;               /* the last part was renamed, but its directory is not synced */
+    int error_number;            /* of a failure that is not reported yet, or 0 */
     struct error error;
 };
 
@@ -37,14 +37,14 @@ struct smesh_checkpoint {
     int64_t wanted; /* the last boundary that the program asked to save */
 };
 
-/* Collective. Fills the memory and the manifest from the folder's newest whole boundary. */
+/* Collective. Fills the program's buffers and the header from the newest intact boundary. */
 int restore_newest(struct smesh_checkpoint *checkpoint, struct error *error);
 
-/* Gets the memory for saves ready, behind the program's back. */
+/* Allocates the staging buffer, and faults its pages in on a background thread. */
 void writer_prepare(struct smesh_checkpoint *checkpoint);
 
-/* Copies the live bytes, takes the folder if need be, and starts to write them. No write may be
- * running. */
+/* Copies the live bytes, takes ownership of the folder on the first save, and starts the writer
+ * thread. No write may be running. */
 int writer_start(struct smesh_checkpoint *checkpoint, int64_t boundary, struct error *error);
 
 /* Waits for the write, if there is one. A failure is reported once. */

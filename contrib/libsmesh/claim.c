@@ -14,7 +14,7 @@
 #include "contrib/libsmesh/retry.h"
 #include "contrib/libsmesh/self.h"
 
-/* A deed on its way to its name. While it is there, a holder that no lock shows prunes nothing. */
+/* A deed that is not published yet. While its file exists, the previous owner prunes nothing. */
 struct draft {
     struct path path;
     int fd;
@@ -60,7 +60,7 @@ static int refuse_busy(const struct folder *folder, const char *holder, struct e
                      folder->shown, *holder ? holder : "another job");
 }
 
-/* A fellow rank or a rival is writing a deed just now. The next look will show which. */
+/* Another rank or job is writing a deed right now. A retry will show which. */
 static int look_again(const struct folder *folder, struct error *error)
 {
     errno = EAGAIN;
@@ -93,7 +93,7 @@ int claim_check_free(const struct catalog *catalog, const struct folder *folder,
     return live ? refuse_busy(folder, deed->holder, error) : 0;
 }
 
-/* Reads the catalog, and fails unless we may take the folder. Clear it in either case. */
+/* Reads `list`, and fails unless we may take the folder. The caller clears it in either case. */
 static int check_takeable(const struct claim *claim, struct catalog *catalog,
                           const struct folder *folder, struct error *error)
 {
@@ -130,7 +130,7 @@ static void describe_holder(char *out, size_t size)
         snprintf(out, size, "process %d on %s", getpid(), host);
 }
 
-/* Lists what is committed in the deed, but for what the restore passed over. */
+/* Lists the committed boundaries in the deed, except those that the restore skipped. */
 static int inherit(struct deed *deed, const struct claim *claim, const struct catalog *catalog,
                    const struct folder *folder, const struct boundary *restored)
 {
@@ -150,7 +150,7 @@ static int inherit(struct deed *deed, const struct claim *claim, const struct ca
         if (!passed_over)
             deed->inherited[deed->inherited_count++] = *boundary;
     }
-    /* Whoever made the folder did not wait for its name to be durable. */
+    /* The process that created the folder did not sync its parent directories. */
     return catalog->last_epoch == 0 ? folder_sync_parents(folder) : 0;
 }
 
@@ -169,9 +169,9 @@ static int write_deed(int fd, const struct deed *deed)
     return done ? 0 : -1;
 }
 
-/* The lock lasts as long as the open file, and a mapping keeps that open. Unlike a descriptor, it
- * is not handed to forked workers, which may outlive the rank. Where the file system has no locks,
- * the epoch alone keeps writers apart. */
+/* The lock lasts as long as the open file, and a mapping keeps the file open. Unlike a descriptor,
+ * the mapping is not inherited by forked children, which may outlive the rank. On a file system
+ * without locks, only the epoch separates writers. */
 static void *hold_lock(int fd)
 {
     void *mapping = MAP_FAILED;
@@ -184,7 +184,8 @@ static void *hold_lock(int fd)
     return mapping;
 }
 
-/* Only one of several rivals gets the name. Without hard links, an empty file reserves it. */
+/* Fails with EEXIST if another process was first. Without hard links, an empty file reserves the
+ * name. */
 static int name_once(const char *draft, const char *name)
 {
     if (link(draft, name) == 0)
@@ -207,7 +208,7 @@ static int name_once(const char *draft, const char *name)
     return -1;
 }
 
-/* The deed appears whole and locked. */
+/* The deed is complete and locked before it becomes visible. */
 static int publish(struct claim *claim, const struct draft *draft, const struct catalog *catalog,
                    const struct folder *folder, const struct boundary *restored)
 {
@@ -262,7 +263,7 @@ static int draft_and_publish(struct claim *claim, const struct folder *folder,
     return result;
 }
 
-/* It looks before it drafts, so as to leave nothing in the folder of a live job. */
+/* Checks before it creates the draft, so as to write nothing in the folder of a running job. */
 static int contend(struct claim *claim, const struct folder *folder,
                    const struct boundary *restored, struct error *error)
 {
@@ -271,7 +272,7 @@ static int contend(struct claim *claim, const struct folder *folder,
 
     if (result == 0 && (result = draft_and_publish(claim, folder, restored, error)) < 0 &&
         (errno == ENOSPC || errno == EDQUOT)) {
-        /* Saves that never finished may be what fills the disk. */
+        /* Unfinished saves may be what fills the disk. */
         catalog_drop_unfinished(&catalog, folder);
         result = draft_and_publish(claim, folder, restored, error);
     }
@@ -296,7 +297,7 @@ static int obtain_deed(struct claim *claim, const struct folder *folder,
     return errno == ENOENT && contend(claim, folder, restored, error) == 0 ? 1 : -1;
 }
 
-/* Removes earlier deeds, which is how their ranks learn that they are fenced. */
+/* Removes earlier deeds. Their ranks notice that, and stop saving. */
 static int evict(const struct claim *claim, const struct folder *folder, struct error *error)
 {
     if (folder_sync(folder, NULL) < 0)

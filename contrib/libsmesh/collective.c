@@ -12,17 +12,17 @@
 #include "contrib/libsmesh/self.h"
 #include "contrib/libsmesh/smesh.h"
 
-/* Silence is counted in polls and not on a clock, so that a suspended job loses one poll. */
+/* The timeout counts polls and not clock time, so that suspending the job does not use it up. */
 #define POLL_MILLISECONDS 100
 #define TIMEOUT_SECONDS 60
 #define TIMEOUT_POLLS (TIMEOUT_SECONDS * 1000 / POLL_MILLISECONDS)
 
-/* How root looks from inside a user namespace. */
+/* The uid that root has when seen from inside a user namespace. */
 #define UID_UNMAPPED 65534
 
 static pthread_mutex_t one_at_a_time = PTHREAD_MUTEX_INITIALIZER;
 static struct collective last;
-static struct error broken; /* why a round failed; ranks are out of step from then on */
+static struct error broken; /* why a collective failed; all later ones fail too */
 static atomic_bool aborted;
 
 static bool is_trusted(int fd)
@@ -34,7 +34,7 @@ static bool is_trusted(int fd)
            (peer.uid == 0 || peer.uid == geteuid() || peer.uid == UID_UNMAPPED);
 }
 
-/* Returns 0 with a final reply, or -1 with errno EAGAIN if it is worth another connection. */
+/* Returns 0 with a final reply, or -1. errno EAGAIN means that the caller should reconnect. */
 static int converse(int fd, const struct collective_packet *request,
                     struct collective_packet *reply, int *silence)
 {

@@ -69,7 +69,7 @@ int folder_open(struct folder *folder, const char *path, bool create, struct err
     return 0;
 }
 
-/* A parent that we may not read, or that cannot be synced at all, is not one that we made. */
+/* Other errors are ignored: we did not create a parent that we cannot read or sync. */
 int folder_sync_parents(const struct folder *folder)
 {
     struct path parent;
@@ -93,7 +93,7 @@ static void format_name(char name[NAME_SIZE], struct entry entry)
         snprintf(name, NAME_SIZE, "%s.%" PRId64, stems[entry.kind], entry.epoch);
 }
 
-/* A name is ours only if we would write it just so. */
+/* A name is ours only if formatting the parsed entry gives exactly that name. */
 static bool parse_name(const char *name, struct entry *entry)
 {
     const char *dot = strchr(name, '.');
@@ -259,7 +259,7 @@ static bool is_our_file(const char *name)
            (parse_part_name(stem) > 0 && (!*suffix || strcmp(suffix, FOLDER_DRAFT_SUFFIX) == 0));
 }
 
-/* It follows no link. */
+/* Does not follow a symbolic link. */
 static DIR *open_directory(const char *path)
 {
     int fd = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
@@ -334,7 +334,7 @@ int folder_remove(const struct folder *folder, struct entry entry)
             return -1;
         entry.kind = ENTRY_TRASH;
     }
-    /* Or a power cut could bring the boundary back without its parts. */
+    /* Without the sync, a power cut could bring the boundary back without its parts. */
     if (entry.kind == ENTRY_TRASH && folder_sync(folder, NULL) < 0)
         return -1;
     remove_directory(folder_path(folder, entry).text);
@@ -381,7 +381,7 @@ char *folder_read_envelope(FILE *file, size_t *size, struct error *error)
     if (folder_read(file, head, sizeof(head), error) < 0)
         return NULL;
 
-    /* A head that is no envelope's is handed on as it is, for the decoder to refuse. */
+    /* An invalid head is returned as it is, and the decoder refuses it. */
     *size = envelope_size(head) ? envelope_size(head) : sizeof(head);
 
     char *bytes = malloc(*size);

@@ -13,7 +13,7 @@ struct buffer {
     const char *name;
     char *data;
     size_t size;
-    bool declared; /* by the program, and not for the sake of one state */
+    bool declared; /* by smesh_checkpoint_buffer, and not implied by a state */
 };
 
 static int compare_names(const void *left, const void *right)
@@ -31,7 +31,7 @@ static uintptr_t end_of(const struct buffer *buffer)
     return start_of(buffer) + buffer->size;
 }
 
-/* Buffers that overlap are equal, so a search finds one that is in the way. */
+/* Overlapping buffers compare equal, so that a search finds an overlap. */
 static int compare_addresses(const void *left, const void *right)
 {
     return (start_of(left) >= end_of(right)) - (start_of(right) >= end_of(left));
@@ -174,7 +174,7 @@ int memory_move(struct memory *memory, const char *name, void *data, size_t size
 
     if (!buffer)
         return REFUSE(error, "there is no buffer '%s' to move", name);
-    /* The tree of addresses is out of order from here on, and only adding looks at it. */
+    /* This leaves by_address out of order. Only adding uses that tree, so forbid adding. */
     layout_seal(memory->layout);
     buffer->data = data;
     buffer->size = size;

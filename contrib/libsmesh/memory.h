@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: MIT */
+/* Maps the buffers of a layout to their addresses in the program's memory. */
 #pragma once
 
 #include "common/checkpoint/byteplan.h"
 
-/* Where the buffers of a layout really are. Start from {.layout = ...}; the layout is borrowed. */
+/* Start from {.layout = ...}; the layout is borrowed. */
 struct memory {
     struct layout *layout;
     void *by_name;
@@ -12,7 +13,7 @@ struct memory {
 
 void memory_clear(struct memory *memory);
 
-/* These three are the calls of smesh.h. A refusal has errno EINVAL. */
+/* These implement the calls of smesh.h. An invalid argument fails with errno EINVAL. */
 int memory_add_buffer(struct memory *memory, const char *name, void *data, size_t size,
                       struct error *error);
 int memory_move(struct memory *memory, const char *name, void *data, size_t size,
@@ -26,13 +27,13 @@ int memory_add_state(struct memory *memory, struct state state, void *data, stru
 char *memory_locate(const struct memory *memory, const struct byteplan *plan, size_t index,
                     struct error *error);
 
-/* Whether all of the plan's buffers can be located. */
+/* Fails unless all of the plan's buffers can be located. */
 int memory_check(const struct memory *memory, const struct byteplan *plan, struct error *error);
 
-/* Makes the plan's compact copy in `out`. */
+/* Copies the plan's ranges into `out`, packed. */
 int memory_gather(const struct memory *memory, const struct byteplan *plan, char *out,
                   struct error *error);
 
-/* Refuses a buffer in which the end of a range differs from `copy`, which memory_gather made. */
+/* Fails if the end of a range has changed since memory_gather made `copy`. */
 int memory_check_ends(const struct memory *memory, const struct byteplan *plan, const char *copy,
                       struct error *error);

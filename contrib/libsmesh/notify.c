@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* Signs of life, in systemd's notify protocol. No descriptor is kept between calls, so a program
- * may fork, or close all that it has. */
+/* Readiness, progress and heartbeats, in systemd's notify protocol. No descriptor is kept between
+ * calls, so a program may fork, or close all of its descriptors. */
 #include <errno.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -18,8 +18,8 @@
 #define PROGRESS_SIZE 256
 #define SEND_TIMEOUT_S 5
 
-/* A fault of the agent must not become the program's, so a message that cannot be delivered is
- * dropped. Once one has waited in vain, none waits until the agent has taken one again. */
+/* A stalled agent must not stall the program, so a message that cannot be delivered is dropped.
+ * After one send has timed out, no send waits until one has succeeded again. */
 static void notify(const char *message, bool may_wait)
 {
     static atomic_bool stalled;
@@ -58,8 +58,8 @@ int smesh_progress(const char *text)
     return 0;
 }
 
-/* Most beats only read the coarse clock. Those that are skipped make the watchdog early by one gap
- * at most, so the gap is a small part of it. */
+/* Most beats only read the coarse clock. Skipping beats makes the watchdog fire up to one gap
+ * early, so the gap is a small fraction of the watchdog's timeout. */
 void smesh_beat(void)
 {
     static _Atomic int64_t next;

@@ -9,7 +9,7 @@
 #include "common/checkpoint/checksum.h"
 #include "common/os/file.h"
 
-/* Small enough to be summed while it is still in the cache. */
+/* Small enough to be hashed while it is still in the CPU's cache. */
 #define CHUNK ((size_t)256 << 10)
 
 struct reader {
@@ -20,12 +20,12 @@ struct reader {
     char *scratch;
 };
 
-/* One of the two copies of a growth file, and how reading a segment from it went. */
+/* One of the two copies of a growth file, and the result of reading a segment from it. */
 struct growth_file {
     struct entry entry;
     struct path path;
     off_t length;     /* of the segment */
-    int error_number; /* 0 if the segment is whole */
+    int error_number; /* 0 if the segment is intact */
     struct error error;
 };
 
@@ -82,7 +82,7 @@ void part_close(struct part *part)
     manifest_clear(&part->manifest);
 }
 
-/* With NULL for `out`, the bytes are only summed. */
+/* If `out` is NULL, the bytes are only hashed. */
 static int read_bytes(struct reader *reader, FILE *file, char *out, uint64_t size,
                       struct error *error)
 {
@@ -115,7 +115,7 @@ static int scatter(struct reader *reader, FILE *file, const struct byteplan *pla
     return 0;
 }
 
-/* Reads one compact copy, and replaces `checksum`, its seed, by its sum. */
+/* Reads one packed copy. `checksum` is the seed on entry, and the copy's checksum on return. */
 static int read_copy(struct reader *reader, FILE *file, struct byteplan_scope scope,
                      uint64_t *checksum, struct error *error)
 {
@@ -195,7 +195,7 @@ static void read_growth_file(struct reader *reader, size_t index, enum entry_kin
         error_prefix(&growth->error, "%s", folder_relative(reader->folder, &growth->path));
 }
 
-/* The bytes are proven lost only if that is so of both copies. */
+/* Reports damage only if both copies are damaged. Otherwise reports the other error. */
 static int fail_on_both(const struct growth_file *first, const struct growth_file *second,
                         struct error *error)
 {
@@ -246,8 +246,7 @@ int part_read(struct part *part, const struct memory *memory, struct error *erro
     return result;
 }
 
-/* It writes in place and cuts nothing off, since a boundary that was set aside needs later bytes.
- */
+/* Writes in place and does not truncate: a boundary that was set aside needs the later bytes. */
 static int copy_segment(const struct reader *reader, const struct growth_file *from,
                         const struct growth_file *to)
 {

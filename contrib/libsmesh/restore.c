@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
-/* Restoring, which changes nothing in the folder. Ranks try its boundaries together, newest first.
- * Each reads its part twice: to check it, and into the program's memory once all ranks have found
- * theirs whole. */
+/* Restoring, which changes nothing in the folder. The ranks try its boundaries together, newest
+ * first. Each rank reads its part twice: once to verify it, and into the program's memory once all
+ * ranks have verified theirs. */
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -12,16 +12,16 @@
 #include "contrib/libsmesh/smesh.h"
 #include "contrib/libsmesh/survey.h"
 
-/* How often a restore turns to a newer boundary, because a running job has pruned the last. */
+/* How often a restore may switch to a newer boundary because a running job has pruned its own. */
 #define TURNS_MAX 100
 
-/* All ranks hold the same in it, but for the catalog. */
+/* The same on all ranks, except for the list. */
 struct search {
     struct catalog catalog; /* on rank 0 */
     struct boundary boundary;
     struct retry retry;
     int turns;
-    bool touched; /* the program's memory */
+    bool touched; /* whether the program's memory has been written */
 };
 
 enum outcome {
@@ -85,7 +85,7 @@ static int load_part(struct smesh_checkpoint *checkpoint, struct part *part, str
     return 0;
 }
 
-/* Wrong bytes are proven when a second reading finds them wrong too. */
+/* Data counts as corrupt only after a second read has found it corrupt too. */
 static bool is_worth_retrying(struct search *search, bool *seen_wrong)
 {
     if (errno != EBADMSG)
@@ -108,7 +108,7 @@ static enum outcome look_at_folder(struct smesh_checkpoint *checkpoint, struct s
     return OUTCOME_AGAIN;
 }
 
-/* A rank whose part is whole keeps it open while others try again. */
+/* A rank whose part is intact keeps it open while other ranks retry. */
 static enum outcome try_boundary(struct smesh_checkpoint *checkpoint, struct search *search,
                                  struct error *error)
 {
@@ -141,7 +141,7 @@ static enum outcome try_boundary(struct smesh_checkpoint *checkpoint, struct sea
     return outcome;
 }
 
-/* Moves the search on to the boundary before, if the error proves that this one is lost. */
+/* Moves on to the previous boundary, if the error proves that this one is lost. */
 static int fall_back(const struct smesh_checkpoint *checkpoint, struct search *search,
                      struct error *error)
 {
@@ -214,7 +214,7 @@ static int find_and_load(struct smesh_checkpoint *checkpoint, struct search *sea
 int restore_newest(struct smesh_checkpoint *checkpoint, struct error *error)
 {
     struct search search = {0};
-    /* Apart from `error`, so that damage which was passed over leaves no trace in smesh_error. */
+    /* Not `error` itself, so that a successful fallback leaves nothing in smesh_error. */
     struct error sentence;
     int result = find_and_load(checkpoint, &search, &sentence);
 

@@ -8,7 +8,7 @@
 #define FIRST_PAUSE_MS 10L
 #define PAUSES_MAX 10
 
-/* What a shared file system says while a server is away, or a client's cache is behind. */
+/* What a shared file system returns while a server is down, or a client's cache is stale. */
 static bool may_pass(int number)
 {
     switch (number) {

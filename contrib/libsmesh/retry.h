@@ -1,12 +1,13 @@
 /* SPDX-License-Identifier: MIT */
+/* Retries after transient file system errors, with pauses that double and add up to 10 seconds. */
 #pragma once
 
 #include <stdbool.h>
 
-/* Pauses between tries, which double and add up to 10 seconds. Start from {0}. */
+/* Start from {0}. */
 struct retry {
     int pauses;
 };
 
-/* Pauses and returns true if errno is of a kind that may pass, and time is left. It keeps errno. */
+/* Sleeps and returns true if errno is transient and time is left. Keeps errno. */
 bool retry_after_pause(struct retry *retry);

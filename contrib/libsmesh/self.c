@@ -12,13 +12,13 @@
 #include "contrib/libsmesh/failure.h"
 #include "contrib/libsmesh/smesh.h"
 
-/* How launchers name a task's rank and their count. SLURM_NTASKS is not here: a batch script has
- * it too, and a program that the script runs directly is alone. */
+/* The variables in which launchers give the rank and the number of ranks. SLURM_NTASKS is left out:
+ * a batch script has it too, and a program that the script runs directly is alone. */
 static const struct launcher {
     const char *rank;
     const char *size;
 } launchers[] = {
-    {"MESH_RANK", "MESH_RANK_COUNT"}, /* set only where MESH_SIZE is the user's own */
+    {"MESH_RANK", "MESH_RANK_COUNT"}, /* set only if the user has set MESH_SIZE */
     {"MESH_RANK", "MESH_SIZE"},
     {"RANK", "WORLD_SIZE"},
     {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},

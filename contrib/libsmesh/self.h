@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* What the environment says about this rank. The variables are read once. */
 #pragma once
 
 #include <stdbool.h>
@@ -12,7 +13,6 @@ struct address {
     socklen_t length;
 };
 
-/* What the environment says of this process. */
 struct self {
     int rank;
     int size;
@@ -28,5 +28,5 @@ struct self {
 
 const struct self *self(void);
 
-/* Fails, with the reason, if this process has fellow ranks with which it cannot agree. */
+/* Fails with errno ENOTSUP if there are several ranks and collectives cannot work among them. */
 int self_check_agreement(void);

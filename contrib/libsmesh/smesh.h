@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: MIT */
-/* libsmesh: what a rank of a Slurm mesh can ask and tell.
+/* libsmesh: identity, progress, collectives and checkpoints for the ranks of a Slurm mesh.
  *
- * There is nothing to start or finish. A process that runs alone is a mesh of one, in which every
- * call works. A call that fails returns -1 or NULL, sets errno, and leaves a sentence for
- * smesh_error. Calls may come from any thread, but not from a signal handler. */
+ * There is nothing to initialize or finalize. A process that runs alone is a mesh of one, in which
+ * every call works. A call that fails returns -1 or NULL, sets errno, and leaves an error message
+ * for smesh_error. Calls may come from any thread, but not from a signal handler. */
 #ifndef SMESH_H
 #define SMESH_H
 
@@ -14,11 +14,11 @@
 extern "C" {
 #endif
 
-/* Why this thread's last failed call failed, with the cure. Valid until the next one fails. */
+/* The error message of this thread's last failed call. Valid until the next call fails. */
 const char *smesh_error(void);
 
-/* Who we are. The environment is read once. In a step of several tasks that is no mesh, rank and
- * size are those that the launcher gave. */
+/* This rank's identity. The environment is read once. In a step of several tasks that is not a
+ * mesh, rank and size are those that the launcher gave. */
 int smesh_rank(void);
 int smesh_size(void);
 int smesh_attempt(void);      /* from 0; one more after each restart */
@@ -27,7 +27,7 @@ const char *smesh_role(void); /* "" in a mesh without roles */
 /* This rank's place along a dimension of --mesh-shape. Fails with ENOENT if there is none. */
 int smesh_coordinate(const char *dimension);
 
-/* Signs of life. Where nobody listens they do nothing, and succeed. */
+/* Progress reports. Outside a mesh they do nothing, and succeed. */
 
 /* Ends this rank's start-up, for --mesh-ready. */
 int smesh_ready(void);
@@ -47,9 +47,10 @@ int smesh_barrier(void);
 /* Replaces `value` by the least of all ranks' values. */
 int smesh_minimum(int64_t *value);
 
-/* Has all ranks stopped, this one too, and srun print `message` and return `exit_code` (1 to 255,
- * else 1). Only a mesh's first abort is reported, and no restart follows it. Where no mesh can take
- * the message it goes to stderr. The call returns, so that the caller can clean up and exit. */
+/* Stops all ranks, this one too, and makes srun print `message` and return `exit_code` (1 to 255,
+ * else 1). Only a mesh's first abort is reported, and no restart follows it. If the mesh cannot be
+ * reached, the message goes to stderr. The call returns, so that the caller can clean up and
+ * exit. */
 void smesh_abort(int exit_code, const char *message);
 
 /* Checkpoints. A checkpoint is a folder that all ranks share, and each rank's list of the memory
@@ -90,17 +91,16 @@ int smesh_checkpoint_buffer(smesh_checkpoint *checkpoint, const char *name, void
 /* Says where a buffer is now, after a realloc or a swap of pointers. */
 int smesh_checkpoint_move(smesh_checkpoint *checkpoint, const char *name, void *data, size_t size);
 
-/* Fills the states from the newest boundary that is whole on every rank, and returns it; 0 if none
- * was ever committed. Damaged ones are passed over and kept, with a line on stderr; EBADMSG if all
- * are. An error that says nothing about the bytes, such as EIO, is tried again for 10 seconds and
- * then returned. Another layout, label or mesh size is EINVAL. Memory is written only after all
- * ranks' checks. */
+/* Fills the states from the newest boundary that is intact on every rank, and returns it; 0 if none
+ * was ever committed. Damaged boundaries are skipped and kept, with a line on stderr; EBADMSG if
+ * all are damaged. A transient error, such as EIO, is retried for 10 seconds and then returned.
+ * Another layout, label or mesh size is EINVAL. Memory is written only after all ranks' checks. */
 int64_t smesh_checkpoint_restore(smesh_checkpoint *checkpoint);
 
-/* Copies the live bytes and returns, while a thread writes them. Boundaries start at 1 and rise.
- * It first waits for the write before. If that one failed (ENOSPC, say), this call reports it and
- * saves nothing; it can be made again. The first save takes the folder: EBUSY if another live job
- * has it, or has saved there since the restore. */
+/* Copies the live bytes and returns, while a thread writes them. Boundaries start at 1 and rise. It
+ * first waits for the previous write. If that write failed (ENOSPC, say), this call reports it and
+ * saves nothing; it can be made again. The first save takes ownership of the folder: EBUSY if
+ * another running job owns it, or has saved there since the restore. */
 int smesh_checkpoint_save(smesh_checkpoint *checkpoint, int64_t boundary);
 
 /* Returns once the last save is durable on every rank. Saves are committed without this too. */

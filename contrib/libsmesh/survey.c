@@ -9,8 +9,8 @@
 #include "contrib/libsmesh/retry.h"
 #include "contrib/libsmesh/self.h"
 
-/* A job that saves often may prune every boundary that was listed before it is judged. So a
- * catalog with nothing committed is believed only if the folder stood still meanwhile. */
+/* A job that saves often may prune every listed boundary before we check it. So a list with nothing
+ * committed is trusted only if the folder did not change meanwhile. */
 static int read_settled_catalog(struct catalog *catalog, const struct folder *folder,
                                 struct error *error)
 {
@@ -87,8 +87,9 @@ static int look_for_probe(const struct folder *folder, const struct path *probe,
     return 0;
 }
 
-/* Rank 0 makes an empty file for the others to find. That proves nothing if it could not, as in a
- * read-only folder, or if a job that took the folder has swept the file away. */
+/* Rank 0 creates an empty file, and the other ranks look for it. The test is void if rank 0 could
+ * not create the file, as in a read-only folder, or if a job that took the folder has removed
+ * it. */
 static int check_shared(const struct folder *folder, int64_t token, struct error *error)
 {
     struct path probe = folder_path(folder, (struct entry){.kind = ENTRY_PROBE, .epoch = token});
@@ -113,8 +114,8 @@ static int check_shared(const struct folder *folder, int64_t token, struct error
     return made ? result : 0;
 }
 
-/* The first save may be hours away, so what would stop it is said now. It is an error only if there
- * is nothing to restore either. */
+/* The first save may be hours away, so warn now if it would fail. That is an error only if there is
+ * nothing to restore either. */
 static int foresee_saves(const struct folder *folder, const struct claim *claim,
                          const struct catalog *catalog, struct error *error)
 {

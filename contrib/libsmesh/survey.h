@@ -1,15 +1,14 @@
 /* SPDX-License-Identifier: MIT */
+/* Collectives that give all ranks the same view of a checkpoint folder, without owning it. */
 #pragma once
 
 #include "contrib/libsmesh/claim.h"
 
-/* How the ranks come to one view of a folder, without taking it. All three are collectives. */
-
-/* Makes the folder if need be, checks that all ranks have the same one, and fills in the claim. */
+/* Creates the folder if needed, checks that all ranks see the same one, and fills in
+ * `ownership`. */
 int survey_open(struct folder *folder, const char *path, struct claim *claim, struct error *error);
 
-/* Brings the claim's epoch and newest boundary up to date. Rank 0 also gets the catalog, in place
- * of the one that it had. */
+/* Updates the epoch and the newest boundary in `ownership`. On rank 0 it also replaces `list`. */
 int survey_again(const struct folder *folder, struct claim *claim, struct catalog *catalog,
                  struct error *error);
 

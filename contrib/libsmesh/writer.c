@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
-/* Saving. The new bytes of prefixes are added to both copies of the epoch's growth file, and the
- * whole states go to a draft. When all are durable the draft gets its name, and with that the part
- * exists. */
+/* Saving. The new bytes of growing states are appended to both copies of the epoch's growth file,
+ * and the whole states go to a draft. When all three are synced, the draft is renamed to the
+ * part. */
 #include <endian.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -22,8 +22,8 @@ static int write_at(int fd, off_t offset, const void *bytes, size_t count)
     return lseek(fd, offset, SEEK_SET) < 0 ? -1 : file_write_all(fd, bytes, count);
 }
 
-/* Replaces `checksum`, the seed, by the copy's sum. The disk works on one chunk while the next is
- * summed, so little is left for the final sync. */
+/* `checksum` is the seed on entry, and the copy's checksum on return. The disk writes one chunk
+ * while the next is hashed, so little is left for the final sync. */
 static int write_copy(int fd, off_t offset, const struct stage *stage, uint64_t *checksum)
 {
     XXH3_state_t sum;
@@ -43,7 +43,7 @@ static int write_copy(int fd, off_t offset, const struct stage *stage, uint64_t 
     return 0;
 }
 
-/* Closes `fd` in any case, and passes on the first failure. */
+/* Always closes `fd`, and returns the first failure. */
 static int sync_and_close(int fd, int result)
 {
     if (result == 0 && fdatasync(fd) == 0)
@@ -67,7 +67,7 @@ static struct entry growth_entry(const struct smesh_checkpoint *checkpoint, enum
     return (struct entry){.kind = kind, .epoch = checkpoint->claim.epoch};
 }
 
-/* Adds a record to one copy of the growth file, and moves `segment` on to it. */
+/* Appends a block to one copy of the growth file, and extends `segment` over it. */
 static int write_record(const struct smesh_checkpoint *checkpoint, enum entry_kind kind,
                         struct segment *segment)
 {
@@ -97,7 +97,7 @@ static int write_record(const struct smesh_checkpoint *checkpoint, enum entry_ki
     return first ? folder_sync(&checkpoint->folder, &entry) : 0;
 }
 
-/* Every later boundary needs the record, so one bad block must not be able to lose it. */
+/* Every later boundary needs these bytes, so they are stored twice. */
 static int write_growth(const struct smesh_checkpoint *checkpoint, struct segment *segment)
 {
     struct segment same = *segment;
@@ -107,7 +107,7 @@ static int write_growth(const struct smesh_checkpoint *checkpoint, struct segmen
     return write_record(checkpoint, ENTRY_GROWTH_COPY, &same);
 }
 
-/* Only to give back the room: bytes past the last good record are never read. */
+/* Only to free disk space: bytes past the last good block are never read. */
 static void trim_growth(const struct smesh_checkpoint *checkpoint)
 {
     for (enum entry_kind kind = ENTRY_GROWTH; kind <= ENTRY_GROWTH_COPY; kind++)
@@ -115,7 +115,7 @@ static void trim_growth(const struct smesh_checkpoint *checkpoint)
                         checkpoint->writer.growth_end);
 }
 
-/* The header holds the data's sum, so it is encoded once for its length, and written last. */
+/* The header holds the data's checksum, so it is encoded once for its length, and written last. */
 static int write_draft(const char *path, const struct stage *whole, struct manifest *manifest)
 {
     struct text header = {0};
@@ -164,7 +164,7 @@ static int write_part(const struct smesh_checkpoint *checkpoint, struct manifest
     return result;
 }
 
-/* Gives the next manifest segments of its own, the last of which is this epoch's. */
+/* Gives the next header its own copy of the segments, ending with this epoch's. */
 static int extend_segments(const struct smesh_checkpoint *checkpoint, struct manifest *next)
 {
     const struct manifest *last = &checkpoint->manifest;
@@ -201,9 +201,8 @@ static int sync_last_part(struct smesh_checkpoint *checkpoint, struct error *err
     return 0;
 }
 
-/* If the part does not get its name the manifest is as it was, so the next save has this one's
- * growth too. A name is never taken back: rank 0 may have seen it, and pruned the boundary before.
- */
+/* On failure the header is unchanged, so the next save includes this save's growth. A part is never
+ * removed after its rename: rank 0 may have seen it, and pruned the previous boundary. */
 static int write_boundary(struct smesh_checkpoint *checkpoint, struct error *error)
 {
     struct writer *writer = &checkpoint->writer;
@@ -255,8 +254,7 @@ static void *save_behind(void *argument)
     return NULL;
 }
 
-/* The thread takes none of the program's signals. Where there can be no thread, the caller works.
- */
+/* The thread blocks all signals. If no thread can be created, the caller does the work. */
 static void run_behind(struct smesh_checkpoint *checkpoint, void *(*work)(void *))
 {
     struct writer *writer = &checkpoint->writer;
@@ -304,8 +302,9 @@ static int copy_to_stage(const struct memory *memory, struct byteplan_scope scop
     return result;
 }
 
-/* To compare all that was saved would cost what a stride is there to spare. The end of the last
- * record shows the usual mistake, which is to fill in a row after its save. */
+/* Checks that saved bytes of growing states are unchanged. Comparing them all would cost as much as
+ * saving them. The end of the last block shows the usual mistake: filling in a row after its
+ * save. */
 static int check_growth_kept(const struct smesh_checkpoint *checkpoint, struct error *error)
 {
     const struct writer *writer = &checkpoint->writer;

@@ -18,7 +18,7 @@
 #define THREAD_COST (12 * MIB)  /* buffers, and a codec with a window of 8M */
 #define SORTING_LEAST (2 * MIB)
 #define SORTING_MOST (1024 * MIB)  /* longer runs are no faster */
-#define DIRECTORY_MOST (256 * MIB) /* that of a zip with a million files */
+#define DIRECTORY_MOST (256 * MIB) /* the directory of a zip with a million files */
 #define MEMORY_LEAST (32 * MIB)
 
 static uint64_t least(uint64_t a, uint64_t b)
@@ -33,7 +33,7 @@ static uint64_t read_limit(const char *text, uint64_t unit)
     return number > 0 && (uint64_t)number < UNLIMITED / unit ? (uint64_t)number * unit : UNLIMITED;
 }
 
-/* The number after `label` in a file of the kernel's. */
+/* The number after `label` in a file of /proc or /sys. */
 static uint64_t file_limit(const char *path, const char *label, uint64_t unit)
 {
     char *text = file_read(path, KERNEL_FILE_MAX, NULL, NULL);
@@ -104,7 +104,7 @@ static uint64_t find_memory(void)
     node = least(node, read_limit(getenv("SLURM_MEM_PER_NODE"), MIB));
     node = least(node, read_limit(getenv("SLURM_CPUS_ON_NODE"), per_cpu));
 
-    /* Much of an address space is reserved and never used. */
+    /* Halve the rlimits, since much of an address space is reserved and never used. */
     return least(node / ranks_on_node(),
                  least(process_limit(RLIMIT_AS), process_limit(RLIMIT_DATA)) / 2);
 }

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* The third phase decides about each file that is in the way, before anything is written. One that
- * has the right bytes stays. Another may be replaced or removed only if its checksum is one that
- * reshard has recorded, in the former manifest or in a seal. Any other file ends the run. */
+/* The third phase checks each existing file that the output would replace, before anything is
+ * written. A file with the right bytes is kept. Another may be replaced or removed only if reshard
+ * has recorded its checksum, in the old manifest or the file's xattr. Any other file ends the
+ * run. */
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -21,7 +22,7 @@ struct checking {
     unsigned threads;
 };
 
-/* A thread's tools, and the file that it is at. */
+/* One thread's readers, and the file that it is checking. */
 struct checker {
     struct job *job;
     struct feed *feed;
@@ -61,7 +62,7 @@ static bool is_as_sealed(const struct checker *checker)
     return checker->has_seal && checksum_equal(&checker->seal.packed, &checker->found.checksum);
 }
 
-/* Whether the file has the bytes that the plan has for its name: 1, 0 or -1. */
+/* Whether the file already has the planned bytes: 1, 0 or -1. */
 static int is_right(struct checker *checker, struct fault *fault)
 {
     bool sealed = is_as_sealed(checker);
@@ -113,7 +114,7 @@ static int judge(struct checker *checker, int fd, struct fault *fault)
         return refuse(checker, fault);
     if (!right)
         return existing_note_change(job, fault);
-    /* Whoever put it there may not have synced it. */
+    /* The file's writer may not have synced it. */
     if (fsync(fd) < 0)
         return fault_system(fault, "sync", checker->path.text);
     return spool_save(plan_kept(job, file->shard).text, &checker->found, sizeof(checker->found),

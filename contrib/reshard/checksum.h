@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
+/* The checksum of a shard: XXH3 with 128 bits, as xxh128sum prints it. */
 #pragma once
 
 #include <stdbool.h>
 #include <xxhash.h>
 
-/* XXH3 with 128 bits, as xxh128sum prints it. */
 struct checksum {
     char text[33];
 };

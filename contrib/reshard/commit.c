@@ -1,14 +1,14 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* No call renames many files at once. So a set is replaced in steps, each synced before the next:
+/* The commit. No system call renames many files at once, so a set of shards is replaced in steps,
+ * each synced before the next:
  *
- *   1. The former manifest goes aside, into a hidden folder. No manifest is ever there while
- * untrue.
- *   2. The former shards that do not stay follow it.
- *   3. The drafts get their names.
- *   4. The new manifest gets its name.
+ *   1. The old manifest moves to a hidden directory, so that no wrong manifest is ever visible.
+ *   2. The old shards that are not kept follow it.
+ *   3. The drafts are renamed to shards.
+ *   4. The new manifest is renamed into place.
  *
- * Only then is the hidden folder removed. Wherever a run ends, one of the two sets still has all
- * of its files. */
+ * Only then is the hidden directory removed. Wherever a run is interrupted, one of the two sets
+ * still has all of its files. */
 #include "contrib/reshard/commit.h"
 
 #include <errno.h>
@@ -27,7 +27,7 @@ struct tally {
     uint64_t removed;
 };
 
-/* 1, 0 or -1. */
+/* Whether the check phase chose to keep the existing file: 1, 0 or -1. */
 static int is_kept(const struct job *job, uint64_t shard, struct fault *fault)
 {
     struct path kept = plan_kept(job, shard);
@@ -35,7 +35,7 @@ static int is_kept(const struct job *job, uint64_t shard, struct fault *fault)
     return shard == EXISTING_UNPLANNED ? 0 : work_has(&kept, fault);
 }
 
-/* What the check phase found may be hours old. */
+/* Fails if a file has changed since the check phase, which may be hours ago. */
 static int confirm(void *arg, const struct existing *file, struct fault *fault)
 {
     struct tally *tally = arg;
@@ -87,8 +87,8 @@ static int sync_both(const struct job *job, struct fault *fault)
     return sync_folder(job->work.parent.text, fault);
 }
 
-/* If the name is taken there, that file is of the last whole set, and this one of a run that ended
- * in step 3. */
+/* If the hidden directory already has this name, its file belongs to the last complete set and must
+ * stay. The file in the output then comes from a run that was interrupted in step 3. */
 static int put_aside(const struct job *job, const char *name, struct fault *fault)
 {
     struct path path = plan_path(job->spec, name);
@@ -115,7 +115,7 @@ static int put_set_aside(struct job *job, struct fault *fault)
 {
     struct path folder = spec_aside(job->spec, "");
 
-    /* Beside a manifest, the folder is what a finished run has failed to remove. */
+    /* If a manifest exists, the directory is a leftover that a finished run failed to remove. */
     if (job->has_manifest)
         work_remove_folder(folder.text);
     if (mkdir(folder.text, 0777) < 0 && (errno != EEXIST || job->has_manifest))

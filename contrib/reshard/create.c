@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* The fourth phase. A shard is written as a draft in the work folder, and synced. It then gets its
- * name, so that a run which ends early has not worked in vain. Where the run changes a set that is
- * there, drafts wait for the commit instead, and that set stays whole meanwhile. */
+/* The fourth phase writes each shard as a draft in the work directory, syncs it, and renames it at
+ * once, so that the next run can keep it if this one is interrupted. If the run changes an existing
+ * set, the drafts wait for the commit instead, so that the old set stays complete. */
 #include <errno.h>
 #include <fcntl.h>
 #include <unistd.h>
@@ -23,7 +23,7 @@ struct creation {
     int results;
 };
 
-/* One shard in the making. */
+/* The shard that a thread is writing. */
 struct task {
     struct job *job;
     struct feed *feed;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* The plan, the former manifest and the folder may each have millions of names, so they are matched
+/* The plan, the old manifest and the directory may each have millions of names, so they are matched
  * by sorting them together. */
 #include "contrib/reshard/existing.h"
 
@@ -13,7 +13,7 @@
 
 #define CHANGE_MARK "changes"
 
-/* An item is a name, one of these, and what that brings. */
+/* A sort item is a name, its origin, and the data noted here. */
 enum origin {
     ORIGIN_PLAN,     /* the shard's number */
     ORIGIN_MANIFEST, /* its checksum */
@@ -62,8 +62,8 @@ static int add_listed(void *search, const char *name, const struct checksum *che
     return add_name(search, name, ORIGIN_MANIFEST, checksum, sizeof(*checksum), fault);
 }
 
-/* A run that ended while it replaced a set has put the manifest aside. That one hinders no run for
- * other shards. */
+/* A run that was interrupted in its commit has moved the manifest aside. If that manifest is for
+ * other shards, it is ignored. */
 static int add_manifest(struct search *search, struct fault *fault)
 {
     struct job *job = search->job;
@@ -84,7 +84,7 @@ static int add_folder(struct search *search, struct fault *fault)
     const struct dirent *entry;
     int result = 0;
 
-    if (!folder) /* a dry run makes none */
+    if (!folder) /* a dry run does not create it */
         return errno == ENOENT ? 0 : fault_system(fault, "read", path.text);
     while (result == 0 && (errno = 0, entry = readdir(folder)))
         result = add_name(search, entry->d_name, ORIGIN_FOLDER, "", 0, fault);

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* The first phase: input shards become an index, in which each file has a place in plain tar. */
+/* The first phase unpacks compressed input shards, and indexes where each file lies in plain
+ * tar. */
 #include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
@@ -22,7 +23,7 @@ struct extraction {
     _Atomic uint64_t tildes;
 };
 
-/* The walk through one shard. */
+/* The scan of one input shard. */
 struct scan {
     struct job *job;
     struct sorter *sorter;
@@ -39,10 +40,11 @@ struct scan {
     uint64_t macos_files;
     uint64_t tildes;
     uint64_t streak;
-    char record[MEMBER_NAME_MAX + 1]; /* of that streak */
+    char record[MEMBER_NAME_MAX + 1]; /* of the current streak */
 };
 
-/* As in WebDataset, a file that is of no sample does not end a streak. */
+/* A streak is a run of adjacent files of one record; returns where this file's streak starts. As in
+ * WebDataset, a file that belongs to no sample does not end a streak. */
 static uint64_t find_streak(struct scan *scan, const char *name, uint64_t position)
 {
     const char *record = record_start(name);
@@ -161,7 +163,7 @@ static int index_entry(struct scan *scan, struct archive_entry *entry, struct sp
     return tar_span(scan->tar, span, fault);
 }
 
-/* Unpacking has moved the meter already for a shard that is not read in place. */
+/* For a compressed shard, unpacking has reported the progress already. */
 static int reach(struct scan *scan, uint64_t offset, struct fault *fault)
 {
     uint64_t step = scan->place == PLACE_INPUT ? offset - scan->metered : 0;
@@ -170,7 +172,7 @@ static int reach(struct scan *scan, uint64_t offset, struct fault *fault)
     return meter_add(&scan->job->meter, step, fault);
 }
 
-/* A file that was cut between two members looks the same as one whose writer was never closed. */
+/* A tar truncated between two members looks the same as one whose writer was never closed. */
 static int accept_open_end(const struct scan *scan, uint64_t size, struct fault *fault)
 {
     bool aborts = scan->job->spec->missing == REACTION_ABORT;
@@ -201,7 +203,7 @@ static int index_tar(struct scan *scan, struct fault *fault)
     return links_finish(scan->links, result);
 }
 
-/* Points the scan at the shard as plain tar. */
+/* Opens the shard as plain tar, unpacking it first if it is compressed. */
 static int open_plain(struct scan *scan, const struct input *input, struct fault *fault)
 {
     unsigned char magic[FORMAT_MAGIC_SIZE] = {0};

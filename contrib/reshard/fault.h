@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
+/* Reshard's errors: a message, and whether the input or the system is at fault. */
 #pragma once
 
 #include <stdbool.h>
@@ -8,19 +9,19 @@
 
 #define SHOWN_SIZE 140
 
-/* A path or a member's name, fit for a message, until the end of the enclosing block. A long one
- * loses its start, since its end tells it from the others. */
+/* A path or a member's name, sanitized for a message and valid until the end of the enclosing
+ * block. A long name loses its start, since names differ most at their end. */
 #define SHOW(name) fault_show((char[SHOWN_SIZE]){0}, name)
 char *fault_show(char out[SHOWN_SIZE], const char *name);
 
-/* An error, and whose it is: the exit status depends on that. Start from {0}. */
+/* Start from {0}. `bad_input` decides the exit status. */
 struct fault {
     struct error error;
     bool bad_input;
 };
 
-/* Both return -1. The first blames the data or the settings. */
+/* For an error in the user's data or settings. Returns -1. */
 int fault_input(struct fault *fault, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
-/* "cannot VERB PATH", with the text of errno, and the cure if the disk is full. */
+/* "cannot VERB PATH", with the text of errno, and advice if the disk is full. Returns -1. */
 int fault_system(struct fault *fault, const char *verb, const char *path);

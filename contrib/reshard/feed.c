@@ -15,9 +15,9 @@
 #define BLOCK ((size_t)256 * 1024)
 #define SOURCES_MOST 16384
 #define FILES_RESERVED 32
-#define FILES_PER_FEED 6 /* besides its sources */
+#define FILES_PER_FEED 6 /* descriptors besides the sources */
 
-/* A file that pieces come from. Each has one slot that it may be in. */
+/* An open file that pieces are read from, in a direct-mapped cache. */
 struct source {
     uint64_t number; /* from 1; 0 in an empty slot */
     int fd;
@@ -29,11 +29,11 @@ struct feed {
     struct spool *names;
     uint64_t names_offset;
     uint64_t unread;     /* pieces */
-    struct piece ahead;  /* the piece that was read last, unless it is empty */
-    struct text headers; /* new ones, which go before the extent */
+    struct piece ahead;  /* read but not used yet, or empty */
+    struct text headers; /* rewritten tar headers, which precede the extent */
     size_t headers_read;
     struct extent extent; /* what is being copied */
-    uint64_t end_mark;    /* how much of it is still to come */
+    uint64_t end_mark;    /* how many bytes of it are still to come */
     uint64_t unmetered;
     XXH3_state_t *hash;
     char block[BLOCK];
@@ -126,7 +126,7 @@ static int open_source(struct feed *feed, const struct extent *extent, struct fa
     return source->fd;
 }
 
-/* Puts new headers in place of those that the extent starts with. */
+/* Replaces the tar headers at the start of the extent by headers with the piece's new name. */
 static int rename_piece(struct feed *feed, const struct piece *piece, struct fault *fault)
 {
     char name[MEMBER_NAME_MAX + 1];
@@ -145,8 +145,8 @@ static int rename_piece(struct feed *feed, const struct piece *piece, struct fau
     return 0;
 }
 
-/* Moves on to the next piece, and as many more as follow it in the same file and keep their names.
- * After the last one the extent stays empty. */
+/* Moves to the next piece, joined with those that directly follow it in the same file and keep
+ * their names. After the last piece the extent stays empty. */
 static int next_extent(struct feed *feed, struct fault *fault)
 {
     struct piece first = feed->ahead;

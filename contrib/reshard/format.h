@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
+/* The file formats of shards, told from a file's name or its first bytes. */
 #pragma once
 
 #include <stdbool.h>
@@ -20,5 +21,5 @@ enum format {
 /* The suffix of a shard's name, within `name`, and its format. NULL if it has none that we know. */
 const char *format_suffix(const char *name, enum format *format);
 
-/* The format of a file that starts with these bytes. Whatever has no known mark may be tar. */
+/* The format of a file that starts with these bytes. Without a known magic number it is tar. */
 enum format format_detect(const unsigned char magic[FORMAT_MAGIC_SIZE]);

@@ -17,7 +17,7 @@ struct reader {
     size_t room;
 };
 
-/* jansson would keep whatever it is given beyond the end of the value. */
+/* Gives jansson one byte at a time, since it would swallow any bytes beyond the value's end. */
 static size_t read_byte(void *byte, size_t count, void *data)
 {
     struct reader *reader = data;
@@ -33,7 +33,7 @@ static json_t *read_value(FILE *in)
     return json_load_callback(read_byte, &reader, JSON_DISABLE_EOF_CHECK | JSON_DECODE_ANY, NULL);
 }
 
-/* Passes white space, and then `mark` if that comes next. */
+/* Skips white space, and then `mark` if that comes next. */
 static bool pass(FILE *in, char mark)
 {
     char next;
@@ -45,8 +45,7 @@ static bool pass(FILE *in, char mark)
     return next == mark;
 }
 
-/* Manifests of every version start with "version", which is 0 here if the file does not. "spec" is
- * next. */
+/* Manifests of every version start with "version" and "spec". `version` is 0 for other files. */
 static json_t *read_spec(FILE *in, long *version)
 {
     char digits[10] = "0";
@@ -57,7 +56,7 @@ static json_t *read_spec(FILE *in, long *version)
     return matched ? read_value(in) : NULL;
 }
 
-/* Reads on to the first element of "shards". */
+/* Skips to the first element of "shards". */
 static bool find_shards(FILE *in)
 {
     for (;;) {
@@ -94,7 +93,7 @@ static int read_shards(FILE *in, former_taker *take, void *arg, struct fault *fa
     return result;
 }
 
-/* Without its folder, which another working directory spells in another way. */
+/* The first shard's name without its directory, which depends on the working directory. */
 static struct path first_name(const json_t *spec)
 {
     const char *output = field_text(spec, "output");

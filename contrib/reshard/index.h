@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
+/* The index: one sort item for each file in the input shards, with its name, place and sort key. */
 #pragma once
 
 #include <stdint.h>
@@ -24,16 +25,16 @@ struct extent {
     uint32_t place;
 };
 
-/* Extends `extent` by `next` if that follows it at once. Returns whether it did. */
+/* Extends `extent` by `next` if that directly follows it. Returns whether it did. */
 bool extent_join(struct extent *extent, const struct extent *next);
 
-/* A file of a record. The index sorts them by record, input and position. */
+/* One file of a record. The index is sorted by record, input and position. */
 struct member {
     const char *prefix; /* any "./"; the file's name is this, the record and the extension */
     const char *record;
     const char *extension;
     uint64_t position; /* within its input */
-    uint64_t streak;   /* the position from which files of this record have followed each other */
+    uint64_t streak;   /* where this run of adjacent files of the record starts */
     struct extent extent;
     const unsigned char *key; /* if it is the file that --key names */
     size_t key_size;
@@ -50,7 +51,7 @@ struct index_summary {
 /* The work file for a place other than PLACE_INPUT. */
 struct path index_place(const struct work *work, uint32_t input, enum place place);
 
-/* The runs that hold a rank's index. */
+/* The path prefix of the sorted runs that hold a rank's index. */
 struct path index_prefix(const struct work *work, int rank);
 
 /* The name has at most MEMBER_NAME_MAX bytes, and `key` may be empty. */
@@ -58,5 +59,5 @@ int index_add(struct sorter *sorter, struct archive_entry *entry, uint64_t posit
               uint64_t streak, const struct extent *extent, const struct key *key,
               struct fault *fault);
 
-/* The member points into the item. */
+/* The result points into `item`. */
 struct member index_decode(const unsigned char *item, size_t size);

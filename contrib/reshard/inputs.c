@@ -91,13 +91,13 @@ static int add_file(struct job *job, const char *path, struct fault *fault)
         (struct identity){status.st_dev, status.st_ino, job->inputs.count}, fault);
 }
 
-/* A folder that cannot be read must not pass for one without shards. */
+/* An unreadable directory must not be mistaken for one without shards. */
 static int stops_glob(const char *folder, int code)
 {
     return code != ENOENT && code != ENOTDIR && strcmp(basename(folder), "lost+found") != 0;
 }
 
-/* glob takes a failure of readdir for the end of the folder. */
+/* glob treats a readdir error as the end of the directory, so the error is kept here. */
 static _Thread_local int listing_failure;
 
 static struct dirent *read_entry(void *folder)

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
+/* The list of input shards, from the templates, globs and list files of --input. */
 #pragma once
 
 #include <sys/stat.h>
@@ -19,7 +20,7 @@ struct input {
 struct inputs {
     struct input *list;
     size_t count;
-    uint64_t named;              /* by templates, whether they exist or not */
+    uint64_t named;              /* how many names the templates gave, existing or not */
     struct identity *identities; /* on rank 0, sorted */
 };
 
@@ -30,7 +31,7 @@ int inputs_load(struct job *job, struct fault *fault);
 /* Opens a shard for reading, unless it has changed. Returns the descriptor, or -1. */
 int input_open(const struct input *input, struct fault *fault);
 
-/* Fails if a shard has changed since the run began, as one may while it is open. */
+/* Fails if a shard has changed since the run began, which can happen while it is open. */
 int inputs_confirm(const struct inputs *inputs, struct fault *fault);
 
 /* Whether this file is an input, under whatever name. Only rank 0 knows. */

@@ -30,7 +30,7 @@ struct keymap {
     uint32_t groups;
 };
 
-/* Takes away the double quotes around a field, and halves those within it. */
+/* Removes the double quotes around a field, and turns "" inside it into ". */
 static char *unquote(char *field)
 {
     size_t length = strlen(field);
@@ -61,13 +61,13 @@ static char *find_separator(char *line, const char *separators)
     return NULL;
 }
 
-/* A quote in a name hides no tab, since programs that write tabs seldom quote. */
+/* Quotes do not protect a tab, since programs that write tabs seldom quote. */
 static char *find_gap(char *line, const char *separator)
 {
     return *separator == '\t' ? strchr(line, '\t') : find_separator(line, separator);
 }
 
-/* Parts the line at the first kind of separator that it has, if any. */
+/* Splits the line at the first kind of separator that it has, if any. */
 static int split_line(char *line, struct entry *entry, struct error *error)
 {
     static const char *const separators[] = {"\t", ";", ",", " "};
@@ -248,7 +248,7 @@ uint32_t keymap_find(struct keymap *keymap, const char *record)
     return entry->group;
 }
 
-/* How a line that was meant for this record has come to miss it, or NULL. */
+/* If the line nearly matches `record`, describes the difference. Otherwise NULL. */
 static const char *find_slip(const struct entry *entry, const char *record)
 {
     const char *listed = entry->record;

@@ -1,9 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
+/* Splits a text into trimmed lines, in place. */
 #pragma once
 
-/* Both cut up a text in place. */
-
-/* Drops the blanks around a text. */
 char *line_trim(char *text);
 
 /* The next line of `*rest`, trimmed. After the last one, `*rest` is NULL. */

@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
+/* The hard links of one input shard. A link and its target may go to different output shards, so
+ * each link becomes a regular file, in the work file PLACE_LINKS. */
 #pragma once
 
 #include "contrib/reshard/index.h"
 #include "contrib/reshard/job.h"
 
-/* A hard link and its target may go to different shards, so each link becomes a file of its own,
- * in the work file PLACE_LINKS. This is the state of that for one input. */
 struct links;
 
 /* Reads the headers of the whole tar file `fd` once more. Borrows `fd`, `label` and `fault`, which
@@ -18,9 +18,9 @@ struct links *links_open(struct job *job, uint32_t input, int fd, const char *la
 struct tar *links_follow(struct links *links, struct archive_entry *link, uint64_t position,
                          struct archive_entry **target);
 
-/* Writes the target under the link's name, and says where. */
+/* Writes a copy of the target under the link's name, and sets `span` to where the copy is. */
 int links_copy(struct links *links, struct archive_entry *link, uint64_t position,
                struct span *span);
 
-/* Frees `links`, or NULL. Returns `result`, unless the last write fails only now. */
+/* Frees `links`, which may be NULL. Returns `result`, or -1 if the last write fails. */
 int links_finish(struct links *links, int result);

@@ -36,8 +36,8 @@ static const char *value_at(char **argument, const char *name)
     return word[length] == '=' ? word + length + 1 : argument[1];
 }
 
-/* A shell turns braces without quotes into one flag for each name, and a call keeps only the last.
- */
+/* A shell expands unquoted braces into one flag for each name, but struct call keeps only the
+ * last. */
 static int take_repeated_flags(struct spec *spec, struct error *error)
 {
     unsigned outputs = 0;
@@ -87,7 +87,7 @@ static void prepare_process(void)
     signal(SIGXFSZ, SIG_IGN);
 }
 
-/* Ranks that cannot meet would overwrite each other's work. All know it, and one says it. */
+/* Without collectives, ranks would overwrite each other's work. All exit, and rank 0 says why. */
 static int refuse_ranks(void)
 {
     if (errno != ENOTSUP)

@@ -14,7 +14,7 @@
 #define LINE_INTERVAL (5 * SECOND)
 #define WAKE_SIGNAL SIGURG
 
-/* What has been shown, and when. */
+/* What was last reported, and when the next reports are due. */
 struct shown {
     char news[32];
     uint64_t done;

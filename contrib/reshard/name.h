@@ -1,16 +1,15 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
+/* What the name of a file in a shard says about it: its record, its extension and its kind. */
 #pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
 
-/* What the name of a file in a shard says about it. */
-
-/* A file's name without any leading "./". */
+/* Where the record's name starts: after any leading "./". */
 const char *record_start(const char *name);
 
-/* Where the record's name ends and the file's extension starts: at the first dot of the base name,
- * not counting those that it starts with, or else at the end. */
+/* Where the record's name ends and the file's extension starts: at the first dot of the base name
+ * that is not a leading dot, or else at the end. */
 const char *record_end(const char *name);
 
 /* Whether a file is part of a sample: it has an extension, is not hidden, and is not under a name

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
+/* Sort keys for --order: byte strings that memcmp puts in the requested order. */
 #pragma once
 
 #include <stdbool.h>
@@ -6,8 +7,6 @@
 #include <stdint.h>
 
 #include "common/text/error.h"
-
-/* Keys whose order under memcmp is the order that was asked for. */
 
 enum order {
     ORDER_NAME,
@@ -25,19 +24,19 @@ enum key_type {
 
 #define KEY_TEXT_MAX 1024
 
-/* No key of one order is the start of another, so more bytes may follow it. */
+/* No key is a prefix of another key of the same order, so more bytes may be appended to it. */
 struct key {
     size_t size;
     unsigned char bytes[KEY_TEXT_MAX + 1];
 };
 
-/* Numbers with the most significant byte first. The first returns the end of what it wrote. */
+/* Write and read a big-endian number. The first returns the end of what it wrote. */
 unsigned char *key_put_number(unsigned char *out, uint64_t number);
 uint64_t key_get_number(const unsigned char *in);
 
 void key_shuffled(struct key *key, const char *record, uint64_t seed);
 void key_md5(struct key *key, const char *record);
 
-/* From the bytes of a file, at most KEY_TEXT_MAX, less a BOM and the white space around them. */
+/* Parses a file's content of at most KEY_TEXT_MAX bytes, ignoring a BOM and outer white space. */
 int key_parse(struct key *key, enum key_type type, const char *bytes, size_t count,
               struct error *error);

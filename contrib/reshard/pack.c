@@ -24,7 +24,7 @@ struct packer {
     XXH64_state_t *content; /* of the tar, for zstd */
     bool owes_checksum;
     uint64_t size;
-    uint64_t started; /* how much of that is on its way to the disk */
+    uint64_t started; /* how many of those bytes are under writeback */
     struct fault *fault;
     bool failed; /* whether `fault` has been filled in, from within a callback */
 };
@@ -34,8 +34,8 @@ static int emit(struct packer *packer, const void *bytes, size_t count)
     if (packer->sink && file_write_all(packer->sink->fd, bytes, count) < 0)
         return fault_system(packer->fault, "write", packer->sink->path);
     packer->size += count;
-    /* This starts the writing of new pages, so the sync at the end has little to wait for. It also
-     * frees those that are written, which would else push the input out of the page cache. */
+    /* This starts writeback of new pages, so the final sync has little to wait for. It also frees
+     * the written pages, which would otherwise push the input out of the page cache. */
     if (packer->sink && packer->size - packer->started >= WRITEBACK_STEP) {
         posix_fadvise(packer->sink->fd, 0, (off_t)packer->size, POSIX_FADV_DONTNEED);
         packer->started = packer->size;
@@ -181,7 +181,7 @@ static int write_members(struct packer *packer, struct archive *tar)
         if (write_member(packer, tar, entry) < 0)
             return -1;
     }
-    /* The feed's checksum needs the rest of the end mark. */
+    /* The reader's checksum needs the rest of the end mark. */
     return feed_read(packer->feed, &block, packer->fault) < 0 ? -1 : 0;
 }
 

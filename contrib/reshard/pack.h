@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
+/* Writes an output shard, compressing it as its format requires. */
 #pragma once
 
 #include "contrib/reshard/feed.h"
@@ -9,6 +10,6 @@ struct sink {
 };
 
 /* Writes a slice as a shard of this format, or with a NULL `sink` only measures it. The same slice
- * always gives the same bytes. Afterwards the feed has the checksum of the plain tar. */
+ * always gives the same bytes. Afterwards `reader` has the checksum of the plain tar. */
 int pack(struct feed *feed, const struct slice *slice, enum format format, const struct sink *sink,
          struct result *result, struct fault *fault);

@@ -10,7 +10,7 @@
 #include "contrib/reshard/ratio.h"
 #include "contrib/reshard/spool.h"
 
-/* The names for one group of records. */
+/* The shard names for one group of records. */
 struct naming {
     struct path template;
     uint64_t count;
@@ -47,7 +47,7 @@ struct path plan_kept(const struct job *job, uint64_t number)
     return work_path(&job->work, "kept.%" PRIu64, number);
 }
 
-/* Other tools number their shards by "%06d", which here would be one odd name. */
+/* Other tools number their shards by "%06d", which we would take as a literal name. */
 static bool has_printf_number(const char *template)
 {
     const char *percent = strchr(template, '%');
@@ -133,7 +133,8 @@ int plan_foresee(const struct job *job, struct fault *fault)
     return plan_check_target(job, job->spec->manifest.text, fault);
 }
 
-/* Past the template's last name it only counts, so that the error can say how many are needed. */
+/* Once the template has run out of names, only counts shards, so that the error can say how many
+ * are needed. */
 static int end_shard(struct cutter *cutter, struct fault *fault)
 {
     struct naming *naming = &cutter->naming;

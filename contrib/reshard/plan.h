@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
+/* The plan: which records go into which output shard, and what each shard is named. */
 #pragma once
 
 #include "contrib/reshard/checksum.h"
@@ -6,7 +7,7 @@
 #include "contrib/reshard/job.h"
 
 /* The plan is three work files, each an array: the pieces of all records in their final order, the
- * new names of those that get one, and the shards that they are cut into. */
+ * new names of renamed files, and the shards. */
 #define PLAN_PIECES "pieces"
 #define PLAN_NAMES "new-names"
 #define PLAN_SHARDS "shards"
@@ -21,7 +22,7 @@ struct piece {
     uint16_t is_sample;
 };
 
-/* A stretch of whole records. */
+/* A range of whole records. */
 struct slice {
     uint64_t first; /* piece */
     uint64_t pieces;
@@ -39,24 +40,23 @@ struct shard {
 /* Cuts the pieces, which add up to `size` bytes, into shards. */
 int plan_cut(struct job *job, uint64_t size, struct fault *fault);
 
-/* Refuses early what plan_cut would find out about names, as far as can be known before. */
+/* Checks the output's names before any input is read, as far as that is possible. */
 int plan_foresee(const struct job *job, struct fault *fault);
 
-/* Refuses a path of the output that is an input, or is no regular file. */
+/* Fails if an output path is an input, or exists and is not a regular file. */
 int plan_check_target(const struct job *job, const char *path, struct fault *fault);
 
 /* Whether a name resembles those of --output, or of a template in the key map. */
 bool plan_resembles(const struct job *job, const char *name);
 
-/* Where a shard goes. */
+/* The path of an output shard. */
 struct path plan_path(const struct spec *spec, const char *name);
 
-/* Two work files for the shard of this number: its draft, or else, if it is there already and can
- * stay, its result. */
+/* Two work files for a shard: its draft, or its result if an existing file is kept. */
 struct path plan_draft(const struct job *job, uint64_t number);
 struct path plan_kept(const struct job *job, uint64_t number);
 
-/* What the create phase made of a shard. Each rank leaves an array of them, for its share. */
+/* The size and checksum of a written shard. Each rank writes an array of them for its share. */
 #define PLAN_RESULTS "results.%d"
 
 struct result {

@@ -1,10 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* Forms records from the index, which lists the files of one name together.
- *
- * --join says how far apart the files of a record may lie. Those that lie further apart are
- * different records of one name, as in shards that each count from 0. The first keeps the name and
- * the others get NAME~1, NAME~2 and so on. If the input has names of that form, the mark has one
- * tilde more than any of them, so a new name is never one that is in use. */
+/* The index lists the files of one name together, and --join says how far apart in the input the
+ * files of a record may be. Files further apart are different records of one name, as in shards
+ * that each count from 0. The first keeps the name and the others get NAME~1, NAME~2 and so on. If
+ * the input has names of that form, new names get one tilde more than any of them, and so stay
+ * unique. */
 #include "contrib/reshard/record.h"
 
 #include <inttypes.h>
@@ -17,7 +16,7 @@
 #define TEXTS_MAX ((size_t)4 * 1024 * 1024)
 #define NUMBER_SIZE 21
 
-/* What has been seen of one input shard. */
+/* Whether an input shard has had a relative symbolic link, and a renamed sample. */
 struct seen {
     bool link;
     bool renaming;
@@ -67,13 +66,13 @@ static int by_extension(const void *left, const void *right)
     return order != 0 ? order : by_position(left, right);
 }
 
-/* WebDataset takes such extensions for the same, and fails on a sample that has both. */
+/* WebDataset treats such extensions as equal, and fails on a sample that has both. */
 static bool differ_in_case(const struct member *a, const struct member *b)
 {
     return strcasecmp(a->extension, b->extension) == 0 && strcmp(a->extension, b->extension) != 0;
 }
 
-/* Whether two extensions are the same but for case. It leaves the files in the input's order. */
+/* Whether two files have the same extension, ignoring case. Leaves the files in input order. */
 static bool has_clash(struct member *files, size_t count)
 {
     bool found = false;
@@ -103,7 +102,7 @@ static int report_case(struct reader *reader, const struct member *a, const stru
                      SANITIZED(b->extension, 40));
 }
 
-/* Leaves in `kept` the one that counts of two files with the same name. */
+/* Chooses between two files with the same name, and leaves the winner in `kept`. */
 static int choose_copy(struct reader *reader, struct member *kept, const struct member *later,
                        struct fault *fault)
 {
@@ -207,8 +206,8 @@ static bool same_streak(const struct member *a, const struct member *b)
     return a->extent.input == b->extent.input && a->streak == b->streak;
 }
 
-/* Two kinds of files are not joined though --join allows it: the README of each shard, and samples
- * of one shard that WebDataset reads only while they lie apart. */
+/* Two kinds of files are not joined though --join allows it: files of different shards that belong
+ * to no sample, such as READMEs, and files of one shard whose extensions differ only in case. */
 static bool must_stay_apart(struct reader *reader)
 {
     struct member *files = reader->files;

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
+/* Joins the files in the index into records, as --join and --duplicates say. */
 #pragma once
 
 #include "contrib/reshard/index.h"
@@ -6,8 +7,8 @@
 
 /* Files that stay together in the output. */
 struct record {
-    const char *name;   /* in the output, where no other record has it */
-    const char *prefix; /* the "./" of its first file, which all must have to be one sample */
+    const char *name;   /* in the output, where it is unique */
+    const char *prefix; /* any "./" of its first file; one sample's files must share it */
     bool is_renamed;
     bool is_sample;
     uint32_t input; /* where it starts */
@@ -18,7 +19,7 @@ struct record {
 
 typedef int record_taker(void *arg, const struct record *record, struct fault *fault);
 
-/* Reads the indexes of all ranks, in `memory` bytes, and gives each record to `take`, in order of
- * its name in the input. A record lasts until `take` returns. */
+/* Merges the indexes of all ranks in `memory` bytes, and calls `visit` for each record, in order of
+ * its name in the input. A record is valid until `visit` returns. */
 int records_read(struct job *job, size_t memory, record_taker *take, void *arg,
                  struct fault *fault);

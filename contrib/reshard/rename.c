@@ -64,7 +64,7 @@ static void add_extension(struct text *out, struct tar_header *header, const cha
     text_add_bytes(out, zeros, TAR_PADDED(size) - size);
 }
 
-/* Each line of a pax header is "LENGTH KEY=VALUE\n". Returns the size of what stays. */
+/* Each line of a pax header is "LENGTH KEY=VALUE". Returns the size of the lines that are kept. */
 static size_t drop_pax_names(char *data, size_t size)
 {
     size_t kept = 0;
@@ -109,7 +109,7 @@ int rename_member(int fd, struct span *span, const char *name, struct text *head
     if (length > NAME_FIELD) {
         header = (struct tar_header){.name = "././@LongLink", .type = 'L', .magic = "ustar  "};
         add_extension(headers, &header, name, length + 1);
-        name += length - NAME_FIELD; /* its start might end in a slash, and so mean a folder */
+        name += length - NAME_FIELD; /* the first bytes might end in a slash, like a directory */
     }
     while (take(fd, span, &header, TAR_BLOCK) == 0) {
         if (header.type != '\0' && strchr(EXTENSION_TYPES, header.type)) {

@@ -24,8 +24,8 @@ struct run {
     struct job job;
     struct monitor monitor;
     struct fault fault;
-    bool deserted; /* whether the fault is that of a barrier */
-    bool together; /* whether all ranks have passed the last one */
+    bool deserted; /* whether the fault came from a barrier */
+    bool together; /* whether all ranks have passed the last phase's barrier */
 };
 
 static int meet(struct run *run)
@@ -53,7 +53,7 @@ static int load_keymap(struct job *job, struct fault *fault)
     return 0;
 }
 
-/* Rank 0 alone looks at what the user named, so that all ranks work on the same list. */
+/* Only rank 0 expands the user's inputs, so that all ranks work on the same list. */
 static int prepare(struct run *run)
 {
     struct job *job = &run->job;
@@ -110,9 +110,8 @@ static int conclude(struct run *run)
     return (run->options->json ? manifest_print : manifest_summarize)(job, &run->fault);
 }
 
-/* Only the rank that leaves the mark reports, so the errors that follow from the first stay
- * unheard. A rank that was stopped or deserted does not abort the mesh, which may want to restart
- * it. */
+/* Only the rank that creates the abort marker reports its error, since later errors follow from the
+ * first. After a signal or a failed barrier the mesh is not aborted, so that it may restart. */
 static int give_up(struct run *run)
 {
     struct path mark = work_path(&run->job.work, MONITOR_ABORT_MARK);

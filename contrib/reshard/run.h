@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
+/* One rank's reshard from start to end: the phases, the barriers between them, and failures. */
 #pragma once
 
 #include "contrib/reshard/spec.h"
@@ -9,6 +10,5 @@ struct run_options {
     bool progress;
 };
 
-/* Does this rank's part of a reshard, from start to end, and reports. Returns the exit status, or
- * dies of the signal that stopped it. */
+/* Returns the exit status, or re-raises the signal that stopped the run. */
 int run_reshard(const struct spec *spec, const struct run_options *options);

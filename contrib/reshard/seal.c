@@ -6,7 +6,7 @@
 
 #define ATTRIBUTE "user.smesh.seal2"
 
-/* `mv` and `cp -a` keep the attribute, and a copy under another name is the user's. */
+/* The hash includes the name: `mv` and `cp -a` keep the attribute, but a copy is the user's. */
 static uint64_t owner_of(const struct spec *spec, const char *name)
 {
     struct path first = template_name(spec->template, 0);

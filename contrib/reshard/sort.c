@@ -22,7 +22,7 @@ struct sorting {
     uint64_t without_key;
     uint64_t not_in_map;
     struct path unlisted;       /* the first sample that is not in the key map, */
-    const char *unlisted_input; /* and its input; NULL if there is none */
+    const char *unlisted_input; /* and the input that it is in, or NULL */
 };
 
 static void make_key(struct key *key, const struct record *record, const struct spec *spec)
@@ -43,8 +43,8 @@ static void make_key(struct key *key, const struct record *record, const struct 
     }
 }
 
-/* Writes what the record is sorted by, and returns the end of that. Its number is its place by
- * name, which settles ties. Those without a key come last in either direction. */
+/* Writes the bytes that the record is sorted by, and returns their end. The record's position in
+ * name order breaks ties. Records without a key come last in either direction. */
 static unsigned char *put_rank(unsigned char *out, const struct sorting *sorting,
                                const struct key *key, uint32_t group)
 {
@@ -73,7 +73,7 @@ static int lacks_key(struct sorting *sorting, const struct record *record, struc
                      SHOW(job->spec->key_extension));
 }
 
-/* An abort waits for check_keymap, which can tell the cause. */
+/* An abort is left to check_keymap, which can name the cause. */
 static void note_unlisted(struct sorting *sorting, const struct record *record)
 {
     struct job *job = sorting->job;
@@ -132,7 +132,7 @@ static int measure(const struct record *record, uint64_t *size, struct fault *fa
     return 0;
 }
 
-/* An item is the record's rank, the piece's number, any new name, and the piece. */
+/* A sort item is the record's sort prefix, the piece's number, any new name, and the piece. */
 static int add_pieces(struct sorting *sorting, const struct record *record, const struct key *key,
                       struct piece piece, struct fault *fault)
 {
@@ -182,7 +182,7 @@ static int add_record(void *arg, const struct record *record, struct fault *faul
     return 0;
 }
 
-/* Turns the index into runs of pieces. */
+/* Turns the index into sorted runs of pieces. */
 static int rank_records(struct sorting *sorting, struct runs *runs, struct fault *fault)
 {
     size_t memory = budget_allot(&sorting->job->budget, 1, 0).sorting;

@@ -1,13 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
+/* An external sort of byte strings, in the order of memcmp. Sorters turn items into sorted runs on
+ * disk, and a merge reads the runs of any number of sorters as one sequence. */
 #pragma once
 
 #include <stddef.h>
 
 #include "contrib/reshard/meter.h"
 #include "contrib/reshard/template.h"
-
-/* An external sort of byte strings, in the order of memcmp. Sorters turn items into sorted runs on
- * disk, and a merge reads the runs of any number of them as one sequence. */
 
 #define SORTER_ITEM_MAX 8192
 #define SORTER_MEMORY_LEAST ((size_t)512 * 1024)
@@ -31,13 +30,13 @@ void sorter_free(struct sorter *sorter);
 
 struct merge;
 
-/* Where runs are too many to read at once in `memory`, they are first merged into `scratch`. */
+/* If there are too many runs to read at once in `memory`, some are first merged into `scratch`. */
 struct merge *merge_new(struct runs *scratch, size_t memory, struct meter *meter,
                         struct fault *fault);
 
-/* Takes over the files of `runs`, and removes each once it has been read. */
+/* Takes ownership of the files of `runs`, and removes each once it has been read. */
 int merge_add(struct merge *merge, const struct runs *runs, struct fault *fault);
 
-/* Gives the next item, which lasts until the next call. Returns 1, 0 at the end, or -1. */
+/* Gives the next item, valid until the next call. Returns 1, 0 at the end, or -1. */
 int merge_next(struct merge *merge, const unsigned char **item, size_t *size, struct fault *fault);
 void merge_free(struct merge *merge);

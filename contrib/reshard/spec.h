@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
+/* The settings of a reshard, from flags and from the JSON file of --spec. */
 #pragma once
 
 #include <jansson.h>
@@ -18,7 +19,7 @@ enum join {
     JOIN_ALL
 };
 
-/* What the user asked for. Start from {0}. Strings point into `given`. */
+/* Start from {0}. Strings point into `given`. */
 struct spec {
     json_t *given; /* each setting as text, by the name of its flag; "input" is a list */
     const char *output;
@@ -50,26 +51,26 @@ struct spec {
 /* Lists the flag of each setting, and returns how many there are. */
 size_t spec_flags(struct flag *flags);
 
-/* Gives a setting its text, in place of any that it had. An input joins those given so far. */
+/* Sets a setting's text, replacing any earlier one. An "input" is appended instead. */
 void spec_give(struct spec *spec, const char *name, const char *text);
 
-/* Takes from a JSON file the settings that have not been given. */
+/* Loads from a JSON file the settings that are not set yet. */
 int spec_load(struct spec *spec, const char *path, struct error *error);
 
 /* Checks what was given, adds the defaults, and fills in the fields. */
 int spec_settle(struct spec *spec, struct error *error);
 
-/* The path of `name` in the hidden folder where the files that a run replaces wait until it has
- * finished: "out/.train.replaced/NAME". For "" it is the folder itself. */
+/* The path of `name` in the hidden directory that holds replaced files until the run has finished:
+ * "out/.train.replaced/NAME". For "" it is the directory itself. */
 struct path spec_aside(const struct spec *spec, const char *name);
 
 /* A new document that spec_load would read. */
 json_t *spec_to_json(const struct spec *spec);
 
-/* A new JSON string: the text itself if it is UTF-8, and else its harmless form. */
+/* A new JSON string: the text itself if it is UTF-8, and otherwise sanitized. */
 json_t *spec_text(const char *text);
 
 void spec_clear(struct spec *spec);
 
-/* Refuses what other tools read as a URL, a pipe or the home folder, and we would not. */
+/* Fails on what other tools read as a URL, a pipe or the home directory, and we would not. */
 int spec_check_path(const char *text, struct error *error);

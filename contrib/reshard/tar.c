@@ -25,8 +25,8 @@ struct tar {
     uint64_t start;  /* of the current member */
     uint64_t data;   /* where its headers end */
     uint64_t offset; /* of the next read */
-    size_t stride;   /* its size, which grows while nothing is skipped */
-    uint64_t window; /* where the buffer's bytes are from */
+    size_t stride;   /* the size of the next read; grows while nothing is skipped */
+    uint64_t window; /* the file offset of the buffer's bytes */
     size_t filled;
     char buffer[READ_MOST];
 };
@@ -129,7 +129,7 @@ bool tar_has_end_mark(const struct tar *tar)
     return tar->start != tar->size;
 }
 
-/* libarchive takes a cut header for an end, and a header of zeros too. Both lose members. */
+/* libarchive treats a truncated or zeroed header as the end, which would silently lose members. */
 static int check_end(struct tar *tar, struct fault *fault)
 {
     const void *block;
@@ -152,7 +152,7 @@ static int check_end(struct tar *tar, struct fault *fault)
 
 int tar_next(struct tar *tar, struct archive_entry **entry, struct fault *fault)
 {
-    /* Asked beforehand, since libarchive gives no header's position after a fatal error. */
+    /* Read first, since libarchive gives no header's position after a fatal error. */
     tar->start = position(tar);
 
     int result = archive_read_next_header(tar->archive, entry);
@@ -189,8 +189,8 @@ static bool peek(const struct tar *tar, uint64_t offset, struct tar_header *head
     return true;
 }
 
-/* libarchive counts a global pax header or a volume label as part of the member after it. They
- * speak of a whole archive, and must not travel with that member into another. */
+/* libarchive counts a global pax header or a volume label as part of the next member. They describe
+ * a whole archive, and must not be copied with that member into another. */
 static int find_own_header(const struct tar *tar, uint64_t *offset, struct fault *fault)
 {
     struct tar_header header;

@@ -1,4 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
+/* Walks the members of an uncompressed tar file, reading little more than their headers, and
+ * rewrites a member's headers for a new name. */
 #pragma once
 
 #include <archive.h>
@@ -11,7 +13,7 @@
 #define TAR_END_SIZE ((uint64_t)2 * TAR_BLOCK)
 #define TAR_PADDED(size) (((size) + TAR_BLOCK - 1) / TAR_BLOCK * TAR_BLOCK)
 
-/* A header. Numbers are octal text. Only POSIX's magic, which ends in NUL, has a prefix. */
+/* Numbers are octal text. `prefix` is valid only with POSIX's magic, which ends in NUL. */
 struct tar_header {
     char name[100];
     char mode[8];
@@ -27,10 +29,8 @@ struct tar_header {
     char padding[12];
 };
 
-/* The size that a header states, if it is below 8G. */
 uint64_t tar_header_size(const struct tar_header *header);
 
-/* Walks the members of an uncompressed tar file, reading little more than their headers. */
 struct tar;
 
 /* A member with all of its headers and padding: these bytes are valid in any other tar file. */
@@ -48,11 +48,11 @@ void tar_close(struct tar *tar);
  * mark that only zeros follow, or the end of the file after a whole member. */
 int tar_next(struct tar *tar, struct archive_entry **entry, struct fault *fault);
 
-/* Tells these two ends apart. */
+/* After tar_next has returned 0: whether the file ended in an end mark. */
 bool tar_has_end_mark(const struct tar *tar);
 
-/* Reads on in the member's data. Returns how many bytes, fewer only at its end, or -1. */
+/* Reads the member's data. Returns the count, which is short only at the member's end, or -1. */
 ssize_t tar_read(struct tar *tar, void *bytes, size_t count, struct fault *fault);
 
-/* Passes the rest of the member, and says where it lies. */
+/* Skips the rest of the member, and sets `span` to where the member is. */
 int tar_span(struct tar *tar, struct span *span, struct fault *fault);

@@ -136,7 +136,7 @@ struct path template_name(const char *template, uint64_t index)
     return name;
 }
 
-/* The lengths of a name's start that the template, as far as it has been read, can match. */
+/* The lengths of the name's prefixes that match the template so far. */
 struct matches {
     bool at[NAME_MAX + 1];
 };

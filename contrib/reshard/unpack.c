@@ -19,7 +19,7 @@ struct unpacker {
     char block[BLOCK];
 };
 
-/* Says that the input has been read up to `offset`. */
+/* Reports the input as read up to `offset`. */
 static int reach(struct unpacker *unpacker, int64_t offset)
 {
     uint64_t step = offset > (int64_t)unpacker->metered ? (uint64_t)offset - unpacker->metered : 0;
@@ -120,7 +120,7 @@ static int unpack_member(struct unpacker *unpacker, struct archive *reader,
     return expansion_end_member(&unpacker->out);
 }
 
-/* A zip of no files is only the record that ends a directory, and too short for libarchive. */
+/* An empty zip is only an end-of-directory marker, which is too short for libarchive. */
 static bool is_empty_zip(const struct unpacker *unpacker)
 {
     static const char empty[22] = "PK\x05\x06";

@@ -25,7 +25,7 @@ static void cut_last_folder(struct path *folder)
     *(slash ? slash + 1 : folder->text) = '\0';
 }
 
-/* A dry run makes no output folder, and works in the nearest one that exists. */
+/* A dry run creates no output directory, and works in the nearest one that exists. */
 static struct path nearest_existing(struct path folder)
 {
     while (*folder.text && access(folder.text, F_OK) < 0)
@@ -98,7 +98,7 @@ int work_publish(const struct path *draft, const struct path *path, struct fault
     return is_taken;
 }
 
-/* A rank that is late may add a file meanwhile. */
+/* Retries, since a late rank may add a file meanwhile. */
 void work_remove_folder(const char *path)
 {
     int fd = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
@@ -131,7 +131,7 @@ static bool is_locked(const char *folder)
     return locked;
 }
 
-/* Whether a path is that of a work folder for this output: it ends in a run and an attempt. */
+/* Whether a path is a work directory for this output: it ends in a run and an attempt. */
 static bool is_work_folder(const struct work *work, const char *path)
 {
     int end = 0;
@@ -197,8 +197,8 @@ int work_make(struct work *work, struct fault *fault)
     return clear_neighbours(work, fault);
 }
 
-/* This run or one that failed may have made any of the folders. None that we made is closed to us.
- */
+/* This run or a failed one may have created any of the directories, but none that we cannot
+ * open. */
 int work_sync_output(const struct work *work, struct fault *fault)
 {
     struct path path = work->parent;

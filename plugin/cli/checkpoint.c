@@ -14,7 +14,7 @@
 #include "plugin/cli/table.h"
 
 #define PROBLEMS_SHOWN 10
-#define BAD_PARTS_MAX 65536 /* a stray name can claim any number of ranks */
+#define BAD_PARTS_MAX 65536 /* a stray file name can state any number of ranks */
 #define LOOKS_MAX 5
 
 static const char *const standings[] = {
@@ -23,7 +23,7 @@ static const char *const standings[] = {
     [STANDING_FENCED] = "fenced",
 };
 
-/* What the parts of one boundary add up to. */
+/* The totals over the parts of one boundary. */
 struct tally {
     struct rankset good;
     json_t *problems;
@@ -219,7 +219,7 @@ static void print_states(const struct call *call, const json_t *report)
     table_print(&table, call);
 }
 
-/* Says on stderr what is wrong, and returns whether anything is. */
+/* Prints the problems on stderr, and returns whether there are any. */
 static bool complain(const struct folder *folder, const json_t *report)
 {
     bool wrong = field_flag(report, "deed_damaged");
@@ -267,7 +267,7 @@ static void print_report(const struct call *call, json_t *report, bool deep)
         printf("A restore gets boundary %" PRId64 ".\n", field_number(report, "newest"));
 }
 
-/* A job that saves often can prune all that was listed before it is read, so we look again. */
+/* A job that saves often can prune all listed boundaries before they are read, so retry. */
 static json_t *survey(const struct folder *folder, bool deep, struct error *error)
 {
     json_t *report = NULL;
