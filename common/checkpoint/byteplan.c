@@ -71,7 +71,7 @@ static int add_states(struct byteplan *plan, const struct layout *layout,
         struct byterange range = {0};
 
         if (state->size == 0 ||
-            scope->states == (state->stride ? BYTEPLAN_WHOLE : BYTEPLAN_PREFIXES))
+            scope->states == (state->stride ? BYTEPLAN_WHOLE : BYTEPLAN_GROWING))
             continue;
         if (live_range(state, scope, &range, error) < 0 || add_range(plan, state, range, error) < 0)
             return -1;

@@ -8,7 +8,7 @@ struct byteplan_scope {
     enum {
         BYTEPLAN_ALL,
         BYTEPLAN_WHOLE,
-        BYTEPLAN_PREFIXES
+        BYTEPLAN_GROWING
     } states;
     int64_t since;    /* growing states leave out what was saved up to this boundary */
     int64_t boundary; /* 1 or more, and above `since` */

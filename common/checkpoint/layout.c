@@ -17,7 +17,7 @@ struct layout {
     size_t count;
     size_t capacity;
     void *by_name;
-    void *by_extent; /* one state for each byte range; no two of these overlap */
+    void *by_range; /* one state for each byte range; no two of these overlap */
     bool sealed;
     uint64_t fingerprint;
 };
@@ -28,7 +28,7 @@ static int compare_names(const void *left, const void *right)
 }
 
 /* Overlapping states compare equal, so that a search finds an overlap. */
-static int compare_extents(const void *left, const void *right)
+static int compare_ranges(const void *left, const void *right)
 {
     const struct state *a = left;
     const struct state *b = right;
@@ -37,7 +37,7 @@ static int compare_extents(const void *left, const void *right)
     return order ? order : (a->offset >= b->offset + b->size) - (b->offset >= a->offset + a->size);
 }
 
-static int compare_places(const void *left, const void *right)
+static int compare_positions(const void *left, const void *right)
 {
     const struct state *a = *(const struct state *const *)left;
     const struct state *b = *(const struct state *const *)right;
@@ -61,7 +61,7 @@ struct layout *layout_new(void)
     return calloc(1, sizeof(struct layout));
 }
 
-static void leave_alone(void *state)
+static void keep_node(void *state)
 {
     (void)state;
 }
@@ -71,7 +71,7 @@ void layout_free(struct layout *layout)
     int saved = errno;
 
     if (layout) {
-        tdestroy(layout->by_extent, leave_alone);
+        tdestroy(layout->by_range, keep_node);
         tdestroy(layout->by_name, free);
         free(layout->states);
         free(layout);
@@ -100,7 +100,7 @@ int layout_check_open(const struct layout *layout, const char *name, struct erro
     return 0;
 }
 
-static bool are_twins(const struct state *a, const struct state *b)
+static bool are_identical(const struct state *a, const struct state *b)
 {
     return a->offset == b->offset && a->size == b->size && a->stride == b->stride &&
            strcmp(a->type, b->type) == 0;
@@ -126,9 +126,9 @@ static int check_state(const struct layout *layout, const struct state *state, s
         return REFUSE(error, "state '%s' is added twice: give each its own name", state->name);
 
     const struct state *other =
-        state->size > 0 ? find(&layout->by_extent, state, compare_extents) : NULL;
+        state->size > 0 ? find(&layout->by_range, state, compare_ranges) : NULL;
 
-    if (other && !are_twins(state, other))
+    if (other && !are_identical(state, other))
         return REFUSE(error, LAYOUT_OVERLAP, other->name, state->name);
     return 0;
 }
@@ -174,7 +174,7 @@ int layout_add(struct layout *layout, const struct state *state, struct error *e
     struct state *copy = make_room(layout) ? copy_state(state) : NULL;
 
     if (copy && tsearch(copy, &layout->by_name, compare_names)) {
-        if (copy->size == 0 || tsearch(copy, &layout->by_extent, compare_extents)) {
+        if (copy->size == 0 || tsearch(copy, &layout->by_range, compare_ranges)) {
             layout->states[layout->count++] = copy;
             return 0;
         }
@@ -197,7 +197,7 @@ void layout_seal(struct layout *layout)
     if (layout->sealed)
         return;
     if (layout->count > 0)
-        qsort(layout->states, layout->count, sizeof(struct state *), compare_places);
+        qsort(layout->states, layout->count, sizeof(struct state *), compare_positions);
     XXH3_64bits_reset(&hash);
     for (size_t i = 0; i < layout->count; i++) {
         const struct state *state = layout->states[i];

@@ -3,32 +3,8 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 #include "common/text/sanitize.h"
-
-static const char *const names[] = {
-    [REACTION_IGNORE] = "ignore",
-    [REACTION_WARN] = "warn",
-    [REACTION_ABORT] = "abort",
-};
-
-const char *reaction_name(enum reaction reaction)
-{
-    return names[reaction];
-}
-
-int reaction_parse(const char *text, enum reaction *reaction, struct error *error)
-{
-    for (enum reaction each = REACTION_IGNORE; each <= REACTION_ABORT; each++) {
-        if (strcasecmp(text, names[each]) == 0) {
-            *reaction = each;
-            return 0;
-        }
-    }
-    return error_set(error, "%s is not a reaction: write ignore, warn or abort",
-                     SANITIZED(text, 48));
-}
 
 static void keep(struct warnings *warnings, const char *text)
 {

@@ -6,21 +6,6 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "common/text/error.h"
-
-/* What a run does about a fault that it could live with. */
-enum reaction {
-    REACTION_IGNORE,
-    REACTION_WARN,
-    REACTION_ABORT,
-};
-
-const char *reaction_name(enum reaction reaction);
-
-/* Reads "ignore", "warn" or "abort", in any letter case. Returns 0, or -1 with `reaction` untouched
- * and a sentence that starts with the text, so that a caller can put "--option=" before it. */
-int reaction_parse(const char *text, enum reaction *reaction, struct error *error);
-
 #define WARNINGS_KEPT 32
 #define WARNING_SIZE 512
 

@@ -9,10 +9,10 @@
 
 #include "common/checkpoint/checksum.h"
 #include "common/text/sanitize.h"
-#include "contrib/libsmesh/agree.h"
-#include "contrib/libsmesh/failure.h"
-#include "contrib/libsmesh/self.h"
-#include "contrib/libsmesh/survey.h"
+#include "contrib/libsmesh/broadcast.h"
+#include "contrib/libsmesh/last_error.h"
+#include "contrib/libsmesh/rank_env.h"
+#include "contrib/libsmesh/shared_folder.h"
 
 #define KEEP_DEFAULT 2
 #define KEEP_MAX 10000
@@ -38,28 +38,28 @@ static smesh_checkpoint *create(const char *label)
     }
     checkpoint->pid = getpid();
     checkpoint->keep = KEEP_DEFAULT;
-    checkpoint->memory.layout = layout;
-    checkpoint->manifest.layout = layout;
-    checkpoint->manifest.rank = (uint32_t)smesh_rank();
-    checkpoint->manifest.label_hash = XXH3_64bits(label, strlen(label));
-    sanitize_string(checkpoint->manifest.label, sizeof(checkpoint->manifest.label), label);
+    checkpoint->buffers.layout = layout;
+    checkpoint->header.layout = layout;
+    checkpoint->header.rank = (uint32_t)smesh_rank();
+    checkpoint->header.label_hash = XXH3_64bits(label, strlen(label));
+    sanitize_string(checkpoint->header.label, sizeof(checkpoint->header.label), label);
     return checkpoint;
 }
 
 smesh_checkpoint *smesh_checkpoint_open(const char *folder, const char *label)
 {
-    if (self_check_agreement() < 0) {
-        error_prefix(failure(), "cannot open a checkpoint");
+    if (rank_env_check_collectives() < 0) {
+        error_prefix(last_error(), "cannot open a checkpoint");
         return NULL;
     }
 
     smesh_checkpoint *checkpoint = create(label ? label : "");
 
     if (!checkpoint) {
-        agree_on_result(error_errno(failure(), "cannot open a checkpoint"), failure());
+        broadcast_result(error_errno(last_error(), "cannot open a checkpoint"), last_error());
         return NULL;
     }
-    if (survey_open(&checkpoint->folder, folder, &checkpoint->claim, failure()) == 0)
+    if (shared_folder_open(&checkpoint->folder, folder, &checkpoint->ownership, last_error()) == 0)
         return checkpoint;
     smesh_checkpoint_abandon(checkpoint);
     return NULL;
@@ -83,21 +83,21 @@ int smesh_checkpoint_add(smesh_checkpoint *checkpoint, const char *name, void *d
 
     if (check_usable(checkpoint) < 0)
         return -1;
-    return memory_add_state(&checkpoint->memory, state, data, failure());
+    return buffer_map_add_state(&checkpoint->buffers, state, data, last_error());
 }
 
 int smesh_checkpoint_buffer(smesh_checkpoint *checkpoint, const char *name, void *data, size_t size)
 {
     if (check_usable(checkpoint) < 0)
         return -1;
-    return memory_add_buffer(&checkpoint->memory, name, data, size, failure());
+    return buffer_map_add_buffer(&checkpoint->buffers, name, data, size, last_error());
 }
 
 int smesh_checkpoint_move(smesh_checkpoint *checkpoint, const char *name, void *data, size_t size)
 {
     if (check_usable(checkpoint) < 0)
         return -1;
-    return memory_move(&checkpoint->memory, name, data, size, failure());
+    return buffer_map_move(&checkpoint->buffers, name, data, size, last_error());
 }
 
 int64_t smesh_checkpoint_restore(smesh_checkpoint *checkpoint)
@@ -107,11 +107,11 @@ int64_t smesh_checkpoint_restore(smesh_checkpoint *checkpoint)
     if (checkpoint->begun)
         return FAIL(EINVAL, "a checkpoint is restored once, before its first save: to go back, "
                             "close it and open it again");
-    layout_seal(checkpoint->memory.layout);
-    if (restore_newest(checkpoint, failure()) < 0)
+    layout_seal(checkpoint->buffers.layout);
+    if (restore_newest(checkpoint, last_error()) < 0)
         return -1;
     checkpoint->begun = true;
-    checkpoint->wanted = checkpoint->manifest.boundary.number;
+    checkpoint->wanted = checkpoint->header.boundary.number;
     writer_prepare(checkpoint);
     return checkpoint->wanted;
 }
@@ -120,14 +120,14 @@ int smesh_checkpoint_save(smesh_checkpoint *checkpoint, int64_t boundary)
 {
     if (check_usable(checkpoint) < 0)
         return -1;
-    if (!checkpoint->begun && checkpoint->claim.newest.number > 0)
+    if (!checkpoint->begun && checkpoint->ownership.newest.number > 0)
         return FAIL(EINVAL,
                     "%s holds boundary %" PRId64 " already: restore it before saving, or use "
                     "another folder",
-                    checkpoint->folder.shown, checkpoint->claim.newest.number);
-    layout_seal(checkpoint->memory.layout);
-    if (writer_finish(checkpoint, failure()) < 0 ||
-        writer_start(checkpoint, boundary, failure()) < 0)
+                    checkpoint->folder.shown, checkpoint->ownership.newest.number);
+    layout_seal(checkpoint->buffers.layout);
+    if (writer_finish(checkpoint, last_error()) < 0 ||
+        writer_start(checkpoint, boundary, last_error()) < 0)
         return -1;
     checkpoint->begun = true;
     checkpoint->wanted = boundary;
@@ -138,7 +138,7 @@ static int check_last_save(const smesh_checkpoint *checkpoint, int64_t least)
 {
     if (checkpoint->wanted == least)
         return 0;
-    return FAIL(checkpoint->wanted == checkpoint->manifest.boundary.number ? EINVAL : EIO,
+    return FAIL(checkpoint->wanted == checkpoint->header.boundary.number ? EINVAL : EIO,
                 "boundary %" PRId64 " of %s is not committed: a rank has saved only up to %" PRId64,
                 checkpoint->wanted, checkpoint->folder.shown, least);
 }
@@ -146,21 +146,21 @@ static int check_last_save(const smesh_checkpoint *checkpoint, int64_t least)
 int smesh_checkpoint_commit(smesh_checkpoint *checkpoint)
 {
     if (check_usable(checkpoint) < 0 ||
-        agree_on_result(writer_flush(checkpoint, failure()), failure()) < 0)
+        broadcast_result(writer_flush(checkpoint, last_error()), last_error()) < 0)
         return -1;
 
-    int64_t least = checkpoint->begun ? checkpoint->manifest.boundary.number : 0;
+    int64_t least = checkpoint->begun ? checkpoint->header.boundary.number : 0;
 
     if (smesh_minimum(&least) < 0)
         return -1;
-    if (checkpoint->claim.held)
+    if (checkpoint->ownership.held)
         writer_prune(checkpoint);
 
     int result = check_last_save(checkpoint, least);
 
-    if (result == 0 && checkpoint->claim.held)
-        result = claim_check(&checkpoint->claim, &checkpoint->folder, failure());
-    return agree_on_result(result, failure());
+    if (result == 0 && checkpoint->ownership.held)
+        result = ownership_check(&checkpoint->ownership, &checkpoint->folder, last_error());
+    return broadcast_result(result, last_error());
 }
 
 int smesh_checkpoint_close(smesh_checkpoint *checkpoint)
@@ -179,12 +179,10 @@ void smesh_checkpoint_abandon(smesh_checkpoint *checkpoint)
      * inconsistent. */
     if (!checkpoint || checkpoint->pid != getpid())
         return;
-    writer_finish(checkpoint, NULL);
-    stage_clear(&checkpoint->writer.whole);
-    stage_clear(&checkpoint->writer.growth);
-    claim_release(&checkpoint->claim);
-    memory_clear(&checkpoint->memory);
-    manifest_clear(&checkpoint->manifest);
+    writer_clear(checkpoint);
+    ownership_release(&checkpoint->ownership);
+    buffer_map_clear(&checkpoint->buffers);
+    part_header_clear(&checkpoint->header);
     free(checkpoint);
     errno = saved;
 }

@@ -5,21 +5,28 @@
 #include <pthread.h>
 #include <sys/types.h>
 
-#include "contrib/libsmesh/claim.h"
-#include "contrib/libsmesh/memory.h"
+#include "common/checkpoint/buffer_map.h"
+#include "contrib/libsmesh/ownership.h"
 #include "contrib/libsmesh/smesh.h"
-#include "contrib/libsmesh/stage.h"
+
+/* The memory that holds a copy of the states while they are written. It is reused for each save,
+ * since faulting in fresh pages costs more than the copying. */
+struct staging {
+    char *data;
+    size_t size; /* in use */
+    size_t capacity;
+};
 
 /* The save that is being written. While the thread runs, only it uses this and the header. */
 struct writer {
     pthread_t thread;
     bool running;
     int64_t boundary;
-    struct stage whole;
-    struct stage growth;
+    struct staging whole;
+    struct staging growth;
     struct byteplan_scope grown; /* what `growth` holds */
     off_t growth_end;            /* of the last good block in this epoch's growth file */
-    bool must_mend;              /* a restored growth file has only one intact copy */
+    bool must_repair;            /* a restored growth file has only one intact copy */
     bool unsynced;               /* the last part was renamed, but its directory is not synced */
     int error_number;            /* of a failure that is not reported yet, or 0 */
     struct error error;
@@ -28,9 +35,9 @@ struct writer {
 struct smesh_checkpoint {
     pid_t pid;
     struct folder folder;
-    struct claim claim;
-    struct memory memory;
-    struct manifest manifest; /* of the last part written or restored; boundary 0 before that */
+    struct ownership ownership;
+    struct buffer_map buffers;
+    struct part_header header; /* of the last part written or restored; boundary 0 before that */
     struct writer writer;
     _Atomic int keep;
     bool begun;     /* it has been restored or saved */
@@ -55,3 +62,6 @@ int writer_flush(struct smesh_checkpoint *checkpoint, struct error *error);
 
 /* On rank 0, removes the boundaries that are no longer needed. */
 void writer_prune(const struct smesh_checkpoint *checkpoint);
+
+/* Waits for the write, and frees the staging buffers. */
+void writer_clear(struct smesh_checkpoint *checkpoint);

@@ -8,8 +8,8 @@
 
 #include "common/text/sanitize.h"
 #include "common/wire/collective.h"
-#include "contrib/libsmesh/failure.h"
-#include "contrib/libsmesh/self.h"
+#include "contrib/libsmesh/last_error.h"
+#include "contrib/libsmesh/rank_env.h"
 #include "contrib/libsmesh/smesh.h"
 
 /* The timeout counts polls and not clock time, so that suspending the job does not use it up. */
@@ -20,7 +20,7 @@
 /* The uid that root has when seen from inside a user namespace. */
 #define UID_UNMAPPED 65534
 
-static pthread_mutex_t one_at_a_time = PTHREAD_MUTEX_INITIALIZER;
+static pthread_mutex_t round_mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct collective last;
 static struct error broken; /* why a collective failed; all later ones fail too */
 static atomic_bool aborted;
@@ -35,10 +35,10 @@ static bool is_trusted(int fd)
 }
 
 /* Returns 0 with a final reply, or -1. errno EAGAIN means that the caller should reconnect. */
-static int converse(int fd, const struct collective_packet *request,
-                    struct collective_packet *reply, int *silence)
+static int exchange(int fd, const struct collective_packet *request,
+                    struct collective_packet *reply, int *idle_polls)
 {
-    const struct address *to = &self()->agent;
+    const struct address *to = &rank_env()->agent;
 
     if (connect(fd, (const struct sockaddr *)&to->name, to->length) < 0)
         return -1;
@@ -49,18 +49,18 @@ static int converse(int fd, const struct collective_packet *request,
 
     bool open = send(fd, request, sizeof(*request), MSG_NOSIGNAL) == sizeof(*request);
 
-    while (open && *silence < TIMEOUT_POLLS) {
+    while (open && *idle_polls < TIMEOUT_POLLS) {
         int ready = poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, POLL_MILLISECONDS);
 
         if (ready <= 0) {
-            *silence += ready == 0;
+            *idle_polls += ready == 0;
             continue;
         }
         open = recv(fd, reply, sizeof(*reply), 0) == sizeof(*reply);
         if (open && reply->kind != COLLECTIVE_WAIT)
             return 0;
         if (open)
-            *silence = 0;
+            *idle_polls = 0;
     }
     errno = EAGAIN;
     return -1;
@@ -71,10 +71,10 @@ static int call_agent(struct collective_packet request, struct collective_packet
                       struct error *error)
 {
     request.version = COLLECTIVE_VERSION;
-    request.rank = (uint32_t)self()->rank;
-    for (int silence = 0; silence < TIMEOUT_POLLS; silence++) {
+    request.rank = (uint32_t)rank_env()->rank;
+    for (int idle_polls = 0; idle_polls < TIMEOUT_POLLS; idle_polls++) {
         int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-        int result = fd < 0 ? -1 : converse(fd, &request, reply, &silence);
+        int result = fd < 0 ? -1 : exchange(fd, &request, reply, &idle_polls);
         int saved = errno;
 
         if (fd >= 0)
@@ -110,17 +110,17 @@ static int run_round(int64_t *value)
 
 int smesh_minimum(int64_t *value)
 {
-    if (self_check_agreement() < 0)
+    if (rank_env_check_collectives() < 0)
         return -1;
     if (aborted)
         return FAIL(ECANCELED, "this rank has aborted the mesh");
-    if (self()->size == 1)
+    if (rank_env()->size == 1)
         return 0;
-    pthread_mutex_lock(&one_at_a_time);
+    pthread_mutex_lock(&round_mutex);
 
     int result = broken.text[0] || run_round(value) < 0 ? FAIL(ECANCELED, "%s", broken.text) : 0;
 
-    pthread_mutex_unlock(&one_at_a_time);
+    pthread_mutex_unlock(&round_mutex);
     return result;
 }
 
@@ -141,6 +141,6 @@ void smesh_abort(int exit_code, const char *message)
         return;
     sanitize_string(request.text, sizeof(request.text),
                     message && *message ? message : "no reason was given");
-    if (!self()->agent.length || call_agent(request, &reply, NULL) < 0)
+    if (!rank_env()->agent.length || call_agent(request, &reply, NULL) < 0)
         fprintf(stderr, "%s: %s\n", program_invocation_short_name, request.text);
 }

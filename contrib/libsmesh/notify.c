@@ -10,7 +10,7 @@
 
 #include "common/text/sanitize.h"
 #include "common/text/units.h"
-#include "contrib/libsmesh/self.h"
+#include "contrib/libsmesh/rank_env.h"
 #include "contrib/libsmesh/smesh.h"
 
 #define BEAT_GAP (100 * MILLISECOND)
@@ -23,7 +23,7 @@
 static void notify(const char *message, bool may_wait)
 {
     static atomic_bool stalled;
-    const struct address *to = &self()->notify;
+    const struct address *to = &rank_env()->notify;
     int saved = errno;
     int fd = to->length ? socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0) : -1;
 
@@ -72,7 +72,7 @@ void smesh_beat(void)
     if (now < atomic_load_explicit(&next, memory_order_relaxed))
         return;
 
-    int64_t gap = self()->watchdog / BEATS_PER_WATCHDOG;
+    int64_t gap = rank_env()->watchdog / BEATS_PER_WATCHDOG;
 
     atomic_store_explicit(&next, now + (gap > 0 && gap < BEAT_GAP ? gap : BEAT_GAP),
                           memory_order_relaxed);

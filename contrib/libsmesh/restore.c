@@ -5,22 +5,22 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "contrib/libsmesh/agree.h"
+#include "common/checkpoint/part_file.h"
+#include "contrib/libsmesh/broadcast.h"
 #include "contrib/libsmesh/checkpoint.h"
-#include "contrib/libsmesh/part.h"
 #include "contrib/libsmesh/retry.h"
+#include "contrib/libsmesh/shared_folder.h"
 #include "contrib/libsmesh/smesh.h"
-#include "contrib/libsmesh/survey.h"
 
 /* How often a restore may switch to a newer boundary because a running job has pruned its own. */
-#define TURNS_MAX 100
+#define SWITCHES_MAX 100
 
 /* The same on all ranks, except for the list. */
 struct search {
-    struct catalog catalog; /* on rank 0 */
+    struct boundary_list list; /* on rank 0 */
     struct boundary boundary;
     struct retry retry;
-    int turns;
+    int switches;
     bool touched; /* whether the program's memory has been written */
 };
 
@@ -32,79 +32,80 @@ enum outcome {
     OUTCOME_UNLISTABLE,
 };
 
-static int check_room(const struct smesh_checkpoint *checkpoint, int64_t boundary,
-                      struct error *error)
+static int check_capacity(const struct smesh_checkpoint *checkpoint, int64_t boundary,
+                          struct error *error)
 {
     struct byteplan_scope scope = {.boundary = boundary};
     struct byteplan plan;
 
-    if (byteplan_make(&plan, checkpoint->memory.layout, scope, error) < 0)
+    if (byteplan_make(&plan, checkpoint->buffers.layout, scope, error) < 0)
         return -1;
 
-    int result = memory_check(&checkpoint->memory, &plan, error);
+    int result = buffer_map_check(&checkpoint->buffers, &plan, error);
 
     byteplan_clear(&plan);
     return result;
 }
 
 static int check_part(const struct smesh_checkpoint *checkpoint, const struct boundary *boundary,
-                      struct part *part, struct error *error)
+                      struct part_file *part, struct error *error)
 {
-    const struct manifest *ours = &checkpoint->manifest;
-    const struct manifest *saved = &part->manifest;
+    const struct part_header *ours = &checkpoint->header;
+    const struct part_header *saved = &part->header;
 
     if (boundary->size != (uint32_t)smesh_size())
         return REFUSE(error, "it was saved by a mesh of size %" PRIu32 ", and this one has size %d",
                       boundary->size, smesh_size());
-    if (part_open(part, &checkpoint->folder, boundary, ours->rank, error) < 0)
+    if (part_file_open(part, &checkpoint->folder, boundary, ours->rank, error) < 0)
         return -1;
     if (saved->label_hash != ours->label_hash)
         return REFUSE(error, "its label was '%s', and is '%s' here", saved->label, ours->label);
     if (layout_compare(saved->layout, ours->layout, error) < 0)
         return error_prefix(error, "it has another layout");
-    if (check_room(checkpoint, boundary->number, error) < 0)
+    if (check_capacity(checkpoint, boundary->number, error) < 0)
         return -1;
-    return part_read(part, NULL, error);
+    return part_file_read(part, NULL, error);
 }
 
-static int load_part(struct smesh_checkpoint *checkpoint, struct part *part, struct error *error)
+static int load_part(struct smesh_checkpoint *checkpoint, struct part_file *part,
+                     struct error *error)
 {
-    struct manifest *ours = &checkpoint->manifest;
+    struct part_header *ours = &checkpoint->header;
 
-    if (agree_on_result(part_read(part, &checkpoint->memory, error), error) < 0)
+    if (broadcast_result(part_file_read(part, &checkpoint->buffers, error), error) < 0)
         return -1;
-    if (*part->flaw.text)
+    if (*part->copy_error.text)
         fprintf(stderr, "smesh: %s/%s; its other copy is whole, and the next save mends it\n",
-                checkpoint->folder.shown, part->flaw.text);
-    checkpoint->writer.must_mend = part->lacks_copy;
+                checkpoint->folder.shown, part->copy_error.text);
+    checkpoint->writer.must_repair = part->lacks_copy;
     free(ours->segments);
-    ours->boundary = part->manifest.boundary;
-    ours->segments = part->manifest.segments;
-    ours->segment_count = part->manifest.segment_count;
-    part->manifest.segments = NULL;
+    ours->boundary = part->header.boundary;
+    ours->segments = part->header.segments;
+    ours->segment_count = part->header.segment_count;
+    part->header.segments = NULL;
     return 0;
 }
 
 /* Data counts as corrupt only after a second read has found it corrupt too. */
-static bool is_worth_retrying(struct search *search, bool *seen_wrong)
+static bool is_worth_retrying(struct search *search, bool *seen_corrupt)
 {
     if (errno != EBADMSG)
         return retry_after_pause(&search->retry);
-    *seen_wrong = !*seen_wrong;
-    return *seen_wrong;
+    *seen_corrupt = !*seen_corrupt;
+    return *seen_corrupt;
 }
 
-static enum outcome look_at_folder(struct smesh_checkpoint *checkpoint, struct search *search,
-                                   struct error *error)
+static enum outcome rescan_folder(struct smesh_checkpoint *checkpoint, struct search *search,
+                                  struct error *error)
 {
-    struct claim *claim = &checkpoint->claim;
-    struct boundary newest = claim->newest;
+    struct ownership *ownership = &checkpoint->ownership;
+    struct boundary newest = ownership->newest;
 
-    if (survey_again(&checkpoint->folder, claim, &search->catalog, error) < 0)
+    if (shared_folder_scan(&checkpoint->folder, ownership, &search->list, error) < 0)
         return OUTCOME_UNLISTABLE;
-    if (boundary_is_later(&claim->newest, &newest))
+    if (boundary_is_later(&ownership->newest, &newest))
         return OUTCOME_OVERTAKEN;
-    claim->newest = newest;
+    ownership->newest = newest;
     return OUTCOME_AGAIN;
 }
 
@@ -113,17 +114,17 @@ static enum outcome try_boundary(struct smesh_checkpoint *checkpoint, struct sea
                                  struct error *error)
 {
     enum outcome outcome = OUTCOME_AGAIN;
-    struct part part = {0};
-    bool seen_wrong = false;
+    struct part_file part = {0};
+    bool seen_corrupt = false;
     bool checked = false;
 
     while (outcome == OUTCOME_AGAIN) {
         if (!checked) {
-            part_close(&part);
+            part_file_close(&part);
             checked = check_part(checkpoint, &search->boundary, &part, error) == 0;
         }
 
-        int result = agree_on_result(checked ? 0 : -1, error);
+        int result = broadcast_result(checked ? 0 : -1, error);
 
         if (result == 0) {
             search->touched = true;
@@ -132,12 +133,12 @@ static enum outcome try_boundary(struct smesh_checkpoint *checkpoint, struct sea
         }
         if (result == 0)
             outcome = OUTCOME_RESTORED;
-        else if (is_worth_retrying(search, &seen_wrong))
-            outcome = look_at_folder(checkpoint, search, error);
+        else if (is_worth_retrying(search, &seen_corrupt))
+            outcome = rescan_folder(checkpoint, search, error);
         else
             outcome = OUTCOME_FAILED;
     }
-    part_close(&part);
+    part_file_close(&part);
     return outcome;
 }
 
@@ -155,14 +156,14 @@ static int fall_back(const struct smesh_checkpoint *checkpoint, struct search *s
                          lost.number, shown, error->text);
     if (errno == ECANCELED || errno == ENOTSUP || search->touched)
         return error_prefix(error, "cannot restore boundary %" PRId64 " of %s", lost.number, shown);
-    if (!part_is_damage(errno))
+    if (!part_file_is_damage(errno))
         return error_set(error,
                          "cannot restore boundary %" PRId64 " of %s: %s; try again, or move "
                          "boundary-%" PRId64 ".%" PRId64 " out of the folder to do without it",
                          lost.number, shown, error->text, lost.number, lost.epoch);
-    search->boundary = catalog_before(&search->catalog, &lost);
+    search->boundary = boundary_list_newest(&search->list, &lost);
     search->retry = (struct retry){0};
-    if (survey_share(&search->boundary, error) < 0)
+    if (broadcast_boundary(&search->boundary, error) < 0)
         return -1;
     if (search->boundary.number == 0) {
         errno = EBADMSG;
@@ -171,7 +172,7 @@ static int fall_back(const struct smesh_checkpoint *checkpoint, struct search *s
                          "the folder away to start afresh",
                          shown, error->text);
     }
-    if (checkpoint->manifest.rank == 0)
+    if (checkpoint->header.rank == 0)
         fprintf(stderr,
                 "smesh: boundary %" PRId64 " of %s is damaged (%s): all ranks fall back to "
                 "boundary %" PRId64 ", and a save will keep the damaged one as aside-%" PRId64
@@ -180,12 +181,12 @@ static int fall_back(const struct smesh_checkpoint *checkpoint, struct search *s
     return 0;
 }
 
-static int turn_to_newest(const struct smesh_checkpoint *checkpoint, struct search *search,
-                          struct error *error)
+static int switch_to_newest(const struct smesh_checkpoint *checkpoint, struct search *search,
+                            struct error *error)
 {
-    search->boundary = checkpoint->claim.newest;
+    search->boundary = checkpoint->ownership.newest;
     search->retry = (struct retry){0};
-    if (++search->turns <= TURNS_MAX)
+    if (++search->switches <= SWITCHES_MAX)
         return 0;
     errno = EBUSY;
     return error_set(error,
@@ -197,16 +198,17 @@ static int turn_to_newest(const struct smesh_checkpoint *checkpoint, struct sear
 static int find_and_load(struct smesh_checkpoint *checkpoint, struct search *search,
                          struct error *error)
 {
-    int result = survey_again(&checkpoint->folder, &checkpoint->claim, &search->catalog, error);
+    int result =
+        shared_folder_scan(&checkpoint->folder, &checkpoint->ownership, &search->list, error);
 
-    search->boundary = checkpoint->claim.newest;
+    search->boundary = checkpoint->ownership.newest;
     while (result == 0 && search->boundary.number > 0) {
         enum outcome outcome = try_boundary(checkpoint, search, error);
 
         if (outcome == OUTCOME_RESTORED || outcome == OUTCOME_UNLISTABLE)
             return outcome == OUTCOME_RESTORED ? 0 : -1;
         result = outcome == OUTCOME_FAILED ? fall_back(checkpoint, search, error)
-                                           : turn_to_newest(checkpoint, search, error);
+                                           : switch_to_newest(checkpoint, search, error);
     }
     return result;
 }
@@ -215,14 +217,14 @@ int restore_newest(struct smesh_checkpoint *checkpoint, struct error *error)
 {
     struct search search = {0};
     /* Not `error` itself, so that a successful fallback leaves nothing in smesh_error. */
-    struct error sentence;
-    int result = find_and_load(checkpoint, &search, &sentence);
+    struct error message;
+    int result = find_and_load(checkpoint, &search, &message);
 
-    catalog_clear(&search.catalog);
+    boundary_list_clear(&search.list);
     if (result == 0)
         return 0;
     if (!search.touched)
-        return error_set(error, "%s", sentence.text);
+        return error_set(error, "%s", message.text);
     errno = ESTALE;
-    return error_set(error, "the states are only partly filled: %s", sentence.text);
+    return error_set(error, "the states are only partly filled: %s", message.text);
 }

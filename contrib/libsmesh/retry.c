@@ -9,7 +9,7 @@
 #define PAUSES_MAX 10
 
 /* What a shared file system returns while a server is down, or a client's cache is stale. */
-static bool may_pass(int number)
+static bool is_transient(int number)
 {
     switch (number) {
     case EAGAIN:
@@ -34,7 +34,7 @@ bool retry_after_pause(struct retry *retry)
 {
     int saved = errno;
 
-    if (!may_pass(saved) || retry->pauses == PAUSES_MAX)
+    if (!is_transient(saved) || retry->pauses == PAUSES_MAX)
         return false;
 
     long milliseconds = FIRST_PAUSE_MS << retry->pauses++;

@@ -7,15 +7,43 @@
 #include <inttypes.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "common/checkpoint/checksum.h"
+#include "common/checkpoint/part_file.h"
 #include "common/os/clock.h"
 #include "common/os/file.h"
 #include "contrib/libsmesh/checkpoint.h"
-#include "contrib/libsmesh/part.h"
 
 #define CHUNK ((size_t)1 << 20)
+
+static void staging_clear(struct staging *staging)
+{
+    if (staging->data)
+        munmap(staging->data, staging->capacity);
+    *staging = (struct staging){0};
+}
+
+/* The old bytes may be lost. */
+static int staging_resize(struct staging *staging, size_t size)
+{
+    if (size > staging->capacity) {
+        staging_clear(staging);
+
+        void *data = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+        if (data == MAP_FAILED)
+            return -1;
+        madvise(data, size, MADV_HUGEPAGE);
+        /* After a fork, such as a data loader's, the next save would fault on every page. */
+        madvise(data, size, MADV_DONTFORK);
+        staging->data = data;
+        staging->capacity = size;
+    }
+    staging->size = size;
+    return 0;
+}
 
 static int write_at(int fd, off_t offset, const void *bytes, size_t count)
 {
@@ -24,17 +52,17 @@ static int write_at(int fd, off_t offset, const void *bytes, size_t count)
 
 /* `checksum` is the seed on entry, and the copy's checksum on return. The disk writes one chunk
  * while the next is hashed, so little is left for the final sync. */
-static int write_copy(int fd, off_t offset, const struct stage *stage, uint64_t *checksum)
+static int write_copy(int fd, off_t offset, const struct staging *staging, uint64_t *checksum)
 {
     XXH3_state_t sum;
 
     XXH3_INITSTATE(&sum);
     XXH3_64bits_reset_withSeed(&sum, *checksum);
-    for (size_t done = 0; done < stage->size; done += CHUNK) {
-        size_t count = stage->size - done < CHUNK ? stage->size - done : CHUNK;
+    for (size_t done = 0; done < staging->size; done += CHUNK) {
+        size_t count = staging->size - done < CHUNK ? staging->size - done : CHUNK;
 
-        XXH3_64bits_update(&sum, stage->data + done, count);
-        if (write_at(fd, offset + (off_t)done, stage->data + done, count) < 0)
+        XXH3_64bits_update(&sum, staging->data + done, count);
+        if (write_at(fd, offset + (off_t)done, staging->data + done, count) < 0)
             return -1;
         if (count == CHUNK)
             sync_file_range(fd, offset + (off_t)done, (off_t)count, SYNC_FILE_RANGE_WRITE);
@@ -58,17 +86,17 @@ static int sync_and_close(int fd, int result)
 
 static struct path own_path(const struct smesh_checkpoint *checkpoint, struct entry entry)
 {
-    return folder_rank_path(&checkpoint->folder, entry, checkpoint->manifest.rank,
+    return folder_rank_path(&checkpoint->folder, entry, checkpoint->header.rank,
                             (uint32_t)smesh_size());
 }
 
 static struct entry growth_entry(const struct smesh_checkpoint *checkpoint, enum entry_kind kind)
 {
-    return (struct entry){.kind = kind, .epoch = checkpoint->claim.epoch};
+    return (struct entry){.kind = kind, .epoch = checkpoint->ownership.epoch};
 }
 
 /* Appends a block to one copy of the growth file, and extends `segment` over it. */
-static int write_record(const struct smesh_checkpoint *checkpoint, enum entry_kind kind,
+static int append_block(const struct smesh_checkpoint *checkpoint, enum entry_kind kind,
                         struct segment *segment)
 {
     const struct writer *writer = &checkpoint->writer;
@@ -102,9 +130,9 @@ static int write_growth(const struct smesh_checkpoint *checkpoint, struct segmen
 {
     struct segment same = *segment;
 
-    if (write_record(checkpoint, ENTRY_GROWTH, segment) < 0)
+    if (append_block(checkpoint, ENTRY_GROWTH, segment) < 0)
         return -1;
-    return write_record(checkpoint, ENTRY_GROWTH_COPY, &same);
+    return append_block(checkpoint, ENTRY_GROWTH_COPY, &same);
 }
 
 /* Only to free disk space: bytes past the last good block are never read. */
@@ -116,42 +144,42 @@ static void trim_growth(const struct smesh_checkpoint *checkpoint)
 }
 
 /* The header holds the data's checksum, so it is encoded once for its length, and written last. */
-static int write_draft(const char *path, const struct stage *whole, struct manifest *manifest)
+static int write_draft(const char *path, const struct staging *whole, struct part_header *header)
 {
-    struct text header = {0};
+    struct text encoded = {0};
     int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0666);
 
     if (fd < 0)
         return -1;
-    manifest->checksum = 0;
-    manifest_encode(manifest, &header);
+    header->checksum = 0;
+    part_header_encode(header, &encoded);
 
     int result =
-        header.failed ? -1 : write_copy(fd, (off_t)header.length, whole, &manifest->checksum);
+        encoded.failed ? -1 : write_copy(fd, (off_t)encoded.length, whole, &header->checksum);
 
-    text_clear(&header);
+    text_clear(&encoded);
     if (result == 0) {
-        manifest_encode(manifest, &header);
-        result = header.failed ? -1 : write_at(fd, 0, header.data, header.length);
-        text_clear(&header);
+        part_header_encode(header, &encoded);
+        result = encoded.failed ? -1 : write_at(fd, 0, encoded.data, encoded.length);
+        text_clear(&encoded);
     }
     return sync_and_close(fd, result);
 }
 
-static int write_part(const struct smesh_checkpoint *checkpoint, struct manifest *manifest,
+static int write_part(const struct smesh_checkpoint *checkpoint, struct part_header *header,
                       struct error *error)
 {
     const struct folder *folder = &checkpoint->folder;
-    struct entry entry = folder_entry_of(&manifest->boundary);
+    struct entry entry = folder_entry_of(&header->boundary);
     struct path path = own_path(checkpoint, entry);
     struct path draft;
     int result = 0;
 
     snprintf(draft.text, sizeof(draft.text), "%s" FOLDER_DRAFT_SUFFIX, path.text);
     if (folder_make(folder, entry) < 0 ||
-        write_draft(draft.text, &checkpoint->writer.whole, manifest) < 0)
+        write_draft(draft.text, &checkpoint->writer.whole, header) < 0)
         result = error_errno(error, "cannot write %s", folder_relative(folder, &path));
-    else if (claim_check(&checkpoint->claim, folder, error) < 0)
+    else if (ownership_check(&checkpoint->ownership, folder, error) < 0)
         result = -1;
     else if (rename(draft.text, path.text) < 0)
         result = error_errno(error, "cannot name %s", folder_relative(folder, &path));
@@ -165,9 +193,9 @@ static int write_part(const struct smesh_checkpoint *checkpoint, struct manifest
 }
 
 /* Gives the next header its own copy of the segments, ending with this epoch's. */
-static int extend_segments(const struct smesh_checkpoint *checkpoint, struct manifest *next)
+static int extend_segments(const struct smesh_checkpoint *checkpoint, struct part_header *next)
 {
-    const struct manifest *last = &checkpoint->manifest;
+    const struct part_header *last = &checkpoint->header;
 
     next->segments = calloc(last->segment_count + 1, sizeof(struct segment));
     if (!next->segments)
@@ -175,14 +203,14 @@ static int extend_segments(const struct smesh_checkpoint *checkpoint, struct man
     for (size_t i = 0; i < last->segment_count; i++)
         next->segments[i] = last->segments[i];
     if (checkpoint->writer.growth_end == 0)
-        next->segments[next->segment_count++].epoch = checkpoint->claim.epoch;
+        next->segments[next->segment_count++].epoch = checkpoint->ownership.epoch;
     return 0;
 }
 
-static int write_files(struct smesh_checkpoint *checkpoint, struct manifest *next,
+static int write_files(struct smesh_checkpoint *checkpoint, struct part_header *next,
                        struct error *error)
 {
-    if (claim_check(&checkpoint->claim, &checkpoint->folder, error) < 0)
+    if (ownership_check(&checkpoint->ownership, &checkpoint->folder, error) < 0)
         return -1;
     if (checkpoint->writer.growth.size > 0 &&
         (extend_segments(checkpoint, next) < 0 ||
@@ -193,7 +221,7 @@ static int write_files(struct smesh_checkpoint *checkpoint, struct manifest *nex
 
 static int sync_last_part(struct smesh_checkpoint *checkpoint, struct error *error)
 {
-    struct entry entry = folder_entry_of(&checkpoint->manifest.boundary);
+    struct entry entry = folder_entry_of(&checkpoint->header.boundary);
 
     checkpoint->writer.unsynced = folder_sync(&checkpoint->folder, &entry) < 0;
     if (checkpoint->writer.unsynced)
@@ -206,10 +234,10 @@ static int sync_last_part(struct smesh_checkpoint *checkpoint, struct error *err
 static int write_boundary(struct smesh_checkpoint *checkpoint, struct error *error)
 {
     struct writer *writer = &checkpoint->writer;
-    struct manifest next = checkpoint->manifest;
+    struct part_header next = checkpoint->header;
 
     next.boundary =
-        (struct boundary){checkpoint->claim.epoch, writer->boundary, (uint32_t)smesh_size()};
+        (struct boundary){checkpoint->ownership.epoch, writer->boundary, (uint32_t)smesh_size()};
     next.saved = clock_wall();
     next.segments = NULL;
     if (write_files(checkpoint, &next, error) < 0) {
@@ -223,18 +251,18 @@ static int write_boundary(struct smesh_checkpoint *checkpoint, struct error *err
     }
     if (writer->growth.size > 0)
         writer->growth_end += (off_t)(sizeof(uint64_t) + writer->growth.size);
-    free(checkpoint->manifest.segments);
-    checkpoint->manifest = next;
+    free(checkpoint->header.segments);
+    checkpoint->header = next;
     return sync_last_part(checkpoint, error);
 }
 
 void writer_prune(const struct smesh_checkpoint *checkpoint)
 {
-    if (checkpoint->manifest.rank == 0)
-        catalog_prune(&checkpoint->folder, checkpoint->claim.token, checkpoint->keep);
+    if (checkpoint->header.rank == 0)
+        boundary_list_prune(&checkpoint->folder, checkpoint->ownership.token, checkpoint->keep);
 }
 
-static void *save_behind(void *argument)
+static void *save_thread(void *argument)
 {
     struct smesh_checkpoint *checkpoint = argument;
     struct writer *writer = &checkpoint->writer;
@@ -244,8 +272,9 @@ static void *save_behind(void *argument)
         writer_prune(checkpoint);
     if (write_boundary(checkpoint, &writer->error) == 0) {
         writer_prune(checkpoint);
-        if (writer->must_mend)
-            writer->must_mend = part_mend_growth(&checkpoint->folder, &checkpoint->manifest) < 0;
+        if (writer->must_repair)
+            writer->must_repair =
+                part_file_repair_growth(&checkpoint->folder, &checkpoint->header) < 0;
     } else {
         writer->error_number = errno ? errno : EIO;
         error_prefix(&writer->error, "boundary %" PRId64 " was not saved in %s", writer->boundary,
@@ -255,7 +284,7 @@ static void *save_behind(void *argument)
 }
 
 /* The thread blocks all signals. If no thread can be created, the caller does the work. */
-static void run_behind(struct smesh_checkpoint *checkpoint, void *(*work)(void *))
+static void start_thread(struct smesh_checkpoint *checkpoint, void *(*work)(void *))
 {
     struct writer *writer = &checkpoint->writer;
     sigset_t all;
@@ -269,9 +298,13 @@ static void run_behind(struct smesh_checkpoint *checkpoint, void *(*work)(void *
         work(checkpoint);
 }
 
-static void *warm_behind(void *argument)
+static void *prefault_thread(void *argument)
 {
-    stage_warm(&((struct smesh_checkpoint *)argument)->writer.whole);
+    struct staging *staging = &((struct smesh_checkpoint *)argument)->writer.whole;
+    size_t page = (size_t)getpagesize();
+
+    for (size_t at = 0; at < staging->size; at += page)
+        staging->data[at] = 0;
     return NULL;
 }
 
@@ -280,23 +313,23 @@ void writer_prepare(struct smesh_checkpoint *checkpoint)
     struct byteplan_scope scope = {.states = BYTEPLAN_WHOLE, .boundary = 1};
     struct byteplan plan;
 
-    if (byteplan_make(&plan, checkpoint->memory.layout, scope, NULL) == 0 &&
-        stage_resize(&checkpoint->writer.whole, plan.size) == 0)
-        run_behind(checkpoint, warm_behind);
+    if (byteplan_make(&plan, checkpoint->buffers.layout, scope, NULL) == 0 &&
+        staging_resize(&checkpoint->writer.whole, plan.size) == 0)
+        start_thread(checkpoint, prefault_thread);
     byteplan_clear(&plan);
 }
 
-static int copy_to_stage(const struct memory *memory, struct byteplan_scope scope,
-                         struct stage *stage, struct error *error)
+static int copy_to_staging(const struct buffer_map *buffers, struct byteplan_scope scope,
+                           struct staging *staging, struct error *error)
 {
     struct byteplan plan;
 
-    if (byteplan_make(&plan, memory->layout, scope, error) < 0)
+    if (byteplan_make(&plan, buffers->layout, scope, error) < 0)
         return -1;
 
-    int result = stage_resize(stage, plan.size) < 0
+    int result = staging_resize(staging, plan.size) < 0
                      ? error_errno(error, "cannot hold a copy of %s", size_format(plan.size).text)
-                     : memory_gather(memory, &plan, stage->data, error);
+                     : buffer_map_gather(buffers, &plan, staging->data, error);
 
     byteplan_clear(&plan);
     return result;
@@ -305,17 +338,17 @@ static int copy_to_stage(const struct memory *memory, struct byteplan_scope scop
 /* Checks that saved bytes of growing states are unchanged. Comparing them all would cost as much as
  * saving them. The end of the last block shows the usual mistake: filling in a row after its
  * save. */
-static int check_growth_kept(const struct smesh_checkpoint *checkpoint, struct error *error)
+static int check_growth_unchanged(const struct smesh_checkpoint *checkpoint, struct error *error)
 {
     const struct writer *writer = &checkpoint->writer;
     struct byteplan plan;
 
-    if (writer->growth.size == 0 || writer->grown.boundary != checkpoint->manifest.boundary.number)
+    if (writer->growth.size == 0 || writer->grown.boundary != checkpoint->header.boundary.number)
         return 0;
-    if (byteplan_make(&plan, checkpoint->memory.layout, writer->grown, error) < 0)
+    if (byteplan_make(&plan, checkpoint->buffers.layout, writer->grown, error) < 0)
         return -1;
 
-    int result = memory_check_ends(&checkpoint->memory, &plan, writer->growth.data, error);
+    int result = buffer_map_check_ends(&checkpoint->buffers, &plan, writer->growth.data, error);
 
     byteplan_clear(&plan);
     return result;
@@ -325,27 +358,27 @@ int writer_start(struct smesh_checkpoint *checkpoint, int64_t boundary, struct e
 {
     struct writer *writer = &checkpoint->writer;
     struct byteplan_scope scope = {
-        .states = BYTEPLAN_PREFIXES,
-        .since = checkpoint->manifest.boundary.number,
+        .states = BYTEPLAN_GROWING,
+        .since = checkpoint->header.boundary.number,
         .boundary = boundary,
     };
 
     if (writer->unsynced && boundary == scope.since)
         return sync_last_part(checkpoint, error);
-    if (check_growth_kept(checkpoint, error) < 0)
+    if (check_growth_unchanged(checkpoint, error) < 0)
         return -1;
     writer->grown.boundary = -1;
-    if (copy_to_stage(&checkpoint->memory, scope, &writer->growth, error) < 0)
+    if (copy_to_staging(&checkpoint->buffers, scope, &writer->growth, error) < 0)
         return -1;
     writer->grown = scope;
     scope.states = BYTEPLAN_WHOLE;
-    if (copy_to_stage(&checkpoint->memory, scope, &writer->whole, error) < 0)
+    if (copy_to_staging(&checkpoint->buffers, scope, &writer->whole, error) < 0)
         return -1;
-    if (!checkpoint->claim.held && claim_take(&checkpoint->claim, &checkpoint->folder,
-                                              &checkpoint->manifest.boundary, error) < 0)
+    if (!checkpoint->ownership.held && ownership_take(&checkpoint->ownership, &checkpoint->folder,
+                                                      &checkpoint->header.boundary, error) < 0)
         return -1;
     writer->boundary = boundary;
-    run_behind(checkpoint, save_behind);
+    start_thread(checkpoint, save_thread);
     return 0;
 }
 
@@ -368,4 +401,11 @@ int writer_flush(struct smesh_checkpoint *checkpoint, struct error *error)
     if (writer_finish(checkpoint, error) < 0)
         return -1;
     return checkpoint->writer.unsynced ? sync_last_part(checkpoint, error) : 0;
+}
+
+void writer_clear(struct smesh_checkpoint *checkpoint)
+{
+    writer_finish(checkpoint, NULL);
+    staging_clear(&checkpoint->writer.whole);
+    staging_clear(&checkpoint->writer.growth);
 }

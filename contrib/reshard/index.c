@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "contrib/reshard/name.h"
+#include "contrib/reshard/member_name.h"
 
 bool extent_join(struct extent *extent, const struct extent *next)
 {
@@ -14,33 +14,33 @@ bool extent_join(struct extent *extent, const struct extent *next)
     return true;
 }
 
-struct path index_place(const struct work *work, uint32_t input, enum place place)
+struct path index_place(const struct work_dir *work, uint32_t input, enum place place)
 {
-    return work_path(work, "%s.%u", place == PLACE_LINKS ? "links" : "unpacked", input);
+    return work_dir_path(work, "%s.%u", place == PLACE_LINKS ? "links" : "unpacked", input);
 }
 
-struct path index_prefix(const struct work *work, int rank)
+struct path index_prefix(const struct work_dir *work, int rank)
 {
-    return work_path(work, "index.%d", rank);
+    return work_dir_path(work, "index.%d", rank);
 }
 
 int index_add(struct sorter *sorter, struct archive_entry *entry, uint64_t position,
-              uint64_t streak, const struct extent *extent, const struct key *key,
+              uint64_t streak, const struct extent *extent, const struct sort_key *key,
               struct fault *fault)
 {
     const char *name = archive_entry_pathname(entry);
     const char *target = archive_entry_symlink(entry);
-    const char *record = record_start(name);
-    const char *extension = record_end(record);
+    const char *record = member_record_start(name);
+    const char *extension = member_record_end(record);
     unsigned char item[SORTER_ITEM_MAX];
     unsigned char *end = mempcpy(item, record, (size_t)(extension - record));
 
     *end++ = '\0';
-    end = key_put_number(end, extent->input);
-    end = key_put_number(end, position);
-    end = key_put_number(end, streak);
+    end = sort_key_put_number(end, extent->input);
+    end = sort_key_put_number(end, position);
+    end = sort_key_put_number(end, streak);
     end = mempcpy(end, extent, sizeof(*extent));
-    *end++ = name_is_of_sample(name);
+    *end++ = member_is_in_sample(name);
     *end++ = target && *target != '/';
     end = mempcpy(end, name, (size_t)(record - name));
     *end++ = '\0';
@@ -49,16 +49,16 @@ int index_add(struct sorter *sorter, struct archive_entry *entry, uint64_t posit
     return sorter_add(sorter, item, (size_t)(end - item), fault);
 }
 
-struct member index_decode(const unsigned char *item, size_t size)
+struct index_entry index_decode(const unsigned char *item, size_t size)
 {
-    struct member member = {.record = (const char *)item};
+    struct index_entry member = {.record = (const char *)item};
     const unsigned char *numbers = item + strlen(member.record) + 1;
     const unsigned char *extent = numbers + 3 * sizeof(uint64_t);
 
-    member.position = key_get_number(numbers + sizeof(uint64_t));
-    member.streak = key_get_number(numbers + 2 * sizeof(uint64_t));
+    member.position = sort_key_get_number(numbers + sizeof(uint64_t));
+    member.streak = sort_key_get_number(numbers + 2 * sizeof(uint64_t));
     memcpy(&member.extent, extent, sizeof(member.extent));
-    member.is_of_sample = extent[sizeof(member.extent)];
+    member.is_in_sample = extent[sizeof(member.extent)];
     member.is_relative_link = extent[sizeof(member.extent) + 1];
     member.prefix = (const char *)extent + sizeof(member.extent) + 2;
     member.extension = strchr(member.prefix, '\0') + 1;

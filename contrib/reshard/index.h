@@ -4,10 +4,10 @@
 
 #include <stdint.h>
 
-#include "contrib/reshard/order.h"
+#include "contrib/reshard/sort_key.h"
 #include "contrib/reshard/sorter.h"
 #include "contrib/reshard/tar.h"
-#include "contrib/reshard/work.h"
+#include "contrib/reshard/work_dir.h"
 
 #define MEMBER_NAME_MAX 4096
 
@@ -29,7 +29,7 @@ struct extent {
 bool extent_join(struct extent *extent, const struct extent *next);
 
 /* One file of a record. The index is sorted by record, input and position. */
-struct member {
+struct index_entry {
     const char *prefix; /* any "./"; the file's name is this, the record and the extension */
     const char *record;
     const char *extension;
@@ -38,26 +38,26 @@ struct member {
     struct extent extent;
     const unsigned char *key; /* if it is the file that --key names */
     size_t key_size;
-    bool is_of_sample;
+    bool is_in_sample;
     bool is_relative_link; /* a symbolic link, whose target may be another member */
 };
 
 /* What a rank leaves beside its index, in the file that index_prefix names. */
 struct index_summary {
     uint64_t runs;
-    uint64_t tildes; /* the largest name_tildes of its files */
+    uint64_t tildes; /* the largest member_count_tildes of its files */
 };
 
 /* The work file for a place other than PLACE_INPUT. */
-struct path index_place(const struct work *work, uint32_t input, enum place place);
+struct path index_place(const struct work_dir *work, uint32_t input, enum place place);
 
 /* The path prefix of the sorted runs that hold a rank's index. */
-struct path index_prefix(const struct work *work, int rank);
+struct path index_prefix(const struct work_dir *work, int rank);
 
 /* The name has at most MEMBER_NAME_MAX bytes, and `key` may be empty. */
 int index_add(struct sorter *sorter, struct archive_entry *entry, uint64_t position,
-              uint64_t streak, const struct extent *extent, const struct key *key,
+              uint64_t streak, const struct extent *extent, const struct sort_key *key,
               struct fault *fault);
 
 /* The result points into `item`. */
-struct member index_decode(const unsigned char *item, size_t size);
+struct index_entry index_decode(const unsigned char *item, size_t size);

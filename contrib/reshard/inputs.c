@@ -10,23 +10,22 @@
 #include <unistd.h>
 
 #include "common/os/file.h"
-#include "contrib/reshard/job.h"
+#include "contrib/reshard/context.h"
 #include "contrib/reshard/line.h"
-#include "contrib/reshard/spool.h"
 
 #define NAMES_MAX 1000000 /* in one template */
 #define ALL_NAMES_MAX 10000000
 #define LIST_FILE_MAX ((uint64_t)256 * 1024 * 1024)
 #define INPUT_COST 128 /* in memory, besides its path */
 
-struct identity {
+struct file_id {
     dev_t device;
     ino_t inode;
     size_t input;
 };
 
 /* An input in the work file. Its path follows. */
-struct stored {
+struct stored_input {
     uint64_t size;
     int64_t changed;
     uint64_t length;
@@ -38,47 +37,46 @@ static int64_t time_changed(const struct stat *status)
                      (uint64_t)status->st_mtim.tv_nsec);
 }
 
-static int append(struct job *job, const char *path, struct input input, struct identity identity,
+static int append(struct context *ctx, const char *path, struct input input, struct file_id file_id,
                   struct fault *fault)
 {
-    struct inputs *inputs = &job->inputs;
+    struct inputs *inputs = &ctx->inputs;
     size_t count = inputs->count;
 
-    if (budget_table_room(&job->budget) < INPUT_COST + strlen(path))
+    if (rank_limits_table_room(&ctx->limits) < INPUT_COST + strlen(path))
         return fault_input(fault, "the names of over %zu input shards do not fit: raise --memory",
                            count);
-    job->budget.tables += INPUT_COST + strlen(path);
+    ctx->limits.tables += INPUT_COST + strlen(path);
     if ((count & (count + 1)) == 0) {
         struct input *list = reallocarray(inputs->list, 2 * count + 1, sizeof(*list));
-        struct identity *identities =
-            reallocarray(inputs->identities, 2 * count + 1, sizeof(*identities));
+        struct file_id *file_ids = reallocarray(inputs->file_ids, 2 * count + 1, sizeof(*file_ids));
 
         inputs->list = list ? list : inputs->list;
-        inputs->identities = identities ? identities : inputs->identities;
-        if (!list || !identities)
+        inputs->file_ids = file_ids ? file_ids : inputs->file_ids;
+        if (!list || !file_ids)
             return fault_system(fault, "list", path);
     }
     if (!(input.path = strdup(path)))
         return fault_system(fault, "list", path);
-    inputs->identities[count] = identity;
+    inputs->file_ids[count] = file_id;
     inputs->list[inputs->count++] = input;
     return 0;
 }
 
-static int add_file(struct job *job, const char *path, struct fault *fault)
+static int add_file(struct context *ctx, const char *path, struct fault *fault)
 {
     struct stat status;
 
-    if (meter_add(&job->meter, 0, fault) < 0)
+    if (progress_add(&ctx->progress, 0, fault) < 0)
         return -1;
     if (stat(path, &status) < 0) {
         if (errno == EIO || errno == ESTALE)
             return fault_system(fault, "read", path);
         if (errno != ENOENT)
             return fault_input(fault, "cannot read %s: %s", SHOW(path), strerror(errno));
-        job_count(job, "missing_shards", 1);
-        return job_react(job, job->spec->missing, fault, "--missing=warn goes on without it",
-                         "the input shard %s does not exist", SHOW(path));
+        context_count(ctx, "missing_shards", 1);
+        return context_react(ctx, ctx->spec->missing, fault, "--missing=warn goes on without it",
+                             "the input shard %s does not exist", SHOW(path));
     }
     if (S_ISDIR(status.st_mode))
         return fault_input(fault, "%s is a folder: name its shards, like --input='%s/*.tar'",
@@ -86,86 +84,86 @@ static int add_file(struct job *job, const char *path, struct fault *fault)
     if (!S_ISREG(status.st_mode))
         return fault_input(fault, "%s is not a regular file: save the shard in one", SHOW(path));
     return append(
-        job, path,
+        ctx, path,
         (struct input){.size = (uint64_t)status.st_size, .changed = time_changed(&status)},
-        (struct identity){status.st_dev, status.st_ino, job->inputs.count}, fault);
+        (struct file_id){status.st_dev, status.st_ino, ctx->inputs.count}, fault);
 }
 
 /* An unreadable directory must not be mistaken for one without shards. */
-static int stops_glob(const char *folder, int code)
+static int stops_glob(const char *dir, int code)
 {
-    return code != ENOENT && code != ENOTDIR && strcmp(basename(folder), "lost+found") != 0;
+    return code != ENOENT && code != ENOTDIR && strcmp(basename(dir), "lost+found") != 0;
 }
 
 /* glob treats a readdir error as the end of the directory, so the error is kept here. */
-static _Thread_local int listing_failure;
+static _Thread_local int readdir_errno;
 
-static struct dirent *read_entry(void *folder)
+static struct dirent *read_entry(void *dir)
 {
     errno = 0;
 
-    struct dirent *entry = readdir(folder);
+    struct dirent *entry = readdir(dir);
 
     if (!entry && errno != 0)
-        listing_failure = errno;
+        readdir_errno = errno;
     return entry;
 }
 
-static void *open_folder(const char *path)
+static void *open_dir(const char *path)
 {
     return opendir(path);
 }
 
-static void close_folder(void *folder)
+static void close_dir(void *dir)
 {
-    closedir(folder);
+    closedir(dir);
 }
 
-static int add_glob(struct job *job, const char *pattern, struct fault *fault)
+static int add_glob(struct context *ctx, const char *pattern, struct fault *fault)
 {
-    glob_t found = {.gl_opendir = open_folder,
+    glob_t found = {.gl_opendir = open_dir,
                     .gl_readdir = read_entry,
-                    .gl_closedir = close_folder,
+                    .gl_closedir = close_dir,
                     .gl_stat = stat,
                     .gl_lstat = lstat};
     int result = 0;
 
     if (!strpbrk(pattern, "*?[") || access(pattern, F_OK) == 0)
-        return add_file(job, pattern, fault);
+        return add_file(ctx, pattern, fault);
     if (glob(pattern, GLOB_NOCHECK | GLOB_ALTDIRFUNC, stops_glob, &found) != 0 ||
-        (errno = listing_failure) != 0)
+        (errno = readdir_errno) != 0)
         result = fault_system(fault, "list", pattern);
     for (size_t i = 0; result == 0 && i < found.gl_pathc; i++)
-        result = add_file(job, found.gl_pathv[i], fault);
+        result = add_file(ctx, found.gl_pathv[i], fault);
     globfree(&found);
     return result;
 }
 
-static int add_template(struct job *job, const char *template, struct fault *fault)
+static int add_template(struct context *ctx, const char *template, struct fault *fault)
 {
     uint64_t count;
     struct error error;
 
     if (access(template, F_OK) == 0)
-        return add_file(job, template, fault);
+        return add_file(ctx, template, fault);
     if (spec_check_path(template, &error) < 0 || template_count(template, &count, &error) < 0)
         return fault_input(fault, "--input=%s", error.text);
     if (count > NAMES_MAX)
         return fault_input(fault, "--input=%s has too many names: the limit is %d", SHOW(template),
                            NAMES_MAX);
-    if ((job->inputs.named += count) > ALL_NAMES_MAX)
+    if ((ctx->inputs.named += count) > ALL_NAMES_MAX)
         return fault_input(fault, "--input has too many names in all: the limit is %d",
                            ALL_NAMES_MAX);
     for (uint64_t i = 0; i < count; i++) {
-        if (add_glob(job, template_name(template, i).text, fault) < 0)
+        if (add_glob(ctx, template_name(template, i).text, fault) < 0)
             return -1;
     }
     return 0;
 }
 
-static int add_list(struct job *job, const char *path, struct fault *fault)
+static int add_list(struct context *ctx, const char *path, struct fault *fault)
 {
-    uint64_t room = budget_table_room(&job->budget) / 2;
+    uint64_t room = rank_limits_table_room(&ctx->limits) / 2;
     struct error error;
     char *text = file_read_text(path, room < LIST_FILE_MAX ? room : LIST_FILE_MAX, &error);
     char *rest = text;
@@ -175,45 +173,45 @@ static int add_list(struct job *job, const char *path, struct fault *fault)
         const char *line = line_next(&rest);
 
         if (*line && *line != '#')
-            result = add_template(job, line, fault);
+            result = add_template(ctx, line, fault);
     }
     free(text);
     return result;
 }
 
-static int compare_identities(const void *left, const void *right)
+static int compare_file_ids(const void *left, const void *right)
 {
-    const struct identity *a = left;
-    const struct identity *b = right;
+    const struct file_id *a = left;
+    const struct file_id *b = right;
 
     if (a->inode != b->inode)
         return a->inode < b->inode ? -1 : 1;
     return (a->device > b->device) - (a->device < b->device);
 }
 
-int inputs_save(const struct job *job, struct fault *fault)
+int inputs_save(const struct context *ctx, struct fault *fault)
 {
-    struct spool *spool = spool_create(work_path(&job->work, "inputs").text, fault);
-    int result = spool ? 0 : -1;
+    struct work_file *file = context_create(ctx, "inputs", fault);
+    int result = file ? 0 : -1;
 
-    for (size_t i = 0; result == 0 && i < job->inputs.count; i++) {
-        const struct input *input = &job->inputs.list[i];
-        struct stored stored = {input->size, input->changed, strlen(input->path)};
+    for (size_t i = 0; result == 0 && i < ctx->inputs.count; i++) {
+        const struct input *input = &ctx->inputs.list[i];
+        struct stored_input stored = {input->size, input->changed, strlen(input->path)};
 
-        result = spool_write(spool, &stored, sizeof(stored), fault);
+        result = work_file_write(file, &stored, sizeof(stored), fault);
         if (result == 0)
-            result = spool_write(spool, input->path, stored.length, fault);
+            result = work_file_write(file, input->path, stored.length, fault);
     }
-    return spool_finish(spool, result, fault);
+    return work_file_finish(file, result, fault);
 }
 
 /* Globs that overlap would put each of a shard's samples into the output twice. */
 static int refuse_repeats(const struct inputs *inputs, struct fault *fault)
 {
     for (size_t i = 1; i < inputs->count; i++) {
-        const struct identity *pair = &inputs->identities[i - 1];
+        const struct file_id *pair = &inputs->file_ids[i - 1];
 
-        if (compare_identities(&pair[0], &pair[1]) == 0)
+        if (compare_file_ids(&pair[0], &pair[1]) == 0)
             return fault_input(fault, "the inputs %s and %s are the same file: name it once",
                                SHOW(inputs->list[pair[0].input].path),
                                SHOW(inputs->list[pair[1].input].path));
@@ -221,42 +219,42 @@ static int refuse_repeats(const struct inputs *inputs, struct fault *fault)
     return 0;
 }
 
-int inputs_find(struct job *job, struct fault *fault)
+int inputs_find(struct context *ctx, struct fault *fault)
 {
-    struct inputs *inputs = &job->inputs;
+    struct inputs *inputs = &ctx->inputs;
     const json_t *given;
     size_t index;
 
-    json_array_foreach(json_object_get(job->spec->given, "input"), index, given) {
+    json_array_foreach(json_object_get(ctx->spec->given, "input"), index, given) {
         const char *text = json_string_value(given);
 
-        if ((*text == '@' ? add_list(job, text + 1, fault) : add_template(job, text, fault)) < 0)
+        if ((*text == '@' ? add_list(ctx, text + 1, fault) : add_template(ctx, text, fault)) < 0)
             return -1;
     }
     if (inputs->count == 0)
         return fault_input(fault, "--input names no shard that exists: check its path");
-    qsort(inputs->identities, inputs->count, sizeof(struct identity), compare_identities);
+    qsort(inputs->file_ids, inputs->count, sizeof(struct file_id), compare_file_ids);
     return refuse_repeats(inputs, fault);
 }
 
-int inputs_load(struct job *job, struct fault *fault)
+int inputs_load(struct context *ctx, struct fault *fault)
 {
-    struct spool *spool = spool_open(work_path(&job->work, "inputs").text, fault);
-    struct stored stored;
-    int result = spool ? 0 : -1;
+    struct work_file *file = context_open(ctx, "inputs", fault);
+    struct stored_input stored;
+    int result = file ? 0 : -1;
 
-    if (!spool)
+    if (!file)
         error_prefix(&fault->error, "all ranks must see the output's folder, and rank %d does not",
-                     job->rank);
-    while (result == 0 && (result = spool_read(spool, &stored, sizeof(stored), fault)) > 0) {
+                     ctx->rank);
+    while (result == 0 && (result = work_file_read(file, &stored, sizeof(stored), fault)) > 0) {
         struct path path = {""};
 
-        result = spool_need(spool, path.text, stored.length % sizeof(path.text), fault);
+        result = work_file_read_exact(file, path.text, stored.length % sizeof(path.text), fault);
         if (result == 0)
-            result = append(job, path.text, (struct input){NULL, stored.size, stored.changed},
-                            (struct identity){0}, fault);
+            result = append(ctx, path.text, (struct input){NULL, stored.size, stored.changed},
+                            (struct file_id){0}, fault);
     }
-    spool_close(spool);
+    work_file_close(file);
     return result;
 }
 
@@ -269,7 +267,7 @@ static int check_unchanged(const struct input *input, const struct stat *status,
                        SHOW(input->path));
 }
 
-int input_open(const struct input *input, struct fault *fault)
+int inputs_open(const struct input *input, struct fault *fault)
 {
     int fd = open(input->path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     struct stat status;
@@ -282,7 +280,7 @@ int input_open(const struct input *input, struct fault *fault)
     return -1;
 }
 
-int inputs_confirm(const struct inputs *inputs, struct fault *fault)
+int inputs_check_unchanged(const struct inputs *inputs, struct fault *fault)
 {
     for (size_t i = 0; i < inputs->count; i++) {
         struct stat status;
@@ -297,10 +295,10 @@ int inputs_confirm(const struct inputs *inputs, struct fault *fault)
 
 bool inputs_include(const struct inputs *inputs, const struct stat *file)
 {
-    struct identity wanted = {.device = file->st_dev, .inode = file->st_ino};
+    struct file_id wanted = {.device = file->st_dev, .inode = file->st_ino};
 
-    return bsearch(&wanted, inputs->identities, inputs->count, sizeof(struct identity),
-                   compare_identities);
+    return bsearch(&wanted, inputs->file_ids, inputs->count, sizeof(struct file_id),
+                   compare_file_ids);
 }
 
 void inputs_clear(struct inputs *inputs)
@@ -308,6 +306,6 @@ void inputs_clear(struct inputs *inputs)
     for (size_t i = 0; i < inputs->count; i++)
         free(inputs->list[i].path);
     free(inputs->list);
-    free(inputs->identities);
+    free(inputs->file_ids);
     *inputs = (struct inputs){0};
 }

@@ -7,7 +7,7 @@
 #include "contrib/reshard/fault.h"
 #include "contrib/reshard/spec.h"
 
-struct job;
+struct context;
 
 /* An input shard, as it was when the run began. */
 struct input {
@@ -20,19 +20,19 @@ struct input {
 struct inputs {
     struct input *list;
     size_t count;
-    uint64_t named;              /* how many names the templates gave, existing or not */
-    struct identity *identities; /* on rank 0, sorted */
+    uint64_t named;           /* how many names the templates gave, existing or not */
+    struct file_id *file_ids; /* on rank 0, sorted */
 };
 
-int inputs_find(struct job *job, struct fault *fault);
-int inputs_save(const struct job *job, struct fault *fault);
-int inputs_load(struct job *job, struct fault *fault);
+int inputs_find(struct context *ctx, struct fault *fault);
+int inputs_save(const struct context *ctx, struct fault *fault);
+int inputs_load(struct context *ctx, struct fault *fault);
 
 /* Opens a shard for reading, unless it has changed. Returns the descriptor, or -1. */
-int input_open(const struct input *input, struct fault *fault);
+int inputs_open(const struct input *input, struct fault *fault);
 
 /* Fails if a shard has changed since the run began, which can happen while it is open. */
-int inputs_confirm(const struct inputs *inputs, struct fault *fault);
+int inputs_check_unchanged(const struct inputs *inputs, struct fault *fault);
 
 /* Whether this file is an input, under whatever name. Only rank 0 knows. */
 bool inputs_include(const struct inputs *inputs, const struct stat *file);

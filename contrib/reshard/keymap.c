@@ -8,12 +8,12 @@
 #include "common/text/units.h"
 #include "contrib/reshard/fault.h"
 #include "contrib/reshard/line.h"
-#include "contrib/reshard/name.h"
+#include "contrib/reshard/member_name.h"
 #include "contrib/reshard/template.h"
 
 #define TEMPLATE_MAX 200
 
-struct entry {
+struct mapping {
     const char *record;
     const char *template;
     uint32_t line;
@@ -24,7 +24,7 @@ struct entry {
 struct keymap {
     char *text;
     size_t memory;
-    struct entry *entries; /* by record */
+    struct mapping *mappings; /* by record */
     size_t count;
     const char **templates; /* by group */
     uint32_t groups;
@@ -62,24 +62,24 @@ static char *find_separator(char *line, const char *separators)
 }
 
 /* Quotes do not protect a tab, since programs that write tabs seldom quote. */
-static char *find_gap(char *line, const char *separator)
+static char *find_column_end(char *line, const char *separator)
 {
     return *separator == '\t' ? strchr(line, '\t') : find_separator(line, separator);
 }
 
 /* Splits the line at the first kind of separator that it has, if any. */
-static int split_line(char *line, struct entry *entry, struct error *error)
+static int split_line(char *line, struct mapping *mapping, struct error *error)
 {
     static const char *const separators[] = {"\t", ";", ",", " "};
 
     for (size_t i = 0; i < sizeof(separators) / sizeof(separators[0]); i++) {
-        char *gap = find_gap(line, separators[i]);
+        char *gap = find_column_end(line, separators[i]);
 
         if (!gap)
             continue;
 
         char *rest = line_trim(gap + strspn(gap, separators[i]));
-        char *extra = find_gap(rest, separators[i]);
+        char *extra = find_column_end(rest, separators[i]);
 
         if (extra)
             return error_set(error,
@@ -87,8 +87,8 @@ static int split_line(char *line, struct entry *entry, struct error *error)
                              "without an index, and quote a name that holds the separator",
                              SANITIZED(line_trim(extra + 1), 40));
         *gap = '\0';
-        entry->record = record_start(unquote(line_trim(line)));
-        entry->template = unquote(rest);
+        mapping->record = member_record_start(unquote(line_trim(line)));
+        mapping->template = unquote(rest);
         break;
     }
     return 0;
@@ -103,25 +103,25 @@ static bool is_plain_name(const char *name)
     return name[length] == '\0' && length <= TEMPLATE_MAX;
 }
 
-static int parse_line(char *line, struct entry *entry, struct error *error)
+static int parse_line(char *line, struct mapping *mapping, struct error *error)
 {
     uint64_t count;
 
-    entry->record = entry->template = "";
-    if (split_line(line, entry, error) < 0)
+    mapping->record = mapping->template = "";
+    if (split_line(line, mapping, error) < 0)
         return -1;
-    if (*entry->record == '\0' || *entry->template == '\0')
+    if (*mapping->record == '\0' || *mapping->template == '\0')
         return error_set(error, "write a record's name, a tab, and the name of its shard");
-    if (*record_end(entry->record))
+    if (*member_record_end(mapping->record))
         return error_set(
             error, "%s is not a record's name: leave out %s, or if it is a shard, swap the columns",
-            SHOW(entry->record), SHOW(record_end(entry->record)));
-    if (!is_plain_name(entry->template))
+            SHOW(mapping->record), SHOW(member_record_end(mapping->record)));
+    if (!is_plain_name(mapping->template))
         return error_set(error,
                          "%s is not a name for a shard: write at most %d bytes, with no /, quote "
                          "or control character",
-                         SHOW(entry->template), TEMPLATE_MAX);
-    return template_count(entry->template, &count, error);
+                         SHOW(mapping->template), TEMPLATE_MAX);
+    return template_count(mapping->template, &count, error);
 }
 
 static int parse_lines(struct keymap *keymap, struct error *error)
@@ -136,8 +136,8 @@ static int parse_lines(struct keymap *keymap, struct error *error)
             *--end = '\0'; /* the empty cells of a spreadsheet */
         if (*line == '#' || *line == '\0')
             continue;
-        keymap->entries[keymap->count].line = number;
-        if (parse_line(line, &keymap->entries[keymap->count++], error) < 0)
+        keymap->mappings[keymap->count].line = number;
+        if (parse_line(line, &keymap->mappings[keymap->count++], error) < 0)
             return error_prefix(error, "line %u", number);
     }
     return keymap->count > 0 ? 0 : error_set(error, "it lists no record: write one on each line");
@@ -145,29 +145,29 @@ static int parse_lines(struct keymap *keymap, struct error *error)
 
 static int by_template(const void *a, const void *b)
 {
-    return strcmp(((const struct entry *)a)->template, ((const struct entry *)b)->template);
+    return strcmp(((const struct mapping *)a)->template, ((const struct mapping *)b)->template);
 }
 
 static int by_record(const void *a, const void *b)
 {
-    return strcmp(((const struct entry *)a)->record, ((const struct entry *)b)->record);
+    return strcmp(((const struct mapping *)a)->record, ((const struct mapping *)b)->record);
 }
 
 static int form_groups(struct keymap *keymap, struct error *error)
 {
-    struct entry *entries = keymap->entries;
+    struct mapping *mappings = keymap->mappings;
 
-    qsort(entries, keymap->count, sizeof(*entries), by_template);
+    qsort(mappings, keymap->count, sizeof(*mappings), by_template);
     for (size_t i = 0; i < keymap->count; i++) {
-        if (i == 0 || by_template(&entries[i - 1], &entries[i]) != 0)
-            keymap->templates[keymap->groups++] = entries[i].template;
-        entries[i].group = keymap->groups - 1;
+        if (i == 0 || by_template(&mappings[i - 1], &mappings[i]) != 0)
+            keymap->templates[keymap->groups++] = mappings[i].template;
+        mappings[i].group = keymap->groups - 1;
     }
-    qsort(entries, keymap->count, sizeof(*entries), by_record);
+    qsort(mappings, keymap->count, sizeof(*mappings), by_record);
 
-    struct entry *last = entries;
+    struct mapping *last = mappings;
 
-    for (const struct entry *next = entries + 1; next < entries + keymap->count; next++) {
+    for (const struct mapping *next = mappings + 1; next < mappings + keymap->count; next++) {
         if (by_record(last, next) != 0)
             *++last = *next;
         else if (last->group != next->group)
@@ -176,7 +176,7 @@ static int form_groups(struct keymap *keymap, struct error *error)
                              "a shard, swap the columns",
                              last->line, next->line, SHOW(last->record));
     }
-    keymap->count = (size_t)(last - entries) + 1;
+    keymap->count = (size_t)(last - mappings) + 1;
     return 0;
 }
 
@@ -187,13 +187,13 @@ static int fill(struct keymap *keymap, size_t memory, struct error *error)
     for (const char *at = keymap->text; (at = strchr(at, '\n')); at++)
         lines++;
     /* qsort makes a copy of the entries. */
-    keymap->memory = strlen(keymap->text) + lines * (2 * sizeof(struct entry) + sizeof(char *));
+    keymap->memory = strlen(keymap->text) + lines * (2 * sizeof(struct mapping) + sizeof(char *));
     if (keymap->memory > memory)
         return error_set(error, "it needs %s of memory, and %s are free: raise --memory",
                          size_format(keymap->memory).text, size_format(memory).text);
-    keymap->entries = calloc(lines, sizeof(*keymap->entries));
+    keymap->mappings = calloc(lines, sizeof(*keymap->mappings));
     keymap->templates = calloc(lines, sizeof(*keymap->templates));
-    if (!keymap->entries || !keymap->templates)
+    if (!keymap->mappings || !keymap->templates)
         return error_errno(error, "cannot hold it");
     return parse_lines(keymap, error) < 0 ? -1 : form_groups(keymap, error);
 }
@@ -219,7 +219,7 @@ void keymap_free(struct keymap *keymap)
     if (!keymap)
         return;
     free(keymap->text);
-    free(keymap->entries);
+    free(keymap->mappings);
     free(keymap->templates);
     free(keymap);
 }
@@ -239,19 +239,19 @@ uint32_t keymap_find(struct keymap *keymap, const char *record)
     if (!keymap)
         return 0;
 
-    struct entry *entry = bsearch(&(struct entry){.record = record}, keymap->entries, keymap->count,
-                                  sizeof(*entry), by_record);
+    struct mapping *mapping = bsearch(&(struct mapping){.record = record}, keymap->mappings,
+                                      keymap->count, sizeof(*mapping), by_record);
 
-    if (!entry)
+    if (!mapping)
         return keymap->groups;
-    entry->is_used = true;
-    return entry->group;
+    mapping->is_used = true;
+    return mapping->group;
 }
 
 /* If the line nearly matches `record`, describes the difference. Otherwise NULL. */
-static const char *find_slip(const struct entry *entry, const char *record)
+static const char *describe_near_miss(const struct mapping *mapping, const char *record)
 {
-    const char *listed = entry->record;
+    const char *listed = mapping->record;
 
     if (strcasecmp(listed, record) == 0)
         return "the case of its letters differs";
@@ -259,17 +259,17 @@ static const char *find_slip(const struct entry *entry, const char *record)
         return "its leading zeros differ, so save that column as text";
     if (strcmp(basename(listed), basename(record)) == 0)
         return "its folder differs";
-    if (strcmp(entry->template, record) == 0)
+    if (strcmp(mapping->template, record) == 0)
         return "the columns are swapped, and the record must come first";
     return NULL;
 }
 
 /* What may be wrong with a line that resembles no record. */
-static const char *find_hint(const struct entry *entry, uint64_t unused)
+static const char *find_hint(const struct mapping *mapping, uint64_t unused)
 {
-    if (entry->line == 1 && unused == 1)
+    if (mapping->line == 1 && unused == 1)
         return " (start a header line with #)";
-    for (const char *at = entry->record; *at; at++) {
+    for (const char *at = mapping->record; *at; at++) {
         if (!isascii(*at))
             return " (accents must be encoded as they are there)";
     }
@@ -278,23 +278,23 @@ static const char *find_hint(const struct entry *entry, uint64_t unused)
 
 uint64_t keymap_unused(const struct keymap *keymap, const char *unlisted, struct error *cause)
 {
-    const struct entry *shown = NULL;
-    const char *slip = NULL;
+    const struct mapping *shown = NULL;
+    const char *near_miss = NULL;
     uint64_t count = 0;
 
     for (size_t i = 0; keymap && i < keymap->count; i++) {
-        const struct entry *entry = &keymap->entries[i];
+        const struct mapping *mapping = &keymap->mappings[i];
 
-        count += !entry->is_used;
-        if (entry->is_used || slip)
+        count += !mapping->is_used;
+        if (mapping->is_used || near_miss)
             continue;
-        slip = *unlisted ? find_slip(entry, unlisted) : NULL;
-        if (slip || !shown || entry->line < shown->line)
-            shown = entry;
+        near_miss = *unlisted ? describe_near_miss(mapping, unlisted) : NULL;
+        if (near_miss || !shown || mapping->line < shown->line)
+            shown = mapping;
     }
-    if (slip)
+    if (near_miss)
         error_set(cause, "line %u has %s for %s: %s", shown->line, SANITIZED(shown->record, 60),
-                  SANITIZED(unlisted, 60), slip);
+                  SANITIZED(unlisted, 60), near_miss);
     else if (shown)
         error_set(cause, "line %u has %s, which is in no input shard%s", shown->line,
                   SANITIZED(shown->record, 60), find_hint(shown, count));

@@ -2,7 +2,20 @@
 /* Splits a text into trimmed lines, in place. */
 #pragma once
 
-char *line_trim(char *text);
+#include <ctype.h>
+#include <string.h>
 
-/* The next line of `*rest`, trimmed. After the last one, `*rest` is NULL. */
-char *line_next(char **rest);
+static inline char *line_trim(char *text)
+{
+    char *end = text + strlen(text);
+
+    while (end > text && isspace((unsigned char)end[-1]))
+        *--end = '\0';
+    return text + strspn(text, " \t");
+}
+
+/* The next line of `*rest`, trimmed. After the last line, `*rest` is NULL. */
+static inline char *line_next(char **rest)
+{
+    return line_trim(strsep(rest, "\n"));
+}

@@ -46,7 +46,7 @@ static int take_repeated_flags(struct spec *spec, struct error *error)
         const char *input = value_at(argument, "input");
 
         if (input)
-            spec_give(spec, "input", input);
+            spec_set(spec, "input", input);
         outputs += value_at(argument, "output") != NULL;
     }
     if (outputs > 1)
@@ -67,11 +67,11 @@ static int read_spec(struct spec *spec, const struct call *call, struct error *e
         return -1;
     for (size_t i = 0; flags[i].name; i++) {
         if (call->values[i] && strcmp(flags[i].name, "input") != 0)
-            spec_give(spec, flags[i].name, flags[i].argument ? call->values[i] : "true");
+            spec_set(spec, flags[i].name, flags[i].argument ? call->values[i] : "true");
     }
     if (path && spec_load(spec, path, error) < 0)
         return -1;
-    return spec_settle(spec, error);
+    return spec_resolve(spec, error);
 }
 
 static void prepare_process(void)

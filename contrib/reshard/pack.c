@@ -17,7 +17,7 @@
 #define ZSTD_FLAG_CHECKSUM 0x04
 
 struct packer {
-    struct feed *feed;
+    struct slice_reader *reader;
     const struct sink *sink;
     struct archive *writer;
     XXH3_state_t *hash;     /* of what is written */
@@ -48,7 +48,7 @@ static int pack_plain(struct packer *packer)
     const void *block;
     ssize_t count;
 
-    while ((count = feed_read(packer->feed, &block, packer->fault)) > 0) {
+    while ((count = slice_reader_read(packer->reader, &block, packer->fault)) > 0) {
         if (emit(packer, block, (size_t)count) < 0)
             return -1;
     }
@@ -90,14 +90,14 @@ static int emit_zstd_checksum(struct packer *packer)
 static la_ssize_t on_read(struct archive *archive, void *data, const void **block)
 {
     struct packer *packer = data;
-    ssize_t count = feed_read(packer->feed, block, packer->fault);
+    ssize_t count = slice_reader_read(packer->reader, block, packer->fault);
 
     (void)archive;
     packer->failed |= count < 0;
     return count;
 }
 
-static int explain(struct packer *packer, struct archive *archive)
+static int archive_failure(struct packer *packer, struct archive *archive)
 {
     if (!packer->failed)
         error_set(&packer->fault->error, "cannot compress a shard: %s",
@@ -136,12 +136,12 @@ static int write_stream(struct packer *packer)
 
     archive_entry_free(entry);
     if (result != ARCHIVE_OK)
-        return explain(packer, packer->writer);
-    while ((count = feed_read(packer->feed, &block, packer->fault)) > 0) {
+        return archive_failure(packer, packer->writer);
+    while ((count = slice_reader_read(packer->reader, &block, packer->fault)) > 0) {
         if (packer->content)
             XXH64_update(packer->content, block, (size_t)count);
         if (archive_write_data(packer->writer, block, (size_t)count) < 0)
-            return explain(packer, packer->writer);
+            return archive_failure(packer, packer->writer);
     }
     return (int)count;
 }
@@ -152,16 +152,16 @@ static int write_member(struct packer *packer, struct archive *tar, struct archi
     la_ssize_t count;
 
     if (!charset_header_is_good(packer->writer, charset_write_header(packer->writer, entry)))
-        return explain(packer, packer->writer);
+        return archive_failure(packer, packer->writer);
     for (la_int64_t left = archive_entry_size(entry); left > 0; left -= count) {
         if ((count = archive_read_data(tar, block, sizeof(block))) < 0)
-            return explain(packer, tar);
+            return archive_failure(packer, tar);
         if (count == 0) { /* libarchive leaves out a hole that ends a sparse file */
             count = left < (la_int64_t)sizeof(block) ? left : (la_ssize_t)sizeof(block);
             memset(block, 0, (size_t)count);
         }
         if (archive_write_data(packer->writer, block, (size_t)count) < 0)
-            return explain(packer, packer->writer);
+            return archive_failure(packer, packer->writer);
     }
     return 0;
 }
@@ -174,15 +174,15 @@ static int write_members(struct packer *packer, struct archive *tar)
 
     archive_read_support_format_tar(tar);
     if (archive_read_open(tar, packer, NULL, on_read, NULL) != ARCHIVE_OK)
-        return explain(packer, tar);
+        return archive_failure(packer, tar);
     while ((result = archive_read_next_header(tar, &entry)) != ARCHIVE_EOF) {
         if (!charset_header_is_good(tar, result))
-            return explain(packer, tar);
+            return archive_failure(packer, tar);
         if (write_member(packer, tar, entry) < 0)
             return -1;
     }
     /* The reader's checksum needs the rest of the end mark. */
-    return feed_read(packer->feed, &block, packer->fault) < 0 ? -1 : 0;
+    return slice_reader_read(packer->reader, &block, packer->fault) < 0 ? -1 : 0;
 }
 
 static int write_zip(struct packer *packer)
@@ -206,25 +206,25 @@ static int pack_compressed(struct packer *packer, enum format format)
         archive_write_set_bytes_per_block(writer, BLOCK) != ARCHIVE_OK ||
         archive_write_set_bytes_in_last_block(writer, 1) != ARCHIVE_OK ||
         archive_write_open(writer, packer, NULL, on_write, NULL) != ARCHIVE_OK)
-        return explain(packer, writer);
+        return archive_failure(packer, writer);
     packer->failed |= (format == FORMAT_ZIP ? write_zip(packer) : write_stream(packer)) < 0;
     if (archive_write_close(writer) != ARCHIVE_OK || packer->failed)
-        return explain(packer, writer);
+        return archive_failure(packer, writer);
     return packer->owes_checksum ? emit_zstd_checksum(packer) : 0;
 }
 
-int pack(struct feed *feed, const struct slice *slice, enum format format, const struct sink *sink,
-         struct result *result, struct fault *fault)
+int pack(struct slice_reader *reader, const struct slice *slice, enum format format,
+         const struct sink *sink, struct shard_result *result, struct fault *fault)
 {
-    struct packer packer = {.feed = feed, .sink = sink, .fault = fault};
+    struct packer packer = {.reader = reader, .sink = sink, .fault = fault};
     int status;
 
-    *result = (struct result){0};
-    if (feed_start(feed, slice, fault) < 0)
+    *result = (struct shard_result){0};
+    if (slice_reader_start(reader, slice, fault) < 0)
         return -1;
     if (format == FORMAT_TAR) {
         status = pack_plain(&packer);
-        result->checksum = feed_checksum(feed);
+        result->checksum = slice_reader_checksum(reader);
     } else if (!(packer.writer = archive_write_new()) || !(packer.hash = XXH3_createState()) ||
                (format == FORMAT_ZSTD && !(packer.content = XXH64_createState()))) {
         status = fault_system(fault, "compress", "a shard");

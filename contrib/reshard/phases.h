@@ -2,16 +2,19 @@
 /* The phases of a reshard, in order. A barrier must separate each from the next. */
 #pragma once
 
-#include "contrib/reshard/job.h"
+#include "contrib/reshard/context.h"
 
 /* Each rank reads its share of the input shards, and writes a sorted index of their files. */
-int extract_run(struct job *job, struct fault *fault);
+int phase_extract(struct context *ctx, struct fault *fault);
 
 /* Rank 0 merges the indexes, and writes the plan and the list of existing files. */
-int sort_run(struct job *job, struct fault *fault);
+int phase_sort(struct context *ctx, struct fault *fault);
 
 /* Each rank checks its share of the existing files. */
-int check_run(struct job *job, struct fault *fault);
+int phase_check(struct context *ctx, struct fault *fault);
 
 /* Each rank writes its share of the plan's shards. */
-int create_run(struct job *job, struct fault *fault);
+int phase_create(struct context *ctx, struct fault *fault);
+
+/* Rank 0 publishes the shards and the manifest, syncs them, and removes the rest of the old set. */
+int phase_commit(struct context *ctx, struct fault *fault);

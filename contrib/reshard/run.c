@@ -9,37 +9,35 @@
 #include "common/os/file.h"
 #include "common/wire/field.h"
 #include "contrib/libsmesh/smesh.h"
-#include "contrib/reshard/commit.h"
-#include "contrib/reshard/farewell.h"
-#include "contrib/reshard/former.h"
 #include "contrib/reshard/manifest.h"
-#include "contrib/reshard/monitor.h"
+#include "contrib/reshard/old_manifest.h"
 #include "contrib/reshard/phases.h"
-#include "contrib/reshard/plan.h"
+#include "contrib/reshard/progress.h"
+#include "contrib/reshard/shard_plan.h"
 
 #define KEY_MAP_MAX ((uint64_t)2 * 1024 * 1024 * 1024)
 
 struct run {
     const struct run_options *options;
-    struct job job;
-    struct monitor monitor;
+    struct context ctx;
+    struct progress_monitor monitor;
     struct fault fault;
-    bool deserted; /* whether the fault came from a barrier */
-    bool together; /* whether all ranks have passed the last phase's barrier */
+    bool barrier_failed; /* whether the fault came from a barrier */
+    bool phases_done;    /* whether all ranks have passed the last phase's barrier */
 };
 
-static int meet(struct run *run)
+static int barrier(struct run *run)
 {
-    if (meter_add(&run->job.meter, 0, &run->fault) < 0)
+    if (progress_add(&run->ctx.progress, 0, &run->fault) < 0)
         return -1;
-    run->deserted = smesh_barrier() < 0;
-    return run->deserted ? error_set(&run->fault.error, "%s", smesh_error()) : 0;
+    run->barrier_failed = smesh_barrier() < 0;
+    return run->barrier_failed ? error_set(&run->fault.error, "%s", smesh_error()) : 0;
 }
 
-static int load_keymap(struct job *job, struct fault *fault)
+static int load_keymap(struct context *ctx, struct fault *fault)
 {
-    const char *path = job->spec->key_map;
-    uint64_t room = budget_table_room(&job->budget);
+    const char *path = ctx->spec->key_map;
+    uint64_t room = rank_limits_table_room(&ctx->limits);
     bool is_tight = room / 2 < KEY_MAP_MAX;
     struct error error;
     char *text = file_read_text(path, is_tight ? room / 2 : KEY_MAP_MAX, &error);
@@ -47,87 +45,88 @@ static int load_keymap(struct job *job, struct fault *fault)
     if (!text)
         return fault_input(fault, "%s%s", error.text,
                            errno == EFBIG && is_tight ? ": raise --memory" : "");
-    if (!(job->keymap = keymap_parse(text, room, &error)))
+    if (!(ctx->keymap = keymap_parse(text, room, &error)))
         return fault_input(fault, "%s: %s", SHOW(path), error.text);
-    job->budget.tables += keymap_memory(job->keymap);
+    ctx->limits.tables += keymap_memory(ctx->keymap);
     return 0;
 }
 
 /* Only rank 0 expands the user's inputs, so that all ranks work on the same list. */
 static int prepare(struct run *run)
 {
-    struct job *job = &run->job;
+    struct context *ctx = &run->ctx;
     struct fault *fault = &run->fault;
 
-    if (job->rank != 0)
-        return meet(run) < 0 ? -1 : inputs_load(job, fault);
-    if (inputs_find(job, fault) < 0 || (job->spec->key_map && load_keymap(job, fault) < 0) ||
-        plan_foresee(job, fault) < 0 || work_make(&job->work, fault) < 0)
+    if (ctx->rank != 0)
+        return barrier(run) < 0 ? -1 : inputs_load(ctx, fault);
+    if (inputs_find(ctx, fault) < 0 || (ctx->spec->key_map && load_keymap(ctx, fault) < 0) ||
+        shard_plan_check_names(ctx, fault) < 0 || work_dir_create(&ctx->work, fault) < 0)
         return -1;
 
-    int found = former_read(job->spec->manifest.text, job->spec, NULL, NULL, fault);
+    int found = old_manifest_read(ctx->spec->manifest.text, ctx->spec, NULL, NULL, fault);
 
-    if (found < 0 || inputs_save(job, fault) < 0)
+    if (found < 0 || inputs_save(ctx, fault) < 0)
         return -1;
-    job->has_manifest = found;
-    return meet(run);
+    ctx->has_manifest = found;
+    return barrier(run);
 }
 
-static int run_phase(struct run *run, const char *name, int (*phase)(struct job *, struct fault *))
+static int run_phase(struct run *run, const char *name,
+                     int (*phase)(struct context *, struct fault *))
 {
-    struct job *job = &run->job;
+    struct context *ctx = &run->ctx;
     int64_t start = clock_steady();
 
-    if (phase(job, &run->fault) < 0 || (job->rank != 0 && job_report(job, name, &run->fault) < 0) ||
-        meet(run) < 0 || (job->rank == 0 && job_gather(job, name, &run->fault) < 0))
+    if (phase(ctx, &run->fault) < 0 ||
+        (ctx->rank != 0 && context_report(ctx, name, &run->fault) < 0) || barrier(run) < 0 ||
+        (ctx->rank == 0 && context_gather(ctx, name, &run->fault) < 0))
         return -1;
-    json_object_set_new(job->counts, "seconds", field_from_seconds(clock_steady() - start));
-    json_object_set_new(job->phases, name, job->counts);
-    job->counts = json_object();
+    json_object_set_new(ctx->counts, "seconds", field_from_seconds(clock_steady() - start));
+    json_object_set_new(ctx->phases, name, ctx->counts);
+    ctx->counts = json_object();
     return 0;
 }
 
 static int run_phases(struct run *run)
 {
-    if (prepare(run) < 0 || run_phase(run, "extract", extract_run) < 0 ||
-        run_phase(run, "sort", sort_run) < 0 || run_phase(run, "check", check_run) < 0 ||
-        (!run->job.spec->dry_run && run_phase(run, "create", create_run) < 0))
+    if (prepare(run) < 0 || run_phase(run, "extract", phase_extract) < 0 ||
+        run_phase(run, "sort", phase_sort) < 0 || run_phase(run, "check", phase_check) < 0 ||
+        (!run->ctx.spec->dry_run && run_phase(run, "create", phase_create) < 0))
         return -1;
-    run->together = true;
+    run->phases_done = true;
     return 0;
 }
 
 /* All ranks wait for the commit, since each may go on to a command that reads the shards. */
-static int conclude(struct run *run)
+static int commit_and_report(struct run *run)
 {
-    struct job *job = &run->job;
+    struct context *ctx = &run->ctx;
 
-    if ((job->rank == 0 && !job->spec->dry_run && commit(job, &run->fault) < 0) || meet(run) < 0)
+    if ((ctx->rank == 0 && !ctx->spec->dry_run && phase_commit(ctx, &run->fault) < 0) || barrier(run) < 0)
         return -1;
     smesh_progress("done");
-    if (job->rank != 0)
+    if (ctx->rank != 0)
         return 0;
-    return (run->options->json ? manifest_print : manifest_summarize)(job, &run->fault);
+    return (run->options->json ? manifest_print : manifest_summarize)(ctx, &run->fault);
 }
 
 /* Only the rank that creates the abort marker reports its error, since later errors follow from the
  * first. After a signal or a failed barrier the mesh is not aborted, so that it may restart. */
-static int give_up(struct run *run)
+static int fail_run(struct run *run)
 {
-    struct path mark = work_path(&run->job.work, MONITOR_ABORT_MARK);
-    bool marked = work_mark(&mark) == 0;
-    bool follows = run->monitor.told || (!marked && errno == EEXIST);
+    bool marked = work_dir_mark(&run->monitor.abort_marker) == 0;
+    bool is_secondary = run->monitor.peer_aborted || (!marked && errno == EEXIST);
     int status = run->fault.bad_input ? EXIT_USAGE : EXIT_NO;
 
-    if (run->monitor.signal || follows)
+    if (run->monitor.signal || is_secondary)
         return EXIT_NO;
-    if (run->deserted)
+    if (run->barrier_failed)
         return marked ? call_fail(EXIT_NO, "%s", run->fault.error.text) : EXIT_NO;
     smesh_abort(status, run->fault.error.text);
     return status;
 }
 
-static void die_of(int signal)
+static void reraise(int signal)
 {
     sigset_t signals;
 
@@ -137,20 +136,27 @@ static void die_of(int signal)
     pthread_sigmask(SIG_UNBLOCK, &signals, NULL);
 }
 
-static int run_job(struct run *run)
+static int run_with_monitor(struct run *run)
 {
-    if (monitor_start(&run->monitor, &run->job, run->options->progress, &run->fault) < 0)
-        return give_up(run);
+    run->monitor.progress = &run->ctx.progress;
+    run->monitor.abort_marker = work_dir_path(&run->ctx.work, "abort");
+    run->monitor.prints = run->options->progress;
+    if (progress_monitor_start(&run->monitor, &run->fault) < 0)
+        return fail_run(run);
 
     int result = run_phases(run);
 
-    monitor_stop(&run->monitor);
+    progress_monitor_stop(&run->monitor);
 
-    int status = result == 0 && conclude(run) == 0 ? EXIT_YES : give_up(run);
+    int status = result == 0 && commit_and_report(run) == 0 ? EXIT_YES : fail_run(run);
 
-    farewell(&run->job, run->together);
+    /* The last phase's barrier has already shown that no rank uses the work directory. */
+    if (!run->phases_done)
+        work_dir_leave(&run->ctx.work, run->ctx.rank, run->ctx.size);
+    else if (run->ctx.rank == 0)
+        work_dir_leave(&run->ctx.work, 0, 0);
     if (status != EXIT_YES && run->monitor.signal)
-        die_of(run->monitor.signal);
+        reraise(run->monitor.signal);
     return status;
 }
 
@@ -158,7 +164,7 @@ int run_reshard(const struct spec *spec, const struct run_options *options)
 {
     struct run run = {
         .options = options,
-        .job = {.spec = spec,
+        .ctx = {.spec = spec,
                 .spec_path = options->spec_path,
                 .rank = smesh_rank(),
                 .size = smesh_size(),
@@ -167,16 +173,21 @@ int run_reshard(const struct spec *spec, const struct run_options *options)
                 .mutex = PTHREAD_MUTEX_INITIALIZER},
     };
 
-    if (budget_find(&run.job.budget, spec, &run.fault.error) < 0) {
+    if (rank_limits_find(&run.ctx.limits, spec, &run.fault.error) < 0) {
         smesh_abort(EXIT_USAGE, run.fault.error.text);
         return EXIT_USAGE;
     }
-    work_locate(&run.job.work, spec, run.job.size > 1 ? getenv("MESH_RUN") : NULL, run.job.attempt);
-    run.job.counts = json_object();
-    run.job.phases = json_object();
+    work_dir_locate(&run.ctx.work, spec, run.ctx.size > 1 ? getenv("MESH_RUN") : NULL,
+                    run.ctx.attempt);
+    run.ctx.counts = json_object();
+    run.ctx.phases = json_object();
 
-    int status = run_job(&run);
+    int status = run_with_monitor(&run);
 
-    job_clear(&run.job);
+    inputs_clear(&run.ctx.inputs);
+    keymap_free(run.ctx.keymap);
+    warnings_clear(&run.ctx.warnings);
+    json_decref(run.ctx.counts);
+    json_decref(run.ctx.phases);
     return status;
 }

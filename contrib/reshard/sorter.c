@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "contrib/reshard/spool.h"
+#include "contrib/reshard/work_file.h"
 
 #define FAN_IN_MAX 256
 #define RUN_SIZE_FIRST ((uint64_t)2 * 1024 * 1024)
@@ -32,12 +32,12 @@ static int compare(const unsigned char *a, const unsigned char *b)
     return order != 0 ? order : (int)a_size - (int)b_size;
 }
 
-static int write_item(struct spool *run, const unsigned char *item, struct fault *fault)
+static int write_item(struct work_file *run, const unsigned char *item, struct fault *fault)
 {
-    return spool_write(run, item, sizeof(item_size) + size_of(item), fault);
+    return work_file_write(run, item, sizeof(item_size) + size_of(item), fault);
 }
 
-static struct path run_path(const struct runs *runs, uint64_t number)
+static struct path run_path(const struct sorted_runs *runs, uint64_t number)
 {
     struct path path;
 
@@ -47,16 +47,16 @@ static struct path run_path(const struct runs *runs, uint64_t number)
 
 /* Items fill the arena from its start, and pointers to them from its end. */
 struct sorter {
-    struct runs *runs;
+    struct sorted_runs *runs;
     size_t slots;
     size_t count;
     size_t used;
     unsigned char *arena[];
 };
 
-struct sorter *sorter_new(struct runs *runs, size_t memory, struct fault *fault)
+struct sorter *sorter_new(struct sorted_runs *runs, size_t memory, struct fault *fault)
 {
-    size_t room = (memory - 2 * SPOOL_BUFFER) / 5 * 4; /* the rest is for qsort's copy */
+    size_t room = (memory - 2 * WORK_FILE_BUFFER) / 5 * 4; /* the rest is for qsort's copy */
     struct sorter *sorter = malloc(sizeof(*sorter) + room);
 
     if (!sorter) {
@@ -104,14 +104,15 @@ int sorter_flush(struct sorter *sorter, struct fault *fault)
         return 0;
     qsort(items, sorter->count, sizeof(*items), compare_pointed);
 
-    struct spool *run = spool_create(run_path(sorter->runs, sorter->runs->count++).text, fault);
+    struct work_file *run =
+        work_file_create(run_path(sorter->runs, sorter->runs->count++).text, fault);
     int result = run ? 0 : -1;
 
     for (size_t i = 0; i < sorter->count && result == 0; i++)
         result = write_item(run, items[i], fault);
     sorter->count = 0;
     sorter->used = 0;
-    return spool_finish(run, result, fault);
+    return work_file_finish(run, result, fault);
 }
 
 void sorter_free(struct sorter *sorter)
@@ -121,25 +122,25 @@ void sorter_free(struct sorter *sorter)
 
 /* A run that is being read, and its least unread item. */
 struct head {
-    struct spool *run;
+    struct work_file *run;
     struct path path;
     unsigned char item[sizeof(item_size) + SORTER_ITEM_MAX];
 };
 
 struct merge {
-    struct runs *scratch;
+    struct sorted_runs *scratch;
     uint64_t scratch_taken; /* how many of its runs have been put on the heap */
-    struct meter *meter;
+    struct progress *progress;
     bool reading; /* whether the top of the heap has been given out */
     size_t fan_in;
     size_t count;
     struct head *heap[FAN_IN_MAX];
 };
 
-struct merge *merge_new(struct runs *scratch, size_t memory, struct meter *meter,
+struct merge *merge_new(struct sorted_runs *scratch, size_t memory, struct progress *progress,
                         struct fault *fault)
 {
-    size_t fan_in = memory / (sizeof(struct head) + SPOOL_BUFFER + PATH_MAX) - 1;
+    size_t fan_in = memory / (sizeof(struct head) + WORK_FILE_BUFFER + PATH_MAX) - 1;
     struct merge *merge = malloc(sizeof(*merge));
 
     if (!merge) {
@@ -148,39 +149,41 @@ struct merge *merge_new(struct runs *scratch, size_t memory, struct meter *meter
     }
     *merge = (struct merge){.scratch = scratch,
                             .scratch_taken = scratch->count,
-                            .meter = meter,
+                            .progress = progress,
                             .fan_in = fan_in < FAN_IN_MAX ? fan_in : FAN_IN_MAX};
     return merge;
 }
 
 static void drop_head(struct head *head)
 {
-    spool_close(head->run);
+    work_file_close(head->run);
     unlink(head->path.text);
     free(head);
 }
 
 static int read_head(struct head *head, struct fault *fault)
 {
-    int result = spool_read(head->run, head->item, sizeof(item_size), fault);
+    int result = work_file_read(head->run, head->item, sizeof(item_size), fault);
 
     if (result <= 0)
         return result;
     if (size_of(head->item) > SORTER_ITEM_MAX)
         return error_set(&fault->error, "the work file %s is damaged", SHOW(head->path.text));
-    if (spool_need(head->run, head->item + sizeof(item_size), size_of(head->item), fault) < 0)
+    if (work_file_read_exact(head->run, head->item + sizeof(item_size), size_of(head->item),
+                             fault) < 0)
         return -1;
     return 1;
 }
 
-static int push(struct merge *merge, const struct runs *runs, uint64_t number, struct fault *fault)
+static int push(struct merge *merge, const struct sorted_runs *runs, uint64_t number,
+                struct fault *fault)
 {
     struct head *head = malloc(sizeof(*head));
 
     if (!head)
         return fault_system(fault, "sort", "the index");
     head->path = run_path(runs, number);
-    head->run = spool_open(head->path.text, fault);
+    head->run = work_file_open(head->path.text, fault);
 
     int result = head->run ? read_head(head, fault) : -1;
 
@@ -221,7 +224,7 @@ static int advance(struct merge *merge, struct fault *fault)
         merge->heap[at] = merge->heap[child];
     }
     merge->heap[at] = head;
-    return meter_add(merge->meter, 0, fault);
+    return progress_add(merge->progress, 0, fault);
 }
 
 /* Makes room on a full heap, by emptying it into a scratch run. */
@@ -230,7 +233,8 @@ static int make_room(struct merge *merge, struct fault *fault)
     if (merge->count < merge->fan_in)
         return 0;
 
-    struct spool *run = spool_create(run_path(merge->scratch, merge->scratch->count++).text, fault);
+    struct work_file *run =
+        work_file_create(run_path(merge->scratch, merge->scratch->count++).text, fault);
     int result = run ? 0 : -1;
 
     while (result == 0 && merge->count > 0) {
@@ -238,10 +242,10 @@ static int make_room(struct merge *merge, struct fault *fault)
         if (result == 0)
             result = advance(merge, fault);
     }
-    return spool_finish(run, result, fault);
+    return work_file_finish(run, result, fault);
 }
 
-int merge_add(struct merge *merge, const struct runs *runs, struct fault *fault)
+int merge_add(struct merge *merge, const struct sorted_runs *runs, struct fault *fault)
 {
     for (uint64_t i = 0; i < runs->count; i++) {
         if (make_room(merge, fault) < 0 || push(merge, runs, i, fault) < 0)

@@ -5,14 +5,14 @@
 
 #include <stddef.h>
 
-#include "contrib/reshard/meter.h"
+#include "contrib/reshard/progress.h"
 #include "contrib/reshard/template.h"
 
 #define SORTER_ITEM_MAX 8192
-#define SORTER_MEMORY_LEAST ((size_t)512 * 1024)
+#define SORTER_MEMORY_MIN ((size_t)512 * 1024)
 
 /* The files PREFIX.0, PREFIX.1 and so on. Sorters in several threads may share them. */
-struct runs {
+struct sorted_runs {
     struct path prefix;
     _Atomic uint64_t count;
 };
@@ -20,8 +20,8 @@ struct runs {
 struct sorter;
 
 /* Never uses more than `memory` bytes, and touches only as many as it needs. Here and for a merge,
- * `memory` is at least SORTER_MEMORY_LEAST. */
-struct sorter *sorter_new(struct runs *runs, size_t memory, struct fault *fault);
+ * `memory` is at least SORTER_MEMORY_MIN. */
+struct sorter *sorter_new(struct sorted_runs *runs, size_t memory, struct fault *fault);
 int sorter_add(struct sorter *sorter, const void *item, size_t size, struct fault *fault);
 
 /* Writes the items that are still in memory as a last run. */
@@ -31,11 +31,11 @@ void sorter_free(struct sorter *sorter);
 struct merge;
 
 /* If there are too many runs to read at once in `memory`, some are first merged into `scratch`. */
-struct merge *merge_new(struct runs *scratch, size_t memory, struct meter *meter,
+struct merge *merge_new(struct sorted_runs *scratch, size_t memory, struct progress *progress,
                         struct fault *fault);
 
 /* Takes ownership of the files of `runs`, and removes each once it has been read. */
-int merge_add(struct merge *merge, const struct runs *runs, struct fault *fault);
+int merge_add(struct merge *merge, const struct sorted_runs *runs, struct fault *fault);
 
 /* Gives the next item, valid until the next call. Returns 1, 0 at the end, or -1. */
 int merge_next(struct merge *merge, const unsigned char **item, size_t *size, struct fault *fault);

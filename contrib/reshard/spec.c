@@ -17,6 +17,19 @@
 #define BARE_SIZE_MAX (UINT64_C(1) << 40)
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
+/* The words for the values of an enum, in order and ending in NULL. */
+struct choice {
+    const char *words[6];
+    const char *expected;
+};
+
+static const struct choice reactions = {{"ignore", "warn", "abort"},
+                                        "a reaction: write ignore, warn or abort"};
+static const struct choice joins = {{"adjacent", "shard", "all"},
+                                    "a choice: write adjacent, shard or all"};
+static const struct choice orders = {{"name", "none", "shuffle", "md5", "content"},
+                                     "an order: write name, none, shuffle, md5 or content"};
+
 struct setting;
 typedef int parser(struct spec *spec, const struct setting *setting, const char *text,
                    struct error *error);
@@ -28,6 +41,7 @@ struct setting {
     size_t field;
     int64_t least;
     int64_t most;
+    const struct choice *choice;
 };
 
 static void *field_of(struct spec *spec, const struct setting *setting)
@@ -35,11 +49,11 @@ static void *field_of(struct spec *spec, const struct setting *setting)
     return (char *)spec + setting->field;
 }
 
-static int find_word(const char *text, const char *const *words, size_t count)
+static int find_word(const char *text, const char *const *words)
 {
-    for (size_t i = 0; i < count; i++) {
+    for (int i = 0; words[i]; i++) {
         if (strcasecmp(text, words[i]) == 0)
-            return (int)i;
+            return i;
     }
     return -1;
 }
@@ -57,7 +71,7 @@ static int parse_text(struct spec *spec, const struct setting *setting, const ch
 static int parse_switch(struct spec *spec, const struct setting *setting, const char *text,
                         struct error *error)
 {
-    int found = find_word(text, (const char *[]){"false", "true"}, 2);
+    int found = find_word(text, (const char *[]){"false", "true", NULL});
 
     if (found < 0)
         return error_set(error, "%s is neither true nor false", SHOW(text));
@@ -99,39 +113,14 @@ static int parse_memory(struct spec *spec, const struct setting *setting, const 
     return 0;
 }
 
-static int parse_reaction(struct spec *spec, const struct setting *setting, const char *text,
-                          struct error *error)
+static int parse_choice(struct spec *spec, const struct setting *setting, const char *text,
+                        struct error *error)
 {
-    return reaction_parse(text, field_of(spec, setting), error);
-}
-
-static int parse_join(struct spec *spec, const struct setting *setting, const char *text,
-                      struct error *error)
-{
-    static const char *const names[] = {
-        [JOIN_ADJACENT] = "adjacent", [JOIN_SHARD] = "shard", [JOIN_ALL] = "all"};
-    int found = find_word(text, names, COUNT_OF(names));
+    int found = find_word(text, setting->choice->words);
 
     if (found < 0)
-        return error_set(error, "%s is not a choice: write adjacent, shard or all", SHOW(text));
-    *(enum join *)field_of(spec, setting) = found;
-    return 0;
-}
-
-static int parse_order(struct spec *spec, const struct setting *setting, const char *text,
-                       struct error *error)
-{
-    static const char *const names[] = {[ORDER_NAME] = "name",
-                                        [ORDER_NONE] = "none",
-                                        [ORDER_SHUFFLE] = "shuffle",
-                                        [ORDER_MD5] = "md5",
-                                        [ORDER_CONTENT] = "content"};
-    int found = find_word(text, names, COUNT_OF(names));
-
-    if (found < 0)
-        return error_set(error, "%s is not an order: write name, none, shuffle, md5 or content",
-                         SHOW(text));
-    *(enum order *)field_of(spec, setting) = found;
+        return error_set(error, "%s is not %s", SHOW(text), setting->choice->expected);
+    *(unsigned *)field_of(spec, setting) = (unsigned)found;
     return 0;
 }
 
@@ -139,10 +128,10 @@ static int parse_key(struct spec *spec, const struct setting *setting, const cha
                      struct error *error)
 {
     static const char *const types[] = {
-        [KEY_INT] = "int", [KEY_FLOAT] = "float", [KEY_STRING] = "string"};
+        [KEY_INT] = "int", [KEY_FLOAT] = "float", [KEY_STRING] = "string", NULL};
     const char *extension = text + (*text == '.');
     const char *colon = strrchr(extension, ':');
-    int type = colon ? find_word(colon + 1, types, COUNT_OF(types)) : -1;
+    int type = colon ? find_word(colon + 1, types) : -1;
 
     if (type < 0 || colon == extension || colon - extension >= NAME_MAX)
         return error_set(error,
@@ -199,19 +188,19 @@ static int parse_output(struct spec *spec, const struct setting *setting, const 
     if (!suffix)
         return error_set(error, "%s names no format: end it in " FORMAT_SUFFIXES, SHOW(text));
     spec->template = slash ? slash + 1 : text;
-    snprintf(spec->folder.text, sizeof(spec->folder.text), "%.*s", (int)(spec->template - text),
-             text);
-    if (template_count(spec->folder.text, &count, NULL) < 0 || count > 1)
+    snprintf(spec->dir.text, sizeof(spec->dir.text), "%.*s", (int)(spec->template - text), text);
+    if (template_count(spec->dir.text, &count, NULL) < 0 || count > 1)
         return error_set(error, "%s names several folders: keep the braces in the file's name",
                          SHOW(text));
-    spec->folder = template_name(spec->folder.text, 0);
+    spec->dir = template_name(spec->dir.text, 0);
     spec->stem = stem_of(spec->template, suffix);
-    snprintf(spec->manifest.text, sizeof(spec->manifest.text), "%s%s.manifest.json",
-             spec->folder.text, spec->stem.text);
+    snprintf(spec->manifest.text, sizeof(spec->manifest.text), "%s%s.manifest.json", spec->dir.text,
+             spec->stem.text);
     return 0;
 }
 
 #define FIELD(name) .field = offsetof(struct spec, name)
+#define CHOICE(name, words) parse_choice, FIELD(name), .choice = &(words)
 
 static const struct setting settings[] = {
     {{"input", "SHARDS", "a template, a glob or @FILE with one a line; may be repeated"},
@@ -226,12 +215,10 @@ static const struct setting settings[] = {
      FIELD(shard_size)},
     {{"join", "WHICH", "files of one name that form a record: adjacent, shard or all (shard)"},
      "shard",
-     parse_join,
-     FIELD(join)},
+     CHOICE(join, joins)},
     {{"order", "ORDER", "name, none, shuffle, md5 or content (name; with --key, content)"},
      "name",
-     parse_order,
-     FIELD(order)},
+     CHOICE(order, orders)},
     {{"seed", "N", "which shuffle (0)"}, "0", parse_count, FIELD(seed), 0, INT64_MAX},
     {{"descending", NULL, "reverse the order"}, "false", parse_switch, FIELD(descending)},
     {{"key", ".EXT:TYPE", "order by the int, float or string in this file of each record"},
@@ -243,12 +230,10 @@ static const struct setting settings[] = {
      .most = PATH_MAX - 1},
     {{"duplicates", "REACTION", "ignore, warn or abort where two files of a record clash (abort)"},
      "abort",
-     parse_reaction,
-     FIELD(duplicates)},
+     CHOICE(duplicates, reactions)},
     {{"missing", "REACTION", "the same for a missing shard, end mark, key or map line (abort)"},
      "abort",
-     parse_reaction,
-     FIELD(missing)},
+     CHOICE(missing, reactions)},
     {{"memory", "SIZE|N%", "the most that a rank uses, or its share of what it has (80%)"},
      "80%",
      parse_memory,
@@ -264,6 +249,7 @@ static const struct setting settings[] = {
      FIELD(max_expansion),
      0,
      1000000},
+    /* Scripts pass it to ask for what is now the default. */
     {{"sync", NULL, "changes nothing, since output is always synced"}, .parse = NULL},
     {{"dry-run", NULL, "read and sort, list the shards, and write none"},
      "false",
@@ -287,7 +273,7 @@ static const char *given(const struct spec *spec, const char *name)
     return json_string_value(json_object_get(spec->given, name));
 }
 
-void spec_give(struct spec *spec, const char *name, const char *text)
+void spec_set(struct spec *spec, const char *name, const char *text)
 {
     json_t *value = json_string_nocheck(text); /* a path need not be UTF-8 */
 
@@ -326,10 +312,10 @@ static int load_value(struct spec *spec, const char *name, const json_t *value, 
     if (json_is_array(value) || json_is_object(value))
         return error_set(error, "\"%s\" must be a string, a number, true or false", name);
     if (json_is_string(value)) {
-        spec_give(spec, name, json_string_value(value));
+        spec_set(spec, name, json_string_value(value));
     } else if (!json_is_null(value)) {
         json_dumpb(value, text, sizeof(text) - 1, JSON_ENCODE_ANY);
-        spec_give(spec, name, text);
+        spec_set(spec, name, text);
     }
     return 0;
 }
@@ -387,13 +373,13 @@ int spec_load(struct spec *spec, const char *path, struct error *error)
     return result < 0 ? error_prefix(error, "%s", SHOW(path)) : 0;
 }
 
-static int settle_setting(struct spec *spec, const struct setting *setting, struct error *error)
+static int resolve_setting(struct spec *spec, const struct setting *setting, struct error *error)
 {
     const char *name = setting->flag.name;
     struct error cause;
 
     if (!given(spec, name) && setting->fallback)
-        spec_give(spec, name, setting->fallback);
+        spec_set(spec, name, setting->fallback);
 
     const char *text = given(spec, name);
 
@@ -404,14 +390,14 @@ static int settle_setting(struct spec *spec, const struct setting *setting, stru
     return 0;
 }
 
-int spec_settle(struct spec *spec, struct error *error)
+int spec_resolve(struct spec *spec, struct error *error)
 {
     if (!is_given(spec, "input") || !is_given(spec, "output"))
         return error_set(error, "reshard needs --input and --output: see `smesh reshard --help`");
     if (given(spec, "key") && !given(spec, "order"))
-        spec_give(spec, "order", "content");
+        spec_set(spec, "order", "content");
     for (size_t i = 0; i < COUNT_OF(settings); i++) {
-        if (settle_setting(spec, &settings[i], error) < 0)
+        if (resolve_setting(spec, &settings[i], error) < 0)
             return -1;
     }
     if (spec->order == ORDER_CONTENT && !given(spec, "key"))
@@ -429,7 +415,7 @@ struct path spec_aside(const struct spec *spec, const char *name)
 {
     struct path path;
 
-    snprintf(path.text, sizeof(path.text), "%s.%s.replaced%s%s", spec->folder.text, spec->stem.text,
+    snprintf(path.text, sizeof(path.text), "%s.%s.replaced%s%s", spec->dir.text, spec->stem.text,
              *name ? "/" : "", name);
     return path;
 }

@@ -5,12 +5,18 @@
 #include <jansson.h>
 
 #include "common/options/command.h"
-#include "common/text/warnings.h"
 #include "contrib/reshard/format.h"
-#include "contrib/reshard/order.h"
+#include "contrib/reshard/sort_key.h"
 #include "contrib/reshard/template.h"
 
 #define SPEC_VERSION 1
+
+/* What a run does about a problem in the data that it could tolerate. */
+enum reaction {
+    REACTION_IGNORE,
+    REACTION_WARN,
+    REACTION_ABORT
+};
 
 /* How far apart the files of one record may lie. */
 enum join {
@@ -42,7 +48,7 @@ struct spec {
 
     /* What follows from `output`, here from "out/train-{00..99}.tar". */
     enum format format;
-    struct path folder;   /* "out/" */
+    struct path dir;      /* "out/" */
     const char *template; /* "train-{00..99}.tar" */
     struct path stem;     /* "train" */
     struct path manifest; /* "out/train.manifest.json" */
@@ -52,13 +58,13 @@ struct spec {
 size_t spec_flags(struct flag *flags);
 
 /* Sets a setting's text, replacing any earlier one. An "input" is appended instead. */
-void spec_give(struct spec *spec, const char *name, const char *text);
+void spec_set(struct spec *spec, const char *name, const char *text);
 
 /* Loads from a JSON file the settings that are not set yet. */
 int spec_load(struct spec *spec, const char *path, struct error *error);
 
 /* Checks what was given, adds the defaults, and fills in the fields. */
-int spec_settle(struct spec *spec, struct error *error);
+int spec_resolve(struct spec *spec, struct error *error);
 
 /* The path of `name` in the hidden directory that holds replaced files until the run has finished:
  * "out/.train.replaced/NAME". For "" it is the directory itself. */

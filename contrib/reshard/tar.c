@@ -10,8 +10,27 @@
 
 #include "contrib/reshard/charset.h"
 
-#define READ_LEAST 4096
-#define READ_MOST ((size_t)128 * 1024)
+#define NAME_FIELD sizeof((struct tar_header){0}.name)
+#define EXTENSION_TYPES "xXgLKAV"
+#define EXTENSION_MAX ((uint64_t)8 * 1024 * 1024) /* libarchive reads none that is larger */
+#define READ_MIN 4096
+#define READ_MAX ((size_t)128 * 1024)
+
+/* Numbers are octal text. `prefix` is valid only with POSIX's magic, which ends in NUL. */
+struct tar_header {
+    char name[100];
+    char mode[8];
+    char owners[16];
+    char size[12];
+    char time[12];
+    char checksum[8];
+    char type;
+    char target[100];
+    char magic[8];
+    char names_and_device[80];
+    char prefix[155];
+    char padding[12];
+};
 
 _Static_assert(sizeof(struct tar_header) == TAR_BLOCK, "a header is one block");
 
@@ -28,7 +47,7 @@ struct tar {
     size_t stride;   /* the size of the next read; grows while nothing is skipped */
     uint64_t window; /* the file offset of the buffer's bytes */
     size_t filled;
-    char buffer[READ_MOST];
+    char buffer[READ_MAX];
 };
 
 static la_ssize_t on_read(struct archive *archive, void *data, const void **block)
@@ -44,7 +63,7 @@ static la_ssize_t on_read(struct archive *archive, void *data, const void **bloc
     tar->window = tar->offset;
     tar->filled = (size_t)count;
     tar->offset += tar->filled;
-    if (tar->stride < READ_MOST)
+    if (tar->stride < READ_MAX)
         tar->stride *= 2;
     *block = tar->buffer;
     return count;
@@ -58,8 +77,8 @@ static la_int64_t on_skip(struct archive *archive, void *data, la_int64_t wanted
 
     (void)archive;
     tar->offset += skipped;
-    if (skipped > READ_LEAST)
-        tar->stride = READ_LEAST;
+    if (skipped > READ_MIN)
+        tar->stride = READ_MIN;
     return (la_int64_t)skipped;
 }
 
@@ -74,7 +93,7 @@ static int truncated(const struct tar *tar, struct fault *fault)
                        SHOW(tar->label), tar->size);
 }
 
-static int explain(struct tar *tar, struct fault *fault)
+static int archive_failure(struct tar *tar, struct fault *fault)
 {
     const char *reason = archive_error_string(tar->archive);
 
@@ -107,10 +126,10 @@ struct tar *tar_open(int fd, uint64_t offset, const char *label, struct fault *f
     tar->fd = fd;
     tar->size = (uint64_t)status.st_size;
     tar->base = tar->start = tar->offset = offset;
-    tar->stride = READ_LEAST;
+    tar->stride = READ_MIN;
     archive_read_support_format_tar(tar->archive);
     if (archive_read_open2(tar->archive, tar, NULL, on_read, on_skip, NULL) != ARCHIVE_OK) {
-        explain(tar, fault);
+        archive_failure(tar, fault);
         tar_close(tar);
         return NULL;
     }
@@ -147,7 +166,7 @@ static int check_end(struct tar *tar, struct fault *fault)
                                "if archives were joined with `cat`, give each as an --input",
                                SHOW(tar->label), tar->start);
     }
-    return count < 0 ? explain(tar, fault) : 0;
+    return count < 0 ? archive_failure(tar, fault) : 0;
 }
 
 int tar_next(struct tar *tar, struct archive_entry **entry, struct fault *fault)
@@ -162,7 +181,7 @@ int tar_next(struct tar *tar, struct archive_entry **entry, struct fault *fault)
     if (result == ARCHIVE_FATAL && !tar->failure && position(tar) == tar->size)
         return truncated(tar, fault);
     if (!charset_header_is_good(tar->archive, result) || !archive_entry_pathname(*entry))
-        return explain(tar, fault);
+        return archive_failure(tar, fault);
     tar->data = position(tar);
     return 1;
 }
@@ -171,10 +190,10 @@ ssize_t tar_read(struct tar *tar, void *bytes, size_t count, struct fault *fault
 {
     la_ssize_t got = archive_read_data(tar->archive, bytes, count);
 
-    return got < 0 ? explain(tar, fault) : got;
+    return got < 0 ? archive_failure(tar, fault) : got;
 }
 
-uint64_t tar_header_size(const struct tar_header *header)
+static uint64_t header_size(const struct tar_header *header)
 {
     char digits[sizeof(header->size) + 1] = "";
 
@@ -199,9 +218,9 @@ static int find_own_header(const struct tar *tar, uint64_t *offset, struct fault
         if (!peek(tar, *offset, &header))
             return fault_system(fault, "read", tar->label);
         if ((header.type != 'g' && header.type != 'V') ||
-            tar_header_size(&header) >= tar->data - *offset - TAR_BLOCK)
+            header_size(&header) >= tar->data - *offset - TAR_BLOCK)
             break;
-        *offset += TAR_BLOCK + TAR_PADDED(tar_header_size(&header));
+        *offset += TAR_BLOCK + TAR_PADDED(header_size(&header));
     }
     return 0;
 }
@@ -211,7 +230,123 @@ int tar_span(struct tar *tar, struct span *span, struct fault *fault)
     if (find_own_header(tar, &span->offset, fault) < 0)
         return -1;
     if (archive_read_data_skip(tar->archive) != ARCHIVE_OK)
-        return explain(tar, fault);
+        return archive_failure(tar, fault);
     span->length = position(tar) - span->offset;
     return 0;
+}
+
+uint64_t tar_rename_growth(size_t length)
+{
+    return length <= NAME_FIELD ? 0 : TAR_BLOCK + TAR_PADDED(length + 1);
+}
+
+static int malformed(void)
+{
+    errno = EBADMSG;
+    return -1;
+}
+
+static int read_span(int fd, struct span *span, void *bytes, size_t count)
+{
+    ssize_t got = count <= span->length ? pread(fd, bytes, count, (off_t)span->offset) : 0;
+
+    if (got != (ssize_t)count)
+        return got < 0 ? -1 : malformed();
+    span->offset += count;
+    span->length -= count;
+    return 0;
+}
+
+static void put_octal(char *field, size_t digits, uint64_t number)
+{
+    for (field[digits] = '\0'; digits > 0; number /= 8)
+        field[--digits] = (char)('0' + number % 8);
+}
+
+static void add_header(struct text *out, struct tar_header *header)
+{
+    const unsigned char *bytes = (const unsigned char *)header;
+    unsigned sum = 0;
+
+    memset(header->checksum, ' ', sizeof(header->checksum));
+    for (size_t i = 0; i < TAR_BLOCK; i++)
+        sum += bytes[i];
+    put_octal(header->checksum, sizeof(header->checksum) - 2, sum);
+    text_add_bytes(out, header, TAR_BLOCK);
+}
+
+static void add_extension(struct text *out, struct tar_header *header, const char *data,
+                          size_t size)
+{
+    static const char zeros[TAR_BLOCK];
+
+    put_octal(header->size, sizeof(header->size) - 1, size);
+    add_header(out, header);
+    text_add_bytes(out, data, size);
+    text_add_bytes(out, zeros, TAR_PADDED(size) - size);
+}
+
+/* Each line of a pax header is "LENGTH KEY=VALUE". Returns the size of the lines that are kept. */
+static size_t drop_pax_names(char *data, size_t size)
+{
+    size_t kept = 0;
+
+    for (size_t at = 0, length; at < size; at += length) {
+        char *key;
+
+        length = strtoul(data + at, &key, 10);
+        if (length == 0 || length > size - at)
+            break;
+        if (strncmp(key, " path=", 6) != 0 && strncmp(key, " GNU.sparse.name=", 17) != 0) {
+            memmove(data + kept, data + at, length);
+            kept += length;
+        }
+    }
+    return kept;
+}
+
+static int copy_extension(int fd, struct span *span, struct tar_header *header, struct text *out)
+{
+    uint64_t size = header_size(header);
+
+    if (size > EXTENSION_MAX)
+        return malformed();
+
+    char *data = calloc(TAR_PADDED(size) + 1, 1);
+    int result = data ? read_span(fd, span, data, TAR_PADDED(size)) : -1;
+
+    if (result == 0 && (header->type == 'x' || header->type == 'X'))
+        size = drop_pax_names(data, size);
+    if (result == 0 && header->type != 'L' && size > 0)
+        add_extension(out, header, data, size);
+    free(data);
+    return result;
+}
+
+/* A member's name may be in three places: its own header, a GNU long-name header before it, and a
+ * pax header. The new name goes into the first two, and is removed from the third. */
+int tar_rename_member(int fd, struct span *span, const char *name, struct text *headers)
+{
+    struct tar_header header;
+    size_t length = strlen(name);
+
+    if (length > NAME_FIELD) {
+        header = (struct tar_header){.name = "././@LongLink", .type = 'L', .magic = "ustar  "};
+        add_extension(headers, &header, name, length + 1);
+        name += length - NAME_FIELD; /* the first bytes might end in a slash, like a directory */
+    }
+    while (read_span(fd, span, &header, TAR_BLOCK) == 0) {
+        if (header.type != '\0' && strchr(EXTENSION_TYPES, header.type)) {
+            if (copy_extension(fd, span, &header, headers) < 0)
+                return -1;
+            continue;
+        }
+        memcpy(memset(header.name, 0, NAME_FIELD), name, strlen(name));
+        if (memcmp(header.magic, "ustar", sizeof("ustar")) == 0)
+            memset(header.prefix, 0, sizeof(header.prefix));
+        add_header(headers, &header);
+        errno = ENOMEM;
+        return headers->failed ? -1 : 0;
+    }
+    return -1;
 }

@@ -7,29 +7,12 @@
 #include <archive_entry.h>
 #include <stdint.h>
 
+#include "common/text/text.h"
 #include "contrib/reshard/fault.h"
 
 #define TAR_BLOCK 512
 #define TAR_END_SIZE ((uint64_t)2 * TAR_BLOCK)
 #define TAR_PADDED(size) (((size) + TAR_BLOCK - 1) / TAR_BLOCK * TAR_BLOCK)
-
-/* Numbers are octal text. `prefix` is valid only with POSIX's magic, which ends in NUL. */
-struct tar_header {
-    char name[100];
-    char mode[8];
-    char owners[16];
-    char size[12];
-    char time[12];
-    char checksum[8];
-    char type;
-    char target[100];
-    char magic[8];
-    char names_and_device[80];
-    char prefix[155];
-    char padding[12];
-};
-
-uint64_t tar_header_size(const struct tar_header *header);
 
 struct tar;
 
@@ -56,3 +39,11 @@ ssize_t tar_read(struct tar *tar, void *bytes, size_t count, struct fault *fault
 
 /* Skips the rest of the member, and sets `span` to where the member is. */
 int tar_span(struct tar *tar, struct span *span, struct fault *fault);
+
+/* The most that a member grows by when it gets a name of this length. */
+uint64_t tar_rename_growth(size_t length);
+
+/* Reads the headers of the member at `span` in `fd`, appends headers for `name` to `headers`, and
+ * shortens `span` to the bytes that follow. Returns 0, or -1 with errno set. libarchive is not
+ * used: it would rewrite the whole member, to a size that the plan cannot know beforehand. */
+int tar_rename_member(int fd, struct span *span, const char *name, struct text *headers);

@@ -8,24 +8,25 @@
 #include <zlib.h>
 
 #include "contrib/reshard/charset.h"
-#include "contrib/reshard/expansion.h"
+#include "contrib/reshard/temp_tar.h"
 
 #define BLOCK ((size_t)128 * 1024)
 
 struct unpacker {
-    struct expansion out;
+    struct temp_tar out;
     int fd;
-    uint64_t metered;
+    uint64_t reported;
     char block[BLOCK];
 };
 
 /* Reports the input as read up to `offset`. */
-static int reach(struct unpacker *unpacker, int64_t offset)
+static int report_offset(struct unpacker *unpacker, int64_t offset)
 {
-    uint64_t step = offset > (int64_t)unpacker->metered ? (uint64_t)offset - unpacker->metered : 0;
+    uint64_t step =
+        offset > (int64_t)unpacker->reported ? (uint64_t)offset - unpacker->reported : 0;
 
-    unpacker->metered += step;
-    return meter_add(&unpacker->out.job->meter, step, unpacker->out.fault);
+    unpacker->reported += step;
+    return progress_add(&unpacker->out.ctx->progress, step, unpacker->out.fault);
 }
 
 static int damaged(const struct unpacker *unpacker, int64_t offset, const char *reason)
@@ -54,9 +55,9 @@ static int unpack_gzip(struct unpacker *unpacker)
         return fault_system(unpacker->out.fault, "read", unpacker->out.input->path);
     gzbuffer(file, BLOCK / 2);
     while (result == 0 && (count = gzread(file, unpacker->block, BLOCK)) > 0) {
-        result = expansion_write(&unpacker->out, unpacker->block, (size_t)count);
+        result = temp_tar_write(&unpacker->out, unpacker->block, (size_t)count);
         if (result == 0)
-            result = reach(unpacker, gzoffset(file));
+            result = report_offset(unpacker, gzoffset(file));
     }
 
     const char *message = gzerror(file, &code);
@@ -70,7 +71,7 @@ static int unpack_gzip(struct unpacker *unpacker)
     return result;
 }
 
-static int explain(const struct unpacker *unpacker, struct archive *reader)
+static int archive_failure(const struct unpacker *unpacker, struct archive *reader)
 {
     if (archive_errno(reader) == EIO || archive_errno(reader) == ENOMEM) {
         errno = archive_errno(reader);
@@ -80,17 +81,17 @@ static int explain(const struct unpacker *unpacker, struct archive *reader)
 }
 
 /* Passes the data of the reader's current entry to `write`. */
-static int pour(struct unpacker *unpacker, struct archive *reader,
-                int (*write)(struct expansion *, const void *, size_t))
+static int copy_data(struct unpacker *unpacker, struct archive *reader,
+                     int (*write)(struct temp_tar *, const void *, size_t))
 {
     la_ssize_t count;
 
     while ((count = archive_read_data(reader, unpacker->block, BLOCK)) > 0) {
         if (write(&unpacker->out, unpacker->block, (size_t)count) < 0 ||
-            reach(unpacker, archive_filter_bytes(reader, -1)) < 0)
+            report_offset(unpacker, archive_filter_bytes(reader, -1)) < 0)
             return -1;
     }
-    return count < 0 ? explain(unpacker, reader) : 0;
+    return count < 0 ? archive_failure(unpacker, reader) : 0;
 }
 
 static int unpack_stream(struct unpacker *unpacker, struct archive *reader)
@@ -104,8 +105,8 @@ static int unpack_stream(struct unpacker *unpacker, struct archive *reader)
     archive_read_support_format_raw(reader);
     if (archive_read_open_fd(reader, unpacker->fd, BLOCK) != ARCHIVE_OK ||
         archive_read_next_header(reader, &entry) != ARCHIVE_OK)
-        return explain(unpacker, reader);
-    return pour(unpacker, reader, expansion_write);
+        return archive_failure(unpacker, reader);
+    return copy_data(unpacker, reader, temp_tar_write);
 }
 
 static int unpack_member(struct unpacker *unpacker, struct archive *reader,
@@ -114,10 +115,10 @@ static int unpack_member(struct unpacker *unpacker, struct archive *reader,
     if (archive_entry_is_encrypted(entry))
         return fault_input(unpacker->out.fault, "%s is encrypted: make it without a password",
                            SHOW(unpacker->out.input->path));
-    if (expansion_begin_member(&unpacker->out, entry) < 0 ||
-        pour(unpacker, reader, expansion_write_member) < 0)
+    if (temp_tar_begin_member(&unpacker->out, entry) < 0 ||
+        copy_data(unpacker, reader, temp_tar_write_member) < 0)
         return -1;
-    return expansion_end_member(&unpacker->out);
+    return temp_tar_end_member(&unpacker->out);
 }
 
 /* An empty zip is only an end-of-directory marker, which is too short for libarchive. */
@@ -137,19 +138,19 @@ static int unpack_zip(struct unpacker *unpacker, struct archive *reader)
     int result;
 
     if (is_empty_zip(unpacker))
-        return expansion_write(&unpacker->out, empty_tar, sizeof(empty_tar));
+        return temp_tar_write(&unpacker->out, empty_tar, sizeof(empty_tar));
     /* Only the directory at the end has the modes. A zip without one has been cut short. */
     archive_read_support_format_zip_seekable(reader);
     if (archive_read_open_fd(reader, unpacker->fd, BLOCK) != ARCHIVE_OK)
-        return archive_errno(reader) == EIO ? explain(unpacker, reader)
+        return archive_errno(reader) == EIO ? archive_failure(unpacker, reader)
                                             : damaged(unpacker, 0, "truncated");
     while ((result = charset_read_zip_header(reader, &entry)) != ARCHIVE_EOF) {
         if (!charset_header_is_good(reader, result) || !archive_entry_pathname(entry))
-            return explain(unpacker, reader);
+            return archive_failure(unpacker, reader);
         if (unpack_member(unpacker, reader, entry) < 0)
             return -1;
     }
-    return unpacker->out.writer ? 0 : expansion_write(&unpacker->out, empty_tar, sizeof(empty_tar));
+    return unpacker->out.writer ? 0 : temp_tar_write(&unpacker->out, empty_tar, sizeof(empty_tar));
 }
 
 static int unpack_as(struct unpacker *unpacker, enum format format)
@@ -168,15 +169,15 @@ static int unpack_as(struct unpacker *unpacker, enum format format)
     return result;
 }
 
-int unpack(struct job *job, const struct input *input, int fd, enum format format, const char *path,
-           struct fault *fault)
+int unpack(struct context *ctx, const struct input *input, int fd, enum format format,
+           const char *path, struct fault *fault)
 {
     struct unpacker unpacker = {.fd = fd};
-    int result = expansion_open(&unpacker.out, job, input, path, fault);
+    int result = temp_tar_open(&unpacker.out, ctx, input, path, fault);
 
     if (result == 0)
         result = unpack_as(&unpacker, format);
     if (result == 0)
-        result = reach(&unpacker, (int64_t)input->size);
-    return expansion_finish(&unpacker.out, result);
+        result = report_offset(&unpacker, (int64_t)input->size);
+    return temp_tar_finish(&unpacker.out, result);
 }

@@ -2,9 +2,9 @@
 /* Unpacks a compressed input shard. */
 #pragma once
 
-#include "contrib/reshard/job.h"
+#include "contrib/reshard/context.h"
 
 /* Writes a compressed tar or a zip, open as `fd`, to `path` as plain tar. Verifies whatever
  * checksums the format has, and reports the input's size as progress. */
-int unpack(struct job *job, const struct input *input, int fd, enum format format, const char *path,
-           struct fault *fault);
+int unpack(struct context *ctx, const struct input *input, int fd, enum format format,
+           const char *path, struct fault *fault);

@@ -3,32 +3,32 @@
 #include <inttypes.h>
 #include <unistd.h>
 
+#include "common/checkpoint/part_file.h"
 #include "common/status/rankset.h"
 #include "common/text/sanitize.h"
 #include "common/text/units.h"
 #include "common/wire/field.h"
-#include "contrib/libsmesh/claim.h"
-#include "contrib/libsmesh/part.h"
+#include "contrib/libsmesh/ownership.h"
 #include "plugin/cli/commands.h"
 #include "plugin/cli/report.h"
 #include "plugin/cli/table.h"
 
 #define PROBLEMS_SHOWN 10
 #define BAD_PARTS_MAX 65536 /* a stray file name can state any number of ranks */
-#define LOOKS_MAX 5
+#define TRIES_MAX 5
 
-static const char *const standings[] = {
-    [STANDING_PARTIAL] = "partial",
-    [STANDING_COMMITTED] = "committed",
-    [STANDING_FENCED] = "fenced",
+static const char *const status_names[] = {
+    [BOUNDARY_PARTIAL] = "partial",
+    [BOUNDARY_COMMITTED] = "committed",
+    [BOUNDARY_FENCED] = "fenced",
 };
 
 /* The totals over the parts of one boundary. */
-struct tally {
+struct totals {
     struct rankset good;
     json_t *problems;
     json_t *states; /* those of the lowest good rank */
-    char label[MANIFEST_LABEL_SIZE];
+    char label[PART_LABEL_SIZE];
     uint64_t bytes;
     int64_t saved;
     uint32_t bad_parts;
@@ -52,112 +52,112 @@ static json_t *describe_states(const struct layout *layout)
     return states;
 }
 
-static void add_problem(struct tally *tally, const struct error *error)
+static void add_problem(struct totals *totals, const struct error *error)
 {
-    if (json_array_size(tally->problems) < PROBLEMS_SHOWN)
-        json_array_append_new(tally->problems,
+    if (json_array_size(totals->problems) < PROBLEMS_SHOWN)
+        json_array_append_new(totals->problems,
                               json_string(SANITIZED(error->text, sizeof(error->text))));
 }
 
-static void count_good(struct tally *tally, const struct manifest *manifest)
+static void count_good(struct totals *totals, const struct part_header *header)
 {
     struct byteplan plan;
 
-    rankset_add(&tally->good, manifest->rank, manifest->rank);
-    byteplan_make(&plan, manifest->layout,
-                  (struct byteplan_scope){.boundary = manifest->boundary.number}, NULL);
-    tally->bytes += plan.size;
+    rankset_add(&totals->good, header->rank, header->rank);
+    byteplan_make(&plan, header->layout,
+                  (struct byteplan_scope){.boundary = header->boundary.number}, NULL);
+    totals->bytes += plan.size;
     byteplan_clear(&plan);
-    if (manifest->saved > tally->saved)
-        tally->saved = manifest->saved;
-    if (!tally->states) {
-        tally->states = describe_states(manifest->layout);
-        sanitize_string(tally->label, sizeof(tally->label), manifest->label);
+    if (header->saved > totals->saved)
+        totals->saved = header->saved;
+    if (!totals->states) {
+        totals->states = describe_states(header->layout);
+        sanitize_string(totals->label, sizeof(totals->label), header->label);
     }
 }
 
 /* Only a committed boundary is expected to have all its parts. */
-static void count_bad(struct tally *tally, bool committed, const struct error *error)
+static void count_bad(struct totals *totals, bool committed, const struct error *error)
 {
-    tally->bad_parts++;
+    totals->bad_parts++;
     if (!committed)
         return;
-    if (part_is_damage(errno))
-        tally->damaged = true;
+    if (part_file_is_damage(errno))
+        totals->damaged = true;
     else
-        tally->unreadable = true;
-    add_problem(tally, error);
+        totals->unreadable = true;
+    add_problem(totals, error);
 }
 
-static void count_part(struct tally *tally, const struct folder *folder,
-                       const struct listing *listing, uint32_t rank, bool deep)
+static void count_part(struct totals *totals, const struct folder *folder,
+                       const struct boundary_info *info, uint32_t rank, bool verify)
 {
-    bool committed = listing->standing == STANDING_COMMITTED;
+    bool committed = info->status == BOUNDARY_COMMITTED;
     struct error error;
-    struct part part;
+    struct part_file part;
 
-    if (part_open(&part, folder, &listing->boundary, rank, &error) == 0 &&
-        (!deep || !committed || part_read(&part, NULL, &error) == 0))
-        count_good(tally, &part.manifest);
+    if (part_file_open(&part, folder, &info->boundary, rank, &error) == 0 &&
+        (!verify || !committed || part_file_read(&part, NULL, &error) == 0))
+        count_good(totals, &part.header);
     else
-        count_bad(tally, committed, &error);
-    if (*part.flaw.text) {
+        count_bad(totals, committed, &error);
+    if (*part.copy_error.text) {
         error_set(&error, "%s; its other copy is whole, and the next save mends it",
-                  part.flaw.text);
-        add_problem(tally, &error);
+                  part.copy_error.text);
+        add_problem(totals, &error);
     }
-    part_close(&part);
+    part_file_close(&part);
 }
 
 /* NULL if a running job has pruned the boundary meanwhile. */
-static json_t *describe_boundary(const struct folder *folder, const struct listing *listing,
-                                 bool deep)
+static json_t *describe_boundary(const struct folder *folder, const struct boundary_info *info,
+                                 bool verify)
 {
-    const struct boundary *boundary = &listing->boundary;
-    struct tally tally = {.problems = json_array()};
+    const struct boundary *boundary = &info->boundary;
+    struct totals totals = {.problems = json_array()};
 
-    for (uint32_t rank = 0; rank < boundary->size && tally.bad_parts < BAD_PARTS_MAX; rank++)
-        count_part(&tally, folder, listing, rank, deep);
+    for (uint32_t rank = 0; rank < boundary->size && totals.bad_parts < BAD_PARTS_MAX; rank++)
+        count_part(&totals, folder, info, rank, verify);
 
-    const char *state = tally.damaged      ? "damaged"
-                        : tally.unreadable ? "unreadable"
-                                           : standings[listing->standing];
+    const char *state = totals.damaged      ? "damaged"
+                        : totals.unreadable ? "unreadable"
+                                            : status_names[info->status];
     json_t *view = json_pack(
         "{sI sI ss sI so sI so ss so so}", "boundary", (json_int_t)boundary->number, "epoch",
         (json_int_t)boundary->epoch, "state", state, "size", (json_int_t)boundary->size, "ranks",
-        field_from_ranks(&tally.good), "bytes", (json_int_t)tally.bytes, "saved",
-        tally.saved ? field_from_seconds(tally.saved) : json_null(), "label", tally.label,
-        "problems", tally.problems, "states", tally.states ? tally.states : json_array());
+        field_from_ranks(&totals.good), "bytes", (json_int_t)totals.bytes, "saved",
+        totals.saved ? field_from_seconds(totals.saved) : json_null(), "label", totals.label,
+        "problems", totals.problems, "states", totals.states ? totals.states : json_array());
 
-    rankset_clear(&tally.good);
-    if (tally.bad_parts == 0 ||
+    rankset_clear(&totals.good);
+    if (totals.bad_parts == 0 ||
         access(folder_path(folder, folder_entry_of(boundary)).text, F_OK) == 0)
         return view;
     json_decref(view);
     return NULL;
 }
 
-static json_t *name_those_set_aside(const struct folder *folder, const struct catalog *catalog)
+static json_t *list_set_aside(const struct folder *folder, const struct boundary_list *list)
 {
     json_t *names = json_array();
 
-    for (size_t i = 0; i < catalog->entry_count; i++) {
-        struct path path = folder_path(folder, catalog->entries[i]);
+    for (size_t i = 0; i < list->entry_count; i++) {
+        struct path path = folder_path(folder, list->entries[i]);
 
-        if (catalog->entries[i].kind == ENTRY_ASIDE)
+        if (list->entries[i].kind == ENTRY_ASIDE)
             json_array_append_new(names, json_string(folder_relative(folder, &path)));
     }
     return names;
 }
 
-static json_t *describe_folder(const struct folder *folder, const struct catalog *catalog,
-                               bool deep)
+static json_t *describe_folder(const struct folder *folder, const struct boundary_list *list,
+                               bool verify)
 {
     json_t *boundaries = json_array();
     int64_t newest = 0;
 
-    for (size_t i = 0; i < catalog->count; i++) {
-        json_t *view = describe_boundary(folder, &catalog->listings[i], deep);
+    for (size_t i = 0; i < list->count; i++) {
+        json_t *view = describe_boundary(folder, &list->boundaries[i], verify);
 
         if (field_is(view, "state", "committed"))
             newest = field_number(view, "boundary");
@@ -166,11 +166,11 @@ static json_t *describe_folder(const struct folder *folder, const struct catalog
         json_array_append_new(boundaries, view);
     }
     return json_pack("{si sI ss sI ss? sb so so}", "version", 1, "epoch",
-                     (json_int_t)catalog->last_epoch, "folder", SANITIZED(folder->path, PATH_MAX),
+                     (json_int_t)list->last_epoch, "folder", SANITIZED(folder->path, PATH_MAX),
                      "newest", (json_int_t)newest, "in_use_by",
-                     claim_is_live(catalog, folder) > 0 ? catalog->deed.holder : NULL,
-                     "deed_damaged", catalog->deed_epoch > 0 && catalog->deed.epoch == 0,
-                     "boundaries", boundaries, "set_aside", name_those_set_aside(folder, catalog));
+                     boundary_list_is_locked(list, folder) > 0 ? list->deed.holder : NULL,
+                     "deed_damaged", list->deed_epoch > 0 && list->deed.epoch == 0, "boundaries",
+                     boundaries, "set_aside", list_set_aside(folder, list));
 }
 
 static void print_boundaries(const struct call *call, const json_t *boundaries)
@@ -220,7 +220,7 @@ static void print_states(const struct call *call, const json_t *report)
 }
 
 /* Prints the problems on stderr, and returns whether there are any. */
-static bool complain(const struct folder *folder, const json_t *report)
+static bool print_problems(const struct folder *folder, const json_t *report)
 {
     bool wrong = field_flag(report, "deed_damaged");
     const json_t *view;
@@ -243,7 +243,7 @@ static bool complain(const struct folder *folder, const json_t *report)
     return true;
 }
 
-static void print_report(const struct call *call, json_t *report, bool deep)
+static void print_report(const struct call *call, json_t *report, bool verify)
 {
     const json_t *name;
     size_t i;
@@ -252,7 +252,7 @@ static void print_report(const struct call *call, json_t *report, bool deep)
         call_print_json(json_incref(report));
         return;
     }
-    if (!deep && call_flag(call, "states")) {
+    if (!verify && call_flag(call, "states")) {
         print_states(call, report);
         return;
     }
@@ -263,36 +263,36 @@ static void print_report(const struct call *call, json_t *report, bool deep)
         printf("%s was set aside, and stays until you remove it.\n", json_string_value(name));
     if (*field_text(report, "in_use_by"))
         printf("In use by %s.\n", field_text(report, "in_use_by"));
-    if (deep && field_number(report, "newest") > 0)
+    if (verify && field_number(report, "newest") > 0)
         printf("A restore gets boundary %" PRId64 ".\n", field_number(report, "newest"));
 }
 
 /* A job that saves often can prune all listed boundaries before they are read, so retry. */
-static json_t *survey(const struct folder *folder, bool deep, struct error *error)
+static json_t *read_report(const struct folder *folder, bool verify, struct error *error)
 {
     json_t *report = NULL;
 
-    for (int look = 0; look < LOOKS_MAX; look++) {
-        struct catalog catalog;
+    for (int tries = 0; tries < TRIES_MAX; tries++) {
+        struct boundary_list list;
 
         json_decref(report);
-        if (catalog_read(&catalog, folder, error) < 0)
+        if (boundary_list_read(&list, folder, error) < 0)
             return NULL;
-        report = describe_folder(folder, &catalog, deep);
-        catalog_clear(&catalog);
+        report = describe_folder(folder, &list, verify);
+        boundary_list_clear(&list);
         if (field_number(report, "newest") > 0 || !*field_text(report, "in_use_by"))
             break;
     }
     return report;
 }
 
-static int examine(const struct call *call, bool deep)
+static int inspect(const struct call *call, bool verify)
 {
     struct folder folder;
     struct error error;
     json_t *report = folder_open(&folder, call->operands[0], false, &error) < 0
                          ? NULL
-                         : survey(&folder, deep, &error);
+                         : read_report(&folder, verify, &error);
 
     if (!report)
         return call_fail(EXIT_USAGE, "%s", error.text);
@@ -301,23 +301,23 @@ static int examine(const struct call *call, bool deep)
         return call_fail(EXIT_NO, "%s holds no checkpoint: give the folder that the program opened",
                          folder.shown);
     }
-    print_report(call, report, deep);
+    print_report(call, report, verify);
     fflush(stdout);
 
-    bool wrong = complain(&folder, report);
+    bool wrong = print_problems(&folder, report);
 
     json_decref(report);
-    return deep && wrong ? EXIT_NO : EXIT_YES;
+    return verify && wrong ? EXIT_NO : EXIT_YES;
 }
 
 static int run_inspect(const struct call *call)
 {
-    return examine(call, false);
+    return inspect(call, false);
 }
 
 static int run_verify(const struct call *call)
 {
-    return examine(call, true);
+    return inspect(call, true);
 }
 
 const struct command checkpoint_inspect_command = {

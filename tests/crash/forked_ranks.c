@@ -10,23 +10,23 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "contrib/libsmesh/self.h"
+#include "contrib/libsmesh/rank_env.h"
 #include "contrib/libsmesh/smesh.h"
 
 #define RANKS_MAX 8
 
-static struct self identity = {.size = 1};
+static struct rank_env identity = {.size = 1};
 static struct meeting {
     pthread_barrier_t barrier;
     int64_t values[RANKS_MAX];
 } * meeting;
 
-const struct self *self(void)
+const struct rank_env *rank_env(void)
 {
     return &identity;
 }
 
-int self_check_agreement(void)
+int rank_env_check_collectives(void)
 {
     return 0;
 }

@@ -7,7 +7,7 @@
 
 #include "common/checkpoint/byteplan.h"
 #include "common/checkpoint/envelope.h"
-#include "common/checkpoint/manifest.h"
+#include "common/checkpoint/headers.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -19,26 +19,26 @@ static void wrap(struct text *out, const char *magic, const uint8_t *data, size_
     envelope_end(out);
 }
 
-static void check_manifest(const struct manifest *manifest)
+static void check_manifest(const struct part_header *header)
 {
-    struct byteplan_scope scope = {.boundary = manifest->boundary.number};
+    struct byteplan_scope scope = {.boundary = header->boundary.number};
     struct text bytes = {0};
-    struct manifest again;
+    struct part_header again;
     struct byteplan plan;
 
-    byteplan_make(&plan, manifest->layout, scope, NULL);
+    byteplan_make(&plan, header->layout, scope, NULL);
     byteplan_clear(&plan);
-    manifest_encode(manifest, &bytes);
-    assert(manifest_decode(&again, bytes.data, bytes.length, NULL) == 0);
-    assert(layout_compare(manifest->layout, again.layout, NULL) == 0);
-    manifest_clear(&again);
+    part_header_encode(header, &bytes);
+    assert(part_header_decode(&again, bytes.data, bytes.length, NULL) == 0);
+    assert(layout_compare(header->layout, again.layout, NULL) == 0);
+    part_header_clear(&again);
     text_clear(&bytes);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct text bytes = {0};
-    struct manifest manifest;
+    struct part_header header;
     struct deed deed;
     struct error error;
 
@@ -48,9 +48,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     deed_decode(&deed, bytes.data, bytes.length, &error);
     deed_clear(&deed);
     wrap(&bytes, "SMESHPRT", data, size);
-    if (manifest_decode(&manifest, bytes.data, bytes.length, &error) == 0)
-        check_manifest(&manifest);
-    manifest_clear(&manifest);
+    if (part_header_decode(&header, bytes.data, bytes.length, &error) == 0)
+        check_manifest(&header);
+    part_header_clear(&header);
     text_clear(&bytes);
     return 0;
 }

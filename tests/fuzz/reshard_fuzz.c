@@ -9,11 +9,10 @@
 #include <unistd.h>
 
 #include "common/os/file.h"
-#include "contrib/reshard/budget.h"
 #include "contrib/reshard/charset.h"
-#include "contrib/reshard/former.h"
 #include "contrib/reshard/keymap.h"
-#include "contrib/reshard/rename.h"
+#include "contrib/reshard/old_manifest.h"
+#include "contrib/reshard/rank_limits.h"
 #include "contrib/reshard/spec.h"
 #include "contrib/reshard/tar.h"
 
@@ -30,11 +29,11 @@ char *__wrap_file_read(const char *path, size_t limit, size_t *length, struct er
 static void read_limits(const char *text)
 {
     uint64_t physical = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
-    struct budget budget;
+    struct rank_limits limits;
 
     kernel_text = text;
-    budget_find(&budget, &(struct spec){.memory_share = 1}, NULL);
-    assert(budget.memory <= physical && budget.cpus > 0);
+    rank_limits_find(&limits, &(struct spec){.memory_share = 1}, NULL);
+    assert(limits.memory <= physical && limits.cpus > 0);
 }
 
 static void read_template(const char *text)
@@ -67,7 +66,7 @@ static void read_spec(int fd)
     char path[32];
 
     snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
-    if (spec_load(&spec, path, &error) == 0 && spec_settle(&spec, &error) == 0)
+    if (spec_load(&spec, path, &error) == 0 && spec_resolve(&spec, &error) == 0)
         json_decref(spec_to_json(&spec));
     spec_clear(&spec);
 }
@@ -84,9 +83,9 @@ static void read_manifest(int fd)
     struct spec spec = {0};
     struct fault fault = {0};
 
-    spec_give(&spec, "output", "shard-{0..9}.tar");
+    spec_set(&spec, "output", "shard-{0..9}.tar");
     snprintf(spec.manifest.text, sizeof(spec.manifest.text), "/proc/self/fd/%d", fd);
-    assert(former_read(spec.manifest.text, &spec, take_shard, NULL, &fault) == 1 ||
+    assert(old_manifest_read(spec.manifest.text, &spec, take_shard, NULL, &fault) == 1 ||
            fault.bad_input);
     spec_clear(&spec);
 }
@@ -107,11 +106,11 @@ static void read_zip(int fd)
 /* The plan counts on this bound. */
 static void check_renaming(int fd, struct span span, size_t length)
 {
-    uint64_t most = span.length + rename_growth(length);
+    uint64_t most = span.length + tar_rename_growth(length);
     struct text headers = {0};
     char name[1024] = "";
 
-    if (rename_member(fd, &span, memset(name, 'n', length), &headers) == 0)
+    if (tar_rename_member(fd, &span, memset(name, 'n', length), &headers) == 0)
         assert(headers.length % TAR_BLOCK == 0 && headers.length + span.length <= most);
     text_clear(&headers);
 }
@@ -138,7 +137,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     char *text = strndup((const char *)data, size);
     int fd = memfd_create("input", MFD_CLOEXEC);
-    struct key key;
+    struct sort_key key;
 
     if (text && fd >= 0 && file_write_all(fd, data, size) == 0) {
         read_template(text);
@@ -151,7 +150,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
             read_zip(fd);
     }
     for (enum key_type type = KEY_INT; size <= KEY_TEXT_MAX && type <= KEY_STRING; type++)
-        key_parse(&key, type, (const char *)data, size, NULL);
+        sort_key_parse(&key, type, (const char *)data, size, NULL);
     if (fd >= 0)
         close(fd);
     free(text);

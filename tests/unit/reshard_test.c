@@ -12,8 +12,8 @@
 
 #include "common/text/text.h"
 #include "contrib/reshard/keymap.h"
-#include "contrib/reshard/name.h"
-#include "contrib/reshard/order.h"
+#include "contrib/reshard/member_name.h"
+#include "contrib/reshard/sort_key.h"
 #include "contrib/reshard/sorter.h"
 #include "contrib/reshard/template.h"
 
@@ -57,10 +57,10 @@ static void malformed_and_endless_templates_are_refused(void **state)
 static void a_record_ends_at_the_first_dot_of_the_base_name(void **state)
 {
     (void)state;
-    assert_string_equal(record_end("v1.2/a.seg.png"), ".seg.png");
-    assert_string_equal(record_end("v1.2/a"), "");
-    assert_string_equal(record_end("d/._a.jpg"), ".jpg");
-    assert_string_equal(record_start(".//./a/./b"), "a/./b");
+    assert_string_equal(member_record_end("v1.2/a.seg.png"), ".seg.png");
+    assert_string_equal(member_record_end("v1.2/a"), "");
+    assert_string_equal(member_record_end("d/._a.jpg"), ".jpg");
+    assert_string_equal(member_record_start(".//./a/./b"), "a/./b");
 }
 
 static void a_name_resembles_a_template_with_any_digits(void **state)
@@ -79,21 +79,22 @@ static void a_name_resembles_a_template_with_any_digits(void **state)
 static void names_tell_samples_from_other_files(void **state)
 {
     (void)state;
-    assert_true(name_is_of_sample("./v1/__a__.jpg") && name_is_of_sample("README.md"));
-    assert_false(name_is_of_sample("v1.2/README") || name_is_of_sample("d/.gitkeep") ||
-                 name_is_of_sample("__meta__/a.json"));
-    assert_true(name_is_of_macos("d/._a.jpg") && name_is_of_macos("./.DS_Store") &&
-                name_is_of_macos("__MACOSX/a"));
-    assert_false(name_is_of_macos("a._b") || name_is_of_macos("._d/a.jpg"));
-    assert_int_equal(name_tildes("~~~1/a~~17.b~~~1"), 2);
-    assert_int_equal(name_tildes("a~.jpg") + name_tildes("17") + name_tildes("a~1b"), 0);
+    assert_true(member_is_in_sample("./v1/__a__.jpg") && member_is_in_sample("README.md"));
+    assert_false(member_is_in_sample("v1.2/README") || member_is_in_sample("d/.gitkeep") ||
+                 member_is_in_sample("__meta__/a.json"));
+    assert_true(member_is_macos_file("d/._a.jpg") && member_is_macos_file("./.DS_Store") &&
+                member_is_macos_file("__MACOSX/a"));
+    assert_false(member_is_macos_file("a._b") || member_is_macos_file("._d/a.jpg"));
+    assert_int_equal(member_count_tildes("~~~1/a~~17.b~~~1"), 2);
+    assert_int_equal(
+        member_count_tildes("a~.jpg") + member_count_tildes("17") + member_count_tildes("a~1b"), 0);
 }
 
-static struct key parsed(enum key_type type, const char *text)
+static struct sort_key parsed(enum key_type type, const char *text)
 {
-    struct key key = {0};
+    struct sort_key key = {0};
 
-    assert_int_equal(key_parse(&key, type, text, strlen(text), NULL), 0);
+    assert_int_equal(sort_key_parse(&key, type, text, strlen(text), NULL), 0);
     return key;
 }
 
@@ -109,7 +110,7 @@ static void keys_compare_as_their_values(void **state)
                                 "9007199254740993"};
     const char *const floats[] = {"-inf", "-1e9", "-.5", "0", "1e-320", "1.5", "10", "inf"};
     const char *const no_ints[] = {"", "1.0", "1 2", "0x1", "9223372036854775808"};
-    struct key key;
+    struct sort_key key;
 
     for (size_t i = 1; i < COUNT_OF(ints); i++)
         assert_true(compare_keys(KEY_INT, ints[i - 1], ints[i]) < 0);
@@ -118,7 +119,7 @@ static void keys_compare_as_their_values(void **state)
     assert_int_equal(compare_keys(KEY_FLOAT, "-0", "0"), 0);
     assert_int_equal(compare_keys(KEY_STRING, "\xef\xbb\xbf a b\r\n", "a b"), 0);
     for (size_t i = 0; i < COUNT_OF(no_ints); i++)
-        assert_int_equal(key_parse(&key, KEY_INT, no_ints[i], strlen(no_ints[i]), NULL), -1);
+        assert_int_equal(sort_key_parse(&key, KEY_INT, no_ints[i], strlen(no_ints[i]), NULL), -1);
 }
 
 /* Chi-squared with 23 degrees of freedom is above 50 once in a thousand. */
@@ -130,11 +131,11 @@ static void a_shuffle_gives_each_order_equally_often(void **state)
     double deviation = 0;
 
     for (uint64_t seed = 0; seed < 24000; seed++) {
-        struct key keys[4];
+        struct sort_key keys[4];
         unsigned order = 0;
 
         for (size_t i = 0; i < 4; i++)
-            key_shuffled(&keys[i], records[i], seed);
+            sort_key_shuffled(&keys[i], records[i], seed);
         for (size_t i = 0; i < 16; i++)
             order += (memcmp(keys[i / 4].bytes, keys[i % 4].bytes, 8) > 0) << (i / 4 * 2);
         seen[order]++;
@@ -219,19 +220,19 @@ static void the_external_sort_agrees_with_qsort_and_leaves_no_file(void **state)
 {
     (void)state;
     static char items[ITEMS][12];
-    char folder[] = "/tmp/reshard-test.XXXXXX";
-    struct runs runs = {0};
-    struct runs scratch = {0};
-    struct meter meter = {0};
+    char dir[] = "/tmp/reshard-test.XXXXXX";
+    struct sorted_runs runs = {0};
+    struct sorted_runs scratch = {0};
+    struct progress progress = {0};
     struct fault fault = {0};
     unsigned seed = 1;
 
-    assert_non_null(mkdtemp(folder));
-    snprintf(runs.prefix.text, PATH_MAX, "%s/run", folder);
-    snprintf(scratch.prefix.text, PATH_MAX, "%s/scratch", folder);
+    assert_non_null(mkdtemp(dir));
+    snprintf(runs.prefix.text, PATH_MAX, "%s/run", dir);
+    snprintf(scratch.prefix.text, PATH_MAX, "%s/scratch", dir);
 
-    struct sorter *sorter = sorter_new(&runs, SORTER_MEMORY_LEAST, &fault);
-    struct merge *merge = merge_new(&scratch, SORTER_MEMORY_LEAST, &meter, &fault);
+    struct sorter *sorter = sorter_new(&runs, SORTER_MEMORY_MIN, &fault);
+    struct merge *merge = merge_new(&scratch, SORTER_MEMORY_MIN, &progress, &fault);
     const unsigned char *item;
     size_t size;
 
@@ -251,7 +252,7 @@ static void the_external_sort_agrees_with_qsort_and_leaves_no_file(void **state)
     assert_int_equal(merge_next(merge, &item, &size, &fault), 0);
     merge_free(merge);
     sorter_free(sorter);
-    assert_int_equal(rmdir(folder), 0);
+    assert_int_equal(rmdir(dir), 0);
 }
 
 int main(void)
