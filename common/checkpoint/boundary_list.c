@@ -105,13 +105,10 @@ int boundary_list_read(struct boundary_list *list, const struct folder *folder, 
 
 void boundary_list_clear(struct boundary_list *list)
 {
-    int saved = errno;
-
     deed_clear(&list->deed);
-    free(list->boundaries);
-    free(list->entries);
+    KEEP_ERRNO(free(list->boundaries));
+    KEEP_ERRNO(free(list->entries));
     *list = (struct boundary_list){0};
-    errno = saved;
 }
 
 int boundary_list_check_unchanged(const struct boundary_list *list, const struct folder *folder,
@@ -134,8 +131,7 @@ int boundary_list_check_unchanged(const struct boundary_list *list, const struct
     free(entries);
     if (same == found && found == list->count)
         return 0;
-    errno = EAGAIN;
-    return error_set(error, "%s changes faster than it can be listed", folder->shown);
+    return FAIL_WITH(error, EAGAIN, "%s changes faster than it can be listed", folder->shown);
 }
 
 int boundary_list_is_locked(const struct boundary_list *list, const struct folder *folder)

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 #include "common/checkpoint/buffer_map.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <search.h>
 #include <stdlib.h>

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 #include "common/checkpoint/byteplan.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -106,10 +105,7 @@ int byteplan_make(struct byteplan *plan, const struct layout *layout, struct byt
 
 void byteplan_clear(struct byteplan *plan)
 {
-    int saved = errno;
-
-    free(plan->buffers);
-    free(plan->ranges);
+    KEEP_ERRNO(free(plan->buffers));
+    KEEP_ERRNO(free(plan->ranges));
     *plan = (struct byteplan){0};
-    errno = saved;
 }

@@ -2,7 +2,6 @@
 #include "common/checkpoint/envelope.h"
 
 #include <endian.h>
-#include <errno.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -59,12 +58,10 @@ int envelope_open(struct envelope *envelope, const char *magic, const char *byte
 {
     if (count < ENVELOPE_HEAD || memcmp(bytes, magic, WORD) != 0 || envelope_size(bytes) != count ||
         word_at(bytes + count - WORD) != XXH3_64bits(bytes, count - WORD)) {
-        errno = EBADMSG;
-        return error_set(error, "its header does not match its checksum");
+        return FAIL_WITH(error, EBADMSG, "its header does not match its checksum");
     }
     if (word_at(bytes + AT_VERSION) != ENVELOPE_VERSION) {
-        errno = ENOTSUP;
-        return error_set(error,
+        return FAIL_WITH(error, ENOTSUP,
                          "it is of format %" PRIu64 ", and this release reads format %d: use "
                          "a later slurm-mesh",
                          word_at(bytes + AT_VERSION), ENVELOPE_VERSION);
@@ -108,6 +105,5 @@ int envelope_close(const struct envelope *envelope, struct error *error)
 {
     if (!envelope->bad && envelope->next == envelope->end)
         return 0;
-    errno = EBADMSG;
-    return error_set(error, "its header makes no sense");
+    return FAIL_WITH(error, EBADMSG, "its header makes no sense");
 }

@@ -7,7 +7,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "common/text/error.h"
+#include "common/checkpoint/errors.h"
 #include "common/text/text.h"
 
 #define ENVELOPE_VERSION 1

@@ -30,12 +30,9 @@ static const char *const stems[] = {
 
 static int make_with_parents(const char *path)
 {
-    struct path start;
-
     for (size_t length = 0; path[length];) {
         length += 1 + strcspn(path + length + 1, "/");
-        snprintf(start.text, sizeof(start.text), "%.*s", (int)length, path);
-        if (mkdir(start.text, 0777) < 0 && errno != EEXIST)
+        if (mkdir(path_format("%.*s", (int)length, path).text, 0777) < 0 && errno != EEXIST)
             return -1;
     }
     return 0;
@@ -72,11 +69,9 @@ int folder_open(struct folder *folder, const char *path, bool create, struct err
 /* Other errors are ignored: we did not create a parent that we cannot read or sync. */
 int folder_sync_parents(const struct folder *folder)
 {
-    struct path parent;
-
     for (const char *slash = folder->path; slash; slash = strchr(slash + 1, '/')) {
-        snprintf(parent.text, sizeof(parent.text), "%.*s/", (int)(slash - folder->path),
-                 folder->path);
+        struct path parent = path_format("%.*s/", (int)(slash - folder->path), folder->path);
+
         if (file_sync_folder(parent.text) < 0 &&
             (errno == EIO || errno == ENOSPC || errno == EDQUOT))
             return -1;
@@ -120,12 +115,10 @@ struct entry folder_entry_of(const struct boundary *boundary)
 
 static struct path path_below(const struct folder *folder, struct entry entry, const char *file)
 {
-    struct path path;
     char name[NAME_SIZE];
 
     format_name(name, entry);
-    snprintf(path.text, sizeof(path.text), "%s/%s%s%s", folder->path, name, *file ? "/" : "", file);
-    return path;
+    return path_format("%s/%s%s%s", folder->path, name, *file ? "/" : "", file);
 }
 
 struct path folder_path(const struct folder *folder, struct entry entry)
@@ -215,10 +208,7 @@ int64_t folder_count_parts(const struct folder *folder, struct entry entry, uint
         count += named > 0 && named == *size;
     }
 
-    int saved = errno;
-
-    closedir(directory);
-    errno = saved;
+    KEEP_ERRNO(closedir(directory));
     return errno ? -1 : count;
 }
 
@@ -356,11 +346,9 @@ FILE *folder_open_file(const struct path *path)
     errno = EBADMSG;
 
     FILE *file = fstat(fd, &status) == 0 && S_ISREG(status.st_mode) ? fdopen(fd, "r") : NULL;
-    int saved = errno;
 
     if (!file)
-        close(fd);
-    errno = saved;
+        KEEP_ERRNO(close(fd));
     return file;
 }
 
@@ -370,8 +358,7 @@ int folder_read(FILE *file, void *bytes, size_t count, struct error *error)
         return 0;
     if (ferror(file))
         return error_errno(error, "it cannot be read");
-    errno = EBADMSG;
-    return error_set(error, "it is cut short");
+    return FAIL_WITH(error, EBADMSG, "it is cut short");
 }
 
 char *folder_read_envelope(FILE *file, size_t *size, struct error *error)
@@ -399,9 +386,6 @@ char *folder_read_envelope(FILE *file, size_t *size, struct error *error)
 
 void folder_close_file(FILE *file)
 {
-    int saved = errno;
-
     if (file)
-        fclose(file);
-    errno = saved;
+        KEEP_ERRNO(fclose(file));
 }

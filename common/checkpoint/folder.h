@@ -7,6 +7,7 @@
 #include <stdio.h>
 
 #include "common/checkpoint/headers.h"
+#include "common/os/path.h"
 
 struct folder {
     char path[PATH_MAX - 128]; /* absolute, so that the program may change its directory */
@@ -30,10 +31,6 @@ struct entry {
 
 /* The suffix of a part's file name until the part is synced. */
 #define FOLDER_DRAFT_SUFFIX ".draft"
-
-struct path {
-    char text[PATH_MAX];
-};
 
 /* Whether an errno means that the file system has no locks, or no hard links. */
 static inline bool folder_is_unsupported(int number)

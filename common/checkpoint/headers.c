@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 #include "common/checkpoint/headers.h"
 
-#include <errno.h>
 #include <stdlib.h>
 
 #include "common/checkpoint/envelope.h"
@@ -140,12 +139,9 @@ int part_header_decode(struct part_header *header, const char *bytes, size_t cou
 
 void part_header_clear(struct part_header *header)
 {
-    int saved = errno;
-
-    free(header->segments);
+    KEEP_ERRNO(free(header->segments));
     layout_free(header->layout);
     *header = (struct part_header){0};
-    errno = saved;
 }
 
 void deed_encode(const struct deed *deed, struct text *out)
@@ -191,9 +187,6 @@ int deed_decode(struct deed *deed, const char *bytes, size_t count, struct error
 
 void deed_clear(struct deed *deed)
 {
-    int saved = errno;
-
-    free(deed->inherited);
+    KEEP_ERRNO(free(deed->inherited));
     *deed = (struct deed){0};
-    errno = saved;
 }

@@ -2,7 +2,6 @@
 #include "common/checkpoint/layout.h"
 
 #include <endian.h>
-#include <errno.h>
 #include <inttypes.h>
 #include <search.h>
 #include <stdio.h>

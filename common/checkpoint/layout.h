@@ -2,20 +2,16 @@
 /* The list of states that one rank saves. States are added, then the layout is sealed and read. */
 #pragma once
 
-#include <errno.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
-#include "common/text/error.h"
+#include "common/checkpoint/errors.h"
 
 #define LAYOUT_NAME_MAX 255
 #define LAYOUT_STATES_MAX 262144
 #define LAYOUT_OVERLAP                                                                             \
     "states '%s' and '%s' overlap without being identical in range, kind and type"
-
-/* Fails with errno EINVAL, for a caller's invalid argument. */
-#define REFUSE(error, ...) (errno = EINVAL, error_set(error, __VA_ARGS__))
 
 /* A range of a named buffer. With a stride of 0 the state is whole: all of it is saved. Otherwise
  * it is growing: boundary * stride bytes are saved, and `size` is only its capacity. */

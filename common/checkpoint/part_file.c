@@ -29,12 +29,6 @@ struct growth_file {
     struct error error;
 };
 
-static int damaged(struct error *error, const char *how)
-{
-    errno = EBADMSG;
-    return error_set(error, "%s", how);
-}
-
 static FILE *open_file(const struct path *path, struct error *error)
 {
     FILE *file = folder_open_file(path);
@@ -42,7 +36,7 @@ static FILE *open_file(const struct path *path, struct error *error)
     if (!file && errno == ENOENT)
         error_set(error, "it is missing");
     else if (!file && (errno == EBADMSG || errno == ENOTDIR))
-        damaged(error, "it is not a file");
+        FAIL_WITH(error, EBADMSG, "it is not a file");
     else if (!file)
         error_errno(error, "it cannot be opened");
     return file;
@@ -58,7 +52,7 @@ static int read_header(struct part_file *part, const struct boundary *boundary, 
     free(bytes);
     if (result == 0 && (part->header.rank != rank || found->number != boundary->number ||
                         found->epoch != boundary->epoch || found->size != boundary->size))
-        return damaged(error, "it belongs to another rank or boundary");
+        return FAIL_WITH(error, EBADMSG, "it belongs to another rank or boundary");
     return result;
 }
 
@@ -122,7 +116,7 @@ static int read_copy(struct reader *reader, FILE *file, struct byteplan_scope sc
     struct byteplan plan;
 
     if (byteplan_make(&plan, reader->header->layout, scope, error) < 0)
-        return errno == EINVAL ? damaged(error, "its boundaries make no sense") : -1;
+        return errno == EINVAL ? FAIL_WITH(error, EBADMSG, "its boundaries make no sense") : -1;
     XXH3_64bits_reset_withSeed(&reader->sum, *checksum);
 
     int result = reader->buffers ? scatter(reader, file, &plan, error)
@@ -135,7 +129,8 @@ static int read_copy(struct reader *reader, FILE *file, struct byteplan_scope sc
 
 static int check_sum(uint64_t found, uint64_t expected, struct error *error)
 {
-    return found == expected ? 0 : damaged(error, "its data does not match its checksum");
+    return found == expected ? 0
+                             : FAIL_WITH(error, EBADMSG, "its data does not match its checksum");
 }
 
 static int read_whole(struct reader *reader, const struct part_file *part, struct error *error)
@@ -149,7 +144,7 @@ static int read_whole(struct reader *reader, const struct part_file *part, struc
     if (read_copy(reader, part->file, scope, &checksum, error) < 0)
         return -1;
     if (fgetc(part->file) != EOF)
-        return damaged(error, "it is too long");
+        return FAIL_WITH(error, EBADMSG, "it is too long");
     return check_sum(checksum, part->header.checksum, error);
 }
 
@@ -165,7 +160,7 @@ static int read_segment(struct reader *reader, FILE *file, int64_t since,
         if (folder_read(file, &word, sizeof(word), error) < 0)
             return -1;
         if (le64toh(word) > (uint64_t)segment->boundary)
-            return damaged(error, "its boundaries make no sense");
+            return FAIL_WITH(error, EBADMSG, "its boundaries make no sense");
         since = scope.boundary = (int64_t)le64toh(word);
         checksum ^= (uint64_t)since;
         if (read_copy(reader, file, scope, &checksum, error) < 0)

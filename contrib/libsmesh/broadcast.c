@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 #include "contrib/libsmesh/broadcast.h"
 
-#include <errno.h>
 #include <string.h>
 
 #include "contrib/libsmesh/smesh.h"

@@ -75,11 +75,9 @@ static int call_agent(struct collective_packet request, struct collective_packet
     for (int idle_polls = 0; idle_polls < TIMEOUT_POLLS; idle_polls++) {
         int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
         int result = fd < 0 ? -1 : exchange(fd, &request, reply, &idle_polls);
-        int saved = errno;
 
         if (fd >= 0)
-            close(fd);
-        errno = saved;
+            KEEP_ERRNO(close(fd));
         if (result == 0 && reply->kind == COLLECTIVE_DONE)
             return 0;
         if (result == 0)

@@ -2,11 +2,9 @@
 /* The per-thread error message that smesh_error returns. */
 #pragma once
 
-#include <errno.h>
-
-#include "common/text/error.h"
+#include "common/checkpoint/errors.h"
 
 struct error *last_error(void);
 
 /* Sets errno and the error message, and returns -1. */
-#define FAIL(number, ...) (errno = (number), error_set(last_error(), __VA_ARGS__))
+#define FAIL(number, ...) FAIL_WITH(last_error(), number, __VA_ARGS__)

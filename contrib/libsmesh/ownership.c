@@ -34,16 +34,14 @@ int64_t ownership_new_token(void)
 
 static int refuse_busy(const struct folder *folder, const char *holder, struct error *error)
 {
-    errno = EBUSY;
-    return error_set(error, "%s is in use by %s: wait for it to end, or use another folder",
+    return FAIL_WITH(error, EBUSY, "%s is in use by %s: wait for it to end, or use another folder",
                      folder->shown, *holder ? holder : "another job");
 }
 
 /* Another rank or job is writing a deed right now. A retry will show which. */
 static int fail_for_retry(const struct folder *folder, struct error *error)
 {
-    errno = EAGAIN;
-    return error_set(error, "another process has begun to take %s, and has not finished",
+    return FAIL_WITH(error, EAGAIN, "another process has begun to take %s, and has not finished",
                      folder->shown);
 }
 
@@ -89,8 +87,7 @@ static int check_takeable(const struct ownership *ownership, struct boundary_lis
 
     if (!boundary_is_later(&newest, &ownership->newest) || is_of_earlier_attempt(&list->deed))
         return 0;
-    errno = EBUSY;
-    return error_set(error,
+    return FAIL_WITH(error, EBUSY,
                      "%s has gained boundary %" PRId64 " from %s since this program read it: "
                      "run it again to go on from there, or use another folder",
                      folder->shown, newest.number,
@@ -143,10 +140,8 @@ static int write_deed(int fd, const struct deed *deed)
 
     bool done =
         !bytes.failed && file_write_all(fd, bytes.data, bytes.length) == 0 && fdatasync(fd) == 0;
-    int saved = errno;
 
-    text_clear(&bytes);
-    errno = saved;
+    KEEP_ERRNO(text_clear(&bytes));
     return done ? 0 : -1;
 }
 
@@ -181,11 +176,7 @@ static int link_exclusive(const char *draft, const char *name)
     close(fd);
     if (rename(draft, name) == 0)
         return 0;
-
-    int saved = errno;
-
-    unlink(name);
-    errno = saved;
+    KEEP_ERRNO(unlink(name));
     return -1;
 }
 
@@ -209,12 +200,10 @@ static int publish(struct ownership *ownership, const struct draft *draft,
     bool done = inherit(&deed, ownership, list, folder, restored) == 0 &&
                 write_deed(draft->fd, &deed) == 0 &&
                 link_exclusive(draft->path.text, deed_path(folder, ownership->epoch).text) == 0;
-    int saved = errno;
 
     deed_clear(&deed);
     if (!done)
         ownership_release(ownership);
-    errno = saved;
     return done ? 0 : -1;
 }
 
@@ -236,12 +225,9 @@ static int draft_and_publish(struct ownership *ownership, const struct folder *f
         result = errno == EEXIST ? fail_for_retry(folder, error)
                                  : error_errno(error, "cannot write in %s", folder->shown);
 
-    int saved = errno;
-
     boundary_list_clear(&list);
-    close(draft.fd);
-    unlink(draft.path.text);
-    errno = saved;
+    KEEP_ERRNO(close(draft.fd));
+    KEEP_ERRNO(unlink(draft.path.text));
     return result;
 }
 
@@ -338,16 +324,13 @@ int ownership_check(const struct ownership *ownership, const struct folder *fold
     deed_clear(&deed);
     if (held)
         return 0;
-    errno = ESTALE;
-    return error_set(error, "the folder was removed, or a later attempt or job has taken it over");
+    return FAIL_WITH(error, ESTALE,
+                     "the folder was removed, or a later attempt or job has taken it over");
 }
 
 void ownership_release(struct ownership *ownership)
 {
-    int saved = errno;
-
     if (ownership->lock)
-        munmap(ownership->lock, 1);
+        KEEP_ERRNO(munmap(ownership->lock, 1));
     ownership->lock = NULL;
-    errno = saved;
 }

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/text/prefix.h"
 #include "common/text/sanitize.h"
 #include "common/text/units.h"
 #include "contrib/libsmesh/last_error.h"
@@ -48,7 +49,7 @@ static bool is_in_another_step(void)
 static const char *read_text(const char *variable)
 {
     const char *text = getenv(variable);
-    bool is_ours = strncmp(variable, "MESH_", 5) == 0 || strcmp(variable, "NOTIFY_SOCKET") == 0;
+    bool is_ours = starts_with(variable, "MESH_") || strcmp(variable, "NOTIFY_SOCKET") == 0;
 
     return text && !(is_ours && is_in_another_step()) ? text : "";
 }

@@ -166,8 +166,7 @@ static int fall_back(const struct smesh_checkpoint *checkpoint, struct search *s
     if (broadcast_boundary(&search->boundary, error) < 0)
         return -1;
     if (search->boundary.number == 0) {
-        errno = EBADMSG;
-        return error_set(error,
+        return FAIL_WITH(error, EBADMSG,
                          "every boundary of %s is damaged (%s): mend it from a backup, or move "
                          "the folder away to start afresh",
                          shown, error->text);
@@ -188,8 +187,7 @@ static int switch_to_newest(const struct smesh_checkpoint *checkpoint, struct se
     search->retry = (struct retry){0};
     if (++search->switches <= SWITCHES_MAX)
         return 0;
-    errno = EBUSY;
-    return error_set(error,
+    return FAIL_WITH(error, EBUSY,
                      "a running job prunes %s faster than it can be read: let it keep more "
                      "boundaries",
                      checkpoint->folder.shown);
@@ -225,6 +223,5 @@ int restore_newest(struct smesh_checkpoint *checkpoint, struct error *error)
         return 0;
     if (!search.touched)
         return error_set(error, "%s", message.text);
-    errno = ESTALE;
-    return error_set(error, "the states are only partly filled: %s", message.text);
+    return FAIL_WITH(error, ESTALE, "the states are only partly filled: %s", message.text);
 }

@@ -76,11 +76,7 @@ static int sync_and_close(int fd, int result)
 {
     if (result == 0 && fdatasync(fd) == 0)
         return close(fd);
-
-    int saved = errno;
-
-    close(fd);
-    errno = saved;
+    KEEP_ERRNO(close(fd));
     return -1;
 }
 
@@ -172,10 +168,9 @@ static int write_part(const struct smesh_checkpoint *checkpoint, struct part_hea
     const struct folder *folder = &checkpoint->folder;
     struct entry entry = folder_entry_of(&header->boundary);
     struct path path = own_path(checkpoint, entry);
-    struct path draft;
+    struct path draft = path_format("%s" FOLDER_DRAFT_SUFFIX, path.text);
     int result = 0;
 
-    snprintf(draft.text, sizeof(draft.text), "%s" FOLDER_DRAFT_SUFFIX, path.text);
     if (folder_make(folder, entry) < 0 ||
         write_draft(draft.text, &checkpoint->writer.whole, header) < 0)
         result = error_errno(error, "cannot write %s", folder_relative(folder, &path));
@@ -183,12 +178,8 @@ static int write_part(const struct smesh_checkpoint *checkpoint, struct part_hea
         result = -1;
     else if (rename(draft.text, path.text) < 0)
         result = error_errno(error, "cannot name %s", folder_relative(folder, &path));
-    if (result < 0) {
-        int saved = errno;
-
-        unlink(draft.text);
-        errno = saved;
-    }
+    if (result < 0)
+        KEEP_ERRNO(unlink(draft.text));
     return result;
 }
 
@@ -241,12 +232,9 @@ static int write_boundary(struct smesh_checkpoint *checkpoint, struct error *err
     next.saved = clock_wall();
     next.segments = NULL;
     if (write_files(checkpoint, &next, error) < 0) {
-        int saved = errno;
-
-        free(next.segments);
-        if (saved == ENOSPC || saved == EDQUOT)
-            trim_growth(checkpoint);
-        errno = saved;
+        KEEP_ERRNO(free(next.segments));
+        if (errno == ENOSPC || errno == EDQUOT)
+            KEEP_ERRNO(trim_growth(checkpoint));
         return -1;
     }
     if (writer->growth.size > 0)

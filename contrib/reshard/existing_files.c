@@ -8,7 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "contrib/reshard/old_manifest.h"
+#include "contrib/reshard/manifest.h"
 
 #define CHANGE_MARK "changes"
 
@@ -69,7 +69,7 @@ static int add_manifest(struct search *search, struct fault *fault)
     struct path aside = spec_aside(ctx->spec, basename(ctx->spec->manifest.text));
     const char *path = ctx->has_manifest ? ctx->spec->manifest.text : aside.text;
 
-    if (old_manifest_read(path, ctx->spec, add_listed, search, fault) < 0 &&
+    if (manifest_read(path, ctx->spec, add_listed, search, fault) < 0 &&
         (ctx->has_manifest || !fault->bad_input))
         return -1;
     fault->bad_input = false;

@@ -170,7 +170,7 @@ static int add_list(struct context *ctx, const char *path, struct fault *fault)
     int result = text ? 0 : fault_input(fault, "%s", error.text);
 
     while (result == 0 && rest) {
-        const char *line = line_next(&rest);
+        const char *line = line_trim(strsep(&rest, "\n"));
 
         if (*line && *line != '#')
             result = add_template(ctx, line, fault);

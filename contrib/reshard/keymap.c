@@ -129,7 +129,7 @@ static int parse_lines(struct keymap *keymap, struct error *error)
     uint32_t number = 0;
 
     for (char *rest = keymap->text; rest;) {
-        char *line = line_next(&rest);
+        char *line = line_trim(strsep(&rest, "\n"));
 
         number++;
         for (char *end = strchr(line, '\0'); end > line && strchr(",;", end[-1]);)

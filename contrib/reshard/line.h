@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* Splits a text into trimmed lines, in place. */
+/* Trims the white space around a line of a key map or a list of inputs, in place. */
 #pragma once
 
 #include <ctype.h>
@@ -12,10 +12,4 @@ static inline char *line_trim(char *text)
     while (end > text && isspace((unsigned char)end[-1]))
         *--end = '\0';
     return text + strspn(text, " \t");
-}
-
-/* The next line of `*rest`, trimmed. After the last line, `*rest` is NULL. */
-static inline char *line_next(char **rest)
-{
-    return line_trim(strsep(rest, "\n"));
 }

@@ -7,6 +7,7 @@
 #include <sys/resource.h>
 
 #include "common/options/command.h"
+#include "common/text/prefix.h"
 #include "contrib/libsmesh/smesh.h"
 #include "contrib/reshard/fault.h"
 #include "contrib/reshard/run.h"
@@ -22,18 +23,14 @@ static const struct flag own_flags[] = {
 static char **arguments;
 static bool flags_are_good;
 
-/* The value of the flag `name` if it starts at `argument`. Else NULL. */
-static const char *value_at(char **argument, const char *name)
+/* The value of `flag` if `argument` is that flag, else NULL. */
+static const char *value_at(char **argument, const char *flag)
 {
-    if (strncmp(*argument, "--", 2) != 0)
-        return NULL;
+    const char *rest = skip_prefix(*argument, flag);
 
-    const char *word = *argument + 2;
-    size_t length = strcspn(word, "=");
-
-    if (length != strlen(name) || strncmp(word, name, length) != 0)
+    if (!rest || (*rest && *rest != '='))
         return NULL;
-    return word[length] == '=' ? word + length + 1 : argument[1];
+    return *rest ? rest + 1 : argument[1];
 }
 
 /* A shell expands unquoted braces into one flag for each name, but struct call keeps only the
@@ -43,11 +40,11 @@ static int take_repeated_flags(struct spec *spec, struct error *error)
     unsigned outputs = 0;
 
     for (char **argument = arguments; *argument; argument++) {
-        const char *input = value_at(argument, "input");
+        const char *input = value_at(argument, "--input");
 
         if (input)
             spec_set(spec, "input", input);
-        outputs += value_at(argument, "output") != NULL;
+        outputs += value_at(argument, "--output") != NULL;
     }
     if (outputs > 1)
         return error_set(error, "--output is given %u times: put its template in 'quotes'",

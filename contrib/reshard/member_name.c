@@ -4,17 +4,7 @@
 #include <ctype.h>
 #include <string.h>
 
-static const char *base_name(const char *name)
-{
-    const char *slash = strrchr(name, '/');
-
-    return slash ? slash + 1 : name;
-}
-
-static bool starts_with(const char *text, const char *start)
-{
-    return strncmp(text, start, strlen(start)) == 0;
-}
+#include "common/text/prefix.h"
 
 const char *member_record_start(const char *name)
 {
@@ -25,7 +15,7 @@ const char *member_record_start(const char *name)
 
 const char *member_record_end(const char *name)
 {
-    const char *base = base_name(name);
+    const char *base = basename(name);
 
     return strchrnul(base + strspn(base, "."), '.');
 }
@@ -42,14 +32,14 @@ static bool is_reserved(const char *name)
 
 bool member_is_in_sample(const char *name)
 {
-    const char *base = base_name(name);
+    const char *base = basename(name);
 
     return *base != '.' && strchr(base, '.') && !is_reserved(name);
 }
 
 bool member_is_macos_file(const char *name)
 {
-    const char *base = base_name(name);
+    const char *base = basename(name);
 
     return starts_with(base, "._") || strcmp(base, ".DS_Store") == 0 ||
            starts_with(member_record_start(name), "__MACOSX/");

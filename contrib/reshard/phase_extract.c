@@ -13,7 +13,6 @@
 #include "contrib/reshard/phases.h"
 #include "contrib/reshard/temp_tar.h"
 #include "contrib/reshard/thread_pool.h"
-#include "contrib/reshard/unpack.h"
 
 /* What the threads of a rank share. */
 struct extract_phase {
@@ -211,7 +210,7 @@ static int open_plain(struct scan *scan, const struct input *input, struct fault
 {
     unsigned char magic[FORMAT_MAGIC_SIZE] = {0};
 
-    snprintf(scan->label.text, sizeof(scan->label.text), "%s", input->path);
+    scan->label = path_format("%s", input->path);
     if ((scan->fd = inputs_open(input, fault)) < 0)
         return -1;
     if (pread(scan->fd, magic, sizeof(magic), 0) < 0)
@@ -224,10 +223,10 @@ static int open_plain(struct scan *scan, const struct input *input, struct fault
 
     struct path path = index_place(&scan->ctx->work, scan->input, PLACE_UNPACKED);
 
-    if (unpack(scan->ctx, input, scan->fd, format, path.text, fault) < 0)
+    if (temp_tar_unpack(scan->ctx, input, scan->fd, format, path.text, fault) < 0)
         return -1;
     close(scan->fd);
-    snprintf(scan->label.text, sizeof(scan->label.text), "%s (unpacked)", input->path);
+    scan->label = path_format("%s (unpacked)", input->path);
     scan->place = PLACE_UNPACKED;
     scan->fd = open(path.text, O_RDONLY | O_CLOEXEC);
     return scan->fd < 0 ? fault_system(fault, "read", path.text) : 0;

@@ -81,7 +81,7 @@ static void note_unlisted(struct sort_phase *phase, const struct shard_record *r
 
     phase->not_in_map++;
     if (record->is_sample && !phase->unlisted_input) {
-        snprintf(phase->unlisted.text, sizeof(phase->unlisted.text), "%s", record->name);
+        phase->unlisted = path_format("%s", record->name);
         phase->unlisted_input = input;
     }
     if (reaction_if_missing(ctx->spec, record) == REACTION_WARN)

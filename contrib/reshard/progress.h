@@ -8,8 +8,8 @@
 #include <stdatomic.h>
 #include <stdint.h>
 
+#include "common/os/path.h"
 #include "contrib/reshard/fault.h"
-#include "contrib/reshard/template.h"
 
 struct progress {
     _Atomic(const char *) phase;

@@ -7,6 +7,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "common/os/cgroup.h"
 #include "common/os/file.h"
 #include "common/text/units.h"
 
@@ -44,23 +45,21 @@ static uint64_t file_limit(const char *path, const char *label, uint64_t unit)
     return limit;
 }
 
-/* The least limit of our cgroup and those above it, in the hierarchy whose line of
- * /proc/self/cgroup holds `mark`. */
-static uint64_t cgroup_limit(const char *mark, const char *mount, const char *name)
+/* The lowest memory limit of our cgroup and its ancestors. */
+static uint64_t cgroup_limit(void)
 {
-    char *text = file_read("/proc/self/cgroup", KERNEL_FILE_MAX, NULL, NULL);
-    char *group = text ? strstr(text, mark) : NULL;
     uint64_t limit = UNLIMITED;
-    struct path path;
+    struct cgroup cgroup;
 
-    if (group)
-        group += strlen(mark);
-    for (char *end = group ? strchrnul(group, '\n') : NULL; end; end = strrchr(group, '/')) {
+    if (!cgroup_of(getpid(), "memory", &cgroup))
+        return limit;
+
+    const char *file = cgroup.version == 1 ? "memory.limit_in_bytes" : "memory.max";
+
+    for (char *end = strchr(cgroup.name, '\0'); end; end = strrchr(cgroup.name, '/')) {
         *end = '\0';
-        snprintf(path.text, sizeof(path.text), "%s%s/%s", mount, group, name);
-        limit = least(limit, file_limit(path.text, "", 1));
+        limit = least(limit, file_limit(cgroup_file(&cgroup, file).text, "", 1));
     }
-    free(text);
     return limit;
 }
 
@@ -99,8 +98,7 @@ static uint64_t find_memory(void)
     uint64_t node = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
 
     node = least(node, file_limit("/proc/meminfo", "MemAvailable:", 1024));
-    node = least(node, cgroup_limit("0::", "/sys/fs/cgroup", "memory.max"));
-    node = least(node, cgroup_limit(":memory:", "/sys/fs/cgroup/memory", "memory.limit_in_bytes"));
+    node = least(node, cgroup_limit());
     node = least(node, read_limit(getenv("SLURM_MEM_PER_NODE"), MIB));
     node = least(node, read_limit(getenv("SLURM_CPUS_ON_NODE"), per_cpu));
 

@@ -10,7 +10,6 @@
 #include "common/wire/field.h"
 #include "contrib/libsmesh/smesh.h"
 #include "contrib/reshard/manifest.h"
-#include "contrib/reshard/old_manifest.h"
 #include "contrib/reshard/phases.h"
 #include "contrib/reshard/progress.h"
 #include "contrib/reshard/shard_plan.h"
@@ -63,7 +62,7 @@ static int prepare(struct run *run)
         shard_plan_check_names(ctx, fault) < 0 || work_dir_create(&ctx->work, fault) < 0)
         return -1;
 
-    int found = old_manifest_read(ctx->spec->manifest.text, ctx->spec, NULL, NULL, fault);
+    int found = manifest_read(ctx->spec->manifest.text, ctx->spec, NULL, NULL, fault);
 
     if (found < 0 || inputs_save(ctx, fault) < 0)
         return -1;
@@ -102,7 +101,8 @@ static int commit_and_report(struct run *run)
 {
     struct context *ctx = &run->ctx;
 
-    if ((ctx->rank == 0 && !ctx->spec->dry_run && phase_commit(ctx, &run->fault) < 0) || barrier(run) < 0)
+    if ((ctx->rank == 0 && !ctx->spec->dry_run && phase_commit(ctx, &run->fault) < 0) ||
+        barrier(run) < 0)
         return -1;
     smesh_progress("done");
     if (ctx->rank != 0)

@@ -34,10 +34,7 @@ struct cutter {
 
 struct path shard_plan_path(const struct spec *spec, const char *name)
 {
-    struct path path;
-
-    snprintf(path.text, sizeof(path.text), "%s%s", spec->dir.text, name);
-    return path;
+    return path_format("%s%s", spec->dir.text, name);
 }
 
 struct path shard_plan_draft(const struct context *ctx, uint64_t number)
@@ -76,7 +73,7 @@ static int find_naming(const struct context *ctx, uint32_t group, struct naming 
                            "%s in the key map is not of the format of --output: end it in %s",
                            SHOW(template), format_suffix(spec->output, &format));
     *naming = (struct naming){.takes_all = mapped && !strchr(template, '{')};
-    snprintf(naming->template.text, sizeof(naming->template.text), "%s%s", template, suffix);
+    naming->template = path_format("%s%s", template, suffix);
     return template_count(naming->template.text, &naming->count, &fault->error);
 }
 

@@ -39,10 +39,7 @@ static int write_item(struct work_file *run, const unsigned char *item, struct f
 
 static struct path run_path(const struct sorted_runs *runs, uint64_t number)
 {
-    struct path path;
-
-    snprintf(path.text, sizeof(path.text), "%s.%" PRIu64, runs->prefix.text, number);
-    return path;
+    return path_format("%s.%" PRIu64, runs->prefix.text, number);
 }
 
 /* Items fill the arena from its start, and pointers to them from its end. */

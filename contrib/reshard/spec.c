@@ -7,6 +7,7 @@
 #include <strings.h>
 
 #include "common/os/user_json.h"
+#include "common/text/prefix.h"
 #include "common/text/units.h"
 #include "contrib/reshard/fault.h"
 
@@ -166,10 +167,10 @@ int spec_check_path(const char *text, struct error *error)
 {
     const char *scheme_end = text + strspn(text, "abcdefghijklmnopqrstuvwxyz0123456789+");
 
-    if (strncmp(scheme_end, "://", 3) == 0 || strncmp(text, "pipe:", 5) == 0)
+    if (starts_with(scheme_end, "://") || starts_with(text, "pipe:"))
         return error_set(error, "%s is a URL or a pipe: give a path on a mounted file system",
                          SHOW(text));
-    if (strncmp(text, "~/", 2) == 0)
+    if (starts_with(text, "~/"))
         return error_set(error, "%s has a ~ that the shell has not expanded: write the full path",
                          SHOW(text));
     return 0;
@@ -178,7 +179,6 @@ int spec_check_path(const char *text, struct error *error)
 static int parse_output(struct spec *spec, const struct setting *setting, const char *text,
                         struct error *error)
 {
-    const char *slash = strrchr(text, '/');
     const char *suffix = format_suffix(text, &spec->format);
     uint64_t count;
 
@@ -187,15 +187,14 @@ static int parse_output(struct spec *spec, const struct setting *setting, const 
         return -1;
     if (!suffix)
         return error_set(error, "%s names no format: end it in " FORMAT_SUFFIXES, SHOW(text));
-    spec->template = slash ? slash + 1 : text;
-    snprintf(spec->dir.text, sizeof(spec->dir.text), "%.*s", (int)(spec->template - text), text);
+    spec->template = basename(text);
+    spec->dir = path_format("%.*s", (int)(spec->template - text), text);
     if (template_count(spec->dir.text, &count, NULL) < 0 || count > 1)
         return error_set(error, "%s names several folders: keep the braces in the file's name",
                          SHOW(text));
     spec->dir = template_name(spec->dir.text, 0);
     spec->stem = stem_of(spec->template, suffix);
-    snprintf(spec->manifest.text, sizeof(spec->manifest.text), "%s%s.manifest.json", spec->dir.text,
-             spec->stem.text);
+    spec->manifest = path_format("%s%s.manifest.json", spec->dir.text, spec->stem.text);
     return 0;
 }
 
@@ -413,11 +412,8 @@ int spec_resolve(struct spec *spec, struct error *error)
 
 struct path spec_aside(const struct spec *spec, const char *name)
 {
-    struct path path;
-
-    snprintf(path.text, sizeof(path.text), "%s.%s.replaced%s%s", spec->dir.text, spec->stem.text,
-             *name ? "/" : "", name);
-    return path;
+    return path_format("%s.%s.replaced%s%s", spec->dir.text, spec->stem.text, *name ? "/" : "",
+                       name);
 }
 
 json_t *spec_text(const char *text)

@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "common/text/prefix.h"
 #include "contrib/reshard/charset.h"
 
 #define NAME_FIELD sizeof((struct tar_header){0}.name)
@@ -297,7 +298,7 @@ static size_t drop_pax_names(char *data, size_t size)
         length = strtoul(data + at, &key, 10);
         if (length == 0 || length > size - at)
             break;
-        if (strncmp(key, " path=", 6) != 0 && strncmp(key, " GNU.sparse.name=", 17) != 0) {
+        if (!starts_with(key, " path=") && !starts_with(key, " GNU.sparse.name=")) {
             memmove(data + kept, data + at, length);
             kept += length;
         }

@@ -23,13 +23,15 @@ int temp_tar_check_size(const struct context *ctx, const struct input *input, ui
 int temp_tar_open(struct temp_tar *tar, struct context *ctx, const struct input *input,
                   const char *path, struct fault *fault);
 
-/* Appends bytes that are already in tar format. */
-int temp_tar_write(struct temp_tar *tar, const void *bytes, size_t count);
-
-/* Alternatively, appends one member at a time: its header, its data and its end. */
+/* Appends one member at a time: its header, its data and its end. */
 int temp_tar_begin_member(struct temp_tar *tar, struct archive_entry *entry);
 int temp_tar_write_member(struct temp_tar *tar, const void *bytes, size_t count);
 int temp_tar_end_member(struct temp_tar *tar);
 
 /* Closes the file, if it was opened. Returns `result`, or -1 if closing fails. */
 int temp_tar_finish(struct temp_tar *tar, int result);
+
+/* Writes a compressed tar or a zip, open as `fd`, to `path` as plain tar. Verifies whatever
+ * checksums the format has, and reports the input's size as progress. */
+int temp_tar_unpack(struct context *ctx, const struct input *input, int fd, enum format format,
+                    const char *path, struct fault *fault);

@@ -9,13 +9,10 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "common/os/path.h"
 #include "common/text/error.h"
 
 #define TEMPLATE_NAMES_MAX UINT64_C(1000000000000000000)
-
-struct path {
-    char text[PATH_MAX];
-};
 
 /* Checks a template, and counts its names. */
 int template_count(const char *template, uint64_t *count, struct error *error);

@@ -59,15 +59,13 @@ void work_dir_locate(struct work_dir *work, const struct spec *spec, const char 
 
 struct path work_dir_path(const struct work_dir *work, const char *format, ...)
 {
-    struct path path;
     char name[NAME_MAX + 1];
     va_list args;
 
     va_start(args, format);
     vsnprintf(name, sizeof(name), format, args);
     va_end(args);
-    snprintf(path.text, sizeof(path.text), "%s/%s", work->path.text, name);
-    return path;
+    return path_format("%s/%s", work->path.text, name);
 }
 
 int work_dir_mark(const struct path *path)
@@ -125,11 +123,7 @@ void work_dir_remove(const char *path)
 
 static bool is_locked(const char *dir)
 {
-    struct path path;
-
-    snprintf(path.text, sizeof(path.text), "%s/lock", dir);
-
-    int fd = open(path.text, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    int fd = open(path_format("%s/lock", dir).text, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     bool locked = fd >= 0 && flock(fd, LOCK_SH | LOCK_NB) < 0 && errno == EWOULDBLOCK;
 
     if (fd >= 0)
@@ -151,9 +145,8 @@ static bool is_work_dir(const struct work_dir *work, const char *path)
 /* The lock of an earlier attempt does not count: a lost node may hold it for long. */
 static int remove_stale_dir(const struct work_dir *work, const char *name, struct fault *fault)
 {
-    struct path path;
+    struct path path = path_format("%s%s", work->parent.text, name);
 
-    snprintf(path.text, sizeof(path.text), "%s%s", work->parent.text, name);
     if (!is_work_dir(work, path.text) || strcmp(path.text, work->path.text) == 0)
         return 0;
     if (strncmp(path.text, work->path.text, work->run_length) == 0 || !is_locked(path.text))

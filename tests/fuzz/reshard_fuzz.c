@@ -11,7 +11,7 @@
 #include "common/os/file.h"
 #include "contrib/reshard/charset.h"
 #include "contrib/reshard/keymap.h"
-#include "contrib/reshard/old_manifest.h"
+#include "contrib/reshard/manifest.h"
 #include "contrib/reshard/rank_limits.h"
 #include "contrib/reshard/spec.h"
 #include "contrib/reshard/tar.h"
@@ -22,7 +22,7 @@ static const char *kernel_text;
 
 char *__wrap_file_read(const char *path, size_t limit, size_t *length, struct error *error)
 {
-    assert(strncmp(path, "/proc/", 6) == 0 || strncmp(path, "/sys/fs/cgroup", 14) == 0);
+    assert(!*path || strncmp(path, "/proc/", 6) == 0 || strncmp(path, "/sys/fs/cgroup", 14) == 0);
     return strdup(kernel_text);
 }
 
@@ -85,7 +85,7 @@ static void read_manifest(int fd)
 
     spec_set(&spec, "output", "shard-{0..9}.tar");
     snprintf(spec.manifest.text, sizeof(spec.manifest.text), "/proc/self/fd/%d", fd);
-    assert(old_manifest_read(spec.manifest.text, &spec, take_shard, NULL, &fault) == 1 ||
+    assert(manifest_read(spec.manifest.text, &spec, take_shard, NULL, &fault) == 1 ||
            fault.bad_input);
     spec_clear(&spec);
 }

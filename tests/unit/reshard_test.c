@@ -15,6 +15,7 @@
 #include "contrib/reshard/member_name.h"
 #include "contrib/reshard/sort_key.h"
 #include "contrib/reshard/sorter.h"
+#include "contrib/reshard/spec.h"
 #include "contrib/reshard/template.h"
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
@@ -122,6 +123,28 @@ static void keys_compare_as_their_values(void **state)
         assert_int_equal(sort_key_parse(&key, KEY_INT, no_ints[i], strlen(no_ints[i]), NULL), -1);
 }
 
+static int resolve_missing(const char *word, struct spec *spec, struct error *error)
+{
+    spec_set(spec, "input", "in.tar");
+    spec_set(spec, "output", "out.tar");
+    spec_set(spec, "missing", word);
+    return spec_resolve(spec, error);
+}
+
+static void reactions_are_read_by_name(void **state)
+{
+    (void)state;
+    struct spec spec = {0};
+    struct error error;
+
+    assert_int_equal(resolve_missing("Abort", &spec, &error), 0);
+    assert_int_equal(resolve_missing("stop", &spec, &error), -1);
+    assert_string_equal(error.text,
+                        "--missing=stop is not a reaction: write ignore, warn or abort");
+    assert_int_equal(spec.missing, REACTION_ABORT);
+    spec_clear(&spec);
+}
+
 /* Chi-squared with 23 degrees of freedom is above 50 once in a thousand. */
 static void a_shuffle_gives_each_order_equally_often(void **state)
 {
@@ -194,7 +217,7 @@ static void assert_unused(const char *text, const char *unlisted, uint64_t count
     keymap_free(map);
 }
 
-static void a_line_that_matches_nothing_is_told_by_its_cause(void **state)
+static void an_unmatched_line_is_reported_with_its_cause(void **state)
 {
     (void)state;
     assert_unused("1,x\n7,x\nused,x", "007", 2, "line 2 has 7 for 007: its leading zeros");
@@ -264,10 +287,11 @@ int main(void)
         cmocka_unit_test(a_name_resembles_a_template_with_any_digits),
         cmocka_unit_test(names_tell_samples_from_other_files),
         cmocka_unit_test(keys_compare_as_their_values),
+        cmocka_unit_test(reactions_are_read_by_name),
         cmocka_unit_test(a_shuffle_gives_each_order_equally_often),
         cmocka_unit_test(a_key_map_groups_records_and_names_the_line_at_fault),
         cmocka_unit_test(a_key_map_with_more_columns_is_refused),
-        cmocka_unit_test(a_line_that_matches_nothing_is_told_by_its_cause),
+        cmocka_unit_test(an_unmatched_line_is_reported_with_its_cause),
         cmocka_unit_test(the_external_sort_agrees_with_qsort_and_leaves_no_file),
     };
 

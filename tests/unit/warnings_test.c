@@ -8,18 +8,6 @@
 
 #include "common/text/warnings.h"
 
-static void reactions_are_read_by_name(void **state)
-{
-    (void)state;
-    enum reaction reaction;
-    struct error error;
-
-    assert_int_equal(reaction_parse("Abort", &reaction, &error), 0);
-    assert_int_equal(reaction_parse("stop", &reaction, &error), -1);
-    assert_string_equal(error.text, "stop is not a reaction: write ignore, warn or abort");
-    assert_string_equal(reaction_name(reaction), "abort");
-}
-
 static void all_warnings_are_counted_and_the_first_are_kept(void **state)
 {
     (void)state;
@@ -43,7 +31,7 @@ static void all_warnings_are_counted_and_the_first_are_kept(void **state)
     warnings_clear(&merged);
 }
 
-static void damaged_warnings_give_what_they_can(void **state)
+static void the_valid_part_of_damaged_json_is_loaded(void **state)
 {
     (void)state;
     json_t *json = json_loads("{\"count\": -4, \"first\": [1, \"kept\"]}", 0, NULL);
@@ -60,9 +48,8 @@ static void damaged_warnings_give_what_they_can(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(reactions_are_read_by_name),
         cmocka_unit_test(all_warnings_are_counted_and_the_first_are_kept),
-        cmocka_unit_test(damaged_warnings_give_what_they_can),
+        cmocka_unit_test(the_valid_part_of_damaged_json_is_loaded),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
