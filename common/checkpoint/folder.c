@@ -263,16 +263,12 @@ static DIR *open_directory(const char *path)
 static bool contains(const char *path, bool (*is_wanted)(const char *name))
 {
     DIR *directory = open_directory(path);
-    const struct dirent *name = NULL;
+    bool found = false;
 
     if (!directory)
         return false;
-    do
-        name = readdir(directory);
-    while (name && !is_wanted(name->d_name));
-
-    bool found = name;
-
+    for (const struct dirent *name; !found && (name = readdir(directory));)
+        found = is_wanted(name->d_name);
     closedir(directory);
     return found;
 }

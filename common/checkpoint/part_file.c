@@ -11,6 +11,7 @@
 
 /* Small enough to be hashed while it is still in the CPU's cache. */
 #define CHUNK ((size_t)256 << 10)
+#define BAD_CHECKSUM "its data does not match its checksum"
 
 struct reader {
     XXH3_state_t sum;
@@ -127,12 +128,6 @@ static int read_copy(struct reader *reader, FILE *file, struct byteplan_scope sc
     return result;
 }
 
-static int check_sum(uint64_t found, uint64_t expected, struct error *error)
-{
-    return found == expected ? 0
-                             : FAIL_WITH(error, EBADMSG, "its data does not match its checksum");
-}
-
 static int read_whole(struct reader *reader, const struct part_file *part, struct error *error)
 {
     struct byteplan_scope scope = {.states = BYTEPLAN_WHOLE,
@@ -145,7 +140,7 @@ static int read_whole(struct reader *reader, const struct part_file *part, struc
         return -1;
     if (fgetc(part->file) != EOF)
         return FAIL_WITH(error, EBADMSG, "it is too long");
-    return check_sum(checksum, part->header.checksum, error);
+    return checksum == part->header.checksum ? 0 : FAIL_WITH(error, EBADMSG, BAD_CHECKSUM);
 }
 
 static int read_segment(struct reader *reader, FILE *file, int64_t since,
@@ -166,7 +161,7 @@ static int read_segment(struct reader *reader, FILE *file, int64_t since,
         if (read_copy(reader, file, scope, &checksum, error) < 0)
             return -1;
     }
-    return check_sum(checksum, segment->checksum, error);
+    return checksum == segment->checksum ? 0 : FAIL_WITH(error, EBADMSG, BAD_CHECKSUM);
 }
 
 static void read_growth_file(struct reader *reader, size_t index, enum entry_kind kind,

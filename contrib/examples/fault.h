@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #pragma once
 
-/* Makes one rank of an MPI program fail on request, to see what the mesh says of it.
+/* Makes one rank of an MPI program fail on request, to see what the mesh reports.
  *
  *     FAULT=KIND:RANK:STEP[:ATTEMPT]
  *
  * KIND is segfault, exception, abort, exit, kill, sleep, spin or stop. Without ATTEMPT the fault
- * strikes in every attempt. */
+ * happens in every attempt. */
 
 #include <mpi.h>
 #include <signal.h>

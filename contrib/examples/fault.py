@@ -1,9 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Makes one rank of a PyTorch program fail on request, to see what the mesh says of it.
+"""Makes one rank of a PyTorch program fail on request, to see what the mesh reports.
 
     FAULT=KIND:RANK:STEP[:ATTEMPT]
 
-KIND is a key of KINDS. Without ATTEMPT the fault strikes in every attempt.
+KIND is a key of KINDS. Without ATTEMPT the fault happens in every attempt.
 """
 
 import os
@@ -20,7 +20,7 @@ def exception() -> None:
 
 
 def slow_exception() -> None:
-    """Hangs up on the other ranks, which then die first, and only later says why."""
+    """Closes its connections, so that the other ranks die before it prints its exception."""
     try:
         exception()
     finally:

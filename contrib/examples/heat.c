@@ -76,7 +76,7 @@ static double diffuse(double *rod)
     return total;
 }
 
-static void rest(double seconds)
+static void sleep_for(double seconds)
 {
     struct timespec span = {.tv_sec = (time_t)seconds};
 
@@ -98,7 +98,7 @@ int main(int argc, char **argv)
 
     for (long step = 0; step < options.steps; step++) {
         fault_inject(rank, step);
-        rest(options.step_seconds);
+        sleep_for(options.step_seconds);
         exchange_edges(rod, rank, size);
         heat = diffuse(rod);
     }

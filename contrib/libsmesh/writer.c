@@ -121,16 +121,6 @@ static int append_block(const struct smesh_checkpoint *checkpoint, enum entry_ki
     return first ? folder_sync(&checkpoint->folder, &entry) : 0;
 }
 
-/* Every later boundary needs these bytes, so they are stored twice. */
-static int write_growth(const struct smesh_checkpoint *checkpoint, struct segment *segment)
-{
-    struct segment same = *segment;
-
-    if (append_block(checkpoint, ENTRY_GROWTH, segment) < 0)
-        return -1;
-    return append_block(checkpoint, ENTRY_GROWTH_COPY, &same);
-}
-
 /* Only to free disk space: bytes past the last good block are never read. */
 static void trim_growth(const struct smesh_checkpoint *checkpoint)
 {
@@ -183,8 +173,9 @@ static int write_part(const struct smesh_checkpoint *checkpoint, struct part_hea
     return result;
 }
 
-/* Gives the next header its own copy of the segments, ending with this epoch's. */
-static int extend_segments(const struct smesh_checkpoint *checkpoint, struct part_header *next)
+/* Gives the next header its own copy of the segments, ending with this epoch's, and appends the new
+ * bytes to that segment. Every later boundary needs them, so they are stored twice. */
+static int write_growth(const struct smesh_checkpoint *checkpoint, struct part_header *next)
 {
     const struct part_header *last = &checkpoint->header;
 
@@ -195,7 +186,13 @@ static int extend_segments(const struct smesh_checkpoint *checkpoint, struct par
         next->segments[i] = last->segments[i];
     if (checkpoint->writer.growth_end == 0)
         next->segments[next->segment_count++].epoch = checkpoint->ownership.epoch;
-    return 0;
+
+    struct segment *segment = &next->segments[next->segment_count - 1];
+    struct segment copy = *segment;
+
+    if (append_block(checkpoint, ENTRY_GROWTH, segment) < 0)
+        return -1;
+    return append_block(checkpoint, ENTRY_GROWTH_COPY, &copy);
 }
 
 static int write_files(struct smesh_checkpoint *checkpoint, struct part_header *next,
@@ -203,9 +200,7 @@ static int write_files(struct smesh_checkpoint *checkpoint, struct part_header *
 {
     if (ownership_check(&checkpoint->ownership, &checkpoint->folder, error) < 0)
         return -1;
-    if (checkpoint->writer.growth.size > 0 &&
-        (extend_segments(checkpoint, next) < 0 ||
-         write_growth(checkpoint, &next->segments[next->segment_count - 1]) < 0))
+    if (checkpoint->writer.growth.size > 0 && write_growth(checkpoint, next) < 0)
         return error_errno(error, "cannot write the growing states");
     return write_part(checkpoint, next, error);
 }

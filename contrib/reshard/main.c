@@ -1,18 +1,34 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* smesh-reshard: the program behind `smesh reshard`. */
+/* smesh-reshard: the program behind `smesh reshard`. It reads the flags, runs the phases with a
+ * barrier after each, and reports the result. */
 #include <errno.h>
 #include <malloc.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
 
 #include "common/options/command.h"
+#include "common/os/clock.h"
+#include "common/os/file.h"
 #include "common/text/prefix.h"
+#include "common/wire/field.h"
 #include "contrib/libsmesh/smesh.h"
-#include "contrib/reshard/fault.h"
-#include "contrib/reshard/run.h"
+#include "contrib/reshard/manifest.h"
+#include "contrib/reshard/phases.h"
+#include "contrib/reshard/shard_plan.h"
 
 #define MMAP_THRESHOLD (1024 * 1024)
+#define KEY_MAP_MAX ((uint64_t)2 * 1024 * 1024 * 1024)
+
+struct run {
+    const struct call *call;
+    struct context ctx;
+    struct progress_monitor monitor;
+    struct fault fault;
+    bool barrier_failed; /* whether the fault came from a barrier */
+    bool phases_done;    /* whether all ranks have passed the last phase's barrier */
+};
 
 static const struct flag own_flags[] = {
     {"spec", "FILE", "take the settings above from a JSON file; flags win"},
@@ -71,6 +87,174 @@ static int read_spec(struct spec *spec, const struct call *call, struct error *e
     return spec_resolve(spec, error);
 }
 
+static int barrier(struct run *run)
+{
+    if (progress_add(&run->ctx.progress, 0, &run->fault) < 0)
+        return -1;
+    run->barrier_failed = smesh_barrier() < 0;
+    return run->barrier_failed ? error_set(&run->fault.error, "%s", smesh_error()) : 0;
+}
+
+static int load_keymap(struct context *ctx, struct fault *fault)
+{
+    const char *path = ctx->spec->key_map;
+    uint64_t room = rank_limits_table_room(&ctx->limits);
+    bool is_tight = room / 2 < KEY_MAP_MAX;
+    struct error error;
+    char *text = file_read_text(path, is_tight ? room / 2 : KEY_MAP_MAX, &error);
+
+    if (!text)
+        return fault_input(fault, "%s%s", error.text,
+                           errno == EFBIG && is_tight ? ": raise --memory" : "");
+    if (!(ctx->keymap = keymap_parse(text, room, &error)))
+        return fault_input(fault, "%s: %s", SHOW(path), error.text);
+    ctx->limits.tables += keymap_memory(ctx->keymap);
+    return 0;
+}
+
+/* Only rank 0 expands the user's inputs, so that all ranks work on the same list. */
+static int prepare(struct run *run)
+{
+    struct context *ctx = &run->ctx;
+    struct fault *fault = &run->fault;
+
+    if (ctx->rank != 0)
+        return barrier(run) < 0 ? -1 : inputs_load(ctx, fault);
+    if (inputs_find(ctx, fault) < 0 || (ctx->spec->key_map && load_keymap(ctx, fault) < 0) ||
+        shard_plan_check_names(ctx, fault) < 0 || work_dir_create(&ctx->work, fault) < 0)
+        return -1;
+
+    int found = manifest_read(ctx->spec->manifest.text, ctx->spec, NULL, NULL, fault);
+
+    if (found < 0 || inputs_save(ctx, fault) < 0)
+        return -1;
+    ctx->has_manifest = found;
+    return barrier(run);
+}
+
+static int run_phase(struct run *run, const char *name,
+                     int (*phase)(struct context *, struct fault *))
+{
+    struct context *ctx = &run->ctx;
+    int64_t start = clock_steady();
+
+    if (phase(ctx, &run->fault) < 0 ||
+        (ctx->rank != 0 && context_report(ctx, name, &run->fault) < 0) || barrier(run) < 0 ||
+        (ctx->rank == 0 && context_gather(ctx, name, &run->fault) < 0))
+        return -1;
+    json_object_set_new(ctx->counts, "seconds", field_from_seconds(clock_steady() - start));
+    json_object_set_new(ctx->phases, name, ctx->counts);
+    ctx->counts = json_object();
+    return 0;
+}
+
+static int run_phases(struct run *run)
+{
+    if (prepare(run) < 0 || run_phase(run, "extract", phase_extract) < 0 ||
+        run_phase(run, "sort", phase_sort) < 0 || run_phase(run, "check", phase_check) < 0 ||
+        (!run->ctx.spec->dry_run && run_phase(run, "create", phase_create) < 0))
+        return -1;
+    run->phases_done = true;
+    return 0;
+}
+
+/* All ranks wait for the commit, since each may go on to a command that reads the shards. */
+static int commit_and_report(struct run *run)
+{
+    struct context *ctx = &run->ctx;
+
+    if ((ctx->rank == 0 && !ctx->spec->dry_run && phase_commit(ctx, &run->fault) < 0) ||
+        barrier(run) < 0)
+        return -1;
+    smesh_progress("done");
+    if (ctx->rank != 0)
+        return 0;
+    return (call_flag(run->call, "json") ? manifest_print : manifest_summarize)(ctx, &run->fault);
+}
+
+/* Only the rank that creates the abort marker reports its error, since later errors follow from the
+ * first. After a signal or a failed barrier the mesh is not aborted, so that it may restart. */
+static int fail_run(struct run *run)
+{
+    bool marked = work_dir_mark(&run->monitor.abort_marker) == 0;
+    bool is_secondary = run->monitor.peer_aborted || (!marked && errno == EEXIST);
+    int status = run->fault.bad_input ? EXIT_USAGE : EXIT_NO;
+
+    if (run->monitor.signal || is_secondary)
+        return EXIT_NO;
+    if (run->barrier_failed)
+        return marked ? call_fail(EXIT_NO, "%s", run->fault.error.text) : EXIT_NO;
+    smesh_abort(status, run->fault.error.text);
+    return status;
+}
+
+static void reraise(int signal)
+{
+    sigset_t signals;
+
+    sigemptyset(&signals);
+    sigaddset(&signals, signal);
+    raise(signal);
+    pthread_sigmask(SIG_UNBLOCK, &signals, NULL);
+}
+
+static int run_with_monitor(struct run *run)
+{
+    run->monitor.progress = &run->ctx.progress;
+    run->monitor.abort_marker = work_dir_path(&run->ctx.work, "abort");
+    run->monitor.prints = call_flag(run->call, "progress") != NULL;
+    if (progress_monitor_start(&run->monitor, &run->fault) < 0)
+        return fail_run(run);
+
+    int result = run_phases(run);
+
+    progress_monitor_stop(&run->monitor);
+
+    int status = result == 0 && commit_and_report(run) == 0 ? EXIT_YES : fail_run(run);
+
+    /* The last phase's barrier has already shown that no rank uses the work directory. */
+    if (!run->phases_done)
+        work_dir_leave(&run->ctx.work, run->ctx.rank, run->ctx.size);
+    else if (run->ctx.rank == 0)
+        work_dir_leave(&run->ctx.work, 0, 0);
+    if (status != EXIT_YES && run->monitor.signal)
+        reraise(run->monitor.signal);
+    return status;
+}
+
+/* Returns the exit status, or re-raises the signal that stopped the run. */
+static int run_reshard(const struct spec *spec, const struct call *call)
+{
+    struct run run = {
+        .call = call,
+        .ctx = {.spec = spec,
+                .spec_path = call_flag(call, "spec"),
+                .rank = smesh_rank(),
+                .size = smesh_size(),
+                .attempt = smesh_attempt(),
+                .started = clock_wall(),
+                .mutex = PTHREAD_MUTEX_INITIALIZER},
+    };
+
+    if (rank_limits_find(&run.ctx.limits, spec, &run.fault.error) < 0) {
+        smesh_abort(EXIT_USAGE, run.fault.error.text);
+        return EXIT_USAGE;
+    }
+    work_dir_locate(&run.ctx.work, spec, run.ctx.size > 1 ? getenv("MESH_RUN") : NULL,
+                    run.ctx.attempt);
+    run.ctx.counts = json_object();
+    run.ctx.phases = json_object();
+
+    int status = run_with_monitor(&run);
+
+    inputs_clear(&run.ctx.inputs);
+    keymap_free(run.ctx.keymap);
+    warnings_clear(&run.ctx.warnings);
+    json_decref(run.ctx.counts);
+    json_decref(run.ctx.phases);
+    return status;
+}
+
 static void prepare_process(void)
 {
     struct rlimit files;
@@ -96,9 +280,6 @@ static int refuse_ranks(void)
 
 static int run_command(const struct call *call)
 {
-    struct run_options options = {.spec_path = call_flag(call, "spec"),
-                                  .json = call_flag(call, "json") != NULL,
-                                  .progress = call_flag(call, "progress") != NULL};
     struct spec spec = {0};
     struct error error;
     int status = EXIT_USAGE;
@@ -110,7 +291,7 @@ static int run_command(const struct call *call)
     if (read_spec(&spec, call, &error) < 0)
         smesh_abort(status, error.text);
     else
-        status = run_reshard(&spec, &options);
+        status = run_reshard(&spec, call);
     spec_clear(&spec);
     return status;
 }

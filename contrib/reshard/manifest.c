@@ -134,9 +134,9 @@ static int64_t counter(const struct context *ctx, const char *phase, const char 
     return field_number(json_object_get(ctx->phases, phase), name);
 }
 
-static void print_count(int64_t count, const char *noun)
+static void print_count(const char *before, int64_t count, const char *noun)
 {
-    printf("%" PRId64 " %s%s", count, noun, count == 1 ? "" : "s");
+    printf("%s%" PRId64 " %s%s", before, count, noun, count == 1 ? "" : "s");
 }
 
 int manifest_summarize(const struct context *ctx, struct fault *fault)
@@ -148,25 +148,20 @@ int manifest_summarize(const struct context *ctx, struct fault *fault)
         if (list_shards(ctx, stdout, print_row, fault) < 0)
             return -1;
     }
-    print_count(counter(ctx, "sort", "records"), "record");
+    print_count("", counter(ctx, "sort", "records"), "record");
     if (counter(ctx, "sort", "samples") != counter(ctx, "sort", "records")) {
-        fputs(" (", stdout);
-        print_count(counter(ctx, "sort", "samples"), "sample");
+        print_count(" (", counter(ctx, "sort", "samples"), "sample");
         fputs(")", stdout);
     }
-    fputs(" from ", stdout);
-    print_count(counter(ctx, "extract", "shards"), "shard");
-    fputs(dry_run ? " would go into " : " into ", stdout);
-    print_count(counter(ctx, "sort", "shards"), "shard");
+    print_count(" from ", counter(ctx, "extract", "shards"), "shard");
+    print_count(dry_run ? " would go into " : " into ", counter(ctx, "sort", "shards"), "shard");
     if (!dry_run)
         printf(" (%s) in %s", size_format((uint64_t)counter(ctx, "create", "bytes")).text,
                duration_format(clock_wall() - ctx->started).text);
     if (counter(ctx, "create", "kept") > 0)
         printf(", %" PRId64 " already there", counter(ctx, "create", "kept"));
-    if (ctx->warnings.count > 0) {
-        fputs(", with ", stdout);
-        print_count((int64_t)ctx->warnings.count, "warning");
-    }
+    if (ctx->warnings.count > 0)
+        print_count(", with ", (int64_t)ctx->warnings.count, "warning");
     if (dry_run)
         puts("; nothing was written");
     else

@@ -188,6 +188,5 @@ int phase_check(struct context *ctx, struct fault *fault)
         return 0;
     phase.threads = rank_limits_divide(&ctx->limits, share->count, zip_size).threads;
     progress_start(&ctx->progress, "check", share->size);
-    return thread_pool_run(phase.threads, share->first, share->first + share->count, check_thread,
-                           &phase, &ctx->progress, fault);
+    return thread_pool_run(ctx, share, phase.threads, check_thread, &phase, fault);
 }

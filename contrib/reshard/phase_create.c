@@ -147,8 +147,7 @@ int phase_create(struct context *ctx, struct fault *fault)
     context_count(ctx, "kept", 0);
     progress_start(&ctx->progress, "create", share.size);
 
-    int result = thread_pool_run(phase.threads, share.first, share.first + share.count,
-                                 create_thread, &phase, &ctx->progress, fault);
+    int result = thread_pool_run(ctx, &share, phase.threads, create_thread, &phase, fault);
 
     if (close(phase.results) < 0 && result == 0)
         result = fault_system(fault, "write", phase.results_path.text);

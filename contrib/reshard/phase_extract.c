@@ -303,8 +303,7 @@ int phase_extract(struct context *ctx, struct fault *fault)
     };
 
     progress_start(&ctx->progress, "extract", share.size);
-    if (thread_pool_run(per_thread.threads, share.first, share.first + share.count, extract_thread,
-                        &phase, &ctx->progress, fault) < 0)
+    if (thread_pool_run(ctx, &share, per_thread.threads, extract_thread, &phase, fault) < 0)
         return -1;
     context_count(ctx, "threads", per_thread.threads);
     context_count(ctx, "work_bytes", 0);

@@ -28,10 +28,11 @@ static void *thread_main(void *data)
     return NULL;
 }
 
-int thread_pool_run(unsigned threads, uint64_t first, uint64_t end, thread_pool_body *body,
-                    void *arg, struct progress *progress, struct fault *fault)
+int thread_pool_run(struct context *ctx, const struct share *share, unsigned threads,
+                    thread_pool_body *body, void *arg, struct fault *fault)
 {
-    struct thread_pool pool = {first, end, body, arg, progress, false, fault};
+    struct thread_pool pool = {
+        share->first, share->first + share->count, body, arg, &ctx->progress, false, fault};
     pthread_t *others = calloc(threads, sizeof(*others));
     pthread_attr_t attributes;
     unsigned started = 0;

@@ -76,7 +76,7 @@ figure_small() {
     echo "  peak memory: ${PEAK}M with --memory=32M, in ${TIME}s"
 }
 
-# crashtest keeps its own account of what is synced, so a folder in memory serves, and is faster.
+# crashtest tracks syncs itself, so a directory in memory works, and is faster.
 figure_crashes() (
     local folder scenario
     folder=$(mktemp -d /dev/shm/reshard-bench.XXXXXX)

@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 # shellcheck disable=SC2016,SC2030,SC2031
-# Checkpoints of several ranks. tests/unit/checkpoint_test.c has what one process can show.
+# Checkpoints of several ranks. tests/unit/checkpoint*_test.c cover a single process.
 
 [[ -z ${SANDBOX_LONG:-} ]] || export BATS_TEST_TIMEOUT=3600
 load helpers
@@ -21,11 +21,11 @@ states() {
         jq -r '[.boundaries[] | "\(.boundary):\(.state)"] | join(" ")'
 }
 
-spoil() {
-    printf spoilt | dd of="$1" bs=1 seek=1000 conv=notrunc status=none
+corrupt() {
+    printf corruptt | dd of="$1" bs=1 seek=1000 conv=notrunc status=none
 }
 
-@test "a later job goes on from the last boundary, and two are kept" {
+@test "a later job resumes from the last boundary, and two are kept" {
     run -0 mesh saver ckpt 5
     run -0 mesh saver ckpt 9
     equal "$output" "restored 5"
@@ -38,7 +38,7 @@ spoil() {
 
 @test "when one rank's part is damaged all fall back, and the user is told once" {
     mesh saver ckpt 5
-    spoil ckpt/boundary-5.1/rank-2-of-4
+    corrupt ckpt/boundary-5.1/rank-2-of-4
     run -1 smesh checkpoint verify ckpt
     contains "$output" "boundary-5.1/rank-2-of-4: its data does not match its checksum"
     contains "$output" "A restore gets boundary 4."
@@ -51,7 +51,7 @@ spoil() {
     equal "$(echo ckpt/aside-5.1/rank-*)" "$(echo ckpt/aside-5.1/rank-{0..3}-of-4)"
 }
 
-@test "all ranks wait for a part that is out of sight for a moment" {
+@test "all ranks wait for a part that is briefly missing" {
     mesh saver ckpt 5
     mv ckpt/boundary-5.1/rank-1-of-4 .
     mesh sh -c 'echo $$ >"pid.$MESH_RANK"; exec saver ckpt 5' >said &
@@ -61,9 +61,9 @@ spoil() {
     equal "$(cat said)" "restored 5"
 }
 
-@test "early bytes of a growing state may rot: verify shows it, and the next run mends it" {
+@test "verify reports corrupt early bytes of a growing state, and the next run repairs them" {
     mesh saver ckpt 5
-    printf spoilt | dd of=ckpt/growth.1/rank-2-of-4 bs=1 seek=8 conv=notrunc status=none
+    printf corruptt | dd of=ckpt/growth.1/rank-2-of-4 bs=1 seek=8 conv=notrunc status=none
     run -1 smesh checkpoint verify ckpt
     contains "$output" "growth.1/rank-2-of-4: its data does not match its checksum; its other copy"
     contains "$output" "A restore gets boundary 5."
@@ -85,11 +85,11 @@ spoil() {
     contains "$output" "cannot write in ckpt, which has no boundary to restore"
 }
 
-@test "a part that has gone missing is damage, and with no whole boundary nothing is overwritten" {
+@test "a part that has gone missing is damage, and with no intact boundary nothing is overwritten" {
     mesh saver ckpt 5
     rm ckpt/boundary-5.1/rank-1-of-4
     equal "$(states inspect)" "4:committed 5:damaged"
-    spoil ckpt/boundary-4.1/rank-3-of-4
+    corrupt ckpt/boundary-4.1/rank-3-of-4
     run -1 mesh saver ckpt 6
     equal "$(grep -c '^saver: every boundary of ckpt is damaged (rank 3' <<<"$output")" 4
     equal "$(states verify)" "4:damaged 5:damaged"
@@ -112,7 +112,7 @@ spoil() {
     equal "$(mesh saver ckpt 2)" "restored 2"
 }
 
-@test "ranks that do not share the folder, or are no mesh, are refused" {
+@test "ranks that do not share the folder, or are not a mesh, are refused" {
     run -1 mesh sh -c 'exec saver "$SLURMD_NODENAME" 1'
     contains "$output" "n2 is not the folder that rank 0 opened"
     run -1 srun -n2 saver ckpt 1
@@ -120,7 +120,7 @@ spoil() {
     [[ ! -e ckpt ]]
 }
 
-@test "a second job can restore from the folder of a live one, and cannot write it" {
+@test "a second job can restore from the folder of a running job, and cannot write it" {
     SAVER_HOLD=3 mesh saver ckpt 5 &
     wait_for test -e holding
     run -0 mesh saver ckpt 2
@@ -134,7 +134,7 @@ spoil() {
     equal "$(states verify)" "4:committed 5:committed"
 }
 
-@test "a new attempt takes the folder from one that lingers, which can then commit nothing" {
+@test "a new attempt takes the folder from an old attempt that still runs, which can then commit nothing" {
     export MESH_RUN=one-mesh
     MESH_ATTEMPT=0 SAVER_HOLD=3 saver ckpt 9 2>said &
     wait_for test -e holding
@@ -184,7 +184,7 @@ spoil() {
     equal "$(grep -c '^restored [1-9]' <<<"$said")" 30
 }
 
-# The saver's exit 99 would say that it restored something wrong.
+# The saver's exit 99 means that it restored wrong data.
 kill_often() {
     local times=$1
     shift
@@ -206,7 +206,7 @@ kill_often() {
     kill_often 15 mesh --mesh-on-failure=abort
 }
 
-@test "nor do 1,000 of them" {
+@test "1,000 kills at random moments never tear, mix or lose a checkpoint" {
     need_long
     kill_often 1000 mesh --mesh-on-failure=abort
 }
@@ -235,7 +235,7 @@ survives() {
     survives --mesh-env=torch -n2 "$PYTHON" "$EXAMPLES/resume.py"
 }
 
-@test "so it does on a current PyTorch" {
+@test "the PyTorch example also survives a kill on a current PyTorch" {
     need_long
     need_frameworks
     survives --mesh-env=torch -n2 "$FRAMEWORKS_PYTHON" "$EXAMPLES/resume.py"

@@ -65,7 +65,7 @@ NO_LINKS_OR_LOCKS='int link(const char *from, const char *to) { errno = EPERM; r
     crash_saves_and_prunes --every=97
 }
 
-@test "without hard links or locks, rival meshes lose nothing that one of them committed" {
+@test "without hard links or locks, competing meshes lose nothing that one of them committed" {
     plant "$NO_LINKS_OR_LOCKS"
     local round rival status rivals newest
     export RANKS=3 SAVER_WORDS=8 SAVER_AGAIN=1

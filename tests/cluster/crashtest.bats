@@ -17,7 +17,7 @@ sweep() {
         d sh -ec "$1"
 }
 
-@test "a file that is replaced with care survives every fault" {
+@test "a file that is replaced atomically and synced survives every fault" {
     run -0 sweep 'echo new >d/draft; sync d/draft; mv d/draft d/file; sync d' --every=2
     [[ $output =~ ^[1-9][0-9]+\ runs\ passed ]]
     equal "$(ls d) $(<d/file)" "file old"

@@ -42,7 +42,7 @@ status_shows() {
     equal "$(jq -c '.warnings.first | map(select(contains("a pipe"))) | length' out/*.json)" 4
 }
 
-@test "several ranks replace a set, and one of them refuses for all a shard that has changed" {
+@test "several ranks replace a set, and all fail if one finds a changed shard" {
     shards make in 2 40 2000
     command=(srun --mesh -N2 -n3 smesh reshard '--input=in/*' '--output=out/{0..9}.tar')
     "${command[@]}" --shard-size=40K
@@ -67,7 +67,7 @@ status_shows() {
     equal "$(names seen-{0,1}.tar)" "b.x a.x b.x a.x"
 }
 
-@test "several tasks that are no mesh, or that respawn, are refused once, with the cure" {
+@test "several tasks that are not a mesh, or that respawn, are refused once, with advice" {
     archive in.tar a.x=1
     run -2 srun -n3 smesh reshard --input=in.tar --output=out/a.tar
     equal "$(grep -c 'start them with srun --mesh' <<<"$output")" 1

@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # SPDX-License-Identifier: GPL-2.0-or-later
-# What smesh reshard does to the output's folder: repeats, files in the way, and crashes.
+# What smesh reshard does to the output directory: repeats, files in the way, and crashes.
 load helpers
 load reshard
 load reshard-crashes
@@ -103,7 +103,7 @@ has_attributes() {
     equal "$(ls -A out)" $'birds-0.tar\ncats.tar\nrest.manifest.json'
 }
 
-@test "without a manifest, seals show which shards are of this output" {
+@test "without a manifest, extended attributes show which shards belong to this output" {
     has_attributes || skip "this file system has no extended attributes"
     shards make in 2 40 2000
     smesh reshard --input='in/*' --output='out/{0..9}.tgz' --shard-size=32K
@@ -214,7 +214,7 @@ while_stopped() {
     equal "$(md5sum in/*)" "$before"
 }
 
-@test "a full disk leaves whole shards only, and the next run goes on from them" {
+@test "a full disk leaves whole shards only, and the next run resumes from them" {
     need_root
     unshare --mount true || skip "cannot mount here"
     shards make in 2 100 4000

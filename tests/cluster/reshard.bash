@@ -33,7 +33,7 @@ refused() {
     equal "$(ls -A out 2>/dev/null)" ""
 }
 
-# Shards that take up no room, and minutes to compress.
+# Shards that use no disk space, but take minutes to compress.
 slow_input() {
     shards hollow slow 2 2000
 }

@@ -9,7 +9,7 @@ setup_file() {
     cluster_start --nodes 1
 }
 
-# Files that try what an archive can say about a name.
+# Files whose names test the limits of archive formats.
 awkward_files() {
     local long
     long=$(printf 'long-%.0s' {1..30})
@@ -153,7 +153,7 @@ awkward_files() {
     equal "$(names float.tar)" "a.k c.k b.k d.k e.x"
 }
 
-@test "a key that is not a number is named" {
+@test "a key that is not a number is reported" {
     archive in.tar a.k=1 b.k=1.5 c.k=nan
     refused "b.k in in.tar is no key: '1.5' is not a whole number" \
         --input=in.tar --output=out/a.tar --key=.k:int
@@ -201,7 +201,7 @@ awkward_files() {
     done
 }
 
-@test "an index past --memory spills, and neither that nor threads nor few files change a byte" {
+@test "an index past --memory spills, and neither that nor threads nor a low file limit change a byte" {
     need /usr/bin/time
     "$PYTHON" "$SOURCE_DIR/tests/bench/programs/reshard_data.py" make in 200 2
     command=(smesh reshard --input='in/*' --order=shuffle --shard-size=32M)
@@ -260,7 +260,7 @@ awkward_files() {
     equal "$(names out/a.tar)" a.txt
 }
 
-@test "damage right after a pax header is named with the offset" {
+@test "damage right after a pax header is reported with its offset" {
     touch a b
     tar --format=pax -cf whole.tar a b
     for size in 1024 2560; do
@@ -271,7 +271,7 @@ awkward_files() {
     refused "whole.tar is corrupt at byte 1536" --input=whole.tar --output=out/a.tar
 }
 
-@test "a truncated shard is named with the offset, wherever it was cut" {
+@test "a truncated shard is reported with its offset, wherever it was cut" {
     shards make in 1 20 2000
     for size in 0 100 1000 3700; do
         head -c $size in/in-000.tar >cut.tar
@@ -292,7 +292,7 @@ awkward_files() {
     done
 }
 
-@test "a tar whose writer was not closed is refused for that, or read with a warning" {
+@test "a tar whose writer was not closed is refused with that reason, or read with a warning" {
     archive whole.tar a.x=1 b.x=2
     head -c 2048 whole.tar >open.tar
     refused "open.tar has no end mark at byte 2048" --input=open.tar --output=out/a.tar
@@ -301,33 +301,33 @@ awkward_files() {
     equal "$(names out/a.tar)" "a.x b.x"
 }
 
-@test "a corrupt shard is named with the offset" {
+@test "a corrupt shard is reported with its offset" {
     shards make in 1 20 2000
-    spoil() {
+    corrupt() {
         cp "$1" "$2"
         dd of="$2" bs=1 seek="$3" conv=notrunc status=none
     }
-    printf X | spoil in/in-000.tar bad.tar 3590
+    printf X | corrupt in/in-000.tar bad.tar 3590
     refused "bad.tar is corrupt at byte 3584" --input=bad.tar --output=out/a.tar
     gzip -k bad.tar
     refused "bad.tar.gz (unpacked) is corrupt at byte 3584" --input=bad.tar.gz --output=out/a.tar
-    head -c 512 /dev/zero | spoil in/in-000.tar bad.tar 3584
+    head -c 512 /dev/zero | corrupt in/in-000.tar bad.tar 3584
     refused "bad.tar is corrupt at byte 3584" --input=bad.tar --output=out/a.tar
     seq 1000 >text.tar
     refused "text.tar is corrupt at byte 0, or is neither zip nor tar" --input=text.tar --output=out/a.tar
     for format in tgz tar.zst tar.lz4 zip; do
         smesh reshard --input='in/*' --output=$format/whole.$format
-        seq 100 | spoil $format/whole.$format bad.$format 9000
+        seq 100 | corrupt $format/whole.$format bad.$format 9000
         refused "bad.$format is corrupt at or before byte" --input=bad.$format --output=out/a.tar
     done
     for program in xz bzip2; do
         $program <in/in-000.tar >whole.$program
-        seq 100 | spoil whole.$program bad.$program 9000
+        seq 100 | corrupt whole.$program bad.$program 9000
         refused "bad.$program is corrupt at or before byte" --input=bad.$program --output=out/a.tar
     done
-    printf XXXX | spoil tar.zst/whole.tar.zst sum.zst $(($(stat -c %s tar.zst/whole.tar.zst) - 4))
+    printf XXXX | corrupt tar.zst/whole.tar.zst sum.zst $(($(stat -c %s tar.zst/whole.tar.zst) - 4))
     refused "match checksum" --input=sum.zst --output=out/a.tar
-    printf XXXX | spoil tgz/whole.tgz crc.tgz $(($(stat -c %s tgz/whole.tgz) - 8))
+    printf XXXX | corrupt tgz/whole.tgz crc.tgz $(($(stat -c %s tgz/whole.tgz) - 8))
     refused "incorrect data check" --input=crc.tgz --output=out/a.tar
 }
 
@@ -348,7 +348,7 @@ awkward_files() {
     contains "$(shards list out.tar)" "'../escaped.txt'"
 }
 
-@test "a small archive that expands without end meets the limit" {
+@test "a small archive that expands hugely is stopped by --max-expansion" {
     truncate -s 1T huge.bin
     tar --sparse -cf sparse.tar huge.bin
     refused "sparse.tar has 10K and expands past the limit of 257M" \
@@ -358,7 +358,7 @@ awkward_files() {
     refused "raise --max-expansion" --input=bomb.tar.zst --output=out/a.tar
 }
 
-@test "wrong settings are refused with the cure" {
+@test "wrong settings are refused with advice" {
     archive in.tar a.x=1
     good=(--input=in.tar --output=out/a.tar)
     refused "needs --input and --output" --input=in.tar
@@ -391,7 +391,7 @@ awkward_files() {
     equal "$(names a.tar)" "b.x a.x"
 }
 
-@test "each file past its limit is refused by that, in little memory and CPU time" {
+@test "each oversized file is refused by its limit, using little memory and CPU time" {
     archive in.tar a.x=1
     good=(--input=in.tar --output=out/a.tar)
     truncate -s 8G huge

@@ -12,7 +12,7 @@ need_forked_saver() {
         "$tree/contrib/libsmesh/libsmesh.a" "$tree/common/libcommon.a"
 }
 
-# The next run gets whole bytes, no older than the last commit that was reported, and can go on.
+# The next run restores intact data, no older than the last reported commit, and can save.
 nothing_committed_is_lost() {
     local floor=$FLOOR word number said
     while read -r word number; do
@@ -29,7 +29,7 @@ damage_is_kept() {
     nothing_committed_is_lost && cmp before/boundary-3.1/rank-0-of-2 d/run/ckpt/aside-3.1/rank-0-of-2
 }
 
-# One failure is ridden out, and no failure makes it fall back or change the folder.
+# A restore survives one failure, and no failure makes it fall back or change the folder.
 restore_is_harmless() {
     [[ $CRASH_FAULT != once ]] || ((CRASH_STATUS == 0)) || return
     ((CRASH_STATUS == 0)) && [[ $(<"$CRASH_OUTPUT") != *"restored 3" ]] && return 1
@@ -62,7 +62,7 @@ crash_restore() {
     crash_case 2 2 3 3 && crash_saver restore_is_harmless "$@"
 }
 
-# Boundary 3 and one copy of the growth are damaged, so it falls back, sets aside and mends.
+# Boundary 3 and one copy of the growth are damaged, so it falls back, sets aside and repairs.
 crash_recovery() {
     crash_case 2 2 3 3 || return
     truncate -s -1 d/run/ckpt/boundary-3.1/rank-1-of-2

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* Crash tests in the manner of SQLite's. It runs a command again and again from the same files,
  * with a fault at its first file system call, then at its second, and so on to the end. After each
- * run a check says whether the files still keep their promises. */
+ * run a check says whether the files are still consistent. */
 #include <err.h>
 #include <errno.h>
 #include <getopt.h>

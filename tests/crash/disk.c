@@ -21,7 +21,7 @@ struct name {
 
 struct inode {
     struct inode *next;
-    int fd; /* with O_PATH; it keeps the number from being used again */
+    int fd; /* with O_PATH; it keeps the inode number from being used again */
     struct stat status;
     char *bytes;
     size_t size;

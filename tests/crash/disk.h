@@ -6,7 +6,7 @@
  * in memory. These calls end the process if they fail. */
 struct disk;
 
-/* Takes everything that is under `root` now as synced. */
+/* Treats everything that is now under `root` as synced. */
 struct disk *disk_new(const char *root);
 void disk_free(struct disk *disk);
 
@@ -14,7 +14,7 @@ void disk_free(struct disk *disk);
 void disk_sync(struct disk *disk, const char *path);
 void disk_sync_all(struct disk *disk);
 
-/* A disk may write early what nobody has synced. These choose two such cases. */
+/* A disk may also keep changes that were never synced. These select two such cases. */
 void disk_sync_names(struct disk *disk);
 void disk_sync_removals(struct disk *disk);
 

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* Linked before libsmesh.a, it makes a program a mesh of $RANKS forked processes that meet in
- * shared memory. crashtest can follow those, and cannot follow the ranks that slurmd starts. */
+/* Linked before libsmesh.a, it makes a program a mesh of $RANKS forked processes that synchronize
+ * in shared memory. crashtest can follow those, and cannot follow the ranks that slurmd starts. */
 #include <errno.h>
 #include <pthread.h>
 #include <signal.h>
@@ -16,7 +16,7 @@
 #define RANKS_MAX 8
 
 static struct rank_env identity = {.size = 1};
-static struct meeting {
+static struct shared_state {
     pthread_barrier_t barrier;
     int64_t values[RANKS_MAX];
 } * meeting;
@@ -51,7 +51,7 @@ int smesh_minimum(int64_t *value)
     return 0;
 }
 
-/* The library's ten seconds of patience become one or two hundredths. */
+/* Shortens the library's ten seconds of retries to 10 or 20 ms. */
 /* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name) */
 int nanosleep(const struct timespec *pause, struct timespec *left)
 {
@@ -60,7 +60,7 @@ int nanosleep(const struct timespec *pause, struct timespec *left)
     return errno ? -1 : 0;
 }
 
-/* As under srun, the first rank to fail has the others killed. */
+/* As under srun, the other ranks are killed when one fails. */
 static void supervise(const pid_t *ranks)
 {
     int status = 0;

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* Uses seccomp's notifications (Linux 5.8). Unlike a preloaded library they also see the calls that
- * libc makes for stdio and scandir, and unlike ptrace they get along with the sanitizers. */
+ * libc makes for stdio and scandir, and unlike ptrace they work with the sanitizers. */
 #include "tests/crash/intercept.h"
 
 #include <err.h>
@@ -32,7 +32,8 @@
 #define ON_PATH(name) CALL(name, NONE, 0, CALL_OTHER)
 #define ON_PATH_AT(name) CALL(name, 0, 1, CALL_OTHER)
 
-/* Which arguments name the file. A call on two files goes by the one that it makes or writes. */
+/* Which arguments name the file. A call on two files counts for the file that it creates or writes.
+ */
 static const struct signature {
     const char *name;
     int number;
@@ -106,7 +107,7 @@ struct run {
     char **command;
     const char *output;
     sem_t filtered;
-    int listener; /* or minus an errno */
+    int listener; /* or a negated errno */
     _Atomic pid_t pid;
     int status;
 };
@@ -144,7 +145,7 @@ static void become_command(const struct run *run)
     _exit(127);
 }
 
-/* A filter binds only the thread that installs it, and its children. */
+/* A filter applies only to the thread that installs it, and its children. */
 static void *start_and_reap(void *argument)
 {
     struct run *run = argument;

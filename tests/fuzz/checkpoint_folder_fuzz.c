@@ -38,8 +38,8 @@ int __wrap_nanosleep(const struct timespec *pause, struct timespec *left)
     return 0;
 }
 
-/* An envelope gets the right checksum, or no change in it would be read. */
-static void mend_envelope(char *bytes, size_t count)
+/* Without a valid checksum, a mutated envelope would never be parsed. */
+static void fix_checksum(char *bytes, size_t count)
 {
     size_t size = count >= ENVELOPE_HEAD ? envelope_size(bytes) : 0;
 
@@ -66,7 +66,7 @@ static void make_file(int folder, char *name, char *bytes, size_t count)
 
     if (fd < 0)
         return;
-    mend_envelope(bytes, count);
+    fix_checksum(bytes, count);
     file_write_all(fd, bytes, count);
     close(fd);
 }

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 
-/* The input is the body of a header. It gets a good envelope, or nothing would pass the checksum.
+/* The input is the body of a header. It gets a valid envelope, or nothing would pass the checksum.
  * Whatever is accepted as a manifest can be planned or refused, and reads back from its own bytes.
  */
 #include <assert.h>
@@ -19,7 +19,7 @@ static void wrap(struct text *out, const char *magic, const uint8_t *data, size_
     envelope_end(out);
 }
 
-static void check_manifest(const struct part_header *header)
+static void check_header(const struct part_header *header)
 {
     struct byteplan_scope scope = {.boundary = header->boundary.number};
     struct text bytes = {0};
@@ -49,7 +49,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     deed_clear(&deed);
     wrap(&bytes, "SMESHPRT", data, size);
     if (part_header_decode(&header, bytes.data, bytes.length, &error) == 0)
-        check_manifest(&header);
+        check_header(&header);
     part_header_clear(&header);
     text_clear(&bytes);
     return 0;

@@ -71,8 +71,8 @@ static void read_spec(int fd)
     spec_clear(&spec);
 }
 
-static int take_shard(void *arg, const char *name, const struct checksum *checksum,
-                      struct fault *fault)
+static int visit_shard(void *arg, const char *name, const struct checksum *checksum,
+                       struct fault *fault)
 {
     assert(*name && strlen(name) <= NAME_MAX);
     return 0;
@@ -85,7 +85,7 @@ static void read_manifest(int fd)
 
     spec_set(&spec, "output", "shard-{0..9}.tar");
     snprintf(spec.manifest.text, sizeof(spec.manifest.text), "/proc/self/fd/%d", fd);
-    assert(manifest_read(spec.manifest.text, &spec, take_shard, NULL, &fault) == 1 ||
+    assert(manifest_read(spec.manifest.text, &spec, visit_shard, NULL, &fault) == 1 ||
            fault.bad_input);
     spec_clear(&spec);
 }

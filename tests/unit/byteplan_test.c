@@ -73,7 +73,7 @@ static void touching_ranges_merge_and_buffers_come_in_name_order(void **unused)
     layout_free(layout);
 }
 
-static void overlap_is_judged_at_the_largest_extent_from_the_offset(void **unused)
+static void overlap_is_checked_over_the_full_capacity(void **unused)
 {
     struct layout *layout = LAYOUT({"log", "m", "f32", 100, 80, 8});
 
@@ -144,7 +144,7 @@ static void assert_compares(struct layout *ours, const char *difference)
     layout_free(ours);
 }
 
-static void the_fingerprint_changes_just_when_the_meaning_does(void **unused)
+static void the_fingerprint_changes_exactly_when_the_meaning_does(void **unused)
 {
     const struct state w = {"w", "m", "f32", 0, 8, 0};
     const struct state log = {"log", "m", "u8", 8, 80, 8};
@@ -160,16 +160,16 @@ static void the_fingerprint_changes_just_when_the_meaning_does(void **unused)
     assert_compares(LAYOUT(w, {"log", "m", "u8", 8, 80, 4}), "stride 8, and has 4");
 }
 
-/* The naive twin: a list of states, and a flag for each byte. */
-struct twin {
+/* The naive reference: a list of states, and a flag for each byte. */
+struct reference {
     struct state states[TRIES];
     size_t count;
     bool live[BUFFERS][SPAN];
 };
 
-static bool twin_accepts(const struct twin *twin, const struct state *b)
+static bool reference_accepts(const struct reference *reference, const struct state *b)
 {
-    for (const struct state *a = twin->states; a < twin->states + twin->count; a++) {
+    for (const struct state *a = reference->states; a < reference->states + reference->count; a++) {
         bool same = a->offset == b->offset && a->size == b->size && a->stride == b->stride &&
                     a->type == b->type;
 
@@ -181,10 +181,11 @@ static bool twin_accepts(const struct twin *twin, const struct state *b)
     return true;
 }
 
-static bool twin_plans(struct twin *twin, struct byteplan_scope scope)
+static bool reference_plans(struct reference *reference, struct byteplan_scope scope)
 {
-    memset(twin->live, 0, sizeof(twin->live));
-    for (const struct state *state = twin->states; state < twin->states + twin->count; state++) {
+    memset(reference->live, 0, sizeof(reference->live));
+    for (const struct state *state = reference->states;
+         state < reference->states + reference->count; state++) {
         uint64_t end = state->stride ? (uint64_t)scope.boundary * state->stride : state->size;
 
         if (scope.states == (state->stride ? BYTEPLAN_WHOLE : BYTEPLAN_PREFIXES))
@@ -192,12 +193,12 @@ static bool twin_plans(struct twin *twin, struct byteplan_scope scope)
         if (end > state->size)
             return false;
         for (uint64_t byte = (uint64_t)scope.since * state->stride; byte < end; byte++)
-            twin->live[state->buffer[0] - 'a'][state->offset + byte] = true;
+            reference->live[state->buffer[0] - 'a'][state->offset + byte] = true;
     }
     return true;
 }
 
-static void assert_plan_is_twins(const struct byteplan *plan, const struct twin *twin)
+static void assert_plan_matches(const struct byteplan *plan, const struct reference *reference)
 {
     uint64_t packed = 0;
     size_t buffers = 0;
@@ -208,9 +209,9 @@ static void assert_plan_is_twins(const struct byteplan *plan, const struct twin 
         size_t count = 0;
 
         for (uint64_t byte = 0; byte < SPAN; byte++) {
-            if (!twin->live[b][byte])
+            if (!reference->live[b][byte])
                 continue;
-            if (count == 0 || !twin->live[b][byte - 1])
+            if (count == 0 || !reference->live[b][byte - 1])
                 runs[count++] = (struct byterange){byte, 0, packed};
             runs[count - 1].size++;
             packed++;
@@ -232,7 +233,7 @@ static uint64_t below(unsigned *seed, unsigned limit)
     return (unsigned)rand_r(seed) % limit;
 }
 
-static struct layout *random_layout(unsigned *seed, struct twin *twin)
+static struct layout *random_layout(unsigned *seed, struct reference *reference)
 {
     static const char *const types[] = {"u8", "f32"};
     struct layout *layout = layout_new();
@@ -248,16 +249,16 @@ static struct layout *random_layout(unsigned *seed, struct twin *twin)
 
         if (state.size > 0 && below(seed, 2))
             state.stride = 1 + below(seed, 2);
-        if (twin->count > 0 && below(seed, 6) == 0)
-            state = twin->states[below(seed, (unsigned)twin->count)];
+        if (reference->count > 0 && below(seed, 6) == 0)
+            state = reference->states[below(seed, (unsigned)reference->count)];
         state.name = name;
 
-        bool accepted = twin_accepts(twin, &state);
+        bool accepted = reference_accepts(reference, &state);
 
         assert_int_equal(add(layout, state) == 0, accepted);
         state.name = NULL;
         if (accepted)
-            twin->states[twin->count++] = state;
+            reference->states[reference->count++] = state;
     }
     layout_seal(layout);
     return layout;
@@ -270,19 +271,19 @@ static void plans_match_a_byte_map_on_random_layouts(void **unused)
     (void)unused;
     for (unsigned round = 0; round < 5000; round++) {
         unsigned seed = round;
-        struct twin twin = {0};
-        struct layout *layout = random_layout(&seed, &twin);
+        struct reference reference = {0};
+        struct layout *layout = random_layout(&seed, &reference);
         struct byteplan_scope scope = {.states = below(&seed, 3),
                                        .boundary = 1 + (int64_t)below(&seed, 4)};
         struct byteplan plan;
 
         scope.since = (int64_t)below(&seed, (unsigned)scope.boundary);
 
-        bool possible = twin_plans(&twin, scope);
+        bool possible = reference_plans(&reference, scope);
 
         assert_int_equal(byteplan_make(&plan, layout, scope, &error) == 0, possible);
         if (possible)
-            assert_plan_is_twins(&plan, &twin);
+            assert_plan_matches(&plan, &reference);
         planned += possible;
         byteplan_clear(&plan);
         layout_free(layout);
@@ -294,10 +295,10 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(touching_ranges_merge_and_buffers_come_in_name_order),
-        cmocka_unit_test(overlap_is_judged_at_the_largest_extent_from_the_offset),
+        cmocka_unit_test(overlap_is_checked_over_the_full_capacity),
         cmocka_unit_test(bad_states_are_refused_by_name),
         cmocka_unit_test(bad_boundaries_are_refused_by_name),
-        cmocka_unit_test(the_fingerprint_changes_just_when_the_meaning_does),
+        cmocka_unit_test(the_fingerprint_changes_exactly_when_the_meaning_does),
         cmocka_unit_test(plans_match_a_byte_map_on_random_layouts),
     };
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""What a rank of a Slurm mesh can ask and tell. A process that runs alone is a mesh of one."""
+"""Identity, progress, collectives and checkpoints for the ranks of a Slurm mesh, or one process."""
 
 import ctypes
 from typing import Callable, NoReturn
@@ -43,7 +43,7 @@ def ready() -> None:
     check(library.smesh_ready())
 
 
-# The C function itself, called with the GIL held: a frame and a release would triple the cost.
+# The C function itself, called with the GIL held: a wrapper would triple the cost.
 beat: Callable[[], None] = ctypes.PYFUNCTYPE(None)(("smesh_beat", library))
 beat.__name__ = "beat"
 beat.__doc__ = "Shows progress to --mesh-watchdog and --mesh-hang. It never waits."
@@ -67,7 +67,7 @@ def minimum(value: int) -> int:
 
 
 def abort(exit_code: int, message: str) -> NoReturn:
-    """Has all ranks stopped, and srun print `message` and return `exit_code`. Raises SystemExit."""
+    """Stops all ranks; srun prints `message` and returns `exit_code`. Raises SystemExit."""
     exit_code = exit_code if 1 <= exit_code <= 255 else 1
     library.smesh_abort(exit_code, encode(message.replace("\0", "?")))
     raise SystemExit(exit_code)

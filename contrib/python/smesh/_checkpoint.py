@@ -1,4 +1,6 @@
 # SPDX-License-Identifier: MIT
+"""smesh.Checkpoint: libsmesh's checkpoint calls, for Python objects."""
+
 from __future__ import annotations
 
 import os
@@ -71,11 +73,11 @@ class Checkpoint:
                    *(refer(other) for other in others if other is not None)]
         del model, optimizer, others
         with as_arguments(*sources):
-            for part, state in training_states(name, sources).items():
-                self._add(part, state, 0)
+            for key, state in training_states(name, sources).items():
+                self._add(key, state, 0)
 
     def restore(self) -> int:
-        """Fills the states from the newest boundary that is whole on all ranks; 0 without one."""
+        """Fills the states from the newest boundary that is intact on all ranks; 0 if none."""
         self._check_in_use(but=self._temporaries)
         for state in self._states.values():
             state.before_restore()
@@ -89,10 +91,10 @@ class Checkpoint:
     def save(self, boundary: int) -> None:
         """Copies the live bytes and returns, while a thread writes them.
 
-        If the write before has failed, this raises its error and saves nothing.
+        If the previous write has failed, this raises its error and saves nothing.
         """
         boundary = integer("the boundary", boundary)
-        # A copy that was made for the call to `add` is good for one save, right away.
+        # A temporary that was passed to `add` may be saved once, before any restore or save.
         self._check_in_use(but=set() if self._begun else self._temporaries)
         for state in self._states.values():
             state.before_save()
@@ -108,12 +110,12 @@ class Checkpoint:
         self._call("commit")
 
     def close(self) -> None:
-        """Commits, and lets go of the folder and the states. It can be repeated."""
+        """Commits, and releases the folder and the states. Closing twice is harmless."""
         try:
             if self._abandon.alive:
                 self.commit()
         finally:
-            self._leave()
+            self._release()
 
     def __enter__(self) -> Checkpoint:
         return self
@@ -122,9 +124,9 @@ class Checkpoint:
         if kind is None:
             self.close()
         else:
-            self._leave()
+            self._release()
 
-    def _leave(self) -> None:
+    def _release(self) -> None:
         with self._lock:
             self._abandon()
             self._states.clear()
@@ -140,21 +142,21 @@ class Checkpoint:
                    encode(state.type_name(stride > 0)))
         self._states[name] = state
         self._addresses[name] = state.address
-        if state.abandoned_part():
+        if state.stale_object():
             self._temporaries.add(name)
 
     def _check_in_use(self, but: set[str]) -> None:
-        parts = {name: state.abandoned_part() for name, state in self._states.items()}
-        if not any(parts.values()):
+        stale = {name: state.stale_object() for name, state in self._states.items()}
+        if not any(stale.values()):
             return
-        shared = {self._states[name].address for name, part in parts.items() if not part}
-        for name, part in parts.items():
-            if not part or name in but or self._states[name].address in shared:
+        shared = {self._states[name].address for name, what in stale.items() if not what}
+        for name, what in stale.items():
+            if not what or name in but or self._states[name].address in shared:
                 continue
             if name in self._temporaries:
-                raise refusal(f"state '{name}' is stale: {part} that was added is a copy to which "
+                raise refusal(f"state '{name}' is stale: {what} that was added is a copy to which "
                               "the program has no reference. Add the object that it updates")
-            raise refusal(f"state '{name}' is stale: the program has no reference left to {part} "
+            raise refusal(f"state '{name}' is stale: the program has no reference left to {what} "
                           f"that was added. Change it in place ({self._states[name].IN_PLACE}), or "
                           "add it after it is replaced")
 

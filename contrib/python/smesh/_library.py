@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Finds libsmesh, and declares what smesh.h does."""
+"""Loads libsmesh, and declares the functions of smesh.h."""
 
 from __future__ import annotations
 
@@ -85,8 +85,8 @@ def check(result: int | None) -> int:
     return result
 
 
-def refusal(sentence: str) -> Error:
-    return Error(errno.EINVAL, sentence)
+def refusal(message: str) -> Error:
+    return Error(errno.EINVAL, message)
 
 
 def encode(text: str | os.PathLike[str]) -> bytes:
@@ -97,7 +97,7 @@ def encode(text: str | os.PathLike[str]) -> bytes:
 
 
 def integer(what: str, value: int, bits: int = 64) -> int:
-    """ctypes would drop the bits that do not fit, in silence."""
+    """Checks the range, since ctypes silently drops the bits that do not fit."""
     value = operator.index(value)
     if not -(1 << bits - 1) <= value < 1 << bits - 1:
         raise refusal(f"{what}, {value}, overflows {bits} bits")

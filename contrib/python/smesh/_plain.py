@@ -46,7 +46,7 @@ def load(name: str, pickled: bytes) -> Any:
 
 
 def dump(name: str, value: object) -> bytes:
-    """What could not be loaded again is refused now, and not after the crash."""
+    """Also loads the pickle, so that a bad value fails now and not at the restore."""
     out = io.BytesIO()
     Writer(out, protocol=4).dump(value)
     load(name, out.getvalue())

@@ -12,14 +12,14 @@ import torch
 
 
 def _without_arrays(state: Any) -> Any:
-    """NumPy takes lists back in their place."""
+    """Replaces arrays by lists, which NumPy also accepts as a state."""
     if isinstance(state, dict):
         return {key: _without_arrays(value) for key, value in state.items()}
     return state.tolist() if hasattr(state, "tolist") else state
 
 
 class Generator:
-    """Gives a generator the two methods that PyTorch's objects have."""
+    """Gives a random generator state_dict and load_state_dict."""
 
     def __init__(self, get: Callable[[], Any], put: Callable[[Any], object]) -> None:
         self.get, self.put = get, put

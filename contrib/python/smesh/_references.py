@@ -21,7 +21,7 @@ MANAGED_BUFFER = type(gc.get_referents(memoryview(b""))[0])
 
 
 class Reference:
-    """The package's reference to an object, and to the one whose memory that is a view of."""
+    """The package's reference to an object, and to its base if the object is a view."""
 
     def __init__(self, value: Any) -> None:
         self.value = value
@@ -30,15 +30,15 @@ class Reference:
         self.in_calls = 0
 
     def count(self) -> int:
-        """Python's references to the object, and a fixed number more."""
+        """Python's references to the object, plus a constant."""
         return sys.getrefcount(self.value)
 
     def is_named(self, known: int = 0) -> bool:
-        """Whether anything refers to it but we, our views, and `known` others."""
+        """Whether the object has references besides ours, our views' and `known` others."""
         return self.count() - _COUNT_ALONE > len(self.views) + self.in_calls + known
 
     def is_reachable(self) -> bool:
-        """Whether the program can still write to its memory. In doubt, it can."""
+        """Whether the program can still write to its memory. True if in doubt."""
         if self.is_named():
             return True
         return self.base.is_reachable() if self.base else not _owns_memory(self.value)
@@ -57,7 +57,7 @@ def _is_array(value: object) -> bool:
 
 
 def _owns_memory(value: Any) -> bool:
-    """Other memory is a library's or a mapping's, and may be written where we cannot see."""
+    """Memory that a library or a mapping owns may be written without a Python reference."""
     if _is_array(value):
         return bool(value.flags.owndata)
     # NumPy writes to the bytes object that an array was unpickled from.
@@ -94,7 +94,7 @@ def refer(value: object) -> Reference:
 
 @contextmanager
 def as_arguments(*references: Reference) -> Iterator[None]:
-    """Discounts the caller's stack, for a function that has deleted these parameters."""
+    """Ignores references from the caller's stack. The function must `del` its parameters."""
     for reference in references:
         reference.in_calls += CALLER_REFERENCES
     try:

@@ -28,23 +28,23 @@ class State:
         self.shape = tuple(shape)
 
     def type_name(self, grows: bool) -> str:
-        """With the shape, where the size does not tell it. A longer run may have more rows."""
+        """Includes the shape of a matrix, but not the row count of a growing state."""
         if len(self.shape) < 2:
             return self.element
         sizes = ["*" if grows else str(self.shape[0]), *map(str, self.shape[1:])]
         return f"{self.element}[{','.join(sizes)}]"
 
-    def is_abandoned(self) -> bool:
-        """Whether the program is sure to have lost hold of the memory."""
+    def is_stale(self) -> bool:
+        """Whether the program certainly has no reference left to the memory."""
         return bool(self.size and self.references) and not any(
             reference.is_reachable() for reference in self.references)
 
-    def abandoned_part(self) -> str | None:
-        """What to call the thing that the program has lost hold of, if there is one."""
-        return "the memory" if self.is_abandoned() else None
+    def stale_object(self) -> str | None:
+        """Names the object to which the program has no reference left, if there is one."""
+        return "the memory" if self.is_stale() else None
 
     def check_all_saved(self, states: Sequence[State]) -> None:
-        """Refuses if this state is of no use without memory that none of `states` has."""
+        """Raises Error if this state depends on memory that none of `states` saves."""
 
     def before_save(self) -> None:
         """Brings the bytes, and `address`, up to date."""
@@ -53,7 +53,7 @@ class State:
         """Brings `address` up to date."""
 
     def after_restore(self) -> None:
-        """Takes the bytes to where the program uses them."""
+        """Copies the restored bytes to where the program uses them."""
 
 
 def _of_array(name: str, array: Any, grows: bool) -> State:

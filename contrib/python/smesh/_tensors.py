@@ -41,7 +41,7 @@ def _is_borrowed(tensor: Any) -> bool:
     storage = _storage_of(tensor)
     if storage.is_shared() or hasattr(storage, "resizable"):
         return bool(storage.is_shared() or not storage.resizable())
-    # PyTorch 1.13 tells only by how it refuses a size that no machine has.
+    # PyTorch 1.13 shows this only in its error message for an impossible resize.
     try:
         storage.resize_(1 << 62)
     except RuntimeError as reason:
@@ -62,7 +62,7 @@ with torch.inference_mode(False):
 
 
 class TensorReference(Reference):
-    """C++ counts apart from Python: a view uses its base, and each tensor its storage."""
+    """Also checks C++'s own counts: a view refers to its base, and each tensor to its storage."""
 
     by_storage: weakref.WeakValueDictionary[int, weakref.WeakSet[TensorReference]]
     by_storage = weakref.WeakValueDictionary()
@@ -91,17 +91,17 @@ class TensorReference(Reference):
     def shares_storage(self) -> bool:
         """Whether a tensor that is not one of ours has the same storage."""
         storage = _storage_of(self.value)
-        fellows = self.by_storage.get(storage._cdata)
-        if fellows is None or self not in fellows:
-            fellows = self._join(storage._cdata)
+        peers = self.by_storage.get(storage._cdata)
+        if peers is None or self not in peers:
+            peers = self._join(storage._cdata)
         tensors = _uses(storage) - 1
-        return tensors > len(fellows) or tensors > sum(
-            _storage_of(fellow.value)._cdata == storage._cdata for fellow in fellows)
+        return tensors > len(peers) or tensors > sum(
+            _storage_of(peer.value)._cdata == storage._cdata for peer in peers)
 
     def _join(self, storage: int) -> weakref.WeakSet[TensorReference]:
-        self.fellows = self.by_storage.setdefault(storage, weakref.WeakSet())
-        self.fellows.add(self)
-        return self.fellows
+        self.peers = self.by_storage.setdefault(storage, weakref.WeakSet())
+        self.peers.add(self)
+        return self.peers
 
 
 def _is_plain_memory(tensor: Any) -> bool:
@@ -155,7 +155,7 @@ class TensorState(State):
 
 
 class AddedTensor(TensorState):
-    """A tensor that was given to `add`, so that there is nowhere to look it up again."""
+    """A tensor that was given to `add`, and so cannot be looked up again by name."""
 
     def __init__(self, name: str, reference: Reference) -> None:
         assert isinstance(reference, TensorReference)
@@ -165,14 +165,14 @@ class AddedTensor(TensorState):
         self.was_named = reference.is_named()
         self.is_borrowed = _is_borrowed(reference.value)
         self.first_version = self.saved_version = self._version()
-        self.first_sum = self._sum()
+        self.first_checksum = self._checksum()
 
     def _version(self) -> int:
-        """It rises with each change in place that is made through the tensor or a view."""
+        """A counter of the in-place changes made through the tensor or its views."""
         tensor = self.find()
         return 0 if tensor.is_inference() else int(tensor._version)
 
-    def _sum(self) -> int | None:
+    def _checksum(self) -> int | None:
         if not (self.is_borrowed and self.was_named and self.size):
             return None
         super().before_save()
@@ -185,22 +185,22 @@ class AddedTensor(TensorState):
                 and self.saved_version == self._version() and not self.reference.shares_storage())
 
     def _has_other_writer(self) -> bool:
-        """The owner of borrowed memory cannot be seen. It shows only by a change of the bytes
-        that was not made through the tensor."""
+        """Whether the owner of borrowed memory writes to it. The only sign is a change of the
+        bytes that was not made through the tensor."""
         if not self.was_named:
             return True
         if self.first_version != self._version():
             return False
-        if self.first_sum is not None and self.first_sum != self._sum():
-            self.first_sum = None
-        return self.first_sum is None
+        if self.first_checksum is not None and self.first_checksum != self._checksum():
+            self.first_checksum = None
+        return self.first_checksum is None
 
-    def is_abandoned(self) -> bool:
+    def is_stale(self) -> bool:
         if self.reference.is_named():
             return False
         if self._is_left_to_autograd():
             return True
-        return super().is_abandoned() and not (self.is_borrowed and self._has_other_writer())
+        return super().is_stale() and not (self.is_borrowed and self._has_other_writer())
 
     def before_save(self) -> None:
         super().before_save()
@@ -213,4 +213,4 @@ class AddedTensor(TensorState):
     def after_restore(self) -> None:
         super().after_restore()
         self.first_version = self.saved_version = self._version()
-        self.first_sum = self._sum()
+        self.first_checksum = self._checksum()

@@ -17,7 +17,7 @@ from ._references import Reference, refer
 from ._states import State
 from ._tensors import TensorState
 
-# The room for what is not a tensor of the model or the optimizer.
+# The size of the pickle that holds everything but the tensors of the model and the optimizer.
 SMALL_ROOM = 128 << 10
 SMALL_ROOM_PER_PARAMETER = 256
 
@@ -27,8 +27,8 @@ def _is_scheduler(thing: Any) -> bool:
         kind.__module__ == "torch.optim.lr_scheduler" for kind in type(thing).__mro__)
 
 
-def _noun_of(other: Any) -> str | None:
-    """None for what may be only an adapter, whose state lives on elsewhere."""
+def _describe(other: Any) -> str | None:
+    """None for an object that may be only an adapter for state that is held elsewhere."""
     if _is_scheduler(other):
         return "the scheduler"
     if isinstance(other, torch.optim.Optimizer):
@@ -37,7 +37,7 @@ def _noun_of(other: Any) -> str | None:
 
 
 def _is_in_use(module: Reference, known: Counter[int]) -> bool:
-    """A module that was made only to gather others lives on in them."""
+    """A container module is in use if the program still refers to everything in it."""
     parameters = [refer(parameter) for parameter in module.value.parameters(recurse=False)]
     children = [refer(child) for child in module.value.children()]
     return (all(parameter.is_named(known[id(parameter.value)]) for parameter in parameters)
@@ -58,25 +58,25 @@ def _unwrapped(optimizer: Any) -> Any:
 
 
 def _first_step_state(optimizer: Any, group: dict[str, Any], parameter: Any) -> dict[str, Any]:
-    """An optimizer makes its state in its first step. So a copy takes one, on a stand-in."""
-    stand_in = torch.nn.Parameter(torch.zeros_like(parameter))
-    stand_in.grad = torch.zeros_like(parameter)
+    """An optimizer creates its state in its first step, so step a copy of it on a dummy."""
+    dummy = torch.nn.Parameter(torch.zeros_like(parameter))
+    dummy.grad = torch.zeros_like(parameter)
     trial = copy.copy(optimizer)
     for key, value in vars(optimizer).items():
         if not callable(value):
             vars(trial).setdefault(key, value)
-    trial.state, trial.param_groups = defaultdict(dict), [{**group, "params": [stand_in]}]
-    trial.state[stand_in] = copy.deepcopy(optimizer.state.get(parameter, {}))
+    trial.state, trial.param_groups = defaultdict(dict), [{**group, "params": [dummy]}]
+    trial.state[dummy] = copy.deepcopy(optimizer.state.get(parameter, {}))
     try:
         trial.step()
     except Exception as reason:
         raise refusal(f"cannot tell what state {type(optimizer).__name__} keeps ({reason}): add "
                       "its tensors one by one") from reason
-    return {key: value for key, value in trial.state[stand_in].items() if torch.is_tensor(value)}
+    return {key: value for key, value in trial.state[dummy].items() if torch.is_tensor(value)}
 
 
 class Training(State):
-    """All that is small or is no tensor, and which of the optimizer's tensors exist yet."""
+    """A pickle of the small values, and of which of the optimizer's tensors exist yet."""
 
     IN_PLACE = "as load_state_dict and seeding do"
 
@@ -117,14 +117,14 @@ class Training(State):
                 if id(parameter) in names}
 
     def _known_references(self) -> Counter[int]:
-        """Those that we, the model and the optimizer have to modules and parameters."""
+        """Counts the references to modules and parameters from us, the model and the optimizer."""
         held = [*self.weights.values(), *self.parameters, *self._parameters(),
                 *getattr(self.optimizer, "state", ())]
         for module in self.model.modules():
             held += [*module._modules.values(), *module._parameters.values()]
         return Counter(map(id, held))
 
-    def abandoned_part(self) -> str | None:
+    def stale_object(self) -> str | None:
         model, optimizer, *others = self.sources
         schedulers = [other for other in others if _is_scheduler(other.value)]
         if isinstance(model.value, torch.nn.Module) and not model.is_named():
@@ -133,7 +133,7 @@ class Training(State):
         if isinstance(optimizer.value, torch.optim.Optimizer) and not optimizer.is_named(
                 sum(other.value.optimizer is optimizer.value for other in schedulers)):
             return "the optimizer"
-        nouns = (_noun_of(other.value) for other in others if not other.is_named())
+        nouns = (_describe(other.value) for other in others if not other.is_named())
         return next(filter(None, nouns), None)
 
     def check_all_saved(self, states: Sequence[State]) -> None:
@@ -175,7 +175,7 @@ class Training(State):
             elif torch.is_tensor(tensor):
                 self.first_names[key] = seen[id(tensor)]
 
-    def moment_states(self) -> Iterator[TensorState]:
+    def optimizer_states(self) -> Iterator[TensorState]:
         pairs = [(group, parameter) for group in self._groups() for parameter in group["params"]]
         for index, (group, parameter) in enumerate(pairs):
             first = _first_step_state(_unwrapped(self.optimizer), group, parameter)
@@ -186,7 +186,7 @@ class Training(State):
                 yield state
 
     def _check_same_tensors(self, weights: Any) -> None:
-        """A weight that was replaced is followed, unless something else still has the old one."""
+        """A weight that was replaced is saved, unless a tie or the optimizer has the old one."""
         for key in sorted(weights.keys() ^ self.weights.keys())[:1]:
             raise refusal(f"state '{self.name}.model.{key}' has come or gone since add_torch: "
                           "call it once the model is complete")
@@ -264,5 +264,5 @@ def training_states(name: str, sources: list[Reference]) -> dict[str, State]:
     if isinstance(sources[0].value, wrappers):
         sources = [refer(sources[0].value.module), *sources[1:]]
     training = Training(name, sources)
-    tensors = [*training.weight_states(), *training.moment_states()]
+    tensors = [*training.weight_states(), *training.optimizer_states()]
     return {name: training, **{state.name: state for state in tensors}}

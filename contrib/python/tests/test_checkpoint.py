@@ -32,7 +32,7 @@ def test_a_lone_abort_prints_its_message_and_exits():
     assert done.returncode == 7 and "no input" in done.stderr
 
 
-def test_signs_of_life_reach_the_notify_socket():
+def test_progress_reports_reach_the_notify_socket():
     name = f"smesh-test-{os.getpid()}"
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as listener:
         listener.bind("\0" + name)
@@ -159,7 +159,7 @@ def test_a_folder_that_cannot_be_used_is_named(tmp_path):
     assert caught.value.errno == errno.ENOTDIR
 
 
-def test_tasks_that_are_no_mesh_are_refused(tmp_path):
+def test_tasks_outside_a_mesh_are_refused(tmp_path):
     code = f"import smesh; smesh.Checkpoint('{tmp_path}')"
     assert "4 tasks (WORLD_SIZE) are not a tracked mesh" in python(
         code, RANK="1", WORLD_SIZE="4").stderr

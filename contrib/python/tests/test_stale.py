@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""A save of memory that the program has left behind is refused, and no right program is."""
+"""Saving memory that the program no longer refers to is refused, and correct programs work."""
 import array
 import copy
 import ctypes
@@ -99,7 +99,7 @@ def test_other_states_and_checkpoints_do_not_keep_a_state_fresh(ckpt, tmp_path):
         assert_refused(ckpt, 2, "state 'v' is stale")
 
 
-def test_a_copy_that_is_made_for_the_call_is_good_for_one_save(ckpt):
+def test_a_copy_that_is_made_for_the_call_may_be_saved_once(ckpt):
     w = np.zeros(2)
     ckpt.add("w", w.astype(np.float32))
     ckpt.add("nothing", bytearray())
@@ -142,7 +142,7 @@ def test_tensors_that_only_pytorch_or_numpy_holds_are_not_refused(ckpt, tmp_path
 @needs_torch
 @pytest.mark.parametrize("make", [lambda: torch.ones(2), lambda: torch.from_numpy(np.ones(2))])
 @pytest.mark.parametrize("finish", [lambda w: w, lambda w: w.detach().requires_grad_()])
-def test_descent_by_hand_that_rebinds_its_weight_is_refused_at_once(ckpt, make, finish):
+def test_manual_descent_that_rebinds_its_weight_is_refused_at_once(ckpt, make, finish):
     w = make().requires_grad_()
     ckpt.add("w", w)
     ckpt.restore()
@@ -163,7 +163,7 @@ def test_a_tensor_from_numpy_that_was_changed_in_place_at_first_is_refused_too(c
 
 
 @needs_torch
-def test_a_weight_that_lives_on_in_its_data_is_not_refused(ckpt):
+def test_a_weight_that_is_reachable_through_its_data_is_not_refused(ckpt):
     w = torch.ones(2, requires_grad=True)
     ckpt.add("w", w)
     w = w.data
@@ -218,7 +218,7 @@ def test_a_part_of_training_that_was_replaced_is_refused_by_name(ckpt, change, w
     (lambda model: torch.Generator(), "the random generator"),
     (lambda model: optim.Adam(model.parameters()), "the optimizer"),
 ])
-def test_a_further_argument_that_was_replaced_is_refused(ckpt, make, words):
+def test_an_extra_argument_that_was_replaced_is_refused(ckpt, make, words):
     model = nn.Linear(2, 2)
     other = make(model)
     ckpt.add_torch(model, None, other)
@@ -257,7 +257,7 @@ def test_an_optimizers_tensor_that_was_added_alone_and_replaced_is_refused(ckpt)
 
 
 @needs_torch
-def test_a_module_that_only_gathers_others_is_as_fresh_as_they_are(ckpt):
+def test_a_container_module_is_stale_only_if_its_children_are(ckpt):
     encoder, scale = nn.Linear(2, 2), new_bias()
     both = nn.ModuleDict({"encoder": encoder, "loose": nn.ParameterList([scale])})
     optimizer = optim.Adam(both.parameters())
@@ -291,7 +291,7 @@ def test_all_that_the_optimizer_trains_must_be_saved(ckpt, add_rest, words):
 
 
 @needs_torch
-def test_all_random_generators_go_on_where_they_were(tmp_path):
+def test_all_random_generators_resume_their_sequence(tmp_path):
     def run(seed):
         model = nn.Linear(1, 1)
         random.seed(seed)

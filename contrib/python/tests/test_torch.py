@@ -62,7 +62,7 @@ def test_a_resumed_run_equals_one_without_checkpoints(tmp_path, make):
 
 
 class Wrapper(optim.Optimizer):
-    """As Accelerate's is."""
+    """Wraps an optimizer, as Accelerate does."""
 
     def __init__(self, inner):
         self.inner = inner
@@ -145,7 +145,7 @@ def test_the_sample_of_format_1_restores(tmp_path):
         [1, 0], [2], [[3, 3], [0, 0]], [(4, 4)], [[5, 5], [0, 0], [0, 0]]]
 
 
-def test_a_further_argument_may_be_none_and_else_needs_a_state(tmp_path):
+def test_an_extra_argument_may_be_none_and_otherwise_needs_a_state(tmp_path):
     model = torch.nn.Linear(1, 1)
     with smesh.Checkpoint(tmp_path) as ckpt:
         with pytest.raises(smesh.Error, match="cannot save a dict"):

@@ -109,7 +109,7 @@ static void hold(void)
         usleep(10000);
 }
 
-/* A commit fails on all ranks, and they cannot tell which one's part is lacking. */
+/* A commit fails on all ranks, and they cannot tell which rank's part is missing. */
 static void save_and_insist(smesh_checkpoint *checkpoint, int64_t step, int64_t steps)
 {
     if (smesh_checkpoint_save(checkpoint, step) < 0)
@@ -144,7 +144,7 @@ static void save_steps(smesh_checkpoint *checkpoint, int64_t done, int64_t steps
         else
             check(smesh_checkpoint_save(checkpoint, step));
 
-        /* A save returns only once the one before is durable. */
+        /* A save returns only once the previous save is durable. */
         int64_t committed = least(step - 1);
 
         if (floor >= 0 && smesh_rank() == 0)
