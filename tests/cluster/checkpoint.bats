@@ -61,7 +61,7 @@ corrupt() {
     equal "$(cat said)" "restored 5"
 }
 
-@test "verify reports corrupt early bytes of a growing state, and the next run repairs them" {
+@test "verify reports corrupt early growth, and the next run repairs it" {
     mesh saver ckpt 5
     printf corruptt | dd of=ckpt/growth.1/rank-2-of-4 bs=1 seek=8 conv=notrunc status=none
     run -1 smesh checkpoint verify ckpt
@@ -134,7 +134,7 @@ corrupt() {
     equal "$(states verify)" "4:committed 5:committed"
 }
 
-@test "a new attempt takes the folder from an old attempt that still runs, which can then commit nothing" {
+@test "a new attempt takes the folder, and the old one can then commit nothing" {
     export MESH_RUN=one-mesh
     MESH_ATTEMPT=0 SAVER_HOLD=3 saver ckpt 9 2>said &
     wait_for test -e holding

@@ -188,7 +188,7 @@ static bool reference_plans(struct reference *reference, struct byteplan_scope s
          state < reference->states + reference->count; state++) {
         uint64_t end = state->stride ? (uint64_t)scope.boundary * state->stride : state->size;
 
-        if (scope.states == (state->stride ? BYTEPLAN_WHOLE : BYTEPLAN_PREFIXES))
+        if (scope.states == (state->stride ? BYTEPLAN_WHOLE : BYTEPLAN_GROWING))
             continue;
         if (end > state->size)
             return false;
