@@ -423,3 +423,9 @@ awkward_files() {
     equal "$status" 143
     equal "$(ls -A out)" ""
 }
+
+@test "smesh and smesh-reshard, which are built apart, give the same summary" {
+    summary=$(smesh --help | sed -n 's/^  reshard  *//p')
+    run -0 smesh reshard --help
+    [[ $summary && $output == *"$summary"* ]]
+}
