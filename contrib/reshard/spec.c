@@ -18,17 +18,23 @@
 #define BARE_SIZE_MAX (UINT64_C(1) << 40)
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
-/* The words for the values of an enum, in order and ending in NULL. */
+/* The words for the values of an enum, followed by NULL. */
 struct choice {
     const char *words[6];
     const char *expected;
 };
 
-static const struct choice reactions = {{"ignore", "warn", "abort"},
-                                        "a reaction: write ignore, warn or abort"};
-static const struct choice joins = {{"adjacent", "shard", "all"},
-                                    "a choice: write adjacent, shard or all"};
-static const struct choice orders = {{"name", "none", "shuffle", "md5", "content"},
+static const struct choice reactions = {
+    {[REACTION_IGNORE] = "ignore", [REACTION_WARN] = "warn", [REACTION_ABORT] = "abort"},
+    "a reaction: write ignore, warn or abort"};
+static const struct choice joins = {
+    {[JOIN_ADJACENT] = "adjacent", [JOIN_SHARD] = "shard", [JOIN_ALL] = "all"},
+    "a choice: write adjacent, shard or all"};
+static const struct choice orders = {{[ORDER_NAME] = "name",
+                                      [ORDER_NONE] = "none",
+                                      [ORDER_SHUFFLE] = "shuffle",
+                                      [ORDER_MD5] = "md5",
+                                      [ORDER_CONTENT] = "content"},
                                      "an order: write name, none, shuffle, md5 or content"};
 
 struct setting;

@@ -22,7 +22,7 @@ states() {
 }
 
 corrupt() {
-    printf corruptt | dd of="$1" bs=1 seek=1000 conv=notrunc status=none
+    printf spoilt | dd of="$1" bs=1 seek=1000 conv=notrunc status=none
 }
 
 @test "a later job resumes from the last boundary, and two are kept" {
@@ -63,7 +63,7 @@ corrupt() {
 
 @test "verify reports corrupt early growth, and the next run repairs it" {
     mesh saver ckpt 5
-    printf corruptt | dd of=ckpt/growth.1/rank-2-of-4 bs=1 seek=8 conv=notrunc status=none
+    printf spoilt | dd of=ckpt/growth.1/rank-2-of-4 bs=1 seek=8 conv=notrunc status=none
     run -1 smesh checkpoint verify ckpt
     contains "$output" "growth.1/rank-2-of-4: its data does not match its checksum; its other copy"
     contains "$output" "A restore gets boundary 5."
