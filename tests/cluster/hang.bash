@@ -1,19 +1,19 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-# For the tests of the sampler, which takes other ways where perf_event is not allowed.
+# For the tests of the sampler, which uses other methods where perf_event is not allowed.
 
 # deny_perf NODE [--stick]: starts the node again, without perf_event. See programs/deny_perf.c.
 deny_perf() {
     [[ -z ${SKIP_FILE:-} ]] || return 0
-    local folder=$WORK/deny-$1
-    mkdir -p "$folder"
+    local directory=$WORK/deny-$1
+    mkdir -p "$directory"
     [[ -x $WORK/bin/deny_perf ]] || compile deny_perf.c || return
-    printf '#!/bin/sh\nexec %s "$@"\n' "$WORK/bin/deny_perf ${2:-} $(command -v slurmd)" >"$folder/slurmd"
-    chmod +x "$folder/slurmd"
+    printf '#!/bin/sh\nexec %s "$@"\n' "$WORK/bin/deny_perf ${2:-} $(command -v slurmd)" >"$directory/slurmd"
+    chmod +x "$directory/slurmd"
     node_kill "$1"
-    PATH=$folder:$PATH node_start "$1"
+    PATH=$directory:$PATH node_start "$1"
 }
 
-# deny_perf_by_default NODE...: so that a suite takes both ways. HANG_DENY_PERF="n1 n2", or empty,
+# deny_perf_by_default NODE...: so that a suite covers both methods. HANG_DENY_PERF="n1 n2", or empty,
 # chooses other nodes.
 deny_perf_by_default() {
     local node

@@ -28,12 +28,12 @@ verdict() {
     smesh status "$JOB" --json | jq -r ".meshes[0].verdict.$1"
 }
 
-is_named() {
+has_hang_verdict() {
     [[ $(verdict kind) == hang ]]
 }
 
-# are_in RANKS PROGRAM: they have one stack, and it is in that program.
-are_in() {
+# stack_is_in RANKS PROGRAM: the ranks share one stack, which is in that program.
+stack_is_in() {
     equal "$(smesh stacks "$JOB" --json | jq -r --arg program "$2" \
         '.meshes[0].groups[] | select(.stack | any(contains($program))).ranks')" "$1"
 }
@@ -45,7 +45,7 @@ samplers() {
     done
 }
 
-@test "scenario 11: three ranks finish, and the fourth, which blocks, is named" {
+@test "three ranks finish, and the fourth, which blocks, is named" {
     run -124 srun -N2 -n4 --mesh=m --mesh-hang=1s --mesh-on-hang=abort \
         bash -c '((MESH_RANK < 3)) || sleep infinity; true'
     contains "$output" "rank 3 on n2 is blocked in"
@@ -61,9 +61,9 @@ samplers() {
     contains "$output" "rank 1 on n2 is blocked in"
 }
 
-@test "scenario 12: ranks that all block in one place share a stack, and none is blamed" {
+@test "ranks that all block in one place share a stack, and none is blamed" {
     start --mesh-hang=1s sleep infinity
-    wait_for is_named
+    wait_for has_hang_verdict
     equal "$(verdict culprit)/$(verdict confidence)" /unsure
     contains "$(verdict headline)" "all 4 are blocked"
     contains "$(verdict stack)" "(sleep)"
@@ -73,7 +73,7 @@ samplers() {
     # The verdict and the stacks outlive the job.
     scancel "$JOB"
     wait_for job_is "$JOB" CANCELLED
-    is_named
+    has_hang_verdict
     run -0 smesh stacks "$JOB" --saved
     contains "$output" "ranks 0-3 are blocked"
 }
@@ -84,12 +84,12 @@ samplers() {
     contains "$output" "all 2 are blocked"
 }
 
-@test "ranks that wait by polling with short naps are seen to wait" {
+@test "ranks that wait by polling with short sleeps are seen to wait" {
     run -124 timeout --signal=KILL 2m srun -n4 --mesh-hang=2s --mesh-on-hang=abort poller
     contains "$output" "for rank 1 on n1, which is busy in main"
 }
 
-@test "scenario 13: no alarm on programs that compute, tick, notify or wait for their own threads" {
+@test "no alarm on programs that compute, tick, notify or wait for their own threads" {
     local watch=(srun --overlap -n1 --mesh-hang=1.5s --mesh-on-hang=abort) pids=() pid
     "${watch[@]}" timeout --preserve-status 5 bash -c 'trap exit TERM; while :; do :; done' 2>1.err &
     pids+=($!)
@@ -110,27 +110,27 @@ for _ in range(20): time.sleep(0.25)' 2>5.err &
     equal "$(cat ./*.err | without_waiting)" ""
 }
 
-@test "a verdict is withdrawn when the ranks move on, and given again when they stall again" {
+@test "a verdict is withdrawn when the ranks move on, and issued again when they stall again" {
     mkfifo gate
     start -N1 -n1 --mesh-hang=1s bash -c 'read -r <gate; until [[ -e stall ]]; do
         echo working; sleep 0.1; done; read -r <gate'
-    wait_for is_named
+    wait_for has_hang_verdict
     echo >gate
-    wait_for '! is_named'
+    wait_for '! has_hang_verdict'
     wait_for grep "moved on" err
     touch stall
-    wait_for is_named
+    wait_for has_hang_verdict
     echo >gate
     wait_for job_is "$JOB" COMPLETED
     equal "$(verdict kind)" null
 }
 
-@test "smesh update turns the watch on, and aborts a hang that has been named" {
+@test "smesh update turns hang detection on, and aborts a hang that has a verdict" {
     start --mesh-hang=off sleep infinity
     smesh wait "$JOB" --for=Running --timeout=1m
     equal "$(samplers)" ""
     smesh update "$JOB" --name=m --hang=1s
-    wait_for is_named
+    wait_for has_hang_verdict
     smesh update "$JOB" --name=m --on-hang=abort
     wait_for job_is "$JOB" FAILED
     contains "$(scontrol show job "$JOB")" ExitCode=124:0
@@ -171,16 +171,16 @@ for _ in range(20): time.sleep(0.25)' 2>5.err &
     node_freeze n2
     smesh update "$JOB" --name=m --hang=200ms
 
-    # A mesh that starts later, with a longer limit, is the clock.
+    # A second mesh, which starts later and has a longer limit, shows that the first one's has passed.
     run -124 srun -w n1 --mesh-hang=1.5s --mesh-on-hang=abort sleep infinity
     local kind
     kind=$(verdict kind)
     node_thaw n2
     equal "$kind" null
-    wait_for is_named
+    wait_for has_hang_verdict
 }
 
-@test "a node with no agent keeps a mesh from a verdict, and srun says so" {
+@test "a node with no agent prevents a verdict, and srun says so" {
     need_long
     cluster_start --nodes 2 --no-plugin-on n2
     start --mesh-hang=1s --mesh-on-hang=abort sleep infinity
@@ -224,22 +224,22 @@ for _ in range(20): time.sleep(0.25)' 2>5.err &
     contains "$output" "mesh heat: rank 2 stands out"
 }
 
-@test "a sampler that dies costs nothing, and one that is not needed ends" {
+@test "a sampler that dies is replaced, and an idle one exits" {
     start doze infinity
-    wait_for are_in 0-3 doze
+    wait_for stack_is_in 0-3 doze
     local pids
     mapfile -t pids < <(samplers)
     kill -KILL "${pids[@]}"
-    wait_for are_in 0-3 doze
+    wait_for stack_is_in 0-3 doze
     smesh update "$JOB" --name=m --hang=off
-    are_in 0-3 doze
+    stack_is_in 0-3 doze
     wait_for '[[ -z $(samplers) ]]'
     job_is "$JOB" RUNNING
 }
 
 @test "sampling cuts no system call short and loses no signal" {
     start -N1 -n1 sensitive
-    wait_for are_in 0 sensitive
+    wait_for stack_is_in 0 sensitive
     for _ in {1..40}; do
         smesh stacks "$JOB" --threads >>seen
     done
@@ -251,7 +251,7 @@ for _ in range(20): time.sleep(0.25)' 2>5.err &
     contains "$(cat seen)" "sleep_in_epoll (sensitive.c"
 }
 
-@test "a call that lasts for many rounds of samples ends, and is whole" {
+@test "a system call that spans many rounds of samples returns its full result" {
     [[ $(uname -m) == x86_64 ]] || skip "only on x86-64 can the sampler repeat a call"
     start -N1 -n1 "$PYTHON" -c 'import os
 while not os.path.exists("go"): pass
@@ -262,7 +262,7 @@ print(len(os.getrandom(100 << 20)) >> 20)'
     equal "$(<out)" 100
 }
 
-@test "a read of a file that stands in for /dev/urandom is not repeated" {
+@test "a read of a file that is mounted over /dev/urandom is not restarted" {
     need_root
     unshare --mount true || skip "cannot make a mount namespace here"
     truncate -s 8M seed
@@ -283,7 +283,7 @@ while not os.path.exists("go"):
     equal "$(<err)" ""
 }
 
-@test "where ptrace is forbidden, /proc stands in and the verdict says so" {
+@test "where ptrace is forbidden, /proc is used instead and the verdict says so" {
     need_root
     # A program that its user may not read cannot be traced.
     install -m 711 "$(type -P sleep)" closed
@@ -299,7 +299,7 @@ while not os.path.exists("go"):
     as_user nobody srun -n2 --mesh-hang=1s --mesh-on-hang=abort ./closed -c \
         'if ((MESH_RANK)); then read -r <gate; else until [[ -e go ]]; do :; done; fi' 2>err &
     wait_for grep "a rank has not moved.*ptrace is forbidden" err
-    echo >gate # first: left alone, the rank that blocks would be hung
+    echo >gate # first, since the blocked rank would count as hung once it is the only one left
     touch go
     wait $!
 }

@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # SPDX-License-Identifier: GPL-2.0-or-later
-# The watch for hangs does no harm. n1 is as this machine is, and n2 allows no perf_event.
+# Hang detection does not disturb a program. n1 has this machine's settings, and n2 forbids perf_event.
 # shellcheck disable=SC2016
 load helpers
 load meshes
@@ -43,7 +43,7 @@ status_of() {
     for _ in {1..10}; do
         smesh stacks "$JOB" >/dev/null
     done
-    # A stop is a sleep, and so is the rare wait for a lock in the kernel.
+    # A ptrace stop counts as a context switch, and so does the rare wait for a lock in the kernel.
     (($(status_of "$pid" voluntary_ctxt_switches) - sleeps < 3))
 }
 
@@ -64,26 +64,26 @@ status_of() {
     contains "$output" "for rank 1 on n1, which is busy in main"
 }
 
-@test "a tracer that is stuck lets its rank go, though it, the sampler and the agent are stopped" {
+@test "a rank resumes even if its tracer, the sampler and the agent are all stopped" {
     cluster_start --nodes 1
     deny_perf n1 --stick
     start_mesh --mesh bash -c "$SPIN"
     wait_for test -e up
-    local pid agent helpers
+    local pid agent stopped
     pid=$(rank_pid) agent=$(agent_pid "$JOB" 0)
     until [[ -e enough ]]; do smesh stacks "$JOB" || true; done &>/dev/null 3>&- &
     wait_for '[[ $(status_of "$pid" State) == t ]] && status_of "$pid" TracerPid | grep -vx 0 >tracer &&
         kill -STOP "$(<tracer)"'
-    helpers=("$(pgrep -P "$agent")" "$agent")
-    kill -STOP "${helpers[@]}"
+    stopped=("$(pgrep -P "$agent")" "$agent")
+    kill -STOP "${stopped[@]}"
     touch enough
     wait_for -t 10 '[[ $(status_of "$pid" TracerPid)$(status_of "$pid" State) == 0R ]]'
-    kill -KILL "${helpers[@]}"
+    kill -KILL "${stopped[@]}"
     touch go
     srun_returns 0
 }
 
-@test "a py-spy that hangs is ended, also if the sampler is stopped" {
+@test "a py-spy that hangs is killed, even if the sampler is stopped" {
     mkdir bin
     printf '#!/bin/sh\necho $$ >%s/spy\nexec sleep 600\n' "$PWD" >bin/py-spy
     chmod +x bin/py-spy

@@ -16,13 +16,13 @@ watched() {
     srun --mpi=pmi2 -N2 -n3 --mesh=m --mesh-hang=2s --mesh-on-hang=abort "$@"
 }
 
-@test "scenario 10: the rank that sleeps is named with its stack" {
+@test "the rank that sleeps is named with its stack" {
     FAULT=sleep:2:3 run -124 watched heat
     contains "$output" "for rank 2 on n2, which is blocked in fault_strike (fault.h:"
     contains "$output" "| main (heat.c:"
 }
 
-@test "scenario 10: also when a thread in each rank logs, in a script that pipes to tee" {
+@test "the rank that sleeps is named though each has a logger thread and pipes to tee" {
     run -124 watched bash -c 'habits oversleep 0 logger | tee /dev/null'
     contains "$output" "2 ranks have waited"
     contains "$output" "for rank 2 on n2, which is blocked in oversleep (habits.c:"
@@ -46,13 +46,13 @@ watched() {
     contains "$output" "| MPI_Recv"
 }
 
-@test "scenario 12: a deadlock in one place has no culprit" {
+@test "a deadlock in one place has no culprit" {
     need_long
     run -124 watched habits deadlock 0
     contains "$output" "no rank stands out; all 3 are waiting in receive_in_vain"
 }
 
-@test "scenario 13: no alarm on healthy programs that say nothing" {
+@test "no alarm on healthy programs that print nothing" {
     local pids=() pid habit
     for habit in computing chatter slow-rank long-write coordinator; do
         watched --mesh-hang=3s habits "$habit" 8 logger >/dev/null 2>"$habit.err" &

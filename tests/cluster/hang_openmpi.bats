@@ -29,7 +29,7 @@ watched() {
     lacks "$output" hang
 }
 
-@test "a wait that is read only later is not dated early" {
+@test "a wait that is found in a deferred stack is not reported early" {
     need_long
     srun --mpi=pmix -w n2 --mesh-hang=9s --mesh-on-hang=abort habits deadlock 5 >began 2>err || true
     contains "$(<err)" "the only running rank is waiting in receive_in_vain"

@@ -12,7 +12,7 @@ setup_file() {
     export HABITS=$SOURCE_DIR/tests/cluster/programs/habits.py OMP_NUM_THREADS=1
 }
 
-@test "scenario 10: a slow rank raises no alarm, and one that sleeps is named, though all log" {
+@test "a slow rank raises no alarm, and one that sleeps is named, though all log" {
     need_py_spy
     run -124 srun -N2 --mesh-env=torch --mesh-hang=4s --mesh-on-hang=abort \
         "$PYTHON" "$HABITS" 6 logger slow-rank oversleep
@@ -28,7 +28,7 @@ setup_file() {
     contains "$output" "put py-spy on the job's PATH"
 }
 
-@test "under torchrun the worker that the others wait for speaks for its rank" {
+@test "under torchrun the process that the others wait for represents its rank" {
     need_long
     need_py_spy
     FAULT=sleep:1:2 run -124 srun -n1 --mesh-hang=6s --mesh-on-hang=abort \
@@ -37,7 +37,7 @@ setup_file() {
     contains "$output" "rank 0 on n1 is blocked in sleep (fault.py:"
 }
 
-@test "scenario 13: no alarm on a data loader in child processes" {
+@test "no alarm on a data loader in child processes" {
     need_long
     run -0 srun -N2 --mesh-env=torch --mesh-hang=4s --mesh-on-hang=abort \
         "$PYTHON" "$HABITS" 6 data-loader

@@ -48,12 +48,12 @@ replace() {
     ./alone
 }
 
-@test "each rank knows its place" {
+@test "each rank knows its number, attempt, role and coordinates" {
     run -0 srun --mesh-shape=dp=2,tp=2 -N2 -n4 meet who
     equal "$(sort <<<"$output")" "$(printf '%s/4 attempt=0 role= tp=%s\n' 0 0 1 1 2 0 3 1)"
 }
 
-@test "ready, beats and progress reach the mesh" {
+@test "ready, heartbeats and progress reach the mesh" {
     srun --mesh-ready=5m -n1 meet ready progress=halfway touch=up await=go &
     wait_for test -e up
     wait_for "smesh status $(last_job) --long | grep Running | grep halfway"
@@ -65,7 +65,7 @@ replace() {
     run -0 srun --mesh -N3 -n7 sh -c 'meet rounds=50 && meet rounds=1 && meet rounds=20'
 }
 
-@test "nobody leaves a barrier before the last has come" {
+@test "nobody leaves a barrier before the last rank has entered it" {
     run -0 srun --mesh -N2 -n4 sh -c 'touch "in.$MESH_RANK"; meet barrier; ls in.* | wc -l'
     equal "$output" $'4\n4\n4\n4'
 }
@@ -99,33 +99,33 @@ replace() {
 
 @test "the verdict blames the rank that crashed, and not those whose barrier failed" {
     # After a SIGKILL, srun may drop the last of the ranks' output.
-    run srun --mesh -N2 -n4 --error=said.%t meet barrier 2:kill barrier
-    contains "$(cat said.?)" "rank 2 has failed"
+    run srun --mesh -N2 -n4 --error=stderr.%t meet barrier 2:kill barrier
+    contains "$(cat stderr.?)" "rank 2 has failed"
     equal "$(smesh status "$(last_job)" --json | jq -r '.meshes[0].verdict.culprit')" 2
 }
 
 @test "a barrier fails when the controller stays out of reach" {
-    # The keeper beside srun would start another controller.
-    srun --mesh-lost=3s -N2 -n2 sh -c 'meet barrier touch=up idle=go barrier 2>"said.$MESH_RANK"' &
+    # Stop srun's helper too, or it would start another controller.
+    srun --mesh-lost=3s -N2 -n2 sh -c 'meet barrier touch=up idle=go barrier 2>"stderr.$MESH_RANK"' &
     wait_for test -e up
     local frozen=("$(our_pids "smesh-keeper $(last_job) ")" "$(controller_pid "$(last_job)")")
     kill -STOP "${frozen[@]}"
     touch go
-    wait_for "grep 'no answer from the job.s controller' said.0" || true
+    wait_for "grep 'no answer from the job.s controller' stderr.0" || true
     kill -CONT "${frozen[@]}"
     wait $! || true
-    contains "$(cat said.0)" "no answer from the job's controller"
+    contains "$(cat stderr.0)" "no answer from the job's controller"
 }
 
 @test "a barrier fails when a node is lost" {
-    srun --mesh-lost=3s -N2 -n2 sh -c 'meet barrier touch=up 1:idle=go barrier 2>"said.$MESH_RANK"' &
+    srun --mesh-lost=3s -N2 -n2 sh -c 'meet barrier touch=up 1:idle=go barrier 2>"stderr.$MESH_RANK"' &
     wait_for test -e up
     node_freeze n2
-    wait_for test -s said.0 || true
+    wait_for test -s stderr.0 || true
     node_thaw n2
     touch go
     wait $! || true
-    contains "$(cat said.0)" "node n2 is lost"
+    contains "$(cat stderr.0)" "node n2 is lost"
 }
 
 @test "a barrier fails when a node has no plugin" {
@@ -155,7 +155,7 @@ replace() {
     lacks "$output" "attempt=1"
 }
 
-@test "tasks that are no mesh, or that respawn, are told why they cannot agree" {
+@test "tasks that are no mesh, or that respawn, are told why they cannot use collectives" {
     run -1 srun -n2 meet barrier
     contains "$output" "2 tasks (SLURM_STEP_NUM_TASKS) are not a tracked mesh"
     run srun --mesh-on-failure=respawn --mesh-restarts=1 -n2 meet barrier
@@ -168,7 +168,7 @@ replace() {
     run -1 srun --mesh -N2 -n2 sh -c 'MESH_RANK=$((1 - MESH_RANK)) meet barrier'
     contains "$output" "MESH_RANK is not a rank of this node"
 
-    cat >knock.py <<'END'
+    cat >connect.py <<'END'
 import os, socket
 os.setuid(int(os.environ["AS"]))
 agent = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
@@ -179,6 +179,6 @@ try:
 except ConnectionError:
     print("turned away")
 END
-    run -0 srun --mesh -n1 sh -c "AS=0 $PYTHON knock.py; AS=1 $PYTHON knock.py"
+    run -0 srun --mesh -n1 sh -c "AS=0 $PYTHON connect.py; AS=1 $PYTHON connect.py"
     equal "$output" $'answered\nturned away'
 }
