@@ -5,10 +5,9 @@
 
 #include "common/hang/sample_set.h"
 #include "common/text/sanitize.h"
-#include "common/text/units.h"
+#include "common/verdict/format.h"
 #include "common/wire/field.h"
 
-#define RANGES_SHOWN 6
 #define FRAMES_SHOWN 8
 #define GROUPS_SHOWN 3
 #define NODES_SIZE 64
@@ -19,20 +18,20 @@ static bool is_in_state(const json_t *group, enum rank_state state)
     return field_is(group, "state", rank_state_name(state));
 }
 
-static bool fits(const json_t *survey, size_t index, enum oddity oddity, uint32_t finished)
+static bool fits(const json_t *samples, size_t index, enum outlier outlier, uint32_t finished)
 {
-    const json_t *groups = json_object_get(survey, "groups");
+    const json_t *groups = json_object_get(samples, "groups");
     const json_t *group = json_array_get(groups, index);
-    int64_t live = field_number(survey, "ranks");
+    int64_t live = field_number(samples, "ranks");
 
-    switch (oddity) {
-    case ODDITY_STOPPED:
+    switch (outlier) {
+    case OUTLIER_STOPPED:
         return is_in_state(group, RANK_STOPPED) && sample_set_group_size(group) < live;
-    case ODDITY_AWAITED:
-        return !is_in_state(group, RANK_WAITING) && field_number(survey, "waiters") > 0;
-    case ODDITY_ELSEWHERE:
+    case OUTLIER_AWAITED:
+        return !is_in_state(group, RANK_WAITING) && field_number(samples, "waiters") > 0;
+    case OUTLIER_ELSEWHERE:
         return index > 0 && sample_set_group_size(json_array_get(groups, 0)) > live / 2;
-    case ODDITY_LEFT:
+    case OUTLIER_LEFT:
         return finished > live || (finished > 0 && live == 1 && !is_in_state(group, RANK_WAITING));
     default:
         return false;
@@ -48,18 +47,18 @@ static void add_ranks_of(const json_t *group, struct rankset *set)
     rankset_clear(&ranks);
 }
 
-struct diagnosis diagnosis_make(const json_t *survey, uint32_t finished)
+struct diagnosis diagnosis_make(const json_t *samples, uint32_t finished)
 {
-    static const enum oddity by_weight[] = {ODDITY_STOPPED, ODDITY_AWAITED, ODDITY_ELSEWHERE,
-                                            ODDITY_LEFT};
-    const json_t *groups = json_object_get(survey, "groups");
+    static const enum outlier by_weight[] = {OUTLIER_STOPPED, OUTLIER_AWAITED, OUTLIER_ELSEWHERE,
+                                             OUTLIER_LEFT};
+    const json_t *groups = json_object_get(samples, "groups");
     struct diagnosis diagnosis = {.group = json_array_get(groups, 0)};
 
-    for (size_t i = 0; i < sizeof(by_weight) / sizeof(*by_weight) && !diagnosis.oddity; i++) {
+    for (size_t i = 0; i < sizeof(by_weight) / sizeof(*by_weight) && !diagnosis.outlier; i++) {
         for (size_t index = json_array_size(groups); index-- > 0;) {
-            if (!fits(survey, index, by_weight[i], finished))
+            if (!fits(samples, index, by_weight[i], finished))
                 continue;
-            diagnosis.oddity = by_weight[i];
+            diagnosis.outlier = by_weight[i];
             diagnosis.group = json_array_get(groups, index);
             add_ranks_of(diagnosis.group, &diagnosis.culprit);
         }
@@ -67,16 +66,10 @@ struct diagnosis diagnosis_make(const json_t *survey, uint32_t finished)
     return diagnosis;
 }
 
-bool diagnosis_names_laggards(const struct diagnosis *diagnosis)
+bool diagnosis_shows_stall(const struct diagnosis *diagnosis)
 {
-    return diagnosis->oddity != ODDITY_NONE && diagnosis->oddity != ODDITY_ELSEWHERE &&
+    return diagnosis->outlier != OUTLIER_NONE && diagnosis->outlier != OUTLIER_ELSEWHERE &&
            !is_in_state(diagnosis->group, RANK_WAITING);
-}
-
-void diagnosis_name_ranks(const struct rankset *ranks, struct text *out)
-{
-    text_add(out, rankset_size(ranks) == 1 ? "rank " : "ranks ");
-    rankset_format_short(ranks, RANGES_SHOWN, out);
 }
 
 /* Adds "busy in f (x.c:3)". */
@@ -94,28 +87,29 @@ static void describe(const json_t *group, struct text *out)
 
 static void name_culprit(const struct diagnosis *diagnosis, const char *nodes, struct text *out)
 {
-    diagnosis_name_ranks(&diagnosis->culprit, out);
+    rankset_name(&diagnosis->culprit, RANGES_SHOWN, out);
     text_add(out, " on %s", SANITIZED(nodes, NODES_SIZE));
 }
 
-static void write_headline(const struct diagnosis *diagnosis, const json_t *survey,
-                           const struct circumstances *circumstances, struct text *out)
+static void write_headline(const struct diagnosis *diagnosis, const struct evidence *hang,
+                           struct text *out)
 {
-    struct word stall = duration_format(circumstances->stall);
-    uint32_t live = (uint32_t)field_number(survey, "ranks");
+    const json_t *samples = hang->samples;
+    struct word stall = duration_format(hang->duration);
+    uint32_t live = (uint32_t)field_number(samples, "ranks");
     uint32_t culprits = rankset_size(&diagnosis->culprit);
     uint32_t sharing = sample_set_group_size(diagnosis->group);
-    bool awaited = diagnosis->oddity == ODDITY_AWAITED || diagnosis->oddity == ODDITY_STOPPED;
+    bool awaited = diagnosis->outlier == OUTLIER_AWAITED || diagnosis->outlier == OUTLIER_STOPPED;
     const char *verb = culprits == 1 ? "is" : sharing == culprits ? "are" : "include one";
 
-    if (awaited && field_number(survey, "waiters") > 0 && culprits < live) {
+    if (awaited && field_number(samples, "waiters") > 0 && culprits < live) {
         text_add(out, "hang: %u %s waited %s for ", live - culprits,
                  live - culprits == 1 ? "rank has" : "ranks have", stall.text);
-        name_culprit(diagnosis, circumstances->nodes, out);
+        name_culprit(diagnosis, hang->nodes, out);
         text_add(out, ", which %s ", verb);
     } else if (culprits > 0) {
         text_add(out, "hang: no progress for %s; ", stall.text);
-        name_culprit(diagnosis, circumstances->nodes, out);
+        name_culprit(diagnosis, hang->nodes, out);
         text_add(out, " %s ", verb);
     } else if (live == 1) {
         text_add(out, "hang: no progress for %s; the only running rank is ", stall.text);
@@ -141,14 +135,14 @@ static void note_group(const json_t *group, json_t *notes)
     struct text line = {0};
 
     add_ranks_of(group, &ranks);
-    diagnosis_name_ranks(&ranks, &line);
+    rankset_name(&ranks, RANGES_SHOWN, &line);
     text_add(&line, rankset_size(&ranks) == 1 ? " is " : " are ");
     describe(group, &line);
     add_line(notes, &line);
     rankset_clear(&ranks);
 }
 
-static json_t *write_notes(const struct diagnosis *diagnosis, const json_t *survey,
+static json_t *write_notes(const struct diagnosis *diagnosis, const json_t *samples,
                            const struct rankset *finished)
 {
     json_t *notes = json_array();
@@ -156,16 +150,16 @@ static json_t *write_notes(const struct diagnosis *diagnosis, const json_t *surv
     json_t *item;
     size_t i;
 
-    json_array_foreach(json_object_get(survey, "groups"), i, item) {
+    json_array_foreach(json_object_get(samples, "groups"), i, item) {
         if (item != diagnosis->group && json_array_size(notes) < GROUPS_SHOWN)
             note_group(item, notes);
     }
     if (finished->count > 0) {
-        diagnosis_name_ranks(finished, &line);
+        rankset_name(finished, RANGES_SHOWN, &line);
         text_add(&line, rankset_size(finished) == 1 ? " has finished" : " have finished");
         add_line(notes, &line);
     }
-    json_array_extend(notes, json_object_get(survey, "notes"));
+    json_array_extend(notes, json_object_get(samples, "notes"));
     return notes;
 }
 
@@ -179,41 +173,28 @@ static json_t *top_of_stack(const json_t *group)
     return top;
 }
 
-static const char *confidence_of(const struct diagnosis *diagnosis)
+struct verdict *diagnosis_verdict(const struct diagnosis *diagnosis, const struct evidence *hang,
+                                  int64_t now)
 {
-    bool agree = sample_set_group_size(diagnosis->group) == rankset_size(&diagnosis->culprit);
-
-    return agree && diagnosis->oddity != ODDITY_ELSEWHERE ? "likely" : "unsure";
-}
-
-json_t *diagnosis_verdict(const struct diagnosis *diagnosis, const json_t *survey,
-                          const struct circumstances *circumstances)
-{
-    struct text headline = {0};
-    struct text cause = {0};
-    struct rankset victims = {0};
+    struct verdict *verdict = verdict_create(VERDICT_HANG, TAG_NO_PROGRESS, HANG_EXIT_CODE, now);
+    bool alike = sample_set_group_size(diagnosis->group) == rankset_size(&diagnosis->culprit);
     json_t *group;
     size_t i;
 
-    json_array_foreach(json_object_get(survey, "groups"), i, group) {
-        if (diagnosis->oddity && !fits(survey, i, diagnosis->oddity, RANK_LIMIT))
-            add_ranks_of(group, &victims);
+    if (!verdict)
+        return NULL;
+    if (alike && diagnosis->outlier != OUTLIER_ELSEWHERE)
+        verdict->confidence = CONFIDENCE_LIKELY;
+    rankset_add_set(&verdict->culprit, &diagnosis->culprit);
+    json_array_foreach(json_object_get(hang->samples, "groups"), i, group) {
+        if (diagnosis->outlier && !fits(hang->samples, i, diagnosis->outlier, RANK_LIMIT))
+            add_ranks_of(group, &verdict->victims);
     }
-    write_headline(diagnosis, survey, circumstances, &headline);
-    text_add(&cause, "no progress for %s: ", duration_format(circumstances->stall).text);
-    describe(diagnosis->group, &cause);
-
-    json_t *verdict =
-        json_pack("{ss so ss ss ss si ss so s[] so ss so so}", "kind", "hang", "culprit",
-                  field_from_ranks(&diagnosis->culprit), "nodes", circumstances->nodes, "cause",
-                  text_string(&cause), "tag", "hang", "exit_code", HANG_EXIT_CODE, "confidence",
-                  confidence_of(diagnosis), "victims", field_from_ranks(&victims), "stderr",
-                  "after", field_from_seconds(circumstances->after), "headline",
-                  text_string(&headline), "stack", top_of_stack(diagnosis->group), "notes",
-                  write_notes(diagnosis, survey, circumstances->finished));
-
-    text_clear(&headline);
-    text_clear(&cause);
-    rankset_clear(&victims);
+    text_add(&verdict->nodes, "%s", hang->nodes);
+    write_headline(diagnosis, hang, &verdict->headline);
+    text_add(&verdict->cause, "no progress for %s: ", duration_format(hang->duration).text);
+    describe(diagnosis->group, &verdict->cause);
+    verdict->stack = top_of_stack(diagnosis->group);
+    verdict->notes = write_notes(diagnosis, hang->samples, hang->ranks);
     return verdict;
 }

@@ -4,25 +4,27 @@
 #include <ctype.h>
 #include <string.h>
 
-#include "common/status/status.h"
+#include "common/text/prefix.h"
 #include "common/wire/field.h"
 
 #define OPENING "mesh{"
 #define LENGTH_MAX 1024
 #define BRIEF_LIST_MAX 24
 
-static void add_ranks(struct text *out, const char *ranks, bool counted)
+/* Adds the ranks, or "#COUNT" if they would take more than `room` bytes. */
+static void add_ranks(struct text *out, const struct rankset *ranks, size_t room)
 {
-    struct rankset set = {0};
+    struct text list = {0};
 
-    if (counted && rankset_parse(&set, ranks, NULL) == 0)
-        text_add(out, "#%u", rankset_size(&set));
+    rankset_format(ranks, &list);
+    if (list.length > room)
+        text_add(out, "#%u", rankset_size(ranks));
     else
-        text_add(out, "%s", ranks);
-    rankset_clear(&set);
+        text_add(out, "%s", text_string(&list));
+    text_clear(&list);
 }
 
-/* Leaves out whatever could end the caption, or be read as part of its grammar. */
+/* Leaves out whatever could end the entry, or be read as part of its grammar. */
 static void add_word(struct text *out, const char *word)
 {
     for (; *word; word++) {
@@ -31,42 +33,40 @@ static void add_word(struct text *out, const char *word)
     }
 }
 
-static void add_verdict(struct text *out, const json_t *verdict, bool brief)
+static void add_verdict(struct text *out, const struct verdict *verdict, bool brief)
 {
-    const char *culprit = field_text(verdict, "culprit");
-    const char *nodes = field_text(verdict, "nodes");
+    size_t room = brief ? BRIEF_LIST_MAX : SIZE_MAX;
+    bool has_culprit = verdict_has_culprit(verdict);
 
-    text_add(out, ";culprit=");
-    add_ranks(out, *culprit ? culprit : "unsure", brief && strlen(culprit) > BRIEF_LIST_MAX);
-    if (*nodes && (!brief || strlen(nodes) <= BRIEF_LIST_MAX)) {
+    text_add(out, ";culprit=%s", has_culprit ? "" : "unsure");
+    add_ranks(out, &verdict->culprit, room);
+    if (verdict->nodes.length > 0 && verdict->nodes.length <= room) {
         text_add(out, "@");
-        add_word(out, nodes);
+        add_word(out, verdict->nodes.data);
     }
     text_add(out, "(");
-    add_word(out, field_text(verdict, "tag"));
-    text_add(out, "%s)", *culprit && field_is(verdict, "confidence", "unsure") ? ",unsure" : "");
+    add_word(out, verdict->tag.text);
+    text_add(out, "%s)", has_culprit && verdict->confidence == CONFIDENCE_UNSURE ? ",unsure" : "");
 }
 
-static json_t *render(const json_t *mesh, bool brief)
+/* A new string, or NULL if it would be too long. */
+static json_t *render(const char *name, uint32_t attempt, const struct rankset sets[STATUS_COUNT],
+                      const struct verdict *verdict, bool brief)
 {
-    const json_t *ranks = json_object_get(mesh, "ranks");
-    const json_t *verdict = json_object_get(mesh, "verdict");
     struct text out = {0};
     char separator = ':';
 
-    text_add(&out, OPENING "%s", field_text(mesh, "name"));
+    text_add(&out, OPENING "%s", name);
     for (enum status status = 0; status < STATUS_COUNT; status++) {
-        const char *set = field_text(ranks, status_name(status));
-
-        if (*set) {
+        if (sets[status].count > 0) {
             text_add(&out, "%c%s=", separator, status_name(status));
-            add_ranks(&out, set, brief);
+            add_ranks(&out, &sets[status], brief ? 0 : SIZE_MAX);
             separator = ';';
         }
     }
-    if (field_number(mesh, "attempt") > 0)
-        text_add(&out, ";attempt=%d", (int)field_number(mesh, "attempt"));
-    if (json_is_object(verdict))
+    if (attempt > 0)
+        text_add(&out, ";attempt=%u", attempt);
+    if (verdict)
         add_verdict(&out, verdict, brief);
     text_add(&out, "}");
 
@@ -76,26 +76,30 @@ static json_t *render(const json_t *mesh, bool brief)
     return text;
 }
 
-json_t *comment_entry_create(const json_t *mesh)
+json_t *comment_entry_create(const char *name, uint32_t attempt, const struct rankmap *statuses,
+                             const struct verdict *verdict)
 {
-    return json_pack("{ss sb so* so*}", "name", field_text(mesh, "name"), "verdict",
-                     json_is_object(json_object_get(mesh, "verdict")), "full", render(mesh, false),
-                     "brief", render(mesh, true));
+    struct rankset sets[STATUS_COUNT] = {0};
+
+    rankmap_by_status(statuses, sets);
+
+    json_t *entry = json_pack("{ss sb so* so*}", "name", name, "verdict", verdict != NULL, "full",
+                              render(name, attempt, sets, verdict, false), "brief",
+                              render(name, attempt, sets, verdict, true));
+
+    for (enum status status = 0; status < STATUS_COUNT; status++)
+        rankset_clear(&sets[status]);
+    return entry;
 }
 
-const char *comment_entry_name(const json_t *caption)
+const char *comment_entry_name(const json_t *entry)
 {
-    return field_text(caption, "name");
+    return field_text(entry, "name");
 }
 
-bool comment_entry_has_verdict(const json_t *caption)
+bool comment_entry_has_verdict(const json_t *entry)
 {
-    return field_flag(caption, "verdict");
-}
-
-static bool starts_with(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0;
+    return field_flag(entry, "verdict");
 }
 
 bool comment_entry_starts(const char *text)
@@ -113,19 +117,19 @@ bool comment_entry_starts(const char *text)
     return false;
 }
 
-/* Adds the captions from `first` on, if they fit in `room`. The longest give way to counts first.
+/* Adds the entries from `first` on, if they fit in `room`. The longest are shortened first.
  */
-static bool add_captions(struct text *out, const json_t *captions, size_t first, size_t room)
+static bool add_entries(struct text *out, const json_t *entries, size_t first, size_t room)
 {
     for (size_t longest = LENGTH_MAX;; longest /= 2) {
         struct text all = {0};
 
-        for (size_t i = first; i < json_array_size(captions) && all.length <= room; i++) {
-            const char *full = field_text(json_array_get(captions, i), "full");
-            const char *brief = field_text(json_array_get(captions, i), "brief");
+        for (size_t i = first; i < json_array_size(entries) && all.length <= room; i++) {
+            const char *full = field_text(json_array_get(entries, i), "full");
+            const char *brief = field_text(json_array_get(entries, i), "brief");
             bool whole = *full && (strlen(full) <= longest || strlen(full) <= strlen(brief));
 
-            text_add(&all, "%s%s", all.length ? " " : "", whole ? full : brief);
+            text_add_item(&all, " ", "%s", whole ? full : brief);
         }
 
         bool fits = all.length <= room;
@@ -138,8 +142,8 @@ static bool add_captions(struct text *out, const json_t *captions, size_t first,
     }
 }
 
-void comment_entry_fit(struct text *out, const json_t *captions, size_t room)
+void comment_entry_fit(struct text *out, const json_t *entries, size_t room)
 {
-    for (size_t first = 0; !add_captions(out, captions, first, room);)
+    for (size_t first = 0; !add_entries(out, entries, first, room);)
         first++;
 }

@@ -39,7 +39,7 @@ static size_t trim(const char *string, size_t end)
     return end;
 }
 
-/* Where the caption or mark starts with which the first `end` bytes end; `end` if there is none. */
+/* Where the entry or mark starts with which the first `end` bytes end; `end` if there is none. */
 static size_t find_last_word(const char *string, size_t end)
 {
     for (size_t at = end; at-- > 0;) {
@@ -52,7 +52,7 @@ static size_t find_last_word(const char *string, size_t end)
     return end;
 }
 
-/* Remembers the run of captions and marks with which `string` ends. */
+/* Remembers the run of entries and marks with which `string` ends. */
 static void learn_words(struct comment_text *text, const char *string)
 {
     if (!text->words)
@@ -220,20 +220,19 @@ static struct place find_place(const char *user)
     return place;
 }
 
-static void add_ours(struct text *ours, const json_t *captions, const char *mark, size_t room)
+static void add_ours(struct text *ours, const json_t *entries, const char *mark, size_t room)
 {
     size_t mark_length = mark ? strlen(MARK_OPENING "}") + strlen(mark) : 0;
 
     if (mark_length > room)
         return;
     if (mark_length < room)
-        comment_entry_fit(ours, captions, mark ? room - mark_length - 1 : room);
+        comment_entry_fit(ours, entries, mark ? room - mark_length - 1 : room);
     if (mark)
         text_add(ours, "%s" MARK_OPENING "%s}", ours->length ? " " : "", mark);
 }
 
-const char *comment_text_compose(struct comment_text *text, const json_t *captions,
-                                 const char *mark)
+const char *comment_text_compose(struct comment_text *text, const json_t *entries, const char *mark)
 {
     struct place place = find_place(text->user);
     size_t taken = place.before ? strlen(text->user) + strlen(place.before) + strlen(place.after)
@@ -242,7 +241,7 @@ const char *comment_text_compose(struct comment_text *text, const json_t *captio
     struct text all = {0};
 
     if (taken < COMMENT_TEXT_MAX)
-        add_ours(&ours, captions, mark, COMMENT_TEXT_MAX - taken);
+        add_ours(&ours, entries, mark, COMMENT_TEXT_MAX - taken);
     text_add_bytes(&all, text->user, place.offset);
     if (ours.length > 0)
         text_add(&all, "%s%s%s", place.before, text_string(&ours), place.after);

@@ -16,7 +16,7 @@ struct comment_text {
     bool has_ours;  /* as it was last read or composed */
     char *user;     /* NULL until it has been read */
     char *last;     /* all of it, as it was last read or composed */
-    json_t *words;  /* the captions and marks that we wrote lately */
+    json_t *words;  /* the entries and marks that we wrote lately */
 };
 
 #define COMMENT_TEXT_MAX 1024
@@ -28,7 +28,7 @@ void comment_text_clear(struct comment_text *text);
 int comment_text_read(struct comment_text *text, const char *comment);
 
 /* The next Comment, which `text` owns; NULL if memory ran out. It has the user's part whole, and as
- * much of the array `captions` as fits. A `mark` that is not NULL comes last, as mesh-lease{MARK},
+ * much of the array `entries` as fits. A `mark` that is not NULL comes last, as mesh-lease{MARK},
  * and has the first claim to the room. JSON that is not an object gets nothing. */
-const char *comment_text_compose(struct comment_text *text, const json_t *captions,
+const char *comment_text_compose(struct comment_text *text, const json_t *entries,
                                  const char *mark);

@@ -1,80 +1,44 @@
 /* SPDX-License-Identifier: MIT */
 #pragma once
 
-/* What an inquest holds, and what is concluded from it. Only for the files behind verdict.h. */
+#include "common/verdict/verdict.h"
 
-#include "common/status/rankmap.h"
-#include "common/verdict/autopsy.h"
+/* What the controller's detectors observe, about a rank that has exited, living ranks or nodes; and
+ * the verdicts that follow from one piece of it. failure_set.h weighs many exits together. */
 
-/* The little that is kept of every death that played a part. */
-struct clue {
-    int64_t time;
-    int64_t time_error;
-    uint64_t likeness;
-    const char *node; /* the same pointer for the same name */
+/* How one rank's process ended. Times are on the controller's clock. */
+struct rank_exit {
     uint32_t rank;
-    enum part part;
+    const char *node;
+    int64_t time;
+    int64_t time_error; /* `time` may be off by this much against another node's */
+    int wait_status;
+    bool out_of_memory;
+    bool on_purpose;    /* the mesh or Slurm had signalled it */
+    const char *tail;   /* its last stderr, as sanitized lines; or NULL */
+    bool alone;         /* it is the mesh's only rank, and so nobody's victim */
+    bool stderr_unseen; /* so it may be a victim without showing it */
 };
 
-/* All of a death. A verdict only ever quotes the earliest of a part, so only those are kept. */
-struct witness {
-    bool present;
-    bool on_purpose;
-    struct clue clue;
-    struct autopsy autopsy;
-    char tail[TAIL_LIMIT + 1];
+/* All pointers are borrowed, and those that a kind does not use are NULL. */
+struct evidence {
+    enum evidence_kind kind;
+    const char *withdrawn; /* if set, earlier evidence of this kind no longer holds, and why */
+
+    const struct rank_exit *exit; /* EXIT */
+    const struct rankset *ranks;  /* STALL, DEADLINE, NODE_LOST; NO_PROGRESS: those that finished */
+    const char *nodes;            /* STALL, DEADLINE, NODE_LOST: with commas between */
+    const char *cause;            /* DEADLINE, NODE_LOST: "silent for 30s" */
+    int64_t duration;             /* how long it had lasted when it was noticed */
+    const json_t *stack;          /* STALL */
+    const json_t *samples;        /* NO_PROGRESS: see common/hang/sample_set.h */
 };
 
-#define CAUSES_KEPT 32
+/* New verdicts, or NULL if memory ran out. `now` counts from the start of the attempt. */
+struct verdict *evidence_node_loss(const struct evidence *lost, int64_t now);
+struct verdict *evidence_deadline(const struct evidence *missed, uint32_t live_ranks, int64_t now);
 
-struct inquest {
-    int64_t started;
-    bool closed;
-    struct clue *clues;
-    size_t count;
-    size_t capacity;
-    struct rankmap *heard; /* the ranks that have a clue */
-    json_t *nodes;         /* each node's name, under itself */
-    struct witness first[PART_NONE];
-    struct {
-        uint64_t likeness;
-        char text[CAUSE_SIZE];
-    } causes[CAUSES_KEPT];
-    size_t cause_count;
-};
-
-/* Orders clues by time, and then by rank. For qsort. */
-int clue_compare(const void *a, const void *b);
-
-/* The cause of a death of that likeness, or NULL if there were too many causes to keep it. */
-const char *inquest_cause(const struct inquest *inquest, uint64_t likeness);
-
-enum confidence {
-    UNSURE,
-    LIKELY,
-    SURE,
-};
-
-#define OTHERS_NAMED 3
-
-/* Failed ranks that are neither the culprit nor victims. */
-struct others {
-    struct rankset ranks;
-    uint64_t likeness;
-    bool rival; /* the evidence would allow them to be the culprit */
-};
-
-struct ruling {
-    const struct witness *witness; /* the first of the culprit; with none, the first victim */
-    enum confidence confidence;
-    struct rankset culprit;
-    json_t *nodes; /* the culprit's, as keys */
-    struct rankset victims;
-    const char *symptom;
-    struct others others[OTHERS_NAMED + 1]; /* by cause, earliest first; the last has the rest */
-};
-
-/* Weighs the evidence. Returns 0, or -1 if no rank has failed or memory ran out. Either way the
- * caller clears `ruling`, which is valid until the inquest changes. */
-int ruling_make(struct ruling *ruling, const struct inquest *inquest);
-void ruling_clear(struct ruling *ruling);
+/* These give a likely culprit to a verdict that names nobody: the ranks that have stalled, or one
+ * that exited 0 while the others waited for it in a collective of libsmesh. */
+void evidence_blame_stall(struct verdict *verdict, const struct evidence *stall);
+void evidence_blame_early_exit(struct verdict *verdict, uint32_t rank, const char *node);

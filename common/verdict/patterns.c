@@ -24,7 +24,7 @@ static const struct pattern patterns[] = {
     {MEANS_NOTHING, "Fatal Python error: Segmentation fault", NULL},
     {MEANS_NOTHING, "terminate called without an active exception", NULL},
     {MEANS_NOTHING, "PMIX ERROR", NULL},
-    /* The echo of a signal to stop */
+    /* What run-times print when they are told to stop */
     {MEANS_NOTHING, "KeyboardInterrupt", NULL},
     {MEANS_NOTHING, "SystemExit", NULL},
     {MEANS_NOTHING, "SignalException", NULL},
@@ -32,7 +32,7 @@ static const struct pattern patterns[] = {
     {MEANS_NOTHING, "is killed by signal: Terminated", NULL},
 
     /* libsmesh */
-    {MEANS_VICTIM, COLLECTIVE_BROKEN, "could not meet"},
+    {MEANS_VICTIM, COLLECTIVE_BROKEN, SYMPTOM_COLLECTIVE},
     /* gloo */
     {MEANS_VICTIM, "] Timed out waiting", TIMED_OUT},
     {MEANS_VICTIM, "] Read error", CLOSED},
@@ -68,11 +68,11 @@ static const struct pattern patterns[] = {
     {MEANS_VICTIM, "MPI_ERR_PROC_FAILED", CLOSED},
     {MEANS_VICTIM, "MPI_ERR_PROC_ABORTED", CLOSED},
     /* Any socket */
-    {MEANS_SYMPTOM, "Connection closed by peer", CLOSED},
-    {MEANS_SYMPTOM, "Connection reset by peer", CLOSED},
-    {MEANS_SYMPTOM, "ConnectionResetError", CLOSED},
-    {MEANS_SYMPTOM, "BrokenPipeError", CLOSED},
-    {MEANS_SYMPTOM, "Broken pipe", CLOSED},
+    {MEANS_SOCKET_ERROR, "Connection closed by peer", CLOSED},
+    {MEANS_SOCKET_ERROR, "Connection reset by peer", CLOSED},
+    {MEANS_SOCKET_ERROR, "ConnectionResetError", CLOSED},
+    {MEANS_SOCKET_ERROR, "BrokenPipeError", CLOSED},
+    {MEANS_SOCKET_ERROR, "Broken pipe", CLOSED},
 
     /* MPICH, then Open MPI */
     {MEANS_ABORT, "application called MPI_Abort", ABORT_CALLED},
@@ -94,23 +94,23 @@ static const struct pattern patterns[] = {
     {MEANS_TRACEBACK, "Traceback (most recent call last)", NULL},
     {MEANS_WRAPPED, "The above exception was the direct cause", NULL},
     {MEANS_HANDLING, "During handling of the above exception", NULL},
-    {MEANS_ASIDE, "Exception ignored ", NULL},
-    {MEANS_ASIDE, "Exception in thread Thread-", NULL},
-    {MEANS_ASIDE, "Error in atexit", NULL},
+    {MEANS_IGNORED, "Exception ignored ", NULL},
+    {MEANS_IGNORED, "Exception in thread Thread-", NULL},
+    {MEANS_IGNORED, "Error in atexit", NULL},
 
-    {MEANS_DOUBT, "connect", NULL},
-    {MEANS_DOUBT, "socket", NULL},
-    {MEANS_DOUBT, "peer", NULL},
-    {MEANS_DOUBT, "timed out", NULL},
-    {MEANS_DOUBT, "timeout", NULL},
-    {MEANS_DOUBT, "gloo", NULL},
-    {MEANS_DOUBT, "nccl", NULL},
-    {MEANS_DOUBT, "torch.distributed.", NULL},
-    {MEANS_DOUBT, "EOFError", NULL},
+    {MEANS_MAYBE_VICTIM, "connect", NULL},
+    {MEANS_MAYBE_VICTIM, "socket", NULL},
+    {MEANS_MAYBE_VICTIM, "peer", NULL},
+    {MEANS_MAYBE_VICTIM, "timed out", NULL},
+    {MEANS_MAYBE_VICTIM, "timeout", NULL},
+    {MEANS_MAYBE_VICTIM, "gloo", NULL},
+    {MEANS_MAYBE_VICTIM, "nccl", NULL},
+    {MEANS_MAYBE_VICTIM, "torch.distributed.", NULL},
+    {MEANS_MAYBE_VICTIM, "EOFError", NULL},
 
-    {MEANS_COMPLAINT, "error:", NULL},
-    {MEANS_COMPLAINT, "fatal", NULL},
-    {MEANS_COMPLAINT, "panic:", NULL},
+    {MEANS_LOGGED_ERROR, "error:", NULL},
+    {MEANS_LOGGED_ERROR, "fatal", NULL},
+    {MEANS_LOGGED_ERROR, "panic:", NULL},
 };
 
 #define PATTERN_COUNT (sizeof patterns / sizeof *patterns)
@@ -182,9 +182,9 @@ const struct pattern *pattern_find(const char *line, size_t length, const char *
     return search(line, length, MEANS_NOTHING, after);
 }
 
-bool pattern_complains(const char *line, size_t length)
+bool pattern_has_logged_error(const char *line, size_t length)
 {
     const char *after;
 
-    return search(line, length, MEANS_COMPLAINT, &after) != NULL;
+    return search(line, length, MEANS_LOGGED_ERROR, &after) != NULL;
 }

@@ -4,25 +4,30 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+/* The table of phrases by which libraries, run-times and launchers report errors. */
+
 /* The labels of aborts. */
 #define ABORT_CALLED "called MPI_Abort"
 #define ABORT_FORCED "aborted on an MPI error"
 
+/* The label of a victim in a collective of libsmesh. */
+#define SYMPTOM_COLLECTIVE "could not meet"
+
 /* What a phrase in a line of stderr says about the rank that wrote it. */
 enum meaning {
-    MEANS_NOTHING,       /* it may look like an error, but comes with any death */
+    MEANS_NOTHING,       /* it may look like an error, but comes with any exit */
     MEANS_VICTIM,        /* a communication library has lost a peer */
-    MEANS_SYMPTOM,       /* the same in words that any program may log, and survive */
+    MEANS_SOCKET_ERROR,  /* the same, as any program may log it and survive */
     MEANS_ABORT,         /* the rank is ending the whole step */
     MEANS_ABORT_CODE,    /* the error code of that abort follows */
     MEANS_FATAL,         /* an error of its own that no program survives */
     MEANS_CPP_EXCEPTION, /* the type follows */
     MEANS_TRACEBACK,
-    MEANS_WRAPPED,   /* the next exception is the last one under another name */
-    MEANS_HANDLING,  /* the next exception came while the last one was handled */
-    MEANS_ASIDE,     /* the next exception does not end the program */
-    MEANS_DOUBT,     /* if this is in an error, another rank may be behind it */
-    MEANS_COMPLAINT, /* the program logs an error */
+    MEANS_WRAPPED,      /* the next exception is the last one under another name */
+    MEANS_HANDLING,     /* the next exception came while the last one was handled */
+    MEANS_IGNORED,      /* the next exception does not end the program */
+    MEANS_MAYBE_VICTIM, /* if this is in an error, another rank may have caused it */
+    MEANS_LOGGED_ERROR, /* the program logs an error */
 };
 
 struct pattern {
@@ -35,5 +40,5 @@ struct pattern {
  * follows its phrase. Costs O(length), however many patterns there are. */
 const struct pattern *pattern_find(const char *line, size_t length, const char **after);
 
-/* Whether `line` holds a complaint, whatever else it holds. */
-bool pattern_complains(const char *line, size_t length);
+/* Whether `line` has a MEANS_LOGGED_ERROR phrase, whatever else it has. */
+bool pattern_has_logged_error(const char *line, size_t length);

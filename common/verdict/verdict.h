@@ -2,76 +2,118 @@
 #pragma once
 
 #include <jansson.h>
-#include <stdbool.h>
-#include <stdint.h>
 
+#include "common/options/settings.h"
 #include "common/status/rankset.h"
-#include "common/text/text.h"
+#include "common/text/units.h"
 
-/* A verdict is a JSON object, since it is sent, stored and shown as it is:
- *   kind        "failure", "hang" or "node-loss"
- *   culprit     a rank set; empty where the evidence names nobody
- *   nodes       the culprit's nodes, with commas between
- *   cause       a phrase: "killed by SIGSEGV"
- *   tag         the cause in a word that holds none of the rank's output: "SIGSEGV", "exit 1"
- *   exit_code   what srun returns if the mesh is aborted for it
- *   confidence  "sure", "likely" or "unsure"
- *   victims     a rank set
- *   stderr      the culprit's last lines, made harmless; with no culprit, the first victim's
- *   after       seconds from the start of the attempt
- *   headline    the first line for people: "rank 5 on n2 failed first, after 1h12m: exit 1"
- *   error       optional: the line of stderr that states the culprit's error
- *   symptom     optional: what the first victim died of: "connection closed"
- *   stack       optional: frames, innermost first, shown under the headline in place of stderr
- *   notes       optional: more lines for people
- */
+/* The two decisions about an attempt: its verdict, which says what went wrong and who is to blame,
+ * and its abort, which says why it was ended early. docs/json.md describes their JSON. */
 
-/* How one rank's process ended. Times are on the controller's clock. */
-struct death {
-    uint32_t rank;
-    const char *node;
-    int64_t time;
-    int64_t time_error; /* `time` may be off by this much against another node's */
-    int wait_status;
-    bool out_of_memory;
-    bool on_purpose;  /* the mesh or Slurm had signalled it */
-    const char *tail; /* its last stderr, as harmless lines; or NULL */
-    bool alone;       /* it is the mesh's only rank, and so nobody's victim */
-    bool unheard;     /* its stderr could not be seen, so it may be a victim without showing it */
+enum verdict_kind {
+    VERDICT_FAILURE,
+    VERDICT_HANG,
+    VERDICT_NODE_LOSS,
 };
 
-/* The deaths of one attempt, kept in memory that is bounded for each rank. */
-struct inquest;
+enum confidence {
+    CONFIDENCE_UNSURE,
+    CONFIDENCE_LIKELY,
+    CONFIDENCE_SURE,
+};
 
-struct inquest *inquest_create(int64_t attempt_started);
-void inquest_destroy(struct inquest *inquest);
+/* What was observed. evidence.h has the fields that go with each. */
+enum evidence_kind {
+    EVIDENCE_EXIT,        /* a rank's process has ended */
+    EVIDENCE_STALL,       /* the stacks of some living ranks show that they hold up the others */
+    EVIDENCE_DEADLINE,    /* living ranks have missed --mesh-ready or --mesh-watchdog */
+    EVIDENCE_NO_PROGRESS, /* samples have shown no progress for --mesh-hang */
+    EVIDENCE_NODE_LOST,
+    EVIDENCE_CANCEL,    /* a signal from Slurm has ended a rank */
+    EVIDENCE_INTERRUPT, /* Slurm has sent SIGINT, as for Ctrl-C */
+};
 
-/* Keeps what it needs of `death`. Returns whether that rank is Failed: it is if it did not exit 0
- * and was not ended on purpose, and also if it announced an abort before Slurm killed it.
- * Deaths may come in any order. Of several deaths of one rank, the first that is evidence stays. */
-bool inquest_add(struct inquest *inquest, const struct death *death);
+/* What srun returns for a hang, as timeout(1) does. */
+#define HANG_EXIT_CODE 124
 
-/* All ranks have ended by themselves, so none that would explain the failures is missing. */
-void inquest_close(struct inquest *inquest);
+/* The tags of verdicts that do not rest on an exit. */
+#define TAG_STALL "stalled"
+#define TAG_DEADLINE "timeout"
+#define TAG_NO_PROGRESS "hang"
+#define TAG_NODE_LOST "lost"
 
-/* Whether ranks have failed and all were victims, so that the culprit may still be alive. */
-bool inquest_only_victims(const struct inquest *inquest);
+struct verdict {
+    enum verdict_kind kind;
+    enum confidence confidence;
+    struct rankset culprit; /* empty if the evidence names nobody */
+    struct rankset victims;
+    struct text nodes; /* the culprit's, with commas between */
+    int exit_code;     /* what srun returns if the mesh is aborted for it */
+    int64_t after;     /* the time from the start of the attempt */
 
-/* A new verdict from the evidence so far, or NULL if no rank has failed or memory ran out.
- * Costs O(n log n) for n deaths. */
-json_t *inquest_verdict(const struct inquest *inquest);
+    struct word tag;      /* "SIGSEGV", "exit 1": it holds none of the rank's output */
+    struct text cause;    /* "exit 1: ValueError: x" */
+    struct text headline; /* "rank 5 on n2 failed first, after 1h12m: exit 1" */
+    struct text error;    /* the line of stderr that states the culprit's error, if any */
+    struct text symptom;  /* what the first victim died of, if any: "connection closed" */
 
-/* Adds the message of a Failed rank to `out`: "killed by SIGSEGV", "exit 1: ValueError: x". */
-void death_describe(const struct death *death, struct text *out);
+    /* Arrays of lines, each of which may be NULL. */
+    json_t *tail;  /* the culprit's last stderr; with no culprit, the first victim's */
+    json_t *stack; /* frames, innermost first */
+    json_t *notes;
+};
 
-/* Adds a list of nodes to `out` as a headline has it: "n1,n2", or "12 nodes" if they are many. */
-void verdict_name_nodes(struct text *out, const char *nodes);
+/* A new verdict that names nobody yet, or NULL if memory ran out. */
+struct verdict *verdict_create(enum verdict_kind kind, const char *tag, int exit_code,
+                               int64_t after);
+void verdict_destroy(struct verdict *verdict);
 
-/* The verdict for nodes that are lost. `nodes` has commas between. */
-json_t *verdict_node_loss(const struct rankset *ranks, const char *nodes, const char *cause,
-                          int64_t after);
+/* The functions from here to verdict_decode accept NULL, which stands for no verdict. */
+struct verdict *verdict_copy(const struct verdict *verdict);
+bool verdict_equal(const struct verdict *a, const struct verdict *b);
+bool verdict_is(const struct verdict *verdict, enum verdict_kind kind);
+bool verdict_has_culprit(const struct verdict *verdict);
 
-/* Adds the block for people to `out`, in whole lines that start with "mesh NAME: " or "  | ".
- * It is short however many ranks failed. `stopped` is the ranks that the mesh stopped, or NULL. */
-void verdict_format(const json_t *verdict, const char *name, const struct rankset *stopped,
-                    struct text *out);
+/* Whether it rests on that kind of evidence. */
+bool verdict_rests_on(const struct verdict *verdict, enum evidence_kind kind);
+
+json_t *verdict_encode(const struct verdict *verdict);
+
+/* A new verdict; or NULL if `json` is null, or lacks a field or has one of the wrong type. */
+struct verdict *verdict_decode(const json_t *json);
+
+/* The policy that applies to a verdict. */
+const struct policy *verdict_policy(const struct verdict *verdict, const struct settings *settings);
+
+/* The policy for a missed deadline, which is both a failure and a hang. */
+const struct policy *verdict_deadline_policy(const struct settings *settings);
+
+enum abort_source {
+    ABORT_NONE,
+    ABORT_BY_VERDICT, /* a policy; only this one can be followed by a restart */
+    ABORT_BY_USER,
+    ABORT_BY_RANK,
+    ABORT_BY_POOL,
+    ABORT_BY_SLURM, /* which has signalled the ranks itself */
+};
+
+#define ABORT_REASON_SIZE 256
+
+/* {0} means that there is none. */
+struct abort {
+    enum abort_source by;
+    char reason[ABORT_REASON_SIZE];
+    int exit_code; /* for srun to return, or 0 to leave that to Slurm */
+
+    /* If Slurm killed the step while a policy was stopping it, the time since a rank had last ended
+     * by itself. By this the launcher tells scancel from a kill that a rank's exit caused. */
+    int64_t killed_after;
+};
+
+const char *abort_source_name(enum abort_source by);
+
+/* NULL if there is none. */
+json_t *abort_encode(const struct abort *abort);
+
+/* {0} if `json` is null, or lacks a field or has one of the wrong type. */
+struct abort abort_decode(const json_t *json);

@@ -7,7 +7,7 @@
 
 #include "common/os/clock.h"
 #include "common/os/wait_status.h"
-#include "common/verdict/last_words.h"
+#include "common/verdict/stderr_scan.h"
 #include "plugin/agent/signals.h"
 #include "plugin/agent/tail.h"
 
@@ -40,15 +40,15 @@ static bool raised_its_own_error(const struct rank *rank)
                                                "cancel", "preempt",   "sigterm",
                                                "sigint", "sighup",    "sigquit"};
     char *tail = tail_read(rank);
-    struct last_words words;
+    struct stderr_scan scan;
 
-    last_words_read(tail, &words);
+    stderr_scan(tail, &scan);
     free(tail);
     for (size_t i = 0; i < sizeof(signal_words) / sizeof(*signal_words); i++) {
-        if (strcasestr(words.error, signal_words[i]))
+        if (strcasestr(scan.error, signal_words[i]))
             return false;
     }
-    return words.kind == WORDS_ERROR;
+    return scan.kind == STDERR_ERROR;
 }
 
 static bool follows_signal(const struct rank *rank)

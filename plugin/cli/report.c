@@ -6,7 +6,7 @@
 
 #include "common/status/status.h"
 #include "common/text/sanitize.h"
-#include "common/verdict/verdict.h"
+#include "common/verdict/format.h"
 #include "common/wire/field.h"
 #include "plugin/cli/details.h"
 #include "plugin/cli/table.h"
@@ -223,8 +223,13 @@ static void print_account(const json_t *mesh, bool whole)
                  (int)field_number(attempt, "step"));
         print_line(mesh, label, *headline ? headline : field_text(attempt, "state"));
     }
-    if (json_is_object(verdict))
-        verdict_format(verdict, field_text(mesh, "name"), NULL, &block);
+    if (json_is_object(verdict)) {
+        struct verdict *decoded = verdict_decode(verdict);
+
+        if (decoded)
+            verdict_format(decoded, field_text(mesh, "name"), NULL, &block);
+        verdict_destroy(decoded);
+    }
     fputs(text_string(&block), stdout);
     text_clear(&block);
     if (!field_is(abort, "by", "verdict"))

@@ -13,12 +13,11 @@
 #include "common/record/comment_entry.h"
 #include "common/record/comment_text.h"
 #include "plugin/controller/journal.h"
-#include "plugin/controller/view.h"
 #include "plugin/controller/work_queue.h"
 
 #define BURST 5
 #define GATHER_DELAY (300 * MILLISECOND)
-#define HURRY_DELAY (400 * MILLISECOND) /* long enough for the verdict to be in */
+#define URGENT_DELAY (400 * MILLISECOND) /* long enough for the verdict to be in */
 #define FINISHED_SHOWN 3
 #define RETRIES_MAX 2
 #define USER_PAUSE (250 * MILLISECOND)
@@ -27,10 +26,10 @@
 enum cause {
     CAUSE_CHANGE,
     CAUSE_LIKELY_END, /* the job may end now, or may go on to its next step */
-    CAUSE_DUTY,       /* a failure, the job's end or the lease's mark */
+    CAUSE_REQUIRED,   /* a failure, the job's end or the lease's mark */
 };
 
-/* A burst of writes, and then one for each interval. `clear` is when all of it has come back. */
+/* A burst of writes, and then one for each interval. `clear` is when it is full again. */
 struct budget {
     int64_t clear;
 };
@@ -43,22 +42,22 @@ struct waiter {
 
 struct comment {
     struct controller *controller;
-    struct work_queue *worker;
+    struct work_queue *queue;
     struct event *timer;
     struct budget changes;
     struct budget ends;
-    bool hurried;
+    bool urgent;
     bool shows_live; /* it may be showing a mesh as live */
     bool contested;  /* the user has been seen to change it */
-    bool told_no_room;
+    bool warned_no_room;
     enum cause cause; /* of the waiters */
     int failures;
-    json_t *finished; /* the captions of the last meshes that were closed */
+    json_t *finished; /* the entries of the last meshes that were closed */
     char *mark;
     json_t *written; /* what the Comment holds, as far as we know */
     struct waiter *waiters;
 
-    /* The write in flight, which is the worker's alone. */
+    /* The write in flight, which only the queue's thread touches. */
     struct comment_text text;
     json_t *writing;
     enum cause writing_cause;
@@ -68,7 +67,7 @@ struct comment {
     enum {
         WRITE_DONE,
         WRITE_FAILED,
-        WRITE_UNANSWERED, /* slurmctld is away, which is no reason to give up */
+        WRITE_UNANSWERED, /* slurmctld is down, so this is retried without limit */
         WRITE_YIELDED,    /* to the user */
         WRITE_UNMARKED,   /* the user's text leaves no place for the mark */
     } outcome;
@@ -90,33 +89,29 @@ static void budget_spend(const struct comment *comment, struct budget *budget)
 
 static json_t *comment_entry_of(const struct mesh *mesh)
 {
-    json_t *view = view_of_mesh(mesh, VIEW_ATTEMPT);
-    json_t *caption = comment_entry_create(view);
-
-    json_decref(view);
-    return caption;
+    return comment_entry_create(mesh->name, mesh->attempt, mesh->statuses, mesh->verdict);
 }
 
-/* {"captions": [...], "mark": WORD}. A mesh of a name that is live again is no longer shown. */
+/* {"entries": [...], "mark": WORD}. A mesh of a name that is live again is no longer shown. */
 static json_t *wanted(const struct comment *comment)
 {
     const struct controller *controller = comment->controller;
-    json_t *captions = json_array();
-    json_t *caption;
+    json_t *entries = json_array();
+    json_t *entry;
     size_t i;
 
     if (controller->site.comment_interval) {
-        json_array_foreach(comment->finished, i, caption) {
-            if (!mesh_find(controller, comment_entry_name(caption)))
-                json_array_append_new(captions, json_deep_copy(caption));
+        json_array_foreach(comment->finished, i, entry) {
+            if (!mesh_find(controller, comment_entry_name(entry)))
+                json_array_append_new(entries, json_deep_copy(entry));
         }
         for (const struct mesh *mesh = controller->meshes; mesh; mesh = mesh->next)
-            json_array_append_new(captions, comment_entry_of(mesh));
+            json_array_append_new(entries, comment_entry_of(mesh));
     }
-    return json_pack("{so ss?}", "captions", captions, "mark", comment->mark);
+    return json_pack("{so ss?}", "entries", entries, "mark", comment->mark);
 }
 
-/* On the worker, as are the next two. Returns as comment_text_read does. */
+/* On the work queue, as are the next two. Returns as comment_text_read does. */
 static int read_comment(struct comment *comment, char **old)
 {
     free(*old);
@@ -142,20 +137,20 @@ static void run_write(void *arg)
 {
     struct comment *comment = arg;
     uint32_t job = comment->controller->job.identity.job;
-    const json_t *captions = json_object_get(comment->writing, "captions");
+    const json_t *entries = json_object_get(comment->writing, "entries");
     const char *mark = json_string_value(json_object_get(comment->writing, "mark"));
     char *old = NULL;
     int changed = read_comment(comment, &old);
 
-    /* An end that is only likely is not worth an update of a user who is still at it. */
+    /* The job may not be ending, so do not risk overwriting a user who is still editing. */
     if (changed > 0 && comment->writing_cause == CAUSE_LIKELY_END) {
         usleep(USER_PAUSE);
         changed = read_comment(comment, &old);
     }
-    if (changed > 0 && comment->writing_cause != CAUSE_DUTY) {
+    if (changed > 0 && comment->writing_cause != CAUSE_REQUIRED) {
         comment->outcome = WRITE_YIELDED;
     } else if (changed >= 0) {
-        const char *new = comment_text_compose(&comment->text, captions, mark);
+        const char *new = comment_text_compose(&comment->text, entries, mark);
 
         if (new && (strcmp(old, new) == 0 || job_write_comment(job, new, NULL) == 0))
             comment->outcome = !mark || strstr(new, mark) ? WRITE_DONE : WRITE_UNMARKED;
@@ -177,15 +172,15 @@ static void release(struct waiter *waiters, bool written)
 
 static bool begin_write(struct comment *comment);
 
-static void tell_no_room(struct comment *comment)
+static void warn_no_room(struct comment *comment)
 {
-    if (!comment->told_no_room)
+    if (!comment->warned_no_room)
         journal_event(
             comment->controller, NULL,
             json_pack("{ss ss}", "event", "job-lease", "text",
                       "the job cannot be reclaimed, since its Comment has no place for "
                       "the lease's mark: shorten it, or if it is JSON make it an object"));
-    comment->told_no_room = true;
+    comment->warned_no_room = true;
 }
 
 static void end_write(void *arg)
@@ -200,10 +195,10 @@ static void end_write(void *arg)
         comment->shows_live = comment->writing_live && comment->text.has_ours;
     else if (comment->outcome == WRITE_YIELDED)
         comment->shows_live = comment->text.has_ours;
-    else if (comment->contested && comment->writing_cause == CAUSE_DUTY)
-        comment->hurried = true; /* no other write would make up for it */
+    else if (comment->contested && comment->writing_cause == CAUSE_REQUIRED)
+        comment->urgent = true; /* no other write would make up for it */
     if (comment->outcome == WRITE_UNMARKED)
-        tell_no_room(comment);
+        warn_no_room(comment);
     json_decref(comment->written);
     comment->written = succeeded ? json_incref(comment->writing) : NULL;
     comment->failures = succeeded ? 0 : comment->failures + failed;
@@ -213,7 +208,7 @@ static void end_write(void *arg)
     if (comment->waiters)
         begin_write(comment);
     else if (comment->failures <= RETRIES_MAX)
-        comment_touch(comment->controller);
+        timer_arm_once(comment->timer, GATHER_DELAY);
     release(served, succeeded);
 }
 
@@ -225,9 +220,9 @@ static bool begin_write(struct comment *comment)
     if (comment->writing)
         return false;
     comment->waiters = NULL;
-    comment->writing_cause = comment->hurried ? CAUSE_DUTY : comment->cause;
+    comment->writing_cause = comment->urgent ? CAUSE_REQUIRED : comment->cause;
     comment->cause = CAUSE_CHANGE;
-    comment->hurried = false;
+    comment->urgent = false;
     comment->writing = wanted(comment);
     comment->writing_live = comment->controller->meshes != NULL;
     comment->served = waiters;
@@ -235,7 +230,7 @@ static bool begin_write(struct comment *comment)
     bool same = json_equal(comment->writing, comment->written);
 
     if (!same && comment->writing &&
-        work_queue_add(comment->worker, run_write, end_write, comment) == 0) {
+        work_queue_add(comment->queue, run_write, end_write, comment) == 0) {
         comment->shows_live |= comment->writing_live;
         return true;
     }
@@ -249,10 +244,10 @@ static bool begin_write(struct comment *comment)
 static void on_timer(evutil_socket_t fd, short what, void *arg)
 {
     struct comment *comment = arg;
-    int64_t wait = comment->hurried ? 0 : budget_wait(comment, &comment->changes);
-    bool charged = !comment->hurried;
+    int64_t wait = comment->urgent ? 0 : budget_wait(comment, &comment->changes);
+    bool charged = !comment->urgent;
 
-    if (comment->contested && !comment->hurried)
+    if (comment->contested && !comment->urgent)
         return;
     if (wait > 0)
         timer_arm(comment->timer, wait);
@@ -260,16 +255,16 @@ static void on_timer(evutil_socket_t fd, short what, void *arg)
         budget_spend(comment, &comment->changes);
 }
 
-void comment_touch(struct controller *controller)
+static void mesh_changed(struct mesh *mesh)
 {
-    timer_arm_once(controller->comment->timer, GATHER_DELAY);
+    timer_arm_once(mesh->controller->comment->timer, GATHER_DELAY);
 }
 
-void comment_hurry(struct controller *controller)
+void comment_write_soon(struct controller *controller)
 {
-    if (!controller->comment->hurried)
-        timer_arm(controller->comment->timer, HURRY_DELAY);
-    controller->comment->hurried = true;
+    if (!controller->comment->urgent)
+        timer_arm(controller->comment->timer, URGENT_DELAY);
+    controller->comment->urgent = true;
 }
 
 static void write_now(struct comment *comment, enum cause cause,
@@ -290,11 +285,12 @@ static void write_now(struct comment *comment, enum cause cause,
 
 void comment_flush(struct controller *controller, void (*done)(bool written, void *arg), void *arg)
 {
-    write_now(controller->comment, CAUSE_DUTY, done, arg);
+    write_now(controller->comment, CAUSE_REQUIRED, done, arg);
 }
 
 /* Where the user changes the Comment too, a series of meshes gets no burst of writes. */
-void comment_settle(struct controller *controller, void (*done)(bool written, void *arg), void *arg)
+void comment_write_at_end(struct controller *controller, void (*done)(bool written, void *arg),
+                          void *arg)
 {
     struct comment *comment = controller->comment;
     bool affordable = comment->contested ? comment->ends.clear <= clock_steady()
@@ -302,7 +298,7 @@ void comment_settle(struct controller *controller, void (*done)(bool written, vo
 
     if (affordable)
         budget_spend(comment, &comment->ends);
-    if (affordable || comment->hurried || comment->shows_live)
+    if (affordable || comment->urgent || comment->shows_live)
         write_now(comment, CAUSE_LIKELY_END, done, arg);
     else
         done(false, arg);
@@ -314,7 +310,7 @@ void comment_set_mark(struct controller *controller, const char *word)
     controller->comment->mark = word ? strdup(word) : NULL;
 }
 
-/* The oldest goes, but the latest verdict outlasts the meshes that ended well after it. */
+/* Drops the oldest entry, unless it is the latest one with a verdict. */
 static void drop_oldest(json_t *finished)
 {
     bool is_latest_verdict = comment_entry_has_verdict(json_array_get(finished, 0));
@@ -335,27 +331,28 @@ static void mesh_closed(struct mesh *mesh)
     json_array_append_new(finished, comment_entry_of(mesh));
     if (json_array_size(finished) > FINISHED_SHOWN)
         drop_oldest(finished);
-    comment_touch(mesh->controller);
+    mesh_changed(mesh);
 }
 
 static int start(struct controller *controller, struct error *error)
 {
-    static struct comment comment;
+    struct comment *comment = must(calloc(1, sizeof(*comment)));
 
-    comment.controller = controller;
-    comment.finished = json_array();
-    comment.timer = evtimer_new(controller->base, on_timer, &comment);
-    if (!comment.timer)
+    comment->controller = controller;
+    comment->finished = json_array();
+    comment->timer = evtimer_new(controller->base, on_timer, comment);
+    if (!comment->timer)
         return error_errno(error, "cannot keep the Comment");
-    controller->comment = &comment;
+    controller->comment = comment;
     /* The job's first controller has written nothing; what a later one finds is not known. */
     if (controller->epoch == 1)
-        comment.written = wanted(&comment);
-    comment.text.inherited = controller->epoch != 1 || controller->job.identity.restarts > 0;
-    comment.worker = work_queue_create(controller->base, error);
-    if (comment.worker && controller->site.comment_interval)
-        work_queue_add(comment.worker, run_first_read, NULL, &comment);
-    return comment.worker ? 0 : -1;
+        comment->written = wanted(comment);
+    comment->text.inherited = controller->epoch != 1 || controller->job.identity.restarts > 0;
+    comment->queue = work_queue_create(controller->base, error);
+    if (comment->queue && controller->site.comment_interval)
+        work_queue_add(comment->queue, run_first_read, NULL, comment);
+    return comment->queue ? 0 : -1;
 }
 
-const struct service comment_service = {.start = start, .mesh_closed = mesh_closed};
+const struct service comment_service = {
+    .start = start, .mesh_changed = mesh_changed, .mesh_closed = mesh_closed};

@@ -4,19 +4,16 @@
 #include "plugin/controller/controller.h"
 
 /* Keeps the job's Comment up to date, within a budget of writes. Slurm can only replace a Comment
- * whole, so a write may undo a change that the user makes at the same moment. Once they are seen to
- * make changes, it is written only for a failure, an end and the lease's mark. */
+ * whole, so a write may undo a change that the user makes at the same moment. Once the user has
+ * been seen to change it, it is written only for a failure, an end and the lease's mark. */
 
-/* Something that the Comment shows may have changed. */
-void comment_touch(struct controller *controller);
+/* For a mesh's first failure, which is written soon whatever the budget. */
+void comment_write_soon(struct controller *controller);
 
-/* The same for a mesh's first failure, which is written soon whatever the budget. */
-void comment_hurry(struct controller *controller);
-
-/* The job may end once this mesh's srun has: writes now if a budget kept for that allows it, and
- * in any case if the Comment would be left showing a mesh as live, or without a failure. */
-void comment_settle(struct controller *controller, void (*done)(bool written, void *arg),
-                    void *arg);
+/* The job may end once this mesh's srun has. This writes now if a separate budget allows it, and in
+ * any case if the Comment would otherwise be left showing a mesh as live, or lacking a failure. */
+void comment_write_at_end(struct controller *controller, void (*done)(bool written, void *arg),
+                          void *arg);
 
 /* Writes without waiting for the budget, if anything has changed. `done` may be NULL. */
 void comment_flush(struct controller *controller, void (*done)(bool written, void *arg), void *arg);

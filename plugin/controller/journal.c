@@ -12,10 +12,10 @@
 #include "common/record/prune.h"
 #include "common/wire/field.h"
 #include "plugin/controller/peer.h"
+#include "plugin/controller/record_writer.h"
 #include "plugin/controller/takeover.h"
 #include "plugin/controller/view.h"
 #include "plugin/controller/work_queue.h"
-#include "plugin/controller/writer.h"
 
 /* A mesh is stored whole, so a large one is stored less often. */
 #define STORE_DELAY (300 * MILLISECOND)
@@ -24,7 +24,7 @@
 /* A local record is written daily, so one of this age was left by a controller that was killed. */
 #define LOCAL_KEEP (3 * DAY)
 
-#define RANGES_IN_NEWS 32
+#define BATCH_RANGES_MAX 32
 
 struct follower {
     struct peer *peer;
@@ -32,7 +32,7 @@ struct follower {
 };
 
 /* A status event that more ranks may still join, until this turn of the loop ends. */
-struct news {
+struct status_batch {
     const struct mesh *mesh; /* NULL if there is none */
     struct rankvalue value;  /* it owns the message */
     struct rankset ranks;
@@ -40,14 +40,14 @@ struct news {
 
 struct journal {
     struct controller *controller;
-    struct writer *writer;
+    struct record_writer *writer;
     struct record local;
     json_t *earlier;       /* what the last controller left in the record; NULL after the start */
     json_t *earlier_local; /* and in the local one */
 
     json_t *head;
-    struct news news;
-    struct text lines; /* events that the worker has not been given */
+    struct status_batch batch;
+    struct text lines; /* events that have not been queued for writing */
     int64_t sequence;
     int64_t last_time;
     struct follower *followers;
@@ -84,70 +84,73 @@ static void add_event(struct journal *journal, const struct mesh *mesh, json_t *
     free(line);
     timer_arm_once(journal->append, 0);
     for (struct follower *follower = journal->followers; follower; follower = follower->next)
-        peer_send(follower->peer, json_pack("{ss sO}", "type", "event", "event", whole));
+        peer_send(follower->peer, MESSAGE_PACK(event, .event = json_incref(whole)));
     json_decref(whole);
 }
 
-static void publish_news(struct journal *journal)
+static void flush_batch(struct journal *journal)
 {
-    struct news *news = &journal->news;
+    struct status_batch *batch = &journal->batch;
 
-    if (!news->mesh)
+    if (!batch->mesh)
         return;
 
-    json_t *event = view_of_value(&news->value, &news->ranks);
+    json_t *event = view_of_value(&batch->value, &batch->ranks);
 
     json_object_set_new(event, "event", json_string("status"));
-    add_event(journal, news->mesh, event);
-    free((char *)news->value.message);
-    rankset_clear(&news->ranks);
-    news->mesh = NULL;
+    add_event(journal, batch->mesh, event);
+    free((char *)batch->value.message);
+    rankset_clear(&batch->ranks);
+    batch->mesh = NULL;
 }
 
 static void on_append(evutil_socket_t fd, short what, void *arg)
 {
     struct journal *journal = arg;
 
-    publish_news(journal);
+    flush_batch(journal);
     if (journal->lines.length > 0)
-        writer_add(journal->writer, "", (struct writing){.text = text_take(&journal->lines)});
+        record_writer_add(journal->writer, "",
+                          (struct write_request){.text = text_take(&journal->lines)});
 }
 
-/* Takes `text`. A commit syncs the events too, so those that led to it go first. */
+/* Takes `text`. A commit syncs the events too, so the events before it are queued first. */
 static void store_text(struct journal *journal, const char *name, char *text, bool commit)
 {
     if (commit)
         on_append(-1, 0, journal);
-    writer_add(journal->writer, name,
-               (struct writing){.put = commit ? record_commit : record_store, .text = text});
+    record_writer_add(
+        journal->writer, name,
+        (struct write_request){.put = commit ? record_commit : record_store, .text = text});
 }
 
 void journal_event(struct controller *controller, const struct mesh *mesh, json_t *event)
 {
-    publish_news(controller->journal);
+    flush_batch(controller->journal);
     add_event(controller->journal, mesh, event);
 }
 
-void journal_status(const struct mesh *mesh, const struct rankvalue *value,
-                    const struct rankset *ranks)
+/* The same change on many nodes at once makes few events. */
+static void ranks_changed(struct mesh *mesh, const struct rankset *ranks,
+                          const struct rankvalue *value)
 {
     struct journal *journal = mesh->controller->journal;
-    struct news *news = &journal->news;
+    struct status_batch *batch = &journal->batch;
 
-    if (news->mesh != mesh || !rankvalue_equal(&news->value, value) ||
-        news->ranks.count >= RANGES_IN_NEWS) {
-        publish_news(journal);
-        news->mesh = mesh;
-        news->value = *value;
-        news->value.message = value->message ? must(strdup(value->message)) : NULL;
+    if (batch->mesh != mesh || !rankvalue_equal(&batch->value, value) ||
+        batch->ranks.count >= BATCH_RANGES_MAX) {
+        flush_batch(journal);
+        batch->mesh = mesh;
+        batch->value = *value;
+        batch->value.message = value->message ? must(strdup(value->message)) : NULL;
     }
-    rankset_add_set(&news->ranks, ranks);
+    rankset_add_set(&batch->ranks, ranks);
     timer_arm_once(journal->append, 0);
 }
 
 void journal_store(struct controller *controller, const char *name, json_t *document)
 {
-    if (writer_has_record(controller->journal->writer))
+    if (record_writer_has_record(controller->journal->writer))
         store_text(controller->journal, name, record_encode(document), true);
     json_decref(document);
 }
@@ -197,11 +200,11 @@ void journal_log(struct controller *controller, const char *name, char *entry, b
                  void (*done)(bool written, void *arg), void *arg)
 {
     on_append(-1, 0, controller->journal);
-    writer_add(controller->journal->writer, name,
-               (struct writing){.put = first ? append_log_begin : append_log_add,
-                                .text = entry,
-                                .done = done,
-                                .arg = arg});
+    record_writer_add(controller->journal->writer, name,
+                      (struct write_request){.put = first ? append_log_begin : append_log_add,
+                                             .text = entry,
+                                             .done = done,
+                                             .arg = arg});
 }
 
 json_t *journal_earlier(const struct controller *controller, const char *key)
@@ -219,9 +222,9 @@ void journal_mesh_now(struct mesh *mesh)
     struct journal *journal = mesh->controller->journal;
 
     mesh->store_due = 0;
-    if (writer_has_record(journal->writer))
+    if (record_writer_has_record(journal->writer))
         store_text(journal, record_mesh_name(mesh->id).text, view_encode(mesh, true),
-                   mesh->verdict || mesh->abort || mesh->ended);
+                   mesh->verdict || mesh->abort.by || mesh->ended);
 }
 
 char *journal_mesh_last(const struct mesh *mesh)
@@ -232,7 +235,8 @@ char *journal_mesh_last(const struct mesh *mesh)
     return text;
 }
 
-void journal_mesh(struct mesh *mesh)
+/* Many calls make one write. */
+static void store_mesh_soon(struct mesh *mesh)
 {
     if (!mesh->store_due)
         mesh->store_due = clock_steady() + STORE_DELAY + (int64_t)mesh->size * STORE_DELAY_PER_RANK;
@@ -256,7 +260,7 @@ void journal_flush(struct controller *controller, void (*done)(void *arg), void 
     struct journal *journal = controller->journal;
 
     on_append(-1, 0, journal);
-    writer_flush(journal->writer, field_flag(journal->head, "sealed"), done, arg);
+    record_writer_flush(journal->writer, field_flag(journal->head, "sealed"), done, arg);
 }
 
 void journal_seal(struct controller *controller)
@@ -273,13 +277,13 @@ void journal_seal(struct controller *controller)
 
 const struct record *journal_record(const struct controller *controller)
 {
-    return writer_record(controller->journal->writer);
+    return record_writer_record(controller->journal->writer);
 }
 
 struct work_queue *journal_queue(const struct controller *controller)
 {
     on_append(-1, 0, controller->journal);
-    return writer_queue(controller->journal->writer);
+    return record_writer_queue(controller->journal->writer);
 }
 
 void journal_follow(struct controller *controller, struct peer *peer)
@@ -294,29 +298,34 @@ void journal_follow(struct controller *controller, struct peer *peer)
 
 static void peer_gone(struct controller *controller, struct peer *peer)
 {
-    for (struct follower **link = &controller->journal->followers; *link;) {
-        struct follower *follower = *link;
+    struct follower *follower, *next;
 
+    LL_FOREACH_SAFE(controller->journal->followers, follower, next) {
         if (follower->peer == peer) {
-            *link = follower->next;
+            LL_DELETE(controller->journal->followers, follower);
             free(follower);
-        } else {
-            link = &follower->next;
         }
     }
 }
 
+static void mesh_warned(struct mesh *mesh, const char *warning)
+{
+    journal_event(mesh->controller, mesh,
+                  json_pack("{ss ss}", "event", "warning", "text", warning));
+    store_mesh_soon(mesh);
+}
+
 static void attempt_began(struct mesh *mesh)
 {
-    writer_tell_of_trouble(mesh->controller->journal->writer);
+    record_writer_warn_of_error(mesh->controller->journal->writer);
 }
 
 static void attempt_freed(struct mesh *mesh)
 {
-    publish_news(mesh->controller->journal);
+    flush_batch(mesh->controller->journal);
 }
 
-/* The record of a job that is quiet for long must not look abandoned to those who prune. */
+/* The record of a job that is quiet for long must not look abandoned, or it would be pruned. */
 static void on_refresh(evutil_socket_t fd, short what, void *arg)
 {
     struct journal *journal = arg;
@@ -327,7 +336,7 @@ static void on_refresh(evutil_socket_t fd, short what, void *arg)
     timer_arm(journal->refresh, keep ? MIN(MAX(keep / 4, SECOND), DAY) : DAY);
 }
 
-/* On a worker of its own, since it may take minutes. */
+/* On a work queue of its own, since it may take minutes. */
 static void prune(void *arg)
 {
     const struct controller *controller = arg;
@@ -341,10 +350,10 @@ static void prune(void *arg)
 
 static void begin_pruning(struct controller *controller)
 {
-    struct work_queue *worker = work_queue_create(controller->base, NULL);
+    struct work_queue *queue = work_queue_create(controller->base, NULL);
 
-    if (worker)
-        work_queue_add(worker, prune, NULL, controller);
+    if (queue)
+        work_queue_add(queue, prune, NULL, controller);
 }
 
 static void make_head(struct journal *journal)
@@ -375,22 +384,23 @@ static void on_started(evutil_socket_t fd, short what, void *arg)
 
 static int start(struct controller *controller, struct error *error)
 {
-    static struct journal journal;
+    struct journal *journal = must(calloc(1, sizeof(*journal)));
 
-    journal.controller = controller;
-    journal.append = evtimer_new(controller->base, on_append, &journal);
-    journal.store = evtimer_new(controller->base, on_store, &journal);
-    journal.refresh = evtimer_new(controller->base, on_refresh, &journal);
-    if (!journal.append || !journal.store || !journal.refresh ||
-        event_base_once(controller->base, -1, EV_TIMEOUT, on_started, &journal, NULL) < 0)
+    journal->controller = controller;
+    journal->append = evtimer_new(controller->base, on_append, journal);
+    journal->store = evtimer_new(controller->base, on_store, journal);
+    journal->refresh = evtimer_new(controller->base, on_refresh, journal);
+    if (!journal->append || !journal->store || !journal->refresh ||
+        event_base_once(controller->base, -1, EV_TIMEOUT, on_started, journal, NULL) < 0)
         return error_errno(error, "cannot start the journal");
-    controller->journal = &journal;
-    journal.earlier_local = open_local(&journal) ? takeover_read(&journal.local, NULL) : NULL;
-    journal.writer = writer_open(controller, journal.earlier_local, &journal.earlier, error);
-    if (!journal.writer)
+    controller->journal = journal;
+    journal->earlier_local = open_local(journal) ? takeover_read(&journal->local, NULL) : NULL;
+    journal->writer =
+        record_writer_open(controller, journal->earlier_local, &journal->earlier, error);
+    if (!journal->writer)
         return -1;
-    make_head(&journal);
-    on_refresh(-1, 0, &journal);
+    make_head(journal);
+    on_refresh(-1, 0, journal);
     if (controller->epoch > 1)
         journal_event(controller, NULL,
                       json_pack("{ss ss}", "event", "controller", "text",
@@ -404,5 +414,8 @@ const struct service journal_service = {
     .start = start,
     .attempt_began = attempt_began,
     .attempt_freed = attempt_freed,
+    .ranks_changed = ranks_changed,
+    .mesh_changed = store_mesh_soon,
+    .mesh_warned = mesh_warned,
     .peer_gone = peer_gone,
 };

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
 #include <sys/socket.h>
 
@@ -11,37 +12,34 @@
 #include "common/os/clock.h"
 #include "common/os/process.h"
 #include "common/os/timer.h"
-#include "common/wire/field.h"
-#include "common/wire/ports.h"
+#include "plugin/controller/attempt.h"
 #include "plugin/controller/comment.h"
-#include "plugin/controller/finish.h"
 #include "plugin/controller/journal.h"
 #include "plugin/controller/registry.h"
-#include "plugin/controller/stop.h"
 #include "plugin/controller/work_queue.h"
+#include "plugin/proto/controller.h"
 
-/* At the job's end its meshes are given a moment to report theirs, and then the last writes,
- * which also get what the meshes have left of theirs. */
+/* At the job's end its meshes get this long to end. The last writes then get WRITE_TIMEOUT, plus
+ * whatever time the meshes did not use. */
 #define MESH_TIMEOUT (2 * SECOND)
 #define WRITE_TIMEOUT (1500 * MILLISECOND)
-#define LOOK_INTERVAL (10 * MILLISECOND)
+#define POLL_INTERVAL (10 * MILLISECOND)
 
-#define ASK_FIRST SECOND
-#define ASK_MAX MINUTE
+#define CHECK_FIRST SECOND
+#define CHECK_MAX MINUTE
 #define UNANSWERED_MAX 5
 
 struct lifetime {
     struct controller *controller;
     int local_socket;
     pid_t owner_pid;
-    struct event *ask;
-    int64_t ask_delay;
+    struct event *check;
+    int64_t check_delay;
     int unanswered;
-    int answer; /* the worker's: 0, or an errno */
+    int answer; /* from the work queue: 0, or an errno */
 
     struct event *end;
     int64_t end_deadline; /* 0 while the job runs */
-    bool closing;
     int writes_left;
 };
 
@@ -63,17 +61,17 @@ static void close_all(struct lifetime *lifetime)
 {
     struct controller *controller = lifetime->controller;
 
+    controller->job_ended = true;
     while (controller->meshes) {
         struct mesh *mesh = controller->meshes;
 
-        if (!mesh->ended)
-            stop_abort(mesh, "slurm", "the job ended", 0);
-        finish_now(mesh, "the job ended");
+        if (!attempt_has_ended(mesh))
+            attempt_abort(mesh, ABORT_BY_SLURM, "the job ended", 0);
+        attempt_end_now(mesh);
         registry_close(mesh);
     }
-    SERVICES_CALL(stop, controller);
+    SERVICES_CALL(controller, stop, controller);
     journal_seal(controller);
-    lifetime->closing = true;
     lifetime->writes_left = 2;
     timer_arm(lifetime->end, MAX(lifetime->end_deadline - clock_steady(), 0) + WRITE_TIMEOUT);
     journal_flush(controller, on_written, lifetime);
@@ -86,11 +84,11 @@ static void on_end(evutil_socket_t fd, short what, void *arg)
     bool busy = false;
 
     for (const struct mesh *mesh = lifetime->controller->meshes; mesh; mesh = mesh->next)
-        busy = busy || !mesh->ended || (mesh->keeper && mesh->keeper_awaited);
-    if (lifetime->closing)
+        busy = busy || !attempt_has_ended(mesh) || (mesh->srun && mesh->srun_awaited);
+    if (lifetime->controller->job_ended)
         event_base_loopbreak(lifetime->controller->base);
     else if (busy && clock_steady() < lifetime->end_deadline)
-        timer_arm(lifetime->end, LOOK_INTERVAL);
+        timer_arm(lifetime->end, POLL_INTERVAL);
     else
         close_all(lifetime);
 }
@@ -108,8 +106,8 @@ static void on_owner_exit(evutil_socket_t fd, short what, void *arg)
     end_job(arg);
 }
 
-/* On the worker. */
-static void run_question(void *arg)
+/* On the work queue. */
+static void run_job_check(void *arg)
 {
     struct lifetime *lifetime = arg;
     const struct identity *ours = &lifetime->controller->job.identity;
@@ -126,7 +124,7 @@ static void run_question(void *arg)
         lifetime->answer = 0;
 }
 
-static void end_question(void *arg)
+static void end_job_check(void *arg)
 {
     struct lifetime *lifetime = arg;
 
@@ -135,43 +133,47 @@ static void end_question(void *arg)
         (!lifetime->owner_pid && lifetime->unanswered >= UNANSWERED_MAX &&
          !lifetime->controller->meshes))
         end_job(lifetime);
-    lifetime->ask_delay = lifetime->ask_delay < ASK_MAX / 2 ? 2 * lifetime->ask_delay : ASK_MAX;
-    timer_arm(lifetime->ask, lifetime->ask_delay);
+    lifetime->check_delay =
+        lifetime->check_delay < CHECK_MAX / 2 ? 2 * lifetime->check_delay : CHECK_MAX;
+    timer_arm(lifetime->check, lifetime->check_delay);
 }
 
 /* A live srun shows that the job runs. Without one, Slurm is asked, ever less often. */
-static void on_ask(evutil_socket_t fd, short what, void *arg)
+static void on_check(evutil_socket_t fd, short what, void *arg)
 {
     struct lifetime *lifetime = arg;
-    bool kept = false;
+    bool has_srun = false;
 
     for (const struct mesh *mesh = lifetime->controller->meshes; mesh; mesh = mesh->next)
-        kept = kept || mesh->keeper;
+        has_srun = has_srun || mesh->srun;
     if (lifetime->owner_pid && kill(lifetime->owner_pid, 0) < 0 && errno == ESRCH)
         end_job(lifetime);
-    else if (kept ||
-             work_queue_add(lifetime->controller->slurm, run_question, end_question, lifetime) < 0)
-        timer_arm(lifetime->ask, lifetime->ask_delay);
+    else if (has_srun || work_queue_add(lifetime->controller->slurm, run_job_check, end_job_check,
+                                        lifetime) < 0)
+        timer_arm(lifetime->check, lifetime->check_delay);
 }
 
-/* A caller that asks for the end is answered by the controller's exit, which closes its socket. */
-static void on_caller(evutil_socket_t fd, short what, void *arg)
+/* A client that reports the job's end is answered by the controller's exit, which closes its
+ * socket. */
+static void on_local_client(evutil_socket_t fd, short what, void *arg)
 {
     struct lifetime *lifetime = arg;
     const struct controller *controller = lifetime->controller;
-    char question = 0;
-    char answer[64];
+    char request = 0;
 
-    if (recv(fd, &question, 1, 0) == 1 && question == LOCAL_SOCKET_END) {
+    if (recv(fd, &request, 1, 0) == 1 && request == LOCAL_SOCKET_JOB_ENDED) {
         end_job(lifetime);
         return;
     }
 
-    int length = snprintf(answer, sizeof(answer), "{\"port\":%u,\"restarts\":%u}", controller->port,
-                          controller->job.identity.restarts);
+    json_t *endpoint = MESSAGE_PACK(endpoint, .port = controller->port,
+                                    .restarts = controller->job.identity.restarts);
+    char *text = json_dumps(endpoint, JSON_COMPACT);
 
-    if (question == LOCAL_SOCKET_WHERE)
-        send(fd, answer, (size_t)length, MSG_NOSIGNAL);
+    if (text && request == LOCAL_SOCKET_GET_ENDPOINT)
+        send(fd, text, strlen(text), MSG_NOSIGNAL);
+    free(text);
+    json_decref(endpoint);
     close(fd);
 }
 
@@ -181,26 +183,25 @@ static void on_local_socket(evutil_socket_t local_socket, short what, void *arg)
     int fd = accept4(local_socket, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
 
     if (fd >= 0 && (!abstract_peer_is(fd, getuid()) ||
-                    event_base_once(lifetime->controller->base, fd, EV_READ, on_caller, lifetime,
-                                    &(struct timeval){5, 0}) < 0))
+                    event_base_once(lifetime->controller->base, fd, EV_READ, on_local_client,
+                                    lifetime, &(struct timeval){5, 0}) < 0))
         close(fd);
 }
 
 int lifetime_elect(struct controller *controller, pid_t owner_pid, struct error *error)
 {
-    static struct lifetime lifetime;
+    struct lifetime *lifetime = controller->lifetime = must(malloc(sizeof(*lifetime)));
     const struct identity *identity = &controller->job.identity;
-    struct socket_name name = ports_local_socket(identity->cluster, identity->job);
+    struct local_socket_name name = local_socket_name(identity->cluster, identity->job);
 
-    lifetime =
+    *lifetime =
         (struct lifetime){.controller = controller,
                           .owner_pid = owner_pid,
                           .local_socket = abstract_bind(name.text, SOCK_SEQPACKET | SOCK_NONBLOCK)};
-    controller->lifetime = &lifetime;
-    if (lifetime.local_socket >= 0)
+    if (lifetime->local_socket >= 0)
         return 0;
     if (errno != EADDRINUSE)
-        return error_errno(error, "cannot bind the job's beacon");
+        return error_errno(error, "cannot bind the job's local socket");
     return error_set(error, "%s", "");
 }
 
@@ -208,11 +209,11 @@ static void mesh_closed(struct mesh *mesh)
 {
     struct lifetime *lifetime = mesh->controller->lifetime;
 
-    /* A cancel ends the meshes and leaves salloc's shell, so that is the time to look. */
-    if ((!lifetime->owner_pid || field_is(mesh->abort, "by", "slurm")) &&
-        evtimer_pending(lifetime->ask, NULL)) {
-        lifetime->ask_delay = ASK_FIRST;
-        timer_arm(lifetime->ask, ASK_FIRST);
+    /* A cancel ends the meshes and leaves salloc's shell, so check the job then. */
+    if ((!lifetime->owner_pid || mesh->abort.by == ABORT_BY_SLURM) &&
+        evtimer_pending(lifetime->check, NULL)) {
+        lifetime->check_delay = CHECK_FIRST;
+        timer_arm(lifetime->check, CHECK_FIRST);
     }
 }
 
@@ -223,14 +224,14 @@ static int start(struct controller *controller, struct error *error)
                                            EV_READ | EV_PERSIST, on_local_socket, lifetime);
     int owner_pid = lifetime->owner_pid ? process_watch(lifetime->owner_pid) : -1;
 
-    lifetime->ask = evtimer_new(controller->base, on_ask, lifetime);
+    lifetime->check = evtimer_new(controller->base, on_check, lifetime);
     lifetime->end = evtimer_new(controller->base, on_end, lifetime);
-    if (!local_socket || !lifetime->ask || !lifetime->end || event_add(local_socket, NULL) < 0 ||
+    if (!local_socket || !lifetime->check || !lifetime->end || event_add(local_socket, NULL) < 0 ||
         (owner_pid >= 0 &&
          event_base_once(controller->base, owner_pid, EV_READ, on_owner_exit, lifetime, NULL) < 0))
         return error_errno(error, "cannot watch the job");
-    lifetime->ask_delay = owner_pid >= 0 ? ASK_MAX : ASK_FIRST;
-    timer_arm(lifetime->ask, lifetime->ask_delay);
+    lifetime->check_delay = owner_pid >= 0 ? CHECK_MAX : CHECK_FIRST;
+    timer_arm(lifetime->check, lifetime->check_delay);
     return 0;
 }
 

@@ -3,8 +3,9 @@
 
 #include "plugin/controller/controller.h"
 
-/* The controller's beginning and end. It is elected by binding the job's beacon, and ends with the
- * job: when the batch step says so at the beacon, when its anchor dies, or when Slurm says so. */
+/* The controller's start and end. Binding the job's local socket elects it. It ends with the job:
+ * when the batch step reports that on the socket, when the owner process exits, or when Slurm says
+ * so. */
 
-/* Fails with an empty sentence if another controller holds the beacon. */
+/* Fails with an empty error message if another controller holds the socket. */
 int lifetime_elect(struct controller *controller, pid_t owner_pid, struct error *error);

@@ -9,34 +9,28 @@
 #include "common/os/clock.h"
 #include "common/text/sanitize.h"
 #include "common/wire/field.h"
-#include "plugin/controller/comment.h"
-#include "plugin/controller/journal.h"
 #include "plugin/controller/peer.h"
 
 #define LINE_SIZE 1024
-#define UNSAID_MAX 16384
+#define UNPRINTED_MAX 16384
 
 struct mesh *mesh_create(struct controller *controller, uint32_t id, const char *token)
 {
-    struct mesh *mesh = malloc(sizeof(*mesh));
+    struct mesh *mesh = must(malloc(sizeof(*mesh)));
 
-    if (!mesh)
-        return NULL;
-    *mesh = (struct mesh){.controller = controller, .id = id, .earlier = json_array()};
+    *mesh = (struct mesh){.controller = controller, .id = id, .earlier_attempts = json_array()};
     snprintf(mesh->token, sizeof(mesh->token), "%s", token);
     DL_APPEND(controller->meshes, mesh);
     return mesh;
 }
 
-static void free_attempt(struct mesh *mesh)
+static void free_layout(struct mesh *mesh)
 {
-    if (mesh->finish)
-        SERVICES_CALL(attempt_freed, mesh);
-    for (uint32_t i = 0; i < mesh->node_count; i++) {
-        if (mesh->nodes[i].agent)
-            peer_bind(mesh->nodes[i].agent, NULL, NULL);
-        free(mesh->nodes[i].name);
-        rankset_clear(&mesh->nodes[i].ranks);
+    MESH_EACH_NODE(mesh, node) {
+        if (node->agent)
+            peer_bind(node->agent, NULL, NULL);
+        free(node->name);
+        rankset_clear(&node->ranks);
     }
     for (uint32_t i = 0; mesh->ranks && i < mesh->size; i++)
         free(mesh->ranks[i].progress);
@@ -44,24 +38,21 @@ static void free_attempt(struct mesh *mesh)
     free(mesh->ranks);
     rankmap_destroy(mesh->statuses);
     json_decref(mesh->node_index);
-    json_decref(mesh->verdict);
-    json_decref(mesh->abort);
     mesh->nodes = NULL;
     mesh->ranks = NULL;
     mesh->statuses = NULL;
-    mesh->node_index = mesh->verdict = mesh->abort = NULL;
+    mesh->node_index = NULL;
     mesh->size = mesh->node_count = 0;
-    mesh->ended = 0;
 }
 
 void mesh_destroy(struct mesh *mesh)
 {
-    free_attempt(mesh);
+    free_layout(mesh);
     DL_DELETE(mesh->controller->meshes, mesh);
     settings_clear(&mesh->settings);
     warnings_clear(&mesh->warnings);
-    text_clear(&mesh->unsaid);
-    json_decref(mesh->earlier);
+    text_clear(&mesh->unprinted);
+    json_decref(mesh->earlier_attempts);
     free(mesh);
 }
 
@@ -99,7 +90,7 @@ static int read_nodes(struct mesh *mesh, const json_t *layout, struct error *err
 
 int mesh_lay_out(struct mesh *mesh, const json_t *layout, struct error *error)
 {
-    free_attempt(mesh);
+    free_layout(mesh);
     mesh->started = clock_wall();
     mesh->node_index = json_object();
     mesh->nodes = calloc(json_object_size(layout) + 1, sizeof(*mesh->nodes));
@@ -143,17 +134,16 @@ struct node *mesh_find_node(const struct mesh *mesh, const char *name)
                : NULL;
 }
 
-struct mesh *mesh_of_request(const struct controller *controller, const json_t *request,
-                             struct error *error)
+struct mesh *mesh_choose(const struct controller *controller, const char *name, struct error *error)
 {
-    const char *name = field_text(request, "name");
     const char *job = controller->job.label;
-    struct mesh *mesh = *name ? mesh_find(controller, name) : controller->meshes;
+    bool named = name && *name;
+    struct mesh *mesh = named ? mesh_find(controller, name) : controller->meshes;
 
     if (!mesh)
         error_set(error, "job %s has no live mesh%s%s: see `smesh list %s`", job,
-                  *name ? " named " : "", SANITIZED(name, MESH_NAME_SIZE), job);
-    if (mesh && !*name && mesh->next) {
+                  named ? " named " : "", SANITIZED(name, MESH_NAME_SIZE), job);
+    if (mesh && !named && mesh->next) {
         error_set(error, "job %s has several live meshes: choose one with --name", job);
         return NULL;
     }
@@ -174,11 +164,11 @@ uint32_t mesh_live_count(const struct mesh *mesh)
            rankmap_count(mesh->statuses, STATUS_FAILED);
 }
 
-const char *mesh_state(const struct mesh *mesh)
+const char *mesh_state_name(const struct mesh *mesh)
 {
-    if (!mesh->ended)
+    if (mesh->state != ATTEMPT_ENDED)
         return "running";
-    return mesh->abort ? "aborted" : "finished";
+    return mesh->abort.by ? "aborted" : "finished";
 }
 
 int64_t mesh_age(const struct mesh *mesh)
@@ -186,14 +176,13 @@ int64_t mesh_age(const struct mesh *mesh)
     return clock_wall() - mesh->started;
 }
 
-void mesh_gather(const struct mesh *mesh, enum contact_state state, struct text *names,
-                 struct rankset *ranks)
+void mesh_list_nodes(const struct mesh *mesh, enum liveness liveness, struct text *names,
+                     struct rankset *ranks)
 {
-    for (const struct node *node = mesh->nodes; node < mesh->nodes + mesh->node_count; node++) {
-        if (node->contact != state)
+    MESH_EACH_NODE(mesh, node) {
+        if (node->liveness != liveness)
             continue;
-        if (names)
-            text_add(names, "%s%s", names->length ? "," : "", node->name);
+        text_add_item(names, ",", "%s", node->name);
         for (uint32_t r = rankset_next(&node->ranks, 0); ranks && r != RANK_NONE;
              r = rankset_next(&node->ranks, r + 1)) {
             if (!status_is_final(mesh_status(mesh, r)))
@@ -210,14 +199,16 @@ void mesh_name_nodes(const struct mesh *mesh, const struct rankset *ranks, struc
         used[mesh->ranks[r].node] = true;
     for (uint32_t i = 0; i < mesh->node_count; i++) {
         if (used[i])
-            text_add(names, "%s%s", names->length ? "," : "", mesh->nodes[i].name);
+            text_add_item(names, ",", "%s", mesh->nodes[i].name);
     }
     free(used);
 }
 
-static void record_change(const struct rankvalue *value, const struct rankset *ranks, void *mesh)
+static void announce_change(const struct rankvalue *value, const struct rankset *ranks, void *arg)
 {
-    journal_status(mesh, value, ranks);
+    struct mesh *mesh = arg;
+
+    SERVICES_CALL(mesh->controller, ranks_changed, mesh, ranks, value);
 }
 
 void mesh_apply(struct mesh *mesh, const struct rankmap *changes)
@@ -230,13 +221,13 @@ void mesh_apply(struct mesh *mesh, const struct rankmap *changes)
         for (uint32_t rank = run.first; rank <= run.last && rank < mesh->size; rank++) {
             enum status now = mesh_status(mesh, rank);
 
-            if (now != run.value.status && status_may_follow(now, run.value.status, mesh->abort))
+            if (now != run.value.status && status_may_follow(now, run.value.status, mesh->abort.by))
                 rankmap_set(accepted, rank, rank, &run.value, NULL);
         }
     }
     if (accepted && rankmap_next_rank(accepted, 0) != RANK_NONE &&
         rankmap_overlay(mesh->statuses, accepted, NULL) == 0) {
-        rankmap_invert(accepted, record_change, mesh);
+        rankmap_invert(accepted, announce_change, mesh);
         mesh_touch(mesh);
     }
     rankmap_destroy(accepted);
@@ -254,7 +245,7 @@ void mesh_mark(struct mesh *mesh, const struct rankset *ranks, const struct rank
     rankmap_destroy(changes);
 }
 
-void mesh_revive(struct mesh *mesh, uint32_t rank, uint32_t incarnation)
+void mesh_respawn_rank(struct mesh *mesh, uint32_t rank, uint32_t incarnation)
 {
     struct rankvalue value = {.status = STATUS_INITIALIZING};
     struct rankset one = {&(struct rankrange){rank, rank}, 1, 1};
@@ -262,35 +253,33 @@ void mesh_revive(struct mesh *mesh, uint32_t rank, uint32_t incarnation)
     free(mesh->ranks[rank].progress);
     mesh->ranks[rank] = (struct rank){.node = mesh->ranks[rank].node, .incarnation = incarnation};
     rankmap_set(mesh->statuses, rank, rank, &value, NULL);
-    journal_status(mesh, &value, &one);
+    announce_change(&value, &one, mesh);
 }
 
 void mesh_touch(struct mesh *mesh)
 {
-    journal_mesh(mesh);
-    comment_touch(mesh->controller);
-    SERVICES_CALL(mesh_changed, mesh);
+    SERVICES_CALL(mesh->controller, mesh_changed, mesh);
 }
 
 void mesh_broadcast(struct mesh *mesh, json_t *message)
 {
-    for (uint32_t i = 0; i < mesh->node_count; i++) {
-        if (mesh->nodes[i].agent)
-            peer_send(mesh->nodes[i].agent, json_incref(message));
+    MESH_EACH_NODE(mesh, node) {
+        if (node->agent)
+            peer_send(node->agent, json_incref(message));
     }
     json_decref(message);
 }
 
-void mesh_print(struct mesh *mesh, const char *lines)
+void mesh_print_lines(struct mesh *mesh, const char *lines)
 {
-    if (mesh->keeper)
-        peer_send(mesh->keeper, json_pack("{ss ss}", "type", "say", "text", lines));
-    else if (mesh->unsaid.length < UNSAID_MAX)
-        text_add(&mesh->unsaid, "%s", lines);
+    if (mesh->srun)
+        peer_send(mesh->srun, MESSAGE_PACK(print, .text = lines));
+    else if (mesh->unprinted.length < UNPRINTED_MAX)
+        text_add(&mesh->unprinted, "%s", lines);
 }
 
-__attribute__((format(printf, 3, 0))) static void speak(struct mesh *mesh, bool warning,
-                                                        const char *format, va_list args)
+__attribute__((format(printf, 3, 0))) static void print_line(struct mesh *mesh, bool warning,
+                                                             const char *format, va_list args)
 {
     char raw[LINE_SIZE];
     char line[LINE_SIZE + MESH_NAME_SIZE + 8];
@@ -302,21 +291,19 @@ __attribute__((format(printf, 3, 0))) static void speak(struct mesh *mesh, bool 
     snprintf(line, sizeof(line), "mesh %s: %s\n", mesh->name, clean);
     /* Nobody asked for a passive mesh, so it prints nothing. */
     if (!mesh->passive)
-        mesh_print(mesh, line);
+        mesh_print_lines(mesh, line);
     if (warning) {
         warnings_add(&mesh->warnings, clean);
-        journal_event(mesh->controller, mesh,
-                      json_pack("{ss ss}", "event", "warning", "text", clean));
-        journal_mesh(mesh);
+        SERVICES_CALL(mesh->controller, mesh_warned, mesh, clean);
     }
 }
 
-void mesh_say(struct mesh *mesh, const char *format, ...)
+void mesh_print(struct mesh *mesh, const char *format, ...)
 {
     va_list args;
 
     va_start(args, format);
-    speak(mesh, false, format, args);
+    print_line(mesh, false, format, args);
     va_end(args);
 }
 
@@ -325,6 +312,6 @@ void mesh_warn(struct mesh *mesh, const char *format, ...)
     va_list args;
 
     va_start(args, format);
-    speak(mesh, true, format, args);
+    print_line(mesh, true, format, args);
     va_end(args);
 }

@@ -1,5 +1,4 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* Accepts connections, and hands each message to the service that knows its type. */
 #include "plugin/controller/peer.h"
 
 #include <errno.h>
@@ -11,7 +10,6 @@
 #include "common/os/clock.h"
 #include "common/os/timer.h"
 #include "common/text/sanitize.h"
-#include "common/wire/field.h"
 #include "common/wire/link.h"
 #include "common/wire/ports.h"
 #include "common/wire/tcp.h"
@@ -19,18 +17,18 @@
 #include "plugin/slurm/conf.h"
 
 #define HANDSHAKE_TIMEOUT (10 * SECOND)
-#define STRANGERS_MAX 16384
+#define UNAUTHENTICATED_MAX 16384
 #define ACCEPTS_AT_ONCE 1024
 #define SPARE_DESCRIPTORS 32
-#define CLIENT_DESCRIPTORS 64 /* that agents leave to keepers and smesh */
+#define CLIENT_DESCRIPTORS 64 /* that agents leave for srun and smesh */
 #define TOO_LARGE "the answer would be over 64 MiB: choose a mesh with --name, or leave out --long"
 
 struct server {
     struct auth_context auth;
     struct event *listener;
-    struct event *breather;
-    struct peer *strangers; /* not authenticated yet, oldest first */
-    size_t stranger_count;
+    struct event *accept_pause;
+    struct peer *unauthenticated; /* not authenticated yet, oldest first */
+    size_t unauthenticated_count;
     int peer_count;
     int peers_max;
     int agent_count;
@@ -41,23 +39,24 @@ struct peer {
     struct link *link;
     struct mesh *mesh; /* if it is an agent */
     struct node *node;
-    struct promise *promise;
+    struct pending_reply *pending;
+    const json_t *message; /* while it is being handled */
     int64_t last_heard;
-    bool trusted;
+    bool authenticated;
     bool dismissed;
     struct peer *prev, *next;
 };
 
-struct promise {
+struct pending_reply {
     struct peer *peer;
 };
 
-static void forget_stranger(struct peer *peer)
+static void unlist_unauthenticated(struct peer *peer)
 {
     struct server *server = peer->controller->server;
 
-    DL_DELETE(server->strangers, peer);
-    server->stranger_count--;
+    DL_DELETE(server->unauthenticated, peer);
+    server->unauthenticated_count--;
 }
 
 static void destroy(struct peer *peer)
@@ -67,12 +66,12 @@ static void destroy(struct peer *peer)
         peer->node->last_heard = peer->last_heard;
         peer->controller->server->agent_count--;
     }
-    if (peer->promise)
-        peer->promise->peer = NULL;
-    if (peer->trusted)
-        SERVICES_CALL(peer_gone, peer->controller, peer);
+    if (peer->pending)
+        peer->pending->peer = NULL;
+    if (peer->authenticated)
+        SERVICES_CALL(peer->controller, peer_gone, peer->controller, peer);
     else
-        forget_stranger(peer);
+        unlist_unauthenticated(peer);
     peer->controller->server->peer_count--;
     link_destroy(peer->link);
     free(peer);
@@ -88,36 +87,41 @@ void peer_send(struct peer *peer, json_t *message)
 void peer_reply(struct peer *peer, json_t *reply)
 {
     if (!peer->node)
-        json_object_set_new(reply, "type", json_string("reply"));
+        json_object_set_new(reply, "type", json_string(msg_refusal.name));
     if (reply && !link_try_send(peer->link, reply))
-        peer_send(peer, json_pack("{ss ss}", "type", "reply", "error", TOO_LARGE));
+        peer_send(peer, MESSAGE_PACK(refusal, .error = TOO_LARGE));
     json_decref(reply);
 }
 
-void peer_refuse(struct peer *peer, const char *sentence)
+void peer_refuse(struct peer *peer, const char *error)
 {
-    peer_reply(peer, json_pack("{ss}", "error", SANITIZED(sentence, sizeof(struct error))));
+    peer_send(peer, MESSAGE_PACK(refusal, .error = SANITIZED(error, sizeof(struct error))));
 }
 
-struct promise *peer_promise(struct peer *peer)
+const json_t *peer_message(const struct peer *peer)
 {
-    if (peer->promise)
-        peer->promise->peer = NULL;
-    peer->promise = malloc(sizeof(*peer->promise));
-    if (peer->promise)
-        peer->promise->peer = peer;
-    return peer->promise;
+    return peer->message;
 }
 
-void promise_keep(struct promise *promise, json_t *reply)
+struct pending_reply *peer_defer_reply(struct peer *peer)
 {
-    if (promise && promise->peer) {
-        promise->peer->promise = NULL;
-        peer_reply(promise->peer, reply);
+    if (peer->pending)
+        peer->pending->peer = NULL;
+    peer->pending = malloc(sizeof(*peer->pending));
+    if (peer->pending)
+        peer->pending->peer = peer;
+    return peer->pending;
+}
+
+void pending_reply_send(struct pending_reply *pending, json_t *reply)
+{
+    if (pending && pending->peer) {
+        pending->peer->pending = NULL;
+        peer_reply(pending->peer, reply);
     } else {
         json_decref(reply);
     }
-    free(promise);
+    free(pending);
 }
 
 bool peer_has_room(const struct controller *controller, int *most)
@@ -145,39 +149,56 @@ int64_t peer_last_heard(const struct peer *peer)
     return peer->last_heard;
 }
 
-static void take_report(struct peer *peer, const json_t *report)
+static void dispatch_report(struct peer *peer, const json_t *json)
 {
-    for (const struct service *const *service = services; *service; service++) {
-        for (const struct report_handler *handler = (*service)->reports; handler && handler->type;
+    union message message;
+    struct error error;
+
+    SERVICES_EACH(peer->controller, service) {
+        for (const struct report_handler *handler = service->reports; handler && handler->type;
              handler++) {
-            if (field_is(report, "type", handler->type)) {
-                handler->handle(peer->mesh, peer->node, report);
+            if (!message_is(json, handler->type))
+                continue;
+            if (message_unpack(handler->type, json, &message, &error) < 0) {
+                SERVICES_CALL(peer->controller, bad_report, peer->mesh, peer->node, &error);
                 return;
             }
+            handler->handle(peer->mesh, peer->node, &message);
         }
     }
 }
 
-static void take_request(struct peer *peer, const json_t *request)
+static const struct request_handler *find_handler(const struct controller *controller,
+                                                  const json_t *json)
 {
-    struct error error = {"the controller is out of memory"};
-
-    for (const struct service *const *service = services; *service; service++) {
-        for (const struct request_handler *handler = (*service)->requests; handler && handler->type;
+    SERVICES_EACH(controller, service) {
+        for (const struct request_handler *handler = service->requests; handler && handler->type;
              handler++) {
-            if (!field_is(request, "type", handler->type))
-                continue;
-
-            json_t *reply = handler->handle(peer->controller, peer, request, &error);
-
-            if (!reply)
-                peer_refuse(peer, error.text);
-            else if (reply != REPLY_LATER)
-                peer_reply(peer, reply);
-            return;
+            if (message_is(json, handler->type))
+                return handler;
         }
     }
-    peer_refuse(peer, "this job's controller is of an earlier slurm-mesh, which cannot do that");
+    return NULL;
+}
+
+static void dispatch_request(struct peer *peer, const json_t *json)
+{
+    const struct request_handler *handler = find_handler(peer->controller, json);
+    struct error error = {"the controller is out of memory"};
+    union message message;
+    json_t *reply = NULL;
+
+    peer->message = json;
+    if (!handler)
+        error_set(&error,
+                  "this job's controller is of an earlier slurm-mesh, which cannot do that");
+    else if (message_unpack(handler->type, json, &message, &error) == 0)
+        reply = handler->handle(peer->controller, peer, &message, &error);
+    peer->message = NULL;
+    if (!reply)
+        peer_refuse(peer, error.text);
+    else if (reply != REPLY_LATER)
+        peer_reply(peer, reply);
 }
 
 static void on_heard(void *arg, const json_t *message)
@@ -190,21 +211,21 @@ static void on_heard(void *arg, const json_t *message)
     if (!message)
         link_send(peer->link, NULL);
     else if (peer->node)
-        take_report(peer, message);
+        dispatch_report(peer, message);
     else
-        take_request(peer, message);
+        dispatch_request(peer, message);
 }
 
 static void on_connection(evutil_socket_t listener, short what, void *arg);
 
 /* One turn of the loop may hold thousands of handshakes. If nobody is accepted meanwhile the
- * kernel's queue overflows, and those that it drops wait for many seconds. */
+ * kernel's queue overflows, and clients that it drops wait for many seconds. */
 static void on_opened(void *arg)
 {
     struct peer *peer = arg;
 
-    forget_stranger(peer);
-    peer->trusted = true;
+    unlist_unauthenticated(peer);
+    peer->authenticated = true;
     on_connection(event_get_fd(peer->controller->server->listener), EV_READ, peer->controller);
 }
 
@@ -229,11 +250,11 @@ static void admit(struct controller *controller, int fd)
     peer->controller = controller;
     peer->link = link;
     server->peer_count++;
-    DL_APPEND(server->strangers, peer);
-    server->stranger_count++;
+    DL_APPEND(server->unauthenticated, peer);
+    server->unauthenticated_count++;
 }
 
-/* Strangers may not use up the descriptors: munge and the record need some too. */
+/* Unauthenticated peers may not use up the descriptors: munge and the record need some too. */
 static void on_connection(evutil_socket_t listener, short what, void *arg)
 {
     struct controller *controller = arg;
@@ -244,27 +265,27 @@ static void on_connection(evutil_socket_t listener, short what, void *arg)
 
         if (fd < 0 && (errno == EMFILE || errno == ENFILE)) {
             event_del(server->listener);
-            timer_arm(server->breather, 100 * MILLISECOND);
+            timer_arm(server->accept_pause, 100 * MILLISECOND);
         }
         if (fd < 0)
             return;
         admit(controller, fd);
-        if (server->stranger_count > STRANGERS_MAX ||
-            (server->peer_count > server->peers_max && server->strangers)) {
-            destroy(server->strangers);
+        if (server->unauthenticated_count > UNAUTHENTICATED_MAX ||
+            (server->peer_count > server->peers_max && server->unauthenticated)) {
+            destroy(server->unauthenticated);
             return;
         }
     }
 }
 
-static void on_breather(evutil_socket_t fd, short what, void *arg)
+static void on_accept_pause(evutil_socket_t fd, short what, void *arg)
 {
     event_add(((struct server *)arg)->listener, NULL);
 }
 
 static int start(struct controller *controller, struct error *error)
 {
-    static struct server server;
+    struct server *server = must(calloc(1, sizeof(*server)));
     struct port_range ports = controller->site.ports;
     int fd = -1;
 
@@ -276,16 +297,17 @@ static int start(struct controller *controller, struct error *error)
                 ports.low, ports.high);
         fd = tcp_listen(controller->port);
     }
-    server.auth.identity = controller->job.identity;
-    snprintf(server.auth.munge_socket, sizeof(server.auth.munge_socket), "%s", conf_munge_socket());
-    server.peers_max = (int)sysconf(_SC_OPEN_MAX) - SPARE_DESCRIPTORS;
-    server.listener =
+    server->auth.identity = controller->job.identity;
+    snprintf(server->auth.munge_socket, sizeof(server->auth.munge_socket), "%s",
+             conf_munge_socket());
+    server->peers_max = (int)sysconf(_SC_OPEN_MAX) - SPARE_DESCRIPTORS;
+    server->listener =
         event_new(controller->base, fd, EV_READ | EV_PERSIST, on_connection, controller);
-    server.breather = evtimer_new(controller->base, on_breather, &server);
-    if (!server.listener || !server.breather)
+    server->accept_pause = evtimer_new(controller->base, on_accept_pause, server);
+    if (!server->listener || !server->accept_pause)
         return error_errno(error, "cannot listen");
-    controller->server = &server;
-    return event_add(server.listener, NULL);
+    controller->server = server;
+    return event_add(server->listener, NULL);
 }
 
 const struct service server_service = {.start = start};

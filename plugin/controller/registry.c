@@ -8,17 +8,16 @@
 #include "common/os/clock.h"
 #include "common/os/timer.h"
 #include "common/wire/field.h"
+#include "plugin/controller/attempt.h"
 #include "plugin/controller/comment.h"
-#include "plugin/controller/finish.h"
+#include "plugin/controller/decision.h"
 #include "plugin/controller/journal.h"
-#include "plugin/controller/judge.h"
 #include "plugin/controller/peer.h"
-#include "plugin/controller/pool/strays.h"
 #include "plugin/controller/view.h"
 
 #define RECENT_MAX 16
 
-/* How long a keeper or launcher that has hung up is given to come back. */
+/* How long srun's helper or a launcher has to reconnect after it has hung up. */
 #define RETURN_TIMEOUT (5 * SECOND)
 
 /* A launcher that holds a mesh, which may not have been opened yet. */
@@ -32,7 +31,7 @@ struct hold {
 struct wait {
     struct controller *controller;
     struct mesh *mesh;
-    struct promise *promise;
+    struct pending_reply *pending;
     bool wants_view;
     bool may_end_job;
     json_t *reply;
@@ -50,7 +49,7 @@ static void on_stored(void *arg)
 {
     struct wait *wait = arg;
 
-    promise_keep(wait->promise, wait->reply);
+    pending_reply_send(wait->pending, wait->reply);
     free(wait);
 }
 
@@ -59,15 +58,16 @@ static void on_written(bool written, void *arg)
     journal_flush(((struct wait *)arg)->controller, on_stored, arg);
 }
 
-/* A batch job asks for its last Comment itself. Any other may end as soon as it has this reply. */
+/* A batch job asks for its last Comment itself. Any other job may end as soon as this reply is
+ * sent. */
 static void answer(struct wait *wait)
 {
     struct controller *controller = wait->controller;
 
-    if (wait->may_end_job && controller->lone)
+    if (wait->may_end_job && controller->single_srun)
         comment_flush(controller, on_written, wait);
     else if (wait->may_end_job && !controller->job.batch && !controller->meshes)
-        comment_settle(controller, on_written, wait);
+        comment_write_at_end(controller, on_written, wait);
     else
         on_written(false, wait);
 }
@@ -82,10 +82,9 @@ static void collect_waits(struct mesh *mesh, struct wait **due)
     LL_FOREACH_SAFE(registry->waits, wait, next) {
         if (wait->mesh != mesh)
             continue;
-        judge_speak(mesh);
-        wait->reply =
-            json_pack("{sI so*}", "exit_code", (json_int_t)field_number(mesh->abort, "exit_code"),
-                      "mesh", wait->wants_view ? view_of_mesh(mesh, VIEW_MESH) : NULL);
+        decision_print(mesh);
+        wait->reply = MESSAGE_PACK(closed, .exit_code = mesh->abort.exit_code,
+                                   .mesh = wait->wants_view ? view_of_mesh(mesh, VIEW_MESH) : NULL);
         wait->may_end_job = !mesh->launcher_awaited;
         LL_DELETE(registry->waits, wait);
         LL_PREPEND(*due, wait);
@@ -116,16 +115,17 @@ void registry_close(struct mesh *mesh)
     struct wait *due = NULL;
 
     mesh->launcher_awaited = false;
-    judge_speak(mesh);
-    SERVICES_CALL(mesh_closed, mesh);
+    decision_print(mesh);
+    SERVICES_CALL(controller, mesh_closed, mesh);
     journal_event(controller, mesh,
-                  json_pack("{ss ss}", "event", "close", "state", mesh_state(mesh)));
+                  json_pack("{ss ss}", "event", "close", "state", mesh_state_name(mesh)));
 
     char *text = journal_mesh_last(mesh);
 
     remember(controller->registry, mesh, text);
     free(text);
     collect_waits(mesh, &due);
+    attempt_free(mesh);
     mesh_destroy(mesh);
     answer_all(due);
 }
@@ -139,18 +139,18 @@ static void review_mesh(struct mesh *mesh)
 {
     struct registry *registry = mesh->controller->registry;
     bool absent =
-        (mesh->keeper_awaited && !mesh->keeper) || (mesh->launcher_awaited && !mesh->launcher);
+        (mesh->srun_awaited && !mesh->srun) || (mesh->launcher_awaited && !mesh->launcher);
     struct wait *due = NULL;
 
-    if (absent && clock_steady() - mesh->deserted < RETURN_TIMEOUT) {
+    if (absent && clock_steady() - mesh->disconnected < RETURN_TIMEOUT) {
         timer_arm_once(registry->review, SECOND);
     } else if (absent) {
-        mesh->keeper_awaited = mesh->keeper_awaited && mesh->keeper;
+        mesh->srun_awaited = mesh->srun_awaited && mesh->srun;
         mesh->launcher_awaited = mesh->launcher_awaited && mesh->launcher;
     }
-    if (!mesh->ended)
+    if (!attempt_has_ended(mesh))
         return;
-    if (!mesh->keeper_awaited && !mesh->launcher_awaited) {
+    if (!mesh->srun_awaited && !mesh->launcher_awaited) {
         registry_close(mesh);
         return;
     }
@@ -170,7 +170,8 @@ static void on_review(evutil_socket_t fd, short what, void *arg)
         review_mesh(mesh);
 }
 
-void registry_review(struct controller *controller)
+/* Reviews the meshes from the event loop, so that none is freed under the caller. */
+static void review_soon(struct controller *controller)
 {
     timer_arm(controller->registry->review, 0);
 }
@@ -183,15 +184,16 @@ static json_t *await_end(struct mesh *mesh, struct peer *peer, bool wants_view)
         return NULL;
     *wait = (struct wait){.controller = mesh->controller,
                           .mesh = mesh,
-                          .promise = peer_promise(peer),
+                          .pending = peer_defer_reply(peer),
                           .wants_view = wants_view};
     LL_PREPEND(mesh->controller->registry->waits, wait);
-    finish_begin(mesh);
-    registry_review(mesh->controller);
+    attempt_srun_exited(mesh);
+    review_soon(mesh->controller);
     return REPLY_LATER;
 }
 
-/* A name that was typed for this srun is refused if it is live. Any other must not break a script.
+/* A live name is refused if it was given as a flag. An inherited one must not break a script, and
+ * gets a suffix.
  */
 static int choose_name(struct mesh *mesh, uint32_t step, struct error *error)
 {
@@ -213,24 +215,20 @@ static int choose_name(struct mesh *mesh, uint32_t step, struct error *error)
     return 0;
 }
 
-static struct mesh *create(struct controller *controller, const json_t *request,
+static struct mesh *create(struct controller *controller, const struct msg_open *request,
                            struct error *error)
 {
-    struct mesh *mesh =
-        mesh_create(controller, controller->mesh_count, field_text(request, "token"));
+    struct mesh *mesh = mesh_create(controller, controller->mesh_count, request->token);
     struct hold *hold;
 
-    if (!mesh)
-        return NULL;
-    if (settings_decode(&mesh->settings, field_text(request, "settings"), error) < 0 ||
-        choose_name(mesh, (uint32_t)field_number(request, "step"), error) < 0) {
+    if (settings_decode(&mesh->settings, request->settings, error) < 0 ||
+        choose_name(mesh, (uint32_t)request->step, error) < 0) {
         mesh_destroy(mesh);
         return NULL;
     }
     controller->mesh_count++;
-    mesh->passive = field_flag(request, "passive");
-    mesh->launcher_awaited = field_flag(request, "launched");
-    mesh->deserted = clock_steady();
+    mesh->passive = request->passive;
+    mesh->launcher_awaited = request->launched;
     LL_FOREACH(controller->registry->holds, hold) {
         if (strcmp(hold->token, mesh->token) == 0)
             mesh->launcher = hold->peer;
@@ -242,30 +240,38 @@ static void retire_attempt(struct mesh *mesh)
 {
     struct wait *due = NULL;
 
-    finish_now(mesh, NULL);
+    attempt_end_now(mesh);
     collect_waits(mesh, &due);
     answer_all(due);
-    json_array_append_new(mesh->earlier, view_of_mesh(mesh, VIEW_ATTEMPT));
+    json_array_append_new(mesh->earlier_attempts, view_of_mesh(mesh, VIEW_ATTEMPT));
     mesh->time_lost +=
-        clock_wall() -
-        (mesh->verdict ? mesh->started + field_seconds(mesh->verdict, "after") : mesh->ended);
+        clock_wall() - (mesh->verdict ? mesh->started + mesh->verdict->after : mesh->ended);
+    attempt_free(mesh);
 }
 
-static int begin_attempt(struct mesh *mesh, const json_t *request, struct error *error)
+static int admit(const struct mesh *mesh, struct error *error)
 {
-    if (mesh->statuses)
+    SERVICES_EACH(mesh->controller, service) {
+        if (service->attempt_admit && service->attempt_admit(mesh, error) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static int open_attempt(struct mesh *mesh, const struct msg_open *request, struct error *error)
+{
+    if (mesh->state != ATTEMPT_NONE)
         retire_attempt(mesh);
-    if (strays_admit(mesh, error) < 0 ||
-        mesh_lay_out(mesh, json_object_get(request, "layout"), error) < 0) {
+    if (admit(mesh, error) < 0 || mesh_lay_out(mesh, request->layout, error) < 0) {
         mesh_destroy(mesh);
         return -1;
     }
-    mesh->attempt = (uint32_t)field_number(request, "attempt");
-    mesh->step = (uint32_t)field_number(request, "step");
+    mesh->attempt = (uint32_t)request->attempt;
+    mesh->step = (uint32_t)request->step;
     journal_event(mesh->controller, mesh,
                   json_pack("{ss sI sI}", "event", "start", "size", (json_int_t)mesh->size,
                             "node_count", (json_int_t)mesh->node_count));
-    SERVICES_CALL(attempt_began, mesh);
+    attempt_begin(mesh);
     journal_mesh_now(mesh);
     return 0;
 }
@@ -282,131 +288,138 @@ static bool was_closed(const struct controller *controller, const char *token)
     return false;
 }
 
-static json_t *handle_open(struct controller *controller, struct peer *peer, const json_t *request,
-                           struct error *error)
+static json_t *handle_open(struct controller *controller, struct peer *peer,
+                           const union message *message, struct error *error)
 {
-    struct mesh *mesh = mesh_find_token(controller, field_text(request, "token"));
-    int64_t attempt = field_number(request, "attempt");
+    const struct msg_open *request = &message->open;
+    struct mesh *mesh = mesh_find_token(controller, request->token);
 
-    /* A keeper that comes back late must not open its attempt a second time. */
-    if (mesh ? attempt < mesh->attempt : was_closed(controller, field_text(request, "token")))
-        return json_pack("{ss sI}", "name", "", "epoch", (json_int_t)controller->epoch);
+    /* A helper that reconnects late must not open its attempt a second time. */
+    if (mesh ? request->attempt < mesh->attempt : was_closed(controller, request->token))
+        return MESSAGE_PACK(opened, .name = "", .epoch = controller->epoch);
     if (!mesh && !(mesh = create(controller, request, error)))
         return NULL;
-    mesh->keeper = peer;
-    mesh->keeper_awaited = true;
-    mesh->owns_job = field_flag(request, "alone");
-    controller->lone = controller->lone || mesh->owns_job;
-    if ((!mesh->statuses || attempt > mesh->attempt) && begin_attempt(mesh, request, error) < 0)
+    mesh->srun = peer;
+    mesh->srun_awaited = true;
+    mesh->owns_job = request->owns_job;
+    controller->single_srun |= mesh->owns_job;
+    if ((mesh->state == ATTEMPT_NONE || request->attempt > mesh->attempt) &&
+        open_attempt(mesh, request, error) < 0)
         return NULL;
-    if (mesh->unsaid.length)
-        mesh_print(mesh, text_string(&mesh->unsaid));
-    text_clear(&mesh->unsaid);
-    return json_pack("{ss sI}", "name", mesh->name, "epoch", (json_int_t)controller->epoch);
+    if (mesh->unprinted.length)
+        mesh_print_lines(mesh, text_string(&mesh->unprinted));
+    text_clear(&mesh->unprinted);
+    return MESSAGE_PACK(opened, .name = mesh->name, .epoch = controller->epoch);
 }
 
-static struct mesh *attempt_of(struct controller *controller, const json_t *request)
+static json_t *handle_close(struct controller *controller, struct peer *peer,
+                            const union message *message, struct error *error)
 {
-    struct mesh *mesh = mesh_find_token(controller, field_text(request, "token"));
+    struct mesh *mesh = mesh_find_token(controller, message->close.token);
 
-    return mesh && mesh->attempt == field_number(request, "attempt") ? mesh : NULL;
-}
-
-static json_t *handle_close(struct controller *controller, struct peer *peer, const json_t *request,
-                            struct error *error)
-{
-    struct mesh *mesh = attempt_of(controller, request);
-
-    if (!mesh)
-        return json_object();
-    mesh->keeper_awaited = false;
+    if (!mesh || mesh->attempt != message->close.attempt)
+        return MESSAGE_PACK(closed);
+    mesh->srun_awaited = false;
     return await_end(mesh, peer, false);
 }
 
-static json_t *handle_hold(struct controller *controller, struct peer *peer, const json_t *request,
-                           struct error *error)
+static void notify_launcher(struct mesh *mesh)
 {
-    struct mesh *mesh = mesh_find_token(controller, field_text(request, "token"));
-    struct hold *hold = malloc(sizeof(*hold));
+    if (mesh->launcher && mesh->abort.by)
+        peer_send(mesh->launcher, MESSAGE_PACK(aborted, .attempt = mesh->attempt,
+                                               .mesh = view_of_mesh(mesh, VIEW_MESH)));
+}
 
-    if (!hold)
-        return NULL;
+static json_t *handle_hold(struct controller *controller, struct peer *peer,
+                           const union message *message, struct error *error)
+{
+    struct mesh *mesh = mesh_find_token(controller, message->hold.token);
+    struct hold *hold = must(malloc(sizeof(*hold)));
+
     hold->peer = peer;
-    snprintf(hold->token, sizeof(hold->token), "%s", field_text(request, "token"));
+    snprintf(hold->token, sizeof(hold->token), "%s", message->hold.token);
     LL_APPEND(controller->registry->holds, hold);
     if (mesh) {
         mesh->launcher = peer;
         mesh->launcher_awaited = true;
-        finish_tell_launcher(mesh);
+        notify_launcher(mesh);
     }
     return json_object();
 }
 
 static json_t *handle_outcome(struct controller *controller, struct peer *peer,
-                              const json_t *request, struct error *error)
+                              const union message *message, struct error *error)
 {
-    struct mesh *mesh = attempt_of(controller, request);
+    struct mesh *mesh = mesh_find_token(controller, message->outcome.token);
 
-    return mesh ? await_end(mesh, peer, true) : json_pack("{sn}", "mesh");
+    if (!mesh || mesh->attempt != message->outcome.attempt)
+        return MESSAGE_PACK(closed);
+    return await_end(mesh, peer, true);
 }
 
 static json_t *handle_release(struct controller *controller, struct peer *peer,
-                              const json_t *request, struct error *error)
+                              const union message *message, struct error *error)
 {
-    struct mesh *mesh = mesh_find_token(controller, field_text(request, "token"));
+    struct mesh *mesh = mesh_find_token(controller, message->release.token);
 
     if (!mesh)
-        return json_object();
-    mesh->launcher_awaited = mesh->keeper_awaited = false;
+        return MESSAGE_PACK(closed);
+    mesh->launcher_awaited = mesh->srun_awaited = false;
     return await_end(mesh, peer, false);
 }
 
 static void peer_gone(struct controller *controller, struct peer *peer)
 {
-    for (struct hold **link = &controller->registry->holds; *link;) {
-        struct hold *hold = *link;
+    struct hold *hold, *next;
 
+    LL_FOREACH_SAFE(controller->registry->holds, hold, next) {
         if (hold->peer == peer) {
-            *link = hold->next;
+            LL_DELETE(controller->registry->holds, hold);
             free(hold);
-        } else {
-            link = &hold->next;
         }
     }
     for (struct mesh *mesh = controller->meshes; mesh; mesh = mesh->next) {
-        if (mesh->keeper != peer && mesh->launcher != peer)
+        if (mesh->srun != peer && mesh->launcher != peer)
             continue;
-        mesh->keeper = mesh->keeper == peer ? NULL : mesh->keeper;
+        mesh->srun = mesh->srun == peer ? NULL : mesh->srun;
         mesh->launcher = mesh->launcher == peer ? NULL : mesh->launcher;
-        mesh->deserted = clock_steady();
-        registry_review(controller);
+        mesh->disconnected = clock_steady();
+        review_soon(controller);
     }
 }
 
 static void attempt_began(struct mesh *mesh)
 {
-    mesh->deserted = clock_steady();
-    registry_review(mesh->controller);
+    mesh->disconnected = clock_steady();
+    review_soon(mesh->controller);
+}
+
+static void attempt_ended(struct mesh *mesh)
+{
+    notify_launcher(mesh);
+    review_soon(mesh->controller);
 }
 
 static int start(struct controller *controller, struct error *error)
 {
-    static struct registry registry;
+    struct registry *registry = must(calloc(1, sizeof(*registry)));
 
-    registry.recent = json_object();
-    registry.review = evtimer_new(controller->base, on_review, controller);
-    controller->registry = &registry;
-    return registry.review ? 0 : error_errno(error, "cannot start the registry");
+    registry->recent = json_object();
+    registry->review = evtimer_new(controller->base, on_review, controller);
+    controller->registry = registry;
+    return registry->review ? 0 : error_errno(error, "cannot start the registry");
 }
 
 const struct service registry_service = {
-    .requests = (const struct request_handler[]){{"open", handle_open},
-                                                 {"close", handle_close},
-                                                 {"hold", handle_hold},
-                                                 {"outcome", handle_outcome},
-                                                 {"release", handle_release},
+    .requests = (const struct request_handler[]){{&msg_open, handle_open},
+                                                 {&msg_close, handle_close},
+                                                 {&msg_hold, handle_hold},
+                                                 {&msg_outcome, handle_outcome},
+                                                 {&msg_release, handle_release},
                                                  {0}},
     .start = start,
     .attempt_began = attempt_began,
+    .attempt_aborted = notify_launcher,
+    .attempt_ended = attempt_ended,
     .peer_gone = peer_gone,
 };

@@ -3,11 +3,8 @@
 
 #include "plugin/controller/mesh.h"
 
-/* The registry opens meshes for keepers, holds them for launchers, and closes them. */
-
-/* Answers those who wait for the attempt's end, and closes the mesh if nobody needs it any more. It
- * does so from the event loop, so the mesh is valid until the caller has returned. */
-void registry_review(struct controller *controller);
+/* Opens meshes and attempts for srun, keeps them open for launchers, and closes them when neither
+ * needs them any more. */
 
 /* Closes a mesh whose attempt has ended, whoever still needs it. */
 void registry_close(struct mesh *mesh);

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-#include "plugin/controller/reports.h"
-
+/* Admits agents, and turns what they report of their ranks into statuses and evidence. */
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,82 +7,72 @@
 
 #include "common/os/clock.h"
 #include "common/os/timer.h"
-#include "common/verdict/last_words.h"
-#include "common/wire/field.h"
-#include "plugin/controller/contact.h"
-#include "plugin/controller/journal.h"
-#include "plugin/controller/judge.h"
+#include "common/verdict/classify.h"
+#include "plugin/controller/attempt.h"
+#include "plugin/controller/liveness.h"
 #include "plugin/controller/peer.h"
 
 /* Two steady clocks drift apart by no more than one part in this many. */
 #define DRIFT 10000
 
-/* A rank that is killed together with its agent may have met Slurm's SIGKILL, or the kernel's or a
- * user's. Slurm's goes to every node and leaves no survivor, so such ends wait this long for more.
- */
-#define DOUBT_TIME SECOND
+/* When a rank is killed together with its agent, the SIGKILL may be Slurm's, the kernel's or a
+ * user's. Slurm's reaches every node and leaves no survivor, so such an exit is held this long to
+ * see whether others follow. */
+#define HOLD_TIME SECOND
 
-/* A node whose agent has hung up may be slow to start the one that tells of the same. */
-#define DOUBT_EXTENSIONS_MAX 5
+/* The hold is extended while a node's agent is being restarted, since it may report the same. */
+#define HOLD_EXTENSIONS_MAX 5
 
 struct reports {
-    int64_t killed;       /* when Slurm's SIGKILL met a mesh that a verdict was stopping, or 0 */
-    int64_t last_own_end; /* of the ranks that aborted, or that ended in any other way */
-    json_t *doubtful;     /* their entries */
-    bool by_slurm;        /* there is no doubt any more */
+    int64_t killed;        /* when Slurm's SIGKILL met a mesh that a policy was stopping, or 0 */
+    int64_t last_own_exit; /* of the ranks that aborted, or that ended in any other way */
+    json_t *held;          /* the rank_report of each exit that is being held */
+    bool killed_by_slurm;  /* that is certain by now, so no exit is held any more */
     int extensions;
     struct event *timer;
-    int signal;        /* the last that an agent got from Slurm */
+    int signal;        /* the last that an agent got from Slurm, */
     int64_t signalled; /* and when, on the wall clock */
 };
 
-static json_t *clock_order(const char *type, const json_t *asked)
+static json_t *handle_hello(struct controller *controller, struct peer *peer,
+                            const union message *message, struct error *error)
 {
-    return json_pack("{ss sI sI}", "type", type, "sent", (json_int_t)field_number(asked, "sent"),
-                     "clock", (json_int_t)clock_steady());
-}
-
-static json_t *handle_hello(struct controller *controller, struct peer *peer, const json_t *request,
-                            struct error *error)
-{
-    struct mesh *mesh = mesh_find_token(controller, field_text(request, "token"));
-    int64_t attempt = field_number(request, "attempt");
+    const struct msg_hello *hello = &message->hello;
+    struct mesh *mesh = mesh_find_token(controller, hello->token);
     struct node *node =
-        mesh && mesh->attempt == attempt ? mesh_find_node(mesh, field_text(request, "node")) : NULL;
+        mesh && mesh->attempt == hello->attempt ? mesh_find_node(mesh, hello->node) : NULL;
     struct text settings = {0};
 
-    if (!node || (mesh->ended && !node->done)) {
-        peer_send(peer, json_pack("{ss sb}", "type", "stranger", "replaced",
-                                  mesh && (mesh->attempt > attempt || mesh->abort)));
+    if (!node || (attempt_has_ended(mesh) && !node->done)) {
+        bool replaced = mesh && (mesh->attempt > hello->attempt || mesh->abort.by);
+
+        peer_send(peer, MESSAGE_PACK(rejected, .replaced = replaced));
         return REPLY_LATER;
     }
     if (node->agent)
         peer_bind(node->agent, NULL, NULL);
-    if (!contact_admit(mesh, node)) {
-        peer_send(peer, json_pack("{ss}", "type", "stranger"));
+    if (!liveness_admit(mesh, node)) {
+        peer_send(peer, MESSAGE_PACK(rejected));
         peer_bind(peer, NULL, NULL);
         return REPLY_LATER;
     }
     peer_bind(peer, mesh, node);
-    if (node->joined && json_array_size(mesh->reports->doubtful) > 0)
-        timer_arm(mesh->reports->timer, DOUBT_TIME);
+    if (node->joined && json_array_size(mesh->services.reports->held) > 0)
+        timer_arm(mesh->services.reports->timer, HOLD_TIME);
     node->joined = true;
     node->paused = false;
     settings_encode(&mesh->settings, &settings);
-
-    json_t *welcome = clock_order("welcome", request);
-
-    json_object_set_new(welcome, "epoch", json_integer(controller->epoch));
-    json_object_set_new(welcome, "settings", json_string(text_string(&settings)));
+    peer_send(peer, MESSAGE_PACK(welcome, .sent = hello->sent, .clock = clock_steady(),
+                                 .epoch = controller->epoch, .settings = text_string(&settings)));
     text_clear(&settings);
-    peer_send(peer, welcome);
-    SERVICES_CALL(node_joined, mesh, node);
+    SERVICES_CALL(controller, node_joined, mesh, node);
     return REPLY_LATER;
 }
 
-static void take_clock(struct mesh *mesh, struct node *node, const json_t *report)
+static void on_clock_query(struct mesh *mesh, struct node *node, const union message *message)
 {
-    peer_send(node->agent, clock_order("clock", report));
+    peer_send(node->agent,
+              MESSAGE_PACK(clock, .sent = message->clock_query.sent, .clock = clock_steady()));
 }
 
 static int64_t clock_error(const struct node *node)
@@ -91,12 +80,12 @@ static int64_t clock_error(const struct node *node)
     return node->clock_error + (clock_steady() - node->clock_read) / DRIFT;
 }
 
-static void take_offset(struct mesh *mesh, struct node *node, const json_t *report)
+static void on_clock_offset(struct mesh *mesh, struct node *node, const union message *message)
 {
-    if (node->clock_read && field_number(report, "error") > clock_error(node))
+    if (node->clock_read && message->clock_offset.error > clock_error(node))
         return;
-    node->clock_offset = field_number(report, "offset");
-    node->clock_error = field_number(report, "error");
+    node->clock_offset = message->clock_offset.offset;
+    node->clock_error = message->clock_offset.error;
     node->clock_read = clock_steady();
 }
 
@@ -105,264 +94,260 @@ static int64_t wall_time(const struct node *node, int64_t agent_time)
     return agent_time ? agent_time + node->clock_offset - clock_steady() + clock_wall() : 0;
 }
 
-static void take_signalled(struct mesh *mesh, struct node *node, const json_t *report)
+static void on_signalled(struct mesh *mesh, struct node *node, const union message *message)
 {
-    mesh->reports->signal = (int)field_number(report, "signal");
-    mesh->reports->signalled = wall_time(node, field_number(report, "time"));
-    if (mesh->reports->signal == SIGINT)
-        judge_interrupt(mesh);
+    struct reports *reports = mesh->services.reports;
+
+    reports->signal = (int)message->signalled.signal;
+    reports->signalled = wall_time(node, message->signalled.time);
+    if (reports->signal == SIGINT)
+        attempt_report(mesh, &(struct evidence){.kind = EVIDENCE_INTERRUPT});
 }
 
-/* The signal from Slurm that ended the rank, or 0. The agent that heard it may have been killed. */
-static int cancel_signal(const struct mesh *mesh, uint32_t rank, const json_t *entry)
+/* The signal from Slurm that ended the rank, or 0. The agent that saw it may have been killed. */
+static int cancel_signal(const struct mesh *mesh, const struct msg_rank_report *report)
 {
-    if (field_flag(entry, "with_agent") &&
-        llabs(mesh->ranks[rank].ended - mesh->reports->signalled) < SECOND)
-        return mesh->reports->signal;
-    return (int)field_number(entry, "cancelled");
+    const struct reports *reports = mesh->services.reports;
+
+    if (report->with_agent && llabs(mesh->ranks[report->rank].ended - reports->signalled) < SECOND)
+        return reports->signal;
+    return (int)report->cancelled;
 }
 
-/* Adds to `reason` why the rank was ended on purpose, if it was. An agent that was started again
- * has forgotten that it signalled the rank, but the status still shows it. */
-static void find_reason(const struct mesh *mesh, uint32_t rank, const json_t *entry, int cancelled,
-                        struct text *reason)
+/* Adds to `reason` why the rank was ended on purpose, if it was. A restarted agent has forgotten
+ * that it signalled the rank, but the rank's status still shows it. */
+static void find_stop_reason(const struct mesh *mesh, const struct msg_rank_report *report,
+                             int cancelled, struct text *reason)
 {
     struct rankvalue value = {0};
 
-    rankmap_get(mesh->statuses, rank, &value);
-    if (*field_text(entry, "stopped"))
-        text_add(reason, "%s", field_text(entry, "stopped"));
+    rankmap_get(mesh->statuses, (uint32_t)report->rank, &value);
+    if (report->stopped && *report->stopped)
+        text_add(reason, "%s", report->stopped);
     else if (value.status == STATUS_STOPPING && value.message)
         text_add(reason, "%s", value.message);
     else if (cancelled)
         text_add(reason, "ended by Slurm, with signal %d", cancelled);
 }
 
-static bool called_abort(const struct death *death)
-{
-    struct last_words words;
-
-    last_words_read(death->tail, &words);
-    return words.kind == WORDS_ABORT;
-}
-
-static void note_kill(struct mesh *mesh, const struct death *death, bool by_slurm)
-{
-    struct reports *reports = mesh->reports;
-
-    if (!by_slurm || death->out_of_memory || called_abort(death))
-        reports->last_own_end = MAX(reports->last_own_end, death->time);
-    else if (field_is(mesh->abort, "by", "verdict"))
-        reports->killed = death->time;
-}
-
-static void take_end(struct mesh *mesh, uint32_t number, const json_t *entry,
+static void add_exit(struct mesh *mesh, const struct msg_rank_report *report,
                      struct rankmap *changes)
 {
-    struct rank *rank = &mesh->ranks[number];
+    struct reports *reports = mesh->services.reports;
+    struct rank *rank = &mesh->ranks[report->rank];
     const struct node *node = &mesh->nodes[rank->node];
-    struct text message = {0};
+    struct text reason = {0};
+    struct exit_cause cause;
+    char failure[CAUSE_SIZE];
 
-    rank->ended = wall_time(node, field_number(entry, "ended"));
-    rank->wait_status = (int)field_number(entry, "wait_status");
-    rank->task_ended = field_flag(entry, "task_ended");
-    rank->judged = true;
+    rank->ended = wall_time(node, report->ended);
+    rank->wait_status = (int)report->wait_status.value;
+    rank->task_ended = report->task_ended;
+    rank->exit_known = true;
 
-    int cancelled = cancel_signal(mesh, number, entry);
+    int cancelled = cancel_signal(mesh, report);
 
-    find_reason(mesh, number, entry, cancelled, &message);
+    find_stop_reason(mesh, report, cancelled, &reason);
 
-    struct death death = {
-        .rank = number,
+    struct rankvalue value = {.status = STATUS_STOPPED, .message = reason.data};
+    struct rank_exit exit = {
+        .rank = (uint32_t)report->rank,
         .node = node->name,
         .time = rank->ended,
         .time_error = clock_error(node),
         .wait_status = rank->wait_status,
-        .out_of_memory = field_flag(entry, "out_of_memory"),
-        .on_purpose = message.length > 0,
-        .tail = json_string_value(json_object_get(entry, "tail")),
+        .out_of_memory = report->out_of_memory,
+        .on_purpose = reason.length > 0,
+        .tail = report->tail,
         .alone = mesh->size == 1,
-        .unheard = !json_object_get(entry, "tail") && mesh->size > 1,
+        .stderr_unseen = !report->tail && mesh->size > 1,
     };
 
-    note_kill(mesh, &death, cancelled == SIGKILL);
+    exit_classify(&exit, &cause);
+    if (cancelled != SIGKILL || exit.out_of_memory || cause.kind == EXIT_ABORTED)
+        reports->last_own_exit = MAX(reports->last_own_exit, exit.time);
+    else if (mesh->abort.by == ABORT_BY_VERDICT)
+        reports->killed = exit.time;
     if (cancelled)
-        judge_cancel(mesh, cancelled);
-
-    bool failed = mesh_status(mesh, number) != STATUS_STOPPED && judge_death(mesh, &death);
-
-    if (failed) {
-        text_clear(&message);
-        death_describe(&death, &message);
-    }
-    rankmap_set(changes, number, number,
-                &(struct rankvalue){failed ? STATUS_FAILED : STATUS_STOPPED, message.data, 0},
-                NULL);
-    text_clear(&message);
+        attempt_report(mesh, &(struct evidence){.kind = EVIDENCE_CANCEL});
+    if (mesh_status(mesh, exit.rank) != STATUS_STOPPED)
+        attempt_report(mesh, &(struct evidence){EVIDENCE_EXIT, .exit = &exit});
+    if (exit_is_failure(&cause))
+        value = (struct rankvalue){STATUS_FAILED, exit_cause_format(&cause, failure), 0};
+    rankmap_set(changes, exit.rank, exit.rank, &value, NULL);
+    text_clear(&reason);
 }
 
-static void settle_doubts(struct mesh *mesh, bool by_slurm)
+static struct msg_rank_report held_at(const struct mesh *mesh, size_t index)
 {
-    struct rankmap *changes = must(rankmap_create());
-    json_t *entry;
-    size_t i;
+    struct msg_rank_report report;
 
-    json_array_foreach(mesh->reports->doubtful, i, entry) {
-        if (!by_slurm)
-            json_object_del(entry, "cancelled");
-        take_end(mesh, (uint32_t)field_number(entry, "rank"), entry, changes);
+    MESSAGE_UNPACK(rank_report, json_array_get(mesh->services.reports->held, index), &report, NULL);
+    return report;
+}
+
+static void release_held(struct mesh *mesh, bool killed_by_slurm)
+{
+    struct reports *reports = mesh->services.reports;
+    struct rankmap *changes = must(rankmap_create());
+
+    for (size_t i = 0; i < json_array_size(reports->held); i++) {
+        struct msg_rank_report report = held_at(mesh, i);
+
+        if (!killed_by_slurm)
+            report.cancelled = 0;
+        add_exit(mesh, &report, changes);
     }
-    json_array_clear(mesh->reports->doubtful);
-    mesh->reports->extensions = 0;
-    event_del(mesh->reports->timer);
+    json_array_clear(reports->held);
+    reports->extensions = 0;
+    event_del(reports->timer);
     mesh_apply(mesh, changes);
     rankmap_destroy(changes);
 }
 
-static void take_entry(struct mesh *mesh, uint32_t number, const json_t *entry,
-                       struct rankmap *changes)
-{
-    struct rank *rank = &mesh->ranks[number];
-    const char *progress = json_string_value(json_object_get(entry, "progress"));
-    int64_t status = field_number(entry, "status");
-
-    if (field_number(entry, "incarnation") > rank->incarnation) {
-        /* Slurm's SIGKILL would have left nothing to start the rank again. */
-        if (json_array_size(mesh->reports->doubtful) > 0)
-            settle_doubts(mesh, false);
-        mesh_revive(mesh, number, (uint32_t)field_number(entry, "incarnation"));
-    }
-    if (field_number(entry, "incarnation") < rank->incarnation || rank->judged)
-        return;
-    rank->pid = (pid_t)field_number(entry, "pid");
-    if (!rank->started)
-        rank->started = wall_time(&mesh->nodes[rank->node], field_number(entry, "started"));
-    if (progress) {
-        free(rank->progress);
-        rank->progress = strdup(progress);
-    }
-    if (field_number(entry, "cancelled") == SIGKILL && !mesh->abort) {
-        rank->judged = true;
-        json_array_append(mesh->reports->doubtful, (json_t *)entry);
-        timer_arm_once(mesh->reports->timer, DOUBT_TIME);
-    } else if (json_object_get(entry, "ended")) {
-        take_end(mesh, number, entry, changes);
-    } else if (status > STATUS_NOT_EXIST && status < STATUS_COUNT) {
-        const char *key = status == STATUS_TIMEOUT ? "overdue" : "stopped";
-
-        rankmap_set(changes, number, number,
-                    &(struct rankvalue){status, json_string_value(json_object_get(entry, key)),
-                                        field_number(entry, "after")},
-                    NULL);
-    }
-}
-
-static bool any_agent_is_away(const struct mesh *mesh)
-{
-    for (const struct node *node = mesh->nodes; node < mesh->nodes + mesh->node_count; node++) {
-        if (node->joined && !node->done && !node->agent)
-            return true;
-    }
-    return false;
-}
-
-static void on_doubt(evutil_socket_t fd, short what, void *arg)
+static void on_hold_timeout(evutil_socket_t fd, short what, void *arg)
 {
     struct mesh *mesh = arg;
+    bool agent_missing = false;
 
-    if (any_agent_is_away(mesh) && mesh->reports->extensions++ < DOUBT_EXTENSIONS_MAX)
-        timer_arm(mesh->reports->timer, DOUBT_TIME);
+    MESH_EACH_NODE(mesh, node)
+        agent_missing |= node->joined && !node->done && !node->agent;
+    if (agent_missing && mesh->services.reports->extensions++ < HOLD_EXTENSIONS_MAX)
+        timer_arm(mesh->services.reports->timer, HOLD_TIME);
     else
-        settle_doubts(mesh, false);
+        release_held(mesh, false);
 }
 
-static void weigh_doubts(struct mesh *mesh)
+/* The SIGKILL was Slurm's if it has left no survivor, or has reached two nodes. */
+static void review_held(struct mesh *mesh)
 {
-    const json_t *doubtful = mesh->reports->doubtful;
-    size_t count = json_array_size(doubtful);
+    struct reports *reports = mesh->services.reports;
+    size_t count = json_array_size(reports->held);
 
-    if (count == 0)
-        return;
-
-    const struct rank *first = &mesh->ranks[field_number(json_array_get(doubtful, 0), "rank")];
-    const struct rank *last =
-        &mesh->ranks[field_number(json_array_get(doubtful, count - 1), "rank")];
-
-    if (count >= mesh_live_count(mesh) || first->node != last->node || mesh->reports->by_slurm) {
-        mesh->reports->by_slurm = true;
-        settle_doubts(mesh, true);
+    if (count > 0 && (reports->killed_by_slurm || count >= mesh_live_count(mesh) ||
+                      mesh->ranks[held_at(mesh, 0).rank].node !=
+                          mesh->ranks[held_at(mesh, count - 1).rank].node)) {
+        reports->killed_by_slurm = true;
+        release_held(mesh, true);
     }
 }
 
-void reports_conclude(struct mesh *mesh)
+/* `json` is the report as it came. */
+static void add_rank_report(struct mesh *mesh, const struct msg_rank_report *report, json_t *json,
+                            struct rankmap *changes)
 {
-    settle_doubts(mesh, true);
+    struct reports *reports = mesh->services.reports;
+    uint32_t number = (uint32_t)report->rank;
+    struct rank *rank = &mesh->ranks[number];
 
-    int64_t quiet = mesh->reports->killed - MAX(mesh->reports->last_own_end, mesh->started);
+    if (report->incarnation > rank->incarnation) {
+        /* Slurm's SIGKILL would have left nothing to respawn the rank. */
+        if (json_array_size(reports->held) > 0)
+            release_held(mesh, false);
+        mesh_respawn_rank(mesh, number, (uint32_t)report->incarnation);
+    }
+    if (report->incarnation < rank->incarnation || rank->exit_known)
+        return;
+    rank->pid = (pid_t)report->pid;
+    if (!rank->started)
+        rank->started = wall_time(&mesh->nodes[rank->node], report->started);
+    if (report->progress) {
+        free(rank->progress);
+        rank->progress = strdup(report->progress);
+    }
+    if (report->cancelled == SIGKILL && !mesh->abort.by) {
+        rank->exit_known = true;
+        json_array_append(reports->held, json);
+        timer_arm_once(reports->timer, HOLD_TIME);
+    } else if (report->wait_status.given) {
+        add_exit(mesh, report, changes);
+    } else if (report->status > STATUS_NOT_EXIST && report->status < STATUS_COUNT) {
+        const char *message = report->status == STATUS_TIMEOUT ? report->overdue : report->stopped;
 
-    /* By this the launcher tells scancel from a kill that a rank's end brought about. */
-    if (quiet > 0)
-        json_object_set_new(mesh->abort, "killed_after", field_from_seconds(quiet));
+        rankmap_set(changes, number, number,
+                    &(struct rankvalue){report->status, message, report->after}, NULL);
+    }
 }
 
-static void take_report(struct mesh *mesh, struct node *node, const json_t *report)
+static void bad_report(struct mesh *mesh, struct node *node, const struct error *error)
 {
-    struct rankmap *changes = must(rankmap_create());
-    json_t *entry;
+    if (!mesh->warned_bad_report)
+        mesh_warn(mesh, "a report from %s was dropped, since %s", node->name, error->text);
+    mesh->warned_bad_report = true;
+}
+
+static void on_report(struct mesh *mesh, struct node *node, const union message *message)
+{
+    struct msg_rank_report report;
+    struct error error;
+    json_t *json;
     size_t i;
 
-    if (contact_heard(mesh, node) && !mesh->ended) {
-        json_array_foreach(json_object_get(report, "ranks"), i, entry) {
-            uint32_t number = (uint32_t)field_number(entry, "rank");
+    if (!liveness_heard(mesh, node) || attempt_has_ended(mesh))
+        return;
 
-            if (rankset_has(&node->ranks, number))
-                take_entry(mesh, number, entry, changes);
-        }
-        mesh_apply(mesh, changes);
-        weigh_doubts(mesh);
+    struct rankmap *changes = must(rankmap_create());
+
+    json_array_foreach(message->report.ranks, i, json) {
+        if (MESSAGE_UNPACK(rank_report, json, &report, &error) < 0)
+            bad_report(mesh, node, &error);
+        else if (report.rank >= 0 && report.rank < mesh->size &&
+                 &mesh->nodes[mesh->ranks[report.rank].node] == node)
+            add_rank_report(mesh, &report, json, changes);
     }
+    mesh_apply(mesh, changes);
+    review_held(mesh);
     rankmap_destroy(changes);
 }
 
-static void take_port_taken(struct mesh *mesh, struct node *node, const json_t *report)
+static void on_port_taken(struct mesh *mesh, struct node *node, const union message *message)
 {
     mesh_warn(
         mesh,
         "something on %s holds MASTER_PORT %d: if the ranks cannot meet, set another MASTER_PORT",
-        node->name, (int)field_number(report, "port"));
+        node->name, (int)message->port_taken.port);
 }
 
-static void take_revived(struct mesh *mesh, struct node *node, const json_t *report)
+static void on_agent_restarted(struct mesh *mesh, struct node *node, const union message *message)
 {
-    if (!mesh->told_of_agent)
+    if (!mesh->warned_agent_restart)
         mesh_warn(mesh, "the agent on %s died and was started again; the ranks run on", node->name);
-    mesh->told_of_agent = true;
+    mesh->warned_agent_restart = true;
 }
 
 static void attempt_began(struct mesh *mesh)
 {
-    mesh->reports = must(calloc(1, sizeof(*mesh->reports)));
-    mesh->reports->doubtful = json_array();
-    mesh->reports->timer = must(evtimer_new(mesh->controller->base, on_doubt, mesh));
+    struct reports *reports = mesh->services.reports = attempt_alloc(mesh, sizeof(*reports));
+
+    reports->held = must(json_array());
+    reports->timer = attempt_timer(mesh, on_hold_timeout);
+}
+
+static void attempt_flush(struct mesh *mesh)
+{
+    struct reports *reports = mesh->services.reports;
+
+    release_held(mesh, true);
+    if (reports->killed > MAX(reports->last_own_exit, mesh->started))
+        mesh->abort.killed_after = reports->killed - MAX(reports->last_own_exit, mesh->started);
 }
 
 static void attempt_freed(struct mesh *mesh)
 {
-    json_decref(mesh->reports->doubtful);
-    timer_free(mesh->reports->timer);
-    free(mesh->reports);
-    mesh->reports = NULL;
+    json_decref(mesh->services.reports->held);
 }
 
 const struct service reports_service = {
-    .attempt_began = attempt_began,
-    .attempt_freed = attempt_freed,
-    .requests = (const struct request_handler[]){{"hello", handle_hello}, {0}},
-    .reports = (const struct report_handler[]){{"report", take_report},
-                                               {"clock", take_clock},
-                                               {"offset", take_offset},
-                                               {"port-taken", take_port_taken},
-                                               {"revived", take_revived},
-                                               {"signalled", take_signalled},
+    .requests = (const struct request_handler[]){{&msg_hello, handle_hello}, {0}},
+    .reports = (const struct report_handler[]){{&msg_report, on_report},
+                                               {&msg_clock_query, on_clock_query},
+                                               {&msg_clock_offset, on_clock_offset},
+                                               {&msg_port_taken, on_port_taken},
+                                               {&msg_agent_restarted, on_agent_restarted},
+                                               {&msg_signalled, on_signalled},
                                                {0}},
+    .bad_report = bad_report,
+    .attempt_began = attempt_began,
+    .attempt_flush = attempt_flush,
+    .attempt_freed = attempt_freed,
 };

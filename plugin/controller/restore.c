@@ -2,8 +2,9 @@
 #include "plugin/controller/restore.h"
 
 #include "common/wire/field.h"
-#include "plugin/controller/columns.h"
+#include "plugin/controller/attempt.h"
 #include "plugin/controller/journal.h"
+#include "plugin/controller/rank_columns.h"
 
 /* Takes {"ranks", "status", "message", "duration"}. */
 static void restore_value(struct mesh *mesh, const json_t *entry, const char *status,
@@ -36,44 +37,37 @@ static void restore_ranks(struct mesh *mesh, const json_t *view)
         restore_value(mesh, NULL, status, json_string_value(entry));
     json_array_foreach(json_object_get(view, "messages"), i, entry)
         restore_entry(mesh, entry);
-    columns_load(mesh, json_object_get(view, "columns"));
+    rank_columns_load(mesh, json_object_get(view, "columns"));
 }
 
-static json_t *object_or_null(const json_t *view, const char *key)
+static void restore_mesh(struct controller *controller, uint32_t id, const json_t *json)
 {
-    json_t *value = json_object_get(view, key);
-
-    return json_is_object(value) ? json_incref(value) : NULL;
-}
-
-static void restore_mesh(struct controller *controller, uint32_t id, const json_t *view)
-{
-    const json_t *resume = json_object_get(view, "resume");
-    json_t *attempts = json_object_get(view, "attempts");
+    const json_t *resume = json_object_get(json, "resume");
+    json_t *attempts = json_object_get(json, "attempts");
     struct mesh *mesh = mesh_create(controller, id, field_text(resume, "token"));
+    struct msg_view view;
 
-    if (!mesh)
-        return;
-    if (settings_decode(&mesh->settings, field_text(resume, "settings"), NULL) < 0 ||
-        mesh_lay_out(mesh, json_object_get(view, "layout"), NULL) < 0) {
+    if (MESSAGE_UNPACK(view, json, &view, NULL) < 0 ||
+        settings_decode(&mesh->settings, field_text(resume, "settings"), NULL) < 0 ||
+        mesh_lay_out(mesh, view.layout, NULL) < 0) {
         mesh_destroy(mesh);
         return;
     }
-    snprintf(mesh->name, sizeof(mesh->name), "%s", field_text(view, "name"));
+    snprintf(mesh->name, sizeof(mesh->name), "%s", view.name);
     mesh->passive = field_flag(resume, "passive");
     mesh->launcher_awaited = field_flag(resume, "launched");
-    mesh->attempt = (uint32_t)field_number(view, "attempt");
-    mesh->step = (uint32_t)field_number(view, "step");
-    mesh->started = field_seconds(view, "started");
-    mesh->ended = field_seconds(view, "ended");
-    mesh->keeper_awaited = !mesh->ended || !mesh->launcher_awaited;
-    mesh->time_lost = field_seconds(json_object_get(view, "metrics"), "time_lost");
-    mesh->verdict = object_or_null(view, "verdict");
-    mesh->abort = object_or_null(view, "abort");
+    mesh->attempt = (uint32_t)view.attempt;
+    mesh->step = (uint32_t)view.step;
+    mesh->started = view.started;
+    mesh->ended = view.ended;
+    mesh->srun_awaited = !mesh->ended || !mesh->launcher_awaited;
+    mesh->time_lost = field_seconds(json_object_get(json, "metrics"), "time_lost");
+    mesh->verdict = verdict_decode(view.verdict);
+    mesh->abort = abort_decode(view.abort);
     json_array_remove(attempts, json_array_size(attempts) - 1);
-    json_array_extend(mesh->earlier, attempts);
-    warnings_from_json(&mesh->warnings, json_object_get(view, "warnings"));
-    restore_ranks(mesh, view);
+    json_array_extend(mesh->earlier_attempts, attempts);
+    warnings_from_json(&mesh->warnings, json_object_get(json, "warnings"));
+    restore_ranks(mesh, json);
 }
 
 /* A mesh is stored a moment after it changes, but its events at once. */
@@ -117,6 +111,6 @@ void restore_meshes(struct controller *controller)
     replay_events(controller);
     for (struct mesh *mesh = controller->meshes; mesh; mesh = mesh->next) {
         restore_nodes(mesh);
-        SERVICES_CALL(attempt_began, mesh);
+        attempt_begin(mesh);
     }
 }

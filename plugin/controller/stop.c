@@ -1,150 +1,131 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-#include "plugin/controller/stop.h"
-
+/* Orders agents to stop ranks: all of them after an abort, and those that `smesh stop` names. */
 #include <signal.h>
-#include <string.h>
+#include <utlist.h>
 
+#include "common/os/wait_status.h"
 #include "common/text/sanitize.h"
-#include "common/wire/field.h"
-#include "plugin/controller/finish.h"
-#include "plugin/controller/journal.h"
+#include "plugin/controller/attempt.h"
 #include "plugin/controller/peer.h"
 
-#define REASON_SIZE 256
-
 /* Ranks that save and exit 0 have not finished their work. */
-#define EXIT_STOPPED (128 + SIGTERM)
+#define EXIT_STOPPED EXIT_SIGNALED(SIGTERM)
 
-/* Each agent is told of its own ranks only. */
-static void order(struct node *node, const struct rankset *ranks, const char *reason)
+/* An order to stop some ranks, which is kept for agents that connect later. */
+struct partial_stop {
+    struct partial_stop *next;
+    struct rankset ranks;
+    char reason[ABORT_REASON_SIZE];
+};
+
+/* Has the node's share of `ranks`, or all its ranks for NULL, signalled and later killed. */
+static void stop_on_node(struct node *node, const struct rankset *ranks, const char *reason)
 {
     struct rankset own = {0};
+    struct text text = {0};
 
     for (uint32_t r = rankset_next(&node->ranks, 0); r != RANK_NONE;
          r = rankset_next(&node->ranks, r + 1)) {
         if (!ranks || rankset_has(ranks, r))
             rankset_add(&own, r, r);
     }
+    rankset_format(&own, &text);
     if (node->agent && own.count > 0)
-        peer_send(node->agent, json_pack("{ss so ss}", "type", "stop", "ranks",
-                                         field_from_ranks(&own), "reason", reason));
+        peer_send(node->agent,
+                  MESSAGE_PACK(stop_ranks, .ranks = text_string(&text), .reason = reason));
     rankset_clear(&own);
+    text_clear(&text);
 }
 
-/* Has `ranks`, or all if it is NULL, signalled and after the grace killed. They end as Stopped. */
 static void stop_ranks(struct mesh *mesh, const struct rankset *ranks, const char *reason)
 {
-    const char *clean = SANITIZED(reason, REASON_SIZE);
-
-    for (uint32_t i = 0; i < mesh->node_count; i++)
-        order(&mesh->nodes[i], ranks, clean);
-    if (ranks)
-        json_array_append_new(
-            mesh->stops, json_pack("{so ss}", "ranks", field_from_ranks(ranks), "reason", clean));
+    MESH_EACH_NODE(mesh, node)
+        stop_on_node(node, ranks, reason);
 }
 
-void stop_abort(struct mesh *mesh, const char *by, const char *reason, int exit_code)
+static void attempt_aborted(struct mesh *mesh)
 {
-    if (mesh->abort || (mesh->ended && !mesh->launcher_awaited))
-        return;
-    mesh->abort = json_pack("{ss ss si}", "by", by, "reason", SANITIZED(reason, REASON_SIZE),
-                            "exit_code", exit_code);
-    if (strcmp(by, "slurm") != 0)
-        stop_ranks(mesh, NULL, reason);
-    if (strcmp(by, "slurm") != 0 && strcmp(by, "verdict") != 0)
-        mesh_say(mesh, "stopped: %s", reason);
-    journal_event(mesh->controller, mesh,
-                  json_pack("{ss ss ss}", "event", "abort", "by", by, "text",
-                            field_text(mesh->abort, "reason")));
-    journal_mesh_now(mesh);
-    finish_review(mesh);
-    finish_tell_launcher(mesh);
-    mesh_touch(mesh);
+    if (attempt_was_stopped(mesh))
+        stop_ranks(mesh, NULL, mesh->abort.reason);
 }
 
-/* An abort that came during start-up, or while the agent was away, is honoured. */
+/* Repeats the orders that were given before the agent started, or while it was disconnected. */
 static void node_joined(struct mesh *mesh, struct node *node)
 {
-    struct rankset ranks = {0};
-    json_t *stop;
-    size_t i;
-
-    json_array_foreach(mesh->stops, i, stop) {
-        if (rankset_parse(&ranks, field_text(stop, "ranks"), NULL) == 0)
-            order(node, &ranks, field_text(stop, "reason"));
-    }
-    rankset_clear(&ranks);
-    if (mesh->abort && !field_is(mesh->abort, "by", "slurm"))
-        order(node, NULL, field_text(mesh->abort, "reason"));
-}
-
-/* The user's wish outranks a policy's, so that no new attempt follows it. */
-static void stop_for_user(struct mesh *mesh, const char *reason)
-{
-    if (field_is(mesh->abort, "by", "slurm"))
-        stop_ranks(mesh, NULL, reason);
-    stop_abort(mesh, "user", reason, EXIT_STOPPED);
-    if (field_is(mesh->abort, "by", "verdict") && mesh->launcher_awaited) {
-        json_object_set_new(mesh->abort, "by", json_string("user"));
-        journal_mesh_now(mesh);
-        finish_tell_launcher(mesh);
-    }
+    for (const struct partial_stop *stop = mesh->services.stops; stop; stop = stop->next)
+        stop_on_node(node, &stop->ranks, stop->reason);
+    if (attempt_was_stopped(mesh))
+        stop_on_node(node, NULL, mesh->abort.reason);
 }
 
 static int stop_some(struct mesh *mesh, const char *text, const char *reason, struct error *error)
 {
     struct rankset ranks = {0};
-    int result = rankset_parse(&ranks, text, error);
 
-    if (result == 0 && rankset_next(&ranks, mesh->size) != RANK_NONE)
-        result = error_set(error, "mesh %s has no rank %u: its last is %u", mesh->name,
-                           rankset_next(&ranks, mesh->size), mesh->size - 1);
-    if (result == 0)
-        stop_ranks(mesh, &ranks, reason);
-    rankset_clear(&ranks);
-    return result;
+    if (rankset_parse(&ranks, text, error) < 0)
+        return -1;
+    if (rankset_next(&ranks, mesh->size) != RANK_NONE) {
+        error_set(error, "mesh %s has no rank %u: its last is %u", mesh->name,
+                  rankset_next(&ranks, mesh->size), mesh->size - 1);
+        rankset_clear(&ranks);
+        return -1;
+    }
+
+    struct partial_stop *stop = attempt_alloc(mesh, sizeof(*stop));
+
+    stop->ranks = ranks;
+    sanitize_string(stop->reason, sizeof(stop->reason), reason);
+    LL_APPEND(mesh->services.stops, stop);
+    stop_ranks(mesh, &ranks, stop->reason);
+    return 0;
 }
 
-static json_t *handle_stop(struct controller *controller, struct peer *peer, const json_t *request,
-                           struct error *error)
+static void stop_all(struct mesh *mesh, const char *reason)
 {
-    bool all = field_flag(request, "all");
-    const char *reason = field_text(request, "reason");
-    const char *ranks = field_text(request, "ranks");
-    struct mesh *mesh = all ? controller->meshes : mesh_of_request(controller, request, error);
+    /* Ranks may have survived Slurm's signal. */
+    if (mesh->abort.by == ABORT_BY_SLURM)
+        stop_ranks(mesh, NULL, SANITIZED(reason, ABORT_REASON_SIZE));
+    attempt_abort(mesh, ABORT_BY_USER, reason, EXIT_STOPPED);
+}
 
-    if (!all && mesh && mesh->passive)
-        error_set(error, "mesh %s only records statuses: use scancel, or start it with --mesh",
-                  mesh->name);
-    if (!all && (!mesh || mesh->passive || (*ranks && stop_some(mesh, ranks, reason, error) < 0)))
-        return NULL;
+static json_t *handle_stop(struct controller *controller, struct peer *peer,
+                           const union message *message, struct error *error)
+{
+    const struct msg_stop *request = &message->stop;
+    bool some = request->ranks && *request->ranks;
+    struct mesh *mesh = controller->meshes;
+
+    if (!request->all) {
+        mesh = mesh_choose(controller, request->name, error);
+        if (mesh && mesh->passive)
+            error_set(error, "mesh %s only records statuses: use scancel, or start it with --mesh",
+                      mesh->name);
+        if (!mesh || mesh->passive ||
+            (some && stop_some(mesh, request->ranks, request->reason, error) < 0))
+            return NULL;
+    }
 
     json_t *stopped = json_array();
 
-    for (; mesh; mesh = all ? mesh->next : NULL) {
+    for (; mesh; mesh = request->all ? mesh->next : NULL) {
         if (mesh->passive)
             continue;
-        if (*ranks == '\0')
-            stop_for_user(mesh, reason);
+        if (!some)
+            stop_all(mesh, request->reason);
         json_array_append_new(stopped, json_string(mesh->name));
     }
-    return json_pack("{so}", "stopped", stopped);
-}
-
-static void attempt_began(struct mesh *mesh)
-{
-    mesh->stops = json_array();
+    return MESSAGE_PACK(stopped, .stopped = stopped);
 }
 
 static void attempt_freed(struct mesh *mesh)
 {
-    json_decref(mesh->stops);
-    mesh->stops = NULL;
+    for (struct partial_stop *stop = mesh->services.stops; stop; stop = stop->next)
+        rankset_clear(&stop->ranks);
 }
 
 const struct service stop_service = {
-    .requests = (const struct request_handler[]){{"stop", handle_stop}, {0}},
-    .attempt_began = attempt_began,
+    .requests = (const struct request_handler[]){{&msg_stop, handle_stop}, {0}},
+    .attempt_aborted = attempt_aborted,
     .attempt_freed = attempt_freed,
     .node_joined = node_joined,
 };

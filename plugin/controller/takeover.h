@@ -23,7 +23,7 @@ struct takeover {
 
 struct takeover *takeover_begin(const struct controller *controller, struct error *error);
 
-/* Waits for as long as it makes progress, with more patience if something is `expected` to be
+/* Waits for as long as it makes progress, with a longer timeout if something is `expected` to be
  * there. Returns whether it is finished. If not, only takeover_join may follow. */
 bool takeover_await(struct takeover *takeover, bool expected);
 void takeover_join(struct takeover *takeover);
@@ -34,7 +34,7 @@ void takeover_destroy(struct takeover *takeover);
 /* What the next controller needs of a record, or NULL if it is empty:
  *
  *   job, options  those documents
- *   pool          the entries of that logbook
+ *   pool          the entries of that append log
  *   mesh_count    as record_mesh_count
  *   meshes        {"id", "view"} for each that was live
  *   events        their status events, which may be newer than their views

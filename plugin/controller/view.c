@@ -7,7 +7,7 @@
 #include "common/os/clock.h"
 #include "common/record/record.h"
 #include "common/wire/field.h"
-#include "plugin/controller/columns.h"
+#include "plugin/controller/rank_columns.h"
 
 #define MESSAGES_IN_BRIEF 32
 #define COLUMNS_KEY ",\"columns\":" /* the last one of a document */
@@ -33,26 +33,25 @@ static json_t *ranks_by_status(const struct mesh *mesh)
     return ranks;
 }
 
-struct gathering {
+struct message_list {
     json_t *messages;
     size_t most;
 };
 
-static void gather_message(const struct rankvalue *value, const struct rankset *ranks, void *arg)
+static void add_message(const struct rankvalue *value, const struct rankset *ranks, void *arg)
 {
-    struct gathering *gathering = arg;
+    struct message_list *list = arg;
 
-    if ((value->message || value->duration) &&
-        json_array_size(gathering->messages) < gathering->most)
-        json_array_append_new(gathering->messages, view_of_value(value, ranks));
+    if ((value->message || value->duration) && json_array_size(list->messages) < list->most)
+        json_array_append_new(list->messages, view_of_value(value, ranks));
 }
 
 static json_t *messages(const struct mesh *mesh, size_t most)
 {
-    struct gathering gathering = {json_array(), most};
+    struct message_list list = {json_array(), most};
 
-    rankmap_invert(mesh->statuses, gather_message, &gathering);
-    return gathering.messages;
+    rankmap_invert(mesh->statuses, add_message, &list);
+    return list.messages;
 }
 
 static json_t *layout(const struct mesh *mesh)
@@ -109,7 +108,7 @@ static const char *first_progress(const struct mesh *mesh)
     return NULL;
 }
 
-static json_t *resumption(const struct mesh *mesh)
+static json_t *resume_fields(const struct mesh *mesh)
 {
     struct text encoded = {0};
 
@@ -127,14 +126,13 @@ static json_t *attempt(const struct mesh *mesh)
 {
     struct text lost = {0};
 
-    mesh_gather(mesh, CONTACT_LOST, &lost, NULL);
+    mesh_list_nodes(mesh, NODE_LOST, &lost, NULL);
 
-    json_t *view = json_pack(
-        "{ss sI sI sI ss so so? so? ss so so}", "name", mesh->name, "step", (json_int_t)mesh->step,
-        "attempt", (json_int_t)mesh->attempt, "size", (json_int_t)mesh->size, "state",
-        mesh_state(mesh), "ranks", ranks_by_status(mesh), "verdict", json_deep_copy(mesh->verdict),
-        "abort", json_deep_copy(mesh->abort), "lost", text_string(&lost), "started",
-        field_from_seconds(mesh->started), "ended", time_or_null(mesh->ended));
+    json_t *view = MESSAGE_PACK(
+        view, .name = mesh->name, .step = mesh->step, .attempt = mesh->attempt, .size = mesh->size,
+        .state = mesh_state_name(mesh), .ranks = ranks_by_status(mesh),
+        .verdict = verdict_encode(mesh->verdict), .abort = abort_encode(&mesh->abort),
+        .lost = text_string(&lost), .started = mesh->started, .ended = mesh->ended);
 
     text_clear(&lost);
     return view;
@@ -143,7 +141,7 @@ static json_t *attempt(const struct mesh *mesh)
 static json_t *all_but_columns(const struct mesh *mesh, enum view_depth depth)
 {
     json_t *view = attempt(mesh);
-    json_t *attempts = json_deep_copy(mesh->earlier);
+    json_t *attempts = json_deep_copy(mesh->earlier_attempts);
     json_t *more =
         json_pack("{sI so* so so ss? so so}", "id", (json_int_t)mesh->id, "layout",
                   depth == VIEW_BRIEF ? NULL : layout(mesh), "messages",
@@ -166,7 +164,7 @@ json_t *view_of_mesh(const struct mesh *mesh, enum view_depth depth)
     struct text columns = {0};
 
     if (depth == VIEW_LONG) {
-        columns_format(mesh, &columns);
+        rank_columns_format(mesh, &columns);
         json_object_set_new(view, "columns", json_loads(text_string(&columns), 0, NULL));
         text_clear(&columns);
     }
@@ -179,7 +177,7 @@ char *view_encode(const struct mesh *mesh, bool live)
     struct text out = {0};
 
     if (live)
-        json_object_set_new(view, "resume", resumption(mesh));
+        json_object_set_new(view, "resume", resume_fields(mesh));
 
     char *rest = record_encode(view);
 
@@ -188,7 +186,7 @@ char *view_encode(const struct mesh *mesh, bool live)
         return NULL;
     text_add_bytes(&out, rest, strlen(rest) - strlen("}"));
     text_add(&out, COLUMNS_KEY);
-    columns_format(mesh, &out);
+    rank_columns_format(mesh, &out);
     text_add(&out, "}");
     free(rest);
     return text_take(&out);

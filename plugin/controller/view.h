@@ -3,7 +3,7 @@
 
 #include "plugin/controller/mesh.h"
 
-/* A mesh as JSON. docs/records.md describes the fields. */
+/* A mesh as JSON. docs/json.md describes the fields. */
 
 enum view_depth {
     VIEW_ATTEMPT, /* what is kept of an attempt once another has followed it */

@@ -8,99 +8,101 @@
 #include <unistd.h>
 #include <utlist.h>
 
-struct task {
+struct work {
     void (*run)(void *arg);
     void (*done)(void *arg);
     void *arg;
-    struct task *prev, *next;
+    struct work *prev, *next;
 };
 
 struct work_queue {
     pthread_mutex_t lock;
     pthread_cond_t wanted;
-    struct task *waiting;
-    struct task *finished;
-    int bell;
+    struct work *waiting;
+    struct work *finished;
+    int wakeup;
 };
 
-static void *work(void *arg)
+static void *run_thread(void *arg)
 {
-    struct work_queue *worker = arg;
+    struct work_queue *queue = arg;
 
-    pthread_mutex_lock(&worker->lock);
+    pthread_mutex_lock(&queue->lock);
     for (;;) {
-        while (!worker->waiting)
-            pthread_cond_wait(&worker->wanted, &worker->lock);
+        while (!queue->waiting)
+            pthread_cond_wait(&queue->wanted, &queue->lock);
 
-        struct task *task = worker->waiting;
+        struct work *item = queue->waiting;
 
-        DL_DELETE(worker->waiting, task);
-        pthread_mutex_unlock(&worker->lock);
-        if (task->run)
-            task->run(task->arg);
-        pthread_mutex_lock(&worker->lock);
-        DL_APPEND(worker->finished, task);
-        eventfd_write(worker->bell, 1);
+        DL_DELETE(queue->waiting, item);
+        pthread_mutex_unlock(&queue->lock);
+        if (item->run)
+            item->run(item->arg);
+        pthread_mutex_lock(&queue->lock);
+        DL_APPEND(queue->finished, item);
+        eventfd_write(queue->wakeup, 1);
     }
     return NULL;
 }
 
-static void on_bell(evutil_socket_t fd, short what, void *arg)
+static void on_wakeup(evutil_socket_t fd, short what, void *arg)
 {
-    struct work_queue *worker = arg;
-    struct task *task;
-    struct task *next;
+    struct work_queue *queue = arg;
+    struct work *item;
+    struct work *next;
 
     eventfd_read(fd, &(eventfd_t){0});
-    pthread_mutex_lock(&worker->lock);
+    pthread_mutex_lock(&queue->lock);
 
-    struct task *finished = worker->finished;
+    struct work *finished = queue->finished;
 
-    worker->finished = NULL;
-    pthread_mutex_unlock(&worker->lock);
-    DL_FOREACH_SAFE(finished, task, next) {
-        if (task->done)
-            task->done(task->arg);
-        free(task);
+    queue->finished = NULL;
+    pthread_mutex_unlock(&queue->lock);
+    DL_FOREACH_SAFE(finished, item, next) {
+        if (item->done)
+            item->done(item->arg);
+        free(item);
     }
 }
 
 struct work_queue *work_queue_create(struct event_base *base, struct error *error)
 {
-    struct work_queue *worker = malloc(sizeof(*worker));
-    int bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    struct event *event =
-        worker && bell >= 0 ? event_new(base, bell, EV_READ | EV_PERSIST, on_bell, worker) : NULL;
+    struct work_queue *queue = malloc(sizeof(*queue));
+    int wakeup = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    struct event *event = queue && wakeup >= 0
+                              ? event_new(base, wakeup, EV_READ | EV_PERSIST, on_wakeup, queue)
+                              : NULL;
     pthread_t thread;
 
     if (event) {
-        *worker = (struct work_queue){
-            .lock = PTHREAD_MUTEX_INITIALIZER, .wanted = PTHREAD_COND_INITIALIZER, .bell = bell};
-        errno = pthread_create(&thread, NULL, work, worker);
+        *queue = (struct work_queue){.lock = PTHREAD_MUTEX_INITIALIZER,
+                                     .wanted = PTHREAD_COND_INITIALIZER,
+                                     .wakeup = wakeup};
+        errno = pthread_create(&thread, NULL, run_thread, queue);
         if (errno == 0) {
             event_add(event, NULL);
-            return worker;
+            return queue;
         }
         event_free(event);
     }
     error_errno(error, "cannot start a thread");
-    if (bell >= 0)
-        close(bell);
-    free(worker);
+    if (wakeup >= 0)
+        close(wakeup);
+    free(queue);
     return NULL;
 }
 
-int work_queue_add(struct work_queue *worker, void (*run)(void *arg), void (*done)(void *arg),
+int work_queue_add(struct work_queue *queue, void (*run)(void *arg), void (*done)(void *arg),
                    void *arg)
 {
-    struct task *task = malloc(sizeof(*task));
+    struct work *item = malloc(sizeof(*item));
 
-    if (!task)
+    if (!item)
         return -1;
-    *task = (struct task){.run = run, .done = done, .arg = arg};
-    pthread_mutex_lock(&worker->lock);
-    DL_APPEND(worker->waiting, task);
-    pthread_cond_signal(&worker->wanted);
-    pthread_mutex_unlock(&worker->lock);
+    *item = (struct work){.run = run, .done = done, .arg = arg};
+    pthread_mutex_lock(&queue->lock);
+    DL_APPEND(queue->waiting, item);
+    pthread_cond_signal(&queue->wanted);
+    pthread_mutex_unlock(&queue->lock);
     return 0;
 }

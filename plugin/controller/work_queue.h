@@ -5,12 +5,12 @@
 
 #include "common/text/error.h"
 
-/* A thread that runs blocking tasks in order, so that the event loop never waits. */
+/* A thread that runs blocking calls in order, so that the event loop never waits. */
 struct work_queue;
 
 struct work_queue *work_queue_create(struct event_base *base, struct error *error);
 
 /* Calls `run` on the thread, and then `done` on the loop. Either may be NULL. Returns -1, and calls
  * neither, if memory ran out. */
-int work_queue_add(struct work_queue *worker, void (*run)(void *arg), void (*done)(void *arg),
+int work_queue_add(struct work_queue *queue, void (*run)(void *arg), void (*done)(void *arg),
                    void *arg);

@@ -1,6 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0-or-later
-# The rank map and the inquest at scale. They are compiled here since CRoaring is optional.
+# The rank map and the failure set at scale. They are compiled here since CRoaring is optional.
 set -euo pipefail
 
 cd "$(dirname "$0")/../.."
@@ -15,7 +15,7 @@ if "${compile[@]}" -E - <<<'#include <roaring/roaring.h>' &>/dev/null; then
 fi
 "${compile[@]}" -o "$scratch/rankmap" tests/bench/programs/rankmap.c "${sources[@]}" \
     "${roaring[@]}" -lm
-"${compile[@]}" -o "$scratch/inquest" tests/bench/programs/inquest.c "${sources[@]}" \
+"${compile[@]}" -o "$scratch/failure_set" tests/bench/programs/failure_set.c "${sources[@]}" \
     common/verdict/*.c common/wire/field.c -ljansson -lm
 "$scratch/rankmap"
-"$scratch/inquest"
+"$scratch/failure_set"

@@ -92,13 +92,16 @@ static void fuzz_sample_set(char *text, size_t size)
     sample_set_merge(set, reply);
 
     struct diagnosis diagnosis = diagnosis_make(set, size % 8);
-    struct circumstances circumstances = {&(struct rankset){0}, "n1", sample_set_stall(set), 0};
-    json_t *verdict = diagnosis_verdict(&diagnosis, set, &circumstances);
+    struct evidence hang = {.samples = set,
+                            .ranks = &(struct rankset){0},
+                            .nodes = "n1",
+                            .duration = sample_set_stall(set)};
+    struct verdict *verdict = diagnosis_verdict(&diagnosis, &hang, 0);
 
     assert(verdict);
-    assert_sanitized(field_text(verdict, "headline"));
+    assert_sanitized(text_string(&verdict->headline));
     rankset_clear(&diagnosis.culprit);
-    json_decref(verdict);
+    verdict_destroy(verdict);
     json_decref(set);
     json_decref(reply);
 }

@@ -55,15 +55,17 @@ static json_t *verdict_of(const char *ranks)
     struct rankset finished = {0};
     json_t *survey = survey_of(ranks, &finished);
     struct diagnosis diagnosis = diagnosis_make(survey, rankset_size(&finished));
-    struct circumstances circumstances = {.finished = &finished, .nodes = "n1", .stall = STALL};
-    json_t *verdict = NULL;
+    struct evidence hang = {
+        .samples = survey, .ranks = &finished, .nodes = "n1", .duration = STALL};
+    struct verdict *verdict =
+        sample_set_stall(survey) == STALL ? diagnosis_verdict(&diagnosis, &hang, 0) : NULL;
+    json_t *json = verdict_encode(verdict);
 
-    if (sample_set_stall(survey) == STALL)
-        verdict = diagnosis_verdict(&diagnosis, survey, &circumstances);
+    verdict_destroy(verdict);
     rankset_clear(&diagnosis.culprit);
     rankset_clear(&finished);
     json_decref(survey);
-    return verdict;
+    return json;
 }
 
 static void the_odd_ranks_are_named(void **state)

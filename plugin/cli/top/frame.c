@@ -6,7 +6,7 @@
 #include <sys/param.h>
 
 #include "common/text/sanitize.h"
-#include "common/verdict/verdict.h"
+#include "common/verdict/format.h"
 #include "common/wire/field.h"
 #include "plugin/cli/colour.h"
 #include "plugin/cli/events.h"
@@ -62,8 +62,13 @@ static void add_account(const json_t *mesh, struct extent room, struct text *out
     char prefix[LINE_SIZE];
     uint32_t shown = 0;
 
-    if (json_is_object(verdict))
-        verdict_format(verdict, field_text(mesh, "name"), NULL, &block);
+    if (json_is_object(verdict)) {
+        struct verdict *decoded = verdict_decode(verdict);
+
+        if (decoded)
+            verdict_format(decoded, field_text(mesh, "name"), NULL, &block);
+        verdict_destroy(decoded);
+    }
     if (json_is_object(abort) && !field_is(abort, "by", "verdict"))
         frame_line(&block, LINE_SIZE, "", "aborted: %s", field_text(abort, "reason"));
     if (*field_text(mesh, "progress"))

@@ -6,9 +6,9 @@
 
 #include "common/text/sanitize.h"
 #include "common/wire/field.h"
+#include "plugin/controller/attempt.h"
 #include "plugin/controller/pool/leasing.h"
 #include "plugin/controller/pool/strays.h"
-#include "plugin/controller/stop.h"
 
 #define EXIT_EVICTED 1
 
@@ -107,6 +107,6 @@ bool claim_evict(struct leasing *leasing, struct claim *claim)
     if (claim->waits)
         return true;
     if (mesh && !mesh->ended)
-        stop_abort(mesh, "pool", claim->lease->why.text, EXIT_EVICTED);
-    return claim->over || (mesh && mesh->ended && field_is(mesh->abort, "by", "pool"));
+        attempt_abort(mesh, ABORT_BY_POOL, claim->lease->why.text, EXIT_EVICTED);
+    return claim->over || (mesh && mesh->ended && mesh->abort.by == ABORT_BY_POOL);
 }

@@ -16,7 +16,7 @@
 
 struct visitor {
     struct visitor *prev, *next;
-    const struct request_handler *handler;
+    const struct pool_handler *handler;
     struct peer *peer;
     json_t *request;
 };
@@ -135,7 +135,7 @@ void gate_refresh(struct gate *gate)
         work_queue_add(gate->leasing->controller->slurm, ask_slurm, on_answer, gate) == 0;
 }
 
-json_t *gate_pass(struct gate *gate, const struct request_handler *handler, struct peer *peer,
+json_t *gate_pass(struct gate *gate, const struct pool_handler *handler, struct peer *peer,
                   const json_t *request, struct error *error)
 {
     gate_refresh(gate);

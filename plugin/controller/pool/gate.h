@@ -10,7 +10,7 @@ struct gate;
 struct gate *gate_create(struct leasing *leasing);
 
 /* Answers a request with `handler`, now or once the gate is open. */
-json_t *gate_pass(struct gate *gate, const struct request_handler *handler, struct peer *peer,
+json_t *gate_pass(struct gate *gate, const struct pool_handler *handler, struct peer *peer,
                   const json_t *request, struct error *error);
 
 /* Asks Slurm what the job has, unless that is known and recent. */

@@ -255,7 +255,7 @@ static bool meshes_need_all(const struct controller *controller)
             (mesh->ended || settings_number(&mesh->settings, SETTING_SPARES) > 0))
             return true;
     }
-    return controller->lone;
+    return controller->single_srun;
 }
 
 /* Sorts the nodes into those that stay and those that leave. Returns when the next will have been

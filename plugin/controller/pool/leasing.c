@@ -11,6 +11,7 @@
 #include "common/pool/lease_json.h"
 #include "common/wire/field.h"
 #include "plugin/controller/journal.h"
+#include "plugin/controller/peer.h"
 #include "plugin/controller/pool/gate.h"
 #include "plugin/controller/pool/idle.h"
 #include "plugin/controller/pool/outbox.h"
@@ -246,26 +247,30 @@ static void peer_gone(struct controller *controller, struct peer *peer)
     }
 }
 
-static json_t *handle(struct controller *controller, struct peer *peer, const json_t *request,
-                      struct error *error)
+static json_t *handle(struct controller *controller, struct peer *peer,
+                      const union message *message, struct error *error)
 {
-    const struct request_handler *handler = pool_requests;
+    const json_t *request = peer_message(peer);
+    const struct pool_handler *handler = pool_requests;
 
+    if (field_is(request, "type", POOL_DISMISS))
+        return claims_dismiss(controller, peer, request, error);
     while (!field_is(request, "type", handler->type))
         handler++;
     return gate_pass(controller->leasing->gate, handler, peer, request, error);
 }
 
 const struct service leasing_service = {
-    .requests = (const struct request_handler[]){{POOL_ACQUIRE, handle},
-                                                 {POOL_USE, handle},
-                                                 {POOL_RENEW, handle},
-                                                 {POOL_RELEASE, handle},
-                                                 {POOL_LIST, handle},
-                                                 {POOL_OFFERS, handle},
-                                                 {POOL_TOUCH, handle},
-                                                 {POOL_DISMISS, claims_dismiss},
+    .requests = (const struct request_handler[]){{&msg_lease_acquire, handle},
+                                                 {&msg_lease_use, handle},
+                                                 {&msg_lease_renew, handle},
+                                                 {&msg_lease_release, handle},
+                                                 {&msg_lease_cancel_waiting, handle},
+                                                 {&msg_lease_list, handle},
+                                                 {&msg_offers, handle},
+                                                 {&msg_step_started, handle},
                                                  {0}},
+    .attempt_admit = strays_admit,
     .start = start,
     .stop = stop,
     .attempt_began = attempt_changed,

@@ -8,6 +8,11 @@
  * Slurm, to meshes and to clients. A job that never asks for its pool pays nothing for it. */
 extern const struct service leasing_service;
 
+struct pool_handler {
+    const char *type;
+    json_t *(*handle)(struct controller *, struct peer *, const json_t *, struct error *);
+};
+
 /* Someone's interest in a lease. */
 struct claim {
     struct claim *prev, *next;
@@ -74,4 +79,4 @@ json_t *claims_dismiss(struct controller *controller, struct peer *peer, const j
 bool claim_evict(struct leasing *leasing, struct claim *claim);
 
 /* requests.c: the other handlers of protocol.h. They need the ledger. */
-extern const struct request_handler pool_requests[];
+extern const struct pool_handler pool_requests[];

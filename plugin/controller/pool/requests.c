@@ -318,7 +318,7 @@ static json_t *touch(struct controller *controller, struct peer *peer, const jso
     return json_object();
 }
 
-const struct request_handler pool_requests[] = {
+const struct pool_handler pool_requests[] = {
     {POOL_ACQUIRE, acquire}, {POOL_USE, use},       {POOL_RENEW, renew}, {POOL_RELEASE, release},
     {POOL_LIST, list},       {POOL_OFFERS, offers}, {POOL_TOUCH, touch}, {0},
 };

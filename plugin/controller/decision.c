@@ -1,0 +1,553 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#include "plugin/controller/decision.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/wait.h>
+
+#include "common/hang/diagnosis.h"
+#include "common/os/clock.h"
+#include "common/os/timer.h"
+#include "common/verdict/failure_set.h"
+#include "common/verdict/format.h"
+#include "common/verdict/patterns.h"
+#include "plugin/controller/attempt.h"
+#include "plugin/controller/comment.h"
+#include "plugin/controller/journal.h"
+
+#define GATHER_TIME (250 * MILLISECOND)
+
+/* A restart should be quick, and its verdict can still improve until the ranks have stopped. */
+#define RESTART_GATHER_TIME (100 * MILLISECOND)
+
+/* The verdict of a mesh that is ending waits this long for srun's end, to be the last output. */
+#define PRINT_DELAY (2 * SECOND)
+#define PRINTS_MAX 10
+
+struct decision {
+    struct failure_set *failures;
+    struct event *gather;
+    int64_t first_failure; /* on the steady clock; 0 if none */
+    bool inherited;        /* the verdict is from an earlier controller, which knew more */
+    bool sampled;          /* the survivors' stacks have been asked for */
+    bool policy_applied;   /* to these failures */
+    bool cancelled;        /* a signal from Slurm has ended some rank */
+    int64_t interrupted;   /* when an agent last reported SIGINT, or 0 */
+
+    struct rankset stalled; /* from the latest EVIDENCE_STALL */
+    json_t *stalled_stack;
+
+    struct event *print;
+    struct verdict *printed;
+    bool print_due;
+    int print_count;
+};
+
+static const struct policy *on_failure(const struct mesh *mesh)
+{
+    return settings_policy(&mesh->settings, SETTING_ON_FAILURE);
+}
+
+/* Whether a verdict is of another kind than an earlier one, or names none of its culprits. */
+static bool differs(const struct verdict *verdict, const struct verdict *earlier)
+{
+    if (!verdict_is(earlier, verdict->kind))
+        return true;
+    for (size_t i = 0; i < earlier->culprit.count; i++) {
+        struct rankrange range = earlier->culprit.ranges[i];
+
+        if (rankset_next(&verdict->culprit, range.first) <= range.last)
+            return false;
+    }
+    return verdict_has_culprit(verdict);
+}
+
+/* The ranks that were signalled on purpose. The caller clears the set. */
+static struct rankset stopped_ranks(const struct mesh *mesh)
+{
+    struct rankset stopped = {0};
+    struct rankrun run;
+
+    for (uint32_t r = 0; rankmap_next_run(mesh->statuses, r, &run); r = run.last + 1) {
+        if (run.value.message &&
+            (run.value.status == STATUS_STOPPING || run.value.status == STATUS_STOPPED))
+            rankset_add(&stopped, run.first, run.last);
+    }
+    return stopped;
+}
+
+/* Whether a respawn is left for some culprit, or the verdict names none. */
+static bool culprit_may_respawn(const struct mesh *mesh)
+{
+    const struct rankset *culprit = &mesh->verdict->culprit;
+    int64_t restarts = settings_number(&mesh->settings, SETTING_RESTARTS);
+
+    for (uint32_t r = rankset_next(culprit, 0); r < mesh->size; r = rankset_next(culprit, r + 1)) {
+        const struct rank *rank = &mesh->ranks[r];
+
+        if (!rank->exit_known || (!rank->task_ended && rank->incarnation < restarts))
+            return true;
+    }
+    return culprit->count == 0;
+}
+
+static void set_printed(struct decision *decision, const struct verdict *verdict)
+{
+    verdict_destroy(decision->printed);
+    decision->printed = verdict_copy(verdict);
+}
+
+void decision_print(struct mesh *mesh)
+{
+    struct decision *decision = mesh->services.decision;
+    const char *job = mesh->controller->job.label;
+    bool due = decision->print_due && mesh->verdict && differs(mesh->verdict, decision->printed);
+
+    decision->print_due = false;
+    if (due && ++decision->print_count == PRINTS_MAX + 1)
+        mesh_print(mesh, "more verdicts follow in `smesh events %s`", job);
+    if (!due || decision->print_count > PRINTS_MAX)
+        return;
+
+    struct rankset stopped = stopped_ranks(mesh);
+    struct text block = {0};
+
+    set_printed(decision, mesh->verdict);
+    verdict_format(mesh->verdict, mesh->name, &stopped, &block);
+    if (on_failure(mesh)->respawns && mesh->verdict->kind == VERDICT_FAILURE &&
+        culprit_may_respawn(mesh))
+        text_add(&block, "mesh %s: a failed rank runs again, up to %s time%s\n", mesh->name,
+                 settings_text(&mesh->settings, SETTING_RESTARTS),
+                 settings_number(&mesh->settings, SETTING_RESTARTS) == 1 ? "" : "s");
+    text_add(&block, "mesh %s: more with `smesh status %s --long`\n", mesh->name, job);
+    mesh_print_lines(mesh, text_string(&block));
+    rankset_clear(&stopped);
+    text_clear(&block);
+}
+
+static void on_print(evutil_socket_t fd, short what, void *arg)
+{
+    decision_print(arg);
+}
+
+static void print_soon(struct mesh *mesh)
+{
+    if (mesh->abort.by || mesh_live_count(mesh) == 0)
+        timer_arm_once(mesh->services.decision->print, PRINT_DELAY);
+    else
+        decision_print(mesh);
+}
+
+/* Does what a row of common/options/policy.h asks for, about the mesh's verdict. It is called again
+ * whenever more evidence has come in. */
+static void apply_policy(struct mesh *mesh, const struct policy *policy)
+{
+    static const char *const reasons[] = {
+        [VERDICT_FAILURE] = "the mesh was aborted after a failure",
+        [VERDICT_HANG] = "the mesh was aborted after a hang",
+        [VERDICT_NODE_LOSS] = "the mesh was aborted after a node was lost",
+    };
+
+    if (mesh->passive)
+        return;
+    mesh->services.decision->print_due |= policy->prints;
+    if (policy->aborts)
+        attempt_abort(mesh, ABORT_BY_VERDICT, reasons[mesh->verdict->kind],
+                      mesh->verdict->exit_code);
+    print_soon(mesh);
+}
+
+/* Makes `verdict`, which it takes, the mesh's. */
+static void set_verdict(struct mesh *mesh, struct verdict *verdict)
+{
+    struct decision *decision = mesh->services.decision;
+
+    if (decision->stalled.count > 0 && !verdict_has_culprit(verdict)) {
+        struct text nodes = {0};
+
+        mesh_name_nodes(mesh, &decision->stalled, &nodes);
+        evidence_blame_stall(verdict, &(struct evidence){.ranks = &decision->stalled,
+                                                         .nodes = text_string(&nodes),
+                                                         .stack = decision->stalled_stack});
+        text_clear(&nodes);
+    }
+
+    bool changed = !verdict_equal(verdict, mesh->verdict);
+    bool is_event = differs(verdict, mesh->verdict);
+
+    verdict_destroy(mesh->verdict);
+    mesh->verdict = verdict;
+    if (mesh->abort.by == ABORT_BY_VERDICT)
+        mesh->abort.exit_code = verdict->exit_code;
+    if (is_event) {
+        journal_event(mesh->controller, mesh,
+                      json_pack("{ss ss so}", "event", "verdict", "text",
+                                text_string(&verdict->headline), "verdict",
+                                verdict_encode(verdict)));
+        journal_mesh_now(mesh);
+    }
+    if (changed)
+        mesh_touch(mesh);
+}
+
+static void note_fault(struct mesh *mesh)
+{
+    if (!mesh->faulted)
+        comment_write_soon(mesh->controller);
+    mesh->faulted = true;
+}
+
+/* The first rank to exit 0, if victims then failed in a collective for want of it; or RANK_NONE. If
+ * most ranks have finished, it is rather the victims that called one collective too many. */
+static uint32_t find_early_exit(const struct mesh *mesh, const struct verdict *verdict)
+{
+    uint32_t first = RANK_NONE;
+    uint32_t count = 0;
+    struct rankvalue value;
+
+    if (verdict_has_culprit(verdict) ||
+        strcmp(text_string(&verdict->symptom), SYMPTOM_COLLECTIVE) != 0)
+        return RANK_NONE;
+    for (uint32_t r = 0; rankmap_get(mesh->statuses, r, &value); r++) {
+        /* Ranks that were stopped, and nodes that are absent, break collectives too. */
+        if (mesh->nodes[mesh->ranks[r].node].liveness >= NODE_UNTRACKED)
+            return RANK_NONE;
+        if (value.status == STATUS_STOPPED && !value.message &&
+            (count++ == 0 || mesh->ranks[r].ended < mesh->ranks[first].ended))
+            first = r;
+    }
+    if (count == 0 || count > mesh->size / 2 ||
+        mesh->ranks[first].ended > mesh->started + verdict->after + GATHER_TIME)
+        return RANK_NONE;
+    return first;
+}
+
+static bool lacks_torch_variables(const struct verdict *verdict)
+{
+    static const char *const phrases[] = {"variable RANK expected",
+                                          "variable WORLD_SIZE expected",
+                                          "variable MASTER_ADDR expected",
+                                          "variable MASTER_PORT expected",
+                                          "KeyError: 'RANK'",
+                                          "KeyError: 'LOCAL_RANK'",
+                                          "KeyError: 'WORLD_SIZE'",
+                                          "KeyError: 'MASTER_"};
+
+    for (size_t i = 0; i < sizeof(phrases) / sizeof(*phrases); i++) {
+        if (strstr(text_string(&verdict->error), phrases[i]))
+            return true;
+    }
+    return false;
+}
+
+/* A new verdict, or NULL if no rank has failed. */
+static struct verdict *verdict_on_exits(const struct mesh *mesh)
+{
+    struct verdict *verdict = failure_set_verdict(mesh->services.decision->failures);
+    uint32_t early = verdict ? find_early_exit(mesh, verdict) : RANK_NONE;
+
+    if (early != RANK_NONE)
+        evidence_blame_early_exit(verdict, early, mesh->nodes[mesh->ranks[early].node].name);
+    if (verdict && lacks_torch_variables(verdict) &&
+        settings_number(&mesh->settings, SETTING_ENV) == RANK_ENV_NONE)
+        json_array_insert_new(
+            verdict->notes, 0,
+            json_string("add --mesh-env=torch to give ranks PyTorch's variables"));
+    return verdict;
+}
+
+static void reset_failures(struct mesh *mesh)
+{
+    struct decision *decision = mesh->services.decision;
+
+    failure_set_destroy(decision->failures);
+    decision->failures = must(failure_set_create(mesh->started));
+    decision->first_failure = 0;
+    decision->policy_applied = false;
+}
+
+/* Whether a verdict on the exits is better than the current one. */
+static bool improves(const struct mesh *mesh, const struct verdict *verdict)
+{
+    const struct decision *decision = mesh->services.decision;
+
+    if (!mesh->verdict)
+        return true;
+    if (mesh->verdict->kind == VERDICT_FAILURE)
+        return !decision->inherited || !verdict_has_culprit(mesh->verdict);
+    return verdict_has_culprit(verdict) && !mesh->abort.by && !decision->policy_applied;
+}
+
+/* Whether the failures so far are nobody's fault, or not ours to judge. */
+static bool is_excused(const struct mesh *mesh)
+{
+    const struct decision *decision = mesh->services.decision;
+    bool stopped = decision->cancelled || (mesh->abort.by && mesh->abort.by != ABORT_BY_VERDICT);
+    /* A rank can exit on Ctrl-C, and be reported, before Slurm has signalled its agent. */
+    bool interrupted = !mesh->verdict && decision->interrupted &&
+                       llabs(decision->first_failure - decision->interrupted) < GATHER_TIME;
+
+    return mesh->passive || interrupted || mesh->abort.by == ABORT_BY_RANK ||
+           (stopped && failure_set_only_victims(decision->failures));
+}
+
+/* Returns true while the policy has to wait, since the culprit may still be alive. */
+static bool await_culprit(struct mesh *mesh, const struct verdict *verdict)
+{
+    struct decision *decision = mesh->services.decision;
+    int64_t left =
+        decision->first_failure + settings_number(&mesh->settings, SETTING_GRACE) - clock_steady();
+
+    if (verdict_has_culprit(verdict) || decision->policy_applied || on_failure(mesh)->respawns ||
+        mesh->state == ATTEMPT_CONCLUDING || mesh_live_count(mesh) == 0 ||
+        !verdict_is(mesh->verdict, VERDICT_FAILURE))
+        return false;
+    if (!decision->sampled)
+        SERVICES_CALL(mesh->controller, culprit_wanted, mesh);
+    decision->sampled = true;
+    if (left > 0)
+        timer_arm(decision->gather, MIN(left, GATHER_TIME));
+    return left > 0;
+}
+
+/* A rank that was stopped might have gone on to fail, and so to explain the others. */
+static bool all_ended_by_themselves(const struct mesh *mesh)
+{
+    if (mesh_live_count(mesh) > 0)
+        return false;
+
+    struct rankset stopped = stopped_ranks(mesh);
+    bool none = stopped.count == 0;
+
+    rankset_clear(&stopped);
+    return none;
+}
+
+static void judge_exits(struct mesh *mesh)
+{
+    struct decision *decision = mesh->services.decision;
+
+    event_del(decision->gather);
+    if (all_ended_by_themselves(mesh))
+        failure_set_close(decision->failures);
+
+    struct verdict *verdict = is_excused(mesh) ? NULL : verdict_on_exits(mesh);
+
+    if (verdict && improves(mesh, verdict))
+        set_verdict(mesh, must(verdict_copy(verdict)));
+    if (verdict && !await_culprit(mesh, verdict)) {
+        decision->policy_applied = true;
+        apply_policy(mesh, on_failure(mesh));
+    }
+    if (verdict && on_failure(mesh)->respawns) {
+        reset_failures(mesh);
+        set_printed(decision, NULL);
+    }
+    if (decision->cancelled &&
+        (mesh->state == ATTEMPT_CONCLUDING || settings_restart(&mesh->settings)))
+        attempt_abort(mesh, ABORT_BY_SLURM, "Slurm ended the step", 0);
+    verdict_destroy(verdict);
+}
+
+static void on_gather(evutil_socket_t fd, short what, void *arg)
+{
+    judge_exits(arg);
+}
+
+static void add_exit(struct mesh *mesh, const struct rank_exit *exit)
+{
+    struct decision *decision = mesh->services.decision;
+
+    if (failure_set_add(decision->failures, exit) && !decision->first_failure) {
+        decision->first_failure = clock_steady();
+        note_fault(mesh);
+    }
+    if (decision->first_failure)
+        timer_arm_once(decision->gather,
+                       on_failure(mesh)->restarts ? RESTART_GATHER_TIME : GATHER_TIME);
+}
+
+static void set_stalled(struct decision *decision, const struct evidence *stall)
+{
+    rankset_clear(&decision->stalled);
+    json_decref(decision->stalled_stack);
+    decision->stalled_stack = stall ? json_deep_copy(stall->stack) : NULL;
+    if (stall)
+        rankset_add_set(&decision->stalled, stall->ranks);
+}
+
+static void add_stall(struct mesh *mesh, const struct evidence *stall)
+{
+    struct decision *decision = mesh->services.decision;
+
+    set_stalled(decision, stall);
+    if (!mesh->verdict || verdict_has_culprit(mesh->verdict))
+        return;
+    set_verdict(mesh, must(verdict_copy(mesh->verdict)));
+    if (decision->printed) {
+        decision->print_due = true;
+        print_soon(mesh);
+    }
+}
+
+/* Takes a verdict that does not rest on exits. Once the mesh is aborted for a culprit, such a
+ * verdict is only an effect, unless it is a lost node that explains the first failure. */
+static void propose(struct mesh *mesh, struct verdict *verdict)
+{
+    const struct policy *policy = verdict_policy(verdict, &mesh->settings);
+
+    note_fault(mesh);
+    if (mesh->abort.by && verdict_has_culprit(mesh->verdict) &&
+        (verdict->kind != VERDICT_NODE_LOSS || mesh->verdict->confidence == CONFIDENCE_SURE))
+        verdict_destroy(verdict);
+    else
+        set_verdict(mesh, verdict);
+    apply_policy(mesh, policy);
+}
+
+/* Ranks that wait for one that has crashed hang and miss their deadlines, and it stays to blame. */
+static bool has_crashed(const struct mesh *mesh)
+{
+    return verdict_is(mesh->verdict, VERDICT_FAILURE) &&
+           rankmap_count(mesh->statuses, STATUS_FAILED) > 0;
+}
+
+static void add_deadline(struct mesh *mesh, const struct evidence *missed)
+{
+    if (has_crashed(mesh) && verdict_has_culprit(mesh->verdict))
+        apply_policy(mesh, verdict_deadline_policy(&mesh->settings));
+    else
+        propose(mesh, must(evidence_deadline(missed, mesh_live_count(mesh), mesh_age(mesh))));
+}
+
+static void add_no_progress(struct mesh *mesh, struct evidence hang)
+{
+    if (has_crashed(mesh)) {
+        bool aborts = settings_policy(&mesh->settings, SETTING_ON_HANG)->aborts;
+        char reason[128];
+
+        snprintf(reason, sizeof(reason), "hang: no progress for %s since the failure",
+                 duration_format(hang.duration).text);
+        mesh_print(mesh, "%s; %s the other ranks", reason,
+                   aborts ? "stopping" : "--mesh-on-failure=abort would have stopped");
+        if (aborts)
+            attempt_abort(mesh, ABORT_BY_VERDICT, reason, mesh->verdict->exit_code);
+        return;
+    }
+
+    struct diagnosis diagnosis = diagnosis_make(hang.samples, rankset_size(hang.ranks));
+    struct text nodes = {0};
+
+    mesh_name_nodes(mesh, &diagnosis.culprit, &nodes);
+    hang.nodes = text_string(&nodes);
+    propose(mesh, must(diagnosis_verdict(&diagnosis, &hang, mesh_age(mesh))));
+    rankset_clear(&diagnosis.culprit);
+    text_clear(&nodes);
+}
+
+static bool is_withdrawn_by(const struct verdict *verdict, enum evidence_kind kind)
+{
+    if (kind == EVIDENCE_NODE_LOST)
+        return verdict_is(verdict, VERDICT_NODE_LOSS);
+    return verdict_is(verdict, VERDICT_HANG) &&
+           (kind == EVIDENCE_NO_PROGRESS || !verdict_rests_on(verdict, EVIDENCE_NO_PROGRESS));
+}
+
+/* A verdict stands once ranks have been stopped for it. */
+static void withdraw(struct mesh *mesh, const struct evidence *evidence)
+{
+    struct decision *decision = mesh->services.decision;
+
+    if (mesh->abort.by || !is_withdrawn_by(mesh->verdict, evidence->kind))
+        return;
+    if (verdict_is(decision->printed, mesh->verdict->kind))
+        mesh_print(mesh, "the verdict is withdrawn: %s", evidence->withdrawn);
+    journal_event(mesh->controller, mesh,
+                  json_pack("{ss ss}", "event", "withdrawal", "text", evidence->withdrawn));
+    set_stalled(decision, NULL);
+    verdict_destroy(mesh->verdict);
+    mesh->verdict = verdict_on_exits(mesh);
+    set_printed(decision, mesh->verdict);
+    mesh_touch(mesh);
+}
+
+static void on_evidence(struct mesh *mesh, const struct evidence *evidence)
+{
+    struct decision *decision = mesh->services.decision;
+
+    if (evidence->withdrawn) {
+        withdraw(mesh, evidence);
+        return;
+    }
+    switch (evidence->kind) {
+    case EVIDENCE_EXIT:
+        add_exit(mesh, evidence->exit);
+        break;
+    case EVIDENCE_STALL:
+        add_stall(mesh, evidence);
+        break;
+    case EVIDENCE_DEADLINE:
+        add_deadline(mesh, evidence);
+        break;
+    case EVIDENCE_NO_PROGRESS:
+        add_no_progress(mesh, *evidence);
+        break;
+    case EVIDENCE_NODE_LOST:
+        propose(mesh, must(evidence_node_loss(evidence, mesh_age(mesh))));
+        break;
+    case EVIDENCE_CANCEL:
+        decision->cancelled = true;
+        timer_arm_once(decision->gather, GATHER_TIME);
+        break;
+    case EVIDENCE_INTERRUPT:
+        decision->interrupted = clock_steady();
+        break;
+    }
+}
+
+/* A controller that takes over keeps the verdict that it finds. Without one, the Failed ranks whose
+ * agents have gone are all the evidence that is left. */
+static void attempt_began(struct mesh *mesh)
+{
+    struct decision *decision = mesh->services.decision = attempt_alloc(mesh, sizeof(*decision));
+    bool any_failed = rankmap_count(mesh->statuses, STATUS_FAILED) > 0;
+
+    decision->gather = attempt_timer(mesh, on_gather);
+    decision->print = attempt_timer(mesh, on_print);
+    decision->inherited = mesh->verdict && !on_failure(mesh)->respawns;
+    decision->print_due = mesh->abort.by == ABORT_BY_VERDICT;
+    set_printed(decision, mesh->abort.by ? NULL : mesh->verdict);
+    reset_failures(mesh);
+    for (uint32_t i = 0; any_failed && !attempt_has_ended(mesh) && i < mesh->size; i++) {
+        const struct rank *rank = &mesh->ranks[i];
+        struct rank_exit exit = {
+            .rank = i,
+            .node = mesh->nodes[rank->node].name,
+            .time = rank->ended ? rank->ended : clock_wall(),
+            .time_error = SECOND,
+            .wait_status = rank->wait_status ? rank->wait_status : W_EXITCODE(1, 0),
+            .stderr_unseen = true,
+        };
+
+        if (mesh_status(mesh, i) == STATUS_FAILED && mesh->nodes[rank->node].done)
+            add_exit(mesh, &exit);
+    }
+}
+
+static void attempt_freed(struct mesh *mesh)
+{
+    struct decision *decision = mesh->services.decision;
+
+    failure_set_destroy(decision->failures);
+    set_stalled(decision, NULL);
+    set_printed(decision, NULL);
+}
+
+const struct service decision_service = {
+    .attempt_began = attempt_began,
+    .attempt_conclude = judge_exits,
+    .attempt_freed = attempt_freed,
+    .evidence = on_evidence,
+};
