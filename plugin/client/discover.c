@@ -13,18 +13,17 @@
 #include "common/os/abstract.h"
 #include "common/os/process.h"
 #include "common/os/spawn.h"
-#include "common/wire/field.h"
-#include "common/wire/ports.h"
-#include "paths.h"
+#include "plugin/proto/controller.h"
+#include "plugin/proto/messages.h"
 #include "plugin/slurm/conf.h"
 
 #define LOCAL_SOCKET_TIMEOUT_MS 5000
 #define START_TIMEOUT_MS 10000
 
-/* Reads what the other end writes in one go. */
-static ssize_t read_answer(int fd, char *answer, size_t size, int patience_ms)
+/* Reads once, and terminates the text with NUL. */
+static ssize_t read_answer(int fd, char *answer, size_t size, int timeout_ms)
 {
-    if (poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, patience_ms) <= 0) {
+    if (poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, timeout_ms) <= 0) {
         errno = ETIMEDOUT;
         return -1;
     }
@@ -35,46 +34,47 @@ static ssize_t read_answer(int fd, char *answer, size_t size, int patience_ms)
     return count;
 }
 
-int discover_local(struct endpoint *home, uint32_t job)
+int discover_local(struct endpoint *endpoint, uint32_t job)
 {
-    int fd = abstract_connect(ports_local_socket(conf_cluster(), job).text,
+    int fd = abstract_connect(local_socket_name(conf_cluster(), job).text,
                               SOCK_SEQPACKET | SOCK_NONBLOCK);
     struct ucred peer = {0};
     char answer[256] = "";
+    struct msg_endpoint reply;
     int cause = ESRCH;
 
     if (fd >= 0) {
         getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof(peer)});
-        if (peer.uid == getuid() && send(fd, &(char){LOCAL_SOCKET_WHERE}, 1, MSG_NOSIGNAL) == 1 &&
+        if (peer.uid == getuid() &&
+            send(fd, &(char){LOCAL_SOCKET_GET_ENDPOINT}, 1, MSG_NOSIGNAL) == 1 &&
             read_answer(fd, answer, sizeof(answer), LOCAL_SOCKET_TIMEOUT_MS) < 0 &&
             errno == ETIMEDOUT)
             cause = ETIMEDOUT;
         close(fd);
     }
 
-    json_t *where = json_loads(answer, 0, NULL);
+    json_t *json = json_loads(answer, 0, NULL);
+    int result = MESSAGE_UNPACK(endpoint, json, &reply, NULL);
 
-    *home = (struct endpoint){
-        .identity = {.job = job,
-                     .restarts = (uint32_t)field_number(where, "restarts"),
-                     .uid = peer.uid},
-        .port = (uint16_t)field_number(where, "port"),
+    *endpoint = (struct endpoint){
+        .identity = {.job = job, .restarts = (uint32_t)reply.restarts, .uid = peer.uid},
+        .port = (uint16_t)reply.port,
         .pid = peer.pid,
     };
-    snprintf(home->identity.cluster, sizeof(home->identity.cluster), "%s", conf_cluster());
-    json_decref(where);
+    snprintf(endpoint->identity.cluster, sizeof(endpoint->identity.cluster), "%s", conf_cluster());
+    json_decref(json);
     errno = cause;
-    return home->port ? 0 : -1;
+    return endpoint->port ? result : -1;
 }
 
 static bool is_batch_step(pid_t pid, uint32_t job)
 {
-    char mark[32];
+    char step_title[32];
 
-    snprintf(mark, sizeof(mark), "[%" PRIu32 ".batch", job);
+    snprintf(step_title, sizeof(step_title), "[%" PRIu32 ".batch", job);
 
     char *title = process_file(pid, "cmdline", 1 << 20, NULL);
-    bool found = title && strstr(title, mark);
+    bool found = title && strstr(title, step_title);
 
     free(title);
     return found;
@@ -82,10 +82,10 @@ static bool is_batch_step(pid_t pid, uint32_t job)
 
 pid_t discover_owner(const struct job *job)
 {
-    const char *inside = getenv("SLURM_JOB_ID");
+    const char *current_job = getenv("SLURM_JOB_ID");
     struct process process;
 
-    if (!inside || strtoul(inside, NULL, 10) != job->identity.job)
+    if (!current_job || strtoul(current_job, NULL, 10) != job->identity.job)
         return 0;
     for (pid_t pid = getppid(); pid > 1 && process_read(pid, &process); pid = process.parent) {
         if (job->batch
@@ -96,25 +96,25 @@ pid_t discover_owner(const struct job *job)
     return 0;
 }
 
-int discover_start(struct endpoint *home, const struct job *job, pid_t owner_pid,
+int discover_start(struct endpoint *endpoint, const struct job *job, pid_t owner_pid,
                    struct error *error)
 {
-    static char program[] = MESH_LIBEXECDIR "/smesh-controller";
+    static char program[] = CONTROLLER_PROGRAM;
     char answer[sizeof(error->text)] = "";
     char id[16];
-    char anchor_id[16];
+    char owner[16];
     int ready[2];
 
     snprintf(id, sizeof(id), "%" PRIu32, job->identity.job);
-    snprintf(anchor_id, sizeof(anchor_id), "%d", owner_pid);
+    snprintf(owner, sizeof(owner), "%d", owner_pid);
     if (pipe2(ready, O_CLOEXEC) < 0)
         return error_errno(error, "cannot start the controller");
 
     int result = spawn_program(&(struct spawn){.path = program,
-                                               .argv = (char *[]){program, id, anchor_id, NULL},
+                                               .argv = (char *[]){program, id, owner, NULL},
                                                .envp = environ,
                                                .fds = (int[]){-1, -1, -1, ready[1]},
-                                               .fd_count = 4,
+                                               .fd_count = CONTROLLER_READY_FD + 1,
                                                .orphan = true});
 
     if (result < 0)
@@ -123,7 +123,7 @@ int discover_start(struct endpoint *home, const struct job *job, pid_t owner_pid
     if (result == 0)
         read_answer(ready[0], answer, sizeof(answer), START_TIMEOUT_MS);
     close(ready[0]);
-    if (result == 0 && (*answer || discover_local(home, job->identity.job) < 0))
+    if (result == 0 && (*answer || discover_local(endpoint, job->identity.job) < 0))
         result = error_set(error, "%s", *answer ? answer : "the controller did not start");
     return result;
 }

@@ -7,7 +7,7 @@
 
 #include "common/os/clock.h"
 
-#define GREETING_TIMEOUT (10 * SECOND)
+#define OPEN_TIMEOUT (10 * SECOND)
 #define PING_INTERVAL (3 * SECOND)
 #define MISSED_PINGS_MAX 4
 #define RETRY_FIRST (20 * MILLISECOND)
@@ -18,26 +18,26 @@ struct reconnect {
     char job[32];
     pid_t owner_pid;
     bool was_open;
-    uint32_t restarts; /* of the job, when it was first open */
-    json_t *greeting;
-    json_t *greeted; /* the reply to a repeated greeting, until it is received */
+    uint32_t restarts; /* the job's restart count at the first connection */
+    json_t *opening;
+    json_t *reopened; /* the latest reply to `opening`, until reconnect_receive returns it */
     struct session *session;
-    int64_t next_turn; /* to ping, or to connect again */
+    int64_t next_action; /* when to ping or reconnect */
     int64_t retry_delay;
     int64_t pinged;
-    int missed_pings; /* counted, and not timed, so that a suspended job blames nobody */
+    int missed_pings; /* a count, since a timeout would expire while the job is suspended */
 };
 
-static void drop(struct reconnect *reconnect)
+static void disconnect(struct reconnect *reconnect)
 {
     session_close(reconnect->session);
     reconnect->session = NULL;
-    reconnect->next_turn = clock_steady() + reconnect->retry_delay;
+    reconnect->next_action = clock_steady() + reconnect->retry_delay;
     reconnect->retry_delay =
         reconnect->retry_delay < RETRY_MAX / 2 ? 2 * reconnect->retry_delay : RETRY_MAX;
 }
 
-static json_t *greet(struct reconnect *reconnect, struct error *error)
+static json_t *connect_and_open(struct reconnect *reconnect, struct error *error)
 {
     json_t *reply = NULL;
 
@@ -46,54 +46,53 @@ static json_t *greet(struct reconnect *reconnect, struct error *error)
             ? session_resume(reconnect->job, reconnect->owner_pid, reconnect->restarts, error)
             : session_start(reconnect->job, reconnect->owner_pid, error);
     if (reconnect->session)
-        reply = session_call(reconnect->session, json_incref(reconnect->greeting), GREETING_TIMEOUT,
-                             error);
+        reply =
+            session_call(reconnect->session, json_incref(reconnect->opening), OPEN_TIMEOUT, error);
     if (!reply) {
-        drop(reconnect);
+        disconnect(reconnect);
         return NULL;
     }
     reconnect->was_open = true;
     reconnect->restarts = session_identity(reconnect->session)->restarts;
-    reconnect->next_turn = clock_steady() + PING_INTERVAL;
+    reconnect->next_action = clock_steady() + PING_INTERVAL;
     reconnect->missed_pings = 0;
     return reply;
 }
 
-static void take_turn(struct reconnect *reconnect)
+static void ping_or_reconnect(struct reconnect *reconnect)
 {
     if (!reconnect->session) {
-        json_decref(reconnect->greeted);
-        reconnect->greeted = greet(reconnect, NULL);
-        json_object_set_new(reconnect->greeted, "type", json_string("greeted"));
+        json_decref(reconnect->reopened);
+        reconnect->reopened = connect_and_open(reconnect, NULL);
         return;
     }
     reconnect->missed_pings =
         session_ping(reconnect->session) < reconnect->pinged ? reconnect->missed_pings + 1 : 0;
     reconnect->pinged = clock_steady();
-    reconnect->next_turn = reconnect->pinged + PING_INTERVAL;
+    reconnect->next_action = reconnect->pinged + PING_INTERVAL;
     reconnect->retry_delay = RETRY_FIRST;
     if (reconnect->missed_pings == MISSED_PINGS_MAX) {
         session_kill(reconnect->session);
         reconnect->session = NULL;
-        drop(reconnect);
+        disconnect(reconnect);
     }
 }
 
-struct reconnect *reconnect_open(const char *job, pid_t owner_pid, json_t *greeting, json_t **reply,
+struct reconnect *reconnect_open(const char *job, pid_t owner_pid, json_t *request, json_t **reply,
                                  struct error *error)
 {
     struct reconnect *reconnect = malloc(sizeof(*reconnect));
 
     if (!reconnect) {
         error_errno(error, "cannot connect");
-        json_decref(greeting);
+        json_decref(request);
         return NULL;
     }
-    *reconnect = (struct reconnect){
-        .owner_pid = owner_pid, .greeting = greeting, .retry_delay = RETRY_FIRST};
+    *reconnect =
+        (struct reconnect){.owner_pid = owner_pid, .opening = request, .retry_delay = RETRY_FIRST};
     snprintf(reconnect->job, sizeof(reconnect->job), "%s", job);
     /* The controller that was found may be dying. */
-    for (int tries = 1; !(*reply = greet(reconnect, error)); tries++) {
+    for (int tries = 1; !(*reply = connect_and_open(reconnect, error)); tries++) {
         if (errno != ECONNRESET || tries == OPEN_TRIES) {
             reconnect_close(reconnect);
             return NULL;
@@ -109,8 +108,8 @@ void reconnect_close(struct reconnect *reconnect)
     if (!reconnect)
         return;
     session_close(reconnect->session);
-    json_decref(reconnect->greeting);
-    json_decref(reconnect->greeted);
+    json_decref(reconnect->opening);
+    json_decref(reconnect->reopened);
     free(reconnect);
     errno = saved;
 }
@@ -130,10 +129,10 @@ json_t *reconnect_call(struct reconnect *reconnect, json_t *request, int64_t tim
     error_set(error, "no answer from the job's controller");
     do {
         if (!reconnect->session) {
-            if (reconnect->next_turn > deadline)
+            if (reconnect->next_action > deadline)
                 break;
-            poll(NULL, 0, clock_poll_timeout(reconnect->next_turn));
-            take_turn(reconnect);
+            poll(NULL, 0, clock_poll_timeout(reconnect->next_action));
+            ping_or_reconnect(reconnect);
             continue;
         }
         reply = session_call(reconnect->session, json_incref(request), deadline - clock_steady(),
@@ -141,20 +140,26 @@ json_t *reconnect_call(struct reconnect *reconnect, json_t *request, int64_t tim
         cause = errno;
         if (reply || cause == EINVAL)
             break;
-        drop(reconnect); /* also after a time-out: a late reply would answer the next request */
+        disconnect(reconnect); /* even on a timeout: a late reply would answer the next request */
     } while (clock_steady() < deadline);
     json_decref(request);
     errno = cause;
     return reply;
 }
 
+/* Every pushed message has a type, and session_call removes that of a reply. */
+bool reconnect_is_reopened(const json_t *message)
+{
+    return !json_object_get(message, "type");
+}
+
 json_t *reconnect_receive(struct reconnect *reconnect, int wake, int64_t deadline)
 {
     for (;;) {
-        int64_t until = deadline < reconnect->next_turn ? deadline : reconnect->next_turn;
-        json_t *message = reconnect->greeted;
+        int64_t until = deadline < reconnect->next_action ? deadline : reconnect->next_action;
+        json_t *message = reconnect->reopened;
 
-        reconnect->greeted = NULL;
+        reconnect->reopened = NULL;
         if (!message && reconnect->session) {
             message = session_receive(reconnect->session, wake, until);
         } else if (!message) {
@@ -165,10 +170,10 @@ json_t *reconnect_receive(struct reconnect *reconnect, int wake, int64_t deadlin
         if (message || errno == EINTR)
             return message;
         if (errno != ETIMEDOUT)
-            drop(reconnect);
-        else if (clock_steady() >= reconnect->next_turn)
-            take_turn(reconnect);
-        if (!reconnect->greeted && clock_steady() >= deadline) {
+            disconnect(reconnect);
+        else if (clock_steady() >= reconnect->next_action)
+            ping_or_reconnect(reconnect);
+        if (!reconnect->reopened && clock_steady() >= deadline) {
             errno = ETIMEDOUT;
             return NULL;
         }

@@ -10,10 +10,10 @@
 #include <unistd.h>
 
 #include "common/os/clock.h"
-#include "common/wire/field.h"
 #include "common/wire/ports.h"
 #include "common/wire/tcp.h"
 #include "plugin/client/discover.h"
+#include "plugin/proto/messages.h"
 #include "plugin/slurm/conf.h"
 
 #define TIMEOUT (10 * SECOND)
@@ -24,16 +24,17 @@
 
 struct session {
     int fd;
-    struct endpoint home;
+    struct endpoint endpoint;
     struct channel *channel;
     struct evbuffer *in;
     struct evbuffer *out;
-    json_t *pushed; /* what came while a reply was awaited */
-    int64_t last_heard;
+    json_t *pushed; /* messages that arrived while waiting for a reply */
+    int64_t last_received;
 };
 
-/* Moves bytes both ways, once. Returns -1 with errno as for session_receive. */
-static int pump(struct session *session, int wake, int64_t deadline)
+/* Waits for the socket, and sends or receives once. Returns -1 with errno as for session_receive.
+ */
+static int transfer(struct session *session, int wake, int64_t deadline)
 {
     size_t waiting = evbuffer_get_length(session->out);
     struct pollfd fds[] = {{session->fd, (short)(POLLIN | (waiting ? POLLOUT : 0)), 0},
@@ -50,7 +51,7 @@ static int pump(struct session *session, int wake, int64_t deadline)
         if (count > 0)
             return evbuffer_drain(session->out, (size_t)count);
     } else if ((count = read(session->fd, bytes, sizeof(bytes))) > 0) {
-        session->last_heard = clock_steady();
+        session->last_received = clock_steady();
         return evbuffer_add(session->in, bytes, (size_t)count);
     }
     if (count < 0 && (errno == EAGAIN || errno == EINTR))
@@ -59,8 +60,8 @@ static int pump(struct session *session, int wake, int64_t deadline)
     return -1;
 }
 
-static int await(struct session *session, enum channel_event wanted, json_t **message, int wake,
-                 int64_t deadline, struct error *error)
+static int await_event(struct session *session, enum channel_event wanted, json_t **message,
+                       int wake, int64_t deadline, struct error *error)
 {
     for (;;) {
         enum channel_event event = channel_read(session->channel, message, error);
@@ -69,24 +70,25 @@ static int await(struct session *session, enum channel_event wanted, json_t **me
             return 0;
         if (event == CHANNEL_BROKEN)
             return -1;
-        if (event == CHANNEL_STARVED && pump(session, wake, deadline) < 0)
+        if (event == CHANNEL_STARVED && transfer(session, wake, deadline) < 0)
             return error_errno(error, "no answer from the job's controller");
     }
 }
 
-/* A stranger on the port may never speak, so it is not given long to begin. */
-static int shake_hands(struct session *session, struct error *error)
+/* A probed port may belong to another program that never sends, so its first byte has a short
+ * timeout. */
+static int handshake(struct session *session, struct error *error)
 {
     int64_t now = clock_steady();
 
-    if (pump(session, -1, now + (session->home.pid ? TIMEOUT : PROBE_TIMEOUT)) < 0)
+    if (transfer(session, -1, now + (session->endpoint.pid ? TIMEOUT : PROBE_TIMEOUT)) < 0)
         return error_errno(error, "no answer from the job's controller");
-    return await(session, CHANNEL_OPENED, &(json_t *){NULL}, -1, now + TIMEOUT, error);
+    return await_event(session, CHANNEL_OPENED, &(json_t *){NULL}, -1, now + TIMEOUT, error);
 }
 
-static struct session *dial(const struct endpoint *home, struct error *error)
+static struct session *connect_to(const struct endpoint *endpoint, struct error *error)
 {
-    struct auth_context auth = {.identity = home->identity};
+    struct auth_context auth = {.identity = endpoint->identity};
     struct session *session = malloc(sizeof(*session));
 
     if (!session) {
@@ -95,11 +97,11 @@ static struct session *dial(const struct endpoint *home, struct error *error)
     }
     snprintf(auth.munge_socket, sizeof(auth.munge_socket), "%s", conf_munge_socket());
     *session = (struct session){
-        .home = *home, .in = evbuffer_new(), .out = evbuffer_new(), .pushed = json_array()};
+        .endpoint = *endpoint, .in = evbuffer_new(), .out = evbuffer_new(), .pushed = json_array()};
     session->channel = channel_create(&auth, false, session->in, session->out);
-    session->fd = tcp_connect(home->host, home->port, home->address, error);
+    session->fd = tcp_connect(endpoint->host, endpoint->port, endpoint->address, error);
     if (session->in && session->out && session->channel && session->fd >= 0 &&
-        shake_hands(session, error) == 0)
+        handshake(session, error) == 0)
         return session;
     session_close(session);
     return NULL;
@@ -108,19 +110,19 @@ static struct session *dial(const struct endpoint *home, struct error *error)
 static struct session *probe_address(const struct job *job, const char *host, unsigned address,
                                      struct error *error)
 {
-    struct endpoint home = {.identity = job->identity, .address = address};
+    struct endpoint endpoint = {.identity = job->identity, .address = address};
     struct session *session = NULL;
     struct site site;
     int silent = 0;
 
     conf_site(&site);
     site_clear(&site);
-    snprintf(home.host, sizeof(home.host), "%s", host);
+    snprintf(endpoint.host, sizeof(endpoint.host), "%s", host);
     for (unsigned i = 0; !session && silent < SILENT_PROBES_MAX; i++) {
-        home.port = ports_controller(site.ports, job->identity.job, i);
-        if (!home.port)
+        endpoint.port = ports_controller(site.ports, job->identity.job, i);
+        if (!endpoint.port)
             break;
-        session = dial(&home, error);
+        session = connect_to(&endpoint, error);
         if (!session && (errno == EACCES || errno == EHOSTUNREACH))
             break;
         silent += !session && errno == ETIMEDOUT;
@@ -155,8 +157,8 @@ static struct session *probe_sruns(const struct job *job, struct error *error)
     return session;
 }
 
-/* The controller is where the script or salloc runs; or, where salloc opens its shell on the job's
- * first node, there; or else beside some srun. */
+/* Tries each host that may have the controller: salloc's; the batch host, which is also where
+ * salloc may open its shell; then the hosts of the job's sruns. */
 static struct session *probe(const struct job *job, struct error *error)
 {
     struct session *session = NULL;
@@ -175,8 +177,9 @@ static struct session *probe(const struct job *job, struct error *error)
     return session;
 }
 
-/* Returns 1 with `home` filled in if the controller is on this host, else 0 with `job`, or -1. */
-static int locate(const char *name, struct endpoint *home, struct job *job, struct error *error)
+/* Returns 1 with `endpoint` filled in if the controller is on this host, 0 with `job` filled in if
+ * it is not, or -1. */
+static int locate(const char *name, struct endpoint *endpoint, struct job *job, struct error *error)
 {
     struct job_name parsed;
 
@@ -186,11 +189,11 @@ static int locate(const char *name, struct endpoint *home, struct job *job, stru
     bool plain = parsed.joint != '_';
 
     errno = ESRCH;
-    if (plain && discover_local(home, parsed.id) == 0)
+    if (plain && discover_local(endpoint, parsed.id) == 0)
         return 1;
     if (errno == ETIMEDOUT)
         return error_set(error, "the controller of job %s (pid %d) does not answer", name,
-                         home->pid);
+                         endpoint->pid);
     if (job_load(job, name, error) < 0)
         return -1;
     if (job->identity.uid != getuid() && getuid() != 0) {
@@ -202,65 +205,65 @@ static int locate(const char *name, struct endpoint *home, struct job *job, stru
         return error_set(error, "job %s is not running", name);
     }
     return (!plain || job->identity.job != parsed.id) &&
-           discover_local(home, job->identity.job) == 0;
+           discover_local(endpoint, job->identity.job) == 0;
 }
 
 struct session *session_find(const char *job, struct error *error)
 {
-    struct endpoint home = {0};
+    struct endpoint endpoint = {0};
     struct job loaded = {0};
-    int here = locate(job, &home, &loaded, error);
+    int here = locate(job, &endpoint, &loaded, error);
 
     if (here < 0)
         return NULL;
-    return here ? dial(&home, error) : probe(&loaded, error);
+    return here ? connect_to(&endpoint, error) : probe(&loaded, error);
 }
 
 /* `restarts` is negative if any run of the job will do. */
 static struct session *start_in_run(const char *job, pid_t owner_pid, int64_t restarts,
                                     struct error *error)
 {
-    struct endpoint home = {0};
+    struct endpoint endpoint = {0};
     struct job loaded = {0};
-    int here = locate(job, &home, &loaded, error);
+    int here = locate(job, &endpoint, &loaded, error);
 
     if (here < 0)
         return NULL;
-    if (restarts >= 0 && (here ? home.identity : loaded.identity).restarts != restarts) {
+    if (restarts >= 0 && (here ? endpoint.identity : loaded.identity).restarts != restarts) {
         error_set(error, "job %s has been requeued", job);
         errno = ESRCH;
         return NULL;
     }
     if (!here) {
-        /* A caller that has the job's anchor is at its home, and need not look elsewhere. */
+        /* The controller belongs on the host of the job's owner process, so no other is probed. */
         if (!owner_pid)
             owner_pid = discover_owner(&loaded);
 
         struct session *session = owner_pid ? NULL : probe(&loaded, error);
 
-        if (session || discover_start(&home, &loaded, owner_pid, error) < 0)
+        if (session || discover_start(&endpoint, &loaded, owner_pid, error) < 0)
             return session;
     }
-    return dial(&home, error);
+    return connect_to(&endpoint, error);
 }
 
-/* The controller of a requeued job's last run may take a moment more to end. */
-static void await_earlier_run(const char *job)
+/* After a requeue, the previous run's controller may still be exiting. */
+static void await_previous_run(const char *job)
 {
-    const char *inside = getenv("SLURM_JOB_ID");
+    const char *current_job = getenv("SLURM_JOB_ID");
     const char *count = getenv("SLURM_RESTART_COUNT");
     int64_t deadline = clock_steady() + TIMEOUT;
-    struct endpoint home;
+    struct endpoint endpoint;
 
-    while (count && inside && strcmp(inside, job) == 0 && clock_steady() < deadline &&
-           discover_local(&home, (uint32_t)strtoul(job, NULL, 10)) == 0 &&
-           home.identity.restarts < strtoul(count, NULL, 10))
+    while (count && current_job && strcmp(current_job, job) == 0 && clock_steady() < deadline &&
+           discover_local(&endpoint, (uint32_t)strtoul(job, NULL, 10)) == 0 &&
+           endpoint.identity.restarts < strtoul(count, NULL, 10))
         poll(NULL, 0, 50);
 }
 
 struct session *session_start(const char *job, pid_t owner_pid, struct error *error)
 {
-    await_earlier_run(job);
+    await_previous_run(job);
     return start_in_run(job, owner_pid, -1, error);
 }
 
@@ -290,29 +293,29 @@ void session_close(struct session *session)
 
 const struct identity *session_identity(const struct session *session)
 {
-    return &session->home.identity;
+    return &session->endpoint.identity;
 }
 
 const char *session_host(const struct session *session)
 {
-    return session->home.host;
+    return session->endpoint.host;
 }
 
 uint16_t session_port(const struct session *session)
 {
-    return session->home.port;
+    return session->endpoint.port;
 }
 
 int64_t session_ping(struct session *session)
 {
     channel_write(session->channel, NULL, NULL);
-    return session->last_heard;
+    return session->last_received;
 }
 
 void session_kill(struct session *session)
 {
-    if (session->home.pid > 0)
-        kill(session->home.pid, SIGKILL);
+    if (session->endpoint.pid > 0)
+        kill(session->endpoint.pid, SIGKILL);
     session_close(session);
 }
 
@@ -321,11 +324,13 @@ json_t *session_call(struct session *session, json_t *request, int64_t timeout, 
     int64_t deadline = clock_steady() + timeout;
     int result = channel_write(session->channel, request, error);
     json_t *message = NULL;
+    struct msg_refusal refusal;
 
     json_decref(request);
+    /* A refusal has the same type as any other reply, and differs by its "error". */
     while (result == 0 &&
-           (result = await(session, CHANNEL_MESSAGE, &message, -1, deadline, error)) == 0 &&
-           !field_is(message, "type", "reply"))
+           (result = await_event(session, CHANNEL_MESSAGE, &message, -1, deadline, error)) == 0 &&
+           !message_is(message, &msg_refusal))
         json_array_append_new(session->pushed, message);
     if (result < 0)
         return NULL;
@@ -333,7 +338,8 @@ json_t *session_call(struct session *session, json_t *request, int64_t timeout, 
         json_object_del(message, "type");
         return message;
     }
-    error_set(error, "%s", field_text(message, "error"));
+    if (MESSAGE_UNPACK(refusal, message, &refusal, error) == 0)
+        error_set(error, "%s", refusal.error);
     json_decref(message);
     errno = EINVAL;
     return NULL;
@@ -346,6 +352,6 @@ json_t *session_receive(struct session *session, int wake, int64_t deadline)
     if (message)
         json_array_remove(session->pushed, 0);
     else
-        await(session, CHANNEL_MESSAGE, &message, wake, deadline, NULL);
+        await_event(session, CHANNEL_MESSAGE, &message, wake, deadline, NULL);
     return message;
 }

@@ -1,32 +1,31 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-#include "plugin/proto/warden.h"
-
+/* `smesh-helper job` keeps a controller running for a job that has options of its own, such as
+ * --mesh-idle, and tells that controller of the job's steps. */
 #include <errno.h>
 #include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 #include "common/os/clock.h"
 #include "common/os/process.h"
 #include "plugin/client/reconnect.h"
-#include "plugin/proto/pool.h"
+#include "plugin/helper/modes.h"
+#include "plugin/proto/helper.h"
+#include "plugin/proto/messages.h"
 #include "plugin/proto/variables.h"
 #include "plugin/slurm/job.h"
 #include "plugin/slurm/step.h"
 
-#define TIMEOUT (10 * SECOND)
-#define LOOK_INTERVAL (5 * SECOND)
+#define CALL_TIMEOUT (10 * SECOND)
+#define POLL_INTERVAL (5 * SECOND)
 
-static int answer(bool done, const struct error *error)
+/* Returns the exit code. */
+static int send_result(bool done, const struct error *error)
 {
-    const char *text = done ? WARDEN_DONE : error->text;
-
-    send(WARDEN_FD, text, strlen(text), MSG_NOSIGNAL);
-    close(WARDEN_FD);
+    helper_packet_send(HELPER_FD, done ? HELPER_DONE : HELPER_ERROR, "%s", done ? "" : error->text);
+    close(HELPER_FD);
     return done ? 0 : 1;
 }
 
@@ -38,12 +37,11 @@ static int report_step(const char *job, uint32_t step)
     json_t *reply = NULL;
 
     if (session)
-        reply = session_call(
-            session,
-            json_pack("{ss sI sO}", "type", POOL_TOUCH, "step", (json_int_t)step, "nodes", nodes),
-            TIMEOUT, &error);
+        reply = session_call(session,
+                             MESSAGE_PACK(step_started, .step = step, .nodes = json_incref(nodes)),
+                             CALL_TIMEOUT, &error);
 
-    int status = answer(reply, &error);
+    int status = send_result(reply, &error);
 
     json_decref(reply);
     json_decref(nodes);
@@ -52,7 +50,7 @@ static int report_step(const char *job, uint32_t step)
 }
 
 /* salloc can outlive its job. Slurm is asked only while there is no controller. */
-static bool job_goes_on(const char *job, pid_t owner_pid, const struct reconnect *reconnect)
+static bool job_is_running(const char *job, pid_t owner_pid, const struct reconnect *reconnect)
 {
     struct job loaded;
 
@@ -63,7 +61,7 @@ static bool job_goes_on(const char *job, pid_t owner_pid, const struct reconnect
     return job_load(&loaded, job, NULL) < 0 ? errno != ESRCH : loaded.phase != JOB_IS_OVER;
 }
 
-static int guard(const char *job, pid_t owner_pid)
+static int keep_controller_running(const char *job, pid_t owner_pid)
 {
     const char *settings = getenv(ENV_JOB_SETTINGS);
     int owner_fd = owner_pid ? process_watch(owner_pid) : -1;
@@ -73,12 +71,12 @@ static int guard(const char *job, pid_t owner_pid)
     setenv(ENV_SETTINGS, settings ? settings : "", 1);
 
     struct reconnect *reconnect =
-        reconnect_open(job, owner_pid, json_pack("{ss}", "type", POOL_TOUCH), &reply, &error);
-    int status = answer(reconnect, &error);
+        reconnect_open(job, owner_pid, MESSAGE_PACK(step_started, .nodes = NULL), &reply, &error);
+    int status = send_result(reconnect, &error);
 
-    while (reconnect && owner_pid && job_goes_on(job, owner_pid, reconnect)) {
+    while (reconnect && owner_pid && job_is_running(job, owner_pid, reconnect)) {
         json_decref(reply);
-        reply = reconnect_receive(reconnect, owner_fd, clock_steady() + LOOK_INTERVAL);
+        reply = reconnect_receive(reconnect, owner_fd, clock_steady() + POLL_INTERVAL);
         if (!reply && errno == EINTR)
             break;
     }
@@ -87,26 +85,25 @@ static int guard(const char *job, pid_t owner_pid)
     return status;
 }
 
-int main(int argc, char **argv)
+int job_main(int argc, char **argv)
 {
-    char job[64] = "";
+    struct helper_packet request;
     struct error error;
+    char job[16];
+    char *rest;
 
-    if (recv(WARDEN_FD, job, sizeof(job) - 1, 0) <= 0)
-        return 0;
+    if (argc != 1)
+        return EXIT_USAGE;
+    if (!helper_packet_receive(HELPER_FD, &request, -1))
+        return 0; /* salloc got no job */
 
-    char *dot = strchrnul(job, '.');
-    int64_t detail = *dot ? strtoll(dot + 1, NULL, 10) : 0;
+    uint32_t id = (uint32_t)strtoul(request.text, &rest, 10);
+    int64_t second = strtoll(rest, NULL, 10);
 
-    *dot = '\0';
-    if (argc < 2)
-        return report_step(job, (uint32_t)detail);
-    if (*job == '?') {
-        uint32_t found = job_of_salloc((pid_t)strtol(job + 1, NULL, 10), detail, &error);
-
-        if (!found)
-            return answer(false, &error);
-        snprintf(job, sizeof(job), "%" PRIu32, found);
-    }
-    return guard(job, (pid_t)strtol(argv[1], NULL, 10));
+    if (request.type == HELPER_START_FOR_SALLOC && !(id = job_of_salloc((pid_t)id, second, &error)))
+        return send_result(false, &error);
+    snprintf(job, sizeof(job), "%" PRIu32, id);
+    if (request.type == HELPER_STEP_STARTED)
+        return report_step(job, (uint32_t)second);
+    return keep_controller_running(job, (pid_t)strtol(argv[0], NULL, 10));
 }

@@ -1,57 +1,58 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* smesh-adviser answers what spank_mesh.so must know before it submits a job, and cannot find out
- * with libc alone. It prints no newline.
- *
- *   suspects          the user's suspect nodes on this cluster
- *   avoid, reclaim    why the scheduler will not do that; nothing if it will
- */
-#include <stdio.h>
+/* `smesh-helper query` answers what the plugin must know before it submits a job. */
+#include <signal.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "common/os/clock.h"
 #include "common/restart/suspects.h"
+#include "plugin/helper/modes.h"
+#include "plugin/proto/helper.h"
 #include "plugin/slurm/conf.h"
 #include "plugin/slurm/scheduler_features.h"
 
-static void print_suspects(void)
-{
-    struct text hosts = {0};
-    struct path folder;
+#define NO_SCHEDULER "the site lacks slurm-mesh's scheduler plugins"
 
-    if (conf_state(&folder, NULL) == 0)
-        suspects_hosts(folder.text, clock_wall(), &hosts);
-    fputs(text_string(&hosts), stdout);
-    text_clear(&hosts);
+static void add_suspects(struct text *answer)
+{
+    struct path directory;
+
+    if (conf_state(&directory, NULL) == 0)
+        suspects_hosts(directory.text, clock_wall(), answer);
 }
 
-static void print_why_no_reclaim(void)
+static void add_why_no_reclaim(struct text *answer)
 {
-    struct scheduler_features wrapper = scheduler_features_load();
-    const char *why = "the site lacks slurm-mesh's scheduler plugins";
+    struct scheduler_features features = scheduler_features_load();
+    const char *why = NO_SCHEDULER;
 
-    if (wrapper.reclaim)
+    if (features.reclaim)
         return;
-    if (wrapper.bundles)
-        why = wrapper.stepmgr ? "under enable_stepmgr slurmctld cannot see whether a step runs"
-                              : "the site has not turned on slurm-mesh's preempt plugin";
-    printf("%s, so no job can reclaim this one; --mesh-idle gives idle nodes back", why);
+    if (features.bundles)
+        why = features.stepmgr ? "under enable_stepmgr slurmctld cannot see whether a step runs"
+                               : "the site has not turned on slurm-mesh's preempt plugin";
+    text_add(answer, "%s, so no job can reclaim this one; --mesh-idle gives idle nodes back", why);
 }
 
-int main(int argc, char **argv)
+int query_main(int argc, char **argv)
 {
-    const char *question = argc == 2 ? argv[1] : "";
+    const char *question = argc == 1 ? argv[0] : "";
+    struct text answer = {0};
+    sigset_t none;
 
-    if (strcmp(question, "suspects") == 0) {
-        print_suspects();
-    } else if (strcmp(question, "avoid") == 0) {
-        if (!scheduler_features_load().bundles)
-            fputs("the site lacks slurm-mesh's scheduler plugins; --exclude keeps off nodes",
-                  stdout);
-    } else if (strcmp(question, "reclaim") == 0) {
-        print_why_no_reclaim();
-    } else {
-        fputs("smesh-adviser is started by spank_mesh.so\n", stderr);
-        return 2;
-    }
+    /* The state directory or slurmctld may hang, and the plugin does not wait for them. */
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    alarm(HELPER_QUERY_SECONDS);
+    if (strcmp(question, "suspects") == 0)
+        add_suspects(&answer);
+    else if (strcmp(question, "reclaim") == 0)
+        add_why_no_reclaim(&answer);
+    else if (strcmp(question, "avoid") != 0)
+        return EXIT_USAGE;
+    else if (!scheduler_features_load().bundles)
+        text_add(&answer, NO_SCHEDULER "; --exclude keeps off nodes");
+    helper_packet_send(HELPER_FD, HELPER_DONE, "%s", text_string(&answer));
+    text_clear(&answer);
     return 0;
 }

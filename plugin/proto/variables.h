@@ -54,10 +54,10 @@
 
 /* Set when srun execs itself. It has the role of each group that names one: " 0=learner 1=actor ".
  */
-#define ENV_JOINED "SLURM_MESH_JOINED"
+#define ENV_HET_ROLES "SLURM_MESH_JOINED"
 
 /* From smesh-helper: "JOB GROUP RANK-COUNT NODE-COUNT HOSTS;" for each component, in rank order. */
-#define ENV_PARTS "SLURM_MESH_PARTS"
+#define ENV_HET_COMPONENTS "SLURM_MESH_PARTS"
 
 /* ---- Between `smesh doctor` and the plugin ---- */
 

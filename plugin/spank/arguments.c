@@ -5,11 +5,13 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "common/text/prefix.h"
+
 static int count;
 static char **words;
 
 /* glibc gives the program's arguments to a library's constructors. */
-__attribute__((constructor)) static void remember(int argc, char **argv)
+__attribute__((constructor)) static void save_arguments(int argc, char **argv)
 {
     count = argc;
     words = argv;
@@ -30,8 +32,7 @@ const char *arguments_find(const char *name, char letter)
         const char *word = words[i];
         const char *next = i + 1 < count ? words[i + 1] : "";
 
-        if (strncmp(word, "--", 2) == 0 && strncmp(word + 2, name, length) == 0 &&
-            strchr("=", word[2 + length]))
+        if (starts_with(word, "--") && starts_with(word + 2, name) && strchr("=", word[2 + length]))
             found = word[2 + length] ? word + 3 + length : next;
         else if (letter && word[0] == '-' && word[1] == letter)
             found = word[2] ? word + 2 : next;
@@ -39,10 +40,10 @@ const char *arguments_find(const char *name, char letter)
     return found;
 }
 
-bool arguments_mention(const char *start, int end)
+bool arguments_have_prefix(const char *prefix, int end)
 {
     for (int i = 1; i < end && i < count; i++) {
-        if (strncmp(words[i], start, strlen(start)) == 0)
+        if (starts_with(words[i], prefix))
             return true;
     }
     return false;

@@ -4,16 +4,17 @@
 #include <limits.h>
 #include <stdbool.h>
 
-/* SPANK shows a plugin none of srun's own options, so the few that matter are read from its command
- * line. Valid in init_post_opt, when `optind` marks the user's command. */
+/* Reads the command line of srun, sbatch or salloc, since SPANK does not expose their own options.
+ * Valid in init_post_opt, when `optind` marks the user's command. */
 
 /* The value of the last --NAME=VALUE, --NAME VALUE, -LVALUE or -L VALUE; or NULL. `letter` may be
  * 0. For a flag that takes no value, only whether the result is NULL has a meaning. */
 const char *arguments_find(const char *name, char letter);
 
-/* Whether a word before the one at `end` starts so. With ARGUMENTS_ALL it works in any hook. */
+/* Whether an argument before index `end` starts with `prefix`. With ARGUMENTS_ALL it works in any
+ * hook. */
 #define ARGUMENTS_ALL INT_MAX
-bool arguments_mention(const char *start, int end);
+bool arguments_have_prefix(const char *prefix, int end);
 
 /* Whether this srun makes a job of its own, and not a step of one that exists. */
 bool arguments_make_job(void);

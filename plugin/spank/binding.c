@@ -9,19 +9,19 @@
 
 #include "common/bundles/cpumap.h"
 #include "common/os/file.h"
+#include "common/os/path.h"
 #include "plugin/proto/variables.h"
 #include "plugin/spank/arguments.h"
-#include "plugin/spank/environment.h"
-#include "plugin/spank/roles.h"
+#include "plugin/spank/step_env.h"
 
 #define CPUS_MAX 8192
 #define MASK_WORDS (CPUS_MAX / CPU_SETSIZE)
 
-void binding_early(void)
+void binding_init(void)
 {
-    if (arguments_mention("--multi-prog", ARGUMENTS_ALL) &&
-        (arguments_mention("--mesh-bundles", ARGUMENTS_ALL) ||
-         arguments_mention("--mesh-lease", ARGUMENTS_ALL) || getenv("SMESH_BUNDLES") ||
+    if (arguments_have_prefix("--multi-prog", ARGUMENTS_ALL) &&
+        (arguments_have_prefix("--mesh-bundles", ARGUMENTS_ALL) ||
+         arguments_have_prefix("--mesh-lease", ARGUMENTS_ALL) || getenv("SMESH_BUNDLES") ||
          getenv("SLURM_SPANK__SLURM_SPANK_OPTION_mesh_mesh_bundles"))) {
         unsetenv("SLURM_NTASKS");
         unsetenv("SLURM_NPROCS");
@@ -32,18 +32,15 @@ void binding_early(void)
 
 static int read_topology(int cpu, const char *name, int fallback)
 {
-    char path[128];
-
-    snprintf(path, sizeof(path), "/sys/devices/system/cpu/cpu%d/topology/%s", cpu, name);
-
-    char *text = file_read(path, 4096, NULL, NULL);
+    struct path path = path_format("/sys/devices/system/cpu/cpu%d/topology/%s", cpu, name);
+    char *text = file_read(path.text, 4096, NULL, NULL);
     int number = text ? (int)strtol(text, NULL, 10) : fallback;
 
     free(text);
     return number;
 }
 
-/* The threads are slurmstepd's, since Slurm may have bound this task to a few by now. */
+/* Uses slurmstepd's affinity, since Slurm may already have bound this task to fewer CPUs. */
 static int load_map(spank_t spank, struct cpumap *map)
 {
     cpu_set_t usable[MASK_WORDS];
@@ -91,8 +88,8 @@ static int bind_cpus(spank_t spank, const struct rankset *cpus)
     return result;
 }
 
-/* `names` is what one vendor's runtime calls each device in `numbers`: under a cgroup it counts
- * from 0, and it may go by UUID. */
+/* `names` has one vendor's name for each device in `numbers`. It may be a UUID, or under a device
+ * cgroup an index from 0. */
 static void add_names(struct text *out, const struct rankset *gpus, const char *numbers,
                       char *names)
 {
@@ -100,7 +97,7 @@ static void add_names(struct text *out, const struct rankset *gpus, const char *
         char *end;
 
         if (rankset_has(gpus, (uint32_t)strtoul(numbers, &end, 10)))
-            text_add(out, "%s%s", out->length ? "," : "", name);
+            text_add_item(out, ",", "%s", name);
         numbers = *end ? end + 1 : NULL;
     }
 }
@@ -108,19 +105,19 @@ static void add_names(struct text *out, const struct rankset *gpus, const char *
 static void add_numbers(struct text *out, const struct rankset *gpus)
 {
     for (uint32_t gpu = rankset_next(gpus, 0); gpu != RANK_NONE; gpu = rankset_next(gpus, gpu + 1))
-        text_add(out, "%s%" PRIu32, out->length ? "," : "", gpu);
+        text_add_item(out, ",", "%" PRIu32, gpu);
 }
 
-/* Where Slurm gave the step its GPUs, a variable that it left out stays out: that is the site's
- * choice, as some runtimes would apply two of them in turn. */
+/* If Slurm gave the step GPUs, a variable that it did not set stays unset. Sites choose that
+ * because some runtimes apply two of these variables one after the other. */
 static void bind_gpus(spank_t spank, const struct rankset *gpus)
 {
     static const char *const variables[] = {"CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES",
                                             "ZE_AFFINITY_MASK", "GPU_DEVICE_ORDINAL"};
-    char *numbers = environment_copy(spank, "SLURM_STEP_GPUS");
+    char *numbers = step_env_copy(spank, "SLURM_STEP_GPUS");
 
     for (size_t i = 0; i < sizeof(variables) / sizeof(*variables); i++) {
-        char *names = environment_copy(spank, variables[i]);
+        char *names = step_env_copy(spank, variables[i]);
         struct text own = {0};
 
         if (numbers)
@@ -135,7 +132,7 @@ static void bind_gpus(spank_t spank, const struct rankset *gpus)
     free(numbers);
 }
 
-/* Removes all pages, and returns that of `rank` for the caller to free. */
+/* Unsets all pages of ENV_BINDING. Returns the page with `rank`, for the caller to free. */
 static char *take_page(spank_t spank, uint32_t rank)
 {
     char *own = NULL;
@@ -145,29 +142,30 @@ static char *take_page(spank_t spank, uint32_t rank)
 
         snprintf(name, sizeof(name), ENV_BINDING "_%" PRIu32, page);
 
-        char *seats = environment_copy(spank, name);
+        char *entries = step_env_copy(spank, name);
 
-        if (!seats)
+        if (!entries)
             return own;
         spank_unsetenv(spank, name);
         if (page == rank / BINDING_PAGE_RANKS)
-            own = seats;
+            own = entries;
         else
-            free(seats);
+            free(entries);
     }
 }
 
-static int take_seat(spank_t spank, char *seat)
+static int apply_entry(spank_t spank, char *entry)
 {
-    const char *cpu_list = strsep(&seat, "/");
+    const char *cpu_list = strsep(&entry, "/");
     struct rankset cpus = {0};
     struct rankset gpus = {0};
     int result = -1;
 
-    if (!seat || rankset_parse(&cpus, cpu_list, NULL) < 0 || rankset_parse(&gpus, seat, NULL) < 0) {
+    if (!entry || rankset_parse(&cpus, cpu_list, NULL) < 0 ||
+        rankset_parse(&gpus, entry, NULL) < 0) {
         slurm_error("mesh: " ENV_BINDING " is damaged: leave it to srun");
     } else {
-        spank_setenv(spank, "MESH_CPUS", cpu_list, 1);
+        spank_setenv(spank, ENV_MESH_CPUS, cpu_list, 1);
         spank_unsetenv(spank, "SLURM_OVERCOMMIT");
         bind_gpus(spank, &gpus);
         result = bind_cpus(spank, &cpus);
@@ -177,35 +175,17 @@ static int take_seat(spank_t spank, char *seat)
     return result;
 }
 
-/* An srun inside the rank would inherit the launcher's distribution without its list of nodes. */
-static void forget_layout(spank_t spank)
-{
-    char *launch = environment_copy(spank, ENV_LAUNCH);
-    char *hostfile = environment_copy(spank, "SLURM_HOSTFILE");
-    char *distribution = environment_copy(spank, "SLURM_DISTRIBUTION");
-
-    if (launch && !hostfile && distribution && strcmp(distribution, "arbitrary") == 0) {
-        spank_unsetenv(spank, "SLURM_DISTRIBUTION");
-        spank_unsetenv(spank, "SLURM_ARBITRARY_NODELIST");
-    }
-    free(launch);
-    free(hostfile);
-    free(distribution);
-}
-
 int binding_apply(spank_t spank, uint32_t rank)
 {
     char *page = take_page(spank, rank);
     char *rest = page;
 
-    roles_apply(spank, rank);
-    forget_layout(spank);
     if (!page)
         return 0;
     for (uint32_t before = rank % BINDING_PAGE_RANKS; before > 0; before--)
         strsep(&rest, ";");
 
-    int result = take_seat(spank, strsep(&rest, ";"));
+    int result = apply_entry(spank, strsep(&rest, ";"));
 
     free(page);
     return result;

@@ -4,15 +4,12 @@
 #include <slurm/spank.h>
 #include <stdint.h>
 
-/* A step on bundles gets all that its job has on its nodes, and each rank narrows that down to its
- * own seat. A seat is "CPUS/GPUS;": indexes into the job's CPUs on the node, and Slurm's numbers of
- * the devices. No variable may be longer than 128K, so the seats come in pages: page k is
- * ENV_BINDING with "_k" after it. */
+/* Binds each rank to its bundle. A step on bundles gets all the CPUs and GPUs that its job has on
+ * its nodes, and each rank narrows them down to its own entry of ENV_BINDING. */
 
-/* For srun's slurm_spank_init. srun checks a --multi-prog file against the job's number of tasks
- * before the launcher can give it the number of bundles, so that number is taken away. */
-void binding_early(void);
+/* For srun's slurm_spank_init. srun checks a --multi-prog file against the job's task count before
+ * the launcher can set the number of bundles, so this unsets that count. */
+void binding_init(void);
 
-/* In a task: gives it the role, CPUs and GPUs of its bundle, if it has one. Returns 0, or logs one
- * line and returns -1. */
+/* In task_init. Does nothing for a rank without a bundle. Returns 0, or logs an error and -1. */
 int binding_apply(spank_t spank, uint32_t rank);

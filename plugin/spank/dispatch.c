@@ -1,18 +1,22 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* The hooks of spank_mesh.so, which only route: to submit.c in srun, sbatch and salloc, and to
- * stepd.c in slurmstepd. An error from a remote hook can drain the node, so none returns one but
- * task_init, whose error fails only that task. */
+/* The hooks of spank_mesh.so. They route to srun.c in srun, sbatch and salloc, and to stepd.c in
+ * slurmstepd. An error from a remote hook can drain the node, so only task_init returns one, which
+ * fails just that task. */
 #include <slurm/spank.h>
+#include <stdio.h>
+#include <stdlib.h>
 
+#include "config.h"
+#include "plugin/proto/variables.h"
 #include "plugin/spank/options.h"
-#include "plugin/spank/signature.h"
+#include "plugin/spank/srun.h"
+#include "plugin/spank/step_env.h"
 #include "plugin/spank/stepd.h"
-#include "plugin/spank/submit.h"
 
 SPANK_PLUGIN(mesh, 1)
 
-/* Lines of plugstack.conf that name this file. They share its memory, and Slurm calls each hook
- * once for each of them. Only the first counts. */
+/* The number of lines in plugstack.conf that name this plugin. They share its memory, and Slurm
+ * calls each hook once for each line. Only the first call counts. */
 static unsigned lines;
 
 static bool is_repeat(unsigned *calls)
@@ -25,14 +29,32 @@ static bool is_command(void)
     return spank_context() == S_CTX_LOCAL || spank_context() == S_CTX_ALLOCATOR;
 }
 
+/* Tells `smesh doctor` which plugin Slurm has loaded, if it asks. */
+static void answer_version_probe(spank_t spank, int argc, char **argv)
+{
+    bool remote = spank_context() == S_CTX_REMOTE;
+    struct text answer = {0};
+
+    if (remote ? !step_env_has(spank, ENV_SIGNATURE) : !getenv(ENV_SIGNATURE))
+        return;
+    text_add(&answer, SIGNATURE_START PACKAGE_VERSION);
+    for (int i = 0; i < argc; i++)
+        text_add(&answer, " %s", argv[i]);
+    if (remote)
+        spank_setenv(spank, ENV_SIGNATURE, text_string(&answer), 1);
+    else
+        puts(text_string(&answer));
+    text_clear(&answer);
+}
+
 int slurm_spank_init(spank_t spank, int argc, char **argv)
 {
     if (spank_context() == S_CTX_LOCAL)
-        signature_give(spank, argc, argv);
+        answer_version_probe(spank, argc, argv);
     if (++lines > 1)
         return 0;
     if (is_command())
-        submit_begin(spank, argc, argv);
+        srun_init(argc, argv);
     if (is_command() || spank_context() == S_CTX_REMOTE)
         options_register(spank);
     return 0;
@@ -45,9 +67,9 @@ int slurm_spank_init_post_opt(spank_t spank, int argc, char **argv)
     if (is_repeat(&calls))
         return 0;
     if (is_command())
-        submit_decide(spank);
+        srun_init_post_opt(spank);
     else if (spank_context() == S_CTX_REMOTE)
-        stepd_prepare(spank);
+        stepd_init_post_opt(spank);
     return 0;
 }
 
@@ -55,9 +77,8 @@ int slurm_spank_local_user_init(spank_t spank, int argc, char **argv)
 {
     static unsigned calls;
 
-    if (is_repeat(&calls))
-        return 0;
-    submit_launch(spank);
+    if (!is_repeat(&calls))
+        srun_local_user_init(spank);
     return 0;
 }
 
@@ -67,8 +88,8 @@ int slurm_spank_user_init(spank_t spank, int argc, char **argv)
 
     if (is_repeat(&calls))
         return 0;
-    signature_give(spank, argc, argv);
-    stepd_begin(spank);
+    answer_version_probe(spank, argc, argv);
+    stepd_user_init(spank);
     return 0;
 }
 
@@ -76,9 +97,8 @@ int slurm_spank_task_post_fork(spank_t spank, int argc, char **argv)
 {
     static unsigned calls;
 
-    if (is_repeat(&calls))
-        return 0;
-    stepd_task_forked(spank);
+    if (!is_repeat(&calls))
+        stepd_task_post_fork(spank);
     return 0;
 }
 
@@ -86,18 +106,15 @@ int slurm_spank_task_init(spank_t spank, int argc, char **argv)
 {
     static unsigned calls;
 
-    if (is_repeat(&calls))
-        return 0;
-    return stepd_task_begin(spank);
+    return is_repeat(&calls) ? 0 : stepd_task_init(spank);
 }
 
 int slurm_spank_task_exit(spank_t spank, int argc, char **argv)
 {
     static unsigned calls;
 
-    if (is_repeat(&calls))
-        return 0;
-    stepd_task_end(spank);
+    if (!is_repeat(&calls))
+        stepd_task_exit(spank);
     return 0;
 }
 
@@ -108,8 +125,8 @@ int slurm_spank_exit(spank_t spank, int argc, char **argv)
     if (is_repeat(&calls))
         return 0;
     if (spank_context() == S_CTX_LOCAL)
-        submit_end();
+        srun_exit();
     else if (spank_context() == S_CTX_REMOTE)
-        stepd_end();
+        stepd_exit();
     return 0;
 }

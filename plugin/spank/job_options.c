@@ -3,84 +3,39 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <poll.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "common/os/clock.h"
-#include "common/os/spawn.h"
-#include "paths.h"
 #include "plugin/proto/variables.h"
-#include "plugin/proto/warden.h"
 #include "plugin/spank/arguments.h"
-#include "plugin/spank/environment.h"
+#include "plugin/spank/helper.h"
 #include "plugin/spank/options.h"
-
-#define WARDEN_TIMEOUT_MS 8000
+#include "plugin/spank/step_env.h"
 
 static const enum setting job_settings[] = {SETTING_RESOURCES, SETTING_IDLE, SETTING_TTL};
 
 #define JOB_SETTING_COUNT (sizeof(job_settings) / sizeof(*job_settings))
 
-/* salloc calls no hook once it has its job. So its warden is started early, and waits. */
+/* salloc calls no hook once it has its job. So its helper is started early, and waits for the job's
+ * id. */
 static struct {
-    int warden;
-    int64_t began;
-    char outer_job[16]; /* that this salloc runs in, or "" */
-} salloc = {.warden = -1};
+    int helper_fd;
+    int64_t started;
+    char outer_job[16]; /* the job that this salloc runs in, or "" */
+} salloc = {.helper_fd = -1};
 
-/* Returns our end of its socket, or -1. `anchor` is negative if it is only to report a step. */
-static int start_warden(pid_t owner_pid, char **environment)
+static void start_controller(int helper_fd, enum helper_packet_type type, const char *request)
 {
-    static char program[] = MESH_LIBEXECDIR "/smesh-warden";
-    char number[16];
-    int pair[2];
+    struct helper_packet reply;
+    const char *error = helper_fd < 0 ? NULL : helper_call_job(helper_fd, type, request, &reply);
 
-    snprintf(number, sizeof(number), "%d", owner_pid);
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
-        return -1;
-    if (spawn_program(
-            &(struct spawn){.path = program,
-                            .argv = (char *[]){program, owner_pid < 0 ? NULL : number, NULL},
-                            .envp = environment,
-                            .fds = (int[]){-1, -1, -1, pair[1]},
-                            .fd_count = WARDEN_FD + 1,
-                            .orphan = true}) < 0) {
-        slurm_error("mesh: the job's own --mesh options have no effect: cannot run %s: %m",
-                    program);
-        close(pair[0]);
-        pair[0] = -1;
-    }
-    close(pair[1]);
-    return pair[0];
-}
-
-/* Gives the warden its task and waits until that is done. Closes `warden`. */
-static int instruct(int warden, const char *task, struct error *error)
-{
-    ssize_t count = 0;
-
-    if (send(warden, task, strlen(task), MSG_NOSIGNAL) > 0 &&
-        TEMP_FAILURE_RETRY(poll(&(struct pollfd){warden, POLLIN, 0}, 1, WARDEN_TIMEOUT_MS)) > 0)
-        count = recv(warden, error->text, sizeof(error->text) - 1, 0);
-    close(warden);
-    if (count <= 0)
-        return error_set(error, "its controller did not answer");
-    error->text[count] = '\0';
-    return strcmp(error->text, WARDEN_DONE) == 0 ? 0 : -1;
-}
-
-static void start_controller(int warden, const char *job)
-{
-    struct error error;
-
-    if (warden >= 0 && instruct(warden, job, &error) < 0)
-        slurm_error("mesh: the job's own --mesh options may have no effect: %s", error.text);
+    if (error)
+        slurm_error("mesh: the job's own --mesh options may have no effect: %s", error);
 }
 
 /* salloc puts the job's id in its environment just before it forks the user's command. */
@@ -88,34 +43,36 @@ static void before_fork(void)
 {
     const char *job = getenv("SLURM_JOB_ID");
 
-    if (salloc.warden < 0 || !job || strcmp(job, salloc.outer_job) == 0)
+    if (salloc.helper_fd < 0 || !job || strcmp(job, salloc.outer_job) == 0)
         return;
-    start_controller(salloc.warden, job);
-    salloc.warden = -1;
+    start_controller(salloc.helper_fd, HELPER_START_FOR_JOB, job);
+    salloc.helper_fd = -1;
 }
 
+/* salloc --no-shell never reveals its job's id, so the helper finds it by session and start time.
+ */
 static void after_no_shell(int status, void *unused)
 {
-    char clue[64];
+    char request[64];
 
-    snprintf(clue, sizeof(clue), "?%d.%" PRId64, getsid(0), salloc.began);
+    snprintf(request, sizeof(request), "%d %" PRId64, getsid(0), salloc.started);
     if (status == 0)
-        start_controller(start_warden(0, environ), clue);
+        start_controller(helper_start_job(0, environ), HELPER_START_FOR_SALLOC, request);
 }
 
 static void watch_salloc(void)
 {
     const char *outer_job = getenv("SLURM_JOB_ID");
 
-    if (salloc.began)
+    if (salloc.started)
         return;
-    salloc.began = clock_wall();
+    salloc.started = clock_wall();
     if (arguments_find("no-shell", 0)) {
         on_exit(after_no_shell, NULL);
         return;
     }
     snprintf(salloc.outer_job, sizeof(salloc.outer_job), "%s", outer_job ? outer_job : "");
-    salloc.warden = start_warden(getpid(), environ);
+    salloc.helper_fd = helper_start_job(getpid(), environ);
     pthread_atfork(before_fork, NULL, NULL);
 }
 
@@ -142,7 +99,7 @@ static bool export_job_settings(const struct settings *settings)
     settings_encode(&own, &encoded);
     if (any) {
         setenv(ENV_JOB_SETTINGS, text_string(&encoded), 1);
-        /* Inherited from a step of another job, it would pass the script's work off as a step's. */
+        /* If inherited from another job's step, this would make the script look like a step. */
         unsetenv("SLURM_STEP_ID");
     } else {
         unsetenv(ENV_JOB_SETTINGS);
@@ -160,7 +117,7 @@ static void import_job_settings(struct settings *settings)
         settings_decode(settings, encoded, NULL);
 }
 
-/* A job's options are fixed when it is made, so a step that asks for others would be let down. */
+/* A job's options are fixed when it is made, so a step that asks for other values is refused. */
 static int check_step(const struct settings *settings)
 {
     struct settings job = {0};
@@ -181,7 +138,7 @@ static int check_step(const struct settings *settings)
     return result;
 }
 
-int job_options_submit(spank_t spank, const struct settings *settings)
+int job_options_submit(const struct settings *settings)
 {
     if (spank_context() == S_CTX_LOCAL)
         return arguments_make_job() ? 0 : check_step(settings);
@@ -196,36 +153,37 @@ void job_options_batch(spank_t spank)
     uint32_t job;
     char id[16];
 
-    if (!environment_has(spank, ENV_JOB_SETTINGS) ||
+    if (!step_env_has(spank, ENV_JOB_SETTINGS) ||
         spank_get_item(spank, S_JOB_ID, &job) != ESPANK_SUCCESS ||
         spank_get_item(spank, S_JOB_ENV, &environment) != ESPANK_SUCCESS)
         return;
     snprintf(id, sizeof(id), "%" PRIu32, job);
-    start_controller(start_warden(getppid(), environment), id);
+    start_controller(helper_start_job(getppid(), environment), HELPER_START_FOR_JOB, id);
 }
 
-/* The controller looks at the steps only now and then, and would miss a short one. */
+/* The controller only polls Slurm for steps, and would miss a short one. */
 void job_options_step(spank_t spank)
 {
     struct settings settings = {0};
     uint32_t job = 0;
     uint32_t step = 0;
-    char task[32];
+    struct helper_packet reply;
+    char request[32];
 
     import_job_settings(&settings);
 
-    int warden = is_in_use(&settings, SETTING_IDLE) ? start_warden(-1, environ) : -1;
+    int helper_fd = is_in_use(&settings, SETTING_IDLE) ? helper_start_job(0, environ) : -1;
 
     settings_clear(&settings);
-    if (warden < 0)
+    if (helper_fd < 0)
         return;
     spank_get_item(spank, S_JOB_ID, &job);
     spank_get_item(spank, S_JOB_STEPID, &step);
-    snprintf(task, sizeof(task), "%" PRIu32 ".%" PRIu32, job, step);
-    instruct(warden, task, &(struct error){0});
+    snprintf(request, sizeof(request), "%" PRIu32 " %" PRIu32, job, step);
+    helper_call_job(helper_fd, HELPER_STEP_STARTED, request, &reply);
 }
 
-void job_options_unused(spank_t spank)
+void job_options_warn_unused(spank_t spank)
 {
     int status = 0;
 
@@ -235,7 +193,7 @@ void job_options_unused(spank_t spank)
         char name[INHERITED_NAME_SIZE];
 
         options_name_inherited(info->flag, name);
-        if (setting != SETTING_NAME && !info->of_job && environment_has(spank, name)) {
+        if (setting != SETTING_NAME && !info->of_job && step_env_has(spank, name)) {
             slurm_error(
                 "mesh: --%s had no effect: it applies to srun, and the script ran none as a mesh",
                 info->flag);

@@ -8,6 +8,7 @@
 #include <strings.h>
 #include <unistd.h>
 
+#include "common/text/prefix.h"
 #include "common/text/sanitize.h"
 #include "plugin/proto/variables.h"
 
@@ -16,8 +17,8 @@
 #define INHERITED_PREFIX "SLURM_SPANK__SLURM_SPANK_OPTION_mesh_"
 
 static struct options options;
-static enum origin wish_origin;
-static struct text site_words;
+static enum origin choice_origin;
+static struct text site_arguments;
 
 void options_refuse(const char *format, ...)
 {
@@ -36,21 +37,21 @@ static const char *flag_of(int option)
     return option == NO_MESH ? "no-mesh" : setting_info(option)->flag;
 }
 
-/* Of two wishes from one source, --no-mesh wins. */
-static void wish(bool wanted, enum origin origin)
+/* If one source has both --mesh and --no-mesh, --no-mesh wins. */
+static void choose_mesh(bool wanted, enum origin origin)
 {
-    if (origin > wish_origin || (origin == wish_origin && !wanted)) {
-        options.wish = wanted ? MESH_WANTED : MESH_REFUSED;
-        wish_origin = origin;
+    if (origin > choice_origin || (origin == choice_origin && !wanted)) {
+        options.choice = wanted ? MESH_WANTED : MESH_REFUSED;
+        choice_origin = origin;
     }
 }
 
-static void take(int option, const char *value, enum origin origin)
+static void set_option(int option, const char *value, enum origin origin)
 {
     struct error error;
 
     if (option == NO_MESH || !setting_info(option)->of_job)
-        wish(option != NO_MESH, origin);
+        choose_mesh(option != NO_MESH, origin);
     /* A bare --mesh asks for a mesh, and leaves its name to the other sources. */
     if (option == NO_MESH || (option == SETTING_NAME && *value == '\0'))
         return;
@@ -59,7 +60,7 @@ static void take(int option, const char *value, enum origin origin)
 }
 
 /* Slurm passes on an option that had no value, to a job or to the next component, as "(null)". */
-static const char *typed_value(const char *value)
+static const char *given_value(const char *value)
 {
     return value && strcmp(value, "(null)") != 0 ? value : "";
 }
@@ -72,7 +73,7 @@ void options_name_inherited(const char *flag, char name[INHERITED_NAME_SIZE])
 }
 
 /* The variable is removed, or Slurm would replay it to us as if it were this command's own flag. */
-static void take_inherited(int option)
+static void read_inherited(int option)
 {
     char name[INHERITED_NAME_SIZE];
 
@@ -81,28 +82,28 @@ static void take_inherited(int option)
     const char *value = getenv(name);
 
     if (value && spank_context() == S_CTX_LOCAL)
-        take(option, typed_value(value), ORIGIN_JOB);
+        set_option(option, given_value(value), ORIGIN_JOB);
     if (value)
         unsetenv(name);
 }
 
-void options_begin(int argc, char **argv)
+void options_init(int argc, char **argv)
 {
     struct error error;
 
     site_init(&options.site);
     for (int i = 0; i < argc; i++) {
-        text_add(&site_words, "%s ", argv[i]);
+        text_add(&site_arguments, "%s ", argv[i]);
         site_set(&options.site, argv[i], &error);
     }
     for (int option = 0; option <= NO_MESH; option++)
-        take_inherited(option);
+        read_inherited(option);
 }
 
 static int on_flag(int option, const char *value, int remote)
 {
     if (!remote)
-        take(option, typed_value(value), ORIGIN_FLAG);
+        set_option(option, given_value(value), ORIGIN_FLAG);
     return 0;
 }
 
@@ -144,7 +145,7 @@ static bool means_yes(const char *value)
            strcasecmp(value, "yes") == 0 || strcasecmp(value, "true") == 0;
 }
 
-static void take_variable(enum setting setting, const char *name)
+static void read_variable(enum setting setting, const char *name)
 {
     const char *value = variable(name);
     struct error error;
@@ -153,7 +154,7 @@ static void take_variable(enum setting setting, const char *name)
         options_refuse("%s=%s", name, error.text);
 }
 
-static void take_switches(void)
+static void read_switches(void)
 {
     const char *mesh = variable("SMESH_MESH");
     const char *no_mesh = variable("SMESH_NO_MESH");
@@ -161,12 +162,12 @@ static void take_switches(void)
     if (mesh) {
         bool off = means_no(mesh);
 
-        wish(!off, ORIGIN_VARIABLE);
+        choose_mesh(!off, ORIGIN_VARIABLE);
         if (!off && !means_yes(mesh))
-            take_variable(SETTING_NAME, "SMESH_MESH");
+            read_variable(SETTING_NAME, "SMESH_MESH");
     }
     if (no_mesh && !means_no(no_mesh))
-        wish(false, ORIGIN_VARIABLE);
+        choose_mesh(false, ORIGIN_VARIABLE);
 }
 
 /* A flag of sbatch or salloc outranks a variable that was set beside it, also inside the job. */
@@ -176,16 +177,16 @@ static void hide_outranked_variables(void)
         if (options.settings.origin[setting] == ORIGIN_FLAG)
             unsetenv(setting_info(setting)->variable);
     }
-    if (wish_origin == ORIGIN_FLAG) {
+    if (choice_origin == ORIGIN_FLAG) {
         unsetenv("SMESH_MESH");
         unsetenv("SMESH_NO_MESH");
     }
 }
 
-/* The site's mistakes are shown to those who use a mesh, and stop nobody. */
-static void report_site_mistakes(void)
+/* An error in plugstack.conf is only a warning, and is shown only for a mesh. */
+static void report_site_errors(void)
 {
-    char *words = strdup(text_string(&site_words));
+    char *words = strdup(text_string(&site_arguments));
     char *rest = NULL;
     struct error error;
 
@@ -197,12 +198,12 @@ static void report_site_mistakes(void)
     free(words);
 }
 
-static void report_if_typed(enum setting setting, const char *lack)
+static void warn_if_given(enum setting setting, const char *reason)
 {
     enum origin origin = options.settings.origin[setting];
 
     if (origin == ORIGIN_FLAG || origin == ORIGIN_JOB)
-        slurm_spank_log("mesh: --%s has no effect %s", flag_of((int)setting), lack);
+        slurm_spank_log("mesh: --%s has no effect %s", flag_of((int)setting), reason);
 }
 
 static bool is_known_variable(const char *name)
@@ -223,7 +224,7 @@ static void report_unknown_variables(void)
     for (char **entry = environ; *entry; entry++) {
         char name[64];
 
-        if (strncmp(*entry, "SMESH_", strlen("SMESH_")) != 0)
+        if (!starts_with(*entry, "SMESH_"))
             continue;
         sanitize_bytes(name, sizeof(name), *entry, strcspn(*entry, "="));
         if (!is_known_variable(name))
@@ -232,36 +233,36 @@ static void report_unknown_variables(void)
     }
 }
 
-void options_report_useless(void)
+void options_warn_ineffective(void)
 {
     const struct settings *settings = &options.settings;
 
     report_unknown_variables();
     if (!settings_restart(settings) && !settings_policy(settings, SETTING_ON_FAILURE)->respawns)
-        report_if_typed(SETTING_RESTARTS, "without --mesh-on-failure=restart or respawn");
+        warn_if_given(SETTING_RESTARTS, "without --mesh-on-failure=restart or respawn");
     if (!settings_text(settings, SETTING_BUNDLES) && !settings_text(settings, SETTING_LEASE))
-        report_if_typed(SETTING_STRATEGY, "without --mesh-bundles");
+        warn_if_given(SETTING_STRATEGY, "without --mesh-bundles");
     if (!settings_number(settings, SETTING_HANG) && !settings_number(settings, SETTING_READY) &&
         !settings_number(settings, SETTING_WATCHDOG))
-        report_if_typed(SETTING_ON_HANG, "while --mesh-hang is off");
+        warn_if_given(SETTING_ON_HANG, "while --mesh-hang is off");
 }
 
 struct options *options_resolve(void)
 {
-    take_switches();
+    read_switches();
     if (spank_context() == S_CTX_ALLOCATOR)
         hide_outranked_variables();
     for (enum setting setting = 0; setting < SETTING_COUNT; setting++) {
         const char *site_value = options.site.defaults.text[setting];
 
-        if (options.wish != MESH_WANTED && !setting_info(setting)->of_job)
+        if (options.choice != MESH_WANTED && !setting_info(setting)->of_job)
             continue;
-        take_variable(setting, setting_info(setting)->variable);
+        read_variable(setting, setting_info(setting)->variable);
         if (site_value)
             settings_set(&options.settings, setting, site_value, ORIGIN_SITE, NULL);
     }
-    if (options.wish == MESH_WANTED)
-        report_site_mistakes();
+    if (options.choice == MESH_WANTED)
+        report_site_errors();
     return &options;
 }
 
@@ -272,5 +273,5 @@ const struct site *options_site(void)
 
 void options_export_site(void)
 {
-    setenv(ENV_SITE, text_string(&site_words), 1);
+    setenv(ENV_SITE, text_string(&site_arguments), 1);
 }

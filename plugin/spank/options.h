@@ -13,19 +13,19 @@ struct options {
         MESH_IF_DEFAULT,
         MESH_WANTED,
         MESH_REFUSED
-    } wish;
+    } choice;
 };
 
-/* Takes the site's words and what the job's sbatch or salloc was given. */
-void options_begin(int argc, char **argv);
+/* Reads the plugin's arguments in plugstack.conf, and the options of the job's sbatch or salloc. */
+void options_init(int argc, char **argv);
 
 void options_register(spank_t spank);
 
 /* Adds the environment's variables to the flags that Slurm has parsed by now. */
 struct options *options_resolve(void);
 
-/* Says which of a step's options do nothing, for want of another or by a mistyped variable. */
-void options_report_useless(void);
+/* Warns of unknown SMESH_ variables, and of options that have no effect without another option. */
+void options_warn_ineffective(void);
 
 /* The variable in which sbatch and salloc pass an option on to the commands in the job. */
 #define INHERITED_NAME_SIZE 128
@@ -36,5 +36,5 @@ const struct site *options_site(void);
 /* Sets ENV_SITE, for the programs that this command starts. */
 void options_export_site(void);
 
-/* Ends the command with one line. Slurm ignores the failure of an optional plugin's hook. */
+/* Logs an error and exits, since Slurm ignores an error that an optional plugin's hook returns. */
 _Noreturn void options_refuse(const char *format, ...) __attribute__((format(printf, 1, 2)));

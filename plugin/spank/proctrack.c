@@ -1,13 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "plugin/spank/proctrack.h"
 
-#include <limits.h>
 #include <slurm/slurm.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "common/os/file.h"
+#include "common/os/path.h"
 
 #define KEY "SignalChildrenProcesses"
 #define FILE_MAX (1 << 20)
@@ -27,27 +26,25 @@ static bool means_yes(const char *value)
            strcasecmp(value, "up") == 0 || strcmp(value, "1") == 0;
 }
 
-/* No interface gives a plugin the settings of cgroup.conf. A relative name is beside `neighbour`.
+/* No interface gives a plugin the settings of cgroup.conf. A relative `name` starts from the
+ * directory of the file `parent`.
  */
 /* NOLINTNEXTLINE(misc-no-recursion) */
-static void read_setting(const char *neighbour, const char *name, int depth, bool *setting)
+static void read_setting(const char *parent, const char *name, int depth, bool *setting)
 {
-    static const char gaps[] = " \t\r=\"";
-    const char *slash = *name == '/' ? NULL : strrchr(neighbour, '/');
-    char path[PATH_MAX];
-
-    snprintf(path, sizeof(path), "%.*s%s", slash ? (int)(slash + 1 - neighbour) : 0, neighbour,
-             name);
-
-    char *text = depth < INCLUDE_DEPTH_MAX ? file_read(path, FILE_MAX, NULL, NULL) : NULL;
+    static const char separators[] = " \t\r=\"";
+    const char *slash = *name == '/' ? NULL : strrchr(parent, '/');
+    struct path path = path_format("%.*s%s", slash ? (int)(slash + 1 - parent) : 0, parent, name);
+    char *text = depth < INCLUDE_DEPTH_MAX ? file_read(path.text, FILE_MAX, NULL, NULL) : NULL;
 
     for (char *lines = text, *line; (line = strsep(&lines, "\n"));) {
         char *rest = NULL;
 
-        for (char *key = strtok_r(strsep(&line, "#"), gaps, &rest), *value;
-             key && (value = strtok_r(NULL, gaps, &rest)); key = strtok_r(NULL, gaps, &rest)) {
+        for (char *key = strtok_r(strsep(&line, "#"), separators, &rest), *value;
+             key && (value = strtok_r(NULL, separators, &rest));
+             key = strtok_r(NULL, separators, &rest)) {
             if (strcasecmp(key, "Include") == 0)
-                read_setting(path, value, depth + 1, setting);
+                read_setting(path.text, value, depth + 1, setting);
             else if (strcasecmp(key, KEY) == 0)
                 *setting = means_yes(value);
         }

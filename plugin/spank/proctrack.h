@@ -3,9 +3,10 @@
 
 #include <stdbool.h>
 
-/* Whether this site's Slurm sends a step's signals only to the children of slurmstepd, and not to
- * every process of the step. It may read cgroup.conf. */
+/* Which processes get a step's signals under this site's ProctrackType. */
+
+/* Whether only slurmstepd's children get them. It may read cgroup.conf. */
 bool proctrack_signals_only_tasks(void);
 
-/* Whether it sends them to the tasks' process group. */
+/* Whether only the tasks' process group gets them. */
 bool proctrack_signals_process_group(void);

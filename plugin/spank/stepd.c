@@ -15,25 +15,23 @@
 #include "common/os/abstract.h"
 #include "common/os/clock.h"
 #include "common/os/file.h"
-#include "common/wire/ports.h"
 #include "plugin/proto/board.h"
+#include "plugin/proto/controller.h"
 #include "plugin/proto/variables.h"
-#include "plugin/spank/adoption.h"
+#include "plugin/spank/agent_monitor.h"
 #include "plugin/spank/binding.h"
-#include "plugin/spank/environment.h"
+#include "plugin/spank/hetjob.h"
 #include "plugin/spank/job_options.h"
-#include "plugin/spank/nanny.h"
-#include "plugin/spank/parts.h"
-#include "plugin/spank/proctrack.h"
-#include "plugin/spank/relaunch.h"
-#include "plugin/spank/relay.h"
+#include "plugin/spank/launcher.h"
+#include "plugin/spank/rank_env.h"
 #include "plugin/spank/respawn.h"
-#include "plugin/spank/variables.h"
+#include "plugin/spank/stderr_relay.h"
+#include "plugin/spank/step_env.h"
 
 /* Step ids from here on are Slurm's own: the batch script, the extern step and so on. */
 #define FIRST_SPECIAL_STEP 0xfffffff0U
 #define BATCH_STEP 0xfffffffbU
-#define PMI_FDS_BESIDES 8
+#define PMI_FDS_BASE 8
 #define JOB_END_TIMEOUT_MS 4000
 
 #ifndef F_SEAL_FUTURE_WRITE
@@ -43,12 +41,10 @@
 static struct {
     struct board *board; /* NULL unless the step is a mesh */
     struct settings settings;
-    struct nanny *nanny;
-    struct relay *relay;
-    struct respawn *respawn; /* NULL unless that is the policy */
-    pid_t pid;               /* of slurmstepd */
-    pid_t group;             /* the tasks' process group if that is all that Slurm tracks, or 0 */
-    const char *fault;       /* to be told once slurmstepd's log reaches srun */
+    struct agent_monitor *monitor;
+    struct stderr_relay *relay;
+    struct respawn *respawn; /* NULL unless the policy respawns */
+    const char *error;       /* logged in user_init, when slurmstepd's log reaches srun */
     uint32_t exits;
 } step;
 
@@ -60,8 +56,8 @@ static uint32_t item(spank_t spank, spank_item_t name)
     return value;
 }
 
-/* Returns the board's descriptor, through which it can from now on only be read. Before Linux 5.1
- * the user can write to it too, so once the agent runs, root takes no size or index from it. */
+/* Returns the board's descriptor, sealed against writes. Before Linux 5.1 that seal is missing and
+ * the user can write, so root reads no size or index from the board once the agent runs. */
 static int map_board(uint32_t slot_count)
 {
     size_t size = board_size(slot_count);
@@ -103,21 +99,21 @@ static void fill_ticket(spank_t spank, struct ticket *ticket)
 static void fill_board(spank_t spank, struct board *board)
 {
     const char *node = getenv("SLURMD_NODENAME"); /* slurmstepd's own; the job's is not set yet */
-    struct part part = parts_find(spank, node ? node : "");
+    struct het_component component = hetjob_find_component(spank, node ? node : "");
     struct text encoded = {0};
 
     board->version = BOARD_VERSION;
-    board->size = part.size;
-    board->node_index = part.first_node + item(spank, S_JOB_NODEID);
+    board->size = component.mesh_size;
+    board->node_index = component.first_node + item(spank, S_JOB_NODEID);
     board->slot_count = item(spank, S_JOB_LOCAL_TASK_COUNT);
-    board->passive = environment_has(spank, ENV_PASSIVE);
+    board->passive = step_env_has(spank, ENV_PASSIVE);
     fill_ticket(spank, &board->ticket);
-    snprintf(board->node, sizeof(board->node), "%s", part.node);
+    snprintf(board->node, sizeof(board->node), "%s", component.node);
     for (uint32_t i = 0; i < board->slot_count; i++) {
         spank_get_item(spank, S_JOB_LOCAL_TO_GLOBAL_ID, i, &board->slots[i].rank);
-        board->slots[i].rank += part.first_rank;
+        board->slots[i].rank += component.first_rank;
     }
-    /* These are the launcher's business, and can be long. */
+    /* The agent does not need these, and they can be long. */
     settings_unset(&step.settings, SETTING_BUNDLES);
     settings_unset(&step.settings, SETTING_RESOURCES);
     settings_unset(&step.settings, SETTING_AVOID);
@@ -140,61 +136,74 @@ static bool read_settings(spank_t spank)
     return found;
 }
 
-static bool wants_respawn(void)
+static void wake_agent(void)
 {
-    return settings_policy(&step.settings, SETTING_ON_FAILURE)->respawns;
+    agent_monitor_wake_agent(step.monitor);
 }
 
-static void prepare(spank_t spank)
+static void post_exit(uint32_t local, int wait_status)
+{
+    struct slot *slot = &step.board->slots[local];
+
+    slot->exited = clock_steady();
+    slot->wait_status = wait_status;
+    if (wait_status != 0)
+        stderr_relay_drain(step.relay, local);
+    slot->phase = SLOT_EXITED;
+    wake_agent();
+}
+
+static void start_tracking(spank_t spank)
 {
     int board_fd = map_board(item(spank, S_JOB_LOCAL_TASK_COUNT));
 
     if (board_fd < 0) {
-        step.fault = "this node is short of memory or descriptors, so its ranks run untracked";
+        step.error = "this node is short of memory or descriptors, so its ranks run untracked";
         return;
     }
     fill_board(spank, step.board);
     if (step.board->ticket.tracked)
-        step.nanny = nanny_create(spank, step.board, board_fd,
-                                  settings_number(&step.settings, SETTING_LOST));
+        step.monitor = agent_monitor_create(spank, step.board, board_fd,
+                                            settings_number(&step.settings, SETTING_LOST));
     close(board_fd);
-    if (step.nanny && !step.board->passive)
-        step.relay = relay_start(step.board, item(spank, S_JOB_LOCAL_TASK_COUNT));
-    if (wants_respawn())
-        step.respawn =
-            respawn_create(step.board, (uint32_t)settings_number(&step.settings, SETTING_RESTARTS));
-    if (wants_respawn() && !step.respawn)
-        step.fault = "this node is short of memory or descriptors, so its ranks are not respawned";
-    step.pid = getpid();
+    if (step.monitor && !step.board->passive)
+        step.relay = stderr_relay_start(step.board, item(spank, S_JOB_LOCAL_TASK_COUNT));
+    if (!settings_policy(&step.settings, SETTING_ON_FAILURE)->respawns)
+        return;
+    step.respawn = respawn_create(spank, step.board,
+                                  (uint32_t)settings_number(&step.settings, SETTING_RESTARTS),
+                                  (struct respawn_hooks){wake_agent, post_exit});
+    if (!step.respawn)
+        step.error = "this node is short of memory or descriptors, so its ranks are not respawned";
 }
 
-/* Slurm is about to open the tasks' PMI sockets, whose numbers they see in PMI_FD. Those numbers
- * are held meanwhile, so that ours lie above them and the sockets get the same as without a mesh.
+/* Slurm is about to open the tasks' PMI sockets, whose numbers they see in PMI_FD. Reserve the low
+ * numbers while we open our descriptors, so that PMI_FD is the same as without a mesh.
  */
-void stepd_prepare(spank_t spank)
+void stepd_init_post_opt(spank_t spank)
 {
     if (item(spank, S_JOB_STEPID) >= FIRST_SPECIAL_STEP || !read_settings(spank))
         return;
 
-    size_t count = PMI_FDS_BESIDES + 2 * (size_t)item(spank, S_JOB_LOCAL_TASK_COUNT);
-    int *held = calloc(count, sizeof(*held));
+    size_t count = PMI_FDS_BASE + 2 * (size_t)item(spank, S_JOB_LOCAL_TASK_COUNT);
+    int *reserved = calloc(count, sizeof(*reserved));
 
-    for (size_t i = 0; held && i < count; i++)
-        held[i] = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0);
-    prepare(spank);
-    file_close_all(held, held ? count : 0);
-    free(held);
+    for (size_t i = 0; reserved && i < count; i++)
+        reserved[i] = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0);
+    start_tracking(spank);
+    file_close_all(reserved, reserved ? count : 0);
+    free(reserved);
 }
 
 /* By now slurmstepd is in the step's cgroups, which the agent is to inherit. */
-void stepd_begin(spank_t spank)
+void stepd_user_init(spank_t spank)
 {
-    if (step.fault)
-        slurm_error("mesh: %s", step.fault);
+    if (step.error)
+        slurm_error("mesh: %s", step.error);
     if (!step.board)
         return;
-    variables_set_for_step(spank, step.board, &step.settings);
-    nanny_launch(step.nanny);
+    rank_env_set_for_step(spank, step.board, &step.settings);
+    agent_monitor_launch(step.monitor);
 }
 
 /* The task's place on the board, or NULL. */
@@ -206,19 +215,19 @@ static struct slot *slot_of(spank_t spank)
     return step.board && local >= 0 ? &step.board->slots[local] : NULL;
 }
 
-void stepd_task_forked(spank_t spank)
+void stepd_task_post_fork(spank_t spank)
 {
     /* Slurm calls this for each task after it has forked them all. */
     if (step.board)
-        variables_end_forking(spank);
+        rank_env_unset_placeholders(spank);
     if (!step.board || slot_of(spank) != step.board->slots)
         return;
 
     pid_t task = (pid_t)item(spank, S_TASK_PID);
 
-    if (proctrack_signals_process_group())
-        step.group = task;
-    nanny_join(step.nanny, task);
+    if (step.respawn)
+        respawn_set_first_task(step.respawn, task);
+    agent_monitor_follow(step.monitor, task);
 }
 
 static ino_t pipe_inode(int fd)
@@ -228,7 +237,7 @@ static ino_t pipe_inode(int fd)
     return fstat(fd, &status) == 0 && S_ISFIFO(status.st_mode) ? status.st_ino : 0;
 }
 
-int stepd_task_begin(spank_t spank)
+int stepd_task_init(spank_t spank)
 {
     struct slot *slot = slot_of(spank);
 
@@ -238,15 +247,14 @@ int stepd_task_begin(spank_t spank)
         return 0;
 
     uint32_t local = (uint32_t)(slot - step.board->slots);
-    bool served = step.nanny && !step.board->passive;
+    bool has_agent = step.monitor && !step.board->passive;
 
-    relaunch_set_variables(spank);
+    launcher_set_variables(spank);
     if (binding_apply(spank, slot->rank) < 0)
         return -1;
-    variables_set_for_rank(spank, step.board, &step.settings, local, served);
-    variables_hide_ours(spank);
-    if (served) {
-        relay_attach(step.relay, slot, local);
+    rank_env_set_for_rank(spank, step.board, &step.settings, local, has_agent);
+    if (has_agent) {
+        stderr_relay_attach(step.relay, slot, local);
         prctl(PR_SET_PTRACER, getppid()); /* under Yama, lets the agent sample stacks */
     }
     slot->pid = getpid();
@@ -256,13 +264,13 @@ int stepd_task_begin(spank_t spank)
     slot->on_terminal = isatty(STDIN_FILENO);
     slot->started = clock_steady();
     slot->phase = SLOT_STARTED;
-    nanny_ring(step.nanny);
-    return step.respawn ? respawn_begin_task(step.respawn, spank, local) : 0;
+    wake_agent();
+    return step.respawn ? respawn_task_init(step.respawn, spank, local) : 0;
 }
 
-/* The job completes when its script has ended, and its Comment cannot be written after that. So its
- * controller, if it has one, is given a moment for its last write. It answers by hanging up. */
-static void end_job(spank_t spank)
+/* A job's Comment cannot be written once its script has ended. So wait briefly for the controller,
+ * if there is one, to write it and disconnect. */
+static void report_job_end(spank_t spank)
 {
     char cluster[64] = "";
     uid_t uid = 0;
@@ -270,41 +278,25 @@ static void end_job(spank_t spank)
     spank_getenv(spank, "SLURM_CLUSTER_NAME", cluster, sizeof(cluster));
     spank_get_item(spank, S_JOB_UID, &uid);
 
-    int fd = abstract_connect(ports_local_socket(cluster, item(spank, S_JOB_ID)).text,
+    int fd = abstract_connect(local_socket_name(cluster, item(spank, S_JOB_ID)).text,
                               SOCK_SEQPACKET | SOCK_NONBLOCK);
 
     if (fd < 0) {
-        job_options_unused(spank);
+        job_options_warn_unused(spank);
         return;
     }
-    if (abstract_peer_is(fd, uid) && send(fd, &(char){LOCAL_SOCKET_END}, 1, MSG_NOSIGNAL) == 1)
+    if (abstract_peer_is(fd, uid) &&
+        send(fd, &(char){LOCAL_SOCKET_JOB_ENDED}, 1, MSG_NOSIGNAL) == 1)
         poll(&(struct pollfd){fd, POLLIN, 0}, 1, JOB_END_TIMEOUT_MS);
     close(fd);
 }
 
-static void ring(void)
-{
-    nanny_ring(step.nanny);
-}
-
-static void post_exit(uint32_t local, int wait_status)
-{
-    struct slot *slot = &step.board->slots[local];
-
-    slot->exited = clock_steady();
-    slot->wait_status = wait_status;
-    if (wait_status != 0)
-        relay_drain(step.relay, local);
-    slot->phase = SLOT_EXITED;
-    ring();
-}
-
-void stepd_task_end(spank_t spank)
+void stepd_task_exit(spank_t spank)
 {
     struct slot *slot = slot_of(spank);
 
     if (item(spank, S_JOB_STEPID) == BATCH_STEP)
-        end_job(spank);
+        report_job_end(spank);
     if (!slot)
         return;
 
@@ -312,29 +304,21 @@ void stepd_task_end(spank_t spank)
     int wait_status = (int)item(spank, S_TASK_EXIT_STATUS);
 
     if (step.respawn)
-        adoption_take_exit(&(struct adoption){.board = step.board,
-                                              .slot_count = item(spank, S_JOB_LOCAL_TASK_COUNT),
-                                              .supervision = respawn_supervision(step.respawn),
-                                              .stepd = step.pid,
-                                              .user = item(spank, S_JOB_UID),
-                                              .group = step.group,
-                                              .changed = ring,
-                                              .exited = post_exit},
-                           local, wait_status);
+        respawn_task_exit(step.respawn, local, wait_status);
     else
         post_exit(local, wait_status);
     if (++step.exits < item(spank, S_JOB_LOCAL_TASK_COUNT))
         return;
     /* Slurm kills all that is left of the step when the last task's hook returns. */
-    nanny_finish(step.nanny, settings_number(&step.settings, SETTING_GRACE));
+    agent_monitor_finish(step.monitor, settings_number(&step.settings, SETTING_GRACE));
     if (step.respawn)
-        respawn_finish(step.respawn, step.group);
+        respawn_finish(step.respawn);
 }
 
-void stepd_end(void)
+void stepd_exit(void)
 {
-    nanny_destroy(step.nanny);
-    relay_destroy(step.relay);
-    step.nanny = NULL;
+    agent_monitor_destroy(step.monitor);
+    stderr_relay_destroy(step.relay);
+    step.monitor = NULL;
     step.relay = NULL;
 }

@@ -3,19 +3,19 @@
 
 #include <slurm/spank.h>
 
-/* The plugin inside slurmstepd, in the order of the hooks. All that the user's side sent is
- * untrusted here. Whatever goes wrong costs tracking, and never the step.
+/* The plugin's hooks in slurmstepd, in the order in which Slurm calls them. Nothing from the user's
+ * side is trusted here. A failure stops the tracking, and never the step.
  *
  * Under SlurmdParameters=contain_spank, user_init, task_post_fork and task_exit each run in a
- * short-lived process that shares only slurmstepd's memory. So stepd_prepare makes every thread and
- * every descriptor that must last, and the later hooks only use them. */
+ * short-lived process that shares only slurmstepd's memory. So init_post_opt creates every thread
+ * and descriptor that must last, and the later hooks only use them. */
 
-void stepd_prepare(spank_t spank);
-void stepd_begin(spank_t spank);
-void stepd_task_forked(spank_t spank);
+void stepd_init_post_opt(spank_t spank);
+void stepd_user_init(spank_t spank);
+void stepd_task_post_fork(spank_t spank);
 
 /* In the task's own process, before it is exec'ed. */
-int stepd_task_begin(spank_t spank);
+int stepd_task_init(spank_t spank);
 
-void stepd_task_end(spank_t spank);
-void stepd_end(void);
+void stepd_task_exit(spank_t spank);
+void stepd_exit(void);

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* The supervisor as a program, which Slurm execs in place of a rank's command. By then another
- * plugin may have moved the task into a container, so it is linked statically. */
+/* smesh-respawn: the supervisor as a program, which Slurm execs in place of a rank's command. By
+ * then another plugin may have moved the task into a container, so it is linked statically. */
 #include <errno.h>
 #include <limits.h>
 #include <stdio.h>
@@ -10,11 +10,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "plugin/proto/variables.h"
 #include "plugin/spank/supervisor.h"
 
-/* Leaves no trace of itself for the rank to inherit. Returns NULL if slurmstepd did not start us.
+/* Removes ENV_SUPERVISOR and closes its descriptors, so that the rank does not inherit them.
+ * Returns NULL if slurmstepd did not start us.
  */
-static struct supervision *take_orders(uint32_t *slot)
+static struct supervisor_shared *map_shared(uint32_t *slot)
 {
     char *text = getenv(ENV_SUPERVISOR);
     struct stat status;
@@ -24,7 +26,7 @@ static struct supervision *take_orders(uint32_t *slot)
 
     int shared_fd = (int)strtol(text, &text, 10);
     int program_fd = (int)strtol(text, &text, 10);
-    struct supervision *shared = MAP_FAILED;
+    struct supervisor_shared *shared = MAP_FAILED;
 
     *slot = (uint32_t)strtoul(text, NULL, 10);
     if (fstat(shared_fd, &status) == 0 &&
@@ -60,26 +62,26 @@ static char **take_command(int argc, char **argv)
     return command;
 }
 
-/* Finds a command where Slurm would. Unlike execvp, that tries the current folder last, and gives
- * the program its path for a name. */
-static char *locate(char *name)
+/* Finds a command as Slurm does. Unlike execvp, Slurm tries the current directory last, and passes
+ * the full path as argv[0]. */
+static char *find_command(char *name)
 {
     static char path[2 * PATH_MAX];
-    char folder[PATH_MAX];
-    const char *folders = *name == '/' ? NULL : getenv("PATH");
+    char directory[PATH_MAX];
+    const char *search = *name == '/' ? NULL : getenv("PATH");
     struct stat status;
 
-    if (*name == '.' && getcwd(folder, sizeof(folder))) {
-        snprintf(path, sizeof(path), "%s/%s", folder, name);
+    if (*name == '.' && getcwd(directory, sizeof(directory))) {
+        snprintf(path, sizeof(path), "%s/%s", directory, name);
         return path;
     }
-    while (folders && *(folders += strspn(folders, ":"))) {
-        int length = (int)strcspn(folders, ":");
+    while (search && *(search += strspn(search, ":"))) {
+        int length = (int)strcspn(search, ":");
 
-        snprintf(path, sizeof(path), "%.*s/%s", length, folders, name);
+        snprintf(path, sizeof(path), "%.*s/%s", length, search, name);
         if (stat(path, &status) == 0 && !S_ISDIR(status.st_mode))
             return path;
-        folders += length;
+        search += length;
     }
     return name;
 }
@@ -88,7 +90,7 @@ int main(int argc, char **argv)
 {
     static char **command;
     uint32_t slot = 0;
-    struct supervision *shared = take_orders(&slot);
+    struct supervisor_shared *shared = map_shared(&slot);
     char attempt[16];
 
     if (!shared || !(command = take_command(argc, argv)) || !command[0]) {
@@ -104,8 +106,8 @@ int main(int argc, char **argv)
     }
     snprintf(attempt, sizeof(attempt), "%d", incarnation);
     if (incarnation > 0)
-        setenv("MESH_ATTEMPT", attempt, 1);
-    command[0] = locate(command[0]);
+        setenv(ENV_MESH_ATTEMPT, attempt, 1);
+    command[0] = find_command(command[0]);
     execv(command[0], command);
 
     int cause = errno;

@@ -10,9 +10,9 @@
 
 #include "common/os/process.h"
 
-#define THREAD_JOIN_SECONDS 2
+/* Threads that the plugin runs inside srun and slurmstepd. */
 
-/* Starts a thread that takes none of its host's signals. */
+/* Starts a thread with all signals blocked, so that it takes none from srun or slurmstepd. */
 static inline bool thread_start(pthread_t *thread, void *(*run)(void *), void *arg)
 {
     sigset_t all;
@@ -27,10 +27,10 @@ static inline bool thread_start(pthread_t *thread, void *(*run)(void *), void *a
     return result == 0;
 }
 
-/* Gives the calling thread a descriptor table of its own, with only these and the standard three.
- * What it opens then is not inherited by its host's children, and does not make the host's table
- * grow, which stalls a process with threads for an RCU grace period. Returns false if the table
- * stays shared; so each descriptor must be closed by the thread that opened it. */
+/* Gives the calling thread its own descriptor table, with only `fds` and the standard three.
+ * Descriptors that it opens later are not inherited by other threads' children, and do not grow the
+ * process's table, which would stall every thread for an RCU grace period. Returns false if the
+ * table stays shared, so each descriptor must be closed by the thread that opened it. */
 static inline bool thread_keep_descriptors(const int *fds, size_t count)
 {
     int last = STDERR_FILENO;
@@ -51,13 +51,13 @@ static inline bool thread_keep_descriptors(const int *fds, size_t count)
     return true;
 }
 
-/* Returns false if it has not ended in time, as when it waits for an exec from a hung file system.
- * All that it uses must then be left alone, until the process exits. */
-static inline bool thread_join(pthread_t thread)
+/* Returns false on a timeout, as when the thread waits for an exec from a hung file system. The
+ * caller must then never free what the thread uses. */
+static inline bool thread_join(pthread_t thread, int timeout_s)
 {
     struct timespec deadline;
 
     clock_gettime(CLOCK_REALTIME, &deadline);
-    deadline.tv_sec += THREAD_JOIN_SECONDS;
+    deadline.tv_sec += timeout_s;
     return pthread_timedjoin_np(thread, NULL, &deadline) == 0;
 }

@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # SPDX-License-Identifier: GPL-2.0-or-later
-# Slurm's signals where cgroups track a step, and reach only what is in its group.
+# Signals under proctrack/cgroup, where Slurm signals only the processes in the step's cgroup.
 # tests/guest/run runs this file with cgroup v2.
 # shellcheck disable=SC2016,SC2030,SC2031,SC2153,SC2154
 
@@ -48,7 +48,7 @@ nobody_is_blamed() {
     done
 }
 
-@test "an agent that is started again hears of scancel too" {
+@test "a restarted agent notices scancel too" {
     start_mesh --mesh -N2 sleep 600
     wait_for programs_run "$JOB"
     kill -KILL "$(agent_pid "$JOB" 1)"
@@ -96,7 +96,7 @@ nobody_is_blamed() {
     equal "$(echo done.*)" "done.0.0 done.0.1"
 }
 
-@test "scancel --signal=STOP holds the ranks, and their agent goes on, and joins them again" {
+@test "scancel --signal=STOP freezes the ranks, while their agent leaves the cgroup and later rejoins it" {
     [[ -z ${SANDBOX_GUEST:-} ]] || skip "cgroup v2 freezes only the ranks"
     start_mesh --mesh-lost=12s --mesh-on-failure=abort -N2 sleep 600
     wait_for programs_run "$JOB"
@@ -112,7 +112,7 @@ nobody_is_blamed() {
     nobody_is_blamed
 }
 
-@test "ranks that scancel ends while --signal=STOP holds them are not blamed, and do not restart" {
+@test "ranks that scancel ends while --signal=STOP freezes them are not blamed, and do not restart" {
     [[ -z ${SANDBOX_GUEST:-} ]] || skip "cgroup v2 freezes only the ranks"
     start_mesh --mesh-lost=12s --mesh-on-failure=restart -N2 sleep 600
     wait_for programs_run "$JOB"
@@ -143,7 +143,7 @@ signals_come_once() {
     signals_come_once
 }
 
-@test "they do so also where Slurm signals every process of a task" {
+@test "under respawn and SignalChildrenProcesses, Slurm's signals reach each rank once" {
     need_slurm 23.11
     cluster_start --nodes 2 --cgroup
     echo 'include more.conf' >>"$CLUSTER_DIR/etc/cgroup.conf"
@@ -155,7 +155,7 @@ signals_come_once() {
 }
 
 # Slurm sleeps for a second if it finds a process that is still exiting.
-@test "a step's end finds no process of ours in its group" {
+@test "none of our processes is left in the cgroup when a step ends" {
     cluster_start --nodes 1 --cgroup --conf SlurmdDebug=debug2
     salloc --quiet sh -c 'for i in $(seq 20); do srun --mesh true; done' </dev/null
     srun sh -c 'sleep 600 <&- >&- 2>&- & echo $! >left'

@@ -10,11 +10,12 @@ UNSTEADY_VARIABLES+='|PMI_FD|SLURM_PMIXP_ABORT_AGENT_PORT|PMIX_(DSTORE_[A-Z0-9_]
 UNSTEADY_VARIABLES+='|OMPI_FILE_LOCATION|OMPI_MCA_(ess_base_jobid|orte_([a-z_]*_(uri|dir)|precondition_transports))'
 UNSTEADY_VARIABLES+='|MASTER_PORT|TORCHELASTIC_ERROR_FILE'
 
-# Gloo greets in many small writes, which ranks with one output mix at random.
-GLOO_GREETING='peer ranks|^[0-9]*$'
+# Gloo prints its banner in many small writes, which interleave when ranks share an output file.
+GLOO_BANNER='peer ranks|^[0-9]*$'
 
-# The log of PyTorch's store and launcher, with its stack traces. It has a warning for each try to reach
-# a first node that is late, and an error if that node happens to leave the exit barrier first.
+# The log of PyTorch's store and launcher, with its stack traces. It has a warning for each try to
+# reach a first node that is late, and an error if that node happens to leave the exit barrier
+# first.
 STORE_LOG='^(\[rank[0-9]+\]:)?\[[WE][0-9]{3,4} |^[WE][0-9]{4} |^frame #|^Exception raised from |^$'
 
 # submit WAY: plain, or the command that gets --mesh. A test may define its own.
@@ -31,7 +32,8 @@ jobs_after() {
     squeue --noheader --states=all --sort=i --format=%A | awk -v last="${1:-0}" '$1 > last'
 }
 
-# run_way WAY: leaves the folder WAY. Every way runs at the same path, since variables hold it.
+# run_way WAY: leaves its results in the directory WAY. Every way runs at the same path, since
+# variables contain it.
 run_way() {
     local before job
     before=$(last_job)
@@ -46,36 +48,36 @@ run_way() {
     cd .. && mv run "$1"
 }
 
-# steady FILE: with the job ids, which start with the cluster's port, made alike.
-steady() {
+# mask_job_ids FILE: prints FILE with its job ids, which start with the cluster's port, masked.
+mask_job_ids() {
     sed -E "s/${CLUSTER_PORT}[0-9]{3}/JOB/g" "$1" | without_waiting | LC_ALL=C sort
 }
 
-# seen WAY: what its user could see. Numbers do not count on standard error, which has times and
-# pids, or in the lines of standard output that UNSTEADY_LINES matches.
-# After a failure only the planted fault counts there: the mesh adds its verdict, and what a
-# launcher says of the other ranks depends on timing.
-seen() (
+# visible_results WAY: prints what the user could see. Numbers are masked on standard error, which
+# has times and pids, or in the lines of standard output that UNSTEADY_LINES matches. After a
+# failure only the planted fault counts there: the mesh adds its verdict, and what a launcher says
+# of the other ranks depends on timing.
+visible_results() (
     cd "$1" || exit
     sed 's/^/job: /' states
-    steady out | grep -vE "$GLOO_GREETING" |
+    mask_job_ids out | grep -vE "$GLOO_BANNER" |
         sed -E "${UNSTEADY_LINES:+/$UNSTEADY_LINES/s/[0-9.e-]+/0/g;} s/^/out: /" | LC_ALL=C sort
     if [[ $OUTCOME == success ]]; then
-        steady err | grep -vE "$STORE_LOG" | sed -E 's/[0-9]+/0/g; s/^/err: /' | LC_ALL=C sort
+        mask_job_ids err | grep -vE "$STORE_LOG" | sed -E 's/[0-9]+/0/g; s/^/err: /' | LC_ALL=C sort
     else
-        steady err | sed -En '/^(mesh |  \| )/d; s/[0-9]+/0/g; /planted fault/s/^/err: /p' | LC_ALL=C sort -u
+        mask_job_ids err | sed -En '/^(mesh |  \| )/d; s/[0-9]+/0/g; /planted fault/s/^/err: /p' | LC_ALL=C sort -u
     fi
     for file in env.*; do
-        steady "$file" | grep -vE "^($OUR_VARIABLES)=" |
+        mask_job_ids "$file" | grep -vE "^($OUR_VARIABLES)=" |
             sed -E "s/^($UNSTEADY_VARIABLES)=.*/\1/; s/^/$file: /"
     done
     for file in child.*; do
-        [[ ! -e $file ]] || steady "$file" | sed -E "s/^($UNSTEADY_VARIABLES)=.*/\1/; s/^/$file: /"
+        [[ ! -e $file ]] || mask_job_ids "$file" | sed -E "s/^($UNSTEADY_VARIABLES)=.*/\1/; s/^/$file: /"
     done
 )
 
 # same_with_mesh RESULT CODE WAY...: for the script in `job`. Without a mesh it must print RESULT,
-# and as a failure end with CODE, or else two runs that broke alike would pass.
+# and as a failure end with CODE, so that two runs that break in the same way do not pass.
 same_with_mesh() {
     local result=$1 state="COMPLETED Restarts=0 ExitCode=0:0" way
     [[ $OUTCOME == success ]] || state="FAILED Restarts=0 ExitCode=$2:0"
@@ -88,7 +90,7 @@ same_with_mesh() {
     equal "$(<plain/meshes)" ""
     for way; do
         run_way "$way"
-        diff <(seen plain) <(seen "$way") | grep '^[<>]' >differences || true
+        diff <(visible_results plain) <(visible_results "$way") | grep '^[<>]' >differences || true
         equal "$OUTCOME, --mesh on $way: $(<differences)" "$OUTCOME, --mesh on $way: "
         equal "$(wc -l <"$way/meshes")" 1
     done
@@ -104,9 +106,9 @@ compare() {
     done
 }
 
-# compare_dear RESULT CODE WAY: the same, for what takes long to start. Unless SANDBOX_LONG is set,
-# only as a success and in that one way.
-compare_dear() {
+# compare_slow RESULT CODE WAY: the same, for programs that are slow to start. Unless SANDBOX_LONG
+# is set, only as a success and in that one way.
+compare_slow() {
     if [[ ${SANDBOX_LONG:-} ]]; then
         compare "$1" "$2"
     else

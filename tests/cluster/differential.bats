@@ -119,12 +119,12 @@ END
         on_host login "$FRAMEWORKS_PYTHON" "$PROGRAMS/with_submitit.py" "$1" &&
             wait_for -t 200 '! squeue --noheader | grep .' && cat logs/*.out >out && cat logs/*.err >err
     }
-    UNSTEADY_LINES='^submitit ' compare_dear "rank 1 of 2: 3" 1 srun </dev/null
+    UNSTEADY_LINES='^submitit ' compare_slow "rank 1 of 2: 3" 1 srun </dev/null
 }
 
 @test "torchrun" {
     use_frameworks
-    compare_dear "rank 1 of 2: 3" 1 sbatch <<'END'
+    compare_slow "rank 1 of 2: 3" 1 sbatch <<'END'
 #SBATCH -N2 --ntasks-per-node=1
 head=$(scontrol show hostnames | head -n 1)
 srun "$FRAMEWORKS_PYTHON" -m torch.distributed.run --nnodes=$SLURM_NNODES --nproc-per-node=1 \
@@ -134,7 +134,7 @@ END
 
 @test "Lightning under srun" {
     use_frameworks
-    compare_dear "rank 1 of 2: 3" 1 sbatch <<'END'
+    compare_slow "rank 1 of 2: 3" 1 sbatch <<'END'
 #SBATCH -N2 --ntasks-per-node=1
 srun "$FRAMEWORKS_PYTHON" "$PROGRAMS/with_lightning.py" 2 1
 END
@@ -142,7 +142,7 @@ END
 
 @test "Lightning with its own launcher" {
     use_frameworks
-    compare_dear "rank 1 of 2: 3" 1 srun <<'END'
+    compare_slow "rank 1 of 2: 3" 1 srun <<'END'
 #SBATCH -n1 -c2 --job-name=bash
 srun "$FRAMEWORKS_PYTHON" "$PROGRAMS/with_lightning.py" 1 2
 END
@@ -150,7 +150,7 @@ END
 
 @test "accelerate" {
     use_frameworks
-    compare_dear "rank 1 of 2: 3" 1 srun <<'END'
+    compare_slow "rank 1 of 2: 3" 1 srun <<'END'
 #SBATCH -N2 --ntasks-per-node=1
 export head=$(scontrol show hostnames | head -n 1)
 srun bash -c 'exec accelerate launch --multi_gpu --num_processes=2 --num_machines=2 --machine_rank=$SLURM_NODEID \
@@ -160,7 +160,7 @@ END
 
 @test "JAX" {
     use_frameworks
-    compare_dear "rank 1 of 2: 3" 1 srun <<'END'
+    compare_slow "rank 1 of 2: 3" 1 srun <<'END'
 #SBATCH -N2 --ntasks-per-node=1
 srun "$FRAMEWORKS_PYTHON" "$PROGRAMS/with_jax.py"
 END

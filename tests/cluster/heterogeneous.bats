@@ -9,7 +9,7 @@ setup_file() {
     export WHO='echo $MESH_NAME $MESH_RANK/$MESH_SIZE $SLURM_PROCID $MESH_ROLE $MESH_ROLE_RANK/$MESH_ROLE_SIZE'
 }
 
-@test "components within an ordinary job are one mesh, whichever of them says --mesh" {
+@test "components within an ordinary job are one mesh, whichever of them has --mesh" {
     run -0 salloc -Q -N3 --exclusive bash -c 'srun -N1 -n2 sh -c "$WHO" : \
         --mesh=both -N2 -n3 sh -c "$WHO" | sort; smesh status --json >status'
     equal "$output" "both 0/5 0 group0 0/2

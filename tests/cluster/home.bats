@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # SPDX-License-Identifier: GPL-2.0-or-later
-# Where the controller lives and for how long, with a network and host name for each node.
+# On which host the controller runs, and when it exits. Each node has its own network and host name.
 # shellcheck disable=SC2016,SC2030,SC2031,SC2153,SC2154
 
 load helpers
@@ -11,24 +11,24 @@ setup_file() {
     cluster_start --nodes 3 --network
 }
 
-lives_on() {
+runs_on() {
     equal "$(readlink "/proc/$(controller_pid "$1")/ns/net")" "$(on_host "$2" readlink /proc/self/ns/net)"
 }
 
-@test "srun alone: beside srun, found from another host, gone with the job" {
+@test "under srun alone it runs on srun's host, is found from another host, and exits with the job" {
     start_mesh --mesh -N3 sh -c "$STAY"
-    lives_on "$JOB" login
+    runs_on "$JOB" login
     contains "$(SMESH_STATE_DIR=/nonexistent on_host n3 smesh status "$JOB")" "Running  3"
     touch go
     srun_returns 0
     wait_for controller_is_gone "$JOB"
 }
 
-@test "sbatch: on the batch host, one for all its meshes, found with no shared folder" {
+@test "under sbatch one runs on the batch host for all meshes, and is found with no shared directory" {
     local job first
     job=$(sbatch --parsable -w n2,n3 --wrap "srun --mesh=a true; srun --mesh=b sh -c '$STAY'")
     SMESH_STATE_DIR=/nonexistent smesh wait "$job" --name=b --for=Running --timeout=60s
-    lives_on "$job" n2
+    runs_on "$job" n2
     first=$(controller_pid "$job")
     equal "$(SMESH_STATE_DIR=/nonexistent smesh list --noheader --parsable2 | cut -d'|' -f2,6 | xargs)" "a|finished b|running"
     touch go
@@ -36,7 +36,7 @@ lives_on() {
     wait_for is_gone "$first"
 }
 
-@test "smesh that cannot reach the controller says so, and does not pass the record off as live" {
+@test "smesh that cannot reach the controller says so, and does not present the record as live" {
     local job
     job=$(sbatch --parsable -w n2 --wrap "srun --mesh sh -c '$STAY'")
     smesh wait "$job" --for=Running --timeout=60s
@@ -52,21 +52,21 @@ lives_on() {
     wait_for job_is "$job" COMPLETED
 }
 
-@test "salloc: beside salloc, between its meshes too, and gone with it" {
+@test "under salloc it runs on salloc's host, also between meshes, and exits with salloc" {
     salloc --quiet -N2 sh -c "srun --mesh true; echo \$SLURM_JOB_ID >job; $STAY" 3>&- &
     wait_for test -s job
-    lives_on "$(<job)" login
+    runs_on "$(<job)" login
     touch go
     wait $!
     wait_for controller_is_gone "$(<job)"
 }
 
-@test "salloc --no-shell: it learns of the job's end from Slurm" {
+@test "under salloc --no-shell it learns of the job's end from Slurm" {
     salloc --quiet --no-shell
     local job
     job=$(last_job)
     srun --jobid="$job" --mesh true
-    lives_on "$job" login
+    runs_on "$job" login
     scancel "$job"
     wait_for -t 120 controller_is_gone "$job"
 }

@@ -11,7 +11,7 @@ setup_file() {
     cluster_start --nodes 1
 }
 
-# Rank 0 submits a job whose script puts the rank's whole environment back, as a workflow tool may.
+# Rank 0 submits a job whose script restores the rank's whole environment, as a workflow tool may.
 write_submitter() {
     cat >other <<EOF
 #!/bin/bash
@@ -64,8 +64,8 @@ other_job_survives() {
     run ! is_gone "$(<daemon1)"
 }
 
-# Prints the names of the variables that the commands in a job see, when a rank of `srun ARGUMENT...`
-# has submitted it.
+# Prints the names of the variables that the commands in a job see, when a rank of `srun
+# ARGUMENT...` has submitted it.
 names_in_submitted_job() {
     srun --quiet "$@" sbatch --quiet --wait --output=names --wrap 'env; srun env' &&
         without_waiting <names | sed -n 's/^\([A-Za-z_0-9]*\)=.*/\1/p' | sort -u
@@ -96,7 +96,7 @@ EOF
     equal "$(sort <<<"$output" | xargs)" "0 2 1 2"
 }
 
-@test "a script's own MESH_NAME and MESH_SIZE stand, and libsmesh still counts right" {
+@test "a script's own MESH_NAME and MESH_SIZE are kept, and libsmesh still has the right size" {
     MESH_NAME=wing MESH_SIZE=128 run -0 srun --mesh -n2 "$PYTHON" -c 'import os, smesh
 smesh.barrier()
 os.write(1, "{MESH_NAME} {MESH_SIZE} {0}\n".format(smesh.size(), **os.environ).encode())'

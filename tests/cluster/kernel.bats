@@ -13,7 +13,7 @@ teardown() {
     [[ -z ${GROUP:-} ]] || wait_for find "$GROUP" -depth -type d -delete
 }
 
-# slurmd sees a group below the test's own as the root, so its jobs stay within the test's limits.
+# slurmd sees a cgroup below the test's own as the root, so its jobs stay within the test's limits.
 start_node_in_v1() {
     printf '%s\n' CgroupPlugin=cgroup/v1 ConstrainRAMSpace=yes ConstrainSwapSpace=yes >"$CLUSTER_DIR/etc/cgroup.conf"
     GROUP=$MEMORY$(sed -n 's/^[0-9]*:memory://p' /proc/self/cgroup)/$CLUSTER_NAME
@@ -38,7 +38,7 @@ start_cluster_with_memory_limits() {
     wait_for srun --immediate=20 true
 }
 
-@test "a rank that the kernel kills for its memory is named so, and a plain SIGKILL is not" {
+@test "a rank that the kernel OOM-kills is reported as out of memory, and a plain SIGKILL is not" {
     start_cluster_with_memory_limits
     run ! srun --mesh-on-failure=abort --mem=64M -n3 sh -c '[ $MESH_RANK = 1 ] && exec tail /dev/zero; exec sleep 600'
     contains "$output" "rank 1 on n1 failed first"
@@ -53,7 +53,7 @@ start_cluster_with_memory_limits() {
     lacks "$output" "out of memory"
 }
 
-@test "an earlier kill for memory in the step is not blamed for a later SIGKILL" {
+@test "an earlier OOM kill in the step is not blamed for a later SIGKILL" {
     start_cluster_with_memory_limits
     launch_mesh --mesh --mem=64M -n2 sh -c "[ \$MESH_RANK = 0 ] && exec tail /dev/zero; $STAY; kill -KILL \$\$"
     wait_for mesh_has "$JOB" .ranks.Failed 0

@@ -42,7 +42,8 @@ setup_file() {
     lacks "$output" --mesh-env
 }
 
-# own_gpus SRUN-ARGUMENT...: the device that each rank's LOCAL_RANK picks, in the order of the ranks.
+# own_gpus SRUN-ARGUMENT...: the device that each rank's LOCAL_RANK picks, in the order of the
+# ranks.
 own_gpus() {
     srun --quiet --mesh-env=torch "$@" bash -c 'IFS=, read -ra seen <<<"$CUDA_VISIBLE_DEVICES"
         echo $MESH_RANK ${seen[LOCAL_RANK]:-none}' | sort -n | cut -d' ' -f2 | xargs
@@ -104,14 +105,14 @@ own_gpus() {
     equal "$(smesh status "$(last_job)" --json | jq -c '[.meshes[].settings.grace]')" '["2s","3s"]'
 }
 
-@test "scenario 2: sbatch's --mesh is the default of its sruns, and the script is no rank" {
+@test "sbatch's --mesh is the default of its sruns, and the script is no rank" {
     sbatch --wait --output=out --mesh=a --wrap 'echo "script$MESH_RANK"
         srun printenv MESH_NAME; srun --no-mesh sh -c "echo plain\$MESH_RANK"; srun --mesh=b printenv MESH_NAME'
     equal "$(without_waiting <out | xargs)" "script a plain b"
     equal "$(smesh list "$(last_job)" --noheader --parsable2 | cut -d'|' -f2,3 | xargs)" "a|0 b|2"
 }
 
-@test "an inherited name or shape never breaks a script, but a typed live name is refused" {
+@test "an inherited name or shape never breaks a script, but srun's own flag with a live name is refused" {
     cat >script <<EOF
 #!/bin/sh
 #SBATCH --mesh=a --mesh-shape=dp=2 -n3
@@ -148,7 +149,7 @@ EOF
     mesh_has "$(last_job)" .ranks '{"Stopped":"0"}'
 }
 
-@test "scenario 4: array elements on one node, and steps of one job, get ports of their own" {
+@test "array elements on one node, and steps of one job, get ports of their own" {
     sbatch --wait --array=0-7 -w n1 --output='out.%a' --mesh-env=torch \
         --wrap 'srun printenv MASTER_PORT; srun printenv MASTER_PORT'
     equal "$(cat out.* | awk '$1 >= 20000 && $1 < 32768' | sort -u | wc -l)" 16
@@ -177,7 +178,7 @@ EOF
     run -1 smesh status "$(last_job)"
 }
 
-@test "a mistake in plugstack.conf is named to those who use a mesh, and stops nobody" {
+@test "a mistake in plugstack.conf is reported only for a mesh, and stops no job" {
     cluster_start --nodes 1 --required \
         --plugin-args 'hang=5 colour=red avoid=n[3-1] avoid=n[a] bundles=@none lease=7 shape=dp=9 mesh=1 keep=30 ttl=1h'
     run -0 srun true
@@ -212,7 +213,7 @@ EOF
     cluster_start --nodes 2 --plugin-args on-failure=abort
     line=$(<"$CLUSTER_DIR/etc/plugstack.conf")
     echo "${line/abort/continue}" >>"$CLUSTER_DIR/etc/plugstack.conf"
-    # A slurmctld that starts afresh calls a node idle only when its new slurmd has registered.
+    # A restarted slurmctld reports a node idle only when its new slurmd has registered.
     slurmctld_stop
     node_kill n1 n2
     slurmctld_start -c
@@ -231,4 +232,22 @@ EOF
     run -0 srun --mesh-env=torch --mesh-shape=a=1,b=1 sh -c 'MASTER_PORT=1234 srun --overlap --mesh-env=torch env'
     contains "$output" MASTER_PORT=1234
     lacks "$output" MESH_COORD_
+}
+
+@test "smesh-helper refuses to be run by hand, in every mode" {
+    local arguments
+    for arguments in '' unknown mesh job query 'query unknown'; do
+        # shellcheck disable=SC2086
+        run -2 "$SANDBOX_PREFIX/libexec/slurm-mesh/smesh-helper" $arguments
+        contains "$output" "not by hand"
+    done
+}
+
+@test "a query that hangs in the state directory leaves no helper behind" {
+    export SMESH_STATE_DIR=$PWD/state
+    mkdir -p "state/$CLUSTER_NAME"
+    mkfifo "state/$CLUSTER_NAME/suspects"
+    run -0 sbatch --mesh --test-only --wrap true
+    contains "$output" "suspect nodes are not avoided"
+    wait_for '! our_pids "smesh-helper query" | grep .'
 }

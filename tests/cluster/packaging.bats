@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # SPDX-License-Identifier: GPL-2.0-or-later
-# The ways in which slurm-mesh reaches a site. Each is built apart from the checkout, and without
+# The deb, the rpm, the tarball and a git clone. Each is built outside the checkout, and without
 # optimisation, which would take three times as long.
 # shellcheck disable=SC2016
 
@@ -26,7 +26,7 @@ install_from() {
     rm -rf "$1"
 }
 
-# main_job PREFIX [COMMAND...]: a rank fails, and both the Comment and the record say which. With
+# main_job PREFIX [COMMAND...]: a rank fails, and both the Comment and the record name it. With
 # SLURM_SOURCE, the cluster has the scheduler plugins.
 main_job() {
     run -0 "${@:2}" env SANDBOX_PREFIX="$1" SANDBOX_SCHEDULER=off \
@@ -54,7 +54,7 @@ prepare_package() {
     configure_in "$PWD/tree"
 }
 
-# main_job_from INSTALLER: it installs into layers that only this test sees.
+# main_job_from INSTALLER: INSTALLER writes to overlays that only this test sees.
 main_job_from() {
     cat >installed <<'END'
 set -e
@@ -104,7 +104,7 @@ slurm_release() {
     main_job "$PWD/prefix"
 }
 
-# Debian's rpm knows of no other package, so it is told not to look for those that ours needs.
+# On Debian rpm's database is empty, so its dependency checks are turned off.
 @test "the rpm is tied to this Slurm, and runs the main job" {
     prepare_package
     make_quietly tree rpm SLURM_SOURCE="$SLURM_SOURCE" RPMFLAGS="--nodeps --define 'optflags -O0'"

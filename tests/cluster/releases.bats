@@ -1,13 +1,13 @@
 #!/usr/bin/env bats
 # SPDX-License-Identifier: GPL-2.0-or-later
 # Ways of running Slurm that change how our programs reach it: configless clients, its own
-# authentication, jobs that manage their own steps, a limit on calls, and a troubled munged.
+# authentication, jobs that manage their own steps, RPC rate limits, and a failing munged.
 # shellcheck disable=SC2016,SC2030,SC2031,SC2153,SC2154
 
 load helpers
 load meshes
 
-# A crash is judged, the mesh starts again, and smesh and the Comment show it.
+# A crash gets a verdict, the mesh restarts, and smesh and the Comment show it.
 restarts_and_is_shown() {
     run -0 srun --mesh=m --mesh-on-failure=restart -N2 \
         sh -c '[ $MESH_ATTEMPT$MESH_RANK != 01 ] || exit 3'
@@ -104,7 +104,7 @@ stepmgr_start() {
     contains "$output" '--mesh-ttl has no effect here: under enable_stepmgr'
 }
 
-@test "under rl_enable a mesh whose calls are put off is still tracked" {
+@test "under rl_enable a mesh whose RPCs are delayed is still tracked" {
     need_slurm 23.02
     need_root
     cluster_start --nodes 1 --conf SlurmctldParameters=rl_enable,rl_bucket_size=2
@@ -122,7 +122,7 @@ stepmgr_start() {
     contains "$output" n1
 }
 
-@test "an scontrol that hangs is ended" {
+@test "an scontrol that hangs is killed" {
     need_long
     ! other_slurm_prefix >/dev/null || skip "this Slurm's scontrol is not looked for on the PATH"
     cluster_start --nodes 1

@@ -10,30 +10,30 @@ setup_file() {
     install_live
 }
 
-await_life() {
+await_incarnation() {
     wait_for test -e "up.$1"
     wait_for "smesh status $JOB --long | grep -w Running | grep -w $(fact pid "$1")"
 }
 
-@test "only the failed rank runs again, and what it left behind is killed" {
+@test "only the failed rank runs again, and its leftover processes are killed" {
     begin srun $RESPAWN -N2 -n4 sh -c 'sleep 280 & echo $! >child.$MESH_ATTEMPT.$MESH_RANK; exec live 9'
     await_running 0 0-3
     kill -SEGV "$(fact pid 0.2)"
-    await_life 1.2
+    await_incarnation 1.2
     equal "$(echo up.1.*) $(fact step 1.2)" "up.1.2 $(fact step 0.2)"
     wait_for is_gone "$(<child.0.2)"
     kill -0 "$(fact pid 0.0)" "$(fact pid 0.1)" "$(fact pid 0.3)" "$(<child.0.3)"
     wait_for grep -q "rank 2 .*SIGSEGV" out
 }
 
-@test "a rank that succeeds in the end makes the step succeed, and input reaches its end" {
+@test "a rank that succeeds in the end makes the step succeed, and stdin reaches EOF" {
     run -0 srun $RESPAWN -n3 sh -c 'cat; live 0; [ $MESH_RANK != 1 ] || [ $MESH_ATTEMPT = 2 ]' <<<hello
     equal "$(grep -c hello <<<"$output")" 3
     equal "$(echo up.*)" "up.0.0 up.0.1 up.0.2 up.1.1 up.2.1"
     mesh_has "$(fact job 0.0)" '[.state, .ranks]' '["finished",{"Stopped":"0-2"}]'
 }
 
-@test "the limit is for each rank, and srun ends as the rank did" {
+@test "the limit is for each rank, and srun exits with the rank's status" {
     run -139 srun $RESPAWN --mesh-restarts=1 -n3 sh -c 'live 0; [ $MESH_RANK = 0 ] || kill -SEGV $$'
     equal "$(echo up.*)" "up.0.0 up.0.1 up.0.2 up.1.1 up.1.2"
     mesh_has "$(fact job 0.0)" .ranks '{"Stopped":"0","Failed":"1-2"}'
@@ -43,18 +43,18 @@ await_life() {
     begin srun $RESPAWN live 9
     await_running 0 0
     kill -SEGV "$(fact pid 0.0)"
-    await_life 1.0
+    await_incarnation 1.0
     kill -KILL "$(node_pids "$(fact node 0.0)" | xargs ps -o pid=,comm= | awk '/smesh-agent/ { print $1 }')"
     kill -SEGV "$(fact pid 1.0)"
-    await_life 2.0
+    await_incarnation 2.0
 }
 
 @test "a rank that misses its watchdog is killed and respawned" {
     run -0 srun $RESPAWN --mesh-watchdog=2s --mesh-grace=0s live 1
-    ls up.[1-3].0 # a life that is slow to start misses the watchdog too
+    ls up.[1-3].0 # an incarnation that is slow to start misses the watchdog too
 }
 
-@test "a signal reaches each rank once, and a stopped or cancelled rank stays so" {
+@test "a signal reaches each rank once, and a stopped or cancelled rank is not respawned" {
     compile tally_signals.c
     begin srun --mesh=pool $RESPAWN -n2 live 9 tally_signals
     await_running 0 0-1
@@ -110,12 +110,12 @@ END
     same --multi-prog tasks.conf
 }
 
-@test "a rank whose supervisor is killed runs on to its own end, and is not blamed" {
+@test "a rank whose supervisor is killed runs until it exits, and is not blamed" {
     begin srun $RESPAWN --kill-on-bad-exit -n3 live 9 sh -c \
         'until [ -e go.$MESH_RANK ]; do sleep 0.05; done; echo "done $MESH_RANK"'
     await_running 0 0-2
     kill -SEGV "$(fact pid 0.1)"
-    await_life 1.1
+    await_incarnation 1.1
     kill -KILL "$(supervisor_of 0.0)" "$(supervisor_of 1.1)"
     wait_for grep "supervisor of rank . was killed" out
     touch go.2
@@ -126,11 +126,11 @@ END
     mesh_has "$JOB" .ranks '{"Stopped":"0-2"}'
 }
 
-@test "a rank that has lost its supervisor and its agent still has its own failure told, and is cancelled" {
+@test "a rank that has lost its supervisor and its agent still has its own failure reported, and is cancelled" {
     begin srun $RESPAWN -n2 live 9
     await_running 0 0-1
     kill -SEGV "$(fact pid 0.1)"
-    await_life 1.1
+    await_incarnation 1.1
     # shellcheck disable=SC2046
     kill -KILL $(node_pids "$(fact node 0.0)" | xargs ps -o pid=,comm= | awk '/smesh-/ { print $1 }')
     wait_for grep "supervisor of rank . was killed" out
@@ -142,7 +142,7 @@ END
     wait_for is_gone "$(fact pid 0.0)"
 }
 
-@test "a stopped supervisor goes on by itself, and a search for the command does not find it" {
+@test "a stopped supervisor continues by itself, and a search for the command does not find it" {
     begin srun $RESPAWN live 1 sleep 279
     await_running 0 0
     lacks "$(ps -o args= -p "$(supervisor_of 0.0)")" 279

@@ -16,7 +16,7 @@ contained_cluster() {
     cluster_start --nodes 2 --conf SlurmdParameters=config_overrides,contain_spank "$@"
 }
 
-# Both streams of a rank, wherever the options send them.
+# Prints a rank's stdout and stderr, wherever the options send them.
 observe() {
     rm -f file*
     srun "$@" ./observer </dev/null 2>&1 | without_waiting | tr -d '\r' | sort
@@ -47,7 +47,7 @@ END
     done
 }
 
-@test "a launch that fails is not put down to the installation alone" {
+@test "a launch that fails is not blamed only on the installation" {
     touch file
     run srun --mesh --output=file/%t true
     contains "$output" "launch failed"
@@ -112,7 +112,7 @@ END
     mesh_has "$JOB" '[.state, .ranks, .verdict]' '["finished",{"Stopped":"0-3"},null]'
 }
 
-@test "under contain_spank a verdict has the culprit's last words, and abort ends the others" {
+@test "under contain_spank a verdict quotes the culprit's stderr, and abort ends the others" {
     contained_cluster
     run -3 srun --mesh-on-failure=abort -N2 sh -c '[ $MESH_RANK = 0 ] && exec sleep 600
         echo "ValueError: no good" >&2; exit 3'
@@ -145,7 +145,7 @@ END
     mesh_has "$JOB" '[.ranks, .verdict]' '[{"Stopped":"0"},null]'
 }
 
-@test "under contain_spank and cgroups the agent hears of scancel" {
+@test "under contain_spank and cgroups the agent notices scancel" {
     need_cgroup
     contained_cluster --cgroup
     start_mesh --mesh -N2 sleep 600

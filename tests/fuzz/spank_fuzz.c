@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* What the plugin reads besides its options. Each line is a variable of a step, for slurmstepd; or,
- * if the first is "srun", a word of a command line. A few functions here stand in for Slurm's. */
+/* Fuzzes the plugin's input other than its options. Each line is a variable of a step, as
+ * slurmstepd sees it; or an argument of srun, if the first line is "srun". SPANK is stubbed. */
 #include <assert.h>
 #include <sanitizer/lsan_interface.h>
 #include <sched.h>
@@ -12,12 +12,9 @@
 /* NOLINTBEGIN(bugprone-suspicious-include): they are in no library */
 #include "plugin/spank/arguments.c"
 #include "plugin/spank/binding.c"
-#include "plugin/spank/joint.c"
-#include "plugin/spank/local_rank.c"
-#include "plugin/spank/parts.c"
-#include "plugin/spank/relaunch.c"
-#include "plugin/spank/roles.c"
-#include "plugin/spank/variables.c"
+#include "plugin/spank/hetjob.c"
+#include "plugin/spank/launcher.c"
+#include "plugin/spank/rank_env.c"
 /* NOLINTEND(bugprone-suspicious-include) */
 
 #define LINES_MAX 32
@@ -95,50 +92,50 @@ void options_refuse(const char *format, ...)
 static void run_step(void)
 {
     struct board *board = calloc(1, board_size(1));
-    struct part part = parts_find(NULL, "n1");
+    struct het_component component = hetjob_find_component(NULL, "n1");
     struct settings settings = {0};
 
-    board->size = part.size;
-    board->slots[0].rank = part.first_rank + 1;
+    board->size = component.mesh_size;
+    board->slots[0].rank = component.first_rank + 1;
     settings_set(&settings, SETTING_SHAPE, "dp=2,tp=-1", ORIGIN_FLAG, NULL);
     settings_set(&settings, SETTING_ENV, "torch", ORIGIN_FLAG, NULL);
-    variables_set_for_step(NULL, board, &settings);
-    variables_set_for_rank(NULL, board, &settings, 0, true);
+    rank_env_set_for_step(NULL, board, &settings);
+    launcher_set_variables(NULL);
     binding_apply(NULL, board->slots[0].rank);
-    variables_hide_ours(NULL);
+    rank_env_set_for_rank(NULL, board, &settings, 0, true);
     settings_clear(&settings);
     free(board);
 }
 
-/* Where getopt would stop in the component that is next. */
+/* Where getopt would stop in the next component. */
 static int end_of_options(int line_count)
 {
     int end = 1;
 
-    while (joint.start + end < line_count && *lines[joint.start + end] == '-')
+    while (hetjob.start + end < line_count && *lines[hetjob.start + end] == '-')
         end++;
     return end;
 }
 
 static void run_command(int line_count)
 {
-    remember(line_count, lines);
+    save_arguments(line_count, lines);
     optind = end_of_options(line_count);
-    relaunch_early(NULL);
+    launcher_init();
     assert(guess_script() <= line_count);
     script_is_on_stdin("sbatch");
     arguments_find("ntasks", 'n');
 
-    __lsan_disable(); /* a refusal ends srun, and frees nothing */
+    __lsan_disable(); /* options_refuse exits srun without freeing */
     if (setjmp(refusal) == 0) {
-        for (int pass = 0; pass < PARTS_MAX && joint_collect(false); pass++)
+        for (int pass = 0; pass < HETJOB_COMPONENTS_MAX && hetjob_collect(false); pass++)
             optind = end_of_options(line_count);
     }
     __lsan_enable();
-    text_clear(&joint.words);
-    text_clear(&joint.roles);
-    rankset_clear(&joint.groups);
-    memset(&joint, 0, sizeof(joint));
+    text_clear(&hetjob.words);
+    text_clear(&hetjob.roles);
+    rankset_clear(&hetjob.groups);
+    memset(&hetjob, 0, sizeof(hetjob));
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

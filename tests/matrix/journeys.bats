@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # SPDX-License-Identifier: GPL-2.0-or-later
-# What every user does, on the row of sites.txt that SITE names. The program is heat.c.
+# The common uses of a mesh, on the row of sites.txt that SITE names. The program is heat.c.
 # shellcheck disable=SC2016,SC2030,SC2031,SC2034,SC2154
 
 load ../cluster/helpers
@@ -19,7 +19,7 @@ setup() {
     job_shape 2
 }
 
-# No journey may leave a process behind, or a node drained.
+# No test may leave a process behind, or a node drained.
 teardown() {
     [[ ${TEST_DIR:-} ]] || return 0
     node_thaw n2
@@ -36,7 +36,7 @@ all_ranks_run() {
     wait_for test -e up.0.0 -a -e up.0.1 -a -e up.0.2 -a -e up.0.3
 }
 
-# is_yes_if SETTING=VALUE COMMAND...: the command succeeds just where the site has that value.
+# is_yes_if SETTING=VALUE COMMAND...: the command succeeds if and only if the site has that value.
 is_yes_if() {
     local said=no found=no
     ! site_has "$1" || said=yes

@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # SPDX-License-Identifier: GPL-2.0-or-later
-# The rows of sites.txt cover what it says that they do.
+# Checks that the rows of sites.txt cover every pair of values.
 
 load ../cluster/helpers
 load ../../tests/sandbox/suites
@@ -28,7 +28,7 @@ uncovered() {
     equal "$(uncovered 2 <"$SITES")" ""
 }
 
-@test "the rows of every run have each value among them" {
+@test "the rows that always run contain every value" {
     equal "$(awk -v most="$SITES_IN_EVERY_RUN" '$1 == "site" || $1 + 0 <= most' "$SITES" | uncovered 1)" ""
 }
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-# Turns a row of sites.txt into a cluster, and runs jobs there in the row's manner.
+# Turns a row of sites.txt into a cluster, and runs jobs there as the row says.
 # shellcheck disable=SC2034,SC2191
 
 SITES=${BASH_SOURCE[0]%/*}/sites.txt
@@ -109,7 +109,7 @@ launch() {
     JOB=$(squeue --noheader --states=all --name="$name" --format=%A | grep .)
 }
 
-# job_ends STATE [CODE]: as Slurm, its accounting and srun's caller see it.
+# job_ends STATE [CODE]: checks the job's end in Slurm, in its accounting and in srun's exit code.
 job_ends() {
     wait_for "! job_state $JOB | grep -E 'PENDING|CONFIGURING|RUNNING|COMPLETING'"
     wait
@@ -120,7 +120,7 @@ job_ends() {
     [[ -z ${2:-} ]] || equal "$(<code)" "$2"
 }
 
-# record_says FILTER VALUE: of the job's last mesh, as its owner sees it.
+# record_says FILTER VALUE: checks the record of the job's last mesh, as the job's owner.
 record_says() {
     equal "$(as_owner smesh status "$JOB" --long --json | jq -cr ".meshes[-1] | $1")" "$2"
 }

@@ -5,17 +5,17 @@
 #include <stdbool.h>
 #include <string.h>
 
-/* The step's variables, in slurmstepd. */
+/* In slurmstepd: the step's environment, which Slurm keeps apart from slurmstepd's own. */
 
-static inline bool environment_has(spank_t spank, const char *name)
+static inline bool step_env_has(spank_t spank, const char *name)
 {
     char value[2];
 
     return spank_getenv(spank, name, value, sizeof(value)) != ESPANK_ENV_NOEXIST;
 }
 
-/* The value as Slurm holds it, or NULL if it is not set. */
-static inline char *environment_find(spank_t spank, const char *name)
+/* Points into Slurm's own string. NULL if the variable is not set. */
+static inline char *step_env_find(spank_t spank, const char *name)
 {
     size_t length = strlen(name);
     char **entry = NULL;
@@ -29,18 +29,18 @@ static inline char *environment_find(spank_t spank, const char *name)
 }
 
 /* A copy of any length, for the caller to free. NULL if it is not set. */
-static inline char *environment_copy(spank_t spank, const char *name)
+static inline char *step_env_copy(spank_t spank, const char *name)
 {
-    const char *value = environment_find(spank, name);
+    const char *value = step_env_find(spank, name);
 
     return value ? strdup(value) : NULL;
 }
 
-/* spank_setenv clears a buffer of 256 KiB at each call, which in a newly forked task costs more
- * than all else that we do there. So a value that fits is written over the old one. */
-static inline bool environment_set(spank_t spank, const char *name, const char *value)
+/* spank_setenv clears a buffer of 256 KiB at each call, which is the plugin's largest cost in a
+ * newly forked task. So a value that fits is written over the old one. */
+static inline bool step_env_set(spank_t spank, const char *name, const char *value)
 {
-    char *old = environment_find(spank, name);
+    char *old = step_env_find(spank, name);
     size_t length = strlen(value);
 
     if (!old || strlen(old) < length)

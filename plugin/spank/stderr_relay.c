@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-#include "plugin/spank/relay.h"
+#include "plugin/spank/stderr_relay.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -17,13 +17,14 @@
 #define CHUNK_SIZE 65536 /* what a pipe holds */
 #define BACKLOG_MAX (4 * (size_t)CHUNK_SIZE)
 #define ANSWER_TIMEOUT_S 1
+#define JOIN_TIMEOUT_S 2
 
-/* The most descriptors that slurmstepd holds for each task, ours included, and besides. */
+/* Upper bounds on slurmstepd's descriptors, including ours. */
 #define FDS_PER_TASK 12
-#define FDS_BESIDES 256
+#define FDS_BASE 256
 
-/* One rank's stderr. While Slurm is slow to take the backlog, no more is read, so the rank blocks
- * just as it would have. */
+/* One rank's stderr. Nothing more is read while there is a backlog, so the rank blocks as it would
+ * without the relay. */
 struct stream {
     int from;
     int to;
@@ -32,12 +33,12 @@ struct stream {
 
 /* A message to the thread is a slot's index: with two descriptors to attach, without to drain.
  * A drain is answered with the same index, since the answer to an earlier one may come late. */
-struct relay {
+struct stderr_relay {
     struct board *board;
     uint32_t count;
     pthread_t thread;
-    int ours;
-    int theirs;
+    int thread_fd;
+    int caller_fd;
     struct pollfd *polls;
     struct stream streams[];
 };
@@ -71,9 +72,9 @@ static void keep_tail(struct slot *slot, const char *bytes, size_t count)
     slot->tail_bytes = total + count;
 }
 
-/* Returns how much Slurm took. If it has closed its end, ours is closed too, as the rank expects.
+/* Returns the bytes written. If Slurm has closed its pipe, the rank's is closed too.
  */
-static size_t pass_on(struct stream *stream, const char *bytes, size_t count)
+static size_t write_to_slurm(struct stream *stream, const char *bytes, size_t count)
 {
     ssize_t taken = write(stream->to, bytes, count);
 
@@ -85,7 +86,7 @@ static size_t pass_on(struct stream *stream, const char *bytes, size_t count)
 static void send_backlog(struct stream *stream)
 {
     struct text *backlog = &stream->backlog;
-    size_t taken = pass_on(stream, backlog->data, backlog->length);
+    size_t taken = write_to_slurm(stream, backlog->data, backlog->length);
 
     if (taken > 0) {
         backlog->length -= taken;
@@ -105,15 +106,15 @@ static bool copy_chunk(struct stream *stream, struct slot *slot)
         return false;
     keep_tail(slot, bytes, (size_t)count);
 
-    size_t taken = stream->backlog.length ? 0 : pass_on(stream, bytes, (size_t)count);
+    size_t taken = stream->backlog.length ? 0 : write_to_slurm(stream, bytes, (size_t)count);
 
     if (stream->from >= 0)
         text_add_bytes(&stream->backlog, bytes + taken, (size_t)count - taken);
     return true;
 }
 
-/* A child that the rank left behind may go on writing, so this takes no more than a pipeful. */
-static void drain(struct relay *relay, uint32_t local)
+/* A child that the rank left behind may go on writing, so read at most one pipe's capacity. */
+static void drain(struct stderr_relay *relay, uint32_t local)
 {
     struct stream *stream = &relay->streams[local];
 
@@ -121,8 +122,8 @@ static void drain(struct relay *relay, uint32_t local)
         copy_chunk(stream, &relay->board->slots[local]);
 }
 
-/* Returns false when it is time to end. */
-static bool take_message(struct relay *relay)
+/* Returns false when the thread is to exit. */
+static bool handle_request(struct stderr_relay *relay)
 {
     union descriptors control;
     uint32_t local = UINT32_MAX;
@@ -132,11 +133,11 @@ static bool take_message(struct relay *relay)
                              .msg_controllen = sizeof(control)};
     int fds[2];
 
-    if (recvmsg(relay->ours, &message, MSG_CMSG_CLOEXEC) <= 0 || local >= relay->count)
+    if (recvmsg(relay->thread_fd, &message, MSG_CMSG_CLOEXEC) <= 0 || local >= relay->count)
         return false;
     if (message.msg_controllen == 0) {
         drain(relay, local);
-        send(relay->ours, &local, sizeof(local), MSG_DONTWAIT | MSG_NOSIGNAL);
+        send(relay->thread_fd, &local, sizeof(local), MSG_DONTWAIT | MSG_NOSIGNAL);
     } else if (control.header.cmsg_len == CMSG_LEN(sizeof(fds))) {
         memcpy(fds, CMSG_DATA(&control.header), sizeof(fds));
         relay->streams[local] = (struct stream){.from = fds[0], .to = fds[1]};
@@ -146,12 +147,12 @@ static bool take_message(struct relay *relay)
     return true;
 }
 
-static void *run(void *arg)
+static void *run_thread(void *arg)
 {
-    struct relay *relay = arg;
+    struct stderr_relay *relay = arg;
     struct pollfd *polls = relay->polls;
 
-    thread_keep_descriptors(&relay->ours, 1);
+    thread_keep_descriptors(&relay->thread_fd, 1);
     do {
         for (uint32_t i = 0; i < relay->count; i++) {
             struct stream *stream = &relay->streams[i];
@@ -159,7 +160,7 @@ static void *run(void *arg)
             polls[i] = stream->backlog.length ? (struct pollfd){stream->to, POLLOUT, 0}
                                               : (struct pollfd){stream->from, POLLIN, 0};
         }
-        polls[relay->count] = (struct pollfd){relay->ours, POLLIN, 0};
+        polls[relay->count] = (struct pollfd){relay->thread_fd, POLLIN, 0};
         poll(polls, relay->count + 1, -1);
         for (uint32_t i = 0; i < relay->count; i++) {
             if (polls[i].revents && polls[i].events == POLLOUT)
@@ -167,38 +168,41 @@ static void *run(void *arg)
             else if (polls[i].revents)
                 copy_chunk(&relay->streams[i], &relay->board->slots[i]);
         }
-    } while (!polls[relay->count].revents || take_message(relay));
+    } while (!polls[relay->count].revents || handle_request(relay));
     for (uint32_t i = 0; i < relay->count; i++)
         close_stream(&relay->streams[i]);
     return NULL;
 }
 
-/* A pipe that the thread could not receive would have no reader, and its rank would get SIGPIPE. */
+/* If the thread ran out of descriptors, a rank's pipe would have no reader and cause SIGPIPE. */
 static bool has_descriptors_for(uint32_t count)
 {
     struct rlimit files;
 
     return getrlimit(RLIMIT_NOFILE, &files) == 0 &&
-           files.rlim_cur >= FDS_BESIDES + (rlim_t)count * FDS_PER_TASK;
+           files.rlim_cur >= FDS_BASE + (rlim_t)count * FDS_PER_TASK;
 }
 
-struct relay *relay_start(struct board *board, uint32_t count)
+struct stderr_relay *stderr_relay_start(struct board *board, uint32_t count)
 {
     if (!has_descriptors_for(count))
         return NULL;
 
-    struct relay *relay = calloc(1, sizeof(*relay) + count * sizeof(struct stream));
+    struct stderr_relay *relay = calloc(1, sizeof(*relay) + count * sizeof(struct stream));
     struct pollfd *polls = calloc(count + 1, sizeof(*polls));
     int pair[2];
 
     if (relay && polls && socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) == 0) {
-        *relay = (struct relay){
-            .board = board, .count = count, .ours = pair[0], .theirs = pair[1], .polls = polls};
+        *relay = (struct stderr_relay){.board = board,
+                                       .count = count,
+                                       .thread_fd = pair[0],
+                                       .caller_fd = pair[1],
+                                       .polls = polls};
         for (uint32_t i = 0; i < count; i++)
             relay->streams[i].from = relay->streams[i].to = -1;
-        setsockopt(relay->theirs, SOL_SOCKET, SO_SNDTIMEO,
+        setsockopt(relay->caller_fd, SOL_SOCKET, SO_SNDTIMEO,
                    &(struct timeval){.tv_sec = ANSWER_TIMEOUT_S}, sizeof(struct timeval));
-        if (thread_start(&relay->thread, run, relay))
+        if (thread_start(&relay->thread, run_thread, relay))
             return relay;
         close(pair[0]);
         close(pair[1]);
@@ -208,7 +212,7 @@ struct relay *relay_start(struct board *board, uint32_t count)
     return NULL;
 }
 
-static bool hand_over(const struct relay *relay, uint32_t local, int from)
+static bool send_descriptors(const struct stderr_relay *relay, uint32_t local, int from)
 {
     union descriptors control = {.header = {.cmsg_len = CMSG_LEN(2 * sizeof(int)),
                                             .cmsg_level = SOL_SOCKET,
@@ -219,10 +223,10 @@ static bool hand_over(const struct relay *relay, uint32_t local, int from)
                              .msg_controllen = sizeof(control)};
 
     memcpy(CMSG_DATA(&control.header), (int[]){from, STDERR_FILENO}, 2 * sizeof(int));
-    return sendmsg(relay->theirs, &message, MSG_NOSIGNAL) > 0;
+    return sendmsg(relay->caller_fd, &message, MSG_NOSIGNAL) > 0;
 }
 
-void relay_attach(const struct relay *relay, struct slot *slot, uint32_t local)
+void stderr_relay_attach(const struct stderr_relay *relay, struct slot *slot, uint32_t local)
 {
     struct stat error;
     struct stat output;
@@ -234,34 +238,34 @@ void relay_attach(const struct relay *relay, struct slot *slot, uint32_t local)
         slot->log_offset = error.st_size;
     if (!S_ISFIFO(error.st_mode) || error.st_ino == output.st_ino || pipe2(ends, O_CLOEXEC) < 0)
         return;
-    slot->relayed = hand_over(relay, local, ends[0]) && dup2(ends[1], STDERR_FILENO) >= 0;
+    slot->relayed = send_descriptors(relay, local, ends[0]) && dup2(ends[1], STDERR_FILENO) >= 0;
     close(ends[0]);
     close(ends[1]);
 }
 
-void relay_drain(const struct relay *relay, uint32_t local)
+void stderr_relay_drain(const struct stderr_relay *relay, uint32_t local)
 {
-    if (!relay || send(relay->theirs, &local, sizeof(local), MSG_NOSIGNAL) <= 0)
+    if (!relay || send(relay->caller_fd, &local, sizeof(local), MSG_NOSIGNAL) <= 0)
         return;
 
     int64_t deadline = clock_steady() + ANSWER_TIMEOUT_S * SECOND;
     uint32_t drained = UINT32_MAX;
 
     while (drained != local && clock_steady() < deadline) {
-        poll(&(struct pollfd){relay->theirs, POLLIN, 0}, 1, clock_poll_timeout(deadline));
-        recv(relay->theirs, &drained, sizeof(drained), MSG_DONTWAIT);
+        poll(&(struct pollfd){relay->caller_fd, POLLIN, 0}, 1, clock_poll_timeout(deadline));
+        recv(relay->caller_fd, &drained, sizeof(drained), MSG_DONTWAIT);
     }
 }
 
-void relay_destroy(struct relay *relay)
+void stderr_relay_destroy(struct stderr_relay *relay)
 {
     if (!relay)
         return;
-    shutdown(relay->theirs, SHUT_WR);
-    if (!thread_join(relay->thread))
+    shutdown(relay->caller_fd, SHUT_WR);
+    if (!thread_join(relay->thread, JOIN_TIMEOUT_S))
         return;
-    close(relay->ours);
-    close(relay->theirs);
+    close(relay->thread_fd);
+    close(relay->caller_fd);
     free(relay->polls);
     free(relay);
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-#include "plugin/spank/relaunch.h"
+#include "plugin/spank/launcher.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -12,11 +12,12 @@
 
 #include "common/os/file.h"
 #include "common/os/spawn.h"
+#include "common/text/prefix.h"
 #include "common/text/units.h"
 #include "plugin/proto/launcher.h"
 #include "plugin/proto/variables.h"
 #include "plugin/spank/arguments.h"
-#include "plugin/spank/environment.h"
+#include "plugin/spank/step_env.h"
 
 #define LEADING_WORDS 5
 #define ADVICE_TIMEOUT (8 * SECOND)
@@ -24,10 +25,10 @@
 
 static char **arguments;
 static int argument_count;
-static bool lent_no_kill;
+static bool set_no_kill; /* SBATCH_NO_KILL is ours, and not the user's */
 
-/* Also fills in the program's path. */
-static const char *own_tool(char program[PATH_MAX])
+/* Returns "srun", "sbatch" or "salloc", and stores this program's path. */
+static const char *own_command(char program[PATH_MAX])
 {
     ssize_t length = readlink("/proc/self/exe", program, PATH_MAX - 1);
 
@@ -37,17 +38,18 @@ static const char *own_tool(char program[PATH_MAX])
     return strstr(basename(program), "salloc") ? "salloc" : "sbatch";
 }
 
-static bool script_is_on_stdin(const char *tool)
+static bool script_is_on_stdin(const char *command_name)
 {
-    if (strcmp(tool, "sbatch") != 0)
+    if (strcmp(command_name, "sbatch") != 0)
         return false;
     if (optind >= argument_count)
-        return !arguments_mention("--wr", argument_count);
-    return strncmp(arguments[optind], "/dev/stdin", 10) == 0 ||
-           strncmp(arguments[optind], "/dev/fd/", 8) == 0;
+        return !arguments_have_prefix("--wr", argument_count);
+    return starts_with(arguments[optind], "/dev/stdin") ||
+           starts_with(arguments[optind], "/dev/fd/");
 }
 
-/* Before Slurm has parsed the line, this is the first word that surely is no option's value. */
+/* For use before Slurm has parsed the options: the first argument that cannot be an option's value.
+ */
 static int guess_script(void)
 {
     int i = 1;
@@ -62,22 +64,22 @@ static int guess_script(void)
     return i;
 }
 
-/* For the sbatch that cannot be run again, a variable that is set this early is the only way. */
-void relaunch_early(spank_t spank)
+/* The launcher cannot add --no-kill to an sbatch that reads stdin, so set its variable instead. */
+void launcher_init(void)
 {
     char program[PATH_MAX];
 
     arguments = arguments_all(&argument_count);
-    lent_no_kill = spank_context() == S_CTX_ALLOCATOR && guess_script() == argument_count &&
-                   arguments_mention("--mesh-spares", argument_count) &&
-                   !arguments_mention("--mesh-spares=0", argument_count) &&
-                   !getenv("SBATCH_NO_KILL") && strcmp(own_tool(program), "sbatch") == 0;
-    if (lent_no_kill)
+    set_no_kill = spank_context() == S_CTX_ALLOCATOR && guess_script() == argument_count &&
+                  arguments_have_prefix("--mesh-spares", argument_count) &&
+                  !arguments_have_prefix("--mesh-spares=0", argument_count) &&
+                  !getenv("SBATCH_NO_KILL") && strcmp(own_command(program), "sbatch") == 0;
+    if (set_no_kill)
         setenv("SBATCH_NO_KILL", "set", 1);
 }
 
-/* Advice that is late is done without: the job is submitted as it was asked for. */
-static int ask_advice(char *const *argv)
+/* Runs `smesh-launcher advise`. If that times out, the job is submitted unchecked. */
+static int run_advise(char *const *argv)
 {
     struct text advice = {0};
     int status = spawn_capture(argv, true, ADVICE_TIMEOUT, ADVICE_MAX, &advice);
@@ -93,11 +95,11 @@ static int ask_advice(char *const *argv)
     return status < 0 && cause != ETIMEDOUT ? -1 : 0;
 }
 
-static int hand_over(const struct settings *settings)
+static int run_launcher(const struct settings *settings)
 {
     char program[PATH_MAX];
-    const char *tool = own_tool(program);
-    bool advise = script_is_on_stdin(tool);
+    const char *command_name = own_command(program);
+    bool advise = script_is_on_stdin(command_name);
     char **argv = calloc(LEADING_WORDS + (size_t)argument_count + 1, sizeof(*argv));
     struct text encoded = {0};
     char command[16];
@@ -106,12 +108,12 @@ static int hand_over(const struct settings *settings)
     settings_encode(settings, &encoded);
     snprintf(command, sizeof(command), "%d", optind);
     if (argv && !encoded.failed) {
-        const char *leading[LEADING_WORDS] = {LAUNCHER, advise ? "advise" : tool, program, command,
-                                              text_string(&encoded)};
+        const char *leading[LEADING_WORDS] = {LAUNCHER, advise ? "advise" : command_name, program,
+                                              command, text_string(&encoded)};
 
         memcpy(argv, leading, sizeof(leading));
         memcpy(argv + LEADING_WORDS, arguments, (size_t)argument_count * sizeof(*argv));
-        result = advise ? ask_advice(argv) : execv(LAUNCHER, argv);
+        result = advise ? run_advise(argv) : execv(LAUNCHER, argv);
     }
     if (result < 0)
         slurm_error("mesh: cannot run %s: %s; check with `smesh doctor`", LAUNCHER,
@@ -123,18 +125,19 @@ static int hand_over(const struct settings *settings)
 
 static void mark_no_kill(void)
 {
-    bool off = arguments_mention("--no-kill=", optind) || arguments_mention("-koff", optind);
+    bool off =
+        arguments_have_prefix("--no-kill=", optind) || arguments_have_prefix("-koff", optind);
 
-    if (!off &&
-        (lent_no_kill || arguments_mention("--no-kill", optind) || arguments_mention("-k", optind)))
+    if (!off && (set_no_kill || arguments_have_prefix("--no-kill", optind) ||
+                 arguments_have_prefix("-k", optind)))
         setenv(ENV_NO_KILL, "1", 1);
     else
         unsetenv(ENV_NO_KILL);
-    if (lent_no_kill)
+    if (set_no_kill)
         unsetenv("SBATCH_NO_KILL");
 }
 
-/* sbatch gives its script's arguments no meaning. */
+/* sbatch ignores a ":" among its script's arguments. */
 static bool is_heterogeneous(void)
 {
     if (spank_context() == S_CTX_LOCAL)
@@ -142,7 +145,7 @@ static bool is_heterogeneous(void)
     return optind < argument_count && strcmp(arguments[optind], ":") == 0;
 }
 
-/* The setting that needs the launcher, the user's own flag before others; or SETTING_COUNT. */
+/* The setting that needs the launcher, preferring the command's own flags; or SETTING_COUNT. */
 static enum setting reason_for(const struct settings *settings)
 {
     bool step = spank_context() == S_CTX_LOCAL;
@@ -163,8 +166,8 @@ static enum setting reason_for(const struct settings *settings)
     return reason;
 }
 
-/* Inheriting must not break a script, so only the command's own flag is refused. */
-static int decline(const struct settings *settings, enum setting reason)
+/* An inherited option must not break a script, so only the command's own flag is an error. */
+static int refuse_hetjob(const struct settings *settings, enum setting reason)
 {
     const char *flag = setting_info(reason)->flag;
 
@@ -181,19 +184,19 @@ static int decline(const struct settings *settings, enum setting reason)
     return -1;
 }
 
-int relaunch_if_needed(spank_t spank, const struct settings *settings, bool is_mesh)
+int launcher_exec_if_needed(const struct settings *settings, bool is_mesh)
 {
-    static bool settled; /* this hook runs once for each heterogeneous component */
+    static bool decided; /* this hook runs once for each heterogeneous component */
     enum setting reason = reason_for(settings);
 
-    settled = settled || getenv(ENV_HANDED_BACK) || getenv(ENV_LAUNCH);
+    decided = decided || getenv(ENV_HANDED_BACK) || getenv(ENV_LAUNCH);
     unsetenv(ENV_HANDED_BACK);
     if (spank_context() == S_CTX_ALLOCATOR)
         mark_no_kill();
-    if (settled || !is_mesh || reason == SETTING_COUNT)
+    if (decided || !is_mesh || reason == SETTING_COUNT)
         return 0;
-    settled = true;
-    return is_heterogeneous() ? decline(settings, reason) : hand_over(settings);
+    decided = true;
+    return is_heterogeneous() ? refuse_hetjob(settings, reason) : run_launcher(settings);
 }
 
 static int descriptor_in(const char *name)
@@ -204,7 +207,7 @@ static int descriptor_in(const char *name)
     return text && count_parse(text, 0, INT_MAX, &fd, NULL) == 0 ? (int)fd : -1;
 }
 
-static void tell_granted(void)
+static void signal_granted(void)
 {
     int fd = descriptor_in(ENV_GRANTED);
 
@@ -215,13 +218,13 @@ static void tell_granted(void)
     close(fd);
 }
 
-/* When it exits without having finished, srun's own clean-up process gives up the job. */
-void relaunch_park(spank_t spank)
+/* After the _exit, srun's own clean-up process releases the allocation. */
+void launcher_step_granted(void)
 {
     int fd = descriptor_in(ENV_HOLDER);
     char byte;
 
-    tell_granted();
+    signal_granted();
     if (fd < 0)
         return;
     for (char **variable = environ; *variable; variable++)
@@ -232,9 +235,21 @@ void relaunch_park(spank_t spank)
     _exit(1);
 }
 
-void relaunch_set_variables(spank_t spank)
+/* An srun inside the rank would inherit the launcher's distribution without its list of nodes. */
+static void unset_distribution(spank_t spank)
 {
-    char *list = environment_copy(spank, ENV_RANK_VARIABLES);
+    const char *distribution = step_env_find(spank, "SLURM_DISTRIBUTION");
+
+    if (distribution && strcmp(distribution, "arbitrary") == 0 &&
+        step_env_find(spank, ENV_LAUNCH) && !step_env_find(spank, "SLURM_HOSTFILE")) {
+        spank_unsetenv(spank, "SLURM_DISTRIBUTION");
+        spank_unsetenv(spank, "SLURM_ARBITRARY_NODELIST");
+    }
+}
+
+void launcher_set_variables(spank_t spank)
+{
+    char *list = step_env_copy(spank, ENV_RANK_VARIABLES);
 
     spank_unsetenv(spank, ENV_GRANTED);
     spank_unsetenv(spank, ENV_RANK_VARIABLES);
@@ -247,4 +262,5 @@ void relaunch_set_variables(spank_t spank)
             spank_unsetenv(spank, name);
     }
     free(list);
+    unset_distribution(spank);
 }

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-#include "plugin/spank/joint.h"
+#include "plugin/spank/hetjob.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -9,23 +10,24 @@
 
 #include "common/scheduler/totals.h"
 #include "common/status/rankset.h"
+#include "common/text/hostnames.h"
+#include "common/text/prefix.h"
 #include "plugin/proto/variables.h"
 #include "plugin/spank/arguments.h"
 #include "plugin/spank/options.h"
-#include "plugin/spank/parts.h"
-#include "plugin/spank/roles.h"
+#include "plugin/spank/step_env.h"
 
 static struct {
-    struct text words;       /* of the next srun, each with its NUL */
-    struct text environment; /* the same for the variables that this one started with */
+    struct text words;       /* the next srun's arguments, each ending in NUL */
+    struct text environment; /* this srun's initial environment, in the same form */
     struct text roles;
     const char *export; /* the last --export */
-    int start;          /* of the component: "srun" or ":" */
+    int start;          /* the index of the component's "srun" or ":" */
     uint32_t index;
     struct rankset groups; /* of all components so far */
     uint32_t group_count;
     uint32_t passes; /* srun parses a component once for each of its groups */
-} joint;
+} hetjob;
 
 static void add_word(struct text *words, const char *word)
 {
@@ -34,33 +36,33 @@ static void add_word(struct text *words, const char *word)
 
 static bool may_have_components(void)
 {
-    return arguments_mention("--het-group", ARGUMENTS_ALL) || arguments_are_heterogeneous();
+    return arguments_have_prefix("--het-group", ARGUMENTS_ALL) || arguments_are_heterogeneous();
 }
 
-void joint_begin(void)
+void hetjob_init(void)
 {
     if (!may_have_components())
         return;
     for (char **entry = environ; *entry; entry++)
-        add_word(&joint.environment, *entry);
+        add_word(&hetjob.environment, *entry);
 }
 
-/* The value of a long option at `words[i]`, or NULL. `start` is its shortest spelling. */
-static const char *value_at(char **words, int i, const char *start)
+/* The value of a long option at `words[i]`, or NULL. `prefix` is its shortest abbreviation. */
+static const char *value_at(char **words, int i, const char *prefix)
 {
     const char *equals = strchr(words[i], '=');
 
-    if (strncmp(words[i], start, strlen(start)) != 0)
+    if (!starts_with(words[i], prefix))
         return NULL;
     return equals ? equals + 1 : words[i + 1];
 }
 
-static const char *find_value(char **words, int end, const char *start)
+static const char *find_value(char **words, int end, const char *prefix)
 {
     const char *found = NULL;
 
     for (int i = 1; i < end; i++)
-        found = value_at(words, i, start) ? value_at(words, i, start) : found;
+        found = value_at(words, i, prefix) ? value_at(words, i, prefix) : found;
     return found;
 }
 
@@ -70,11 +72,11 @@ static void read_groups(struct rankset *groups, const char *list)
     char *plain = strndup(start, strcspn(start, "]"));
 
     if (!plain || rankset_parse(groups, plain, NULL) < 0 || !groups->count)
-        rankset_add(groups, joint.index, joint.index);
+        rankset_add(groups, hetjob.index, hetjob.index);
     free(plain);
 }
 
-static bool slurm_can_give(const struct request *request)
+static bool fits_slurm_options(const struct request *request)
 {
     const int64_t *amounts = request->groups[0].amounts;
 
@@ -85,8 +87,8 @@ static bool slurm_can_give(const struct request *request)
 static void add_count(const char *option, int64_t count)
 {
     if (count > 0) {
-        text_add(&joint.words, "--%s=%" PRId64, option, count);
-        add_word(&joint.words, "");
+        text_add(&hetjob.words, "--%s=%" PRId64, option, count);
+        add_word(&hetjob.words, "");
     }
 }
 
@@ -94,56 +96,56 @@ static void add_bundles(const char *spec, const char *tasks, const struct rankse
 {
     struct request request = {0};
 
-    if (request_parse(&request, spec, NULL) < 0 || !slurm_can_give(&request))
+    if (request_parse(&request, spec, NULL) < 0 || !fits_slurm_options(&request))
         options_refuse("component %" PRIu32
                        ": --mesh-bundles must be one group with whole CPUs and "
                        "GPUs here, such as 8:role=actor:cpu=2: for more, leave out \":\" and use "
                        "--multi-prog",
-                       joint.index);
+                       hetjob.index);
     if (tasks && strtoul(tasks, NULL, 10) != request.bundle_count)
         options_refuse("component %" PRIu32 ": -n disagrees with --mesh-bundles, which has %" PRIu32
                        ", one for each rank: leave out -n",
-                       joint.index, request.bundle_count);
+                       hetjob.index, request.bundle_count);
 
     const struct group *group = &request.groups[0];
     int64_t cpus = totals_bundle_cpus(&request, group);
 
-    add_word(&joint.words, "--mesh");
+    add_word(&hetjob.words, "--mesh");
     add_count("ntasks", group->count);
     add_count("cpus-per-task", cpus);
     add_count("gpus-per-task", group->amounts[RESOURCE_GPU] / AMOUNT_ONE);
     add_count("mem-per-cpu", howmany(totals_whole(group->amounts[RESOURCE_MEM]), cpus));
     for (uint32_t g = rankset_next(groups, 0); *group->role && g != RANK_NONE;
          g = rankset_next(groups, g + 1))
-        text_add(&joint.roles, "%" PRIu32 "=%s ", g, group->role);
+        text_add(&hetjob.roles, "%" PRIu32 "=%s ", g, group->role);
     request_clear(&request);
 }
 
-/* A component without an --export of its own has that of a variable, or of the one before. */
+/* A component without its own --export takes it from the environment, or from the previous one. */
 static void add_export(const char *own)
 {
     const char *export = own ? own : getenv("SRUN_EXPORT_ENV");
 
     export = export ? export : getenv("SLURM_EXPORT_ENV");
-    joint.export = export ? export : joint.export;
-    text_add(&joint.words, "--export=" ENV_TICKET "," ENV_PARTS "," ENV_ROLES ",%s",
-             joint.export ? joint.export : "ALL");
-    add_word(&joint.words, "");
+    hetjob.export = export ? export : hetjob.export;
+    text_add(&hetjob.words, "--export=" ENV_TICKET "," ENV_HET_COMPONENTS "," ENV_ROLES ",%s",
+             hetjob.export ? hetjob.export : "ALL");
+    add_word(&hetjob.words, "");
 }
 
-/* Copies the options, but for the bundles, and adds ours. */
+/* Copies the options except --mesh-bundles, and adds ours. */
 static void add_options(char **words, int end, const struct rankset *groups)
 {
     const char *bundles = find_value(words, end, "--mesh-b");
     const char *tasks = NULL;
 
     for (int i = 0; i < end; i++) {
-        if (strncmp(words[i], "-n", 2) == 0)
+        if (starts_with(words[i], "-n"))
             tasks = words[i][2] ? words[i] + 2 : words[i + 1];
-        if (strcmp(words[i], "--ntasks") == 0 || strncmp(words[i], "--ntasks=", 9) == 0)
+        if (strcmp(words[i], "--ntasks") == 0 || starts_with(words[i], "--ntasks="))
             tasks = value_at(words, i, "--ntasks");
         if (!value_at(words, i, "--mesh-b"))
-            add_word(&joint.words, words[i]);
+            add_word(&hetjob.words, words[i]);
         else if (!strchr(words[i], '='))
             i++;
     }
@@ -162,16 +164,16 @@ static char **list_words(const struct text *words)
     return list;
 }
 
-_Noreturn static void run_again(void)
+_Noreturn static void exec_srun(void)
 {
-    if (joint.group_count > rankset_size(&joint.groups))
+    if (hetjob.group_count > rankset_size(&hetjob.groups))
         options_refuse(
             "a mesh takes each --het-group once: use --multi-prog for two commands in one");
-    text_add(&joint.environment, ENV_JOINED "= %s", text_string(&joint.roles));
-    add_word(&joint.environment, "");
+    text_add(&hetjob.environment, ENV_HET_ROLES "= %s", text_string(&hetjob.roles));
+    add_word(&hetjob.environment, "");
 
-    char **argv = list_words(&joint.words);
-    char **envp = list_words(&joint.environment);
+    char **argv = list_words(&hetjob.words);
+    char **envp = list_words(&hetjob.environment);
     char *program = realpath("/proc/self/exe", NULL);
 
     if (argv && envp && program)
@@ -179,7 +181,7 @@ _Noreturn static void run_again(void)
     options_refuse("mesh: cannot run srun again: %m");
 }
 
-/* Returns whether it was the last. */
+/* Returns whether this component is the last. */
 static bool add_component(char **words, int count, const struct rankset *groups)
 {
     int end = MIN(optind, count);
@@ -190,31 +192,84 @@ static bool add_component(char **words, int count, const struct rankset *groups)
     end -= strcmp(words[end - 1], "--") == 0;
     add_options(words, end, groups);
     for (int i = end; i < next; i++)
-        add_word(&joint.words, words[i]);
-    joint.start += next;
-    joint.index++;
-    joint.group_count += rankset_size(groups);
-    rankset_add_set(&joint.groups, groups);
-    joint.passes = 0;
+        add_word(&hetjob.words, words[i]);
+    hetjob.start += next;
+    hetjob.index++;
+    hetjob.group_count += rankset_size(groups);
+    rankset_add_set(&hetjob.groups, groups);
+    hetjob.passes = 0;
     return next == count;
 }
 
-bool joint_collect(bool is_mesh)
+bool hetjob_collect(bool is_mesh)
 {
     struct rankset groups = {0};
     int count;
-    char **words = arguments_all(&count) + joint.start;
+    char **words = arguments_all(&count) + hetjob.start;
 
-    if (!may_have_components() || getenv(ENV_JOINED))
+    if (!may_have_components() || getenv(ENV_HET_ROLES))
         return false;
     read_groups(&groups, find_value(words, optind, "--het-group"));
 
-    bool single = joint.index == 0 && rankset_size(&groups) == 1 && !arguments_are_heterogeneous();
-    bool last = single || (++joint.passes == rankset_size(&groups) &&
-                           add_component(words, count - joint.start, &groups));
+    bool single = hetjob.index == 0 && rankset_size(&groups) == 1 && !arguments_are_heterogeneous();
+    bool last = single || (++hetjob.passes == rankset_size(&groups) &&
+                           add_component(words, count - hetjob.start, &groups));
 
     rankset_clear(&groups);
     if (last && is_mesh && !single)
-        run_again();
+        exec_srun();
     return !last;
+}
+
+struct node_search {
+    const char *node;
+    bool found;
+};
+
+static void match_node(const char *name, void *arg)
+{
+    struct node_search *search = arg;
+
+    search->found = search->found || strcmp(name, search->node) == 0;
+}
+
+static uint32_t take_number(char **rest)
+{
+    return (uint32_t)strtoul(*rest, rest, 10);
+}
+
+struct het_component hetjob_find_component(spank_t spank, const char *node)
+{
+    char *components = step_env_copy(spank, ENV_HET_COMPONENTS);
+    struct het_component component = {0};
+    uint32_t own_job = 0;
+    uint32_t nodes = 0;
+    bool seen = false;
+    int count = 0;
+
+    spank_get_item(spank, S_JOB_ID, &own_job);
+    if (!components)
+        spank_get_item(spank, S_JOB_TOTAL_TASK_COUNT, &component.mesh_size);
+    snprintf(component.node, sizeof(component.node), "%s", node);
+    for (char *rest = components, *entry;
+         count++ < HETJOB_COMPONENTS_MAX && (entry = strsep(&rest, ";")) && *entry;) {
+        uint32_t job = take_number(&entry);
+        uint32_t group = take_number(&entry);
+        uint32_t rank_count = take_number(&entry);
+        uint32_t node_count = take_number(&entry);
+        struct node_search search = {.node = node};
+
+        hostnames_visit(entry + strspn(entry, " "), match_node, &search);
+        if (search.found && job == own_job) {
+            component.first_rank = component.mesh_size;
+            component.first_node = nodes;
+            if (seen)
+                snprintf(component.node, sizeof(component.node), "%s+%" PRIu32, node, group);
+        }
+        seen = seen || search.found;
+        component.mesh_size += rank_count;
+        nodes += node_count;
+    }
+    free(components);
+    return component;
 }

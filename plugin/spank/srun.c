@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-#include "plugin/spank/submit.h"
+#include "plugin/spank/srun.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -15,13 +15,13 @@
 #include "plugin/proto/variables.h"
 #include "plugin/spank/arguments.h"
 #include "plugin/spank/binding.h"
-#include "plugin/spank/escort.h"
-#include "plugin/spank/hints.h"
+#include "plugin/spank/helper.h"
+#include "plugin/spank/hetjob.h"
 #include "plugin/spank/job_options.h"
-#include "plugin/spank/joint.h"
+#include "plugin/spank/launcher.h"
 #include "plugin/spank/options.h"
-#include "plugin/spank/relaunch.h"
-#include "plugin/spank/variables.h"
+#include "plugin/spank/rank_env.h"
+#include "plugin/spank/scheduler_hints.h"
 
 static struct {
     struct settings *settings; /* NULL unless the step is a mesh */
@@ -29,16 +29,16 @@ static struct {
     bool own_job;
 } step;
 
-void submit_begin(spank_t spank, int argc, char **argv)
+void srun_init(int argc, char **argv)
 {
-    variables_drop_inherited();
+    rank_env_drop_inherited();
     if (spank_context() == S_CTX_LOCAL) {
-        joint_begin();
-        binding_early();
+        hetjob_init();
+        binding_init();
     }
-    options_begin(argc, argv);
-    hints_early();
-    relaunch_early(spank);
+    options_init(argc, argv);
+    scheduler_hints_init();
+    launcher_init();
 }
 
 static void export_settings(const struct settings *settings)
@@ -51,7 +51,7 @@ static void export_settings(const struct settings *settings)
     options_export_site();
 }
 
-/* Inheriting must not break a script, so a shape that is not this srun's own flag gives way. */
+/* An inherited shape must not break a script, so it is dropped if it does not fit. */
 static void check_shape(struct settings *settings, uint32_t ranks)
 {
     const char *text = settings_text(settings, SETTING_SHAPE);
@@ -75,8 +75,8 @@ static int64_t count_argument(const char *name, char letter)
     return count;
 }
 
-/* The number of ranks, where the command line leaves no doubt of it; else 0. */
-static uint32_t ranks_asked_for(void)
+/* The number of ranks if the command line determines it, or 0. */
+static uint32_t requested_ranks(void)
 {
     int64_t ranks = count_argument("ntasks", 'n');
 
@@ -90,11 +90,11 @@ static uint32_t ranks_asked_for(void)
 static void decide_step(struct options *options)
 {
     bool interactive = arguments_find("pty", 0) || arguments_find("interactive", 0);
-    uint32_t ranks = ranks_asked_for();
+    uint32_t ranks = requested_ranks();
 
     step.own_job = arguments_make_job();
-    step.passive = options->wish == MESH_IF_DEFAULT && options->site.default_on && !interactive;
-    step.settings = options->wish == MESH_WANTED || step.passive ? &options->settings : NULL;
+    step.passive = options->choice == MESH_IF_DEFAULT && options->site.default_on && !interactive;
+    step.settings = options->choice == MESH_WANTED || step.passive ? &options->settings : NULL;
     /* The shell that salloc opens on a node stands for the batch script, and is never a rank. */
     if (arguments_find("interactive", 0))
         step.settings = NULL;
@@ -103,7 +103,7 @@ static void decide_step(struct options *options)
     if (!step.settings)
         return;
     if (!step.passive)
-        options_report_useless();
+        options_warn_ineffective();
     if (ranks)
         check_shape(step.settings, ranks);
     if (step.passive)
@@ -111,7 +111,7 @@ static void decide_step(struct options *options)
     export_settings(step.settings);
 }
 
-/* The launcher has settled everything for the commands that it runs. */
+/* An srun that the launcher runs takes its settings from the launcher alone. */
 static void decide_launched(spank_t spank)
 {
     static struct settings settings;
@@ -121,8 +121,8 @@ static void decide_launched(spank_t spank)
     if (encoded && settings_decode(&settings, encoded, &error) < 0)
         options_refuse("%s", error.text);
     step.settings = encoded ? &settings : NULL;
-    hints_submit(spank, &settings, options_site(), encoded);
-    if (relaunch_if_needed(spank, &settings, encoded) < 0)
+    scheduler_hints_submit(spank, &settings, options_site(), encoded);
+    if (launcher_exec_if_needed(&settings, encoded) < 0)
         exit(1);
 }
 
@@ -133,7 +133,7 @@ static void check_component(const struct options *options)
     static char *first;
     struct text now = {0};
 
-    text_add(&now, "%d", options->wish);
+    text_add(&now, "%d", options->choice);
     for (enum setting setting = 0; setting < SETTING_COUNT; setting++) {
         if (!setting_info(setting)->of_job && options->settings.text[setting])
             text_add(&now, " %d=%s", setting, options->settings.text[setting]);
@@ -145,7 +145,7 @@ static void check_component(const struct options *options)
     first = text_take(&now);
 }
 
-void submit_decide(spank_t spank)
+void srun_init_post_opt(spank_t spank)
 {
     if (getenv(ENV_LAUNCH) && spank_context() == S_CTX_LOCAL) {
         decide_launched(spank);
@@ -153,11 +153,11 @@ void submit_decide(spank_t spank)
     }
 
     struct options *options = options_resolve();
-    bool is_mesh = options->wish == MESH_WANTED;
+    bool is_mesh = options->choice == MESH_WANTED;
 
     if (spank_context() == S_CTX_LOCAL) {
         decide_step(options);
-        if (joint_collect(step.settings))
+        if (hetjob_collect(step.settings))
             return;
         is_mesh = step.settings && !step.passive;
     }
@@ -165,14 +165,14 @@ void submit_decide(spank_t spank)
         check_component(options);
     if (is_mesh)
         options_export_site();
-    if (job_options_submit(spank, &options->settings) < 0 ||
-        relaunch_if_needed(spank, &options->settings, is_mesh) < 0)
+    if (job_options_submit(&options->settings) < 0 ||
+        launcher_exec_if_needed(&options->settings, is_mesh) < 0)
         exit(1);
-    /* Last, since the command that the launcher runs for the job would look them up again. */
-    hints_submit(spank, &options->settings, &options->site, is_mesh);
+    /* Done last, since a command that the launcher runs looks up the hints itself. */
+    scheduler_hints_submit(spank, &options->settings, &options->site, is_mesh);
 }
 
-static void choose_token(struct errand *errand)
+static void set_token(struct helper_args *args)
 {
     const char *launch = getenv(ENV_LAUNCH);
     uint64_t bits[2] = {(uint64_t)clock_wall(), (uint64_t)getpid()};
@@ -181,38 +181,38 @@ static void choose_token(struct errand *errand)
     if (launch) {
         size_t length = strcspn(launch, " ");
 
-        snprintf(errand->token, sizeof(errand->token), "%.*s", (int)length, launch);
-        errand->attempt = (uint32_t)strtoul(launch + length, &next, 10);
-        errand->owner_pid = (pid_t)strtol(next, NULL, 10);
-        errand->launched = true;
+        snprintf(args->token, sizeof(args->token), "%.*s", (int)length, launch);
+        args->attempt = (uint32_t)strtoul(launch + length, &next, 10);
+        args->owner_pid = (pid_t)strtol(next, NULL, 10);
+        args->launched = true;
         return;
     }
     if (getrandom(bits + 1, sizeof(*bits), GRND_NONBLOCK) < 0)
         bits[1] = (uint64_t)getpid();
-    snprintf(errand->token, sizeof(errand->token), "%016" PRIx64 "%016" PRIx64, bits[0], bits[1]);
-    errand->owner_pid = step.own_job ? getpid() : 0;
+    snprintf(args->token, sizeof(args->token), "%016" PRIx64 "%016" PRIx64, bits[0], bits[1]);
+    args->owner_pid = step.own_job ? getpid() : 0;
 }
 
-void submit_launch(spank_t spank)
+void srun_local_user_init(spank_t spank)
 {
-    struct errand errand = {.passive = step.passive};
+    struct helper_args args = {.passive = step.passive};
     uint32_t ranks = 0;
 
-    relaunch_park(spank);
+    launcher_step_granted();
     job_options_step(spank);
     if (!step.settings)
         return;
-    spank_get_item(spank, S_JOB_ID, &errand.job);
-    spank_get_item(spank, S_JOB_STEPID, &errand.step);
+    spank_get_item(spank, S_JOB_ID, &args.job);
+    spank_get_item(spank, S_JOB_STEPID, &args.step);
     spank_get_item(spank, S_JOB_TOTAL_TASK_COUNT, &ranks);
-    if (!getenv(ENV_JOINED))
+    if (!getenv(ENV_HET_ROLES))
         check_shape(step.settings, ranks);
     export_settings(step.settings);
-    choose_token(&errand);
-    escort_begin(&errand);
+    set_token(&args);
+    helper_open_mesh(&args);
 }
 
-void submit_end(void)
+void srun_exit(void)
 {
-    escort_end();
+    helper_close_mesh();
 }
