@@ -19,7 +19,7 @@ void cpumap_sort(struct cpumap *map)
     qsort(map->threads, map->thread_count, sizeof(*map->threads), compare);
 }
 
-/* Where the core after the one at `start` begins. */
+/* The index of the first thread of the core after the one at `start`. */
 static size_t next_core(const struct cpumap *map, size_t start)
 {
     size_t end = start + 1;
@@ -29,13 +29,13 @@ static size_t next_core(const struct cpumap *map, size_t start)
     return end;
 }
 
-static uint32_t nth_member(const struct rankset *set, uint32_t n)
+static uint32_t nth_core(const struct rankset *set, uint32_t n)
 {
-    uint32_t member = rankset_next(set, 0);
+    uint32_t core = rankset_next(set, 0);
 
     while (n-- > 0)
-        member = rankset_next(set, member + 1);
-    return member;
+        core = rankset_next(set, core + 1);
+    return core;
 }
 
 int cpumap_find(const struct cpumap *map, uint32_t index)
@@ -48,13 +48,13 @@ int cpumap_find(const struct cpumap *map, uint32_t index)
 
     for (size_t i = next_core(map, 0); i < map->thread_count; i = next_core(map, i))
         cores++;
-    /* Otherwise a cgroup has left the step only the job's own cores. */
+    /* If no other cores are visible, a cgroup has already limited the step to the job's cores. */
     if (cores > job_cores)
-        core = nth_member(&map->job_cores, core);
+        core = nth_core(&map->job_cores, core);
     for (uint32_t skipped = 0; skipped < core % cores; skipped++)
         start = next_core(map, start);
 
-    /* A node that is configured without its threads has Slurm take each for a core. */
+    /* If a node is configured without ThreadsPerCore, Slurm counts each thread as a core. */
     size_t thread = (core / cores + index % per_core) % (next_core(map, start) - start);
 
     return map->threads[start + thread].cpu;

@@ -25,5 +25,5 @@ struct cpumap {
 /* Call this once the fields are filled in. */
 void cpumap_sort(struct cpumap *map);
 
-/* Different indexes give different CPUs, unless the node claims more of them than it has. */
+/* Different indexes give different CPUs, unless slurm.conf claims more CPUs than the node has. */
 int cpumap_find(const struct cpumap *map, uint32_t index);

@@ -7,12 +7,12 @@
 
 #include "common/scheduler/totals.h"
 
-/* The sizes of node that are tried, and the work that each may cost. */
-#define MODELS_MAX 64
-#define MODEL_STEPS (PLACEMENT_STEPS / 8)
+/* How many node sizes are tried, and the placement search's budget for each. */
+#define SIZES_MAX 64
+#define STEPS_PER_SIZE (PLACEMENT_STEPS / 8)
 
-struct models {
-    struct offer of[MODELS_MAX];
+struct node_sizes {
+    struct offer of[SIZES_MAX];
     int count;
 };
 
@@ -22,36 +22,36 @@ struct load {
     uint64_t gpus;
 };
 
-static void add_model(struct models *models, const struct offer *offer)
+static void add_size(struct node_sizes *sizes, const struct offer *offer)
 {
-    for (int i = 0; i < models->count; i++) {
-        if (memcmp(models->of[i].amounts, offer->amounts, sizeof(offer->amounts)) == 0)
+    for (int i = 0; i < sizes->count; i++) {
+        if (memcmp(sizes->of[i].amounts, offer->amounts, sizeof(offer->amounts)) == 0)
             return;
     }
-    if (models->count < MODELS_MAX)
-        models->of[models->count++] = *offer;
+    if (sizes->count < SIZES_MAX)
+        sizes->of[sizes->count++] = *offer;
 }
 
-/* Each kind of node, and what any two kinds have in common. */
-static void list_models(struct models *models, const struct offers *cluster)
+/* The size of each kind of node, and the minimum of each pair of sizes. */
+static void list_sizes(struct node_sizes *sizes, const struct offers *cluster)
 {
     for (uint32_t n = 0; n < cluster->count; n++) {
         if (!cluster->nodes[n].closed)
-            add_model(models, &cluster->nodes[n]);
+            add_size(sizes, &cluster->nodes[n]);
     }
-    for (int i = 1; i < models->count; i++) {
+    for (int i = 1; i < sizes->count; i++) {
         for (int j = 0; j < i; j++) {
-            struct offer common = models->of[i];
+            struct offer common = sizes->of[i];
 
             for (int r = 0; r < RESOURCES_MAX; r++)
-                common.amounts[r] = MIN(common.amounts[r], models->of[j].amounts[r]);
+                common.amounts[r] = MIN(common.amounts[r], sizes->of[j].amounts[r]);
             offer_set_gpus(&common, common.amounts[RESOURCE_GPU]);
-            add_model(models, &common);
+            add_size(sizes, &common);
         }
     }
 }
 
-static uint32_t count_as_large(const struct offers *cluster, const struct offer *model)
+static uint32_t count_nodes_at_least(const struct offers *cluster, const struct offer *size)
 {
     uint32_t count = 0;
 
@@ -60,33 +60,32 @@ static uint32_t count_as_large(const struct offers *cluster, const struct offer 
         bool large = !node->closed;
 
         for (int r = 0; r < RESOURCES_MAX; r++)
-            large = large && node->amounts[r] >= model->amounts[r];
+            large = large && node->amounts[r] >= size->amounts[r];
         count += large;
     }
     return count;
 }
 
 static bool place_on_copies(const struct request *request, const struct offers *cluster,
-                            const struct offer *model, uint32_t count, struct placement *placement)
+                            const struct offer *size, uint32_t count, struct placement *placement)
 {
-    struct offers copies = {.resources = cluster->resources,
-                            .nodes = calloc(count + 1, sizeof(*model)),
-                            .count = count};
+    struct offers copies = {
+        .resources = cluster->resources, .nodes = calloc(count + 1, sizeof(*size)), .count = count};
     struct error why;
 
     for (uint32_t n = 0; copies.nodes && n < count; n++)
-        copies.nodes[n] = *model;
+        copies.nodes[n] = *size;
 
-    bool placed =
-        copies.nodes && placement_find(request, &copies, MODEL_STEPS, placement, &why) == FIT_YES;
+    bool placed = copies.nodes &&
+                  placement_find(request, &copies, STEPS_PER_SIZE, placement, &why) == FIT_YES;
 
     offers_clear(&copies);
     return placed;
 }
 
-/* Fills in the amounts, which are the most that the placement takes of any of `count` nodes. */
-static bool measure(const struct request *request, const struct placement *placement,
-                    uint32_t count, int64_t mem_per_cpu, struct footprint *footprint)
+/* Sets each amount to the most that the placement uses on any of its `count` nodes. */
+static bool set_amounts(const struct request *request, const struct placement *placement,
+                        uint32_t count, int64_t mem_per_cpu, struct footprint *footprint)
 {
     struct load *loads = calloc(count, sizeof(*loads));
     bool has_mem = request_total(request, RESOURCE_MEM) > 0;
@@ -111,35 +110,35 @@ static bool measure(const struct request *request, const struct placement *place
     return true;
 }
 
-static bool fit_model(const struct request *request, const struct offers *cluster,
-                      const struct offer *model, const struct footprint_terms *terms,
-                      struct footprint *footprint)
+static bool fit_size(const struct request *request, const struct offers *cluster,
+                     const struct offer *size, const struct footprint_limits *limits,
+                     struct footprint *footprint)
 {
-    uint32_t available = MIN(count_as_large(cluster, model), terms->most_nodes);
+    uint32_t available = MIN(count_nodes_at_least(cluster, size), limits->max_nodes);
     struct placement placement = {0};
-    struct placement level = {0};
+    struct placement balanced = {0};
     struct request spread = *request;
 
-    if (available < MAX(terms->nodes, 1) + terms->spares)
+    if (available < MAX(limits->nodes, 1) + limits->spares)
         return false;
 
     uint32_t count =
-        terms->nodes ? terms->nodes : MIN(available - terms->spares, request->bundle_count);
+        limits->nodes ? limits->nodes : MIN(available - limits->spares, request->bundle_count);
 
-    if (!place_on_copies(request, cluster, model, count, &placement))
+    if (!place_on_copies(request, cluster, size, count, &placement))
         return false;
-    *footprint = (struct footprint){.nodes = terms->nodes ? terms->nodes : placement.nodes_used};
-    /* Every node is charged for as much as the fullest, so they had better be alike. */
+    *footprint = (struct footprint){.nodes = limits->nodes ? limits->nodes : placement.nodes_used};
+    /* Every node is allocated as much as the fullest needs, so balance the bundles across them. */
     spread.strategy = STRATEGY_SPREAD;
 
-    bool levelled = request->strategy == STRATEGY_PACK &&
-                    place_on_copies(&spread, cluster, model, footprint->nodes, &level);
-    bool measured =
-        measure(request, levelled ? &level : &placement, count, terms->mem_per_cpu, footprint);
+    bool is_balanced = request->strategy == STRATEGY_PACK &&
+                       place_on_copies(&spread, cluster, size, footprint->nodes, &balanced);
+    bool measured = set_amounts(request, is_balanced ? &balanced : &placement, count,
+                                limits->mem_per_cpu, footprint);
 
-    footprint->mem = MIN(footprint->mem, model->amounts[RESOURCE_MEM] / AMOUNT_ONE);
+    footprint->mem = MIN(footprint->mem, size->amounts[RESOURCE_MEM] / AMOUNT_ONE);
     placement_clear(&placement);
-    placement_clear(&level);
+    placement_clear(&balanced);
     return measured;
 }
 
@@ -153,16 +152,16 @@ static bool is_better(const struct footprint *a, const struct footprint *b, enum
 }
 
 bool footprint_find(const struct request *request, const struct offers *cluster,
-                    const struct footprint_terms *terms, struct footprint *footprint)
+                    const struct footprint_limits *limits, struct footprint *footprint)
 {
-    struct models models = {0};
+    struct node_sizes sizes = {0};
     bool found = false;
 
-    list_models(&models, cluster);
-    for (int i = 0; i < models.count; i++) {
+    list_sizes(&sizes, cluster);
+    for (int i = 0; i < sizes.count; i++) {
         struct footprint candidate;
 
-        if (fit_model(request, cluster, &models.of[i], terms, &candidate) &&
+        if (fit_size(request, cluster, &sizes.of[i], limits, &candidate) &&
             (!found || is_better(&candidate, footprint, request->strategy))) {
             *footprint = candidate;
             found = true;

@@ -4,7 +4,7 @@
 #include "common/pool/placement.h"
 
 /* Stock Slurm gives a job the same amounts on each of its nodes, and chooses the nodes itself. A
- * footprint is such a request that holds some bundles, whichever nodes it gets. */
+ * footprint is a node count with per-node amounts that holds a set of bundles on any such nodes. */
 struct footprint {
     uint32_t nodes; /* without the spares */
     int64_t cpus;
@@ -12,14 +12,14 @@ struct footprint {
     int64_t gpus;
 };
 
-struct footprint_terms {
-    uint32_t nodes; /* exactly so many, or 0 to leave that to the strategy */
+struct footprint_limits {
+    uint32_t nodes; /* an exact count, or 0 to leave it to the strategy */
     uint32_t spares;
-    uint32_t most_nodes; /* with the spares */
-    int64_t mem_per_cpu; /* MiB to add for each CPU of a bundle without mem, where others have it */
+    uint32_t max_nodes;  /* with the spares */
+    int64_t mem_per_cpu; /* MiB for each CPU of a bundle without mem, if other bundles have mem */
 };
 
-/* Finds the footprint with the fewest nodes, or for `spread` the most, that enough open nodes of
- * `cluster` can give. Returns false if it finds none. */
+/* Finds the footprint with the fewest nodes, or for `spread` the most, that the available nodes of
+ * `cluster` can provide. Returns false if it finds none. */
 bool footprint_find(const struct request *request, const struct offers *cluster,
-                    const struct footprint_terms *terms, struct footprint *footprint);
+                    const struct footprint_limits *limits, struct footprint *footprint);

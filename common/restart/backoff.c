@@ -5,18 +5,18 @@
 
 #include "common/text/units.h"
 
-#define QUICK (5 * SECOND)
-#define PAUSE_LEAST (500 * MILLISECOND)
-#define PAUSE_MOST (30 * SECOND)
+#define SHORT_RUN (5 * SECOND)
+#define DELAY_MIN (500 * MILLISECOND)
+#define DELAY_MAX (30 * SECOND)
 
 int64_t backoff_after(struct backoff *backoff, int64_t ran)
 {
-    int64_t pause = backoff->next;
+    int64_t delay = backoff->next;
 
-    if (ran >= QUICK) {
+    if (ran >= SHORT_RUN) {
         backoff->next = 0;
         return 0;
     }
-    backoff->next = pause ? MIN(2 * pause, PAUSE_MOST) : PAUSE_LEAST;
-    return pause;
+    backoff->next = delay ? MIN(2 * delay, DELAY_MAX) : DELAY_MIN;
+    return delay;
 }

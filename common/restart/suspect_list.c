@@ -11,13 +11,13 @@
 
 #define HEADER "slurm-mesh suspects 1"
 #define HALF_LIFE DAY
-#define KEPT (7 * HALF_LIFE)
-#define NODE_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
+#define MAX_AGE (7 * HALF_LIFE)
+#define NODE_NAME_CHARS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
 
 static const struct {
     const char *name;
     double weight;
-} charges[SUSPECT_COUNT] = {
+} reasons[SUSPECT_COUNT] = {
     [SUSPECT_LOST] = {"lost", 1.0},
     [SUSPECT_FOLLOWED] = {"followed", 1.0},
     [SUSPECT_ONCE] = {"once", 0.4},
@@ -25,7 +25,7 @@ static const struct {
 
 const char *suspect_reason_name(enum suspect_reason reason)
 {
-    return charges[reason].name;
+    return reasons[reason].name;
 }
 
 void suspect_list_clear(struct suspect_list *suspects)
@@ -70,10 +70,10 @@ int suspect_list_add(struct suspect_list *suspects, const struct suspect_entry *
     return 0;
 }
 
-/* Evidence from far in the future is a clock's fault, and would otherwise never fade. */
-static bool counts(const struct suspect_entry *evidence, int64_t now)
+/* An entry from far in the future comes from a wrong clock, and would otherwise never fade. */
+static bool is_current(const struct suspect_entry *evidence, int64_t now)
 {
-    return now - evidence->time < KEPT && evidence->time - now < HALF_LIFE;
+    return now - evidence->time < MAX_AGE && evidence->time - now < HALF_LIFE;
 }
 
 void suspect_list_fade(struct suspect_list *suspects, int64_t now)
@@ -81,21 +81,21 @@ void suspect_list_fade(struct suspect_list *suspects, int64_t now)
     size_t kept = 0;
 
     for (size_t i = 0; i < suspects->count; i++) {
-        if (counts(&suspects->evidence[i], now))
+        if (is_current(&suspects->evidence[i], now))
             suspects->evidence[kept++] = suspects->evidence[i];
     }
     suspects->count = kept;
 }
 
-/* A straight line from one halving to the next, since the plugin has no libm. */
+/* Interpolates linearly between halvings, to need no libm. */
 static double weight(const struct suspect_entry *evidence, int64_t now)
 {
     int64_t age = now > evidence->time ? now - evidence->time : 0;
     double within = 1 - (double)(age % HALF_LIFE) / (2.0 * HALF_LIFE);
 
-    if (!counts(evidence, now))
+    if (!is_current(evidence, now))
         return 0;
-    return charges[evidence->reason].weight * within / (1 << (age / HALF_LIFE));
+    return reasons[evidence->reason].weight * within / (1 << (age / HALF_LIFE));
 }
 
 double suspect_list_score(const struct suspect_list *suspects, const char *node, int64_t now)
@@ -112,7 +112,7 @@ double suspect_list_score(const struct suspect_list *suspects, const char *node,
 int64_t suspect_list_ends(const struct suspect_list *suspects, const char *node, int64_t now)
 {
     int64_t suspect = now;
-    int64_t cleared = now + HALF_LIFE + KEPT;
+    int64_t cleared = now + HALF_LIFE + MAX_AGE;
 
     if (suspect_list_score(suspects, node, now) < SUSPECT_THRESHOLD)
         return now;
@@ -139,7 +139,7 @@ void suspect_list_format(const struct suspect_list *suspects, struct text *out)
     }
 }
 
-/* NODE CHARGE SECONDS JOB TEXT */
+/* NODE REASON SECONDS JOB TEXT */
 static bool parse_line(char *line, struct suspect_entry *evidence)
 {
     const char *node = strtok_r(line, " ", &line);
@@ -148,7 +148,7 @@ static bool parse_line(char *line, struct suspect_entry *evidence)
     const char *job = strtok_r(NULL, " ", &line);
     int64_t id;
 
-    if (!job || node[strspn(node, NODE_LETTERS)] || strlen(node) >= sizeof(evidence->node) ||
+    if (!job || node[strspn(node, NODE_NAME_CHARS)] || strlen(node) >= sizeof(evidence->node) ||
         count_parse(seconds, 0, INT64_MAX / SECOND / 2, &evidence->time, NULL) < 0 ||
         count_parse(job, 0, UINT32_MAX, &id, NULL) < 0)
         return false;

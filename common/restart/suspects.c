@@ -3,7 +3,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
@@ -11,25 +10,17 @@
 
 #include "common/os/clock.h"
 #include "common/os/file.h"
-#include "common/record/state.h"
+#include "common/os/path.h"
 #include "common/text/sanitize.h"
 
 #define FILE_MAX (SUSPECT_ENTRIES_MAX * sizeof(struct suspect_entry) * 2)
-#define LOCK_WAIT (2 * SECOND)
+#define LOCK_TIMEOUT (2 * SECOND)
 #define LOCK_RETRY (5 * MILLISECOND)
 #define SHOWN 256
 
-static struct path file_in(const char *folder, const char *name)
-{
-    struct path path;
-
-    snprintf(path.text, sizeof(path.text), "%s/%s", folder, name);
-    return path;
-}
-
 int suspects_load(struct suspect_list *suspects, const char *folder, struct error *error)
 {
-    struct path path = file_in(folder, "suspects");
+    struct path path = path_format("%s/suspects", folder);
 
     if (access(path.text, F_OK) < 0 && errno == ENOENT)
         return 0;
@@ -48,13 +39,13 @@ int suspects_load(struct suspect_list *suspects, const char *folder, struct erro
     return 0;
 }
 
-/* Takes the writers' lock, or goes on without it: the holder may be on a frozen node, and some
- * file systems have no locks. The worst that follows is that one piece of evidence is lost. */
+/* Takes the writers' lock, or goes on without it: its owner may be on a frozen node, and some file
+ * systems have no locks. At worst one entry is lost. */
 static int lock(const char *folder)
 {
-    struct path path = file_in(folder, "suspects.lock");
+    struct path path = path_format("%s/suspects.lock", folder);
     int fd = open(path.text, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-    int64_t deadline = clock_steady() + LOCK_WAIT;
+    int64_t deadline = clock_steady() + LOCK_TIMEOUT;
 
     while (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK &&
            clock_steady() < deadline)
@@ -64,7 +55,7 @@ static int lock(const char *folder)
 
 static int store(const struct suspect_list *suspects, const char *folder, struct error *error)
 {
-    struct path path = file_in(folder, "suspects");
+    struct path path = path_format("%s/suspects", folder);
     struct text text = {0};
 
     suspect_list_format(suspects, &text);
@@ -79,7 +70,7 @@ static int store(const struct suspect_list *suspects, const char *folder, struct
 int suspects_add(const char *folder, const struct suspect_entry *evidence, struct error *error)
 {
     struct suspect_list suspects = {0};
-    int held = lock(folder);
+    int lock_fd = lock(folder);
     int result = suspects_load(&suspects, folder, error);
 
     if (result == 0) {
@@ -88,14 +79,14 @@ int suspects_add(const char *folder, const struct suspect_entry *evidence, struc
                                                            : store(&suspects, folder, error);
     }
     suspect_list_clear(&suspects);
-    if (held >= 0)
-        close(held);
+    if (lock_fd >= 0)
+        close(lock_fd);
     return result;
 }
 
 int suspects_forget(const char *folder, struct error *error)
 {
-    struct path path = file_in(folder, "suspects");
+    struct path path = path_format("%s/suspects", folder);
 
     if (unlink(path.text) < 0 && errno != ENOENT)
         return error_errno(error, "cannot remove %s", SANITIZED(path.text, SHOWN));
@@ -106,17 +97,14 @@ void suspects_hosts(const char *folder, int64_t now, struct text *out)
 {
     struct suspect_list suspects = {0};
     const char *previous = "";
-    const char *comma = "";
 
     suspects_load(&suspects, folder, NULL);
     for (size_t i = 0; i < suspects.count; i++) {
         const char *node = suspects.evidence[i].node;
 
         if (strcmp(node, previous) != 0 &&
-            suspect_list_score(&suspects, node, now) >= SUSPECT_THRESHOLD) {
-            text_add(out, "%s%s", comma, node);
-            comma = ",";
-        }
+            suspect_list_score(&suspects, node, now) >= SUSPECT_THRESHOLD)
+            text_add_item(out, ",", "%s", node);
         previous = node;
     }
     suspect_list_clear(&suspects);

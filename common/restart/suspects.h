@@ -3,16 +3,16 @@
 
 #include "common/restart/suspect_list.h"
 
-/* The evidence against nodes that a user's jobs have gathered, as one file in the state `folder`.
- * Nothing here needs more than libc. Times are on the wall clock. */
+/* The file `suspects` in the state `folder`, where a user's jobs collect evidence against nodes. It
+ * needs only libc. Times are on the wall clock. */
 
-/* Fills in an empty `suspicion`. A file that does not exist holds nothing. */
+/* Fills in an empty list. A missing file reads as empty. */
 int suspects_load(struct suspect_list *suspects, const char *folder, struct error *error);
 
-/* Adds to the file, and drops from it what has faded. Jobs may do so at the same time. */
+/* Adds an entry to the file, and drops those that have faded. Concurrent jobs may call it. */
 int suspects_add(const char *folder, const struct suspect_entry *evidence, struct error *error);
 
 int suspects_forget(const char *folder, struct error *error);
 
-/* Adds the nodes that are suspects at `now` to `out`, as "n2,n7". A fault reads as no suspects. */
+/* Adds the nodes that are suspects at `now` to `out`, as "n2,n7". On an error it adds none. */
 void suspects_hosts(const char *folder, int64_t now, struct text *out);

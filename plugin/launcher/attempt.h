@@ -1,25 +1,22 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #pragma once
 
-#include "plugin/launcher/child.h"
+#include "plugin/launcher/srun.h"
+#include "plugin/launcher/view.h"
 
-/* One attempt: a real srun, which runs the mesh as a step. */
+/* One attempt: a real srun, which runs the mesh as a step. Start from {0}. */
 struct attempt {
     int exit_code;
     int64_t ran;
-    bool granted; /* else slurmctld refused the step, and no node had a part in it */
-    json_t *view; /* the mesh at its end, for the caller to drop; NULL if it was never tracked */
+    bool granted;     /* else slurmctld refused the step, and no node was involved */
+    struct view view; /* at its end; the caller clears the last one */
 };
 
-/* Runs `srun` to its end, or ends it when all that it waits for is a lost node. */
-int attempt_run(struct attempt *attempt, struct launch *launch, struct invocation *srun,
-                struct child *child, struct error *error);
+/* Runs `srun` to its end, or kills it if it only waits for a lost node. */
+int attempt_run(struct attempt *attempt, struct launcher *launcher, struct cmdline *srun,
+                struct srun_setup *setup, struct error *error);
 
-/* A new layout of the nodes in a view that have ranks which are not known to have ended. */
-json_t *attempt_unfinished(const json_t *view);
-
-/* Whether the user, a rank, the pool or Slurm ended it, and not a verdict. */
-bool attempt_was_ended(const struct attempt *attempt);
-
-/* The node that held every culprit; NULL if there is no such node, or the verdict is unsure. */
-const char *attempt_culprit_node(const struct attempt *attempt);
+/* Whether the user cancelled the step of a failed attempt while it was being stopped. Slurm does
+ * not say who killed a step, so this rules out the other causes: an MPI library, the -K and --wait
+ * of `srun`, and a lost node. In doubt it is false. */
+bool attempt_was_cancelled(const struct attempt *attempt, const struct cmdline *srun);

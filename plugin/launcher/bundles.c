@@ -1,238 +1,301 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* Gets a step its lease from the job's pool. */
 #include "plugin/launcher/bundles.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
 #include "common/os/clock.h"
 #include "common/pool/ledger.h"
-#include "common/wire/field.h"
-#include "plugin/launcher/booking.h"
-#include "plugin/launcher/seating.h"
-#include "plugin/proto/pool.h"
+#include "common/pool/request_json.h"
+#include "common/text/sanitize.h"
+#include "plugin/launcher/binding.h"
 #include "plugin/slurm/allocation.h"
 #include "plugin/slurm/hosts.h"
-#include "plugin/slurm/job_status.h"
+#include "plugin/slurm/job.h"
 
 #define POOL_TIMEOUT (60 * SECOND)
-#define ASK_AGAIN (5 * SECOND)
+#define RESEND_INTERVAL (5 * SECOND)
 
-/* A new array of the nodes that the launcher, -x or -w rule out. */
-static json_t *list_barred(const struct launch *launch, const json_t *avoid, struct error *error)
+/* The pool's last reply, and the binding, which borrows from it. */
+struct grant {
+    json_t *reply; /* NULL unless the lease is granted */
+    struct msg_lease lease;
+    struct binding binding;
+};
+
+/* A strategy in the bundles' file overrides a --mesh-strategy of lower precedence than that file.
+ */
+static int load_request(struct bundle_source *source, const struct settings *settings,
+                        struct error *error)
 {
-    const char *nodelist = launch->own_job ? NULL : invocation_value(launch->typed, "nodelist");
+    const char *strategy = settings_text(settings, SETTING_STRATEGY);
+    bool overrides = settings->origin[SETTING_STRATEGY] >= settings->origin[SETTING_BUNDLES];
+    struct text spec = {0};
+
+    if (request_load(&source->request, settings_text(settings, SETTING_BUNDLES),
+                     overrides ? strategy : NULL, error) < 0)
+        return error_prefix(error, "--mesh-bundles");
+    if (source->request.strategy == STRATEGY_PACK)
+        strategy_parse(strategy, &source->request.strategy, NULL);
+    request_format(&source->request, &spec);
+    source->spec = text_take(&spec);
+    return source->spec ? 0 : error_set(error, "out of memory");
+}
+
+int bundles_load(struct launcher *launcher, struct error *error)
+{
+    const struct settings *settings = &launcher->settings;
+    const char *lease = settings_text(settings, SETTING_LEASE);
+
+    if (launcher->bundles.lease || launcher->bundles.spec)
+        return 0;
+    if (launcher->tool != TOOL_SRUN || !lease ||
+        settings->origin[SETTING_LEASE] < settings->origin[SETTING_BUNDLES])
+        return load_request(&launcher->bundles, settings, error);
+    if (settings->origin[SETTING_LEASE] == settings->origin[SETTING_BUNDLES])
+        return error_set(error, "a lease has its bundles already: give --mesh-lease or "
+                                "--mesh-bundles, not both");
+    if (launcher_spares(launcher))
+        return error_set(error, "a lease cannot move to a spare: use --mesh-bundles, or leave out "
+                                "--mesh-spares");
+    launcher->bundles.lease = lease;
+    return 0;
+}
+
+void bundles_clear(struct bundle_source *source)
+{
+    request_clear(&source->request);
+    free(source->spec);
+    *source = (struct bundle_source){0};
+}
+
+int bundles_check_tasks(const struct bundle_source *source, const char *tasks, struct error *error)
+{
+    uint32_t count = source->request.bundle_count;
+
+    if (!tasks || source->lease || strtoul(tasks, NULL, 10) == count)
+        return 0;
+    return error_set(error,
+                     "-n %s disagrees with --mesh-bundles, which has %" PRIu32
+                     " bundle%s, one for each rank: leave out -n",
+                     SANITIZED(tasks, 32), count, count == 1 ? "" : "s");
+}
+
+/* A new array of the nodes that `avoid`, -x or -w rule out. */
+static json_t *list_excluded(const struct launcher *launcher, const json_t *avoid,
+                             struct error *error)
+{
+    const char *nodelist = launcher->own_job ? NULL : cmdline_value(launcher->original, "nodelist");
     struct job_status job_status = {0};
 
-    if (nodelist && job_status_load(&job_status, launch_job_id(launch), error) < 0)
+    if (nodelist && job_status_load(&job_status, launcher_job_id(launcher), error) < 0)
         return NULL;
 
-    json_t *barred = hosts_expand(invocation_value(launch->typed, "exclude"));
+    json_t *excluded = hosts_expand(cmdline_value(launcher->original, "exclude"));
     json_t *allowed = hosts_expand(nodelist);
 
-    json_array_extend(barred, (json_t *)avoid);
+    json_array_extend(excluded, (json_t *)avoid);
     for (size_t i = 0; i < json_array_size(job_status.nodes); i++) {
         json_t *node = json_array_get(job_status.nodes, i);
 
         if (!hosts_has(allowed, json_string_value(node)))
-            json_array_append(barred, node);
+            json_array_append(excluded, node);
     }
     json_decref(allowed);
     job_status_clear(&job_status);
-    return barred;
+    return excluded;
 }
 
-static json_t *word_request(const struct launch *launch, const json_t *barred)
+static json_t *pack_request(const struct launcher *launcher, const json_t *excluded)
 {
-    const struct booking *booking = launch->booking;
+    const struct bundle_source *source = &launcher->bundles;
     struct text names = {0};
 
-    if (booking->lease)
-        return json_pack("{ss ss ss ss}", "type", POOL_USE, "token", launch->token, "name",
-                         launch->name, "id", booking->lease);
-    for (size_t i = 0; i < json_array_size(barred); i++)
-        text_add(&names, "%s%s", i ? "," : "", json_string_value(json_array_get(barred, i)));
+    if (source->lease)
+        return MESSAGE_PACK(lease_use, .token = launcher->token, .name = launcher->name,
+                            .id = source->lease);
+    for (size_t i = 0; i < json_array_size(excluded); i++)
+        text_add_item(&names, ",", "%s", json_string_value(json_array_get(excluded, i)));
 
-    json_t *request =
-        json_pack("{ss ss ss ss ss ss}", "type", POOL_ACQUIRE, "token", launch->token, "name",
-                  launch->name, "bundles", booking->spec, "strategy",
-                  strategy_name(booking->request.strategy), "keep_off", text_string(&names));
+    json_t *request = MESSAGE_PACK(
+        lease_acquire, .token = launcher->token, .name = launcher->name, .bundles = source->spec,
+        .strategy = strategy_name(source->request.strategy), .exclude = text_string(&names));
 
     text_clear(&names);
     return request;
 }
 
-/* srun's --immediate, which is one second unless it says otherwise. */
-static int64_t wait_deadline(const struct launch *launch)
+/* The deadline of srun's --immediate, whose default is one second. */
+static int64_t immediate_deadline(const struct launcher *launcher)
 {
-    const char *seconds = invocation_value(launch->typed, "immediate");
+    const char *seconds = cmdline_value(launcher->original, "immediate");
 
-    if (!seconds || launch->attempt > 0)
+    if (!seconds || launcher->attempt > 0)
         return INT64_MAX;
     return clock_steady() + (*seconds ? (int)strtol(seconds, NULL, 10) : 1) * SECOND;
 }
 
-/* Returns whether to ask again. For a lease that has ended, that would be to ask for a new one. */
-static bool await_news(struct launch *launch, int64_t deadline, struct error *error)
+/* Returns whether to resend the request. If the lease has ended, that would create a new one. */
+static bool wait_for_update(struct launcher *launcher, int64_t deadline, struct error *error)
 {
-    json_t *news = launch_wait(launch, MIN(deadline, clock_steady() + ASK_AGAIN));
-    const json_t *lease = json_object_get(news, "lease");
-    bool ended = field_is(lease, "state", "ended");
+    json_t *message = launcher_wait(launcher, MIN(deadline, clock_steady() + RESEND_INTERVAL));
+    struct msg_lease_update update;
+    struct msg_lease lease;
+    bool resend = !message_is(message, &msg_lease_update);
 
-    if (ended)
-        error_set(error, "%s", field_text(lease, "reason"));
-    json_decref(news);
-    return !ended && !launch_interrupted(launch);
+    if (!resend && MESSAGE_UNPACK(lease_update, message, &update, error) == 0 &&
+        MESSAGE_UNPACK(lease, update.lease, &lease, error) == 0) {
+        resend = strcmp(lease.state, "ended") != 0;
+        if (!resend)
+            error_set(error, "%s", lease.reason);
+    }
+    json_decref(message);
+    return resend && !launcher_interrupted(launcher);
 }
 
-/* Takes the reference to `request`, and returns the reply that has the granted lease. */
-static json_t *await_lease(struct launch *launch, json_t *request, struct error *error)
+/* Sends `request` until the lease is granted. Returns that reply, which `lease` borrows from. */
+static json_t *wait_for_lease(struct launcher *launcher, json_t *request, struct msg_lease *lease,
+                              struct error *error)
 {
-    int64_t deadline = wait_deadline(launch);
-    bool told = invocation_value(launch->typed, "quiet");
-    json_t *reply;
+    int64_t deadline = immediate_deadline(launcher);
+    bool quiet = cmdline_value(launcher->original, "quiet");
 
-    while ((reply = reconnect_call(launch->reconnect, json_incref(request), POOL_TIMEOUT, error))) {
-        const json_t *lease = json_object_get(reply, "lease");
+    for (;; quiet = true) {
+        json_t *reply =
+            reconnect_call(launcher->reconnect, json_incref(request), POOL_TIMEOUT, error);
+        struct msg_lease_reply body;
+        bool waiting = false;
 
-        if (field_is(lease, "state", "granted") || field_is(lease, "state", "expired"))
-            break;
-
-        bool waits = field_is(lease, "state", "waiting");
-
-        error_set(error, "%s%s", waits ? "--immediate: the bundles would have to wait: " : "",
-                  field_text(lease, "reason"));
-        if (waits && !told)
-            launch_say(launch, "waiting: %s", field_text(lease, "reason"));
-        told = true;
-        json_decref(reply);
-        reply = NULL;
-        if (!waits || clock_steady() >= deadline || !await_news(launch, deadline, error))
-            break;
-    }
-    json_decref(request);
-    return reply;
-}
-
-/* A step may leave the last bundles of a lease unused. Returns 0 if it cannot run there. */
-static size_t count_ranks(const struct launch *launch, const json_t *lease, const json_t *barred,
-                          struct error *error)
-{
-    const char *tasks = invocation_value(launch->typed, "ntasks");
-    size_t seats = json_array_size(json_object_get(lease, "placement"));
-    size_t ranks = tasks ? strtoul(tasks, NULL, 10) : seats;
-
-    if (ranks > seats) {
-        error_set(error, "-n %zu is more than lease %s has bundles: it has %zu", ranks,
-                  field_text(lease, "id"), seats);
-        return 0;
-    }
-    for (size_t rank = 0; json_array_size(barred) > 0 && rank < ranks; rank++) {
-        const char *node = field_text(field_at(lease, "placement", rank), "node");
-
-        if (hosts_has(barred, node)) {
-            error_set(error, "lease %s is on %s, which this step cannot use: acquire another",
-                      field_text(lease, "id"), node);
-            return 0;
+        if (reply && MESSAGE_UNPACK(lease_reply, reply, &body, error) == 0 &&
+            MESSAGE_UNPACK(lease, body.lease, lease, error) == 0) {
+            if (strcmp(lease->state, "granted") == 0 || strcmp(lease->state, "expired") == 0)
+                return reply;
+            waiting = strcmp(lease->state, "waiting") == 0;
+            error_set(error, "%s%s", waiting ? "--immediate: the bundles would have to wait: " : "",
+                      lease->reason);
         }
+        if (waiting && !quiet)
+            launcher_print(launcher, "waiting: %s", lease->reason);
+        json_decref(reply);
+        if (!waiting || clock_steady() >= deadline || !wait_for_update(launcher, deadline, error))
+            return NULL;
     }
-    return ranks;
 }
 
-static void mention_nodes(const struct launch *launch, const json_t *layout)
+/* Gives each rank its bundle. With -n, a step may leave the last bundles of a lease unused. */
+static int bind_ranks(const struct launcher *launcher, const json_t *excluded, struct grant *grant,
+                      struct error *error)
 {
-    const char *nodes = invocation_value(launch->typed, "nodes");
-    size_t used = json_object_size(layout);
+    const struct msg_lease *lease = &grant->lease;
+    struct binding *binding = &grant->binding;
+    const char *tasks = cmdline_value(launcher->original, "ntasks");
+    size_t size = json_array_size(lease->placement);
 
-    if (nodes && launch->attempt == 0 && !strchr(nodes, '-') &&
-        (size_t)invocation_number(nodes, NULL) != used)
-        launch_say(launch, "the bundles take %zu node%s, whatever -N says: see --mesh-strategy",
-                   used, used == 1 ? "" : "s");
+    binding->ranks = tasks ? strtoul(tasks, NULL, 10) : size;
+    if (binding->ranks > size || size == 0)
+        return error_set(error, "-n %zu is more than lease %s has bundles: it has %zu",
+                         binding->ranks, lease->id, size);
+    free(binding->bundles);
+    binding->bundles = calloc(size, sizeof(*binding->bundles));
+    if (!binding->bundles)
+        return error_set(error, "out of memory");
+    for (size_t rank = 0; rank < binding->ranks; rank++) {
+        struct msg_placed_bundle *bundle = &binding->bundles[rank];
+
+        if (MESSAGE_UNPACK(placed_bundle, json_array_get(lease->placement, rank), bundle, error) <
+            0)
+            return -1;
+        if (hosts_has(excluded, bundle->node))
+            return error_set(error,
+                             "lease %s is on %s, which this step cannot use: acquire another",
+                             lease->id, bundle->node);
+    }
+    return 0;
 }
 
-/* A lease as a step may run on it. */
-struct grant {
-    json_t *reply;
-    const json_t *placement;
-    size_t ranks; /* 0 if there is none */
-};
-
-static void take_lease(struct launch *launch, const json_t *barred, struct grant *grant,
-                       struct error *error)
+static int acquire(struct launcher *launcher, const json_t *excluded, struct grant *grant,
+                   struct error *error)
 {
+    json_t *request = pack_request(launcher, excluded);
+
     json_decref(grant->reply);
-    grant->reply = await_lease(launch, word_request(launch, barred), error);
-
-    const json_t *lease = json_object_get(grant->reply, "lease");
-
-    grant->placement = json_object_get(lease, "placement");
-    grant->ranks = lease ? count_ranks(launch, lease, barred, error) : 0;
+    grant->reply = wait_for_lease(launcher, request, &grant->lease, error);
+    json_decref(request);
+    return grant->reply ? bind_ranks(launcher, excluded, grant, error) : -1;
 }
 
-/* Has the lease placed anew on nodes that go together, those with the most GPUs first. The pool
+/* Has the lease placed again on nodes whose GPU counts match, trying the most GPUs first. The pool
  * refuses at once a set of nodes that can never hold it. */
-static void move_to_like_nodes(struct launch *launch, const json_t *barred, const json_t *job_gpus,
-                               struct grant *grant, struct error *error)
+static int move_to_matching_nodes(struct launcher *launcher, json_t *excluded, struct grant *grant,
+                                  struct error *error)
 {
     struct job_status job_status = {0};
     bool refused = true;
+    int result = -1;
 
-    grant->ranks = 0;
-    if (job_status_load(&job_status, launch_job_id(launch), error) < 0)
-        return;
-    for (uint32_t count = GPUS_MAX; count > 0 && refused && !launch->booking->lease; count--) {
-        json_t *unlike = seating_nodes_unlike(job_status.nodes, job_gpus, count);
+    if (job_status_load(&job_status, launcher_job_id(launcher), error) < 0)
+        return -1;
+    for (uint32_t count = GPUS_MAX; count > 0 && refused && !launcher->bundles.lease; count--) {
+        json_t *mismatched = binding_mismatched_nodes(&grant->binding, job_status.nodes, count);
 
-        if (json_array_size(unlike) < json_array_size(job_status.nodes)) {
-            json_array_extend(unlike, (json_t *)barred);
-            take_lease(launch, unlike, grant, error);
+        if (json_array_size(mismatched) < json_array_size(job_status.nodes)) {
+            json_array_extend(mismatched, excluded);
+            result = acquire(launcher, mismatched, grant, error);
             refused = !grant->reply && strstr(error->text, LEDGER_NEVER_FITS);
         }
-        json_decref(unlike);
+        json_decref(mismatched);
     }
     if (refused)
         error_set(error,
-                  "the ranks could not open their GPUs: " SEATING_UNEVEN_GPUS
+                  "the ranks could not open their GPUs: " BINDING_UNEVEN_GPUS
                   "; ask for the job with --gres=gpu:N and without --exclusive, or run the bundles "
                   "that have no GPU as a step of their own");
     job_status_clear(&job_status);
+    return result;
 }
 
-json_t *bundles_place(struct launch *launch, const json_t *avoid, struct invocation *srun,
-                      struct error *error)
+static void warn_of_overridden_options(const struct launcher *launcher, size_t used)
 {
-    const struct booking *booking = booking_of(launch, error);
+    static const char *const options[] = {"distribution", "relative", "ntasks-per-node"};
+    const char *nodes = cmdline_value(launcher->original, "nodes");
 
-    if (!booking ||
-        (!booking->lease &&
-         booking_check_tasks(booking, invocation_value(launch->typed, "ntasks"), error) < 0))
-        return NULL;
-
-    json_t *barred = list_barred(launch, avoid, error);
-    struct grant grant = {0};
-    json_t *layout = NULL;
-
-    if (barred)
-        take_lease(launch, barred, &grant, error);
-
-    json_t *job_gpus = grant.ranks ? allocation_gpus(launch_job_id(launch), error) : NULL;
-
-    if (job_gpus && !seating_opens_gpus(grant.placement, grant.ranks, job_gpus))
-        move_to_like_nodes(launch, barred, job_gpus, &grant, error);
-    if (job_gpus && grant.ranks) {
-        layout = seating_arrange(launch, grant.placement, grant.ranks, job_gpus, srun);
-        mention_nodes(launch, layout);
+    if (nodes && !strchr(nodes, '-') && (size_t)cmdline_number(nodes, NULL) != used)
+        launcher_print(launcher,
+                       "the bundles take %zu node%s, whatever -N says: see --mesh-strategy", used,
+                       used == 1 ? "" : "s");
+    for (size_t i = 0; i < sizeof(options) / sizeof(*options); i++) {
+        if (cmdline_value(launcher->original, options[i]))
+            launcher_print(launcher, "--%s does not place the ranks: their bundles do", options[i]);
     }
-    json_decref(job_gpus);
-    json_decref(grant.reply);
-    json_decref(barred);
-    return layout;
 }
 
-/* The lease itself ends with the mesh, or with our connection if there never was one. */
-void bundles_release(struct launch *launch)
+int bundles_place(struct launcher *launcher, const json_t *avoid, struct cmdline *srun,
+                  json_t **layout, struct error *error)
 {
-    booking_destroy(launch->booking);
-    launch->booking = NULL;
+    if (bundles_load(launcher, error) < 0 ||
+        bundles_check_tasks(&launcher->bundles, cmdline_value(launcher->original, "ntasks"),
+                            error) < 0)
+        return -1;
+
+    json_t *excluded = list_excluded(launcher, avoid, error);
+    struct grant grant = {0};
+    struct binding *binding = &grant.binding;
+    int hostfile = -1;
+
+    if (excluded && acquire(launcher, excluded, &grant, error) == 0)
+        binding->job_gpus = allocation_gpus(launcher_job_id(launcher), error);
+    if (binding->job_gpus && (binding_can_open_gpus(binding) ||
+                              move_to_matching_nodes(launcher, excluded, &grant, error) == 0)) {
+        hostfile = binding_apply(binding, launcher, srun, error);
+        *layout = binding_layout(binding);
+        if (launcher->attempt == 0)
+            warn_of_overridden_options(launcher, json_object_size(*layout));
+    }
+    free(binding->bundles);
+    json_decref(binding->job_gpus);
+    json_decref(grant.reply);
+    json_decref(excluded);
+    return hostfile;
 }

@@ -1,22 +1,20 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #pragma once
 
-#include <jansson.h>
+#include "plugin/launcher/launcher.h"
 
-#include "plugin/launcher/launch.h"
+/* Runs a step on --mesh-bundles or --mesh-lease, by getting its lease from the job's pool. The
+ * lease needs no release: it ends with the mesh, or with our connection if no mesh was opened. */
 
-/* What the launcher asks when SETTING_BUNDLES or SETTING_LEASE is set. */
+/* Fills in `launcher->bundles` from the settings. Only the first call reads a file. */
+int bundles_load(struct launcher *launcher, struct error *error);
+void bundles_clear(struct bundle_source *source);
 
-/* Before Slurm is asked for a job: edits `request` so that the job is sure to hold the bundles, and
- * has SETTING_SPARES nodes more. If the launch is `advisory` the edits are lost, so this can only
- * tell or refuse. */
-int bundles_request(struct launch *launch, struct invocation *request, struct error *error);
+/* Refuses a value of --ntasks that is not the number of bundles. NULL is accepted. */
+int bundles_check_tasks(const struct bundle_source *source, const char *tasks, struct error *error);
 
-/* Before each attempt: takes the lease, or has it placed anew if it is on a node in the array
- * `avoid`, and adds what the ranks need to `srun`. It may wait, until launch_interrupted. Returns a
- * new layout, for layout_impose. */
-json_t *bundles_place(struct launch *launch, const json_t *avoid, struct invocation *srun,
-                      struct error *error);
-
-/* After the last attempt, and also if there was none. */
-void bundles_release(struct launch *launch);
+/* Before each attempt: acquires the lease, or has it placed again if it is on a node in the array
+ * `avoid`, and binds the ranks of `srun` to it. It may wait, until launcher_interrupted. Returns as
+ * binding_apply does, and on success sets `layout` to a new binding_layout. */
+int bundles_place(struct launcher *launcher, const json_t *avoid, struct cmdline *srun,
+                  json_t **layout, struct error *error);

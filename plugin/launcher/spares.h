@@ -1,32 +1,24 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #pragma once
 
-#include "plugin/launcher/crew.h"
+#include "plugin/launcher/mesh_nodes.h"
 
-/* What --mesh-spares does to the command line before the first attempt.
+/* Applies --mesh-spares before the first attempt: sizes the job and the step, and picks the spares.
  *
- * Spares that a command only inherits, from its job or the site, never break it. Where the first
- * four would fail for them, they say why, take the spares out of the settings, and succeed. */
+ * Spares that a command only inherits, from its job or the site, never break it. In place of
+ * failing for them, these functions print why, unset --mesh-spares, and succeed. */
 
-/* Refuses the options that cannot work with spares. */
-int spares_check(struct launch *launch, struct error *error);
+/* For srun: refuses the options that cannot work with spares. */
+int spares_check_step(struct launcher *launcher, struct error *error);
 
-/* For sbatch and salloc: refuses a -N that leaves no node to work on. */
-int spares_check_job(struct launch *launch, struct error *error);
+/* For sbatch and salloc: refuses a -N that leaves no working node. */
+int spares_check_job(struct launcher *launcher, struct error *error);
 
-/* Makes srun's `request` for a new job larger by the spares. That of sbatch or salloc has them
- * already, and only gets as many tasks on each node. */
-int spares_request(struct launch *launch, struct invocation *request, struct error *error);
+/* Adds the spares to srun's `request` for a new job. The -N of sbatch or salloc includes them
+ * already, so there it only spreads the tasks evenly. */
+int spares_size_job(struct launcher *launcher, struct cmdline *request, struct error *error);
 
-/* Fills an empty `crew` with the job's nodes. The user's suspects are the first to stand by, and
- * then the last nodes. Unless it runs on bundles, `srun` gets the counts of the others. */
-int spares_set_aside(struct launch *launch, const struct job_status *job_status, struct crew *crew,
-                     struct invocation *srun, struct error *error);
-
-/* Whether the ranks could not meet without this node. If so, it says what to write instead. */
-bool spares_must_keep(const struct launch *launch, const struct crew *crew,
-                      const struct member *member);
-
-/* Says what to write instead if a script may count on this node, which now runs no rank. */
-void spares_mention_absence(const struct launch *launch, const struct crew *crew,
-                            const struct member *member);
+/* Fills an empty `mesh` with the job's nodes. The user's suspects become spares first, and then the
+ * last nodes. Unless it runs on bundles, `srun` is sized for the working nodes. */
+int spares_choose(struct launcher *launcher, const struct job_status *job_status,
+                  struct mesh_nodes *mesh, struct cmdline *srun, struct error *error);

@@ -14,14 +14,14 @@ on_stock_slurm() {
     [[ ${SANDBOX_SCHEDULER:-off} == off ]] || cluster_start "${NODES[@]}" --scheduler=off
 }
 
-# Makes a job that the test's later commands are in.
+# Starts a job, in which the test's later commands run.
 enter_job() {
     SLURM_JOB_ID=$(sbatch --parsable -o /dev/null "$@" --wrap 'sleep 300')
     export SLURM_JOB_ID
     wait_for job_is "$SLURM_JOB_ID" RUNNING
 }
 
-# ranks WORDS OPTION...: what each rank makes of WORDS, in the order of the ranks.
+# ranks WORDS OPTION...: prints WORDS as each rank's shell expands them, in the order of the ranks.
 ranks() {
     local words=$1
     shift
@@ -38,7 +38,7 @@ newest_job() {
     squeue --noheader --states=all --format=%A | sort -n | tail -n 1
 }
 
-@test "the same bundles get the same places, which are those of the plan" {
+@test "the same bundles always get the placement that smesh plan shows" {
     local spec=2:cpu=5+3:cpu=2:gpu=1+cpu=1 planned
     enter_job -N3 --exclusive
     planned=$(smesh plan --bundles=$spec --json | jq -r '[.placement[].node] | join(";")')
@@ -56,7 +56,7 @@ newest_job() {
         "n1 0/4 0;n1 0/4 1;n1 0/4 2;n1 0/4 3;n2 0/2 0;n2 0/2 1;n3 0/1"
 }
 
-@test "four quarters share one device, and a whole has another, among those of the job" {
+@test "four quarter GPUs share one of the job's devices, and a whole GPU gets another" {
     sbatch -o /dev/null -w n1 --gres=gpu:2 --wrap 'sleep 300'
     enter_job -w n1 --gres=gpu:2
     run -0 ranks '$CUDA_VISIBLE_DEVICES$ROCR_VISIBLE_DEVICES$ZE_AFFINITY_MASK' \
@@ -91,7 +91,7 @@ newest_job() {
     equal "$(sort out | paste -sd';')" "0 a-b 0/2 n[1,3];1 c 0/1 n[1,3];2 a-b 1/2 n[1,3]"
 }
 
-@test "what the job can never hold is refused at once, one time" {
+@test "bundles that can never fit in the job are refused at once, in one line" {
     enter_job -N1 -c2
     run -1 srun --mesh-bundles=gpu=1 true
     equal "${#lines[@]}" 1
@@ -102,8 +102,8 @@ newest_job() {
     enter_job -N1 -c3
     srun --mesh-bundles=cpu=2 sh -c 'touch up; until [ -e go ]; do sleep 0.1; done' &
     wait_for test -e up
-    srun --mesh-bundles=cpu=2 touch late 2>said &
-    wait_for grep -q 'waiting: .*cpu' said
+    srun --mesh-bundles=cpu=2 touch late 2>stderr &
+    wait_for grep -q 'waiting: .*cpu' stderr
     run -0 srun --mesh-bundles=cpu=1 true
     run -1 srun --immediate --mesh-bundles=cpu=2 true
     contains "$output" "would have to wait"
@@ -141,7 +141,7 @@ newest_job() {
     equal "$(smesh lease list --json | jq -c '[.leases[].id]')" "[\"$lease\"]"
 }
 
-@test "-w and -x choose among the job's nodes, and amounts give way to the bundles" {
+@test "-w and -x choose among the job's nodes, and the bundles override resource options" {
     enter_job -N3
     equal "$(ranks '$SLURMD_NODENAME' -w n2 --mesh-bundles=cpu=1)" n2
     equal "$(ranks '$SLURMD_NODENAME' -x 'n[1-2]' --mesh-bundles=cpu=1)" n3
@@ -221,7 +221,7 @@ END
     equal "$(without_waiting <out | paste -sd';')" "n2 0-1;n3 0-1;3"
 }
 
-@test "a script on standard input is told what to ask for" {
+@test "for a script on standard input, sbatch prints the options that it needs" {
     run -0 sbatch --test-only --mesh-bundles=2:cpu=2:gpu=1 <<<$'#!/bin/sh\nsrun true'
     contains "$output" "--nodes=1 --mincpus=4 --gres=gpu:2"
 }
@@ -276,7 +276,7 @@ END
     equal "$(nodes_used --mesh-bundles=3:cpu=1 --mesh-strategy=strict-spread)" 3
 }
 
-@test "a restart keeps the bundles' places, and moves them from a failing node to a spare" {
+@test "a restart keeps the bundles' placement, and moves them from a failing node to a spare" {
     run -0 srun -Q --mesh-on-failure=restart --mesh-spares=1 --mesh-strategy=strict-spread \
         --mesh-bundles=2:cpu=2 sh -c '[ $SLURMD_NODENAME != n2 ] &&
             echo $MESH_RANK $SLURMD_NODENAME $MESH_CPUS >rank$MESH_RANK'

@@ -1,8 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-# What the tests of restart, respawn and spares share. Load it after helpers.
+# Helpers for tests that follow ranks across attempts. Load it after helpers.
 
-# Puts `live LAST [COMMAND...]` on PATH: a rank that leaves "JOB STEP NODE PID MASTER" in
-# up.ATTEMPT.RANK. From attempt LAST on it then exits; before, it becomes the command, or sleeps.
+# Puts `live LAST [COMMAND...]` on PATH: a rank that writes "JOB STEP NODE PID MASTER" to
+# up.ATTEMPT.RANK. From attempt LAST on it then exits; before, it execs the command, or sleeps.
 install_live() {
     [[ -z ${SKIP_FILE:-} ]] || return 0
     mkdir -p "$WORK/bin"
@@ -19,7 +19,7 @@ END
     chmod +x "$WORK/bin/live"
 }
 
-# fact job|step|node|pid|master ATTEMPT.RANK
+# fact job|step|node|pid|master ATTEMPT.RANK: prints one field of what that rank wrote.
 fact() {
     local -A column=([job]=1 [step]=2 [node]=3 [pid]=4 [master]=5)
     cut -d' ' -f"${column[$1]}" "up.$2"
@@ -30,7 +30,7 @@ nodes_of() {
     cut -d' ' -f3 "up.$1".? | paste -sd' '
 }
 
-# Runs a command beside the test, with its output in `out`. `finish` gives $status and $output.
+# Runs a command in the background, with its output in `out`. `finish` sets $status and $output.
 begin() {
     : >out # now, so that an earlier command's output is never taken for this one's
     "$@" >out 2>&1 3>&- &
@@ -59,7 +59,7 @@ mesh_has() {
     equal "$(mesh_field "$1" "$2")" "$3"
 }
 
-# await_running ATTEMPT RANKS: until all are Running and have left their facts. It also sets JOB.
+# await_running ATTEMPT RANKS: waits until all are Running and have written their files. Sets JOB.
 await_running() {
     local rank
     wait_for test -e "up.$1.0" || { cat out && return 1; }

@@ -84,7 +84,7 @@ setup_file() {
     equal "$(wc -l <calls)" 4
 }
 
-@test "an option that a restart overrules is named" {
+@test "a warning names an option that a restart overrides" {
     run -0 srun $RESTART --kill-on-bad-exit=0 true
     contains "$output" "--kill-on-bad-exit=0 has no effect"
 }
@@ -108,7 +108,7 @@ setup_file() {
 }
 
 @test "a hang restarts under --mesh-on-hang=restart, and a failure then does not" {
-    # The ranks raise the limit as they are stopped, so that a slow second start is no hang.
+    # The ranks raise --mesh-hang as they are stopped, so that a slow restart is not a hang.
     run -7 srun --mesh-on-hang=restart --mesh-hang=1s --mesh-on-failure=abort -n2 sh -c '
         trap "smesh update --hang=1h; exit 1" TERM; live 1; exit 7'
     contains "$output" "restart 1 of 3"
@@ -128,7 +128,7 @@ setup_file() {
     equal "$(sort -u sum.0 sum.1)" "$(cksum <input)"
 }
 
-@test "input that is too long to be kept prevents the restart" {
+@test "input that is too long to be saved prevents the restart" {
     run -1 bash -c "head -c 65M /dev/zero | srun $RESTART sh -c 'wc -c; false'"
     contains "$output" $((65 << 20))
     contains "$output" "no restart: over 64M came through standard input"
@@ -151,8 +151,8 @@ setup_file() {
     [[ -e up.1.1 ]]
 }
 
-# ends_for_good COMMAND: the command is run on a mesh of two running ranks.
-ends_for_good() {
+# ends_without_restart COMMAND: runs the command on a mesh of two ranks, which must then end.
+ends_without_restart() {
     rm -f up.*
     begin srun $RESTART -N2 live 1
     await_running 0 0-1
@@ -164,13 +164,13 @@ ends_for_good() {
 }
 
 @test "scancel of the job or of the step starts no attempt and blames no rank" {
-    ends_for_good 'scancel $JOB'
+    ends_without_restart 'scancel $JOB'
     job_is "$JOB" CANCELLED
-    ends_for_good 'scancel $JOB.$(fact step 0.0)'
-    ends_for_good 'scancel --signal=TERM $JOB'
+    ends_without_restart 'scancel $JOB.$(fact step 0.0)'
+    ends_without_restart 'scancel --signal=TERM $JOB'
 }
 
-# Kills agents and ranks as Slurm's SIGKILL does. The second slurmstepd is held up for 2 s.
+# Kills agents and ranks as Slurm's SIGKILL does. The second slurmstepd is stopped for 2 s.
 kill_step_unevenly() {
     local rank stepds=()
     for rank in 0 1; do
@@ -183,12 +183,12 @@ kill_step_unevenly() {
     kill -CONT "${stepds[1]}"
 }
 
-@test "a cancel starts no attempt, also if one node is slow to tell of it" {
-    ends_for_good kill_step_unevenly
+@test "a cancel starts no attempt, also if one node is slow to report it" {
+    ends_without_restart kill_step_unevenly
 }
 
 @test "SIGTERM to srun starts no attempt and blames no rank" {
-    ends_for_good 'kill -TERM $BEGUN'
+    ends_without_restart 'kill -TERM $BEGUN'
     job_is "$JOB" CANCELLED
 }
 
@@ -210,7 +210,7 @@ kill_step_unevenly() {
 
 @test "a time limit starts no attempt and blames no rank" {
     need_long # Slurm looks at time limits twice a minute
-    ends_for_good 'scontrol update job $JOB EndTime=now+1; wait_for -t 120 is_gone $BEGUN'
+    ends_without_restart 'scontrol update job $JOB EndTime=now+1; wait_for -t 120 is_gone $BEGUN'
     job_is "$JOB" TIMEOUT
 }
 
@@ -236,7 +236,7 @@ kill_step_unevenly() {
 @test "scancel or smesh stop during the back-off starts no attempt" {
     local stop
     for stop in scancel "smesh stop --all --reason=enough"; do
-        # A stop that comes too late for the back-off finds the next attempt asleep.
+        # A stop that comes too late for the back-off finds the next attempt sleeping, and ends that.
         begin srun $RESTART --mesh-restarts=9 sh -c 'live 0; grep -q "in 1s" out && sleep 280'
         wait_for grep -q "in 1s" out
         $stop "$(fact job 0.0)"
@@ -251,12 +251,12 @@ kill_step_unevenly() {
     for stop in 'scancel $JOB.$(fact step 0.0)' 'smesh stop $JOB --all; touch go' 'scancel $JOB; touch go'; do
         rm -f up.* go
         begin srun $RESTART --mesh-grace=4m -n2 live 1 sh -c '
-            trap "" TERM; touch up.deaf$MESH_RANK; until [ -e go ]; do sleep 0.1; done'
+            trap "" TERM; touch up.ignoring$MESH_RANK; until [ -e go ]; do sleep 0.1; done'
         await_running 0 0-1
-        wait_for test -e up.deaf0
+        wait_for test -e up.ignoring0
         kill -SEGV "$(fact pid 0.1)"
         wait_for mesh_has "$JOB" .ranks.Stopping 0
-        # Sooner, the kill could be taken for what ended the culprit.
+        # An earlier kill could be mistaken for the one that ended the culprit.
         [[ $stop != *step* ]] || wait_for mesh_has "$JOB" '.metrics.run_time > .verdict.after + 0.5' true
         eval "$stop"
         finish
@@ -265,7 +265,7 @@ kill_step_unevenly() {
     done
 }
 
-@test "an MPI_Abort late in the grace is no cancel" {
+@test "an MPI_Abort late in the grace period is not taken for a cancel" {
     need_mpi
     cat >late.c <<'END'
 #include <mpi.h>
@@ -303,7 +303,7 @@ END
     wait_for job_is "$JOB" CANCELLED
 }
 
-@test "the run before a requeue opens no mesh in the next" {
+@test "after a requeue, the old run's launcher opens no mesh in the new run" {
     need_long # it waits for the old srun to give up on its controller
     cat >job <<'END'
 #!/bin/sh
@@ -313,7 +313,7 @@ END
     sbatch -N2 --requeue --open-mode=append $RESTART -o out job
     await_running 0 0-1
     local old
-    old=$(node_pids n1 | xargs ps -o pid=,comm= | awk '$2 ~ /^smesh-(launcher|keeper)$/ { print $1 }')
+    old=$(node_pids n1 | xargs ps -o pid=,comm= | awk '$2 ~ /^smesh-(launcher|helper)$/ { print $1 }')
     [[ $old ]]
     scontrol requeue "$JOB"
     wait_for job_is "$JOB" PENDING
@@ -328,15 +328,15 @@ END
     lacks "$(<out)" "restart 1"
 }
 
-@test "a suspension while the launcher asks how an attempt ended does not cost the restart" {
-    need_long # it outlasts the 30 s of that wait
+@test "a suspension while the launcher asks how an attempt ended does not prevent the restart" {
+    need_long # it must outlast the launcher's timeout of 30 s
     need_root
     sbatch -N2 $RESTART -o out --wrap 'srun live 1'
     await_running 0 0-1
     local launcher controller
     launcher=$(node_pids n1 | xargs ps -o pid=,comm= | awk '$2 == "smesh-launcher" { print $1 }')
     controller=$(node_pids n1 | xargs ps -o pid=,comm= | awk '$2 ~ /^smesh-controll/ { print $1 }')
-    # The launcher is held until its srun is gone, and the controller while it is asked.
+    # Stop the launcher until its srun has exited, and the controller while the launcher asks it.
     kill -STOP "$launcher"
     kill -SEGV "$(fact pid 0.1)"
     wait_for is_gone "$(pgrep -xP "$launcher" srun)"

@@ -5,7 +5,7 @@ load lives
 
 SPARE=(--mesh-on-failure=restart --mesh-spares=1 --mesh-grace=1s)
 
-# Only for tests that have to wait it out, since a sound node or spare must answer within it too.
+# Only for tests that wait for this timeout, since healthy nodes must also answer within it.
 LOST=--mesh-lost=5s
 
 setup_file() {
@@ -22,7 +22,7 @@ suspects() {
     smesh suspects --json "$@" | jq -r '[.suspects[] | .node + ":" + .evidence[0].kind] | join(" ")'
 }
 
-@test "a new job gets the spares on top, and inherited counts are reduced" {
+@test "a new job gets extra nodes as spares, and inherited counts are reduced" {
     run -0 srun "${SPARE[@]}" -N2 -n4 sh -c 'live 0; squeue --noheader --jobs=$SLURM_JOB_ID --format=%N'
     equal "${lines[0]} $(nodes_of 0)" "n[1-3] n1 n1 n2 n2"
     rm up.*
@@ -32,7 +32,7 @@ suspects() {
     equal "$(without_waiting <out)" ""
 }
 
-@test "a node on which the program fails is replaced, becomes a suspect, and then stands by" {
+@test "a node on which the program fails is replaced, becomes a suspect, and is then a spare" {
     local program='live 0; [ $SLURMD_NODENAME != n2 ]'
     run -0 srun "${SPARE[@]}" -N3 -n6 --distribution=cyclic sh -c "$program"
     contains "$output" "n4 replaces n2, where 2 attempts failed"
@@ -56,7 +56,7 @@ suspects() {
     equal "$(suspects --all)" ""
 }
 
-@test "cut off, the ranks of the first node stop, and the next attempt has a new MASTER_ADDR" {
+@test "the ranks of a first node that is cut off stop, and the next attempt has a new MASTER_ADDR" {
     need_network
     cluster_start --nodes 3 --network
     begin on_host login srun "${SPARE[@]}" --mesh-env=torch $LOST -N2 -n4 sh -c '
@@ -89,7 +89,7 @@ suspects() {
     equal "$status $(nodes_of 1)" "0 n1 n3"
 }
 
-@test "a dead spare is passed over, no spare is used twice, and the shortage is named" {
+@test "a dead spare is skipped, no spare is used twice, and the shortage is reported" {
     cluster_start --nodes 5
     begin srun "${SPARE[@]}" $LOST --mesh-spares=2 -N3 live 1
     await_running 0 0-2
@@ -131,7 +131,7 @@ suspects() {
     wait_for job_is "$JOB" COMPLETED
 }
 
-@test "a job whose batch host is down does not linger" {
+@test "a job whose batch host is down does not stay RUNNING" {
     cluster_start --nodes 3
     sbatch "${SPARE[@]}" $LOST --no-requeue -N3 -o out <<<$'#!/bin/sh\nsrun live 1'
     await_running 0 0-1
@@ -171,7 +171,7 @@ suspects() {
     [[ ! -e up.0.0 ]]
 }
 
-@test "a step that asks for all the job's nodes does without the spares that it inherits" {
+@test "a step that asks for all the job's nodes runs without the spares that it inherits" {
     run -0 salloc -N2 --mesh-spares=1 --mesh-on-failure=restart srun -N2 printenv SLURMD_NODENAME
     contains "$output" "this step has no spares: its own -N or -n leaves no room"
     equal "$(grep -c '^n[0-9]$' <<<"$output")" 2
@@ -199,10 +199,10 @@ suspects() {
     equal "$(suspects --all)" ""
 }
 
-# Slurm's variables in a rank, but for those that differ from step to step.
+# Prints Slurm's variables in a rank, except those that differ from step to step.
 SHOW='env | grep ^SLURM | grep -vE "(JOB|STEP)_?ID=|SLUID|PORT|PID|_TIME=|_PACK_|DISTRIBUTION|_MESH_|SPANK" | sort'
 
-@test "after a swap, ranks see the variables of a job that has only the working nodes" {
+@test "after a replacement, ranks see the variables of a job that has only the working nodes" {
     local counts=(--ntasks-per-node=2 -c2) program="$SHOW"' >$0.$MESH_RANK; [ $SLURMD_NODENAME != n1 ]'
     srun --mesh -N2 -w 'n[2-3]' "${counts[@]}" sh -c "$program" plain
     wait_for nodes_idle
@@ -213,7 +213,7 @@ SHOW='env | grep ^SLURM | grep -vE "(JOB|STEP)_?ID=|SLUID|PORT|PID|_TIME=|_PACK_
     grep -x SLURM_NODEID=0 swapped.0
 }
 
-@test "after a swap, a step that a rank starts has the shape of the mesh" {
+@test "after a replacement, a step that a rank starts has the shape of the mesh" {
     run -0 salloc -N3 -n6 "${SPARE[@]}" --mesh-restarts=1 srun sh -c '
         [ $MESH_ATTEMPT.$MESH_RANK = 1.0 ] && srun --overlap --mem=0 printenv SLURMD_NODENAME >inner
         [ $SLURMD_NODENAME != n1 ]'
@@ -221,14 +221,14 @@ SHOW='env | grep ^SLURM | grep -vE "(JOB|STEP)_?ID=|SLUID|PORT|PID|_TIME=|_PACK_
     equal "$(sort inner | uniq -c | awk '{ print $1 }' | xargs)" "2 2"
 }
 
-@test "ranks share CPUs on a spare that has too few, and are told" {
+@test "ranks share CPUs on a spare that has too few, with a warning" {
     run -0 salloc -N3 -n7 "${SPARE[@]}" --mesh-restarts=1 srun sh -c '
         live 0; [ -z "$SLURM_OVERCOMMIT" -a $SLURMD_NODENAME != n1 ]'
     contains "$output" "the ranks share CPUs"
     equal "$(nodes_of 1)" "n2 n2 n3 n3"
 }
 
-@test "a script that counts the spares runs without them, and is told what to write" {
+@test "a script that counts the spares runs without them, and the warning gives the fix" {
     run -0 salloc -N3 "${SPARE[@]}" sh -c 'srun sh -c "live 0" --nnodes=$SLURM_NNODES'
     contains "$output" 'this step has no spares: --nnodes=3 counts the spares too: write $((SLURM_NNODES - 1))'
     equal "$(nodes_of 0)" "n1 n2 n3"
@@ -263,7 +263,7 @@ SHOW='env | grep ^SLURM | grep -vE "(JOB|STEP)_?ID=|SLUID|PORT|PID|_TIME=|_PACK_
     run -1 grep -E 'PYXIS|SPANK_other|UNBUFFEREDIO' probe
 }
 
-@test "a site's spares and restarts give way to a job that cannot have them" {
+@test "a site's spares and restarts are dropped for a job that cannot have them" {
     cluster_start --nodes 2 --plugin-args "spares=5 on-failure=restart"
     run -0 srun --mesh -N2 live 0
     contains "$output" "this step has no spares"
@@ -279,7 +279,7 @@ SHOW='env | grep ^SLURM | grep -vE "(JOB|STEP)_?ID=|SLUID|PORT|PID|_TIME=|_PACK_
     contains "$output" "the ranks run once"
 }
 
-@test "a job whose GPUs or tasks are not counted by node is told what becomes of them" {
+@test "a job whose GPUs or tasks are not counted by node gets a warning about them" {
     cluster_start --nodes 3 --gpus 2
     timeout 100 sbatch --wait -N3 -n6 --gpus=6 "${SPARE[@]}" -o out --wrap 'srun echo ran'
     equal "$(grep -cx ran out)" 6
@@ -324,7 +324,7 @@ END
     equal "$(xargs <third)" "n[1,3] n[1,3]"
 }
 
-@test "Ctrl-C makes no suspect of a node that is on trial" {
+@test "Ctrl-C after a replacement does not make the replaced node a suspect" {
     begin srun "${SPARE[@]}" -N2 sh -c '
         [ $SLURMD_NODENAME != n2 ] || exit 1
         trap "exit 0" TERM INT; live 0; while :; do sleep 0.1; done'
@@ -336,7 +336,7 @@ END
     wait_for job_is "$JOB" CANCELLED
 }
 
-@test "with a state folder that hangs, a spare is chosen and used" {
+@test "with a state directory that hangs, a spare is chosen and used" {
     mkdir -p "state/$CLUSTER_NAME"
     mkfifo "state/$CLUSTER_NAME/suspects" # which blocks whoever opens it
     run -0 salloc -N2 --no-kill env SMESH_STATE_DIR="$PWD/state" \
@@ -346,8 +346,8 @@ END
     equal "$(nodes_of 2)" n2
 }
 
-# after_swap LINE: runs a batch script whose ranks fail on n1, and leaves its output in `out`.
-after_swap() {
+# after_replacement LINE: runs a batch script whose ranks fail on n1, and leaves its output in `out`.
+after_replacement() {
     smesh suspects --clear
     echo 'import os; os.environ["SLURMD_NODENAME"] == "n1" and os._exit(7)' >fault.py
     printf '#!/bin/bash\n#SBATCH -N3 --ntasks-per-node=1 --mesh-restarts=1 %s\n%s\n' "${SPARE[*]}" "$1" >job
@@ -388,8 +388,8 @@ import fault, jax
 jax.distributed.initialize()
 print(f"rank {jax.process_index()} of {jax.process_count()} ran")
 END
-    after_swap "srun bash -c 'torchrun --nnodes=\$SLURM_JOB_NUM_NODES --node-rank=\$SLURM_NODEID \
+    after_replacement "srun bash -c 'torchrun --nnodes=\$SLURM_JOB_NUM_NODES --node-rank=\$SLURM_NODEID \
         --master-addr=\$(scontrol show hostnames \$SLURM_JOB_NODELIST | head -1) with_torchrun.py'"
-    after_swap "srun python with_lightning.py"
-    after_swap "srun python with_jax.py"
+    after_replacement "srun python with_lightning.py"
+    after_replacement "srun python with_jax.py"
 }

@@ -1,13 +1,14 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* What the launcher reads to make a job. The first line is a command line whose last word is the
- * script or program. The rest is every file that it names: the script, and lists of hosts. */
+/* Fuzzes what the launcher reads to size a job. The first line is a command line whose last word is
+ * the script or program. The rest is the content of every file that it names. */
 #include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "common/text/hostnames.h"
 #include "plugin/launcher/bundles.h"
-#include "plugin/launcher/hostfile.h"
+#include "plugin/launcher/job_options.h"
+#include "plugin/launcher/job_sizing.h"
 #include "plugin/launcher/spares.h"
 #include "plugin/slurm/query.h"
 #include "plugin/slurm/scheduler_features.h"
@@ -35,7 +36,7 @@ static void append_name(const char *name, void *names)
     json_array_append_new(names, json_string(name));
 }
 
-/* libslurm's own reader of host lists is not ours to test. */
+/* libslurm's own host list parser is not under test. */
 json_t *__wrap_hosts_expand(const char *hostlist)
 {
     json_t *names = json_array();
@@ -65,7 +66,7 @@ struct scheduler_features __wrap_scheduler_features_load(void)
     return (struct scheduler_features){.bundles = has_scheduler};
 }
 
-/* So that a partition that the catalog lacks is sized without it. */
+/* So that a job in an unknown partition is sized on assumed nodes. */
 bool __wrap_usage_nodes_are_private(void)
 {
     return true;
@@ -109,17 +110,17 @@ void __wrap_slurm_free_node_info_msg(node_info_msg_t *info)
 {
 }
 
-static void make_job(struct launch *launch)
+static void make_job(struct launcher *launcher)
 {
-    struct invocation *job = invocation_copy(launch->typed);
+    struct cmdline *job = cmdline_copy(launcher->original);
     struct error error = {""};
 
-    assert(bundles_request(launch, job, &error) == 0 || *error.text);
-    bundles_release(launch);
-    settings_unset(&launch->settings, SETTING_BUNDLES);
-    if (spares_check(launch, &error) == 0 && spares_check_job(launch, &error) == 0)
-        spares_request(launch, job, &error);
-    invocation_destroy(job);
+    assert(job_sizing_apply(launcher, job, &error) == 0 || *error.text);
+    bundles_clear(&launcher->bundles);
+    settings_unset(&launcher->settings, SETTING_BUNDLES);
+    if (spares_check_step(launcher, &error) == 0 && spares_check_job(launcher, &error) == 0)
+        spares_size_job(launcher, job, &error);
+    cmdline_destroy(job);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -128,24 +129,26 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     char *rest = text;
     char *line = strsep(&rest, "\n");
     char *argv[WORDS_MAX + 1] = {strsep(&line, " ")};
-    struct launch launch = {.tool = strcmp(*argv, "sbatch") == 0 ? TOOL_SBATCH : TOOL_SRUN};
+    struct launcher launcher = {.tool = strcmp(*argv, "sbatch") == 0 ? TOOL_SBATCH : TOOL_SRUN};
     int argc = 1;
 
     while (line && argc < WORDS_MAX)
         argv[argc++] = strsep(&line, " ");
     file = rest ? rest : "";
     has_scheduler = size & 1;
-    settings_set(&launch.settings, SETTING_BUNDLES, BUNDLES, ORIGIN_FLAG, NULL);
-    settings_set(&launch.settings, SETTING_SPARES, size & 2 ? "1" : "0", ORIGIN_FLAG, NULL);
+    settings_set(&launcher.settings, SETTING_BUNDLES, BUNDLES, ORIGIN_FLAG, NULL);
+    settings_set(&launcher.settings, SETTING_SPARES, size & 2 ? "1" : "0", ORIGIN_FLAG, NULL);
 
-    struct invocation *typed = invocation_parse(launch.tool, *argv, argv, argc > 1 ? argc - 1 : 1);
+    struct cmdline *original = cmdline_parse(launcher.tool, *argv, argv, argc > 1 ? argc - 1 : 1);
 
-    hostfile_inline(typed, "exclude");
-    hostfile_inline(typed, "nodelist");
-    launch.typed = typed;
-    make_job(&launch);
-    invocation_destroy(typed);
-    settings_clear(&launch.settings);
+    job_options_inline_hostfile(original, "exclude");
+    job_options_inline_hostfile(original, "nodelist");
+    launcher.original = original;
+    launcher.directives = job_options_read_script(&launcher);
+    make_job(&launcher);
+    cmdline_destroy(launcher.directives);
+    cmdline_destroy(original);
+    settings_clear(&launcher.settings);
     free(text);
     return 0;
 }

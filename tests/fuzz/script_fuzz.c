@@ -7,9 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/bundles/script.h"
 #include "common/options/command.c" /* NOLINT(bugprone-suspicious-include): it is in no library */
-#include "plugin/launcher/invocation.h"
+#include "plugin/launcher/cmdline.h"
 
 #define WORDS_MAX 32
 
@@ -24,18 +23,18 @@ static int use_call(const struct call *call)
     return call_time(call, "timeout", 0, DURATION_MAX, &time);
 }
 
-/* Nothing that is printed may steer a terminal. */
+/* No error message may contain a terminal control character. */
 static void read_as_smesh(int argc, char **argv)
 {
     static const struct flag flags[] = {
         {"name", "NAME", ""}, {"timeout", "TIME", ""}, {"to", "TEXT", ""}, FLAGS_TABLE, {0}};
     FILE *real_out = stdout;
     FILE *real_err = stderr;
-    char *said;
+    char *printed;
     size_t length;
 
     optind = 0;
-    stdout = stderr = open_memstream(&said, &length);
+    stdout = stderr = open_memstream(&printed, &length);
 
     int status =
         command_run(&(struct command){"try", "[JOB]", "", 0, 1, flags, use_call, NULL}, argc, argv);
@@ -43,9 +42,9 @@ static void read_as_smesh(int argc, char **argv)
     fclose(stdout);
     stdout = real_out;
     stderr = real_err;
-    assert(status == EXIT_YES || strchr(said, '\n') == said + length - 1);
-    assert(!strpbrk(said, "\033\r\a\b"));
-    free(said);
+    assert(status == EXIT_YES || strchr(printed, '\n') == printed + length - 1);
+    assert(!strpbrk(printed, "\033\r\a\b"));
+    free(printed);
 }
 
 static void read_as_options(const char *text)
@@ -57,12 +56,12 @@ static void read_as_options(const char *text)
     for (char *rest = words; rest && argc < WORDS_MAX;)
         argv[argc++] = strsep(&rest, " ");
 
-    struct invocation *invocation = invocation_parse((enum tool)(argc % 3), "srun", argv, argc - 1);
+    struct cmdline *cmdline = cmdline_parse((enum tool)(argc % 3), "srun", argv, argc - 1);
 
-    invocation_drop(invocation, "nodes");
-    assert(!invocation_value(invocation, "nodes"));
-    assert(strcmp(invocation_word(invocation, 0), argv[argc - 1]) == 0);
-    invocation_destroy(invocation);
+    cmdline_remove(cmdline, "nodes");
+    assert(!cmdline_value(cmdline, "nodes"));
+    assert(strcmp(cmdline_command_word(cmdline, 0), argv[argc - 1]) == 0);
+    cmdline_destroy(cmdline);
     read_as_smesh(argc, argv);
     free(words);
 }
@@ -70,8 +69,8 @@ static void read_as_options(const char *text)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     char *script = strndup((const char *)data, size);
-    char *words[SCRIPT_WORDS_MAX];
-    int count = script_directives(script, words);
+    char *words[DIRECTIVE_WORDS_MAX];
+    int count = cmdline_split_directives(script, words);
 
     for (int i = 0; i < count; i++) {
         assert(words[i] + strlen(words[i]) <= script + size && !strchr(words[i], '\n'));

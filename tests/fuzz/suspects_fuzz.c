@@ -7,7 +7,7 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
-/* Whatever is read can be weighed, and is read back whole once it has been written. */
+/* Any list that parses can be scored, and keeps all its entries when formatted and parsed again. */
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     char *text = strndup((const char *)data, size);

@@ -9,9 +9,8 @@
 
 #include "common/bundles/cpumap.h"
 #include "common/bundles/footprint.h"
-#include "common/bundles/script.h"
 
-/* Two sockets of two cores with two threads, which the kernel numbers in turn. */
+/* Two sockets of two cores with two threads each, which the kernel numbers alternately. */
 static const struct hardware_thread machine[] = {{0, 0, 0}, {1, 1, 1}, {0, 2, 2}, {1, 3, 3},
                                                  {0, 0, 4}, {1, 1, 5}, {0, 2, 6}, {1, 3, 7}};
 
@@ -41,26 +40,14 @@ static void a_job_s_cpus_are_those_of_its_own_cores(void **state)
     expect_cpus(0x66, "1-2", 4, "2615");
 }
 
-static void threads_that_slurm_takes_for_cores_are_all_used(void **state)
+static void threads_that_slurm_counts_as_cores_are_all_used(void **state)
 {
     expect_cpus(0xff, "0-7", 8, "02134657");
 }
 
-static void a_node_that_claims_too_much_shares_what_it_has(void **state)
+static void a_node_configured_with_too_many_cpus_shares_its_real_ones(void **state)
 {
     expect_cpus(0x03, "8-11", 4, "0101");
-}
-
-static void directives_are_read_as_sbatch_reads_them(void **state)
-{
-    char script[] = "#!/bin/sh\n\n#SBATCH -p gpu#why\n # note\n##SBATCH -N9\n"
-                    "#SBATCH\t-J \"a #b\" -C x\\ y\nsrun true\n#SBATCH -N2\n";
-    const char *expected[] = {"-p", "gpu", "-J", "a #b", "-C", "x y"};
-    char *words[SCRIPT_WORDS_MAX];
-
-    assert_int_equal(script_directives(script, words), 6);
-    for (int i = 0; i < 6; i++)
-        assert_string_equal(words[i], expected[i]);
 }
 
 static void add_nodes(struct offers *offers, uint32_t count, int64_t cpus, int64_t mem,
@@ -79,9 +66,9 @@ static void add_nodes(struct offers *offers, uint32_t count, int64_t cpus, int64
     }
 }
 
-static void unlike_nodes_give_what_they_have_in_common(void **state)
+static void nodes_of_different_sizes_offer_their_minimum(void **state)
 {
-    struct footprint_terms terms = {.most_nodes = 9, .mem_per_cpu = 100};
+    struct footprint_limits limits = {.max_nodes = 9, .mem_per_cpu = 100};
     struct request request = {0};
     struct offers cluster = {0};
     struct footprint footprint;
@@ -89,18 +76,18 @@ static void unlike_nodes_give_what_they_have_in_common(void **state)
     add_nodes(&cluster, 1, 8, 4000, 1);
     add_nodes(&cluster, 1, 4, 4000, 2);
     request_parse(&request, "2:cpu=3:gpu=1:mem=1000+2:cpu=1", NULL);
-    assert_true(footprint_find(&request, &cluster, &terms, &footprint));
+    assert_true(footprint_find(&request, &cluster, &limits, &footprint));
     assert_int_equal(footprint.nodes, 2);
     assert_int_equal(footprint.cpus, 4);
     assert_int_equal(footprint.mem, 1100);
     assert_int_equal(footprint.gpus, 1);
-    terms.spares = 1;
-    assert_false(footprint_find(&request, &cluster, &terms, &footprint));
+    limits.spares = 1;
+    assert_false(footprint_find(&request, &cluster, &limits, &footprint));
     request_clear(&request);
     offers_clear(&cluster);
 }
 
-static uint32_t below(uint32_t limit)
+static uint32_t random_below(uint32_t limit)
 {
     static uint64_t seed = 1;
 
@@ -108,16 +95,16 @@ static uint32_t below(uint32_t limit)
     return (uint32_t)(seed >> 33) % limit;
 }
 
-static void draw_request(struct request *request)
+static void random_request(struct request *request)
 {
     static const char *const gpus[] = {"0", "0.25", "0.4", "0.7", "1", "2"};
     struct text spec = {0};
 
-    for (uint32_t groups = 1 + below(3); groups > 0; groups--)
-        text_add(&spec, "%u:cpu=%u.5:mem=%u:gpu=%s%s", 1 + below(4), below(4), below(900),
-                 gpus[below(6)], groups > 1 ? "+" : "");
+    for (uint32_t groups = 1 + random_below(3); groups > 0; groups--)
+        text_add(&spec, "%u:cpu=%u.5:mem=%u:gpu=%s%s", 1 + random_below(4), random_below(4),
+                 random_below(900), gpus[random_below(6)], groups > 1 ? "+" : "");
     assert_int_equal(request_parse(request, text_string(&spec), NULL), 0);
-    request->strategy = (enum strategy)below(4);
+    request->strategy = (enum strategy)random_below(4);
     text_clear(&spec);
 }
 
@@ -125,8 +112,8 @@ static void a_job_with_the_footprint_always_holds_the_bundles(void **state)
 {
     int found = 0;
 
-    for (int round = 0; round < 300; round++) {
-        struct footprint_terms terms = {.most_nodes = 99};
+    for (int i = 0; i < 300; i++) {
+        struct footprint_limits limits = {.max_nodes = 99};
         struct request request = {0};
         struct offers cluster = {0};
         struct offers job = {0};
@@ -134,9 +121,9 @@ static void a_job_with_the_footprint_always_holds_the_bundles(void **state)
         struct error why;
 
         for (int kind = 0; kind < 3; kind++)
-            add_nodes(&cluster, 1 + below(3), 2 + below(14), 4000, below(5));
-        draw_request(&request);
-        if (footprint_find(&request, &cluster, &terms, &footprint)) {
+            add_nodes(&cluster, 1 + random_below(3), 2 + random_below(14), 4000, random_below(5));
+        random_request(&request);
+        if (footprint_find(&request, &cluster, &limits, &footprint)) {
             add_nodes(&job, footprint.nodes, footprint.cpus, footprint.mem, footprint.gpus);
             assert_int_equal(placement_find(&request, &job, PLACEMENT_STEPS, NULL, &why), FIT_YES);
             found++;
@@ -152,10 +139,9 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_job_s_cpus_are_those_of_its_own_cores),
-        cmocka_unit_test(threads_that_slurm_takes_for_cores_are_all_used),
-        cmocka_unit_test(a_node_that_claims_too_much_shares_what_it_has),
-        cmocka_unit_test(directives_are_read_as_sbatch_reads_them),
-        cmocka_unit_test(unlike_nodes_give_what_they_have_in_common),
+        cmocka_unit_test(threads_that_slurm_counts_as_cores_are_all_used),
+        cmocka_unit_test(a_node_configured_with_too_many_cpus_shares_its_real_ones),
+        cmocka_unit_test(nodes_of_different_sizes_offer_their_minimum),
         cmocka_unit_test(a_job_with_the_footprint_always_holds_the_bundles),
     };
 

@@ -8,42 +8,42 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/restart/assumption.h"
 #include "common/restart/backoff.h"
-#include "common/restart/headcount.h"
-#include "common/restart/lineup.h"
+#include "common/restart/node_counts.h"
+#include "common/restart/node_set.h"
+#include "common/restart/rendezvous.h"
 #include "common/text/text.h"
 #include "common/text/units.h"
 
-static struct lineup lineup;
-static struct text convicted;
+static struct node_set set;
+static struct text faults;
 
-/* Nodes a, b and c work; x and y stand by. */
+/* Nodes a, b and c work; x and y are spares. */
 static int set_up(void **state)
 {
     (void)state;
     for (const char *name = "abcxy"; *name; name++)
-        lineup_add(&lineup, (char[]){*name, '\0'}, *name < 'x');
+        node_set_add(&set, (char[]){*name, '\0'}, *name < 'x');
     return 0;
 }
 
 static int tear_down(void **state)
 {
     (void)state;
-    lineup_clear(&lineup);
-    text_clear(&convicted);
+    node_set_clear(&set);
+    text_clear(&faults);
     return 0;
 }
 
-static struct member *node(const char *name)
+static struct node *find(const char *name)
 {
-    return lineup_find(&lineup, name);
+    return node_set_find(&set, name);
 }
 
-static void convict(const struct member *member, const struct member *successor, void *arg)
+static void record_fault(const struct node *node, const struct node *successor, void *arg)
 {
     (void)arg;
-    text_add(&convicted, "%s*%u, not %s", member->name, member->blames, successor->name);
+    text_add(&faults, "%s*%u, not %s", node->name, node->failures, successor->name);
 }
 
 /* As Slurm does: two ranks for each working node, in the order of the nodes. */
@@ -51,60 +51,60 @@ static void number_ranks(void)
 {
     uint32_t nodes = 0;
 
-    for (size_t i = 0; i < lineup.count; i++)
-        lineup.members[i].rank = lineup.members[i].working ? 2 * nodes++ : RANK_NONE;
+    for (size_t i = 0; i < set.count; i++)
+        set.nodes[i].rank = set.nodes[i].working ? 2 * nodes++ : RANK_NONE;
 }
 
 static void fail_on(const char *name, int64_t ran)
 {
     number_ranks();
-    lineup_review(&lineup, node(name), ran, false, convict, NULL);
+    node_set_record_attempt(&set, find(name), ran, false, record_fault, NULL);
 }
 
 static void succeed(void)
 {
     number_ranks();
-    lineup_review(&lineup, NULL, SECOND, true, convict, NULL);
+    node_set_record_attempt(&set, NULL, SECOND, true, record_fault, NULL);
 }
 
 static void lose(const char *name)
 {
     fail_on("", SECOND);
-    lineup_lose(&lineup, node(name));
+    node_set_mark_lost(&set, find(name));
 }
 
 static const char *replace(const char *name)
 {
-    struct member *candidate = lineup_candidate(&lineup, node(name));
+    struct node *candidate = node_set_candidate(&set, find(name));
 
     if (!candidate)
         return "nobody";
-    lineup_replace(node(name), candidate);
+    node_set_replace(find(name), candidate);
     return candidate->name;
 }
 
-static void a_node_blamed_twice_is_replaced_and_convicted_by_success(void **state)
+static void a_node_with_two_failures_is_replaced_and_found_faulty_by_success(void **state)
 {
     (void)state;
     fail_on("b", SECOND);
-    assert_false(lineup_should_leave(&lineup, node("b"), false));
+    assert_false(node_set_should_replace(&set, find("b"), false));
     fail_on("b", SECOND);
-    assert_true(lineup_should_leave(&lineup, node("b"), false));
+    assert_true(node_set_should_replace(&set, find("b"), false));
     assert_string_equal(replace("b"), "x");
-    assert_string_equal(text_string(&convicted), "");
+    assert_string_equal(text_string(&faults), "");
     succeed();
-    assert_string_equal(text_string(&convicted), "b*2, not c");
+    assert_string_equal(text_string(&faults), "b*2, not c");
 }
 
-static void one_blame_moves_ranks_only_before_the_last_attempt(void **state)
+static void one_failure_moves_ranks_only_before_the_last_attempt(void **state)
 {
     (void)state;
     fail_on("b", SECOND);
-    assert_true(lineup_should_leave(&lineup, node("b"), true));
-    assert_false(lineup_should_leave(&lineup, node("a"), true));
+    assert_true(node_set_should_replace(&set, find("b"), true));
+    assert_false(node_set_should_replace(&set, find("a"), true));
 }
 
-static void failures_that_follow_the_ranks_convict_nobody(void **state)
+static void failures_that_follow_the_ranks_blame_no_node(void **state)
 {
     (void)state;
     fail_on("b", SECOND);
@@ -112,26 +112,26 @@ static void failures_that_follow_the_ranks_convict_nobody(void **state)
     replace("b");
     fail_on("c", SECOND); /* which now has the ranks that b had */
     fail_on("c", SECOND);
-    assert_false(lineup_should_leave(&lineup, node("c"), true));
+    assert_false(node_set_should_replace(&set, find("c"), true));
     succeed();
-    assert_string_equal(text_string(&convicted), "");
-    assert_int_equal(node("b")->blames, 0);
+    assert_string_equal(text_string(&faults), "");
+    assert_int_equal(find("b")->failures, 0);
 }
 
-static void a_much_longer_run_convicts_without_success(void **state)
+static void a_much_longer_run_shows_the_fault_without_success(void **state)
 {
     (void)state;
     fail_on("b", MINUTE);
     fail_on("b", SECOND);
     replace("b");
     fail_on("a", 9 * MINUTE);
-    assert_string_equal(text_string(&convicted), "");
+    assert_string_equal(text_string(&faults), "");
     fail_on("x", 10 * MINUTE);
     succeed();
-    assert_string_equal(text_string(&convicted), "b*2, not c");
+    assert_string_equal(text_string(&faults), "b*2, not c");
 }
 
-static void the_experiment_outlives_a_lost_stand_in(void **state)
+static void moved_ranks_are_still_tracked_after_their_new_node_is_lost(void **state)
 {
     (void)state;
     fail_on("b", SECOND);
@@ -141,10 +141,10 @@ static void the_experiment_outlives_a_lost_stand_in(void **state)
     assert_string_equal(replace("c"), "y");
     fail_on("x", SECOND);
     succeed();
-    assert_string_equal(text_string(&convicted), "");
+    assert_string_equal(text_string(&faults), "");
 }
 
-static void a_lost_node_takes_the_best_that_is_left(void **state)
+static void a_lost_node_is_replaced_by_the_best_remaining_spare(void **state)
 {
     (void)state;
     lose("a");
@@ -158,51 +158,50 @@ static void a_lost_node_takes_the_best_that_is_left(void **state)
 
     lose("x");
     for (const char *name = "bax"; *name; name++) {
-        struct member *candidate = lineup_candidate(&lineup, node("x"));
+        struct node *candidate = node_set_candidate(&set, find("x"));
 
         assert_int_equal(*candidate->name, *name);
-        lineup_lose(&lineup, candidate);
-        lineup_pass_over(&lineup, candidate);
+        node_set_mark_lost(&set, candidate);
+        node_set_skip(&set, candidate);
     }
-    assert_null(lineup_candidate(&lineup, node("x")));
+    assert_null(node_set_candidate(&set, find("x")));
 }
 
 static void a_node_that_has_left_the_job_is_never_offered(void **state)
 {
     (void)state;
     lose("a");
-    node("a")->gone = node("x")->gone = node("y")->gone = true;
+    find("a")->gone = find("x")->gone = find("y")->gone = true;
     assert_string_equal(replace("a"), "nobody");
 }
 
-/* Whatever happens, three different nodes work, and a round of mending ends. */
-static void random_faults_never_give_one_node_two_places(void **state)
+static void random_faults_always_leave_three_distinct_working_nodes(void **state)
 {
     unsigned seed = 7;
 
     (void)state;
-    for (int round = 0; round < 20000; round++) {
-        struct member *hit = &lineup.members[rand_r(&seed) % 5];
+    for (int attempt = 0; attempt < 20000; attempt++) {
+        struct node *hit = &set.nodes[rand_r(&seed) % 5];
         int working = 0;
 
         number_ranks();
-        lineup_review(&lineup, hit->working ? hit : NULL, SECOND, false, convict, NULL);
+        node_set_record_attempt(&set, hit->working ? hit : NULL, SECOND, false, record_fault, NULL);
         if (hit->working && rand_r(&seed) % 3 == 0)
-            lineup_lose(&lineup, hit);
-        for (struct member *member = lineup.members; member < lineup.members + 5; member++) {
-            struct member *candidate;
+            node_set_mark_lost(&set, hit);
+        for (struct node *node = set.nodes; node < set.nodes + 5; node++) {
+            struct node *candidate;
 
-            while (lineup_should_leave(&lineup, member, false) &&
-                   (candidate = lineup_candidate(&lineup, member))) {
-                assert_true(candidate == member || !candidate->working);
+            while (node_set_should_replace(&set, node, false) &&
+                   (candidate = node_set_candidate(&set, node))) {
+                assert_true(candidate == node || !candidate->working);
                 if (rand_r(&seed) % 4 == 0)
-                    lineup_pass_over(&lineup, candidate);
+                    node_set_skip(&set, candidate);
                 else
-                    lineup_replace(member, candidate);
+                    node_set_replace(node, candidate);
             }
         }
         for (size_t i = 0; i < 5; i++)
-            working += lineup.members[i].working;
+            working += set.nodes[i].working;
         assert_int_equal(working, 3);
     }
 }
@@ -219,57 +218,57 @@ static void quick_failures_back_off_until_a_run_lasts(void **state)
     assert_int_equal(backoff_after(&backoff, SECOND), 0);
 }
 
-/* Counts are nodes, most nodes, tasks and tasks per node. */
+/* The counts are nodes, maximum nodes, tasks and tasks per node. */
 static void a_new_job_has_room_for_any_node_on_each_spare(void **state)
 {
     static const struct {
-        struct headcount own, job;
+        struct node_counts own, job;
     } cases[] = {
         {{0}, {2, 2, 0, 0}},          {{4, 0, 0, 0}, {5, 5, 0, 0}}, {{4, 0, 16, 0}, {5, 5, 0, 4}},
         {{2, 0, 5, 0}, {3, 3, 0, 3}}, {{0, 0, 9, 4}, {4, 4, 0, 4}}, {{2, 4, 0, 2}, {3, 5, 0, 2}},
         {{4, 0, 2, 0}, {3, 3, 0, 1}}, {{0, 0, 1, 0}, {2, 2, 0, 1}},
     };
-    struct headcount job;
+    struct node_counts job;
     struct error error;
 
     (void)state;
     for (size_t i = 0; i < sizeof(cases) / sizeof(*cases); i++) {
-        assert_int_equal(headcount_of_job(&job, &cases[i].own, 1, &error), 0);
+        assert_int_equal(node_counts_for_job(&job, &cases[i].own, 1, &error), 0);
         assert_memory_equal(&job, &cases[i].job, sizeof(job));
     }
-    assert_int_equal(headcount_of_job(&job, &(struct headcount){.tasks = 8}, 1, &error), -1);
+    assert_int_equal(node_counts_for_job(&job, &(struct node_counts){.tasks = 8}, 1, &error), -1);
     assert_non_null(strstr(error.text, "add -N"));
 }
 
-static void inherited_counts_are_reduced_and_own_ones_stand(void **state)
+static void inherited_counts_are_reduced_and_own_counts_are_kept(void **state)
 {
     static const struct {
-        struct headcount own, job, step;
+        struct node_counts own, job, step;
     } cases[] = {
         {{0}, {5, 0, 0, 0}, {4, 0, 0, 0}},           {{0}, {5, 0, 20, 0}, {4, 0, 16, 0}},
         {{0}, {5, 0, 10, 2}, {4, 0, 8, 0}},          {{2, 0, 0, 0}, {5, 0, 20, 0}, {2, 0, 8, 0}},
         {{0, 0, 3, 0}, {5, 0, 20, 0}, {3, 0, 3, 0}}, {{4, 0, 7, 0}, {5, 0, 20, 0}, {4, 0, 7, 0}},
         {{0, 0, 6, 3}, {5, 0, 0, 0}, {2, 0, 6, 0}},  {{2, 9, 0, 0}, {5, 0, 0, 0}, {4, 0, 0, 0}},
     };
-    struct headcount step;
+    struct node_counts step;
 
     (void)state;
     for (size_t i = 0; i < sizeof(cases) / sizeof(*cases); i++) {
-        assert_int_equal(headcount_of_step(&step, &cases[i].own, &cases[i].job, 1, NULL), 0);
+        assert_int_equal(node_counts_for_step(&step, &cases[i].own, &cases[i].job, 1, NULL), 0);
         assert_memory_equal(&step, &cases[i].step, sizeof(step));
     }
 }
 
 static void spares_that_leave_too_few_nodes_are_refused(void **state)
 {
-    const struct headcount job = {.nodes = 2};
-    struct headcount step;
+    const struct node_counts job = {.nodes = 2};
+    struct node_counts step;
     struct error error;
 
     (void)state;
-    assert_int_equal(headcount_of_step(&step, &(struct headcount){0}, &job, 2, &error), -1);
+    assert_int_equal(node_counts_for_step(&step, &(struct node_counts){0}, &job, 2, &error), -1);
     assert_non_null(strstr(error.text, "no node to work on"));
-    assert_int_equal(headcount_of_step(&step, &job, &job, 1, &error), -1);
+    assert_int_equal(node_counts_for_step(&step, &job, &job, 1, &error), -1);
     assert_non_null(strstr(error.text, "ask for a job with 3"));
 }
 
@@ -290,8 +289,8 @@ static void a_count_of_the_whole_job_is_found_however_it_is_passed(void **state)
 
     (void)state;
     for (size_t i = 0; i < sizeof(cases) / sizeof(*cases); i++) {
-        struct assumption found;
-        bool any = assumption_of_count(&found, cases[i][0], 3, 6);
+        struct rendezvous_arg found;
+        bool any = rendezvous_find_count(&found, cases[i][0], 3, 6);
 
         assert_string_equal(any ? found.name : "", cases[i][1]);
     }
@@ -312,8 +311,8 @@ static void only_a_master_that_is_fixed_before_the_step_is_found(void **state)
 
     (void)state;
     for (size_t i = 0; i < sizeof(cases) / sizeof(*cases); i++) {
-        struct assumption found;
-        bool any = assumption_of_master(&found, cases[i][0]);
+        struct rendezvous_arg found;
+        bool any = rendezvous_find_master(&found, cases[i][0]);
 
         assert_string_equal(any ? found.value : "", cases[i][1]);
     }
@@ -321,48 +320,48 @@ static void only_a_master_that_is_fixed_before_the_step_is_found(void **state)
 
 static void counts_of_the_whole_job_need_its_spares(void **state)
 {
-    const struct headcount job = {.nodes = 3, .tasks = 6};
+    const struct node_counts job = {.nodes = 3, .tasks = 6};
 
     (void)state;
-    assert_false(headcount_needs_spares(&(struct headcount){0}, &job, 1));
-    assert_false(headcount_needs_spares(&(struct headcount){2, 0, 6, 0}, &job, 1));
-    assert_false(headcount_needs_spares(&(struct headcount){0, 0, 2, 1}, &job, 1));
-    assert_true(headcount_needs_spares(&(struct headcount){3, 0, 0, 0}, &job, 1));
-    assert_true(headcount_needs_spares(&(struct headcount){0, 0, 6, 0}, &job, 1));
-    assert_true(headcount_needs_spares(&(struct headcount){0, 0, 3, 1}, &job, 1));
+    assert_false(node_counts_need_spares(&(struct node_counts){0}, &job, 1));
+    assert_false(node_counts_need_spares(&(struct node_counts){2, 0, 6, 0}, &job, 1));
+    assert_false(node_counts_need_spares(&(struct node_counts){0, 0, 2, 1}, &job, 1));
+    assert_true(node_counts_need_spares(&(struct node_counts){3, 0, 0, 0}, &job, 1));
+    assert_true(node_counts_need_spares(&(struct node_counts){0, 0, 6, 0}, &job, 1));
+    assert_true(node_counts_need_spares(&(struct node_counts){0, 0, 3, 1}, &job, 1));
 }
 
 static void cpus_are_read_for_each_node(void **state)
 {
     (void)state;
-    assert_int_equal(headcount_cpus("4(x2),1,8(x3)", 1), 4);
-    assert_int_equal(headcount_cpus("4(x2),1,8(x3)", 2), 1);
-    assert_int_equal(headcount_cpus("4(x2),1,8(x3)", 5), 8);
-    assert_int_equal(headcount_cpus("4(x2),1,8(x3)", 6), 0);
-    assert_int_equal(headcount_cpus("many", 0), 0);
-    assert_int_equal(headcount_cpus(NULL, 0), 0);
+    assert_int_equal(node_counts_cpus("4(x2),1,8(x3)", 1), 4);
+    assert_int_equal(node_counts_cpus("4(x2),1,8(x3)", 2), 1);
+    assert_int_equal(node_counts_cpus("4(x2),1,8(x3)", 5), 8);
+    assert_int_equal(node_counts_cpus("4(x2),1,8(x3)", 6), 0);
+    assert_int_equal(node_counts_cpus("many", 0), 0);
+    assert_int_equal(node_counts_cpus(NULL, 0), 0);
 }
 
-#define LINEUP_TEST(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
+#define NODE_SET_TEST(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        LINEUP_TEST(a_node_blamed_twice_is_replaced_and_convicted_by_success),
-        LINEUP_TEST(one_blame_moves_ranks_only_before_the_last_attempt),
-        LINEUP_TEST(failures_that_follow_the_ranks_convict_nobody),
-        LINEUP_TEST(a_much_longer_run_convicts_without_success),
-        LINEUP_TEST(the_experiment_outlives_a_lost_stand_in),
-        LINEUP_TEST(a_lost_node_takes_the_best_that_is_left),
-        LINEUP_TEST(a_node_that_has_left_the_job_is_never_offered),
-        LINEUP_TEST(random_faults_never_give_one_node_two_places),
+        NODE_SET_TEST(a_node_with_two_failures_is_replaced_and_found_faulty_by_success),
+        NODE_SET_TEST(one_failure_moves_ranks_only_before_the_last_attempt),
+        NODE_SET_TEST(failures_that_follow_the_ranks_blame_no_node),
+        NODE_SET_TEST(a_much_longer_run_shows_the_fault_without_success),
+        NODE_SET_TEST(moved_ranks_are_still_tracked_after_their_new_node_is_lost),
+        NODE_SET_TEST(a_lost_node_is_replaced_by_the_best_remaining_spare),
+        NODE_SET_TEST(a_node_that_has_left_the_job_is_never_offered),
+        NODE_SET_TEST(random_faults_always_leave_three_distinct_working_nodes),
         cmocka_unit_test(a_count_of_the_whole_job_is_found_however_it_is_passed),
         cmocka_unit_test(only_a_master_that_is_fixed_before_the_step_is_found),
         cmocka_unit_test(counts_of_the_whole_job_need_its_spares),
         cmocka_unit_test(cpus_are_read_for_each_node),
         cmocka_unit_test(quick_failures_back_off_until_a_run_lasts),
         cmocka_unit_test(a_new_job_has_room_for_any_node_on_each_spare),
-        cmocka_unit_test(inherited_counts_are_reduced_and_own_ones_stand),
+        cmocka_unit_test(inherited_counts_are_reduced_and_own_counts_are_kept),
         cmocka_unit_test(spares_that_leave_too_few_nodes_are_refused),
     };
 

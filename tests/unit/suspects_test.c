@@ -28,7 +28,7 @@ static void add(struct suspect_list *suspects, const char *node, enum suspect_re
     assert_int_equal(suspect_list_add(suspects, &evidence), 0);
 }
 
-static void suspicion_halves_each_day_and_is_then_dropped(void **state)
+static void evidence_halves_each_day_and_is_then_dropped(void **state)
 {
     struct suspect_list suspects = {0};
 
@@ -57,7 +57,7 @@ static void one_failure_makes_no_suspect_but_two_jobs_do(void **state)
     suspect_list_clear(&suspects);
 }
 
-static void a_clock_far_ahead_does_not_blame_for_ever(void **state)
+static void evidence_from_far_in_the_future_is_ignored(void **state)
 {
     struct suspect_list suspects = {0};
 
@@ -69,7 +69,7 @@ static void a_clock_far_ahead_does_not_blame_for_ever(void **state)
     suspect_list_clear(&suspects);
 }
 
-static void too_much_evidence_loses_the_oldest(void **state)
+static void a_full_list_drops_its_oldest_entry(void **state)
 {
     struct suspect_list suspects = {0};
 
@@ -95,7 +95,7 @@ static void the_sample_of_version_1_is_read(void **state)
     text_clear(&hosts);
 }
 
-static void damaged_lines_are_passed_over_and_another_version_is_refused(void **state)
+static void damaged_lines_are_skipped_and_another_version_is_refused(void **state)
 {
     char damaged[] = "slurm-mesh suspects 1\nn1 lost\nn[1-9] lost 5 1 x\nn1 what 5 1 x\n"
                      "n1 lost -5 1 x\nn3 lost 5 1 \033[2Jtext\nn4 lost 5 1";
@@ -110,7 +110,7 @@ static void damaged_lines_are_passed_over_and_another_version_is_refused(void **
     assert_int_equal(suspect_list_parse(&suspects, newer, NULL), -1);
 }
 
-/* Time stands still, or a writer that a busy machine holds up would go on without the lock. */
+/* The clock is frozen, or on a busy machine a writer could time out and go on without the lock. */
 int64_t clock_steady(void)
 {
     return 0;
@@ -150,12 +150,12 @@ static void jobs_that_write_at_once_lose_nothing(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(suspicion_halves_each_day_and_is_then_dropped),
+        cmocka_unit_test(evidence_halves_each_day_and_is_then_dropped),
         cmocka_unit_test(one_failure_makes_no_suspect_but_two_jobs_do),
-        cmocka_unit_test(a_clock_far_ahead_does_not_blame_for_ever),
-        cmocka_unit_test(too_much_evidence_loses_the_oldest),
+        cmocka_unit_test(evidence_from_far_in_the_future_is_ignored),
+        cmocka_unit_test(a_full_list_drops_its_oldest_entry),
         cmocka_unit_test(the_sample_of_version_1_is_read),
-        cmocka_unit_test(damaged_lines_are_passed_over_and_another_version_is_refused),
+        cmocka_unit_test(damaged_lines_are_skipped_and_another_version_is_refused),
         cmocka_unit_test(jobs_that_write_at_once_lose_nothing),
     };
 
