@@ -199,16 +199,6 @@ char *buffer_map_locate(const struct buffer_map *buffers, const struct byteplan 
     return NULL;
 }
 
-int buffer_map_check(const struct buffer_map *buffers, const struct byteplan *plan,
-                     struct error *error)
-{
-    for (size_t i = 0; i < plan->count; i++) {
-        if (!buffer_map_locate(buffers, plan, i, error))
-            return -1;
-    }
-    return 0;
-}
-
 int buffer_map_gather(const struct buffer_map *buffers, const struct byteplan *plan, char *out,
                       struct error *error)
 {
@@ -238,20 +228,24 @@ static bool ends_match(const struct bytebuffer *buffer, const char *data, const 
     return true;
 }
 
-int buffer_map_check_ends(const struct buffer_map *buffers, const struct byteplan *plan,
-                          const char *copy, struct error *error)
+int buffer_map_check(const struct buffer_map *buffers, struct byteplan_scope scope,
+                     const char *copy, struct error *error)
 {
-    for (size_t i = 0; i < plan->count; i++) {
-        const char *data = buffer_map_locate(buffers, plan, i, error);
+    struct byteplan plan;
+    int result = byteplan_make(&plan, buffers->layout, scope, error);
+
+    for (size_t i = 0; result == 0 && i < plan.count; i++) {
+        const char *data = buffer_map_locate(buffers, &plan, i, error);
 
         if (!data)
-            return -1;
-        if (!ends_match(&plan->buffers[i], data, copy))
-            return REFUSE(error,
-                          "bytes of '%s' have changed since they were saved, and a growing "
-                          "state's are saved only once: write them before the save that "
-                          "covers them, or give it no stride",
-                          plan->buffers[i].name);
+            result = -1;
+        else if (copy && !ends_match(&plan.buffers[i], data, copy))
+            result = REFUSE(error,
+                            "bytes of '%s' have changed since they were saved, and a growing "
+                            "state's are saved only once: write them before the save that "
+                            "covers them, or give it no stride",
+                            plan.buffers[i].name);
     }
-    return 0;
+    byteplan_clear(&plan);
+    return result;
 }

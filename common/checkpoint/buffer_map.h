@@ -28,14 +28,11 @@ int buffer_map_add_state(struct buffer_map *buffers, struct state state, void *d
 char *buffer_map_locate(const struct buffer_map *buffers, const struct byteplan *plan, size_t index,
                         struct error *error);
 
-/* Fails unless all of the plan's buffers can be located. */
-int buffer_map_check(const struct buffer_map *buffers, const struct byteplan *plan,
-                     struct error *error);
-
 /* Copies the plan's ranges into `out`, packed. */
 int buffer_map_gather(const struct buffer_map *buffers, const struct byteplan *plan, char *out,
                       struct error *error);
 
-/* Fails if the end of a range has changed since buffer_map_gather made `copy`. */
-int buffer_map_check_ends(const struct buffer_map *buffers, const struct byteplan *plan,
-                          const char *copy, struct error *error);
+/* Fails unless the buffers hold all bytes of `scope`. `copy` is NULL, or what buffer_map_gather
+ * made for that scope: then it also fails if the end of a range has changed since. */
+int buffer_map_check(const struct buffer_map *buffers, struct byteplan_scope scope,
+                     const char *copy, struct error *error);

@@ -32,26 +32,12 @@ enum outcome {
     OUTCOME_UNLISTABLE,
 };
 
-static int check_capacity(const struct smesh_checkpoint *checkpoint, int64_t boundary,
-                          struct error *error)
-{
-    struct byteplan_scope scope = {.boundary = boundary};
-    struct byteplan plan;
-
-    if (byteplan_make(&plan, checkpoint->buffers.layout, scope, error) < 0)
-        return -1;
-
-    int result = buffer_map_check(&checkpoint->buffers, &plan, error);
-
-    byteplan_clear(&plan);
-    return result;
-}
-
 static int check_part(const struct smesh_checkpoint *checkpoint, const struct boundary *boundary,
                       struct part_file *part, struct error *error)
 {
     const struct part_header *ours = &checkpoint->header;
     const struct part_header *saved = &part->header;
+    struct byteplan_scope scope = {.boundary = boundary->number};
 
     if (boundary->size != (uint32_t)smesh_size())
         return REFUSE(error, "it was saved by a mesh of size %" PRIu32 ", and this one has size %d",
@@ -62,7 +48,7 @@ static int check_part(const struct smesh_checkpoint *checkpoint, const struct bo
         return REFUSE(error, "its label was '%s', and is '%s' here", saved->label, ours->label);
     if (layout_compare(saved->layout, ours->layout, error) < 0)
         return error_prefix(error, "it has another layout");
-    if (check_capacity(checkpoint, boundary->number, error) < 0)
+    if (buffer_map_check(&checkpoint->buffers, scope, NULL, error) < 0)
         return -1;
     return part_file_read(part, NULL, error);
 }

@@ -324,17 +324,10 @@ static int copy_to_staging(const struct buffer_map *buffers, struct byteplan_sco
 static int check_growth_unchanged(const struct smesh_checkpoint *checkpoint, struct error *error)
 {
     const struct writer *writer = &checkpoint->writer;
-    struct byteplan plan;
 
     if (writer->growth.size == 0 || writer->grown.boundary != checkpoint->header.boundary.number)
         return 0;
-    if (byteplan_make(&plan, checkpoint->buffers.layout, writer->grown, error) < 0)
-        return -1;
-
-    int result = buffer_map_check_ends(&checkpoint->buffers, &plan, writer->growth.data, error);
-
-    byteplan_clear(&plan);
-    return result;
+    return buffer_map_check(&checkpoint->buffers, writer->grown, writer->growth.data, error);
 }
 
 int writer_start(struct smesh_checkpoint *checkpoint, int64_t boundary, struct error *error)

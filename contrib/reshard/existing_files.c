@@ -209,13 +209,11 @@ int existing_files_note_change(const struct context *ctx, struct fault *fault)
 {
     struct path mark = work_dir_path(&ctx->work, CHANGE_MARK);
 
-    return work_dir_mark(&mark) < 0 && errno != EEXIST ? fault_system(fault, "write", mark.text)
-                                                       : 0;
+    return work_dir_mark(mark.text) < 0 && errno != EEXIST ? fault_system(fault, "write", mark.text)
+                                                           : 0;
 }
 
 int existing_files_will_change(const struct context *ctx, struct fault *fault)
 {
-    struct path mark = work_dir_path(&ctx->work, CHANGE_MARK);
-
-    return work_dir_has(&mark, fault);
+    return work_dir_has(work_dir_path(&ctx->work, CHANGE_MARK).text, fault);
 }

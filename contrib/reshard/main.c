@@ -176,7 +176,7 @@ static int commit_and_report(struct run *run)
  * first. After a signal or a failed barrier the mesh is not aborted, so that it may restart. */
 static int fail_run(struct run *run)
 {
-    bool marked = work_dir_mark(&run->monitor.abort_marker) == 0;
+    bool marked = work_dir_mark(run->monitor.abort_marker.text) == 0;
     bool is_secondary = run->monitor.peer_aborted || (!marked && errno == EEXIST);
     int status = run->fault.bad_input ? EXIT_USAGE : EXIT_NO;
 

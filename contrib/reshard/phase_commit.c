@@ -28,9 +28,7 @@ struct changes {
 /* Whether the check phase chose to keep the existing file: 1, 0 or -1. */
 static int is_kept(const struct context *ctx, uint64_t shard, struct fault *fault)
 {
-    struct path kept = shard_plan_kept(ctx, shard);
-
-    return shard == EXISTING_UNPLANNED ? 0 : work_dir_has(&kept, fault);
+    return shard == EXISTING_UNPLANNED ? 0 : work_dir_has(shard_plan_kept(ctx, shard).text, fault);
 }
 
 /* Fails if a file has changed since the check phase, which may be hours ago. */
@@ -92,7 +90,7 @@ static int put_aside(const struct context *ctx, const char *name, struct fault *
 {
     struct path path = shard_plan_path(ctx->spec, name);
     struct path aside = spec_aside(ctx->spec, name);
-    int is_taken = work_dir_has(&aside, fault);
+    int is_taken = work_dir_has(aside.text, fault);
 
     if (is_taken < 0)
         return -1;
@@ -137,27 +135,24 @@ static int publish_drafts(const struct context *ctx, struct fault *fault)
     for (uint64_t number = 0;
          result >= 0 && (result = work_file_read(shards, &shard, sizeof(shard), fault)) > 0;
          number++) {
-        struct path draft = shard_plan_draft(ctx, number);
-        struct path path = shard_plan_path(ctx->spec, shard.name);
-
         if ((result = is_kept(ctx, number, fault)) == 0)
-            result = work_dir_publish(&draft, &path, fault);
+            result = work_dir_publish(shard_plan_draft(ctx, number).text,
+                                      shard_plan_path(ctx->spec, shard.name).text, fault);
     }
     work_file_close(shards);
     return result;
 }
 
-static int publish_manifest(const struct context *ctx, const struct path *draft,
-                            struct fault *fault)
+static int publish_manifest(const struct context *ctx, const char *draft, struct fault *fault)
 {
-    const struct path *path = &ctx->spec->manifest;
+    const char *path = ctx->spec->manifest.text;
 
     if (work_dir_sync_output(&ctx->work, fault) < 0)
         return -1;
     if (!ctx->has_manifest && work_dir_publish(draft, path, fault) < 0)
         return -1;
-    if (ctx->has_manifest && rename(draft->text, path->text) < 0)
-        return fault_system(fault, "write", path->text);
+    if (ctx->has_manifest && rename(draft, path) < 0)
+        return fault_system(fault, "write", path);
     return sync_dir(ctx->work.parent.text, fault);
 }
 
@@ -170,10 +165,10 @@ int phase_commit(struct context *ctx, struct fault *fault)
     if (changes < 0 || check_all_unchanged(ctx, fault) < 0 ||
         manifest_save(ctx, draft.text, fault) < 0)
         return -1;
-    if (!changes && publish_manifest(ctx, &draft, fault) < 0)
+    if (!changes && publish_manifest(ctx, draft.text, fault) < 0)
         return -1;
     if (changes && (put_set_aside(ctx, fault) < 0 || publish_drafts(ctx, fault) < 0 ||
-                    publish_manifest(ctx, &draft, fault) < 0))
+                    publish_manifest(ctx, draft.text, fault) < 0))
         return error_prefix(&fault->error, "run again to finish; what was replaced waits in %s",
                             SHOW(aside.text));
     work_dir_remove(aside.text);

@@ -59,7 +59,7 @@ static int make_shard(struct shard_writer *writer, uint64_t number, bool waits, 
 {
     struct context *ctx = writer->ctx;
     struct path kept = shard_plan_kept(ctx, number);
-    int is_kept = work_dir_has(&kept, fault);
+    int is_kept = work_dir_has(kept.text, fault);
 
     if (is_kept < 0)
         return -1;
@@ -72,7 +72,7 @@ static int make_shard(struct shard_writer *writer, uint64_t number, bool waits, 
     slice_reader_count_progress(writer->reader, writer->shard.slice.size);
     if (write_draft(writer, fault) < 0)
         return -1;
-    return waits ? 0 : work_dir_publish(&writer->draft, &writer->path, fault);
+    return waits ? 0 : work_dir_publish(writer->draft.text, writer->path.text, fault);
 }
 
 static int create_shard(const struct create_phase *phase, struct slice_reader *reader,

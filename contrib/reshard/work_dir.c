@@ -68,37 +68,37 @@ struct path work_dir_path(const struct work_dir *work, const char *format, ...)
     return path_format("%s/%s", work->path.text, name);
 }
 
-int work_dir_mark(const struct path *path)
+int work_dir_mark(const char *path)
 {
-    int fd = open(path->text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 
     return fd < 0 ? -1 : close(fd);
 }
 
-int work_dir_has(const struct path *path, struct fault *fault)
+int work_dir_has(const char *path, struct fault *fault)
 {
     struct stat status;
 
-    if (lstat(path->text, &status) == 0)
+    if (lstat(path, &status) == 0)
         return 1;
-    return errno == ENOENT ? 0 : fault_system(fault, "read", path->text);
+    return errno == ENOENT ? 0 : fault_system(fault, "read", path);
 }
 
-int work_dir_publish(const struct path *draft, const struct path *path, struct fault *fault)
+int work_dir_publish(const char *draft, const char *path, struct fault *fault)
 {
-    if (renameat2(AT_FDCWD, draft->text, AT_FDCWD, path->text, RENAME_NOREPLACE) == 0)
+    if (renameat2(AT_FDCWD, draft, AT_FDCWD, path, RENAME_NOREPLACE) == 0)
         return 0;
     if (errno != EEXIST && errno != EINVAL && errno != ENOSYS)
-        return fault_system(fault, "write", path->text);
+        return fault_system(fault, "write", path);
 
     /* NFS and Lustre do not know the flag. */
     int is_taken = work_dir_has(path, fault);
 
     if (is_taken > 0)
         return fault_input(fault, "%s has appeared during the run: move it away, and run again",
-                           SHOW(path->text));
-    if (is_taken == 0 && rename(draft->text, path->text) < 0)
-        return fault_system(fault, "write", path->text);
+                           SHOW(path));
+    if (is_taken == 0 && rename(draft, path) < 0)
+        return fault_system(fault, "write", path);
     return is_taken;
 }
 
@@ -220,11 +220,10 @@ static struct path exit_marker(const struct work_dir *work, int rank)
 void work_dir_leave(struct work_dir *work, int rank, int size)
 {
     int64_t deadline = clock_steady() + (rank == 0 ? RANK_0_TIMEOUT : OTHER_RANKS_TIMEOUT);
-    struct path marker = exit_marker(work, rank);
 
     file_close_all(&work->lock, 1);
     work->lock = -1;
-    work_dir_mark(&marker);
+    work_dir_mark(exit_marker(work, rank).text);
     for (int ended = 0;
          ended < size && access(work->path.text, F_OK) == 0 && clock_steady() < deadline;) {
         if (rank == 0 && access(exit_marker(work, ended).text, F_OK) == 0)

@@ -25,13 +25,13 @@ struct path work_dir_path(const struct work_dir *work, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
 /* Creates an empty marker file for other ranks. Fails with EEXIST if another rank was first. */
-int work_dir_mark(const struct path *path);
+int work_dir_mark(const char *path);
 
 /* Whether a file exists: 1, 0 or -1. */
-int work_dir_has(const struct path *path, struct fault *fault);
+int work_dir_has(const char *path, struct fault *fault);
 
 /* Renames a work file into the output. Fails if the name exists. */
-int work_dir_publish(const struct path *draft, const struct path *path, struct fault *fault);
+int work_dir_publish(const char *draft, const char *path, struct fault *fault);
 
 /* Syncs the output directory and its parents. */
 int work_dir_sync_output(const struct work_dir *work, struct fault *fault);

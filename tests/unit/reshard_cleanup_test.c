@@ -28,9 +28,7 @@ static bool exists(const char *name)
 
 static void mark(const char *name)
 {
-    struct path path = work_dir_path(&work, "%s", name);
-
-    assert_int_equal(work_dir_mark(&path), 0);
+    assert_int_equal(work_dir_mark(work_dir_path(&work, "%s", name).text), 0);
 }
 
 int64_t __wrap_clock_steady(void)
