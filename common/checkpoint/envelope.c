@@ -60,12 +60,11 @@ int envelope_open(struct envelope *envelope, const char *magic, const char *byte
         word_at(bytes + count - WORD) != XXH3_64bits(bytes, count - WORD)) {
         return FAIL_WITH(error, EBADMSG, "its header does not match its checksum");
     }
-    if (word_at(bytes + AT_VERSION) != ENVELOPE_VERSION) {
+    if (word_at(bytes + AT_VERSION) != ENVELOPE_VERSION)
         return FAIL_WITH(error, ENOTSUP,
                          "it is of format %" PRIu64 ", and this release reads format %d: use "
                          "a later slurm-mesh",
                          word_at(bytes + AT_VERSION), ENVELOPE_VERSION);
-    }
     *envelope = (struct envelope){.next = bytes + ENVELOPE_HEAD, .end = bytes + count - WORD};
     return 0;
 }

@@ -151,12 +151,11 @@ static int fall_back(const struct smesh_checkpoint *checkpoint, struct search *s
     search->retry = (struct retry){0};
     if (broadcast_boundary(&search->boundary, error) < 0)
         return -1;
-    if (search->boundary.number == 0) {
+    if (search->boundary.number == 0)
         return FAIL_WITH(error, EBADMSG,
                          "every boundary of %s is damaged (%s): mend it from a backup, or move "
                          "the folder away to start afresh",
                          shown, error->text);
-    }
     if (checkpoint->header.rank == 0)
         fprintf(stderr,
                 "smesh: boundary %" PRId64 " of %s is damaged (%s): all ranks fall back to "

@@ -40,7 +40,6 @@ static unsigned percent_of(uint64_t done, uint64_t total)
 
 static void show(const struct progress_monitor *monitor, struct shown *shown, bool text_is_due)
 {
-
     const char *phase = monitor->progress->phase;
     uint64_t done = monitor->progress->done;
     unsigned percent = percent_of(done, monitor->progress->total);

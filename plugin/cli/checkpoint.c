@@ -3,12 +3,12 @@
 #include <inttypes.h>
 #include <unistd.h>
 
+#include "common/checkpoint/boundary_list.h"
 #include "common/checkpoint/part_file.h"
 #include "common/status/rankset.h"
 #include "common/text/sanitize.h"
 #include "common/text/units.h"
 #include "common/wire/field.h"
-#include "contrib/libsmesh/ownership.h"
 #include "plugin/cli/commands.h"
 #include "plugin/cli/report.h"
 #include "plugin/cli/table.h"
