@@ -35,8 +35,7 @@ struct process_state {
     bool at_prompt;       /* it is waiting for input from a terminal */
     bool stack_forbidden; /* the system does not allow its stack to be read */
 
-    /* Reading a stack that needs a ptrace stop is deferred until there has long been no progress.
-     */
+    /* A stack that needs a ptrace stop is deferred until there has long been no progress. */
     bool stack_deferred; /* for the main thread */
     bool state_changed;  /* meanwhile it has begun to sleep or to run, or sleeps elsewhere */
     bool may_compute; /* some thread runs with its stack deferred: it computes or spins in a wait */
@@ -65,8 +64,7 @@ struct process_state {
     bool advanced;      /* it has entered or left a wait since the last sample */
 };
 
-/* Whether the main thread may wake or spin without making progress, so that the hashes are needed.
- */
+/* Whether the main thread may wake or spin without progress, so that the hashes are needed. */
 bool process_state_polls(const struct process_state *process);
 
 /* Compares a sample taken at `time` with the one before, which is NULL if there is none. */

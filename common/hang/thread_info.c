@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "common/os/file.h"
+#include "common/os/path.h"
 #include "common/os/process.h"
 #include "common/text/prefix.h"
 #include "common/text/units.h"
@@ -57,17 +58,17 @@ struct page {
     char text[4096];
 };
 
-/* Reads a file of a thread, or of the process if `tid` is 0. On failure the text is empty. */
+/* A file of a thread, or of the process if `tid` is 0. */
+static struct path path_of(pid_t pid, pid_t tid, const char *name)
+{
+    return tid ? path_format("/proc/%d/task/%d/%s", pid, tid, name)
+               : path_format("/proc/%d/%s", pid, name);
+}
+
+/* On failure the text is empty. */
 static bool read_page(pid_t pid, pid_t tid, const char *name, struct page *page)
 {
-    char path[64];
-
-    if (tid)
-        snprintf(path, sizeof(path), "/proc/%d/task/%d/%s", pid, tid, name);
-    else
-        snprintf(path, sizeof(path), "/proc/%d/%s", pid, name);
-
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    int fd = open(path_of(pid, tid, name).text, O_RDONLY | O_CLOEXEC);
     ssize_t count = fd < 0 ? -1 : read(fd, page->text, sizeof(page->text) - 1);
 
     if (fd >= 0)
@@ -156,11 +157,7 @@ static void read_call(pid_t pid, struct thread_info *info)
 /* With many CPUs or groups the file is long, and the count is at its end. */
 static uint64_t read_sleeps(pid_t pid, pid_t tid)
 {
-    char path[64];
-
-    snprintf(path, sizeof(path), "/proc/%d/task/%d/status", pid, tid);
-
-    char *status = file_read(path, STATUS_MAX, NULL, NULL);
+    char *status = file_read(path_of(pid, tid, "status").text, STATUS_MAX, NULL, NULL);
     uint64_t sleeps = status ? procfs_count(status, "voluntary_ctxt_switches:") : 0;
 
     free(status);
@@ -202,12 +199,8 @@ bool thread_info_is_steady(const struct thread_info *now, const struct thread_in
 
 size_t thread_info_list(pid_t pid, pid_t *tids, size_t most)
 {
-    char path[32];
+    DIR *directory = opendir(path_of(pid, 0, "task").text);
     size_t count = 0;
-
-    snprintf(path, sizeof(path), "/proc/%d/task", pid);
-
-    DIR *directory = opendir(path);
 
     if (!directory)
         return 0;
@@ -232,35 +225,40 @@ uint64_t thread_info_io_bytes(pid_t pid, pid_t tid)
            procfs_count(page.text, "read_bytes:") + procfs_count(page.text, "write_bytes:");
 }
 
-struct descriptor {
-    char link[48];
-    struct word path; /* the start of the path that it was opened by, or "" */
-};
-
-static struct descriptor descriptor_of(pid_t pid, int fd)
+/* The start of a descriptor's link in /proc, or "". Unlike stat, this cannot block. */
+static struct word fd_target(pid_t pid, int fd)
 {
-    struct descriptor found = {0};
+    struct word target = {""};
 
-    snprintf(found.link, sizeof(found.link), "/proc/%d/fd/%d", pid, fd);
-    (void)!readlink(found.link, found.path.text, sizeof(found.path.text) - 1);
-    return found;
+    (void)!readlink(path_format("/proc/%d/fd/%d", pid, fd).text, target.text,
+                    sizeof(target.text) - 1);
+    return target;
+}
+
+ino_t thread_info_pipe_inode(pid_t pid, int fd)
+{
+    struct word target = fd_target(pid, fd);
+    const char *inode = skip_prefix(target.text, "pipe:[");
+
+    return inode ? strtoull(inode, NULL, 10) : 0;
 }
 
 bool thread_info_has_terminal(pid_t pid)
 {
-    return starts_with(descriptor_of(pid, STDIN_FILENO).path.text, "/dev/pts/");
+    return starts_with(fd_target(pid, STDIN_FILENO).text, "/dev/pts/");
 }
 
 /* The name alone is not enough: for a repeatable run, a file may be mounted over the device. */
 bool thread_info_has_endless_device(pid_t tid, int fd)
 {
     static const char *const devices[] = {"/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"};
-    struct descriptor descriptor = descriptor_of(tid, fd);
+    struct word target = fd_target(tid, fd);
     struct stat status;
 
     for (size_t i = 0; i < sizeof(devices) / sizeof(*devices); i++) {
-        if (strcmp(descriptor.path.text, devices[i]) == 0)
-            return stat(descriptor.link, &status) == 0 && S_ISCHR(status.st_mode);
+        if (strcmp(target.text, devices[i]) == 0)
+            return stat(path_format("/proc/%d/fd/%d", tid, fd).text, &status) == 0 &&
+                   S_ISCHR(status.st_mode);
     }
     return false;
 }

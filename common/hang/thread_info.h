@@ -41,6 +41,9 @@ struct wait_channel thread_info_wait_channel(pid_t pid, pid_t tid);
  * has reaped. send and recv do not count. */
 uint64_t thread_info_io_bytes(pid_t pid, pid_t tid);
 
+/* The inode of the pipe that `fd` refers to, or 0 if it is no pipe. */
+ino_t thread_info_pipe_inode(pid_t pid, int fd);
+
 /* Whether its standard input is a terminal. */
 bool thread_info_has_terminal(pid_t pid);
 

@@ -19,9 +19,8 @@ int64_t timing_first_round(int64_t limit, uint32_t size, int64_t cost);
 /* How long a thread must have shown no progress before the regular rounds may stop it. */
 int64_t timing_first_stop(int64_t limit);
 
-/* How much of the time before that stop may count towards a hang. It is more than the time to the
- * first stop plus one round. The rest of the limit is left for the evidence that only stops give.
- */
+/* How much of the time before that stop may count towards a hang. It exceeds the time to the first
+ * stop plus one round. The rest of the limit is left for evidence that only stops give. */
 int64_t timing_credit(int64_t limit);
 
 /* The time to the next round, when the samples have shown a hang for `stall`. */

@@ -13,7 +13,7 @@
  * reaches the rows above through the hooks of struct service:
  *
  *     stop  respawn  sd_notify  collectives  sampler
- *     ranks  progress  orphans
+ *     ranks  progress
  *     signals  cancel
  *     uplink  tail
  *     stepd

@@ -15,8 +15,7 @@
 #define KILL_HOLD (20 * MILLISECOND)
 #define TERM_HOLD (200 * MILLISECOND)
 
-/* For how long after Slurm's signal it explains any exit, and an exit without an error of its own.
- */
+/* How long Slurm's signal explains any exit, and an exit without an error of the rank's own. */
 #define ANY_EXIT_WINDOW SECOND
 #define ORDERLY_EXIT_WINDOW MINUTE
 
@@ -64,8 +63,7 @@ static bool follows_signal(const struct rank *rank)
         return false;
     if (fatal == agent->cancel_signal)
         return since > -SECOND;
-    /* The rank may get SIGINT before the agent does, and Slurm never sends it because of an exit.
-     */
+    /* A rank may get SIGINT before the agent does, and no exit makes Slurm send that signal. */
     if (agent->cancel_signal == SIGINT && since <= 0)
         return since > -TERM_HOLD;
     if (since < ANY_EXIT_WINDOW)

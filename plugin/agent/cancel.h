@@ -9,8 +9,7 @@
  * does not count. */
 bool cancel_is_under_way(const struct agent *agent);
 
-/* For a rank that has exited: the signal from Slurm or its terminal that explains the exit, or 0.
- */
+/* The signal from Slurm or the terminal that explains a rank's exit, or 0. */
 int cancel_cause(const struct rank *rank);
 
 /* Whether the rank ended just as an earlier agent was killed, which may have left a signal

@@ -21,8 +21,7 @@
 /* Ranks start and finish in bursts, so their reports are batched. A failure is sent at once. */
 #define BATCH_DELAY (20 * MILLISECOND)
 
-/* An agent that Slurm killed along with its ranks is not worth reporting, so wait for their exits.
- */
+/* A restart is not reported if Slurm killed the agent with its ranks, so wait for their exits. */
 #define RESTART_REPORT_DELAY (500 * MILLISECOND)
 
 #define CGROUP_FILE_MAX 16384

@@ -33,12 +33,6 @@ struct respawn_slot {
     int64_t due;
 };
 
-struct connection {
-    struct agent *agent;
-    struct event *event;
-    struct respawn_slot *slot; /* NULL until the first report */
-};
-
 /* A signal that arrives between two incarnations ends the rank, as it would end a program with no
  * handler yet. Slurm's SIGKILL needs no check, since it kills the supervisor too. */
 static bool was_cancelled(const struct rank *rank)
@@ -72,8 +66,7 @@ static void on_backoff_timer(evutil_socket_t fd, short what, void *arg)
         send(slot->fd, &answer, 1, MSG_NOSIGNAL);
 }
 
-/* The reply waits until `hold_until` at least, since a signal from Slurm may yet explain the exit.
- */
+/* The reply is not due before `hold_until`, since a signal from Slurm may yet explain the exit. */
 static void handle_exit(struct respawn_slot *slot, int wait_status)
 {
     struct rank *rank = slot->rank;
@@ -125,41 +118,33 @@ static void handle_report(struct respawn_slot *slot, const struct supervisor_rep
         handle_exit(slot, report->wait_status);
 }
 
-static void on_message(evutil_socket_t fd, short what, void *arg)
+/* A supervisor's connection belongs to a slot from its first report on. */
+static void on_report(evutil_socket_t fd, short what, void *arg)
 {
-    struct connection *connection = arg;
+    struct agent *agent = arg;
     struct supervisor_report report;
 
     if (recv(fd, &report, sizeof(report), MSG_DONTWAIT) == sizeof(report) &&
-        report.slot < connection->agent->rank_count && report.pid > 0) {
-        connection->slot = &connection->agent->respawn_slots[report.slot];
-        connection->slot->fd = fd;
-        handle_report(connection->slot, &report);
-        return;
+        report.slot < agent->rank_count && report.pid > 0) {
+        agent->respawn_slots[report.slot].fd = fd;
+        handle_report(&agent->respawn_slots[report.slot], &report);
+        if (event_base_once(agent->base, fd, EV_READ, on_report, agent, NULL) == 0)
+            return;
     }
-    if (connection->slot)
-        connection->slot->fd = -1;
-    event_free(connection->event);
+    for (uint32_t i = 0; i < agent->rank_count; i++) {
+        if (agent->respawn_slots[i].fd == fd)
+            agent->respawn_slots[i].fd = -1;
+    }
     close(fd);
-    free(connection);
 }
 
 static void on_connection(evutil_socket_t listener, short what, void *arg)
 {
     struct agent *agent = arg;
     int fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
-    struct connection *connection =
-        fd >= 0 && abstract_peer_is(fd, getuid()) ? calloc(1, sizeof(*connection)) : NULL;
 
-    if (connection) {
-        connection->agent = agent;
-        connection->event =
-            event_new(agent->base, fd, EV_READ | EV_PERSIST, on_message, connection);
-    }
-    if (connection && connection->event && event_add(connection->event, NULL) == 0)
-        return;
-    free(connection);
-    if (fd >= 0)
+    if (fd >= 0 && (!abstract_peer_is(fd, getuid()) ||
+                    event_base_once(agent->base, fd, EV_READ, on_report, agent, NULL) < 0))
         close(fd);
 }
 

@@ -88,8 +88,7 @@ static void on_timer(evutil_socket_t fd, short what, void *arg)
     end_sampler(arg);
 }
 
-/* An idle sampler is kept for longer than the gap between rounds, since it holds the last samples.
- */
+/* An idle sampler must outlast the gap between two rounds, since it holds the last samples. */
 static void set_timer(struct sampler *sampler)
 {
     int64_t idle_timeout = settings_number(&sampler->agent->settings, SETTING_HANG) / 4;

@@ -1,19 +1,24 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* Stops ranks with all their processes: SIGTERM first, and SIGKILL after the grace period. */
+#include <dirent.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
+#include "common/hang/thread_info.h"
+#include "common/os/cgroup.h"
 #include "common/os/clock.h"
 #include "common/os/process.h"
 #include "common/os/timer.h"
 #include "common/status/rankset.h"
-#include "plugin/agent/orphans.h"
 #include "plugin/agent/ranks.h"
+#include "plugin/proto/variables.h"
 
+#define ENVIRONMENT_MAX (4 << 20)
 #define TREE_MAX 4096
-/* A process that outlives its rank may be a filter, such as tee, that is still writing its output.
- */
+/* What a dead rank left behind may be a filter, such as tee, that is still writing its output. */
 #define DRAIN_TIME (500 * MILLISECOND)
 #define POLL_INTERVAL (25 * MILLISECOND)
 
@@ -66,11 +71,61 @@ static struct stop_request *request_of(const struct rank *rank)
     return &rank->agent->stop->requests[rank - rank->agent->ranks];
 }
 
-/* Adds the process if its rank is at the stage that `arg` points to. */
-static void add_orphan(struct rank *rank, pid_t pid, void *arg)
+static struct rank *rank_from_environment(struct agent *agent, pid_t pid)
 {
-    if (rank->stop_stage == *(enum stop_stage *)arg)
-        add_pid(request_of(rank), pid);
+    char prefix[128];
+    size_t length = 0;
+    size_t prefix_length =
+        (size_t)snprintf(prefix, sizeof(prefix), ENV_NOTIFY_SOCKET "=@%s/", agent->board->sockets);
+    char *environment = process_file(pid, "environ", ENVIRONMENT_MAX, &length);
+    const char *found = environment ? memmem(environment, length, prefix, prefix_length) : NULL;
+    unsigned long local = found ? strtoul(found + prefix_length, NULL, 10) : agent->rank_count;
+
+    free(environment);
+    return local < agent->rank_count ? &agent->ranks[local] : NULL;
+}
+
+/* Each slurmstepd has a session of its own, and so has a rank on a terminal. */
+static bool is_in_step_session(const struct rank *rank, pid_t pid)
+{
+    pid_t session = getsid(pid);
+
+    return session > 0 && (session == rank->slot->session || session == rank->pid);
+}
+
+/* The step cannot end while such a process lives. */
+static bool holds_output(const struct rank *rank, pid_t pid)
+{
+    for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++) {
+        ino_t pipe = thread_info_pipe_inode(pid, fd);
+
+        if (pipe && (pipe == rank->slot->pipes[0] || pipe == rank->slot->pipes[1]))
+            return true;
+    }
+    return false;
+}
+
+/* Adds the processes of the ranks at `stage`, including those whose parent has died.
+ *
+ * NOTIFY_SOCKET says which rank a process came from. That alone proves nothing, since a whole
+ * environment can be carried into another job. So the process must also show something that only
+ * fork passes on: the step's session, its cgroup (which the agent shares under proctrack/cgroup),
+ * or the pipe of the rank's output. */
+static void add_orphans(struct agent *agent, enum stop_stage stage)
+{
+    DIR *processes = opendir("/proc");
+
+    for (struct dirent *entry; processes && (entry = readdir(processes));) {
+        pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
+        struct rank *rank = pid > 0 ? rank_from_environment(agent, pid) : NULL;
+
+        if (rank && rank->stop_stage == stage &&
+            (is_in_step_session(rank, pid) || cgroup_same_step(getpid(), pid) ||
+             holds_output(rank, pid)))
+            add_pid(request_of(rank), pid);
+    }
+    if (processes)
+        closedir(processes);
 }
 
 static void signal_all(const struct stop_request *request, int number)
@@ -126,7 +181,7 @@ static void on_timer(evutil_socket_t fd, short what, void *arg)
 
         if (rank->stop_stage == STOP_REQUESTED && (rank->pid || rank->exited)) {
             if (!searched)
-                orphans_visit(agent, add_orphan, &(enum stop_stage){STOP_REQUESTED});
+                add_orphans(agent, STOP_REQUESTED);
             searched = true;
             remove_dead_pids(request);
             if (!rank->ended || request->pid_count == 0 ||
@@ -144,7 +199,7 @@ static void on_timer(evutil_socket_t fd, short what, void *arg)
         return;
     }
     /* Kill whatever was forked in the meantime. */
-    orphans_visit(agent, add_orphan, &(enum stop_stage){STOP_KILL_SENT});
+    add_orphans(agent, STOP_KILL_SENT);
     for (struct rank *rank = agent->ranks; rank < end; rank++) {
         if (rank->stop_stage == STOP_KILL_SENT)
             send_kill(rank);

@@ -124,8 +124,7 @@ static void disconnect(struct uplink *uplink)
     timer_arm(uplink->retry, uplink->probe ? 0 : MIN(delay, longest));
 }
 
-/* A new controller reuses the old port unless that is taken. Then the job's other ports are tried.
- */
+/* A new controller reuses the old port if it is free. If not, the job's other ports are tried. */
 static void on_closed(void *arg, int cause, const char *sentence)
 {
     struct uplink *uplink = arg;
@@ -200,8 +199,7 @@ static void handle_welcome(struct agent *agent, const union message *message)
         send_done(uplink);
 }
 
-/* The controller does not know this attempt yet, or no longer does. That still counts as contact.
- */
+/* The controller does not know this attempt yet, or no longer does. That counts as contact. */
 static void handle_rejected(struct agent *agent, const union message *message)
 {
     if (message->rejected.replaced)
@@ -248,8 +246,7 @@ static void on_retry(evutil_socket_t unused, short what, void *arg)
         on_closed(uplink, errno, NULL);
 }
 
-/* TCP is slow to notice that a broken route works again, so a silent connection is dropped early.
- */
+/* TCP is slow to notice that a broken route works again, so drop a silent connection early. */
 static void on_heartbeat(evutil_socket_t fd, short what, void *arg)
 {
     struct uplink *uplink = arg;

@@ -7,8 +7,7 @@
 #include "common/os/clock.h"
 #include "plugin/sampler/memory.h"
 
-/* A thread that yields as it spins is scheduled often, but gets almost no time on a crowded node.
- */
+/* A thread that yields as it spins is scheduled often, but on a crowded node gets little time. */
 #define STEADY_RUN (2 * MILLISECOND)
 #define STEADY_TURNS 4
 

@@ -38,11 +38,23 @@ int capture_copy_stack(pid_t tid, struct capture *capture);
  * polling thread may have woken in between). If not, errno is EAGAIN. */
 bool capture_is_valid(pid_t pid, const struct thread_info *info);
 
-/* Copies a thread that is `in_call`, without stopping it. Returns 0, or -1 with errno set. */
-int capture_asleep(pid_t pid, const struct thread_info *info, struct capture *capture);
-
 /* Waits, for `timeout` at most, until a running thread is asleep or has run for a while without
  * sleeping, so that a thread that only wakes to poll is captured asleep. `before` is an earlier
  * reading. Returns whether that happened, and updates `info`. */
 bool capture_settle(pid_t pid, struct thread_info *info, const struct thread_info *before,
                     int64_t timeout);
+
+/* The three ways to capture a thread. Each returns 0, or -1 with errno set. */
+
+/* For a thread that is `in_call`, from /proc. */
+int capture_asleep(pid_t pid, const struct thread_info *info, struct capture *capture);
+
+/* For a running thread, without a stop. errno is EAGAIN if it has gone to sleep, ETIMEDOUT if it
+ * has not run outside the kernel within `timeout`, and anything else if perf_event is forbidden. */
+int capture_perf(pid_t pid, const struct thread_info *info, int64_t timeout,
+                 struct capture *capture);
+
+/* Stops a thread that is `restartable` or has passed capture_settle. It resumes within a second,
+ * whatever happens to the sampler. This updates `sleeps`, `stop_sleeps` and `call_restarted`. errno
+ * is EAGAIN if the thread no longer matches `info`, and ETIMEDOUT if it did not stop in time. */
+int capture_ptrace(pid_t pid, struct thread_info *info, struct capture *capture);

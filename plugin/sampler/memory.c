@@ -13,6 +13,7 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include "common/os/path.h"
 #include "common/os/procfs.h"
 
 #define RANGE_MAX (4 << 20)
@@ -44,11 +45,7 @@ uint64_t memory_hash(uint64_t hash, const void *bytes, size_t count)
 /* Reads the kernel's entry for each page of a range; if it cannot, all pages count as present. */
 static void read_page_map(pid_t pid, uint64_t first, size_t count, uint64_t *entries)
 {
-    char path[32];
-
-    snprintf(path, sizeof(path), "/proc/%d/pagemap", pid);
-
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    int fd = open(path_format("/proc/%d/pagemap", pid).text, O_RDONLY | O_CLOEXEC);
     size_t size = count * sizeof(*entries);
 
     if (fd < 0 || pread(fd, entries, size, (off_t)(first * sizeof(*entries))) != (ssize_t)size)
@@ -94,53 +91,38 @@ static bool is_segment(const struct mapping *mapping)
     return false;
 }
 
-static FILE *open_maps(pid_t pid)
+static bool is_main_stack(const struct mapping *mapping)
 {
-    char path[32];
+    return strstr(mapping->name, "[stack]") && !strchr(mapping->name, '/');
+}
 
-    snprintf(path, sizeof(path), "/proc/%d/maps", pid);
-    return fopen(path, "re");
+/* Stores the first `most` mappings that match, and returns how many. Their names are not valid. */
+static size_t find_mappings(pid_t pid, bool (*matches)(const struct mapping *),
+                            struct mapping *found, size_t most)
+{
+    FILE *maps = fopen(path_format("/proc/%d/maps", pid).text, "re");
+    char *line = NULL;
+    size_t room = 0;
+    size_t count = 0;
+
+    if (!maps)
+        return 0;
+    while (count < most && getline(&line, &room, maps) > 0)
+        count += procfs_mapping(line, &found[count]) && matches(&found[count]);
+    free(line);
+    fclose(maps);
+    return count;
 }
 
 uint64_t memory_hash_shared(pid_t pid)
 {
-    char *line = NULL;
-    size_t room = 0;
+    struct mapping segments[SEGMENTS_MAX];
+    size_t count = find_mappings(pid, is_segment, segments, SEGMENTS_MAX);
     uint64_t hash = 0;
-    FILE *maps = open_maps(pid);
 
-    if (!maps)
-        return 0;
-    for (int seen = 0; seen < SEGMENTS_MAX && getline(&line, &room, maps) > 0;) {
-        struct mapping mapping;
-
-        if (!procfs_mapping(line, &mapping) || !is_segment(&mapping))
-            continue;
-        hash = memory_hash_range(hash, pid, mapping.start, MIN(mapping.size, SEGMENT_HEAD));
-        seen++;
-    }
-    free(line);
-    fclose(maps);
+    for (size_t i = 0; i < count; i++)
+        hash = memory_hash_range(hash, pid, segments[i].start, MIN(segments[i].size, SEGMENT_HEAD));
     return hash;
-}
-
-/* Returns false if the mapping of the main thread's stack cannot be found. Its `name` is not valid.
- */
-static bool find_main_stack(pid_t pid, struct mapping *stack)
-{
-    bool found = false;
-    char *line = NULL;
-    size_t room = 0;
-    FILE *maps = open_maps(pid);
-
-    if (!maps)
-        return false;
-    while (!found && getline(&line, &room, maps) > 0)
-        found = procfs_mapping(line, stack) && strstr(stack->name, "[stack]") &&
-                !strchr(stack->name, '/');
-    free(line);
-    fclose(maps);
-    return found;
 }
 
 struct memory_history {
@@ -192,7 +174,8 @@ static size_t count_unchanged(const struct memory_history *history, const uint64
 struct memory_history *memory_history_update(struct memory_history *history, pid_t pid, int64_t now)
 {
     struct mapping stack = {0};
-    size_t size = find_main_stack(pid, &stack) ? MIN(stack.size, HISTORY_DEPTH_MAX) : 0;
+    size_t size =
+        find_mappings(pid, is_main_stack, &stack, 1) ? MIN(stack.size, HISTORY_DEPTH_MAX) : 0;
     uint64_t top = stack.start + stack.size;
     uint64_t *words = size ? malloc(size) : NULL;
 

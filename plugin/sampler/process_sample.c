@@ -227,14 +227,6 @@ static void sample_thread(struct process_sample *sample, struct tracer *tracer,
     update_steady(sample, thread, earlier);
 }
 
-static void inherit(struct process_sample *sample, struct process_sample *before)
-{
-    sample->history = before->history;
-    before->history = NULL;
-    sample->library_wakes = before->library_wakes;
-    sample->thread_wakes = before->thread_wakes;
-}
-
 void process_sample_take(struct process_sample *sample, struct process_state *process,
                          struct process_sample *before, const struct sample_options *options)
 {
@@ -245,8 +237,12 @@ void process_sample_take(struct process_sample *sample, struct process_state *pr
                             .gentle = options->gentle};
 
     *sample = (struct process_sample){.pid = process->pid, .time = clock_steady()};
-    if (before)
-        inherit(sample, before);
+    if (before) {
+        sample->history = before->history;
+        before->history = NULL;
+        sample->library_wakes = before->library_wakes;
+        sample->thread_wakes = before->thread_wakes;
+    }
     sample->threads = calloc(listed + 1, sizeof(*sample->threads));
     for (size_t i = 0; sample->threads && i < listed; i++) {
         struct thread_sample *thread = &sample->threads[sample->count];
@@ -259,7 +255,7 @@ void process_sample_take(struct process_sample *sample, struct process_state *pr
             break;
         }
     }
-    tracer_clear(&tracer);
+    unwinder_destroy(tracer.unwinder);
     if (!sample->threads || sample->count == 0) {
         process->state = THREAD_RUNNING;
         return;
@@ -334,8 +330,11 @@ json_t *process_sample_stack(const struct process_sample *sample, size_t thread,
         json_array_append(stack, json_array_get(trace->stack, 0));
         *place = is_named(json_array_get(trace->stack, 1));
     }
-    if (py_spy_add_frames(sample->python, sample->pid, info->tid, stack) > 0) {
-        *place = trace->in_call + py_spy_own_frame(sample->python, sample->pid, info->tid);
+
+    size_t own;
+
+    if (py_spy_add_frames(sample->python, sample->pid, info->tid, stack, &own) > 0) {
+        *place = trace->in_call + own;
         return stack;
     }
     json_decref(stack);

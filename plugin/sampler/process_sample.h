@@ -35,8 +35,7 @@ struct process_sample {
 struct sample_options {
     enum detail detail;
     int64_t limit; /* --mesh-hang */
-    bool
-        gentle; /* even for stacks to display, stop no running thread that may be making progress */
+    bool gentle;   /* never stop a running thread that may be making progress */
 };
 
 /* Samples a process that thread_info_list_processes has listed, and fills in the fields of

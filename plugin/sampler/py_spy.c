@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "common/os/clock.h"
@@ -110,19 +111,25 @@ static const json_t *frames_of(const json_t *dump, pid_t pid, pid_t tid)
     return NULL;
 }
 
-size_t py_spy_add_frames(const json_t *dump, pid_t pid, pid_t tid, json_t *stack)
+size_t py_spy_add_frames(const json_t *dump, pid_t pid, pid_t tid, json_t *stack, size_t *own)
 {
     const json_t *frames = frames_of(dump, pid, tid);
+    size_t count = MIN(json_array_size(frames), TRACE_FRAMES_MAX);
 
-    for (size_t i = 0; i < json_array_size(frames) && i < TRACE_FRAMES_MAX; i++) {
+    *own = count;
+    for (size_t i = 0; i < count; i++) {
         const json_t *frame = json_array_get(frames, i);
 
+        if (*own == count && !strstr(field_text(frame, "filename"), "/lib/python"))
+            *own = i;
         json_array_append_new(stack,
                               json_sprintf("%s (%s:%.0f)", SANITIZED(field_text(frame, "name"), 64),
                                            SANITIZED(field_text(frame, "short_filename"), 80),
                                            number_of(frame, "line")));
     }
-    return json_array_size(frames);
+    if (*own == count)
+        *own = 0;
+    return count;
 }
 
 /* Only the values of numbers count, since a logger may be adding to a list or a dict. */
@@ -152,15 +159,4 @@ uint64_t py_spy_hash(const json_t *dump, pid_t pid)
     for (size_t i = 0; i < json_array_size(frames); i++)
         hash = hash_frame(hash, json_array_get(frames, i));
     return hash;
-}
-
-size_t py_spy_own_frame(const json_t *dump, pid_t pid, pid_t tid)
-{
-    const json_t *frames = frames_of(dump, pid, tid);
-
-    for (size_t i = 0; i < json_array_size(frames) && i < TRACE_FRAMES_MAX; i++) {
-        if (!strstr(field_text(json_array_get(frames, i), "filename"), "/lib/python"))
-            return i;
-    }
-    return 0;
 }

@@ -4,7 +4,6 @@
 #include <dirent.h>
 #include <netinet/in.h>
 #include <stdbool.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -18,6 +17,7 @@
 #include <linux/tcp.h>
 
 #include "common/os/clock.h"
+#include "common/os/path.h"
 #include "common/text/prefix.h"
 
 #define CACHE_TIME (100 * MILLISECOND)
@@ -110,12 +110,8 @@ static void refresh(void)
 
 uint64_t tcp_stats_bytes(pid_t pid)
 {
-    char path[32];
+    DIR *directory = opendir(path_format("/proc/%d/fd", pid).text);
     uint64_t bytes = 0;
-
-    snprintf(path, sizeof(path), "/proc/%d/fd", pid);
-
-    DIR *directory = opendir(path);
 
     if (!directory)
         return 0;

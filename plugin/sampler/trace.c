@@ -6,8 +6,6 @@
 
 #include "common/text/units.h"
 #include "plugin/sampler/memory.h"
-#include "plugin/sampler/perf.h"
-#include "plugin/sampler/ptrace.h"
 
 #define MAIN_TIMEOUT (300 * MILLISECOND)
 #define OTHER_THREAD_TIMEOUT (20 * MILLISECOND)
@@ -28,12 +26,6 @@ struct trace_request {
     int64_t timeout;
     bool deferred;
 };
-
-void tracer_clear(struct tracer *tracer)
-{
-    unwinder_destroy(tracer->unwinder);
-    tracer->unwinder = NULL;
-}
 
 static bool has_long_been_steady(const struct trace_request *request)
 {
@@ -72,7 +64,7 @@ static int unwind_asleep(struct trace_request *request, struct capture *capture,
     request->deferred = !may_stop(request);
     if (request->deferred)
         return 0;
-    if (ptrace_capture(tracer->pid, request->info, capture) < 0)
+    if (capture_ptrace(tracer->pid, request->info, capture) < 0)
         return errno == EAGAIN ? -1 : 0;
     return run_unwinder(tracer, capture, unwound);
 }
@@ -82,7 +74,7 @@ static int unwind_running(struct trace_request *request, struct capture *capture
 {
     struct tracer *tracer = request->tracer;
 
-    if (perf_capture(tracer->pid, request->info, request->timeout, capture) == 0)
+    if (capture_perf(tracer->pid, request->info, request->timeout, capture) == 0)
         return run_unwinder(tracer, capture, unwound);
     if (errno == EAGAIN)
         return -1;
@@ -96,7 +88,7 @@ static int unwind_running(struct trace_request *request, struct capture *capture
         errno = EBUSY;
         return -1;
     }
-    if (ptrace_capture(tracer->pid, request->info, capture) < 0)
+    if (capture_ptrace(tracer->pid, request->info, capture) < 0)
         return -1;
     return run_unwinder(tracer, capture, unwound);
 }

@@ -5,8 +5,7 @@
 
 #include "plugin/sampler/unwinder.h"
 
-/* Takes one thread's stack by the least disturbing method that works: /proc, perf_event or ptrace.
- */
+/* Takes a thread's stack by the least disturbing method that works: /proc, perf_event, ptrace. */
 
 struct trace {
     json_t *stack;       /* for display, the innermost frame first; NULL if there is no trace */
@@ -28,10 +27,8 @@ struct tracer {
     pid_t pid;
     bool may_stop;             /* any thread may be stopped at once */
     bool gentle;               /* except threads that are running */
-    struct unwinder *unwinder; /* made when it is first needed */
+    struct unwinder *unwinder; /* made when first needed; the caller destroys it */
 };
-
-void tracer_clear(struct tracer *tracer);
 
 /* Traces a thread, and updates `info`. `before` is an earlier reading of it. `steady` is NULL, or a
  * reading so old that the thread may be stopped if it has kept to it. Hashes are computed only for

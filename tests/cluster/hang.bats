@@ -237,6 +237,17 @@ for _ in range(20): time.sleep(0.25)' 2>5.err &
     job_is "$JOB" RUNNING
 }
 
+@test "the sampler refuses a request with a missing or mistyped field" {
+    local sampler=$SANDBOX_PREFIX/libexec/slurm-mesh/smesh-sampler
+    local request='{"round": 7, "detail": 0, "limit": 0, "gentle": false, "ranks": []}' change
+    run -0 "$sampler" <<<"$request"
+    equal "$(jq .round <<<"$output")" 7
+    for change in 'del(.round)' '.limit = "1s"' '.ranks = [[0]]'; do
+        run -1 "$sampler" <<<"$(jq -c "$change" <<<"$request")"
+        equal "$output" ""
+    done
+}
+
 @test "sampling cuts no system call short and loses no signal" {
     start -N1 -n1 sensitive
     wait_for stack_is_in 0 sensitive

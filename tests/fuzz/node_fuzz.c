@@ -74,8 +74,8 @@ static void fuzz_py_spy(char *text, size_t size)
     size_t i;
 
     py_spy_hash(dump, 7);
-    if (py_spy_add_frames(dump, 7, 7, stack) > 0)
-        assert(py_spy_own_frame(dump, 7, 7) < json_array_size(stack));
+    if (py_spy_add_frames(dump, 7, 7, stack, &i) > 0)
+        assert(i < json_array_size(stack));
     json_array_foreach(stack, i, frame)
         assert_sanitized(json_string_value(frame));
     json_decref(stack);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* MPI programs that say nothing, some healthy and some hung.
+/* MPI programs that print nothing, some healthy and some hung.
  *
  *     habits HABIT SECONDS [logger]
  *

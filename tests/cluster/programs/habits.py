@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""PyTorch programs that say nothing, some healthy and some hung.
+"""PyTorch programs that print nothing, some healthy and some hung.
 
     habits.py SECONDS HABIT...
 

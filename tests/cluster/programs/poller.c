@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* Waits as GPU libraries do, by polling with short naps. Rank 1 spins instead. The function's name
- * makes it pass for a part of an MPI that is linked statically. */
+/* Waits as GPU libraries do, by polling with short sleeps. Rank 1 spins instead. The function's
+ * name makes the sampler take it for part of a statically linked MPI. */
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>

@@ -20,8 +20,8 @@
 #define LARGE (256 << 10)
 #define HUGE (16 << 20)
 
-/* A write is a sign of progress, and ends the sampling. So all ranks write in the same one second
- * of so many, and send in the others. */
+/* A write counts as progress, and ends the sampling. So all ranks write during the same second of
+ * each period, and use send during the rest. */
 #define CYCLE_SECONDS 20
 
 enum {
@@ -60,7 +60,7 @@ static void connect_tcp(int ends[2])
     close(listener);
 }
 
-/* The helpers nap, so that the buffers fill. Unlike read, recv is no sign of progress. */
+/* The helpers sleep, so that the buffers fill. Unlike read, recv does not count as progress. */
 static void start_helper(int route, int ends[2])
 {
     routes[route] = ends[1];
@@ -82,7 +82,7 @@ static long sleeps(void)
     return usage.ru_nvcsw;
 }
 
-/* It never sleeps by itself, so a sleep is a stop. */
+/* It never sleeps by itself, so any context switch is a ptrace stop. */
 static void compute(clock_t span)
 {
     long before = sleeps();

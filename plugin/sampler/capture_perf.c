@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-#include "plugin/sampler/perf.h"
-
+/* Captures a running thread with perf_event, in a timer interrupt that no system call notices. */
 #include <errno.h>
 #include <poll.h>
 #include <string.h>
@@ -13,6 +12,7 @@
 #include <linux/perf_event.h>
 
 #include "common/os/clock.h"
+#include "plugin/sampler/capture.h"
 
 /* In the thread's own CPU time. A thread that yields as it spins may run for only microseconds at a
  * time. */
@@ -20,8 +20,7 @@
 #define POLL_MILLISECONDS 2
 #define RING_SIZE (64 << 10)
 
-/* The kernel writes the requested registers in its own order. `order` maps DWARF's numbers to that.
- */
+/* The kernel writes the registers in an order of its own. `order` maps DWARF's numbers to it. */
 #if defined(__x86_64__)
 #define SAMPLED_MASK 0xff01ff /* all but the flags and the segments */
 #define SAMPLED_COUNT 17
@@ -126,7 +125,7 @@ static int await_sample(pid_t pid, const struct thread_info *info, int fd, const
     return -1;
 }
 
-int perf_capture(pid_t pid, const struct thread_info *info, int64_t timeout,
+int capture_perf(pid_t pid, const struct thread_info *info, int64_t timeout,
                  struct capture *capture)
 {
     size_t size = (size_t)sysconf(_SC_PAGESIZE) + RING_SIZE;

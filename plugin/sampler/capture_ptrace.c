@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-#include "plugin/sampler/ptrace.h"
-
+/* Captures a thread by stopping it. This is the last resort: a stop can cut a system call short. */
 #include <elf.h>
 #include <errno.h>
 #include <string.h>
@@ -13,6 +12,7 @@
 #include <unistd.h>
 
 #include "common/os/clock.h"
+#include "plugin/sampler/capture.h"
 #include "plugin/sampler/child.h"
 
 #define STOP_TIMEOUT SECOND
@@ -47,8 +47,7 @@ static int read_registers(pid_t tid, struct capture *capture)
     return 0;
 }
 
-/* Such a call never sleeps, yet a stop cuts it short. It consumes no input, so it can be restarted.
- */
+/* Such a call never sleeps, yet a stop cuts it short. It consumes nothing, so it can restart. */
 static bool reads_generated_bytes(pid_t tid, const struct user_regs_struct *r)
 {
     bool reads = r->orig_rax == SYS_read || r->orig_rax == SYS_readv || r->orig_rax == SYS_pread64;
@@ -132,7 +131,7 @@ static int stop_and_copy(pid_t pid, struct thread_info *info, struct capture *ca
 
 /* If a tracer gets stuck, only its death frees the thread. So the tracer is a child with a
  * deadline, and the sampler survives with its earlier samples. */
-int ptrace_capture(pid_t pid, struct thread_info *info, struct capture *capture)
+int capture_ptrace(pid_t pid, struct thread_info *info, struct capture *capture)
 {
     struct result *result =
         mmap(NULL, sizeof(*result), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
@@ -163,7 +162,7 @@ int ptrace_capture(pid_t pid, struct thread_info *info, struct capture *capture)
 
 #else
 
-int ptrace_capture(pid_t pid, struct thread_info *info, struct capture *capture)
+int capture_ptrace(pid_t pid, struct thread_info *info, struct capture *capture)
 {
     errno = ENOEXEC;
     return -1;
