@@ -5,54 +5,6 @@
 
 #include "common/wire/field.h"
 
-static json_t *spec_of(const struct request *request)
-{
-    struct text spec = {0};
-
-    request_format(request, &spec);
-
-    json_t *string = spec.failed ? NULL : json_string(text_string(&spec));
-
-    text_clear(&spec);
-    return string;
-}
-
-static json_t *nodes_of(const struct offers *total, const struct lease *lease)
-{
-    bool *used = calloc(total->count + 1, sizeof(*used));
-    struct text names = {0};
-
-    for (uint32_t b = 0; used && lease->seats && b < lease->request.bundle_count; b++)
-        used[lease->seats[b].spot.node] = true;
-    for (uint32_t n = 0; used && n < total->count; n++) {
-        if (used[n])
-            text_add(&names, "%s%s", names.length ? "," : "", total->nodes[n].node);
-    }
-
-    json_t *string = json_string(text_string(&names));
-
-    text_clear(&names);
-    free(used);
-    return string;
-}
-
-json_t *lease_view(const struct ledger *ledger, const struct lease *lease, int64_t now)
-{
-    bool granted = lease->state == LEASE_GRANTED;
-    const char *state = lease->state == LEASE_ENDING ? "ended" : "waiting";
-
-    if (granted)
-        state = lease->expires > now ? "granted" : "expired";
-    return json_pack("{ss so ss si ss sb ss so? so? so}", "id", lease->id, "bundles",
-                     spec_of(&lease->request), "strategy", strategy_name(lease->request.strategy),
-                     "size", (int)lease->request.bundle_count, "state", state, "claiming",
-                     lease->state == LEASE_CLAIMING, "reason", granted ? "" : lease->why.text,
-                     "ttl", lease->ttl == NEVER ? NULL : field_from_seconds(lease->ttl),
-                     "expires_in",
-                     lease->expires == NEVER ? NULL : field_from_seconds(lease->expires - now),
-                     "nodes", nodes_of(ledger_total(ledger), lease));
-}
-
 static json_t *devices_of(const struct spot *spot)
 {
     json_t *devices = json_array();
@@ -62,8 +14,8 @@ static json_t *devices_of(const struct spot *spot)
     return devices;
 }
 
-static json_t *spot_view(const struct request *request, const struct offers *offers,
-                         uint32_t bundle, const struct spot *spot)
+static json_t *placed_bundle_to_json(const struct request *request, const struct offers *offers,
+                                     uint32_t bundle, const struct spot *spot)
 {
     return json_pack("{si ss ss so}", "bundle", (int)bundle, "node", offers->nodes[spot->node].node,
                      "role", request_group(request, bundle)->role, "gpus", devices_of(spot));
@@ -75,91 +27,96 @@ json_t *placement_view(const struct request *request, const struct offers *offer
     json_t *list = json_array();
 
     for (uint32_t b = 0; b < request->bundle_count; b++)
-        json_array_append_new(list, spot_view(request, offers, b, &spots[b]));
+        json_array_append_new(list, placed_bundle_to_json(request, offers, b, &spots[b]));
     return list;
 }
 
-static json_t *cpus_of(const struct seat *seat)
-{
-    json_t *cpus = json_array();
-
-    for (uint32_t s = 0; s < seat->share_count; s++)
-        json_array_append_new(cpus, json_integer(seat->shares[s].cpu));
-    return cpus;
-}
-
-json_t *lease_placement_view(const struct ledger *ledger, const struct lease *lease)
+json_t *lease_placement_to_json(const struct lease_table *table, const struct lease *lease)
 {
     json_t *list = json_array();
 
     for (uint32_t b = 0; b < lease->request.bundle_count; b++) {
-        json_t *view = spot_view(&lease->request, ledger_total(ledger), b, &lease->seats[b].spot);
+        const struct bundle_alloc *alloc = &lease->allocs[b];
+        json_t *json =
+            placed_bundle_to_json(&lease->request, lease_table_total(table), b, &alloc->spot);
+        json_t *cpus = json_array();
 
-        json_object_set_new(view, "cpus", cpus_of(&lease->seats[b]));
-        json_array_append_new(list, view);
+        for (uint32_t s = 0; s < alloc->share_count; s++)
+            json_array_append_new(cpus, json_integer(alloc->shares[s].cpu));
+        json_object_set_new(json, "cpus", cpus);
+        json_array_append_new(list, json);
     }
     return list;
 }
 
 /* [node, its GPUs as bits, cpu, amount, cpu, amount, ...] */
-static json_t *save_seat(const struct offers *total, const struct seat *seat)
+static json_t *save_alloc(const struct offers *total, const struct bundle_alloc *alloc)
 {
     json_t *saved =
-        json_pack("[sI]", total->nodes[seat->spot.node].node, (json_int_t)seat->spot.gpus);
+        json_pack("[sI]", total->nodes[alloc->spot.node].node, (json_int_t)alloc->spot.gpus);
 
-    for (uint32_t s = 0; s < seat->share_count; s++) {
-        json_array_append_new(saved, json_integer(seat->shares[s].cpu));
-        json_array_append_new(saved, json_integer(seat->shares[s].amount));
+    for (uint32_t s = 0; s < alloc->share_count; s++) {
+        json_array_append_new(saved, json_integer(alloc->shares[s].cpu));
+        json_array_append_new(saved, json_integer(alloc->shares[s].amount));
     }
     return saved;
 }
 
-json_t *lease_save(const struct ledger *ledger, const struct lease *lease)
+json_t *lease_save(const struct lease_table *table, const struct lease *lease)
 {
-    json_t *seats = json_array();
+    json_t *allocs = json_array();
+    struct text spec = {0};
 
     for (uint32_t b = 0; b < lease->request.bundle_count; b++)
-        json_array_append_new(seats, save_seat(ledger_total(ledger), &lease->seats[b]));
-    return json_pack("{ss so ss sI sI ss? so}", "id", lease->id, "bundles",
-                     spec_of(&lease->request), "strategy", strategy_name(lease->request.strategy),
-                     "ttl", (json_int_t)lease->ttl, "expires", (json_int_t)lease->expires, "ending",
-                     lease->state == LEASE_ENDING ? lease->why.text : NULL, "seats", seats);
+        json_array_append_new(allocs, save_alloc(lease_table_total(table), &lease->allocs[b]));
+    request_format(&lease->request, &spec);
+
+    json_t *saved = json_pack(
+        "{ss ss ss sI sI ss? so}", "id", lease->id, "bundles",
+        spec.failed ? NULL : text_string(&spec), "strategy", strategy_name(lease->request.strategy),
+        "ttl", (json_int_t)lease->ttl, "expires", (json_int_t)lease->expires, "ending",
+        lease->state == LEASE_ENDING ? lease->why.text : NULL, "seats", allocs);
+
+    text_clear(&spec);
+    return saved;
 }
 
-static bool load_seat(const struct offers *total, const json_t *saved, struct seat *seat)
+static bool load_alloc(const struct offers *total, const json_t *saved, struct bundle_alloc *alloc)
 {
     const char *node = json_string_value(json_array_get(saved, 0));
 
     if (!node || json_array_size(saved) % 2 != 0)
         return false;
-    seat->spot.node = (uint32_t)offers_find(total, node);
-    seat->spot.gpus = (uint64_t)json_integer_value(json_array_get(saved, 1));
-    seat->shares = calloc(json_array_size(saved) / 2, sizeof(*seat->shares));
-    for (size_t i = 2; seat->shares && i < json_array_size(saved); i += 2) {
+    alloc->spot.node = (uint32_t)offers_find(total, node);
+    alloc->spot.gpus = (uint64_t)json_integer_value(json_array_get(saved, 1));
+    alloc->shares = calloc(json_array_size(saved) / 2, sizeof(*alloc->shares));
+    for (size_t i = 2; alloc->shares && i < json_array_size(saved); i += 2) {
         json_int_t amount = json_integer_value(json_array_get(saved, i + 1));
 
         if (amount <= 0 || amount > AMOUNT_ONE)
             return false;
-        seat->shares[seat->share_count++] = (struct share){
+        alloc->shares[alloc->share_count++] = (struct cpu_share){
             (uint32_t)json_integer_value(json_array_get(saved, i)), (uint16_t)amount};
     }
-    return seat->shares;
+    return alloc->shares;
 }
 
-static struct seat *load_seats(const struct offers *total, const json_t *saved, uint32_t count)
+static struct bundle_alloc *load_allocs(const struct offers *total, const json_t *saved,
+                                        uint32_t count)
 {
-    struct seat *seats = json_array_size(saved) == count ? calloc(count + 1, sizeof(*seats)) : NULL;
+    struct bundle_alloc *allocs =
+        json_array_size(saved) == count ? calloc(count + 1, sizeof(*allocs)) : NULL;
 
-    for (uint32_t b = 0; seats && b < count; b++) {
-        if (!load_seat(total, json_array_get(saved, b), &seats[b])) {
-            seats_free(seats, count);
+    for (uint32_t b = 0; allocs && b < count; b++) {
+        if (!load_alloc(total, json_array_get(saved, b), &allocs[b])) {
+            bundle_allocs_free(allocs, count);
             return NULL;
         }
     }
-    return seats;
+    return allocs;
 }
 
-struct lease *lease_load(struct ledger *ledger, const json_t *saved, struct error *error)
+struct lease *lease_load(struct lease_table *table, const json_t *saved, struct error *error)
 {
     int64_t ttl = field_number(saved, "ttl");
     int64_t expires = field_number(saved, "expires");
@@ -170,18 +127,55 @@ struct lease *lease_load(struct ledger *ledger, const json_t *saved, struct erro
         request_parse(&request, field_text(saved, "bundles"), error) < 0)
         return NULL;
 
-    struct seat *seats =
-        load_seats(ledger_total(ledger), json_object_get(saved, "seats"), request.bundle_count);
+    struct bundle_alloc *allocs = load_allocs(
+        lease_table_total(table), json_object_get(saved, "seats"), request.bundle_count);
 
-    if (!seats || expires < 0 || ttl <= 0 || (ttl > DURATION_MAX && ttl != NEVER))
+    if (!allocs || expires < 0 || ttl <= 0 || (ttl > DURATION_MAX && ttl != NEVER))
         error_set(error, "its record is damaged");
     else
-        lease =
-            ledger_restore(ledger, field_text(saved, "id"), &request, seats, ttl, expires, error);
+        lease = lease_table_restore(table, field_text(saved, "id"), &request, allocs, ttl, expires,
+                                    error);
     if (!lease)
-        seats_free(seats, request.bundle_count);
+        bundle_allocs_free(allocs, request.bundle_count);
     else if (*field_text(saved, "ending"))
-        ledger_end(lease, field_text(saved, "ending"));
+        lease_end(lease, field_text(saved, "ending"));
     request_clear(&request);
     return lease;
+}
+
+/* `merged` has "leases", "tenants" and "ended", each an object by id, in order of insertion. */
+static void merge_entry(json_t *merged, const json_t *entry)
+{
+    json_t *leases = json_object_get(merged, "leases");
+    json_t *users = json_object_get(merged, "tenants");
+    const char *id;
+    json_t *value;
+    size_t i;
+
+    json_object_foreach(json_object_get(entry, "ended"), id, value) {
+        json_object_del(leases, id);
+        json_object_del(users, id);
+        if (json_is_string(value))
+            json_object_set(json_object_get(merged, "ended"), id, value);
+    }
+    json_array_foreach(json_object_get(entry, "leases"), i, value) {
+        json_object_set(leases, field_text(value, "id"), value);
+        json_object_del(users, field_text(value, "id"));
+    }
+    json_object_update(users, json_object_get(entry, "tenants"));
+}
+
+json_t *lease_log_merge(const json_t *entries)
+{
+    json_t *merged = json_pack("{s{} s{} s{}}", "leases", "tenants", "ended");
+    json_t *leases = json_array();
+    const char *id;
+    json_t *value;
+
+    for (size_t i = 0; i < json_array_size(entries); i++)
+        merge_entry(merged, json_array_get(entries, i));
+    json_object_foreach(json_object_get(merged, "leases"), id, value)
+        json_array_append(leases, value);
+    json_object_set_new(merged, "leases", leases);
+    return merged;
 }

@@ -5,14 +5,22 @@
 
 #include "common/pool/ledger.h"
 
-/* A lease as users and launchers see it, without its placement. */
-json_t *lease_view(const struct ledger *ledger, const struct lease *lease, int64_t now);
+/* Placements and leases as JSON. */
 
-/* [{bundle, node, role, gpus}] for a placement, and with `cpus` too for the seats of a lease. */
+/* [{bundle, node, role, gpus}], as `smesh plan --json` shows it. A lease's also has `cpus`. */
 json_t *placement_view(const struct request *request, const struct offers *offers,
                        const struct spot *spots);
-json_t *lease_placement_view(const struct ledger *ledger, const struct lease *lease);
+json_t *lease_placement_to_json(const struct lease_table *table, const struct lease *lease);
 
-/* All that is needed to bring a lease that has seats back into another ledger of the pool. */
-json_t *lease_save(const struct ledger *ledger, const struct lease *lease);
-struct lease *lease_load(struct ledger *ledger, const json_t *saved, struct error *error);
+/* The stored form of a lease that holds resources, from which the next controller restores it. */
+json_t *lease_save(const struct lease_table *table, const struct lease *lease);
+struct lease *lease_load(struct lease_table *table, const json_t *saved, struct error *error);
+
+/* The pool is stored as a log, whose entries have the form
+ *
+ *   {leases: [lease_save], tenants: {ID: TOKEN}, ended: {ID: REASON or null}}
+ *
+ * The leases in `ended` have freed their resources, and those in `leases` are new or changed.
+ * `tenants` has the token of the mesh that may run on each of the latter, if there is one.
+ * Returns the single entry that is equivalent to the array `entries`. Its `ended` has no nulls. */
+json_t *lease_log_merge(const json_t *entries);

@@ -8,35 +8,35 @@
 #include <sys/param.h>
 #include <utlist.h>
 
-#include "common/pool/queue.h"
+#include "common/pool/lease_queue.h"
 
-struct ledger {
+struct lease_table {
     struct offers total;
-    struct tally *tally;
-    struct queue queue;
-    void *ids; /* a tsearch tree of the leases' */
+    struct pool_usage *usage;
+    struct lease_queue queue;
+    void *ids; /* a tsearch tree of the leases' ids */
     uint32_t lease_count;
-    int64_t *vacated;        /* for each node, until when the leases that are gone had it */
+    int64_t *last_used;      /* for each node, until when removed leases held it */
     bool *scratch;           /* one for each node */
     struct error why_paused; /* or "" */
     bool stopped;
     struct error why_stopped;
 };
 
-struct ledger *ledger_create(const struct offers *total)
+struct lease_table *lease_table_create(const struct offers *total)
 {
-    struct ledger *ledger = calloc(1, sizeof(*ledger));
+    struct lease_table *table = calloc(1, sizeof(*table));
 
-    if (!ledger)
+    if (!table)
         return NULL;
-    ledger->queue.expiry = NEVER;
-    ledger->vacated = calloc(total->count + 1, sizeof(*ledger->vacated));
-    ledger->scratch = calloc(total->count + 1, sizeof(*ledger->scratch));
-    if (ledger->vacated && ledger->scratch && offers_copy(&ledger->total, total) == 0)
-        ledger->tally = tally_create(&ledger->total);
-    if (ledger->tally)
-        return ledger;
-    ledger_destroy(ledger);
+    table->queue.expiry = NEVER;
+    table->last_used = calloc(total->count + 1, sizeof(*table->last_used));
+    table->scratch = calloc(total->count + 1, sizeof(*table->scratch));
+    if (table->last_used && table->scratch && offers_copy(&table->total, total) == 0)
+        table->usage = pool_usage_create(&table->total);
+    if (table->usage)
+        return table;
+    lease_table_destroy(table);
     return NULL;
 }
 
@@ -45,111 +45,111 @@ static int by_id(const void *a, const void *b)
     return strcmp(a, b);
 }
 
-static void free_lease(struct ledger *ledger, struct lease *lease)
+static void free_lease(struct lease_table *table, struct lease *lease)
 {
-    queue_remove(lease);
-    tdelete(lease->id, &ledger->ids, by_id);
-    ledger->lease_count--;
-    seats_free(lease->seats, lease->request.bundle_count);
+    lease_queue_remove(lease);
+    tdelete(lease->id, &table->ids, by_id);
+    table->lease_count--;
+    bundle_allocs_free(lease->allocs, lease->request.bundle_count);
     request_clear(&lease->request);
-    free(lease->keep_off);
+    free(lease->excluded);
     free(lease);
 }
 
-void ledger_destroy(struct ledger *ledger)
+void lease_table_destroy(struct lease_table *table)
 {
     struct lease *lease, *next;
 
-    if (!ledger)
+    if (!table)
         return;
-    DL_FOREACH_SAFE(ledger->queue.leases, lease, next)
-        free_lease(ledger, lease);
-    tally_destroy(ledger->tally);
-    offers_clear(&ledger->total);
-    free(ledger->vacated);
-    free(ledger->scratch);
-    free(ledger);
+    DL_FOREACH_SAFE(table->queue.leases, lease, next)
+        free_lease(table, lease);
+    pool_usage_destroy(table->usage);
+    offers_clear(&table->total);
+    free(table->last_used);
+    free(table->scratch);
+    free(table);
 }
 
-const struct offers *ledger_total(const struct ledger *ledger)
+const struct offers *lease_table_total(const struct lease_table *table)
 {
-    return &ledger->total;
+    return &table->total;
 }
 
-struct lease *ledger_leases(const struct ledger *ledger)
+struct lease *lease_table_leases(const struct lease_table *table)
 {
-    return ledger->queue.leases;
+    return table->queue.leases;
 }
 
-struct lease *ledger_find(const struct ledger *ledger, const char *id)
+struct lease *lease_table_find(const struct lease_table *table, const char *id)
 {
-    char **found = tfind(id, &ledger->ids, by_id);
+    char **found = tfind(id, &table->ids, by_id);
 
     return found ? (struct lease *)(*found - offsetof(struct lease, id)) : NULL;
 }
 
-struct lease *ledger_pending(const struct ledger *ledger)
+struct lease *lease_table_pending(const struct lease_table *table)
 {
-    return ledger->queue.pending;
+    return table->queue.pending;
 }
 
-struct lease *ledger_take_change(struct ledger *ledger)
+struct lease *lease_table_next_changed(struct lease_table *table)
 {
-    return queue_take_change(&ledger->queue);
+    return lease_queue_next_changed(&table->queue);
 }
 
-void ledger_note_change(struct lease *lease)
+void lease_set_changed(struct lease *lease)
 {
-    queue_note_change(lease);
+    lease_queue_set_changed(lease);
 }
 
 /* Whether the empty pool would hold a request. */
-static int check_possible(struct ledger *ledger, const struct request *request,
-                          const bool *keep_off, struct error *error)
+static int check_possible(struct lease_table *table, const struct request *request,
+                          const bool *excluded, struct error *error)
 {
-    struct offers *total = &ledger->total;
+    struct offers *total = &table->total;
 
-    if (ledger->stopped)
-        return error_set(error, "the pool has stopped: %s", ledger->why_stopped.text);
-    for (uint32_t n = 0; keep_off && n < total->count; n++) {
-        ledger->scratch[n] = total->nodes[n].closed;
-        total->nodes[n].closed |= keep_off[n];
+    if (table->stopped)
+        return error_set(error, "the pool has stopped: %s", table->why_stopped.text);
+    for (uint32_t n = 0; excluded && n < total->count; n++) {
+        table->scratch[n] = total->nodes[n].closed;
+        total->nodes[n].closed |= excluded[n];
     }
 
     enum fit fit = placement_find(request, total, PLACEMENT_STEPS, NULL, error);
 
-    for (uint32_t n = 0; keep_off && n < total->count; n++)
-        total->nodes[n].closed = ledger->scratch[n];
+    for (uint32_t n = 0; excluded && n < total->count; n++)
+        total->nodes[n].closed = table->scratch[n];
     if (fit == FIT_NO)
         return error_prefix(error, LEDGER_NEVER_FITS "%s",
-                            keep_off ? " on the nodes that the step may use" : "");
+                            excluded ? " on the nodes that the step may use" : "");
     return fit == FIT_YES ? 0 : -1;
 }
 
-static int set_keep_off(const struct ledger *ledger, struct lease *lease, const bool *keep_off,
+static int set_excluded(const struct lease_table *table, struct lease *lease, const bool *excluded,
                         struct error *error)
 {
-    bool *copy = keep_off ? calloc(ledger->total.count + 1, sizeof(*copy)) : NULL;
+    bool *copy = excluded ? calloc(table->total.count + 1, sizeof(*copy)) : NULL;
 
-    if (keep_off && !copy)
+    if (excluded && !copy)
         return error_errno(error, "cannot hold the lease");
     if (copy)
-        memcpy(copy, keep_off, ledger->total.count * sizeof(*copy));
-    free(lease->keep_off);
-    lease->keep_off = copy;
+        memcpy(copy, excluded, table->total.count * sizeof(*copy));
+    free(lease->excluded);
+    lease->excluded = copy;
     return 0;
 }
 
-static struct lease *add(struct ledger *ledger, const char *id, struct request *request,
-                         int64_t ttl, const bool *keep_off, struct error *error)
+static struct lease *add(struct lease_table *table, const char *id, struct request *request,
+                         int64_t ttl, const bool *excluded, struct error *error)
 {
-    if (ledger->lease_count == LEASES_MAX) {
+    if (table->lease_count == LEASES_MAX) {
         error_set(error, "the job has too many leases: the limit is %d, so release some",
                   LEASES_MAX);
         return NULL;
     }
 
-    if (strlen(id) >= LEASE_ID_SIZE || ledger_find(ledger, id)) {
+    if (strlen(id) >= LEASE_ID_SIZE || lease_table_find(table, id)) {
         error_set(error, "the lease's id is too long, or is taken");
         return NULL;
     }
@@ -158,10 +158,10 @@ static struct lease *add(struct ledger *ledger, const char *id, struct request *
 
     if (lease)
         snprintf(lease->id, sizeof(lease->id), "%s", id);
-    if (!lease || set_keep_off(ledger, lease, keep_off, error) < 0 ||
-        !tsearch(lease->id, &ledger->ids, by_id)) {
+    if (!lease || set_excluded(table, lease, excluded, error) < 0 ||
+        !tsearch(lease->id, &table->ids, by_id)) {
         error_errno(error, "cannot hold the lease");
-        free(lease ? lease->keep_off : NULL);
+        free(lease ? lease->excluded : NULL);
         free(lease);
         return NULL;
     }
@@ -169,188 +169,190 @@ static struct lease *add(struct ledger *ledger, const char *id, struct request *
     lease->request = *request;
     lease->ttl = ttl;
     *request = (struct request){0};
-    queue_add(&ledger->queue, lease);
-    ledger->lease_count++;
+    lease_queue_add(&table->queue, lease);
+    table->lease_count++;
     return lease;
 }
 
-struct lease *ledger_ask(struct ledger *ledger, const char *id, struct request *request,
-                         int64_t ttl, const bool *keep_off, struct error *error)
+struct lease *lease_table_request(struct lease_table *table, const char *id,
+                                  struct request *request, int64_t ttl, const bool *excluded,
+                                  struct error *error)
 {
-    if (check_possible(ledger, request, keep_off, error) < 0)
+    if (check_possible(table, request, excluded, error) < 0)
         return NULL;
-    return add(ledger, id, request, ttl, keep_off, error);
+    return add(table, id, request, ttl, excluded, error);
 }
 
-static bool is_of_pool(const struct offers *total, const struct request *request,
-                       const struct seat *seats)
+static bool fits_pool(const struct offers *total, const struct request *request,
+                      const struct bundle_alloc *allocs)
 {
     for (int r = 0; r < resources_count(&request->resources); r++) {
         if (resources_find(&total->resources, resources_name(&request->resources, r)) < 0)
             return false;
     }
-    for (const struct seat *seat = seats; seat < seats + request->bundle_count; seat++) {
-        if (seat->spot.node >= total->count)
+    for (const struct bundle_alloc *alloc = allocs; alloc < allocs + request->bundle_count;
+         alloc++) {
+        if (alloc->spot.node >= total->count)
             return false;
 
-        const struct offer *offer = &total->nodes[seat->spot.node];
+        const struct offer *offer = &total->nodes[alloc->spot.node];
 
-        if (offer->gpu_count < GPUS_MAX && seat->spot.gpus >> offer->gpu_count)
+        if (offer->gpu_count < GPUS_MAX && alloc->spot.gpus >> offer->gpu_count)
             return false;
-        for (uint32_t s = 0; s < seat->share_count; s++) {
-            if (seat->shares[s].cpu >= offer->amounts[RESOURCE_CPU] / AMOUNT_ONE)
+        for (uint32_t s = 0; s < alloc->share_count; s++) {
+            if (alloc->shares[s].cpu >= offer->amounts[RESOURCE_CPU] / AMOUNT_ONE)
                 return false;
         }
     }
     return true;
 }
 
-struct lease *ledger_restore(struct ledger *ledger, const char *id, struct request *request,
-                             struct seat *seats, int64_t ttl, int64_t expires, struct error *error)
+struct lease *lease_table_restore(struct lease_table *table, const char *id,
+                                  struct request *request, struct bundle_alloc *allocs, int64_t ttl,
+                                  int64_t expires, struct error *error)
 {
-    if (!is_of_pool(&ledger->total, request, seats)) {
+    if (!fits_pool(&table->total, request, allocs)) {
         error_set(error, "it holds what the job no longer has");
         return NULL;
     }
 
-    struct lease *lease = add(ledger, id, request, ttl, NULL, error);
+    struct lease *lease = add(table, id, request, ttl, NULL, error);
 
     if (lease) {
-        queue_set_state(lease, expires == NEVER ? LEASE_CLAIMING : LEASE_GRANTED);
-        queue_set_expiry(lease, expires, 0);
-        lease->seats = seats;
-        tally_book(ledger->tally, &lease->request, seats);
+        lease_queue_set_state(lease, expires == NEVER ? LEASE_CLAIMING : LEASE_GRANTED);
+        lease_queue_set_expiry(lease, expires, 0);
+        lease->allocs = allocs;
+        pool_usage_add(table->usage, &lease->request, allocs);
     }
     return lease;
 }
 
 static bool is_on(const struct lease *lease, const bool *nodes)
 {
-    for (uint32_t b = 0; lease->seats && nodes && b < lease->request.bundle_count; b++) {
-        if (nodes[lease->seats[b].spot.node])
+    for (uint32_t b = 0; lease->allocs && nodes && b < lease->request.bundle_count; b++) {
+        if (nodes[lease->allocs[b].spot.node])
             return true;
     }
     return false;
 }
 
-static void unseat(struct ledger *ledger, struct lease *lease)
+static void free_allocs(struct lease_table *table, struct lease *lease)
 {
-    if (lease->seats)
-        tally_unbook(ledger->tally, &lease->request, lease->seats);
-    seats_free(lease->seats, lease->request.bundle_count);
-    lease->seats = NULL;
-    queue_reconsider(&ledger->queue, lease);
+    if (lease->allocs)
+        pool_usage_subtract(table->usage, &lease->request, lease->allocs);
+    bundle_allocs_free(lease->allocs, lease->request.bundle_count);
+    lease->allocs = NULL;
+    lease_queue_retry(&table->queue, lease);
 }
 
-int ledger_move(struct ledger *ledger, struct lease *lease, const bool *keep_off,
-                struct error *error)
+int lease_table_exclude(struct lease_table *table, struct lease *lease, const bool *excluded,
+                        struct error *error)
 {
-    bool must_go = lease->state != LEASE_ENDING && is_on(lease, keep_off);
-    bool same = keep_off && lease->keep_off
-                    ? memcmp(keep_off, lease->keep_off, ledger->total.count * sizeof(bool)) == 0
-                    : keep_off == lease->keep_off;
+    bool must_go = lease->state != LEASE_ENDING && is_on(lease, excluded);
+    bool same = excluded && lease->excluded
+                    ? memcmp(excluded, lease->excluded, table->total.count * sizeof(bool)) == 0
+                    : excluded == lease->excluded;
 
     if (same)
         return 0;
-    if (((must_go || !lease->seats) &&
-         check_possible(ledger, &lease->request, keep_off, error) < 0) ||
-        set_keep_off(ledger, lease, keep_off, error) < 0)
+    if (((must_go || !lease->allocs) &&
+         check_possible(table, &lease->request, excluded, error) < 0) ||
+        set_excluded(table, lease, excluded, error) < 0)
         return -1;
-    queue_reconsider(&ledger->queue, lease);
+    lease_queue_retry(&table->queue, lease);
     if (must_go) {
-        unseat(ledger, lease);
-        queue_set_state(lease, LEASE_WAITING);
+        free_allocs(table, lease);
+        lease_queue_set_state(lease, LEASE_WAITING);
         lease->expires = NEVER;
     }
     return 0;
 }
 
-/* Grants the leases whose nodes no ending lease is on any more. */
-static void settle_claims(struct ledger *ledger, int64_t now)
+/* Grants each CLAIMING lease that no longer shares a node with an ending lease. */
+static void grant_claiming(struct lease_table *table, int64_t now)
 {
     struct lease *lease, *next;
 
-    memset(ledger->scratch, 0, ledger->total.count * sizeof(*ledger->scratch));
-    for (lease = ledger->queue.pending; lease; lease = lease->next_pending) {
-        bool lingers = lease->state == LEASE_ENDING && lease->seats;
+    memset(table->scratch, 0, table->total.count * sizeof(*table->scratch));
+    for (lease = table->queue.pending; lease; lease = lease->next_pending) {
+        bool holds_nodes = lease->state == LEASE_ENDING && lease->allocs;
 
-        for (uint32_t b = 0; lingers && b < lease->request.bundle_count; b++)
-            ledger->scratch[lease->seats[b].spot.node] = true;
+        for (uint32_t b = 0; holds_nodes && b < lease->request.bundle_count; b++)
+            table->scratch[lease->allocs[b].spot.node] = true;
     }
-    for (lease = ledger->queue.pending; lease; lease = next) {
+    for (lease = table->queue.pending; lease; lease = next) {
         next = lease->next_pending;
-        if (lease->state == LEASE_CLAIMING && !is_on(lease, ledger->scratch)) {
-            queue_set_state(lease, LEASE_GRANTED);
-            ledger_renew(lease, lease->ttl, now);
+        if (lease->state == LEASE_CLAIMING && !is_on(lease, table->scratch)) {
+            lease_queue_set_state(lease, LEASE_GRANTED);
+            lease_renew(lease, lease->ttl, now);
         }
     }
 }
 
-bool ledger_serve(struct ledger *ledger, int64_t now)
+bool lease_table_schedule(struct lease_table *table, int64_t now)
 {
-    bool paused = *ledger->why_paused.text;
-    bool more = !paused && queue_serve(&ledger->queue, ledger->tally, now);
+    bool paused = *table->why_paused.text;
+    bool more = !paused && lease_queue_schedule(&table->queue, table->usage, now);
 
-    for (struct lease *lease = ledger->queue.pending; paused && lease;
-         lease = lease->next_pending) {
+    for (struct lease *lease = table->queue.pending; paused && lease; lease = lease->next_pending) {
         if (lease->state == LEASE_WAITING)
-            lease->why = ledger->why_paused;
+            lease->why = table->why_paused;
     }
-    settle_claims(ledger, now);
+    grant_claiming(table, now);
     return more;
 }
 
-void ledger_pause(struct ledger *ledger, const char *why)
+void lease_table_pause(struct lease_table *table, const char *why)
 {
-    error_set(&ledger->why_paused, "%s", why ? why : "");
-    queue_reconsider(&ledger->queue, NULL);
+    error_set(&table->why_paused, "%s", why ? why : "");
+    lease_queue_retry(&table->queue, NULL);
 }
 
-void ledger_renew(struct lease *lease, int64_t ttl, int64_t now)
+void lease_renew(struct lease *lease, int64_t ttl, int64_t now)
 {
     lease->ttl = ttl;
-    queue_set_expiry(lease, ttl == NEVER ? NEVER : now + ttl, now);
+    lease_queue_set_expiry(lease, ttl == NEVER ? NEVER : now + ttl, now);
 }
 
-void ledger_end(struct lease *lease, const char *why)
+void lease_end(struct lease *lease, const char *why)
 {
     if (lease->state != LEASE_ENDING)
         error_set(&lease->why, "%s", why);
-    queue_set_state(lease, LEASE_ENDING);
+    lease_queue_set_state(lease, LEASE_ENDING);
 }
 
 static void mark_busy(const struct lease *lease, int64_t time, int64_t *until)
 {
-    for (uint32_t b = 0; lease->seats && b < lease->request.bundle_count; b++) {
-        uint32_t node = lease->seats[b].spot.node;
+    for (uint32_t b = 0; lease->allocs && b < lease->request.bundle_count; b++) {
+        uint32_t node = lease->allocs[b].spot.node;
 
         until[node] = MAX(until[node], time);
     }
 }
 
-void ledger_remove(struct ledger *ledger, struct lease *lease, int64_t now)
+void lease_table_remove(struct lease_table *table, struct lease *lease, int64_t now)
 {
-    mark_busy(lease, MIN(lease->expires, now), ledger->vacated);
-    unseat(ledger, lease);
-    free_lease(ledger, lease);
+    mark_busy(lease, MIN(lease->expires, now), table->last_used);
+    free_allocs(table, lease);
+    free_lease(table, lease);
 }
 
-int ledger_offers(struct ledger *ledger, int64_t now, struct offers *offers)
+int lease_table_offers(struct lease_table *table, int64_t now, struct offers *offers)
 {
     struct lease *lease;
 
-    DL_FOREACH(ledger->queue.leases, lease) {
-        if (queue_can_take(lease, now))
-            tally_unbook(ledger->tally, &lease->request, lease->seats);
+    DL_FOREACH(table->queue.leases, lease) {
+        if (lease_is_reclaimable(lease, now))
+            pool_usage_subtract(table->usage, &lease->request, lease->allocs);
     }
 
-    int result = offers_copy(offers, tally_offers(ledger->tally, NULL));
+    int result = offers_copy(offers, pool_usage_offers(table->usage, NULL));
 
-    DL_FOREACH(ledger->queue.leases, lease) {
-        if (queue_can_take(lease, now))
-            tally_book(ledger->tally, &lease->request, lease->seats);
+    DL_FOREACH(table->queue.leases, lease) {
+        if (lease_is_reclaimable(lease, now))
+            pool_usage_add(table->usage, &lease->request, lease->allocs);
     }
-    for (uint32_t n = 0; result == 0 && *ledger->why_paused.text && n < offers->count; n++) {
+    for (uint32_t n = 0; result == 0 && *table->why_paused.text && n < offers->count; n++) {
         memset(offers->nodes[n].amounts, 0, sizeof(offers->nodes[n].amounts));
         memset(offers->nodes[n].gpus, 0, sizeof(offers->nodes[n].gpus));
         offers->nodes[n].cpu_scraps = 0;
@@ -358,21 +360,21 @@ int ledger_offers(struct ledger *ledger, int64_t now, struct offers *offers)
     return result;
 }
 
-int64_t ledger_next_expiry(const struct ledger *ledger)
+int64_t lease_table_next_expiry(const struct lease_table *table)
 {
-    return *ledger->why_paused.text ? NEVER : ledger->queue.expiry;
+    return *table->why_paused.text ? NEVER : table->queue.expiry;
 }
 
-void ledger_busy_until(const struct ledger *ledger, int64_t *until)
+void lease_table_busy_until(const struct lease_table *table, int64_t *until)
 {
     bool any_waits = false;
 
-    memcpy(until, ledger->vacated, ledger->total.count * sizeof(*until));
-    for (const struct lease *lease = ledger->queue.leases; lease; lease = lease->next) {
+    memcpy(until, table->last_used, table->total.count * sizeof(*until));
+    for (const struct lease *lease = table->queue.leases; lease; lease = lease->next) {
         mark_busy(lease, lease->expires, until);
         any_waits |= lease->state == LEASE_WAITING;
     }
-    for (uint32_t n = 0; any_waits && n < ledger->total.count; n++)
+    for (uint32_t n = 0; any_waits && n < table->total.count; n++)
         until[n] = NEVER;
 }
 
@@ -381,37 +383,37 @@ static void end_because(struct lease *lease, const char *cause)
     struct error why;
 
     error_set(&why, "lease %s ended: %s", lease->id, cause);
-    ledger_end(lease, why.text);
+    lease_end(lease, why.text);
 }
 
-void ledger_close_node(struct ledger *ledger, uint32_t node, const char *why)
+void lease_table_close_node(struct lease_table *table, uint32_t node, const char *why)
 {
     struct lease *lease;
     struct error fault;
 
-    ledger->total.nodes[node].closed = true;
-    queue_reconsider(&ledger->queue, NULL);
-    DL_FOREACH(ledger->queue.leases, lease) {
+    table->total.nodes[node].closed = true;
+    lease_queue_retry(&table->queue, NULL);
+    DL_FOREACH(table->queue.leases, lease) {
         bool is_there = false;
 
-        for (uint32_t b = 0; lease->seats && b < lease->request.bundle_count; b++)
-            is_there |= lease->seats[b].spot.node == node;
+        for (uint32_t b = 0; lease->allocs && b < lease->request.bundle_count; b++)
+            is_there |= lease->allocs[b].spot.node == node;
         if (is_there && lease->ttl != NEVER)
             end_because(lease, why);
         if (lease->state == LEASE_WAITING &&
-            check_possible(ledger, &lease->request, lease->keep_off, &fault) < 0) {
+            check_possible(table, &lease->request, lease->excluded, &fault) < 0) {
             error_prefix(&fault, "%s", why);
             end_because(lease, fault.text);
         }
     }
 }
 
-void ledger_stop(struct ledger *ledger, const char *why)
+void lease_table_stop(struct lease_table *table, const char *why)
 {
-    ledger->stopped = true;
-    error_set(&ledger->why_stopped, "%s", why);
-    for (uint32_t n = 0; n < ledger->total.count; n++)
-        ledger->total.nodes[n].closed = true;
-    for (struct lease *lease = ledger->queue.leases; lease; lease = lease->next)
+    table->stopped = true;
+    error_set(&table->why_stopped, "%s", why);
+    for (uint32_t n = 0; n < table->total.count; n++)
+        table->total.nodes[n].closed = true;
+    for (struct lease *lease = table->queue.leases; lease; lease = lease->next)
         end_because(lease, why);
 }

@@ -86,6 +86,12 @@ void offer_set_gpus(struct offer *offer, int64_t amount)
     }
 }
 
+bool offer_same_gpus(const struct offer *a, const struct offer *b)
+{
+    return a->gpu_count == b->gpu_count &&
+           memcmp(a->gpus, b->gpus, a->gpu_count * sizeof(*a->gpus)) == 0;
+}
+
 static int read_resource(struct resources *resources, char *field, int64_t *amounts,
                          struct error *error)
 {

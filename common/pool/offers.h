@@ -45,6 +45,9 @@ int offers_find(const struct offers *offers, const char *node);
 /* Gives a node whole devices, and one more for a fraction that is left; at most GPUS_MAX. */
 void offer_set_gpus(struct offer *offer, int64_t amount);
 
+/* Whether two nodes have the same amount on each device. */
+bool offer_same_gpus(const struct offer *a, const struct offer *b);
+
 /* Gives every node the resources of --mesh-resources: "disk=100G,seat=2". With no nodes, it only
  * checks the text. On error nothing is changed. */
 int offers_add_resources(struct offers *offers, const char *text, struct error *error);

@@ -8,32 +8,25 @@
 
 #define OFFERS_VERSION 1
 
-json_t *amount_to_json(int64_t amount)
+static json_t *amount_to_json(int64_t amount)
 {
     return amount % AMOUNT_ONE ? json_real((double)amount / AMOUNT_ONE)
                                : json_integer(amount / AMOUNT_ONE);
-}
-
-static bool total_implies_devices(const struct offer *offer)
-{
-    struct offer plain = {0};
-
-    offer_set_gpus(&plain, offer->amounts[RESOURCE_GPU]);
-    return plain.gpu_count == offer->gpu_count &&
-           memcmp(plain.gpus, offer->gpus, offer->gpu_count * sizeof(*offer->gpus)) == 0;
 }
 
 static json_t *offer_to_json(const struct offer *offer, const struct resources *resources)
 {
     json_t *amounts = json_object();
     json_t *entry = json_pack("{ss so}", "node", offer->node, "resources", amounts);
+    struct offer implied = {0};
 
     for (int r = 0; entry && r < resources_count(resources); r++) {
         if (r != RESOURCE_GPU || offer->gpu_count > 0)
             json_object_set_new(amounts, resources_name(resources, r),
                                 amount_to_json(offer->amounts[r]));
     }
-    if (!total_implies_devices(offer)) {
+    offer_set_gpus(&implied, offer->amounts[RESOURCE_GPU]);
+    if (!offer_same_gpus(offer, &implied)) {
         json_t *devices = json_array();
 
         for (uint32_t d = 0; d < offer->gpu_count; d++)

@@ -16,6 +16,3 @@ json_t *offers_to_json(const struct offers *offers);
 /* Replace `offers` by such a document, or by its bare list. On error nothing is changed. */
 int offers_from_json(struct offers *offers, const json_t *document, struct error *error);
 int offers_parse_json(struct offers *offers, const char *text, struct error *error);
-
-/* A new number of units: an integer if it is whole. */
-json_t *amount_to_json(int64_t amount);

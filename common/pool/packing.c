@@ -315,9 +315,6 @@ uint32_t packing_max_load(const struct packing *packing)
 
 bool packing_bins_alike(const struct packing *packing, const struct bin *a, const struct bin *b)
 {
-    if (memcmp(a->capacity, b->capacity, sizeof(a->capacity)) != 0)
-        return false;
-    return packing->sizes.count == 1 ||
-           (a->offer->gpu_count == b->offer->gpu_count &&
-            memcmp(a->offer->gpus, b->offer->gpus, a->offer->gpu_count * sizeof(uint16_t)) == 0);
+    return memcmp(a->capacity, b->capacity, sizeof(a->capacity)) == 0 &&
+           (packing->sizes.count == 1 || offer_same_gpus(a->offer, b->offer));
 }

@@ -176,8 +176,7 @@ static bool are_alike(const struct packing *packing, const struct offer *a, cons
         if (packing_offered(packing, a, d) != packing_offered(packing, b, d))
             return false;
     }
-    return !packing->wants_gpus || (a->gpu_count == b->gpu_count &&
-                                    memcmp(a->gpus, b->gpus, a->gpu_count * sizeof(*a->gpus)) == 0);
+    return !packing->wants_gpus || offer_same_gpus(a, b);
 }
 
 /* Programs expect rank 0 on the step's first node. So swap the bundles of that node with those of

@@ -10,6 +10,7 @@
 #include "common/os/file.h"
 #include "common/os/user_json.h"
 #include "common/pool/bundle_builder.h"
+#include "common/text/prefix.h"
 #include "common/text/sanitize.h"
 
 #define MEBIBYTE 1048576.0
@@ -136,8 +137,8 @@ struct members {
 static int read_member(struct members *members, const char *key, const json_t *value,
                        struct error *error)
 {
-    static const char serve[] = "placement_group_";
-    const char *name = key + (strncmp(key, serve, strlen(serve)) == 0 ? strlen(serve) : 0);
+    const char *unprefixed = skip_prefix(key, "placement_group_"); /* as in Ray Serve */
+    const char *name = unprefixed ? unprefixed : key;
     const json_t **member = strcasecmp(name, "bundles") == 0    ? &members->bundles
                             : strcasecmp(name, "strategy") == 0 ? &members->strategy
                                                                 : NULL;

@@ -12,7 +12,7 @@
 extern const struct service server_service, journal_service, comment_service, reports_service,
     deadlines_service, stop_service, liveness_service, attempt_service, completion_service,
     queries_service, update_service, hangs_service, sample_round_service, stacks_service,
-    decision_service, collectives_service, leasing_service, job_lease_service, registry_service,
+    decision_service, collectives_service, pool_service, job_lease_service, registry_service,
     lifetime_service;
 
 /* They start, and their hooks are called, in this order. */
@@ -33,7 +33,7 @@ static const struct service *const services[] = {
     &stacks_service,
     &decision_service, /* after the detectors, whose last evidence it concludes from */
     &collectives_service,
-    &leasing_service,
+    &pool_service,
     &job_lease_service,
     &registry_service,
     &lifetime_service,

@@ -35,7 +35,7 @@ struct controller {
     struct journal *journal;
     struct comment *comment;
     struct lifetime *lifetime;
-    struct leasing *leasing;
+    struct pool *pool;
     struct job_lease *job_lease;
 };
 

@@ -12,7 +12,7 @@
 #include "plugin/controller/comment.h"
 #include "plugin/controller/journal.h"
 #include "plugin/controller/peer.h"
-#include "plugin/controller/pool/script_load.h"
+#include "plugin/controller/script_activity.h"
 #include "plugin/controller/work_queue.h"
 #include "plugin/slurm/allocation.h"
 #include "plugin/slurm/usage.h"
@@ -49,7 +49,7 @@ struct job_lease {
     uint64_t written; /* the last change that is known to be in the Comment */
     bool was_busy;
     struct usage_check check;
-    struct script_load script; /* the work queue's */
+    struct script_activity script; /* the work queue's */
 };
 
 static int64_t expires_on_wall(const struct job_lease *lease)
@@ -117,7 +117,7 @@ static void run_check(void *arg)
 
     check->answered = busy && shells;
     check->busy = json_object_size(busy) + json_object_size(shells) > 0;
-    check->script_works = script_load_works(&lease->script, &lease->controller->job.identity);
+    check->script_works = script_activity_seen(&lease->script, &lease->controller->job.identity);
     check->mark_gone = comment && !lease_mark_read(&mark, comment);
     json_decref(busy);
     json_decref(shells);

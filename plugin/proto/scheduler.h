@@ -1,12 +1,14 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #pragma once
 
-/* The lines that the plugins add to `scontrol show config`. Each says "yes" or "no". */
+/* How the scheduler plugins announce themselves to clients. What a job tells them is in
+ * common/scheduler/hint.h and lease_mark.h.
+ *
+ * The lines that the plugins add to `scontrol show config`. Each says "yes" or "no". */
 #define KEY_BUNDLES "MeshBundles"
 #define KEY_RECLAIM "MeshReclaim"
 
-/* Where Slurm takes no such lines, they add these to the SchedulerParameters that it shows. The
- * value is the second at which slurmctld started, so that a copy which `scontrol write config` has
- * put into slurm.conf means nothing. */
+/* On releases without such lines, they add these to the SchedulerParameters that Slurm shows. The
+ * value is slurmctld's start time, so that a copy saved by `scontrol write config` is ignored. */
 #define PARAMETER_BUNDLES "mesh_bundles="
 #define PARAMETER_RECLAIM "mesh_reclaim="

@@ -34,7 +34,7 @@ struct search {
     struct plan plan;
     int64_t began;
     bool exhausted;
-    struct error why; /* the last plan failed */
+    struct error why; /* why the last plan failed */
 };
 
 /* CPU time and not elapsed time, or a busy host would make easy requests look hard. */

@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include "plugin/scheduler/compat.h"
-#include "plugin/scheduler/wrapper.h"
 
 static struct wrapper *wrapper_of(const char *type)
 {

@@ -2,7 +2,7 @@
 /* The functions of the preempt plugin that we override. Any job may preempt an expired lease. For
  * all other jobs the site's own plugin decides; under preempt/mesh they cannot be preempted. */
 #include "plugin/scheduler/leases.h"
-#include "plugin/scheduler/wrapper.h"
+#include "plugin/scheduler/library.h"
 
 static struct {
     bool (*preempt_check)(job_queue_rec_t *preemptor, job_queue_rec_t *preemptee);

@@ -5,8 +5,8 @@
 #include "plugin/proto/scheduler.h"
 #include "plugin/scheduler/bundles.h"
 #include "plugin/scheduler/leases.h"
+#include "plugin/scheduler/library.h"
 #include "plugin/scheduler/preemptees.h"
-#include "plugin/scheduler/wrapper.h"
 
 static struct {
     int (*job_starts)(job_record_t *job);

@@ -1,47 +1,65 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* The pool's logbook holds its history. Once the changes outweigh the whole, it is begun anew. Its
- * times are on the steady clock, which the next controller shares, as it runs on this host. */
+/* The leases are stored in an append log: a snapshot, followed by deltas. Once the deltas are
+ * larger than the snapshot, the log is restarted with a new one. Times are on the steady clock,
+ * which the next controller shares, since it runs on the same host. */
 #include "plugin/controller/pool/store.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include <utlist.h>
+
 #include "common/os/clock.h"
 #include "common/os/timer.h"
-#include "common/pool/history_json.h"
 #include "common/pool/lease_json.h"
 #include "common/wire/field.h"
 #include "plugin/controller/journal.h"
+#include "plugin/controller/peer.h"
 
-#define LOGBOOK "pool"
+#define LOG_NAME "pool"
+#define END_REASONS_KEPT 32
 
-/* The bytes of changes that even the smallest whole is worth. */
-#define CHANGES_LEAST (64 << 10)
+/* This many bytes of deltas are allowed after any snapshot, however small. */
+#define DELTA_BYTES_MIN (64 << 10)
 
-/* From a write that is lost to the next try. */
+/* From a failed write to the next try. */
 #define REPAIR_DELAY (2 * SECOND)
 
-/* For a launcher to find its new controller. */
-#define RETURN_TIMEOUT (30 * SECOND)
+/* For a launcher to find the new controller after a takeover. */
+#define RECONNECT_TIMEOUT (30 * SECOND)
 
-struct store {
-    struct leasing *leasing;
-    json_t *legacy; /* or NULL */
-    json_t *ended;  /* for the next entry */
-    int64_t credit; /* the bytes that may still be added; with none, the next entry is the whole */
-    struct event *repair;
-    bool complete;
-    uint64_t position;
-    bool local_is_whole;
-    uint64_t written; /* the record has all entries up to this one */
+/* A message that waits for the record. */
+struct held {
+    struct held *prev, *next;
+    struct peer *peer;
+    json_t *message;
+    void (*send)(struct peer *peer, json_t *message);
+    uint64_t flush;    /* the number of the flush that it waits for */
+    uint64_t position; /* of the last entry before that flush */
 };
 
-/* One entry on its way to the record. */
+struct store {
+    struct pool *pool;
+    json_t *recovered;        /* from an earlier controller, or NULL */
+    json_t *ended;            /* the "ended" of the next entry */
+    json_t *end_reasons;      /* by id, for the last leases that ended */
+    int64_t delta_bytes_left; /* before the next snapshot */
+    struct event *repair;
+    bool recovered_all;
+    uint64_t position; /* the number of the last entry */
+    bool local_complete;
+    uint64_t written; /* the record has all entries up to this one */
+    struct held *held;
+    uint64_t flushes_begun;
+    uint64_t flushes_done;
+};
+
+/* An entry that is being written to the job's record. */
 struct write {
     struct store *store;
     uint64_t position;
-    bool whole;
+    bool snapshot;
 };
 
 static void on_repair(evutil_socket_t fd, short what, void *arg);
@@ -51,141 +69,141 @@ static int64_t epoch_of(const json_t *entries)
     return field_number(json_array_get(entries, 0), "epoch");
 }
 
-/* The record is the newer only if the last controller could not use this host's local one. */
-struct store *store_create(struct leasing *leasing)
+/* The job's record is newer only if the last controller could not write the local one. */
+struct store *store_create(struct pool *pool)
 {
     struct store *store = must(malloc(sizeof(*store)));
-    const json_t *recorded = journal_earlier(leasing->controller, LOGBOOK);
-    const json_t *local = journal_earlier_locally(leasing->controller, LOGBOOK);
-    bool complete = json_array_size(local) > 0 && epoch_of(local) >= epoch_of(recorded);
-    const json_t *entries = complete ? local : recorded;
+    const json_t *recorded = journal_earlier(pool->controller, LOG_NAME);
+    const json_t *local = journal_earlier_locally(pool->controller, LOG_NAME);
+    bool recovered_all = json_array_size(local) > 0 && epoch_of(local) >= epoch_of(recorded);
+    const json_t *entries = recovered_all ? local : recorded;
 
     *store = (struct store){
-        .leasing = leasing,
-        .legacy = json_array_size(entries) > 0 ? history_fold(entries) : NULL,
+        .pool = pool,
+        .recovered = json_array_size(entries) > 0 ? lease_log_merge(entries) : NULL,
         .ended = must(json_object()),
-        .repair = must(evtimer_new(leasing->controller->base, on_repair, store)),
-        .complete = complete,
+        .end_reasons = must(json_object()),
+        .repair = must(evtimer_new(pool->controller->base, on_repair, store)),
+        .recovered_all = recovered_all,
     };
     return store;
 }
 
-bool store_is_complete(const struct store *store)
+bool store_recovered_all(const struct store *store)
 {
-    return store->complete;
+    return store->recovered_all;
 }
 
-uint64_t store_position(const struct store *store)
+bool store_has_recovered(const struct store *store)
 {
-    return store->position;
+    return store->recovered;
 }
 
-bool store_has_reached(const struct store *store, uint64_t position)
+static void keep_end_reason(struct store *store, const char *id, const char *why)
 {
-    return store->local_is_whole || store->written >= position;
+    json_t *reasons = store->end_reasons;
+
+    json_object_set_new(reasons, id, json_string(why));
+    if (json_object_size(reasons) > END_REASONS_KEPT)
+        json_object_del(reasons, json_object_iter_key(json_object_iter(reasons)));
 }
 
-bool store_has_legacy(const struct store *store)
+static void restore_user(struct pool *pool, struct lease *lease, const char *token)
 {
-    return store->legacy;
-}
-
-static void restore_tenant(struct leasing *leasing, struct lease *lease, const char *token)
-{
-    struct tenancy *tenancy = lease->owner = must(malloc(sizeof(*tenancy)));
-    struct claim model = {
-        .kind = lease->ttl == NEVER ? CLAIM_OWNS : CLAIM_VISITS,
+    struct lease_data *data = lease->data = must(malloc(sizeof(*data)));
+    struct lease_user user = {
+        .kind = lease->ttl == NEVER ? USER_OWNER : USER_BORROWER,
         .lease = lease,
-        .timeout = clock_steady() + RETURN_TIMEOUT,
+        .deadline = clock_steady() + RECONNECT_TIMEOUT,
     };
 
-    snprintf(model.token, sizeof(model.token), "%s", token);
-    *tenancy =
-        (struct tenancy){.tenant = *token ? claim_add(leasing, &model) : NULL, .stored = true};
-    if (!tenancy->tenant && model.kind == CLAIM_OWNS)
-        ledger_end(lease, "whoever asked for it has gone");
+    snprintf(user.token, sizeof(user.token), "%s", token);
+    *data =
+        (struct lease_data){.current = *token ? lease_user_add(pool, &user) : NULL, .stored = true};
+    if (!data->current && user.kind == USER_OWNER)
+        lease_end(lease, LEASE_USER_GONE);
 }
 
 void store_restore(struct store *store)
 {
-    struct leasing *leasing = store->leasing;
-    const json_t *tenants = json_object_get(store->legacy, "tenants");
-    json_t *ended = json_object_get(store->legacy, "ended");
+    struct pool *pool = store->pool;
+    const json_t *users = json_object_get(store->recovered, "tenants");
+    json_t *ended = json_object_get(store->recovered, "ended");
     const char *id;
     json_t *value;
     size_t i;
 
     json_object_foreach(ended, id, value)
-        leasing_remember_end(leasing, id, field_text(ended, id));
-    json_array_foreach(json_object_get(store->legacy, "leases"), i, value) {
+        keep_end_reason(store, id, field_text(ended, id));
+    json_array_foreach(json_object_get(store->recovered, "leases"), i, value) {
         struct error error;
-        struct lease *lease = lease_load(leasing->ledger, value, &error);
+        struct lease *lease = lease_load(pool->table, value, &error);
 
         if (lease)
-            restore_tenant(leasing, lease, field_text(tenants, lease->id));
+            restore_user(pool, lease, field_text(users, lease->id));
         else
-            leasing_remember_end(leasing, field_text(value, "id"), error.text);
+            keep_end_reason(store, field_text(value, "id"), error.text);
     }
-    json_decref(store->legacy);
-    store->legacy = NULL;
+    json_decref(store->recovered);
+    store->recovered = NULL;
 }
 
-/* The pool may not change again for hours, so a gap in the record is mended by a timer. */
+/* The pool may not change again for hours, so a timer repairs the log after a failed write. */
 static void on_written(bool written, void *arg)
 {
     struct write *write = arg;
     struct store *store = write->store;
 
-    if (written && (write->whole || store->written + 1 == write->position))
+    if (written && (write->snapshot || store->written + 1 == write->position))
         store->written = write->position;
-    else if (!store->local_is_whole || journal_record(store->leasing->controller))
+    else if (!store->local_complete || journal_record(store->pool->controller))
         timer_arm_once(store->repair, REPAIR_DELAY);
     free(write);
 }
 
 static void add_lease(struct store *store, const struct lease *lease, json_t *entry)
 {
-    struct tenancy *tenancy = lease->owner;
+    struct lease_data *data = lease->data;
 
-    if (lease->seats)
+    if (lease->allocs)
         json_array_append_new(json_object_get(entry, "leases"),
-                              lease_save(store->leasing->ledger, lease));
+                              lease_save(store->pool->table, lease));
     else
-        store_drop(store, lease, NULL);
-    if (lease->seats && tenancy->tenant)
+        store_remove(store, lease, NULL);
+    if (lease->allocs && data->current)
         json_object_set_new(json_object_get(entry, "tenants"), lease->id,
-                            json_string(tenancy->tenant->token));
-    tenancy->stored = lease->seats;
+                            json_string(data->current->token));
+    data->stored = lease->allocs;
 }
 
-/* An entry with all leases if it is the `whole`, or else the changed; NULL if there are none. */
-static json_t *compose(struct store *store, bool whole)
+/* A snapshot has all leases. A delta has the changed ones, and is NULL if nothing has changed. */
+static json_t *build_entry(struct store *store, bool snapshot)
 {
-    const struct leasing *leasing = store->leasing;
+    const struct pool *pool = store->pool;
     json_t *entry = json_pack("{s[] s{}}", "leases", "tenants");
     const struct lease *lease;
 
-    while ((lease = ledger_take_change(leasing->ledger))) {
-        if (!whole)
+    while ((lease = lease_table_next_changed(pool->table))) {
+        if (!snapshot)
             add_lease(store, lease, entry);
     }
-    for (lease = ledger_leases(leasing->ledger); whole && lease; lease = lease->next)
+    for (lease = lease_table_leases(pool->table); snapshot && lease; lease = lease->next)
         add_lease(store, lease, entry);
-    if (!whole && !field_at(entry, "leases", 0) && json_object_size(store->ended) == 0) {
+    if (!snapshot && !field_at(entry, "leases", 0) && json_object_size(store->ended) == 0) {
         json_decref(entry);
         return NULL;
     }
-    json_object_set_new(entry, "ended", json_copy(whole ? leasing->ended : store->ended));
-    if (whole)
-        json_object_set_new(entry, "epoch", json_integer(leasing->controller->epoch));
+    json_object_set_new(entry, "ended", json_copy(snapshot ? store->end_reasons : store->ended));
+    if (snapshot)
+        json_object_set_new(entry, "epoch", json_integer(pool->controller->epoch));
     json_object_clear(store->ended);
     return entry;
 }
 
 /* Takes the reference to `entry`. */
-static void save(struct store *store, json_t *entry, bool whole)
+static void save(struct store *store, json_t *entry, bool snapshot)
 {
-    struct controller *controller = store->leasing->controller;
+    struct controller *controller = store->pool->controller;
     struct write *write = must(malloc(sizeof(*write)));
     char *text = must(record_encode(entry));
     struct text line = {0};
@@ -197,40 +215,113 @@ static void save(struct store *store, json_t *entry, bool whole)
     int64_t size = (int64_t)line.length;
 
     text = must(text_take(&line));
-    *write = (struct write){store, ++store->position, whole};
-    store->credit = whole ? MAX(size, CHANGES_LEAST) : store->credit - size;
-    store->local_is_whole =
-        (whole || store->local_is_whole) && journal_log_locally(controller, LOGBOOK, text, whole);
-    journal_log(controller, LOGBOOK, text, whole, on_written, write);
+    *write = (struct write){store, ++store->position, snapshot};
+    store->delta_bytes_left =
+        snapshot ? MAX(size, DELTA_BYTES_MIN) : store->delta_bytes_left - size;
+    store->local_complete = (snapshot || store->local_complete) &&
+                            journal_log_locally(controller, LOG_NAME, text, snapshot);
+    journal_log(controller, LOG_NAME, text, snapshot, on_written, write);
 }
 
 static void on_repair(evutil_socket_t fd, short what, void *arg)
 {
-    save(arg, compose(arg, true), true);
+    save(arg, build_entry(arg, true), true);
 }
 
-/* Each controller begins its logbooks anew, and so does one whose local logbook has just failed. */
+/* A controller's first entry is a snapshot. Another follows at once if the local log has failed. */
 void store_save(struct store *store)
 {
-    bool was_whole = store->local_is_whole;
-    json_t *entry = compose(store, false);
+    bool was_complete = store->local_complete;
+    json_t *entry = build_entry(store, false);
 
     if (!entry)
         return;
-    if (store->credit <= 0) {
+    if (store->delta_bytes_left <= 0) {
         json_decref(entry);
-        save(store, compose(store, true), true);
+        save(store, build_entry(store, true), true);
         return;
     }
     save(store, entry, false);
-    if (was_whole && !store->local_is_whole)
-        save(store, compose(store, true), true);
+    if (was_complete && !store->local_complete)
+        save(store, build_entry(store, true), true);
 }
 
-void store_drop(struct store *store, const struct lease *lease, const char *why)
+void store_remove(struct store *store, const struct lease *lease, const char *why)
 {
-    const struct tenancy *tenancy = lease->owner;
+    const struct lease_data *data = lease->data;
 
-    if (why || tenancy->stored)
+    if (why)
+        keep_end_reason(store, lease->id, why);
+    if (why || data->stored)
         json_object_set_new(store->ended, lease->id, why ? json_string(why) : json_null());
+}
+
+const char *store_end_reason(const struct store *store, const char *id)
+{
+    return json_string_value(json_object_get(store->end_reasons, id));
+}
+
+static void hold(struct store *store, struct held fields)
+{
+    struct held *held = must(malloc(sizeof(*held)));
+
+    *held = fields;
+    held->flush = store->flushes_begun + 1;
+    DL_APPEND(store->held, held);
+}
+
+void store_hold_reply(struct store *store, struct peer *peer, json_t *reply)
+{
+    hold(store, (struct held){.peer = peer, .message = reply, .send = peer_reply});
+}
+
+void store_hold_message(struct store *store, struct peer *peer, json_t *message)
+{
+    hold(store, (struct held){.peer = peer, .message = message, .send = peer_send});
+}
+
+static void remove_held(struct store *store, struct held *held)
+{
+    DL_DELETE(store->held, held);
+    json_decref(held->message);
+    free(held);
+}
+
+static void on_flushed(void *arg)
+{
+    struct store *store = arg;
+
+    store->flushes_done++;
+    for (struct held *held; (held = store->held) && held->flush <= store->flushes_done;) {
+        if (store->local_complete || store->written >= held->position)
+            held->send(held->peer, json_incref(held->message));
+        else if (held->send == peer_reply)
+            peer_refuse(
+                held->peer,
+                "the pool can store its leases neither in the state folder nor in /dev/shm on "
+                "the controller's host: make room in either, and try again");
+        remove_held(store, held);
+    }
+}
+
+void store_flush(struct store *store)
+{
+    if (!store->held || store->held->prev->flush <= store->flushes_begun)
+        return;
+    for (struct held *held = store->held; held; held = held->next) {
+        if (held->flush > store->flushes_begun)
+            held->position = store->position;
+    }
+    store->flushes_begun++;
+    journal_flush(store->pool->controller, on_flushed, store);
+}
+
+void store_peer_gone(struct store *store, const struct peer *peer)
+{
+    struct held *held, *next;
+
+    DL_FOREACH_SAFE(store->held, held, next) {
+        if (held->peer == peer)
+            remove_held(store, held);
+    }
 }

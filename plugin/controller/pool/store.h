@@ -1,30 +1,38 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #pragma once
 
-#include "plugin/controller/pool/leasing.h"
+#include "plugin/controller/pool/pool.h"
 
-/* Keeps the leases that have room in the job's record, for the next controller. Those that wait are
- * left out, since their clients ask again. All goes to the local record too, and either is enough.
- */
+/* Stores the leases that hold resources, for the next controller. They go to both the job's record
+ * and the local record, and either is enough. Waiting leases are left out, since their clients
+ * repeat their requests. */
 struct store;
 
 /* Reads what an earlier controller stored. */
-struct store *store_create(struct leasing *leasing);
+struct store *store_create(struct pool *pool);
 
-/* Whether there was anything, which store_restore has yet to put into the new ledger. */
-bool store_has_legacy(const struct store *store);
+/* Whether it found anything that store_restore has yet to put into the new lease table. */
+bool store_has_recovered(const struct store *store);
 void store_restore(struct store *store);
 
-/* Whether that came from the local record, which cannot lag behind what clients were told. */
-bool store_is_complete(const struct store *store);
+/* Whether that came from the local record, which has every lease that a client was told of. */
+bool store_recovered_all(const struct store *store);
 
-/* The number of the last entry, and whether the next controller will find all up to such a one. */
-uint64_t store_position(const struct store *store);
-bool store_has_reached(const struct store *store, uint64_t position);
-
-/* Gives the journal what has changed. What it writes does not grow with the number of
- * leases, taken over many calls. */
+/* Writes what has changed. The amortized cost does not grow with the number of leases. */
 void store_save(struct store *store);
 
-/* For a lease that is about to leave the ledger. `why` is kept too, unless it is NULL. */
-void store_drop(struct store *store, const struct lease *lease, const char *why);
+/* Call it before a lease leaves the table. Unless `why` is NULL, store_end_reason returns it for as
+ * long as the lease is among the last that ended. For other ids that returns NULL. */
+void store_remove(struct store *store, const struct lease *lease, const char *why);
+const char *store_end_reason(const struct store *store, const char *id);
+
+/* No client is told of a lease that the next controller would not find. So these two queue their
+ * JSON, whose reference they take, and store_flush sends it in order once all that has been saved
+ * is written. If neither record could be written, a reply becomes an error and a message is
+ * dropped.
+ */
+void store_hold_reply(struct store *store, struct peer *peer, json_t *reply);
+void store_hold_message(struct store *store, struct peer *peer, json_t *message);
+void store_flush(struct store *store);
+
+void store_peer_gone(struct store *store, const struct peer *peer);

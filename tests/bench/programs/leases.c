@@ -3,13 +3,13 @@
  * lease, with its placement, is in the record and has come back. It needs a job with 128 CPUs. */
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <time.h>
 
 #include "common/os/clock.h"
-#include "common/wire/field.h"
 #include "plugin/client/discover.h"
 #include "plugin/client/session.h"
-#include "plugin/proto/pool.h"
+#include "plugin/proto/messages.h"
 
 #define RUNS 201
 
@@ -36,18 +36,32 @@ static json_t *call(json_t *request)
     return reply;
 }
 
-static json_t *acquire(const char *bundles, const char *state)
+/* Returns the reply, from which `lease` is unpacked. */
+static json_t *acquire(const char *bundles, const char *state, struct msg_lease *lease)
 {
     static unsigned serial;
-    json_t *reply =
-        call(json_pack("{ss so ss si}", "type", POOL_ACQUIRE, "token",
-                       json_sprintf("%032x", ++serial), "bundles", bundles, "ttl", 600));
+    struct msg_lease_reply body;
+    char token[33];
 
-    if (!field_is(json_object_get(reply, "lease"), "state", state)) {
+    snprintf(token, sizeof(token), "%032x", ++serial);
+
+    json_t *reply = call(MESSAGE_PACK(lease_acquire, .token = token, .bundles = bundles,
+                                      .ttl = {true, 10 * MINUTE}));
+
+    if (MESSAGE_UNPACK(lease_reply, reply, &body, NULL) < 0 ||
+        MESSAGE_UNPACK(lease, body.lease, lease, NULL) < 0 || strcmp(lease->state, state) != 0) {
         fprintf(stderr, "%s is not %s\n", bundles, state);
         exit(1);
     }
     return reply;
+}
+
+static void add_leases(int count, const char *bundles, const char *state)
+{
+    struct msg_lease lease;
+
+    while (count-- > 0)
+        json_decref(acquire(bundles, state, &lease));
 }
 
 static int ascending(const void *a, const void *b)
@@ -62,11 +76,11 @@ static void measure(const char *title, const char *bundles)
 
     for (int run = 0; run < RUNS; run++) {
         int64_t start = clock_steady();
-        json_t *reply = acquire(bundles, "granted");
+        struct msg_lease lease;
+        json_t *reply = acquire(bundles, "granted", &lease);
 
         times[run] = clock_steady() - start;
-        json_decref(call(json_pack("{ss ss}", "type", POOL_RELEASE, "id",
-                                   field_text(json_object_get(reply, "lease"), "id"))));
+        json_decref(call(MESSAGE_PACK(lease_release, .id = lease.id)));
         json_decref(reply);
     }
     qsort(times, RUNS, sizeof(*times), ascending);
@@ -82,26 +96,23 @@ static void measure(const char *title, const char *bundles)
 int main(void)
 {
     const char *job = getenv("SLURM_JOB_ID");
-    struct endpoint home;
+    struct endpoint endpoint;
     struct error error = {"run this inside a job"};
 
     if (!job || !(session = session_start(job, 0, &error)) ||
-        discover_local(&home, session_identity(session)->job) < 0 ||
-        clock_getcpuclockid(home.pid, &controller_clock) != 0) {
+        discover_local(&endpoint, session_identity(session)->job) < 0 ||
+        clock_getcpuclockid(endpoint.pid, &controller_clock) != 0) {
         fprintf(stderr, "%s\n", error.text);
         return 1;
     }
     measure("1 bundle", "cpu=1");
     measure("128 bundles", "128:cpu=1");
-    json_decref(acquire("cpu=1", "granted"));
-    for (int i = 0; i < 50; i++)
-        json_decref(acquire("128:cpu=1", "waiting"));
+    add_leases(1, "cpu=1", "granted");
+    add_leases(50, "128:cpu=1", "waiting");
     measure("1 bundle, behind 50 requests that wait", "cpu=1");
-    for (int i = 0; i < 500; i++)
-        json_decref(acquire("cpu=0.01", "granted"));
+    add_leases(500, "cpu=0.01", "granted");
     measure("the same, beside 500 leases", "cpu=1");
-    for (int i = 500; i < 5000; i++)
-        json_decref(acquire("cpu=0.01", "granted"));
+    add_leases(4500, "cpu=0.01", "granted");
     measure("the same, beside 5,000 leases", "cpu=1");
     session_close(session);
     return 0;

@@ -11,17 +11,16 @@
 
 #include <sys/param.h>
 
-#include "common/pool/history_json.h"
 #include "common/pool/lease_json.h"
+#include "common/pool/lease_queue.h"
 #include "common/pool/offers_json.h"
-#include "common/pool/queue.h"
 #include "common/record/append_log.h"
 
 #define NODES 2
 #define CPUS 4
 #define GPUS 2
 
-static struct ledger *create(void)
+static struct lease_table *create(void)
 {
     static const char text[] = "[{'node': 'n1', 'resources': {'cpu': 4, 'gpu': 2, 'seat': 1}},"
                                " {'node': 'n2', 'resources': {'cpu': 4, 'gpu': 2}}]";
@@ -29,10 +28,10 @@ static struct ledger *create(void)
 
     assert_int_equal(offers_parse_json(&total, text, NULL), 0);
 
-    struct ledger *ledger = ledger_create(&total);
+    struct lease_table *table = lease_table_create(&total);
 
     offers_clear(&total);
-    return ledger;
+    return table;
 }
 
 static int set_up(void **state)
@@ -43,11 +42,11 @@ static int set_up(void **state)
 
 static int tear_down(void **state)
 {
-    ledger_destroy(*state);
+    lease_table_destroy(*state);
     return 0;
 }
 
-static struct lease *ask(struct ledger *ledger, const char *spec, int64_t ttl, int64_t now)
+static struct lease *ask(struct lease_table *table, const char *spec, int64_t ttl, int64_t now)
 {
     static unsigned serial;
     struct request request = {0};
@@ -56,25 +55,25 @@ static struct lease *ask(struct ledger *ledger, const char *spec, int64_t ttl, i
     snprintf(id, sizeof(id), "%u", serial++);
     assert_int_equal(request_parse(&request, spec, NULL), 0);
 
-    struct lease *lease = ledger_ask(ledger, id, &request, ttl, NULL, NULL);
+    struct lease *lease = lease_table_request(table, id, &request, ttl, NULL, NULL);
 
     request_clear(&request);
-    ledger_serve(ledger, now);
+    lease_table_schedule(table, now);
     return lease;
 }
 
-static void release(struct ledger *ledger, struct lease *lease, int64_t now)
+static void release(struct lease_table *table, struct lease *lease, int64_t now)
 {
-    ledger_remove(ledger, lease, now);
-    ledger_serve(ledger, now);
+    lease_table_remove(table, lease, now);
+    lease_table_schedule(table, now);
 }
 
-static int64_t on_offer(struct ledger *ledger, int resource, int64_t now)
+static int64_t on_offer(struct lease_table *table, int resource, int64_t now)
 {
     struct offers offers = {0};
     int64_t sum = 0;
 
-    assert_int_equal(ledger_offers(ledger, now, &offers), 0);
+    assert_int_equal(lease_table_offers(table, now, &offers), 0);
     for (uint32_t n = 0; n < offers.count; n++)
         sum += offers.nodes[n].closed ? 0 : offers.nodes[n].amounts[resource];
     offers_clear(&offers);
@@ -88,11 +87,11 @@ static void an_offer_is_the_total_less_the_unexpired_leases(void **state)
     assert_int_equal(lease->state, LEASE_GRANTED);
     assert_int_equal(on_offer(*state, RESOURCE_CPU, 9), 0);
     assert_int_equal(on_offer(*state, RESOURCE_GPU, 9), 4);
-    assert_int_equal(ledger_next_expiry(*state), 10);
+    assert_int_equal(lease_table_next_expiry(*state), 10);
     assert_int_equal(on_offer(*state, RESOURCE_CPU, 10), 8);
-    ledger_serve(*state, 50);
+    lease_table_schedule(*state, 50);
     assert_int_equal(lease->state, LEASE_GRANTED);
-    ledger_renew(lease, 10, 50);
+    lease_renew(lease, 10, 50);
     assert_int_equal(on_offer(*state, RESOURCE_CPU, 59), 0);
 }
 
@@ -131,7 +130,7 @@ static void a_request_that_cannot_be_met_evicts_nobody(void **state)
     assert_int_equal(expired->state, LEASE_GRANTED);
     assert_int_equal(waiting->state, LEASE_WAITING);
     assert_string_equal(waiting->why.text, "cpu is short: the bundles need 8, with 4 on offer");
-    ledger_serve(*state, 100);
+    lease_table_schedule(*state, 100);
     assert_int_equal(expired->state, LEASE_ENDING);
     assert_int_equal(live->state, LEASE_ENDING);
 }
@@ -162,23 +161,23 @@ static void a_lease_moves_off_a_node_without_losing_its_turn(void **state)
     struct lease *other = ask(*state, "cpu=4", NEVER, 0);
     struct lease *younger = ask(*state, "2:cpu=4", NEVER, 0);
 
-    assert_int_equal(ledger_move(*state, mover, (bool[]){true, true}, NULL), -1);
+    assert_int_equal(lease_table_exclude(*state, mover, (bool[]){true, true}, NULL), -1);
     assert_int_equal(mover->state, LEASE_GRANTED);
-    assert_int_equal(ledger_move(*state, mover, (bool[]){true, false}, NULL), 0);
+    assert_int_equal(lease_table_exclude(*state, mover, (bool[]){true, false}, NULL), 0);
     release(*state, other, 1);
-    assert_int_equal(mover->seats[0].spot.node, 1);
+    assert_int_equal(mover->allocs[0].spot.node, 1);
     assert_int_equal(younger->state, LEASE_WAITING);
 }
 
 static void a_lease_that_moves_to_a_free_node_is_granted_at_once(void **state)
 {
     struct lease *mover = ask(*state, "cpu=4:gpu=1", NEVER, 0);
-    uint32_t from = mover->seats[0].spot.node;
+    uint32_t from = mover->allocs[0].spot.node;
 
-    assert_int_equal(ledger_move(*state, mover, (bool[]){from == 0, from == 1}, NULL), 0);
-    ledger_serve(*state, 1);
+    assert_int_equal(lease_table_exclude(*state, mover, (bool[]){from == 0, from == 1}, NULL), 0);
+    lease_table_schedule(*state, 1);
     assert_int_equal(mover->state, LEASE_GRANTED);
-    assert_int_not_equal(mover->seats[0].spot.node, from);
+    assert_int_not_equal(mover->allocs[0].spot.node, from);
 }
 
 static void nodes_are_busy_until_their_leases_expire_or_go(void **state)
@@ -186,16 +185,16 @@ static void nodes_are_busy_until_their_leases_expire_or_go(void **state)
     struct lease *lease = ask(*state, "seat=1", 10, 5);
     int64_t until[NODES];
 
-    ledger_busy_until(*state, until);
+    lease_table_busy_until(*state, until);
     assert_memory_equal(until, ((int64_t[]){15, 0}), sizeof(until));
 
     struct lease *waiting = ask(*state, "seat=1", 10, 6);
 
-    ledger_busy_until(*state, until);
+    lease_table_busy_until(*state, until);
     assert_int_equal(until[1], NEVER);
     release(*state, waiting, 7);
     release(*state, lease, 8);
-    ledger_busy_until(*state, until);
+    lease_table_busy_until(*state, until);
     assert_memory_equal(until, ((int64_t[]){8, 0}), sizeof(until));
 }
 
@@ -205,11 +204,11 @@ static void a_closed_node_or_a_stopped_pool_grants_nothing(void **state)
     struct lease *waiting = ask(*state, "seat=1", 10, 0);
     struct lease *elsewhere = ask(*state, "cpu=4:gpu=1+cpu=4:gpu=1", NEVER, 0);
 
-    ledger_close_node(*state, 0, "n1 is gone");
+    lease_table_close_node(*state, 0, "n1 is gone");
     assert_int_equal(holder->state, LEASE_ENDING);
     assert_int_equal(waiting->state, LEASE_ENDING);
     assert_int_equal(elsewhere->state, LEASE_GRANTED);
-    ledger_stop(*state, "the job ends");
+    lease_table_stop(*state, "the job ends");
     assert_int_equal(elsewhere->state, LEASE_ENDING);
     assert_int_equal(on_offer(*state, RESOURCE_GPU, 0), 0);
     assert_null(ask(*state, "gpu=1", 10, 0));
@@ -248,7 +247,7 @@ static void a_log_of_version_1_merges_into_the_stored_pool(void **state)
 
     json_t *entries = append_log_read(&samples, "pool-1");
     json_t *expected = json_load_file(path, 0, NULL);
-    json_t *sum = history_fold(entries);
+    json_t *sum = lease_log_merge(entries);
 
     assert_int_equal(json_array_size(entries), 5);
     assert_int_equal(json_object_del(expected, "version"), 0);
@@ -259,31 +258,31 @@ static void a_log_of_version_1_merges_into_the_stored_pool(void **state)
 }
 
 /* Sums the CPUs and GPUs of the granted leases, independently of the pool's own counts. */
-static void assert_nothing_is_held_twice(const struct ledger *ledger)
+static void assert_nothing_is_held_twice(const struct lease_table *table)
 {
     int64_t cpus[NODES][CPUS] = {{0}};
     int64_t gpus[NODES][GPUS] = {{0}};
 
-    for (const struct lease *lease = ledger_leases(ledger); lease; lease = lease->next) {
+    for (const struct lease *lease = lease_table_leases(table); lease; lease = lease->next) {
         for (uint32_t b = 0; lease->state == LEASE_GRANTED && b < lease->request.bundle_count;
              b++) {
             const int64_t *amounts = request_group(&lease->request, b)->amounts;
-            const struct seat *seat = &lease->seats[b];
+            const struct bundle_alloc *alloc = &lease->allocs[b];
             int64_t whole = 0;
             int64_t sum = 0;
 
-            for (const struct share *s = seat->shares; s && s < seat->shares + seat->share_count;
-                 s++) {
-                assert_true((cpus[seat->spot.node][s->cpu] += s->amount) <= AMOUNT_ONE);
+            for (const struct cpu_share *s = alloc->shares;
+                 s && s < alloc->shares + alloc->share_count; s++) {
+                assert_true((cpus[alloc->spot.node][s->cpu] += s->amount) <= AMOUNT_ONE);
                 whole += s->amount == AMOUNT_ONE;
                 sum += s->amount;
             }
             assert_int_equal(sum, amounts[RESOURCE_CPU]);
             assert_int_equal(whole, amounts[RESOURCE_CPU] / AMOUNT_ONE);
             for (int d = 0; d < GPUS; d++) {
-                gpus[seat->spot.node][d] +=
-                    (int64_t)(seat->spot.gpus >> d & 1) * MIN(amounts[RESOURCE_GPU], AMOUNT_ONE);
-                assert_true(gpus[seat->spot.node][d] <= AMOUNT_ONE);
+                gpus[alloc->spot.node][d] +=
+                    (int64_t)(alloc->spot.gpus >> d & 1) * MIN(amounts[RESOURCE_GPU], AMOUNT_ONE);
+                assert_true(gpus[alloc->spot.node][d] <= AMOUNT_ONE);
             }
         }
     }
@@ -299,27 +298,27 @@ static void under_random_load_no_lease_starves_or_overlaps(void **state)
     int served = 0;
 
     for (int64_t now = 0; now < 20000; now++) {
-        struct lease *lease = ledger_leases(*state);
+        struct lease *lease = lease_table_leases(*state);
         int count = 0;
 
         /* A granted lease is released by chance, or is forgotten and expires. */
         for (struct lease *next; lease; lease = next, count++) {
             next = lease->next;
             if (lease->state == LEASE_WAITING)
-                assert_true(now - (intptr_t)lease->owner < 400);
+                assert_true(now - (intptr_t)lease->data < 400);
             else if (lease->state != LEASE_CLAIMING && rand_r(&seed) % 8 == 0)
-                ledger_remove(*state, lease, now);
+                lease_table_remove(*state, lease, now);
         }
         if (count < 12) {
             lease = ask(*state, specs[rand_r(&seed) % 9], 1 + rand_r(&seed) % 30, now);
-            lease->owner = (void *)(intptr_t)now; // NOLINT(performance-no-int-to-ptr)
+            lease->data = (void *)(intptr_t)now; // NOLINT(performance-no-int-to-ptr)
             served++;
         }
-        ledger_serve(*state, now);
+        lease_table_schedule(*state, now);
         assert_nothing_is_held_twice(*state);
     }
-    while (ledger_leases(*state))
-        ledger_remove(*state, ledger_leases(*state), 0);
+    while (lease_table_leases(*state))
+        lease_table_remove(*state, lease_table_leases(*state), 0);
     assert_true(served > 5000);
     assert_int_equal(on_offer(*state, RESOURCE_CPU, 0), NODES * CPUS);
     assert_int_equal(on_offer(*state, RESOURCE_GPU, 0), NODES * GPUS);
@@ -327,70 +326,71 @@ static void under_random_load_no_lease_starves_or_overlaps(void **state)
 
 static void a_paused_pool_grants_and_offers_nothing(void **state)
 {
-    ledger_pause(*state, "a step is unknown");
+    lease_table_pause(*state, "a step is unknown");
 
     struct lease *lease = ask(*state, "gpu=1", 10, 0);
 
     assert_int_equal(lease->state, LEASE_WAITING);
     assert_string_equal(lease->why.text, "a step is unknown");
     assert_int_equal(on_offer(*state, RESOURCE_GPU, 0), 0);
-    ledger_pause(*state, NULL);
-    ledger_serve(*state, 1);
+    lease_table_pause(*state, NULL);
+    lease_table_schedule(*state, 1);
     assert_int_equal(lease->state, LEASE_GRANTED);
 }
 
-static void act_randomly(struct ledger *ledger, unsigned seed, int64_t now)
+static void act_randomly(struct lease_table *table, unsigned seed, int64_t now)
 {
     static const char *const specs[] = {"cpu=1", "cpu=0.3", "gpu=1", "2:cpu=3", "2:cpu=4:gpu=2"};
     struct request request = {0};
     char id[24];
     int count = 0;
 
-    for (struct lease *lease = ledger_leases(ledger), *next; lease; lease = next, count++) {
+    for (struct lease *lease = lease_table_leases(table), *next; lease; lease = next, count++) {
         int chance = rand_r(&seed) % 60;
 
         next = lease->next;
         if (chance == 0 || (lease->state == LEASE_ENDING && chance < 20))
-            ledger_remove(ledger, lease, now);
+            lease_table_remove(table, lease, now);
         else if (chance == 1)
-            ledger_end(lease, "it was released");
+            lease_end(lease, "it was released");
         else if (chance == 2)
-            ledger_move(ledger, lease, (bool[]){now % 3 == 0, now % 3 == 1}, NULL);
+            lease_table_exclude(table, lease, (bool[]){now % 3 == 0, now % 3 == 1}, NULL);
         else if (chance < 6 && lease->state == LEASE_GRANTED)
-            ledger_renew(lease, 1 + rand_r(&seed) % 90, now);
+            lease_renew(lease, 1 + rand_r(&seed) % 90, now);
     }
     snprintf(id, sizeof(id), "%d", (int)now);
     request_parse(&request, specs[rand_r(&seed) % 5], NULL);
     if (count < 12)
-        ledger_ask(ledger, id, &request, 1 + rand_r(&seed) % 90, NULL, NULL);
+        lease_table_request(table, id, &request, 1 + rand_r(&seed) % 90, NULL, NULL);
     request_clear(&request);
 }
 
 /* The twin recomputes its reservation each time, and finds changes by comparing all leases. */
 static void the_queue_s_caches_change_no_decision(void **state)
 {
-    struct ledger *twin = create();
+    struct lease_table *twin = create();
     json_t *stored = json_object();
 
     for (int64_t now = 0; now < 6000; now++) {
         act_randomly(*state, (unsigned)now * 7919, now);
         act_randomly(twin, (unsigned)now * 7919, now);
-        if (ledger_leases(twin)) {
-            queue_reconsider(ledger_leases(twin)->queue, NULL);
-            queue_reconsider(ledger_leases(*state)->queue, &(struct lease){.serial = UINT64_MAX});
+        if (lease_table_leases(twin)) {
+            lease_queue_retry(lease_table_leases(twin)->queue, NULL);
+            lease_queue_retry(lease_table_leases(*state)->queue,
+                              &(struct lease){.serial = UINT64_MAX});
         }
-        ledger_serve(*state, now);
-        ledger_serve(twin, now);
+        lease_table_schedule(*state, now);
+        lease_table_schedule(twin, now);
         assert_nothing_is_held_twice(*state);
-        for (struct lease *lease; (lease = ledger_take_change(*state));)
+        for (struct lease *lease; (lease = lease_table_next_changed(*state));)
             json_object_set_new(stored, lease->id,
-                                lease->seats ? lease_save(*state, lease) : json_null());
+                                lease->allocs ? lease_save(*state, lease) : json_null());
 
-        const struct lease *pending = ledger_pending(*state);
+        const struct lease *pending = lease_table_pending(*state);
 
-        for (const struct lease *other = ledger_leases(twin); other; other = other->next) {
-            const struct lease *lease = ledger_find(*state, other->id);
-            json_t *saved = other->seats ? lease_save(twin, other) : NULL;
+        for (const struct lease *other = lease_table_leases(twin); other; other = other->next) {
+            const struct lease *lease = lease_table_find(*state, other->id);
+            json_t *saved = other->allocs ? lease_save(twin, other) : NULL;
 
             assert_int_equal(lease->state, other->state);
             assert_true(!saved || json_equal(saved, json_object_get(stored, other->id)));
@@ -403,7 +403,7 @@ static void the_queue_s_caches_change_no_decision(void **state)
         assert_null(pending);
     }
     json_decref(stored);
-    ledger_destroy(twin);
+    lease_table_destroy(twin);
 }
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
