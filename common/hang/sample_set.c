@@ -54,8 +54,7 @@ static bool goes_before(const json_t *group, uint32_t size, const json_t *other)
            strtol(field_text(other, "ranks"), NULL, 10);
 }
 
-/* Moves a group that has grown forward, so that the order does not depend on which node replies
- * first. */
+/* A group that has grown moves forward, so the order is the same whichever node replies first. */
 static void resort_group(json_t *groups, size_t index)
 {
     json_t *group = json_array_get(groups, index);

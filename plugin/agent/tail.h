@@ -3,6 +3,6 @@
 
 #include "plugin/agent/agent.h"
 
-/* The end of a rank's stderr as sanitized lines, which the caller frees. NULL if it is not known:
- * on a terminal, or in a file that other ranks write too. */
+/* Reads the end of a rank's stderr as sanitized lines, which the caller frees. Returns NULL if that
+ * is not known: on a terminal, or in a file that other ranks write too. */
 char *tail_read(const struct rank *rank);

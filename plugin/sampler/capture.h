@@ -3,7 +3,7 @@
 
 #include "common/hang/thread_info.h"
 
-/* Copies of a thread's registers and stack, to be unwound while the thread runs on. */
+/* Copies a thread's registers and stack, so that they can be unwound while the thread runs on. */
 
 /* DWARF's numbers for the general registers. On other machines only /proc is used. */
 #if defined(__x86_64__)

@@ -14,8 +14,7 @@
 #include "common/os/clock.h"
 #include "plugin/sampler/capture.h"
 
-/* In the thread's own CPU time. A thread that yields as it spins may run for only microseconds at a
- * time. */
+/* Of the thread's CPU time. A thread that yields as it spins may get only microseconds a turn. */
 #define PERIOD_NANOSECONDS 25000
 #define POLL_MILLISECONDS 2
 #define RING_SIZE (64 << 10)

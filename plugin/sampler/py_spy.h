@@ -5,7 +5,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-/* Python's own stacks, from py-spy, which reads them without stopping the process. */
+/* Gets Python's stacks from py-spy, which reads them without stopping the process. */
 
 /* A new dump of all threads. NULL on failure, with errno ENOENT if py-spy is not on the PATH. */
 json_t *py_spy_dump(pid_t pid);

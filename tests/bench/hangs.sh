@@ -1,6 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0-or-later
-# The hang watch: alarms on healthy programs, how late a hang is named, and what watching costs.
+# Hang detection: false alarms on healthy programs, how late a hang is reported, and the overhead.
 #
 #     hangs.sh [healthy] [delay] [slowdown] [cost]
 set -uo pipefail
@@ -9,6 +9,8 @@ set -uo pipefail
 source "$(dirname "$0")/../cluster/helpers.bash"
 # shellcheck source-path=SCRIPTDIR
 source "$(dirname "$0")/../cluster/meshes.bash"
+# shellcheck source-path=SCRIPTDIR
+source "$(dirname "$0")/../cluster/hang.bash"
 
 HABITS=$SOURCE_DIR/tests/cluster/programs/habits.py
 export OMP_NUM_THREADS=1
@@ -48,11 +50,6 @@ delay() {
     done
 }
 
-pid_of() {
-    ps -o pid=,comm= -p "$(node_pids n1 | paste -sd,)" | awk -v name="$1" '$2 == name { print $1 }' |
-        grep .
-}
-
 # cpu_of PID...: in nanoseconds, of all their threads.
 cpu_of() {
     local pid
@@ -61,9 +58,9 @@ cpu_of() {
     done | awk '{ sum += $1 } END { printf "%.0f\n", sum }'
 }
 
-# Wall times of whole runs differ by far more than the target, so this adds up what the watch takes
-# away. The program is silent, and so is sampled as often as the default limit ever has it. Ranks in
-# lockstep lose the sum of all their stops; where no core is free, also the watch's CPU time at worst.
+# Wall times of whole runs differ by far more than the target, so this adds up the time that sampling
+# takes. The program is silent, so it is sampled at the highest rate of the default limit. Ranks in
+# lockstep lose the sum of all their stops and, where no core is free, at worst our CPU time too.
 slowdown() {
     local span=${HANG_SPAN:-45} run srun watch cpu
     run=$((span + 15))
@@ -71,9 +68,9 @@ slowdown() {
         awk '{ stops += $1 } END { printf "without --mesh: %d stops in 10 s\n", stops }'
     srun -N1 -n2 --mpi=pmi2 --mesh habits stopwatch "$run" >stops &
     srun=$!
-    wait_for pid_of smesh-sampler || return
+    wait_for named_on n1 smesh-sampler || return
     sleep 4 # the first sample has symbols to look up
-    mapfile -t watch < <(pid_of smesh-agent; pid_of smesh-sampler; our_pids 'smesh-(controller|keeper) ')
+    mapfile -t watch < <(named_on n1 smesh-agent; named_on n1 smesh-sampler; our_pids 'smesh-(controller|helper mesh) ')
     cpu=$(cpu_of "${watch[@]}")
     sleep "$span"
     cpu=$(($(cpu_of "${watch[@]}") - cpu))
@@ -88,20 +85,20 @@ slowdown() {
         }' stops
 }
 
-# What the watch itself uses on a node whose ranks are silent.
+# The CPU and memory of the agent and the sampler, on a node whose ranks are silent.
 try_cost() {
     local ranks=$1 span=15 name pid
     declare -A before
     shift
     srun -N1 --mesh "$@" &>/dev/null &
-    wait_for pid_of smesh-sampler || return
+    wait_for named_on n1 smesh-sampler || return
     sleep 4 # the first sample has symbols to look up
     for name in smesh-agent smesh-sampler; do
-        before[$name]=$(cpu_of "$(pid_of "$name")")
+        before[$name]=$(cpu_of "$(named_on n1 "$name")")
     done
     sleep "$span"
     for name in smesh-agent smesh-sampler; do
-        pid=$(pid_of "$name")
+        pid=$(named_on n1 "$name")
         awk -v what="$name of $ranks" -v share=$((($(cpu_of "$pid") - before[$name]) / span)) \
             '/VmRSS/ { printf "%s: %.3f%% of a core, %.1f MB\n", what, share / 1e7, $2 / 1024 }' \
             "/proc/$pid/status"

@@ -108,7 +108,7 @@ replace() {
     # Stop srun's helper too, or it would start another controller.
     srun --mesh-lost=3s -N2 -n2 sh -c 'meet barrier touch=up idle=go barrier 2>"stderr.$MESH_RANK"' &
     wait_for test -e up
-    local frozen=("$(our_pids "smesh-keeper $(last_job) ")" "$(controller_pid "$(last_job)")")
+    local frozen=("$(our_pids "smesh-helper mesh $(last_job) ")" "$(controller_pid "$(last_job)")")
     kill -STOP "${frozen[@]}"
     touch go
     wait_for "grep 'no answer from the job.s controller' stderr.0" || true
