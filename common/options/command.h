@@ -7,6 +7,8 @@
 
 #include <jansson.h>
 
+/* Parses and runs the subcommands of smesh. */
+
 enum {
     EXIT_YES,
     EXIT_NO,

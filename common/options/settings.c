@@ -186,7 +186,7 @@ void settings_encode(const struct settings *settings, struct text *out)
     }
 }
 
-/* A key that is not known comes from a later release, and is passed over. */
+/* A key that is not known comes from a later release, and is ignored. */
 static int decode_word(struct settings *settings, char *word, struct error *error)
 {
     enum setting setting = setting_find(strsep(&word, ":"));

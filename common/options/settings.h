@@ -76,8 +76,8 @@ struct settings {
 
 void settings_clear(struct settings *settings);
 
-/* Checks `text`, and keeps it unless the present value outranks `origin`. The sentence of a refusal
- * starts with the text, for the caller to put "--mesh-hang=" before it. */
+/* Checks `text`, and keeps it unless the present value outranks `origin`. The error message of a
+ * refusal starts with the text, for the caller to put "--mesh-hang=" before it. */
 int settings_set(struct settings *settings, enum setting setting, const char *text,
                  enum origin origin, struct error *error);
 

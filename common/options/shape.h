@@ -17,7 +17,7 @@ struct shape {
     } dimensions[SHAPE_DIMENSIONS_MAX];
 };
 
-/* From "dp=2,tp=4". The sentences of both calls read well after "--mesh-shape=". */
+/* From "dp=2,tp=4". The error messages of both calls read well after "--mesh-shape=". */
 int shape_parse(struct shape *shape, const char *text, struct error *error);
 
 /* Parses, and checks that the sizes multiply to `ranks`, working out one that is -1. */

@@ -28,5 +28,5 @@ void site_clear(struct site *site);
 /* Takes one KEY=VALUE word. A word that is refused changes nothing. */
 int site_set(struct site *site, const char *word, struct error *error);
 
-/* Takes words with spaces between, and passes over those that are refused. */
+/* Takes words with spaces between, and ignores those that are refused. */
 void site_set_line(struct site *site, const char *line);

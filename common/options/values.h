@@ -6,7 +6,7 @@
 #include "common/text/error.h"
 
 /* The parsers that the table of settings names. Each checks a text, gives its number if it has one,
- * and refuses with a sentence that starts with the text. */
+ * and refuses with an error message that starts with the text. */
 typedef int value_parser(const char *text, int64_t *number, struct error *error);
 
 value_parser value_name;

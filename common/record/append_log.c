@@ -11,15 +11,12 @@
 #include "common/text/sanitize.h"
 #include "common/wire/field.h"
 
-#define LOGBOOK_MAX (512 << 20)
+#define LOG_MAX (512 << 20)
 #define SHOWN 256
 
 static struct path path_of(const struct record *record, const char *name)
 {
-    struct path path;
-
-    snprintf(path.text, sizeof(path.text), "%s/%s.jsonl", record->folder.text, name);
-    return path;
+    return path_format("%s/%s.jsonl", record->folder.text, name);
 }
 
 int append_log_begin(const struct record *record, const char *name, const char *entry,
@@ -47,7 +44,7 @@ void append_log_remove(const struct record *record, const char *name)
 
 json_t *append_log_read(const struct record *record, const char *name)
 {
-    char *text = file_read(path_of(record, name).text, LOGBOOK_MAX, NULL, NULL);
+    char *text = file_read(path_of(record, name).text, LOG_MAX, NULL, NULL);
     json_t *entries = json_array();
 
     for (const char *line = text, *end; line && (end = strchr(line, '\n')); line = end + 1) {

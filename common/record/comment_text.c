@@ -74,7 +74,8 @@ static size_t count_word(const char *string, const char *word, size_t *last)
     return count;
 }
 
-/* A user who adds to the Comment writes our words back with it. Those that `user` had stay. */
+/* A user who adds to the Comment writes our entries back with it. Those that were in `user` are
+ * kept. */
 static void remove_words(const json_t *words, const char *user, char *string)
 {
     json_t *item;
@@ -116,7 +117,7 @@ static void cut_member(char *object, size_t key)
         cut(object, key, object[next] == ',' ? next + 1 : end);
 }
 
-/* The text is edited and not written anew, which would change its spacing and its numbers. The
+/* The text is edited and not encoded again, which would change its spacing and its numbers. The
  * user's tools may have moved our member, so each place is tried until the rest reads the same. */
 static void remove_member(char *object, json_t *parsed)
 {
@@ -161,8 +162,8 @@ static char *find_users_part(struct comment_text *text, const char *comment)
     return user;
 }
 
-/* slurmctld takes away a mark that is out of date. */
-static bool is_as_left(struct comment_text *text, const char *comment)
+/* slurmctld removes a mark that is out of date. */
+static bool is_unchanged(struct comment_text *text, const char *comment)
 {
     struct lease_mark mark;
 
@@ -176,7 +177,7 @@ static bool is_as_left(struct comment_text *text, const char *comment)
 
 int comment_text_read(struct comment_text *text, const char *comment)
 {
-    char *user = is_as_left(text, comment) ? strdup(text->user) : find_users_part(text, comment);
+    char *user = is_unchanged(text, comment) ? strdup(text->user) : find_users_part(text, comment);
     char *last = strdup(comment);
 
     if (!user || !last) {
@@ -195,7 +196,7 @@ int comment_text_read(struct comment_text *text, const char *comment)
     return changed;
 }
 
-/* Where our words go in the user's text, and what stands around them. */
+/* Where our entries go in the user's text, and the characters around them. */
 struct place {
     size_t offset;
     const char *before; /* NULL if they cannot go anywhere */

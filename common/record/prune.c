@@ -17,7 +17,7 @@
 /* What job.json is called while the other files are removed. */
 #define PRUNED_HEAD "job.json.smesh-pruned"
 
-/* In `pattern`, # stands for a number. The name may go on as that of a draft. */
+/* In `pattern`, # stands for a number. The name may have the suffix of a temporary file. */
 static bool matches(const char *name, const char *pattern)
 {
     for (; *pattern; pattern++) {
@@ -74,10 +74,7 @@ void prune_record(const struct record *record)
 /* Returns 0, or an errno. */
 static int look_for(const struct record *record, const char *name)
 {
-    struct path path;
-
-    snprintf(path.text, sizeof(path.text), "%s/%s", record->folder.text, name);
-    return access(path.text, F_OK) < 0 ? errno : 0;
+    return access(path_format("%s/%s", record->folder.text, name).text, F_OK) < 0 ? errno : 0;
 }
 
 static bool is_due(const struct record *record, int64_t time)

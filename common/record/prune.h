@@ -3,7 +3,9 @@
 
 #include "common/record/record.h"
 
-/* Removes a record's own files, and its folder if nothing else is in it. Readers see all of the
+/* Removes old records. */
+
+/* Removes a record's own files, and its directory if nothing else is in it. Readers see all of the
  * record or none, and if this is cut short, the next pruning finishes it. */
 void prune_record(const struct record *record);
 

@@ -22,10 +22,7 @@
 
 static struct path path_of(const struct record *record, const char *name, const char *suffix)
 {
-    struct path path;
-
-    snprintf(path.text, sizeof(path.text), "%s/%s%s", record->folder.text, name, suffix);
-    return path;
+    return path_format("%s/%s%s", record->folder.text, name, suffix);
 }
 
 void record_open(struct record *record, const struct path *state, const char *name)
@@ -43,7 +40,7 @@ int record_create(struct record *record, const struct path *state, const struct 
 
     json_t *earlier = record_load(record, "job", error);
 
-    /* What cannot be read just now must not be taken for absent, and written over. */
+    /* A record that cannot be read just now must not be treated as absent and overwritten. */
     if (!earlier && errno != ENOENT && errno != EBADMSG)
         return -1;
 
@@ -219,7 +216,7 @@ int record_append(const struct record *record, const char *lines, struct error *
     off_t size = fd < 0 ? 0 : lseek(fd, 0, SEEK_END);
     char last;
 
-    /* A line that a crash cut short must not swallow the next. */
+    /* A line that a crash cut short must not run into the next one. */
     bool torn = size > 0 && pread(fd, &last, 1, size - 1) == 1 && last != '\n';
     int result = 0;
 

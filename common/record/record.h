@@ -6,13 +6,13 @@
 #include "common/record/identity.h"
 #include "common/record/state.h"
 
-/* A record is the folder JOB.RESTARTS in the state folder, which holds
+/* A record is the directory JOB.RESTARTS in the state directory, which holds
  *
- *   job.json      who the job is, its controller's epoch, and whether the record is sealed
+ *   job.json      the job's identity, its controller's epoch, and whether the record is sealed
  *   mesh-N.json   each mesh
  *   events.jsonl  each change, a line for each
  *
- * and other documents and logbooks of services. Documents are replaced whole, and a line counts
+ * and other documents and append logs of services. Documents are replaced whole, and a line counts
  * once its newline is there, so a record can be read after a crash at any moment. A new
  * kind of file must be added to prune.c. */
 struct record {
@@ -27,19 +27,19 @@ int record_create(struct record *record, const struct path *state, const struct 
                   int64_t submitted, struct error *error);
 
 /* The same for a second, small record in this host's memory, which neither fails nor hangs with
- * the state folder. It is for the job's next controller, and goes at the job's end. */
+ * the state directory. It is for the job's next controller, and is removed at the job's end. */
 #define RECORD_LOCAL_PREFIX "/dev/shm/slurm-mesh."
 int record_create_local(struct record *record, const struct identity *identity, int64_t submitted,
                         struct error *error);
 
-/* Opens a record by its folder's name. */
+/* Opens a record by its directory's name. */
 void record_open(struct record *record, const struct path *state, const char *name);
 
-/* The job.json of each record, oldest first, with the folder's name added as "folder". If `job` is
- * not NULL, only those with that id or label. */
+/* The job.json of each record, oldest first, with the directory's name added as "folder". If `job`
+ * is not NULL, only those with that id or label. */
 json_t *record_list(const struct path *state, const char *job);
 
-/* Whether a folder in the state folder is named as records are. */
+/* Whether a directory in the state directory is named as records are. */
 bool record_is_name(const char *name);
 
 /* NAME.json. Loading fails with errno ENOENT if there is none, and refuses a later version. */
@@ -48,7 +48,7 @@ int record_store(const struct record *record, const char *name, const char *json
 json_t *record_load(const struct record *record, const char *name, struct error *error);
 
 /* After a power cut, a stored document is whole but may be an earlier one. One that is committed
- * stays, with the events so far. Commit "job" first, which does the same for the folder. */
+ * stays, with the events so far. Commit "job" first, which does the same for the directory. */
 int record_commit(const struct record *record, const char *name, const char *json,
                   struct error *error);
 

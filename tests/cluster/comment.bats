@@ -122,7 +122,7 @@ EOF
     lacks "$(job_comment "$(last_job)")" NotExist
 }
 
-@test "scenario 5: beside 900 bytes of the user's text, ranks give way to counts" {
+@test "beside 900 bytes of the user's text, sets of ranks are replaced by counts" {
     local text
     text=$(printf '{"note": "%0888d"}' 7)
     run -1 srun --mesh=m --comment="$text" -N4 -n64 sh -c 'exit $((MESH_RANK % 2))'

@@ -109,6 +109,33 @@ static void shapes_that_cannot_hold_the_ranks_are_refused(void **state)
     assert_int_equal(shape_fit(&shape, "dp=2,tp=-1", 0, NULL), -1);
 }
 
+/* Adds "a, b or c". */
+static void list_policies(bool for_hangs, struct text *out)
+{
+    const char *last = NULL;
+
+    for (size_t i = 0; i < POLICY_COUNT; i++) {
+        if (for_hangs && !policy_table[i].for_hangs)
+            continue;
+        if (last)
+            text_add_item(out, ", ", "%s", last);
+        last = policy_table[i].name;
+    }
+    text_add(out, " or %s", last);
+}
+
+static void the_help_lists_the_policies_of_the_table(void **state)
+{
+    struct text list = {0};
+
+    list_policies(false, &list);
+    assert_string_equal(text_string(&list), POLICIES_ON_FAILURE);
+    text_clear(&list);
+    list_policies(true, &list);
+    assert_string_equal(text_string(&list), POLICIES_ON_HANG);
+    text_clear(&list);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -118,6 +145,7 @@ int main(void)
         cmocka_unit_test(a_site_keeps_its_good_words_and_its_defaults_for_the_bad),
         cmocka_unit_test(coordinates_count_with_the_last_dimension_fastest),
         cmocka_unit_test(shapes_that_cannot_hold_the_ranks_are_refused),
+        cmocka_unit_test(the_help_lists_the_policies_of_the_table),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
