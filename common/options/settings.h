@@ -56,8 +56,9 @@ struct setting_info {
     const char *argument; /* "TIME", for help */
     const char *fallback; /* the default, or NULL */
     const char *help;
-    bool of_job; /* belongs to the job, and does not make a step a mesh */
-    bool live;   /* can be changed while the mesh runs */
+    bool of_job;          /* belongs to the job, and does not make a step a mesh */
+    bool live;            /* can be changed while the mesh runs */
+    bool no_site_default; /* it fits only some jobs */
     int (*parse)(const char *text, int64_t *number, struct error *error);
 };
 

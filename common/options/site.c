@@ -83,7 +83,7 @@ static int set_value(struct site *site, const char *key, const char *value, stru
     if (setting == SETTING_NAME && strcasecmp(key, "name") != 0)
         return error_set(error, "%s is not a setting: default=on makes every step a mesh",
                          SANITIZED(value, SHOWN));
-    if (setting == SETTING_BUNDLES || setting == SETTING_LEASE)
+    if (setting_info(setting)->no_site_default)
         return error_set(error, "%s cannot be a site's default, since it fits only some jobs",
                          SANITIZED(value, SHOWN));
     return settings_set(&site->defaults, setting, value, ORIGIN_SITE, error);
