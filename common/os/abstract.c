@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: MIT */
 #include "common/os/abstract.h"
 
-#include <errno.h>
 #include <stddef.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/un.h>
-#include <unistd.h>
+
+#include "common/os/file.h"
 
 static int open_socket(const char *name, int type, bool binds)
 {
@@ -25,11 +25,7 @@ static int open_socket(const char *name, int type, bool binds)
 
     if (result == 0 && (!listens || listen(fd, SOMAXCONN) == 0))
         return fd;
-
-    int saved = errno;
-
-    close(fd);
-    errno = saved;
+    file_close(fd);
     return -1;
 }
 

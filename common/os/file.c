@@ -11,12 +11,14 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "common/text/prefix.h"
 #include "common/text/sanitize.h"
 #include "common/text/text.h"
 #include "common/text/units.h"
 
 #define SHOWN 256
-#define LARGE (4 << 20)
+#define BOM "\xef\xbb\xbf"
+#define LARGE_FILE (4 << 20)
 
 static int read_all(int fd, size_t limit, struct text *content)
 {
@@ -24,8 +26,8 @@ static int read_all(int fd, size_t limit, struct text *content)
     struct stat status;
     ssize_t count;
 
-    /* Only where reading would be dear: a file of /sys claims a page, whatever it holds. */
-    if (limit >= LARGE && fstat(fd, &status) == 0 && S_ISREG(status.st_mode) &&
+    /* Trust st_size only for large limits: a file in /sys reports one page, whatever it holds. */
+    if (limit >= LARGE_FILE && fstat(fd, &status) == 0 && S_ISREG(status.st_mode) &&
         (uint64_t)status.st_size > limit) {
         errno = EFBIG;
         return -1;
@@ -47,8 +49,7 @@ char *file_read(const char *path, size_t limit, size_t *length, struct error *er
     int result = fd < 0 ? -1 : read_all(fd, limit, &content);
     int saved = errno;
 
-    if (fd >= 0)
-        close(fd);
+    file_close(fd);
     if (result == 0) {
         if (length)
             *length = content.length;
@@ -80,7 +81,7 @@ char *file_read_text(const char *path, size_t limit, struct error *error)
 
     char *out = text;
 
-    for (const char *in = text + (strncmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0); *in; in++) {
+    for (const char *in = text + (starts_with(text, BOM) ? strlen(BOM) : 0); *in; in++) {
         if (*in != '\r')
             *out++ = *in;
         else if (in[1] != '\n')
@@ -112,23 +113,23 @@ int file_write_all(int fd, const void *bytes, size_t count)
 int file_replace(const char *path, const void *bytes, size_t count, bool durable,
                  struct error *error)
 {
-    char draft[PATH_MAX + 32];
+    char temporary[PATH_MAX + 32];
 
-    snprintf(draft, sizeof(draft), "%s" FILE_DRAFT_MARK "XXXXXX", path);
+    snprintf(temporary, sizeof(temporary), "%s" FILE_DRAFT_MARK "XXXXXX", path);
 
-    int fd = mkostemp(draft, O_CLOEXEC);
+    int fd = mkostemp(temporary, O_CLOEXEC);
 
     if (fd < 0)
         return error_errno(error, "cannot write %s", SANITIZED(path, SHOWN));
 
     bool written = file_write_all(fd, bytes, count) == 0 && (!durable || fdatasync(fd) == 0);
 
-    if (close(fd) == 0 && written && rename(draft, path) == 0)
+    if (close(fd) == 0 && written && rename(temporary, path) == 0)
         return 0;
 
     int saved = errno;
 
-    unlink(draft);
+    unlink(temporary);
     errno = saved;
     return error_errno(error, "cannot write %s", SANITIZED(path, SHOWN));
 }
@@ -140,19 +141,24 @@ int file_sync_folder(const char *path)
     if (fd < 0)
         return -1;
 
-    /* EINVAL comes from file systems whose names are durable without it. */
+    /* File systems that need no fsync of directories return EINVAL. */
     int result = fsync(fd) < 0 && errno != EINVAL ? -1 : 0;
+
+    file_close(fd);
+    return result;
+}
+
+void file_close(int fd)
+{
     int saved = errno;
 
-    close(fd);
+    if (fd >= 0)
+        close(fd);
     errno = saved;
-    return result;
 }
 
 void file_close_all(const int *fds, size_t count)
 {
-    for (size_t i = 0; i < count; i++) {
-        if (fds[i] >= 0)
-            close(fds[i]);
-    }
+    for (size_t i = 0; i < count; i++)
+        file_close(fds[i]);
 }

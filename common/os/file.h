@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 #pragma once
 
+/* Reads and writes whole files, with size limits and atomic replacement. */
+
 #include <stdbool.h>
 #include <stddef.h>
 
@@ -10,22 +12,24 @@
  * NUL. `length` may be NULL. On failure, NULL with errno set. */
 char *file_read(const char *path, size_t limit, size_t *length, struct error *error);
 
-/* Reads a UTF-8 file as people save it: drops a BOM, and turns CRLF and CR into LF. A file with a
- * NUL in it, as UTF-16 has, is refused. */
+/* Reads a UTF-8 text file from any editor: drops a BOM, and turns CRLF and CR into LF. A file that
+ * contains a NUL, as UTF-16 does, is refused. */
 char *file_read_text(const char *path, size_t limit, struct error *error);
 
-/* Replaces a file, mode 0600, so that readers see the old bytes or the new and never a mix.
- * With `durable`, that also holds after a power cut, and file_sync_folder makes them the new. A
- * crash may leave a draft, named by the path, the mark and six characters. */
+/* Atomically replaces a file, with mode 0600. With `durable`, a power cut also leaves either the
+ * old or the new content, and the new content is safe once the directory is synced. A crash may
+ * leave a temporary file, whose name is the path, this mark and six characters. */
 #define FILE_DRAFT_MARK ".smesh-draft-"
 int file_replace(const char *path, const void *bytes, size_t count, bool durable,
                  struct error *error);
 
-/* Makes the names in a folder durable. Returns 0, or -1 with errno set. */
+/* Calls fsync on a directory. Returns 0, or -1 with errno set. */
 int file_sync_folder(const char *path);
 
-/* Writes all the bytes, waiting where `fd` is slow. Returns 0, or -1 with errno set. */
+/* Writes all the bytes, and blocks even if `fd` is non-blocking. Returns 0, or -1 with errno
+ * set. */
 int file_write_all(int fd, const void *bytes, size_t count);
 
-/* Closes each of these descriptors that is not -1. */
+/* Both skip a descriptor that is -1, and keep errno. */
+void file_close(int fd);
 void file_close_all(const int *fds, size_t count);

@@ -38,51 +38,53 @@ bool process_read(pid_t pid, struct process *process)
     return found;
 }
 
-static size_t add_listed(const char *path, pid_t *pids, size_t count, size_t most)
+static size_t add_children_from_file(const char *path, pid_t *pids, size_t count, size_t max)
 {
     char *list = file_read(path, 1 << 20, NULL, NULL);
 
     if (list)
-        count += procfs_children(list, pids + count, most - count);
+        count += procfs_children(list, pids + count, max - count);
     free(list);
     return count;
 }
 
-/* Each thread lists the children that it forked. A kernel without those lists is searched. */
-static size_t add_children(pid_t parent, bool listed, pid_t *pids, size_t count, size_t most)
+/* Each thread has a file of the children that it forked. On a kernel without those files, scan all
+ * of /proc. */
+static size_t add_children(pid_t parent, bool has_children_files, pid_t *pids, size_t count,
+                           size_t max)
 {
     char path[64] = "/proc";
 
-    if (listed)
+    if (has_children_files)
         snprintf(path, sizeof(path), "/proc/%d/task", parent);
 
-    DIR *folder = opendir(path);
+    DIR *directory = opendir(path);
 
-    for (struct dirent *entry; folder && count < most && (entry = readdir(folder));) {
+    for (struct dirent *entry; directory && count < max && (entry = readdir(directory));) {
         pid_t id = (pid_t)strtol(entry->d_name, NULL, 10);
         struct process process;
 
-        if (id > 0 && listed) {
+        if (id > 0 && has_children_files) {
             snprintf(path, sizeof(path), "/proc/%d/task/%d/children", parent, id);
-            count = add_listed(path, pids, count, most);
+            count = add_children_from_file(path, pids, count, max);
         } else if (id > 0 && process_read(id, &process) && process.parent == parent) {
             pids[count++] = id;
         }
     }
-    if (folder)
-        closedir(folder);
+    if (directory)
+        closedir(directory);
     return count;
 }
 
-size_t process_tree(pid_t root, pid_t *pids, size_t most)
+size_t process_tree(pid_t root, pid_t *pids, size_t max)
 {
-    bool listed = access("/proc/thread-self/children", F_OK) == 0;
+    bool has_children_files = access("/proc/thread-self/children", F_OK) == 0;
     size_t count = 0;
 
-    if (most > 0)
+    if (max > 0)
         pids[count++] = root;
-    for (size_t i = 0; i < count && count < most; i++)
-        count = add_children(pids[i], listed, pids, count, most);
+    for (size_t i = 0; i < count && count < max; i++)
+        count = add_children(pids[i], has_children_files, pids, count, max);
     return count;
 }
 

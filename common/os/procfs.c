@@ -3,7 +3,8 @@
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
+
+#include "common/text/prefix.h"
 
 /* Fields of PID/stat, numbered as in proc(5). */
 enum {
@@ -18,16 +19,16 @@ enum {
     STAT_EXIT_CODE = 52,
 };
 
-/* The call's number, its six arguments if it is in one, and then sp and pc. */
-#define CALL_WORDS_LEAST 3
-#define CALL_WORDS_MOST 9
+/* PID/syscall has the call's number, six arguments if the thread is in a call, sp and pc. */
+#define CALL_WORDS_MIN 3
+#define CALL_WORDS_MAX 9
 
-/* Returns how many numbers the text starts with, up to `most`. */
-static size_t read_numbers(const char *text, int base, uint64_t *numbers, size_t most)
+/* Reads up to `max` numbers from the start of the text, and returns how many. */
+static size_t read_numbers(const char *text, int base, uint64_t *numbers, size_t max)
 {
     size_t count = 0;
 
-    for (char *end; count < most; text = end, count++) {
+    for (char *end; count < max; text = end, count++) {
         numbers[count] = strtoull(text, &end, base);
         if (end == text)
             break;
@@ -42,7 +43,7 @@ static const char *next_line(const char *line)
     return end ? end + 1 : NULL;
 }
 
-/* The name may hold spaces and brackets, so the other fields count from its last bracket. */
+/* The name may contain spaces and parentheses, so count the other fields from the last ")". */
 bool procfs_stat(const char *text, struct process *process)
 {
     const char *open = strchr(text, '(');
@@ -73,45 +74,43 @@ bool procfs_stat(const char *text, struct process *process)
 
 bool procfs_syscall(const char *text, struct system_call *call)
 {
-    uint64_t words[CALL_WORDS_MOST];
-    size_t count = read_numbers(text, 0, words, CALL_WORDS_MOST);
+    uint64_t words[CALL_WORDS_MAX];
+    size_t count = read_numbers(text, 0, words, CALL_WORDS_MAX);
 
-    if (strncmp(text, "running", strlen("running")) == 0)
+    if (starts_with(text, "running"))
         *call = (struct system_call){.running = true};
-    else if (count >= CALL_WORDS_LEAST)
+    else if (count >= CALL_WORDS_MIN)
         *call = (struct system_call){false, (int64_t)words[0], words[count - 2], words[count - 1]};
     else
         return false;
     return true;
 }
 
-bool procfs_schedstat(const char *text, int64_t *cpu, uint64_t *turns)
+bool procfs_schedstat(const char *text, int64_t *cpu, uint64_t *slices)
 {
     uint64_t words[3];
 
     if (read_numbers(text, 10, words, 3) < 3 || words[0] == 0)
         return false;
     *cpu = (int64_t)(words[0] / 1000);
-    *turns = words[2];
+    *slices = words[2];
     return true;
 }
 
 uint64_t procfs_count(const char *text, const char *label)
 {
-    size_t length = strlen(label);
-
     for (const char *line = text; line; line = next_line(line)) {
-        if (strncmp(line, label, length) == 0)
-            return strtoull(line + length, NULL, 10);
+        if (starts_with(line, label))
+            return strtoull(line + strlen(label), NULL, 10);
     }
     return 0;
 }
 
-size_t procfs_children(const char *text, pid_t *pids, size_t most)
+size_t procfs_children(const char *text, pid_t *pids, size_t max)
 {
     size_t count = 0;
 
-    for (char *end; count < most && (pids[count] = (pid_t)strtol(text, &end, 10)) > 0; text = end)
+    for (char *end; count < max && (pids[count] = (pid_t)strtol(text, &end, 10)) > 0; text = end)
         count++;
     return count;
 }
@@ -124,9 +123,9 @@ bool procfs_mapping(const char *line, struct mapping *mapping)
 
     if (end <= start)
         return false;
-    *mapping = (struct mapping){start, end - start, strncmp(rest, " rw-s ", 6) == 0, rest};
+    *mapping = (struct mapping){start, end - start, starts_with(rest, " rw-s "), rest};
 
-    /* The permissions, the offset, the device and the inode. */
+    /* Skip the permissions, the offset, the device and the inode. */
     for (int i = 0; i < 4; i++) {
         mapping->name += strspn(mapping->name, " ");
         mapping->name += strcspn(mapping->name, " ");

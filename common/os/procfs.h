@@ -6,8 +6,8 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-/* Parsers for the files of /proc, as proc(5) describes them. They do no I/O and take any text; one
- * that returns false has left its result untouched. */
+/* Parsers for the files of /proc, as proc(5) describes them. They do no I/O and accept any text. A
+ * parser that returns false leaves its result untouched. */
 
 /* PID/stat, of a process or of one thread. Times are in clock ticks. */
 struct process {
@@ -24,7 +24,7 @@ struct process {
 
 bool procfs_stat(const char *text, struct process *process);
 
-/* PID/syscall. A thread that is running has nothing else to show. */
+/* PID/syscall. For a running thread, only `running` is set. */
 struct system_call {
     bool running;
     int64_t number; /* -1 if it is blocked outside any call */
@@ -34,14 +34,15 @@ struct system_call {
 
 bool procfs_syscall(const char *text, struct system_call *call);
 
-/* PID/schedstat: microseconds and turns on a CPU. False also where the kernel does not count. */
-bool procfs_schedstat(const char *text, int64_t *cpu, uint64_t *turns);
+/* PID/schedstat: microseconds on a CPU, and the number of time slices. Also returns false if the
+ * kernel keeps no such statistics. */
+bool procfs_schedstat(const char *text, int64_t *cpu, uint64_t *slices);
 
 /* The number on the line that starts with `label`, as in PID/io and PID/status; or 0. */
 uint64_t procfs_count(const char *text, const char *label);
 
-/* PID/task/TID/children. Returns how many it has stored, up to `most`. */
-size_t procfs_children(const char *text, pid_t *pids, size_t most);
+/* PID/task/TID/children. Returns how many pids it stored, up to `max`. */
+size_t procfs_children(const char *text, pid_t *pids, size_t max);
 
 /* One line of PID/maps. */
 struct mapping {

@@ -17,11 +17,11 @@
 
 #define EXEC_TIMEOUT_MS 2000
 
-/* A process that is stuck in the kernel may outlast SIGKILL, and is then left unreaped. */
+/* A process that is stuck in the kernel may survive SIGKILL, and is then left unreaped. */
 #define REAP_TIMEOUT (100 * MILLISECOND)
 
-/* slurmstepd is out of the OOM killer's reach, and a user's program must not inherit that. */
-static void give_up_oom_immunity(void)
+/* slurmstepd is exempt from the OOM killer, and a user's program must not inherit that. */
+static void reset_oom_score(void)
 {
     int fd = open("/proc/self/oom_score_adj", O_WRONLY);
 
@@ -31,22 +31,22 @@ static void give_up_oom_immunity(void)
     }
 }
 
-static int become(const struct spawn_user *user)
+static int switch_user(const struct spawn_user *user)
 {
     if (!user)
         return 0;
-    /* The caller may have lent its effective id to the user, and needs it back to give up all. */
+    /* The caller may have set its effective uid to the user's. Only root can drop all ids. */
     if (getuid() == 0 &&
         (seteuid(0) < 0 || setgroups((size_t)user->group_count, user->groups) < 0 ||
          setresgid(user->gid, user->gid, user->gid) < 0))
         return -1;
-    give_up_oom_immunity();
+    reset_oom_score();
     return setresuid(user->uid, user->uid, user->uid);
 }
 
-/* Puts the descriptors in their places and `*report` after them, by way of copies that are out of
- * each other's way. */
-static int arrange(const struct spawn *spawn, int *report)
+/* Moves the descriptors to their numbers, and `*report` to the next one. They are first copied
+ * above that range, so that no dup3 overwrites a descriptor that is still needed. */
+static int arrange_fds(const struct spawn *spawn, int *report)
 {
     int count = spawn->fd_count;
     int copies[count + 1];
@@ -77,8 +77,9 @@ _Noreturn static void run_child(const struct spawn *spawn, int report)
         _exit(0);
     for (int number = 1; number < NSIG; number++)
         signal(number, SIG_DFL);
-    if (pid == 0 && setsid() >= 0 && arrange(spawn, &report) == 0 && become(spawn->user) == 0)
-        execve(spawn->path, spawn->argv, spawn->envp);
+    if (pid == 0 && setsid() >= 0 && arrange_fds(spawn, &report) == 0 &&
+        switch_user(spawn->user) == 0)
+        execvpe(spawn->path, spawn->argv, spawn->envp);
 
     int cause = errno;
 
@@ -115,7 +116,7 @@ pid_t spawn_program(const struct spawn *spawn)
     return spawn->orphan ? 0 : pid;
 }
 
-static void read_until(int fd, int64_t deadline, size_t most, struct text *out)
+static void read_until(int fd, int64_t deadline, size_t max, struct text *out)
 {
     char chunk[4096];
 
@@ -128,10 +129,10 @@ static void read_until(int fd, int64_t deadline, size_t most, struct text *out)
         if (count <= 0)
             return;
 
-        size_t kept = (size_t)count < most ? (size_t)count : most;
+        size_t kept = (size_t)count < max ? (size_t)count : max;
 
         text_add_bytes(out, chunk, kept);
-        most -= kept;
+        max -= kept;
     }
 }
 
@@ -148,19 +149,16 @@ pid_t spawn_wait(pid_t pid, int64_t deadline, int *status)
 }
 
 /* Reads what the child writes to `fd`, which it closes, and returns as spawn_capture does. */
-static int await_child(pid_t pid, int fd, int64_t timeout, size_t most, struct text *out)
+static int await_child(pid_t pid, int fd, int64_t timeout, size_t max, struct text *out)
 {
     int64_t deadline = clock_steady() + timeout;
-    int cause = errno;
     int status = 0;
 
     if (pid > 0)
-        read_until(fd, deadline, most, out);
-    close(fd);
-    if (pid < 0) {
-        errno = cause;
+        read_until(fd, deadline, max, out);
+    file_close(fd);
+    if (pid < 0)
         return -1;
-    }
 
     pid_t reaped = spawn_wait(pid, deadline, &status);
 
@@ -172,7 +170,7 @@ static int await_child(pid_t pid, int fd, int64_t timeout, size_t most, struct t
     return reaped > 0 ? status : -1;
 }
 
-int spawn_capture(char *const *argv, bool errors, int64_t timeout, size_t most, struct text *out)
+int spawn_capture(char *const *argv, bool errors, int64_t timeout, size_t max, struct text *out)
 {
     int ends[2];
 
@@ -185,11 +183,11 @@ int spawn_capture(char *const *argv, bool errors, int64_t timeout, size_t most, 
                                               .fds = (int[]){-1, ends[1], errors ? ends[1] : -1},
                                               .fd_count = 3});
 
-    close(ends[1]);
-    return await_child(pid, ends[0], timeout, most, out);
+    file_close(ends[1]);
+    return await_child(pid, ends[0], timeout, max, out);
 }
 
-/* The answer goes through the pipe, since a caller that ignores SIGCHLD gets no wait status. */
+/* The result goes through a pipe, since a caller that ignores SIGCHLD gets no wait status. */
 int spawn_test(bool (*test)(const void *arg), const void *arg, int64_t timeout)
 {
     struct text answer = {0};
@@ -206,7 +204,7 @@ int spawn_test(bool (*test)(const void *arg), const void *arg, int64_t timeout)
         process_close_from(1);
         _exit(file_write_all(0, test(arg) ? "y" : "n", 1) < 0);
     }
-    close(ends[1]);
+    file_close(ends[1]);
     await_child(pid, ends[0], timeout, 1, &answer);
 
     int result = answer.length ? *answer.data == 'y' : -1;

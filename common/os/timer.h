@@ -1,10 +1,12 @@
 /* SPDX-License-Identifier: MIT */
 #pragma once
 
+/* Conveniences for the timers of libevent. */
+
 #include <event2/event.h>
 #include <stdint.h>
 
-/* Arms a timer of libevent, or moves it, to fire `delay` microseconds from now. */
+/* Arms or re-arms a timer, to fire `delay` microseconds from now. */
 void timer_arm(struct event *timer, int64_t delay);
 
 /* The same, unless it is armed already. */

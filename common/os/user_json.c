@@ -105,11 +105,11 @@ static int make_strict(const char *text, struct strict *strict, struct error *er
 
 static json_t *parse_strict(const char *text, struct error *error)
 {
-    json_error_t fault;
+    json_error_t json_error;
 
     errno = 0;
 
-    json_t *document = json_loads(text, JSON_REJECT_DUPLICATES, &fault);
+    json_t *document = json_loads(text, JSON_REJECT_DUPLICATES, &json_error);
 
     if (document)
         return document;
@@ -117,8 +117,8 @@ static json_t *parse_strict(const char *text, struct error *error)
     if (errno == ENOMEM)
         error_errno(error, "cannot hold it");
     else
-        error_set(error, "line %d, column %d: this is not JSON: %s", fault.line, fault.column,
-                  SANITIZED(fault.text, sizeof(fault.text)));
+        error_set(error, "line %d, column %d: this is not JSON: %s", json_error.line,
+                  json_error.column, SANITIZED(json_error.text, sizeof(json_error.text)));
     return NULL;
 }
 

@@ -3,7 +3,6 @@
 
 #include <errno.h>
 #include <pwd.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -14,68 +13,62 @@
 
 #define SHOWN 256
 
-static const char *variable(const char *name)
+static const char *getenv_nonempty(const char *name)
 {
     const char *value = getenv(name);
 
     return value && *value ? value : NULL;
 }
 
-/* Returns the length of the path, as snprintf does. */
-static int choose_root(struct path *root, const char *site_dir)
+static struct path choose_root(const char *site_dir)
 {
-    const char *chosen = variable("SMESH_STATE_DIR");
-    const char *state = variable("XDG_STATE_HOME");
-    const char *home = variable("HOME");
-    size_t size = sizeof(root->text);
+    const char *chosen = getenv_nonempty("SMESH_STATE_DIR");
+    const char *state = getenv_nonempty("XDG_STATE_HOME");
+    const char *home = getenv_nonempty("HOME");
 
     if (chosen)
-        return snprintf(root->text, size, "%s", chosen);
+        return path_format("%s", chosen);
 
     const struct passwd *user = getpwuid(getuid());
 
-    if (*site_dir && user)
-        return snprintf(root->text, size, "%s/%s", site_dir, user->pw_name);
     if (*site_dir)
-        return snprintf(root->text, size, "%s/%u", site_dir, getuid());
+        return user ? path_format("%s/%s", site_dir, user->pw_name)
+                    : path_format("%s/%u", site_dir, getuid());
     if (state && *state == '/')
-        return snprintf(root->text, size, "%s/slurm-mesh", state);
+        return path_format("%s/slurm-mesh", state);
     if (!home)
         home = user ? user->pw_dir : "/nonexistent";
-    return snprintf(root->text, size, "%s/.local/state/slurm-mesh", home);
+    return path_format("%s/.local/state/slurm-mesh", home);
 }
 
-/* A parent that cannot be read, as a site's folder may be, cannot be synced either. */
-static int make_folder(const char *path)
+/* An unreadable parent, such as a site's state_dir, cannot be synced. That is not an error. */
+static int make_directory(const char *path)
 {
-    char parent[PATH_MAX + 4];
-
     if (mkdir(path, 0700) < 0)
         return errno == EEXIST ? 0 : -1;
-    snprintf(parent, sizeof(parent), "%s/..", path);
-    return file_sync_folder(parent) < 0 && errno != EACCES ? -1 : 0;
+    return file_sync_folder(path_format("%s/..", path).text) < 0 && errno != EACCES ? -1 : 0;
 }
 
 static int make_parents(char *path)
 {
-    if (make_folder(path) == 0)
+    if (make_directory(path) == 0)
         return 0;
     if (errno != ENOENT)
         return -1;
     for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
         *slash = '\0';
 
-        int result = make_folder(path);
+        int result = make_directory(path);
 
         *slash = '/';
         if (result < 0)
             return -1;
     }
-    return make_folder(path);
+    return make_directory(path);
 }
 
 /* Root may read any user's records, but writes only its own. */
-static int check_folder(char *path, bool create, struct error *error)
+static int check_directory(char *path, bool create, struct error *error)
 {
     struct stat status;
 
@@ -89,18 +82,18 @@ static int check_folder(char *path, bool create, struct error *error)
     return 0;
 }
 
-int state_folder(struct path *folder, const char *site_dir, const char *cluster, bool create,
+int state_folder(struct path *directory, const char *site_dir, const char *cluster, bool create,
                  struct error *error)
 {
-    int length = choose_root(folder, site_dir);
-
-    if (length > PATH_MAX / 2) {
+    *directory = choose_root(site_dir);
+    if (strlen(directory->text) > PATH_MAX / 2) {
         errno = ENAMETOOLONG;
         return error_set(error, "the path of the state folder is over %d bytes", PATH_MAX / 2);
     }
-    /* In a folder that all users share, another could have taken this user's name first. */
-    if (*site_dir && !variable("SMESH_STATE_DIR") && check_folder(folder->text, create, error) < 0)
+    /* In a directory that all users share, another user could have created this name first. */
+    if (*site_dir && !getenv_nonempty("SMESH_STATE_DIR") &&
+        check_directory(directory->text, create, error) < 0)
         return -1;
-    snprintf(folder->text + length, sizeof(folder->text) - (size_t)length, "/%s", cluster);
-    return check_folder(folder->text, create, error);
+    *directory = path_format("%s/%s", directory->text, cluster);
+    return check_directory(directory->text, create, error);
 }

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: MIT */
-
-/* Ranks lie in blocks of equal size. A block is uniform, with one code for all its ranks, or dense,
- * with a code for each; it is dense only while its codes differ.
+/* Ranks are stored in blocks of equal size. A block is uniform, with one code for all its ranks, or
+ * dense, with a code for each rank. It is dense only while its codes differ.
  *
- * A change is a list of strokes, made in three steps so that a failure changes nothing: `prepare`
- * gets all the memory, `paint` cannot fail, and `settle` frees the blocks that came out uniform. */
+ * A change is a list of spans, applied in three steps so that a failure changes nothing: `prepare`
+ * allocates all the memory, `apply` cannot fail, and `compact` frees the arrays of the blocks that
+ * have become uniform. */
 #include "common/status/rankmap.h"
 
 #include <stdlib.h>
@@ -13,25 +13,25 @@
 #define HASH_NONFATAL_OOM 1
 #include <uthash.h>
 
-#include "common/status/palette.h"
+#include "common/status/value_table.h"
 
 #define BLOCK_SIZE 2048U
 
 struct block {
-    uint32_t *codes;  /* NULL if it is uniform */
-    uint32_t code;    /* if it is uniform */
-    uint16_t seams;   /* how many neighbours differ */
-    uint16_t present; /* how many ranks have a value */
+    uint32_t *codes;     /* NULL if it is uniform */
+    uint32_t code;       /* if it is uniform */
+    uint16_t boundaries; /* how many pairs of adjacent ranks differ */
+    uint16_t present;    /* how many ranks have a value */
 };
 
 struct rankmap {
     struct block *blocks;
     uint32_t block_count;
-    uint32_t counts[SHADE_COUNT]; /* ranks of each shade; that of CODE_NONE has no meaning */
-    struct palette palette;
+    uint32_t counts[STATUS_CODES]; /* indexed by a code's status bits; slot 0 is meaningless */
+    struct value_table values;
 };
 
-struct stroke {
+struct span {
     uint32_t first;
     uint32_t last;
     uint32_t code;
@@ -49,7 +49,7 @@ void rankmap_destroy(struct rankmap *map)
     for (uint32_t i = 0; i < map->block_count; i++)
         free(map->blocks[i].codes);
     free(map->blocks);
-    palette_clear(&map->palette);
+    value_table_clear(&map->values);
     free(map);
 }
 
@@ -70,7 +70,8 @@ static uint32_t skip_codes(const uint32_t *codes, uint32_t from, uint32_t end, u
         STRIDE = 64
     };
 
-    /* Codes are all alike if they equal themselves moved by one, which memcmp finds fastest. */
+    /* The codes are all equal if they equal themselves shifted by one, which memcmp tests
+     * fastest. */
     while (from + STRIDE <= end && codes[from] == code &&
            memcmp(codes + from, codes + from + 1, (STRIDE - 1) * sizeof *codes) == 0)
         from += STRIDE;
@@ -97,13 +98,13 @@ static uint32_t skip_ranks(const struct rankmap *map, uint32_t rank, uint32_t co
     return rank;
 }
 
-static bool next_stroke(const struct rankmap *map, uint32_t from, struct stroke *stroke)
+static bool next_span(const struct rankmap *map, uint32_t from, struct span *span)
 {
-    stroke->first = skip_ranks(map, from, CODE_NONE);
-    stroke->code = code_at(map, stroke->first);
-    if (stroke->code == CODE_NONE)
+    span->first = skip_ranks(map, from, CODE_NONE);
+    span->code = code_at(map, span->first);
+    if (span->code == CODE_NONE)
         return false;
-    stroke->last = skip_ranks(map, stroke->first, stroke->code) - 1;
+    span->last = skip_ranks(map, span->first, span->code) - 1;
     return true;
 }
 
@@ -134,71 +135,71 @@ static int make_dense(struct block *block)
     return 0;
 }
 
-/* Lets the code change between `rank` and the one before it. */
-static inline int open_seam(struct rankmap *map, uint32_t rank)
+/* Makes the block dense, if the code is to change between `rank` and the rank before it. */
+static inline int allow_boundary(struct rankmap *map, uint32_t rank)
 {
     if (rank % BLOCK_SIZE == 0 || map->blocks[rank / BLOCK_SIZE].codes)
         return 0;
     return make_dense(&map->blocks[rank / BLOCK_SIZE]);
 }
 
-static inline void settle_block(struct block *block)
+static inline void compact_block(struct block *block)
 {
-    if (block->codes && block->seams == 0) {
+    if (block->codes && block->boundaries == 0) {
         block->code = block->codes[0];
         free(block->codes);
         block->codes = NULL;
     }
 }
 
-static inline void settle(struct rankmap *map, const struct stroke *stroke)
+static inline void compact(struct rankmap *map, const struct span *span)
 {
-    settle_block(&map->blocks[stroke->first / BLOCK_SIZE]);
-    settle_block(&map->blocks[stroke->last / BLOCK_SIZE]);
+    compact_block(&map->blocks[span->first / BLOCK_SIZE]);
+    compact_block(&map->blocks[span->last / BLOCK_SIZE]);
 }
 
-/* Gets what painting `stroke` will need, and fills in its code. */
-static inline int prepare(struct rankmap *map, struct stroke *stroke, const struct rankvalue *value)
+/* Allocates what applying `span` will need, and fills in its code. */
+static inline int prepare(struct rankmap *map, struct span *span, const struct rankvalue *value)
 {
-    if (stroke->last / BLOCK_SIZE >= map->block_count && grow(map, stroke->last) < 0)
+    if (span->last / BLOCK_SIZE >= map->block_count && grow(map, span->last) < 0)
         return -1;
-    if (open_seam(map, stroke->first) == 0 && open_seam(map, stroke->last + 1) == 0) {
-        stroke->code = palette_hold(&map->palette, value, stroke->last - stroke->first + 1);
-        if (stroke->code != CODE_NONE)
+    if (allow_boundary(map, span->first) == 0 && allow_boundary(map, span->last + 1) == 0) {
+        span->code = value_table_ref(&map->values, value, span->last - span->first + 1);
+        if (span->code != CODE_NONE)
             return 0;
     }
-    settle(map, stroke);
+    compact(map, span);
     return -1;
 }
 
-/* Accounts for `ranks` ranks of `block` that go from the code `old` to another. */
+/* Updates the counts for `ranks` ranks of `block` that lose the code `old`. */
 static inline void recount(struct rankmap *map, struct block *block, uint32_t old, uint32_t ranks)
 {
-    map->counts[shade_of_code(old)] -= ranks;
+    map->counts[status_bits_of_code(old)] -= ranks;
     if (old == CODE_NONE)
         block->present += ranks;
-    else if (old >= SHADE_COUNT)
-        palette_release(&map->palette, old, ranks);
+    else if (old >= STATUS_CODES)
+        value_table_unref(&map->values, old, ranks);
 }
 
-/* Paints the indexes from `from` up to `end`, which all have one code. */
-static inline void paint_alike(struct rankmap *map, struct block *block, uint32_t from,
-                               uint32_t end, uint32_t code)
+/* Overwrites the indexes from `from` up to `end`, which all hold the same code. */
+static inline void overwrite_run(struct rankmap *map, struct block *block, uint32_t from,
+                                 uint32_t end, uint32_t code)
 {
     uint32_t *codes = block->codes;
     uint32_t old = codes[from];
 
     if (from > 0)
-        block->seams += (codes[from - 1] != code) - (codes[from - 1] != old);
+        block->boundaries += (codes[from - 1] != code) - (codes[from - 1] != old);
     if (end < BLOCK_SIZE)
-        block->seams += (codes[end] != code) - (codes[end] != old);
+        block->boundaries += (codes[end] != code) - (codes[end] != old);
     for (uint32_t i = from; i < end; i++)
         codes[i] = code;
     recount(map, block, old, end - from);
 }
 
-static void paint_block(struct rankmap *map, struct block *block, uint32_t from, uint32_t end,
-                        uint32_t code)
+static void apply_to_block(struct rankmap *map, struct block *block, uint32_t from, uint32_t end,
+                           uint32_t code)
 {
     if (!block->codes) {
         recount(map, block, block->code, BLOCK_SIZE);
@@ -207,27 +208,27 @@ static void paint_block(struct rankmap *map, struct block *block, uint32_t from,
     }
     for (uint32_t i = from, next; i < end; i = next) {
         next = skip_codes(block->codes, i, end, block->codes[i]);
-        paint_alike(map, block, i, next, code);
+        overwrite_run(map, block, i, next, code);
     }
     if (end - from == BLOCK_SIZE)
-        settle_block(block);
+        compact_block(block);
 }
 
-static inline void paint(struct rankmap *map, const struct stroke *stroke)
+static inline void apply(struct rankmap *map, const struct span *span)
 {
-    struct block *block = &map->blocks[stroke->first / BLOCK_SIZE];
-    uint32_t from = stroke->first % BLOCK_SIZE;
-    uint32_t left = stroke->last - stroke->first + 1;
+    struct block *block = &map->blocks[span->first / BLOCK_SIZE];
+    uint32_t from = span->first % BLOCK_SIZE;
+    uint32_t left = span->last - span->first + 1;
 
-    map->counts[shade_of_code(stroke->code)] += left;
+    map->counts[status_bits_of_code(span->code)] += left;
     if (left == 1) {
-        paint_alike(map, block, from, from + 1, stroke->code);
+        overwrite_run(map, block, from, from + 1, span->code);
         return;
     }
     for (; left > 0; block++, from = 0) {
         uint32_t count = left < BLOCK_SIZE - from ? left : BLOCK_SIZE - from;
 
-        paint_block(map, block, from, from + count, stroke->code);
+        apply_to_block(map, block, from, from + count, span->code);
         left -= count;
     }
 }
@@ -240,27 +241,27 @@ static int out_of_memory(struct error *error)
 int rankmap_set(struct rankmap *map, uint32_t first, uint32_t last, const struct rankvalue *value,
                 struct error *error)
 {
-    struct stroke stroke = {.first = first, .last = last};
+    struct span span = {.first = first, .last = last};
 
     if (first > last || last >= RANK_LIMIT)
         return error_set(error, "%u-%u is not a range of ranks: they ascend from 0 to %u", first,
                          last, RANK_LIMIT - 1);
     if ((unsigned)value->status >= STATUS_COUNT)
         return error_set(error, "%d is not a status", (int)value->status);
-    if (prepare(map, &stroke, value) < 0)
+    if (prepare(map, &span, value) < 0)
         return out_of_memory(error);
-    paint(map, &stroke);
-    settle(map, &stroke);
+    apply(map, &span);
+    compact(map, &span);
     return 0;
 }
 
-/* The number of runs, or somewhat more. */
-static size_t most_runs(const struct rankmap *map)
+/* An upper bound for the number of runs. */
+static size_t max_runs(const struct rankmap *map)
 {
     size_t runs = 1;
 
     for (uint32_t i = 0; i < map->block_count; i++)
-        runs += map->blocks[i].present > 0 ? map->blocks[i].seams + 1U : 0;
+        runs += map->blocks[i].present > 0 ? map->blocks[i].boundaries + 1U : 0;
     return runs;
 }
 
@@ -269,25 +270,25 @@ int rankmap_overlay(struct rankmap *map, const struct rankmap *top, struct error
     if (map == top)
         return 0;
 
-    struct stroke *strokes = calloc(most_runs(top), sizeof *strokes);
+    struct span *spans = calloc(max_runs(top), sizeof *spans);
     struct rankrun run;
     size_t count = 0;
-    bool ready = strokes != NULL;
+    bool ready = spans != NULL;
 
     for (uint32_t rank = 0; ready && rankmap_next_run(top, rank, &run); rank = run.last + 1) {
-        strokes[count] = (struct stroke){.first = run.first, .last = run.last};
-        ready = prepare(map, &strokes[count], &run.value) == 0;
+        spans[count] = (struct span){.first = run.first, .last = run.last};
+        ready = prepare(map, &spans[count], &run.value) == 0;
         count += ready;
     }
     for (size_t i = 0; i < count; i++) {
         if (ready)
-            paint(map, &strokes[i]);
+            apply(map, &spans[i]);
         else
-            palette_release(&map->palette, strokes[i].code, strokes[i].last - strokes[i].first + 1);
+            value_table_unref(&map->values, spans[i].code, spans[i].last - spans[i].first + 1);
     }
     for (size_t i = 0; i < count; i++)
-        settle(map, &strokes[i]);
-    free(strokes);
+        compact(map, &spans[i]);
+    free(spans);
     return ready ? 0 : out_of_memory(error);
 }
 
@@ -296,7 +297,7 @@ bool rankmap_get(const struct rankmap *map, uint32_t rank, struct rankvalue *val
     uint32_t code = code_at(map, rank);
 
     if (code != CODE_NONE)
-        *value = palette_value(&map->palette, code);
+        *value = value_table_get(&map->values, code);
     return code != CODE_NONE;
 }
 
@@ -313,16 +314,16 @@ uint32_t rankmap_count_below(const struct rankmap *map, uint32_t rank)
 
 uint32_t rankmap_count(const struct rankmap *map, enum status status)
 {
-    return map->counts[shade_of_status(status)];
+    return map->counts[status_bits_of_status(status)];
 }
 
 bool rankmap_next_run(const struct rankmap *map, uint32_t from, struct rankrun *run)
 {
-    struct stroke stroke;
+    struct span span;
 
-    if (!next_stroke(map, from, &stroke))
+    if (!next_span(map, from, &span))
         return false;
-    *run = (struct rankrun){stroke.first, stroke.last, palette_value(&map->palette, stroke.code)};
+    *run = (struct rankrun){span.first, span.last, value_table_get(&map->values, span.code)};
     return true;
 }
 
@@ -357,17 +358,17 @@ bool rankmap_equal(const struct rankmap *a, const struct rankmap *b)
 
 static uint32_t lowest(const struct rankmap *map, bool (*wanted)(enum status))
 {
-    bool shades[SHADE_COUNT] = {false};
+    bool is_wanted[STATUS_CODES] = {false};
     bool any = false;
-    struct stroke stroke;
+    struct span span;
 
     for (enum status status = 0; status < STATUS_COUNT; status++) {
         if (wanted(status) && rankmap_count(map, status) > 0)
-            any = shades[shade_of_status(status)] = true;
+            any = is_wanted[status_bits_of_status(status)] = true;
     }
-    for (uint32_t rank = 0; any && next_stroke(map, rank, &stroke); rank = stroke.last + 1) {
-        if (shades[shade_of_code(stroke.code)])
-            return stroke.first;
+    for (uint32_t rank = 0; any && next_span(map, rank, &span); rank = span.last + 1) {
+        if (is_wanted[status_bits_of_code(span.code)])
+            return span.first;
     }
     return RANK_NONE;
 }
@@ -384,10 +385,10 @@ uint32_t rankmap_lowest_terminating(const struct rankmap *map)
 
 int rankmap_by_status(const struct rankmap *map, struct rankset sets[STATUS_COUNT])
 {
-    struct stroke stroke;
+    struct span span;
 
-    for (uint32_t rank = 0; next_stroke(map, rank, &stroke); rank = stroke.last + 1) {
-        if (rankset_add(&sets[status_of_code(stroke.code)], stroke.first, stroke.last) < 0)
+    for (uint32_t rank = 0; next_span(map, rank, &span); rank = span.last + 1) {
+        if (rankset_add(&sets[status_of_code(span.code)], span.first, span.last) < 0)
             return -1;
     }
     return 0;
@@ -400,40 +401,40 @@ struct group {
     UT_hash_handle hh;
 };
 
-static int add_to_group(struct group **groups, const struct stroke *stroke)
+static int add_to_group(struct group **groups, const struct span *span)
 {
     struct group *group;
 
-    HASH_FIND(hh, *groups, &stroke->code, sizeof stroke->code, group);
+    HASH_FIND(hh, *groups, &span->code, sizeof span->code, group);
     if (!group) {
         group = calloc(1, sizeof *group);
         if (!group)
             return -1;
-        group->code = stroke->code;
+        group->code = span->code;
         HASH_ADD(hh, *groups, code, sizeof group->code, group);
         if (!group->hh.tbl) {
             free(group);
             return -1;
         }
     }
-    return rankset_add(&group->ranks, stroke->first, stroke->last);
+    return rankset_add(&group->ranks, span->first, span->last);
 }
 
 int rankmap_invert(const struct rankmap *map, rankmap_visitor *visit, void *arg)
 {
     struct group *groups = NULL;
-    struct stroke stroke;
+    struct span span;
     int result = 0;
 
-    for (uint32_t rank = 0; result == 0 && next_stroke(map, rank, &stroke); rank = stroke.last + 1)
-        result = add_to_group(&groups, &stroke);
+    for (uint32_t rank = 0; result == 0 && next_span(map, rank, &span); rank = span.last + 1)
+        result = add_to_group(&groups, &span);
 
     struct group *group = groups;
 
     HASH_CLEAR(hh, groups);
     while (group) {
         struct group *next = group->hh.next;
-        struct rankvalue value = palette_value(&map->palette, group->code);
+        struct rankvalue value = value_table_get(&map->values, group->code);
 
         if (result == 0)
             visit(&value, &group->ranks, arg);
@@ -446,7 +447,7 @@ int rankmap_invert(const struct rankmap *map, rankmap_visitor *visit, void *arg)
 
 size_t rankmap_footprint(const struct rankmap *map)
 {
-    size_t bytes = sizeof *map + map->block_count * sizeof *map->blocks + map->palette.footprint;
+    size_t bytes = sizeof *map + map->block_count * sizeof *map->blocks + map->values.footprint;
 
     for (uint32_t i = 0; i < map->block_count; i++)
         bytes += map->blocks[i].codes ? BLOCK_SIZE * sizeof(uint32_t) : 0;

@@ -178,7 +178,7 @@ static int by_first(const void *a, const void *b)
     return (left->first > right->first) - (left->first < right->first);
 }
 
-/* Sorts and joins ranges that were stored as they came. */
+/* Sorts and merges ranges that were stored in input order. */
 static void normalise(struct rankset *set)
 {
     size_t count = set->count;
@@ -200,12 +200,12 @@ int rankset_parse(struct rankset *set, const char *text, struct error *error)
     }
     do {
         struct rankrange range;
-        const char *fault = read_range(&cursor, &range);
+        const char *problem = read_range(&cursor, &range);
 
-        if (fault || reserve(&parsed, parsed.count + 1) < 0) {
+        if (problem || reserve(&parsed, parsed.count + 1) < 0) {
             rankset_clear(&parsed);
             return error_set(error, "%s %s", SANITIZED(text, SHOWN_SIZE),
-                             fault ? fault : "cannot be read: out of memory");
+                             problem ? problem : "cannot be read: out of memory");
         }
         parsed.ranges[parsed.count++] = range;
     } while (*cursor++ == ',');
@@ -220,9 +220,9 @@ void rankset_format(const struct rankset *set, struct text *out)
     rankset_format_short(set, set->count, out);
 }
 
-void rankset_format_short(const struct rankset *set, size_t most, struct text *out)
+void rankset_format_short(const struct rankset *set, size_t max, struct text *out)
 {
-    for (size_t i = 0; i < set->count && i < most; i++) {
+    for (size_t i = 0; i < set->count && i < max; i++) {
         const struct rankrange *range = &set->ranges[i];
         const char *comma = i > 0 ? "," : "";
 
@@ -231,12 +231,12 @@ void rankset_format_short(const struct rankset *set, size_t most, struct text *o
         else
             text_add(out, "%s%u-%u", comma, range->first, range->last);
     }
-    if (set->count > most)
-        text_add(out, "%s... (%u in all)", most > 0 ? "," : "", rankset_size(set));
+    if (set->count > max)
+        text_add(out, "%s... (%u in all)", max > 0 ? "," : "", rankset_size(set));
 }
 
-void rankset_name(const struct rankset *set, size_t most, struct text *out)
+void rankset_name(const struct rankset *set, size_t max, struct text *out)
 {
     text_add(out, rankset_size(set) == 1 ? "rank " : "ranks ");
-    rankset_format_short(set, most, out);
+    rankset_format_short(set, max, out);
 }

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 #pragma once
 
+/* Sets of ranks, and their text form "0-3,7". */
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -18,7 +20,7 @@ struct rankrange {
     uint32_t last;
 };
 
-/* A set of ranks, as ascending ranges that do not touch. Start from {0}; read the fields freely. */
+/* Ascending ranges that neither overlap nor touch. Start from {0}; read the fields freely. */
 struct rankset {
     struct rankrange *ranges;
     size_t count;
@@ -28,8 +30,8 @@ struct rankset {
 /* Frees the ranges, and leaves the set empty and usable. */
 void rankset_clear(struct rankset *set);
 
-/* Both return 0, or -1 with the set unchanged if memory ran out or the range is not one of ranks.
- * Ascending order costs O(1) for each range. */
+/* Both return 0, or -1 with the set unchanged if memory ran out or the range is invalid. Adding in
+ * ascending order costs O(1) for each range. */
 int rankset_add(struct rankset *set, uint32_t first, uint32_t last);
 int rankset_add_set(struct rankset *set, const struct rankset *more);
 
@@ -46,7 +48,7 @@ int rankset_parse(struct rankset *set, const char *text, struct error *error);
 void rankset_format(const struct rankset *set, struct text *out);
 
 /* For people: at most `most` ranges, and then ",... (512 in all)". */
-void rankset_format_short(const struct rankset *set, size_t most, struct text *out);
+void rankset_format_short(const struct rankset *set, size_t max, struct text *out);
 
-/* The same with its noun: "rank 5" or "ranks 0-3,7". */
-void rankset_name(const struct rankset *set, size_t most, struct text *out);
+/* The same with a noun: "rank 5" or "ranks 0-3,7". */
+void rankset_name(const struct rankset *set, size_t max, struct text *out);

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 #pragma once
 
+/* The status of a rank, and the transitions that are allowed between statuses. */
+
 #include <stdbool.h>
 
 enum status {
@@ -27,7 +29,8 @@ bool status_is_terminating(enum status status); /* Stopping, Stopped, Failed, Ti
 bool status_is_failure(enum status status);     /* Failed, Timeout */
 bool status_is_final(enum status status);       /* Stopped, Failed: the process is gone */
 
-/* Whether a rank that is `from` may become `to` within one incarnation. Ranks move only forward,
- * and nothing follows a final status. Unknown can follow any other, and is lifted by news. So is
- * Timeout, unless the mesh has `acted` on it: then it stays. Any other status may be repeated. */
+/* Whether a rank may go from `from` to `to` within one incarnation. A status only moves forward,
+ * and nothing follows a final one. Unknown can follow any other status, and the next report
+ * replaces it. A report also replaces Timeout, unless the mesh has `acted` on the timeout. Any
+ * other status may be repeated. */
 bool status_may_follow(enum status from, enum status to, bool acted);

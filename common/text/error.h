@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 #pragma once
 
-/* One sentence for the user, that names the cause and the cure. It has no final full stop. */
+/* Error messages that library functions return to their callers. */
+
+/* One sentence for the user, that names the cause and the fix. It has no final full stop. */
 struct error {
     char text[512];
 };
@@ -12,6 +14,6 @@ int error_set(struct error *error, const char *format, ...) __attribute__((forma
 /* Like error_set, followed by ": " and the text of errno. */
 int error_errno(struct error *error, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
-/* Puts some context, and ": ", before the sentence that `error` already holds. */
+/* Puts some context, and ": ", before the message that `error` already holds. */
 int error_prefix(struct error *error, const char *format, ...)
     __attribute__((format(printf, 2, 3)));

@@ -1,10 +1,12 @@
 /* SPDX-License-Identifier: MIT */
 #pragma once
 
+/* Percent-encoding, to pass any string as one word of printable ASCII. */
+
 #include "common/text/text.h"
 
-/* Adds `string` as one word of printable ASCII, with %XX for each byte that could not be in one. */
+/* Adds `string`, with %XX for each space, '%' and unprintable byte. */
 void escape_add(struct text *out, const char *string);
 
-/* Turns such a word back, in place. */
+/* Decodes such a word in place. */
 void escape_undo(char *word);

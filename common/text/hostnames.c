@@ -17,13 +17,13 @@ struct range {
     int width; /* that of `low`, with its leading zeros */
 };
 
-/* What one pattern, between the list's commas, comes to. */
-struct extent {
+/* The size of the expansion of one pattern, which is an item between top-level commas. */
+struct expansion {
     long names;    /* at most HOSTNAMES_MAX + 1 */
-    size_t length; /* of the longest, at most */
+    size_t length; /* an upper bound for the longest name */
 };
 
-/* The readers return where they stopped, or NULL if the text is wrong. */
+/* The read_ functions return where they stopped, or NULL for a syntax error. */
 static const char *read_number(const char *at, int *number)
 {
     size_t digits = strspn(at, "0123456789");
@@ -53,7 +53,7 @@ static long capped(long names)
     return names > HOSTNAMES_MAX ? HOSTNAMES_MAX + 1 : names;
 }
 
-static const char *read_bracket(const char *at, struct extent *extent)
+static const char *read_bracket(const char *at, struct expansion *expansion)
 {
     struct range range;
     long numbers = 0;
@@ -64,40 +64,40 @@ static const char *read_bracket(const char *at, struct extent *extent)
             return NULL;
         numbers = capped(numbers + range.high - range.low + 1);
     }
-    extent->names = capped(extent->names * numbers);
-    extent->length += DIGITS_MAX;
+    expansion->names = capped(expansion->names * numbers);
+    expansion->length += DIGITS_MAX;
     return at + 1;
 }
 
-static const char *read_pattern(const char *at, struct extent *extent)
+static const char *read_pattern(const char *at, struct expansion *expansion)
 {
     int brackets = 0;
 
-    *extent = (struct extent){.names = 1};
+    *expansion = (struct expansion){.names = 1};
     while (at && *at && *at != ',') {
         if (*at == '[' && ++brackets <= BRACKETS_MAX) {
-            at = read_bracket(at, extent);
+            at = read_bracket(at, expansion);
         } else if (isalnum((unsigned char)*at) || strchr("._-", *at)) {
-            extent->length++;
+            expansion->length++;
             at++;
         } else {
             return NULL;
         }
     }
-    return extent->length < HOSTNAME_SIZE ? at : NULL;
+    return expansion->length < HOSTNAME_SIZE ? at : NULL;
 }
 
 int hostnames_check(const char *list, struct error *error)
 {
-    struct extent extent;
+    struct expansion expansion;
     long names = 0;
 
     for (const char *at = list; *at; at += *at == ',') {
-        at = read_pattern(at, &extent);
+        at = read_pattern(at, &expansion);
         if (!at)
             return error_set(error, "%s is not a list of nodes: write it like n[1-4],n7",
                              SANITIZED(list, 48));
-        names += extent.names;
+        names += expansion.names;
         if (names > HOSTNAMES_MAX)
             return error_set(error, "%s names too many nodes: the limit is %d", SANITIZED(list, 48),
                              HOSTNAMES_MAX);
@@ -111,8 +111,8 @@ struct walk {
     void *arg;
 };
 
-/* Completes the first `length` bytes of the name in each way that the rest of the pattern allows.
- */
+/* Visits each name that starts with the first `length` bytes of walk->name and continues as the
+ * pattern at `at` allows. */
 static void expand(struct walk *walk, size_t length, const char *at)
 {
     size_t plain = strcspn(at, "[,");
@@ -142,12 +142,12 @@ static void expand(struct walk *walk, size_t length, const char *at)
 void hostnames_visit(const char *list, hostname_visitor *visit, void *arg)
 {
     struct walk walk = {.visit = visit, .arg = arg};
-    struct extent extent;
+    struct expansion expansion;
 
     if (hostnames_check(list, NULL) < 0)
         return;
     for (const char *at = list; at && *at; at += at && *at == ',') {
         expand(&walk, 0, at);
-        at = read_pattern(at, &extent);
+        at = read_pattern(at, &expansion);
     }
 }

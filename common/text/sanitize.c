@@ -53,7 +53,7 @@ static size_t printable_length(const unsigned char *in, size_t count)
     return reorders_text(code) ? 0 : length;
 }
 
-static char *cut(char *out, size_t size, size_t used)
+static char *truncate_with_dots(char *out, size_t size, size_t used)
 {
     out[used] = '\0';
     if (used > size - 4)
@@ -83,7 +83,7 @@ char *sanitize_bytes(char *out, size_t size, const char *bytes, size_t count)
             length = 1;
         }
         if (used + length >= size)
-            return cut(out, size, used);
+            return truncate_with_dots(out, size, used);
         memcpy(out + used, piece, length);
         used += length;
         i += length;

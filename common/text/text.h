@@ -4,8 +4,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-/* A string that grows. Start from {0}. Running out of memory is remembered and shows once, in
- * text_take, so that a run of additions needs no checks. */
+/* A growable string. Start from {0}. A failed allocation is remembered and reported once, by
+ * text_take, so a series of additions needs no checks. */
 struct text {
     char *data;
     size_t length;

@@ -75,7 +75,7 @@ static bool read_with_units(const char *text, long double *total)
     return true;
 }
 
-/* Slurm's forms. After "D-" the fields count down from hours; without, up from seconds. */
+/* Slurm's formats. After "D-" the first field is hours; otherwise the last field is seconds. */
 static bool read_clock(const char *text, long double *total)
 {
     bool has_days = strchr(text, '-');
@@ -152,17 +152,16 @@ int size_parse(const char *text, uint64_t *bytes, struct error *error)
     return 0;
 }
 
-int count_parse(const char *text, int64_t least, int64_t most, int64_t *count, struct error *error)
+int count_parse(const char *text, int64_t min, int64_t max, int64_t *count, struct error *error)
 {
     char *end;
 
     errno = 0;
     long long value = strtoll(text, &end, 10);
 
-    if (!isdigit((unsigned char)text[*text == '-']) || *end || errno || value < least ||
-        value > most)
+    if (!isdigit((unsigned char)text[*text == '-']) || *end || errno || value < min || value > max)
         return error_set(error, "%s is not a whole number from %" PRId64 " to %" PRId64,
-                         SANITIZED(text, SHOWN), least, most);
+                         SANITIZED(text, SHOWN), min, max);
     *count = value;
     return 0;
 }

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 #pragma once
 
+/* Parses and formats durations, sizes and counts as users write them. */
+
 #include <stdint.h>
 
 #include "common/text/error.h"
@@ -15,8 +17,8 @@
 #define DURATION_MAX (3650 * DAY)
 #define SIZE_MAX_BYTES (UINT64_C(1) << 60)
 
-/* The parsers return 0, or -1 with the result untouched and a sentence that starts with the text,
- * so that a caller can put "--option=" before it: "20 has no unit: write 20s or 20m". */
+/* The parsers return 0, or -1 with the result untouched. The error message starts with the text, so
+ * that a caller can put "--option=" before it: "20 has no unit: write 20s or 20m". */
 
 /* 500ms, 30s, 1.5h, 1h30m, 2d, or Slurm's M:S, H:M:S and D-H:M:S. A bare number is refused. */
 int duration_parse(const char *text, int64_t *duration, struct error *error);
@@ -24,8 +26,8 @@ int duration_parse(const char *text, int64_t *duration, struct error *error);
 /* Bytes, from a number of MiB or one with B, K, M, G, T or P (also GB, GiB): powers of 1024. */
 int size_parse(const char *text, uint64_t *bytes, struct error *error);
 
-/* A whole decimal number from `least` to `most`. */
-int count_parse(const char *text, int64_t least, int64_t most, int64_t *count, struct error *error);
+/* A decimal integer from `min` to `max`. */
+int count_parse(const char *text, int64_t min, int64_t max, int64_t *count, struct error *error);
 
 /* A short string that is returned by value: printf("%s", duration_format(t).text). */
 struct word {

@@ -10,7 +10,7 @@
 
 #include "common/wire/credential.h"
 
-/* It never changes: after an upgrade, programs of two releases meet in one job. */
+/* This must never change: after an upgrade, programs of two releases meet in one job. */
 #define MAGIC "smesh/1"
 #define HANDSHAKE_FRAME_MAX 1024
 #define TAG_SIZE crypto_aead_chacha20poly1305_IETF_ABYTES
@@ -133,14 +133,14 @@ int channel_write(struct channel *channel, const json_t *message, struct error *
     return 0;
 }
 
-static enum channel_event broken(int cause, struct error *error, const char *sentence)
+static enum channel_event broken(int cause, struct error *error, const char *reason)
 {
     errno = cause;
-    error_set(error, "%s", sentence);
+    error_set(error, "%s", reason);
     return CHANNEL_BROKEN;
 }
 
-static enum channel_event take_greeting(struct channel *channel, const unsigned char *body,
+static enum channel_event read_greeting(struct channel *channel, const unsigned char *body,
                                         size_t size, struct error *error)
 {
     struct proof *proof = &channel->proof;
@@ -163,7 +163,7 @@ static enum channel_event take_greeting(struct channel *channel, const unsigned 
     return result < 0 ? broken(ENOMEM, error, "out of memory") : CHANNEL_STARVED;
 }
 
-static enum channel_event take_credential(struct channel *channel, const unsigned char *body,
+static enum channel_event read_credential(struct channel *channel, const unsigned char *body,
                                           size_t size, struct error *error)
 {
     struct proof proof;
@@ -180,8 +180,8 @@ static enum channel_event take_credential(struct channel *channel, const unsigne
     return channel_write(channel, NULL, error) < 0 ? CHANNEL_BROKEN : CHANNEL_OPENED;
 }
 
-static enum channel_event take_sealed(struct channel *channel, unsigned char *body, size_t size,
-                                      json_t **message, struct error *error)
+static enum channel_event read_encrypted(struct channel *channel, unsigned char *body, size_t size,
+                                         json_t **message, struct error *error)
 {
     struct nonce nonce = make_nonce(!channel->server, channel->received++);
 
@@ -222,11 +222,11 @@ enum channel_event channel_read(struct channel *channel, json_t **message, struc
         if (!frame)
             return broken(ENOMEM, error, "out of memory");
         if (channel->phase == AWAIT_GREETING)
-            event = take_greeting(channel, frame + sizeof(header), size, error);
+            event = read_greeting(channel, frame + sizeof(header), size, error);
         else if (channel->phase == AWAIT_CREDENTIAL)
-            event = take_credential(channel, frame + sizeof(header), size, error);
+            event = read_credential(channel, frame + sizeof(header), size, error);
         else
-            event = take_sealed(channel, frame + sizeof(header), size, message, error);
+            event = read_encrypted(channel, frame + sizeof(header), size, message, error);
         evbuffer_drain(channel->in, sizeof(header) + size);
     }
     return event;

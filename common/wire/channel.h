@@ -8,19 +8,20 @@
 #include "common/record/identity.h"
 #include "common/text/error.h"
 
-/* The protocol of one connection, between buffers of bytes. Each frame is a length and a body.
+/* The authenticated, encrypted protocol of one connection. It works on buffers and does no socket
+ * I/O. Each frame is a length and a body. The handshake is:
  *
- *   server: a greeting in the clear, with the version, a hash of the job and a nonce
+ *   server: a plaintext greeting, with the version, a hash of the job and a nonce
  *   client: a munge credential that only the job's user can decode, with the greeting and a key
- *   server: an empty frame under that key, which proves that it could
+ *   server: an empty frame encrypted with that key, which proves that it decoded the credential
  *
- * All later frames are encrypted and numbered. Each holds a JSON object, or nothing: a heartbeat.
- * The server speaks first, so a client that is probing ports sends nothing to a stranger. */
+ * All later frames are encrypted and numbered. Each holds a JSON object, or is an empty heartbeat.
+ * The server sends first, so a client that probes ports sends nothing to an unrelated service. */
 struct channel;
 
 #define CHANNEL_FRAME_MAX (64 << 20)
 
-/* Whose connection it is. */
+/* The job and user for which both ends must authenticate. */
 struct auth_context {
     struct identity identity;
     char munge_socket[108]; /* empty for munge's default */
@@ -32,14 +33,14 @@ struct channel *channel_create(const struct auth_context *auth, bool server, str
 void channel_destroy(struct channel *channel);
 
 enum channel_event {
-    CHANNEL_BROKEN = -1, /* hang up; errno is EACCES if munge or the other end refused us */
+    CHANNEL_BROKEN = -1, /* disconnect; errno is EACCES if authentication failed */
     CHANNEL_STARVED,     /* more bytes are needed */
     CHANNEL_OPENED,      /* both ends are authenticated */
     CHANNEL_HEARTBEAT,
     CHANNEL_MESSAGE, /* `*message` is new, and the caller's */
 };
 
-/* Takes frames from `in`, up to the first that means something. */
+/* Consumes frames from `in`, up to the first that produces an event. */
 enum channel_event channel_read(struct channel *channel, json_t **message, struct error *error);
 
 bool channel_is_open(const struct channel *channel);

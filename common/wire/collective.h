@@ -3,22 +3,22 @@
 
 #include <stdint.h>
 
-/* What libsmesh and its node's agent say to each other: one `struct collective_packet` a packet,
- * both ways. A program may carry an older library than the agent's, so this changes only with its
- * version, and agents go on serving the earlier ones.
+/* The protocol between libsmesh and its node's agent: each packet, in both directions, is one
+ * `struct collective_packet`. A program may be linked with an older library than the agent's, so
+ * any change needs a new version, and agents keep serving the earlier ones.
  *
- * Every collective is a round that finds a minimum. Rounds are numbered from 1 in each attempt.
- * Ranks, agents and the controller each remember the last round that they know to be complete, put
- * it in every message, and adopt any later one that they hear of. Nobody can be more than a round
- * behind, so whoever survives a crash has all that the others lack, and any message can be sent
- * twice. A rank asks for the number before each round, since it may be several programs in turn. */
+ * Every collective computes a minimum. Collectives are numbered from 1 in each attempt. Ranks,
+ * agents and the controller each remember the last one that they know to be complete, include it in
+ * every message, and adopt any later one that they receive. No party can be more than one behind,
+ * so the survivors of a crash can bring the others up to date, and any message can be sent twice. A
+ * rank asks for the number before each collective, since it may run several programs in turn. */
 
 #define COLLECTIVE_VERSION 1
 
-/* While a rank waits, its agent says so this often. */
+/* The interval at which the agent sends COLLECTIVE_WAIT to a waiting rank. */
 #define COLLECTIVE_HEARTBEAT_SECONDS 2
 
-/* How the sentence for a round that failed begins. Verdicts know a victim by it. */
+/* The start of the error message of a failed collective. Verdicts recognize a victim by it. */
 #define COLLECTIVE_BROKEN "the ranks cannot all meet"
 
 struct collective {
@@ -27,8 +27,8 @@ struct collective {
 };
 
 enum collective_kind {
-    COLLECTIVE_ASK = 1, /* which round was the last? */
-    COLLECTIVE_OFFER,   /* `value` is for the round after `last` */
+    COLLECTIVE_ASK = 1, /* which collective was the last? */
+    COLLECTIVE_OFFER,   /* `value` is for the collective after `last` */
     COLLECTIVE_ABORT,   /* `value` is the exit code, and `text` the message */
     COLLECTIVE_DONE,
     COLLECTIVE_WAIT,

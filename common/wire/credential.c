@@ -17,7 +17,7 @@ static munge_ctx_t make_context(const struct auth_context *auth)
     return context;
 }
 
-static void explain(munge_ctx_t context, munge_err_t result, struct error *error)
+static void set_munge_error(munge_ctx_t context, munge_err_t result, struct error *error)
 {
     const char *detail = context ? munge_ctx_strerror(context) : NULL;
 
@@ -39,7 +39,7 @@ char *credential_make(const struct auth_context *auth, const void *payload, size
         result = munge_encode(&credential, context, payload, (int)size);
     sigpipe_restore(&before);
     if (result != EMUNGE_SUCCESS)
-        explain(context, result, error);
+        set_munge_error(context, result, error);
     munge_ctx_destroy(context);
     errno = EACCES;
     return credential;
@@ -68,7 +68,7 @@ int credential_check(const struct auth_context *auth, const char *credential, vo
     else if (result == EMUNGE_SUCCESS)
         error_set(error, "the credential of user %u is not for this job", uid);
     else
-        explain(context, result, error);
+        set_munge_error(context, result, error);
     if (bytes)
         explicit_bzero(bytes, (size_t)count);
     free(bytes);

@@ -1,14 +1,17 @@
 /* SPDX-License-Identifier: MIT */
 #pragma once
 
+/* Reads and writes single fields of JSON documents, such as stored records. Messages between
+ * programs go through plugin/proto/messages.h, which refuses a missing field. */
+
 #include <jansson.h>
 #include <stdbool.h>
 #include <stdint.h>
 
 #include "common/status/rankset.h"
 
-/* Reads one field of a message or record. A field that is missing, or of another type, reads as
- * "", 0 or false, and so does any field of a NULL object. */
+/* A field that is missing or of another type reads as "", 0 or false. So does any field of a NULL
+ * object. */
 const char *field_text(const json_t *object, const char *key);
 int64_t field_number(const json_t *object, const char *key);
 bool field_flag(const json_t *object, const char *key);
@@ -17,7 +20,7 @@ bool field_is(const json_t *object, const char *key, const char *text);
 /* An element of the array in that field, or NULL. */
 json_t *field_at(const json_t *object, const char *key, size_t index);
 
-/* Times and durations are seconds in what users read, and microseconds in the code. */
+/* Times and durations are seconds in JSON, and microseconds in the code. */
 int64_t field_seconds(const json_t *object, const char *key);
 int64_t field_to_microseconds(const json_t *value);
 json_t *field_from_seconds(int64_t microseconds);

@@ -19,22 +19,22 @@ struct link {
     struct evbuffer *out;
     struct event *readable;
     struct event *writable;
-    struct event *doom; /* closes the link, for `cause` */
+    struct event *close_timer; /* closes the link with `cause` */
     int cause;
-    bool hanging_up;
+    bool closing;
     bool *destroyed; /* tells on_readable that a callback has destroyed the link */
     const struct link_events *events;
     void *arg;
 };
 
-static void doom(struct link *link, int cause)
+static void schedule_close(struct link *link, int cause)
 {
     link->cause = cause;
     event_del(link->writable);
-    timer_arm(link->doom, 0);
+    timer_arm(link->close_timer, 0);
 }
 
-static void on_doom(evutil_socket_t fd, short what, void *arg)
+static void on_close_timer(evutil_socket_t fd, short what, void *arg)
 {
     struct link *link = arg;
 
@@ -45,13 +45,13 @@ static void flush(struct link *link)
 {
     if (evbuffer_get_length(link->out) > 0 && evbuffer_write(link->out, link->fd) < 0 &&
         errno != EAGAIN && errno != EINTR)
-        doom(link, errno);
+        schedule_close(link, errno);
     else if (evbuffer_get_length(link->out) > BACKLOG_MAX)
-        doom(link, ENOBUFS);
+        schedule_close(link, ENOBUFS);
     else if (evbuffer_get_length(link->out) > 0)
         event_add(link->writable, NULL);
-    else if (link->hanging_up)
-        doom(link, ECONNABORTED);
+    else if (link->closing)
+        schedule_close(link, ECONNABORTED);
 }
 
 static void on_writable(evutil_socket_t fd, short what, void *arg)
@@ -69,7 +69,7 @@ static bool deliver(struct link *link)
     if (event == CHANNEL_BROKEN) {
         link->events->closed(link->arg, errno, error.text);
     } else if (event == CHANNEL_OPENED) {
-        event_del(link->doom);
+        event_del(link->close_timer);
         link->events->opened(link->arg);
     } else if (event != CHANNEL_STARVED) {
         link->events->heard(link->arg, message);
@@ -89,7 +89,7 @@ static void on_readable(evutil_socket_t fd, short what, void *arg)
         return;
     if (count <= 0 || evbuffer_add(link->in, bytes, (size_t)count) < 0) {
         link->cause = count == 0 ? ECONNRESET : errno;
-        on_doom(fd, what, link);
+        on_close_timer(fd, what, link);
         return;
     }
     link->destroyed = &destroyed;
@@ -116,18 +116,18 @@ struct link *link_create(struct event_base *base, int fd, const struct auth_cont
         .out = evbuffer_new(),
         .readable = event_new(base, fd, EV_READ | EV_PERSIST, on_readable, link),
         .writable = event_new(base, fd, EV_WRITE, on_writable, link),
-        .doom = evtimer_new(base, on_doom, link),
+        .close_timer = evtimer_new(base, on_close_timer, link),
         .cause = ETIMEDOUT,
         .events = events,
         .arg = arg,
     };
-    if (link->in && link->out && link->readable && link->writable && link->doom)
+    if (link->in && link->out && link->readable && link->writable && link->close_timer)
         link->channel = channel_create(auth, server, link->in, link->out);
     if (!link->channel || event_add(link->readable, NULL) < 0) {
         link_destroy(link);
         return NULL;
     }
-    timer_arm(link->doom, timeout);
+    timer_arm(link->close_timer, timeout);
     flush(link);
     return link;
 }
@@ -140,7 +140,7 @@ void link_destroy(struct link *link)
         *link->destroyed = true;
     timer_free(link->readable);
     timer_free(link->writable);
-    timer_free(link->doom);
+    timer_free(link->close_timer);
     channel_destroy(link->channel);
     if (link->in)
         evbuffer_free(link->in);
@@ -173,11 +173,11 @@ bool link_try_send(struct link *link, const json_t *message)
 void link_send(struct link *link, const json_t *message)
 {
     if (!link_try_send(link, message))
-        doom(link, EMSGSIZE);
+        schedule_close(link, EMSGSIZE);
 }
 
 void link_hang_up(struct link *link)
 {
-    link->hanging_up = true;
+    link->closing = true;
     flush(link);
 }

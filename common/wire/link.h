@@ -8,15 +8,15 @@
 /* A channel on a socket, driven by an event loop. */
 struct link;
 
-/* Any of these may destroy the link, and `closed` must. None is called from inside a call below. */
+/* Any callback may destroy the link, and `closed` must. Callbacks run only from the event loop. */
 struct link_events {
     void (*opened)(void *arg);
-    void (*heard)(void *arg, const json_t *message);            /* NULL for a heartbeat */
-    void (*closed)(void *arg, int cause, const char *sentence); /* `cause` is an errno */
+    void (*heard)(void *arg, const json_t *message);          /* NULL for a heartbeat */
+    void (*closed)(void *arg, int cause, const char *reason); /* `cause` is an errno */
 };
 
-/* Takes over a non-blocking socket, which may still be connecting, also when it fails. A link that
- * is not open within `patience` is closed, and so is one whose other end does not read. */
+/* Takes ownership of a non-blocking socket, even on failure. The socket may still be connecting.
+ * The link closes if the handshake takes longer than `timeout`, or if the peer stops reading. */
 struct link *link_create(struct event_base *base, int fd, const struct auth_context *auth,
                          bool server, int64_t timeout, const struct link_events *events, void *arg);
 void link_destroy(struct link *link);
@@ -32,5 +32,5 @@ void link_send(struct link *link, const json_t *message);
 /* The same, but a message that is too large returns false, and does not close the link. */
 bool link_try_send(struct link *link, const json_t *message);
 
-/* Closes the link when all that was sent has gone out. */
+/* Closes the link once all queued messages have been written. */
 void link_hang_up(struct link *link);

@@ -10,7 +10,7 @@
 #define MASTER_COUNT 12007
 
 /* enroot's PyTorch hook and JAX derive a port from the job's id too, and fail if it is taken. */
-static bool programs_take(unsigned port, uint32_t job)
+static bool is_used_by_frameworks(unsigned port, uint32_t job)
 {
     return port == 61000 + job % 4536 || port == 61440 + job % 4096;
 }
@@ -22,7 +22,7 @@ uint16_t ports_controller(struct port_range range, uint32_t job, unsigned probe)
     for (unsigned offset = 0; offset < PROBES_MAX && offset < count; offset++) {
         unsigned port = range.low + (unsigned)(((uint64_t)job + offset) % count);
 
-        if (!programs_take(port, job) && probe-- == 0)
+        if (!is_used_by_frameworks(port, job) && probe-- == 0)
             return (uint16_t)port;
     }
     return 0;

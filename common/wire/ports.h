@@ -4,13 +4,13 @@
 #include "common/options/site.h"
 #include "common/record/identity.h"
 
-/* Ports follow from the job's id, so that nodes agree on them without asking anybody. */
+/* Derives TCP ports from the job's id, so that all nodes agree on them without communicating. */
 
 /* The `probe`th port on which the job's controller may listen, or 0 after the last. */
 uint16_t ports_controller(struct port_range range, uint32_t job, unsigned probe);
 
-/* PyTorch's MASTER_PORT, below the ephemeral range. It differs for any 109 steps in a row of any
- * 110 jobs in a row. Each attempt is a new step. */
+/* PyTorch's MASTER_PORT, below the ephemeral range. It is distinct for any 109 consecutive steps of
+ * any 110 consecutive jobs. Each attempt is a new step. */
 uint16_t ports_master(const struct identity *identity, uint32_t step);
 
 /* The abstract socket that the job's controller holds on its own host. */

@@ -4,9 +4,9 @@
 #include <errno.h>
 #include <signal.h>
 
-/* munged hangs up on a client that is held up for 2 s. libmunge then tries again, but its write
- * raises SIGPIPE first, and the process may be a user's own. So whatever can reach libmunge runs
- * between these two calls. They affect only the calling thread, and keep errno. */
+/* Suppresses SIGPIPE around calls that can reach libmunge. munged disconnects a client that stalls
+ * for 2 s. libmunge then retries, but its write raises SIGPIPE first, and the process may be a
+ * user's own. Both functions affect only the calling thread, and keep errno. */
 struct sigpipe {
     sigset_t only; /* SIGPIPE */
     sigset_t mask;

@@ -7,7 +7,8 @@
 #include <netinet/tcp.h>
 #include <stdbool.h>
 #include <stdio.h>
-#include <unistd.h>
+
+#include "common/os/file.h"
 
 #define BACKLOG 65535
 
@@ -23,16 +24,6 @@ static int open_socket(int family)
     if (fd >= 0)
         set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
     return fd;
-}
-
-static int give_up(int fd)
-{
-    int saved = errno;
-
-    if (fd >= 0)
-        close(fd);
-    errno = saved;
-    return -1;
 }
 
 int tcp_listen(uint16_t port)
@@ -51,7 +42,10 @@ int tcp_listen(uint16_t port)
     int result = is_six ? bind(fd, (struct sockaddr *)&six, sizeof(six))
                         : bind(fd, (struct sockaddr *)&four, sizeof(four));
 
-    return result < 0 || listen(fd, BACKLOG) < 0 ? give_up(fd) : fd;
+    if (result == 0 && listen(fd, BACKLOG) == 0)
+        return fd;
+    file_close(fd);
+    return -1;
 }
 
 unsigned tcp_address_count(const char *host)
@@ -92,7 +86,8 @@ int tcp_connect(const char *host, uint16_t port, unsigned choice, struct error *
     if (fd < 0 ||
         (connect(fd, address->ai_addr, address->ai_addrlen) < 0 && errno != EINPROGRESS)) {
         error_errno(error, "cannot connect to port %u of %s", port, *host ? host : "this host");
-        fd = give_up(fd);
+        file_close(fd);
+        fd = -1;
     }
     freeaddrinfo(addresses);
     return fd;
