@@ -8,7 +8,7 @@
 #define NUMBER_MAX (UINT32_MAX >> STATUS_BITS)
 #define TREE_NODE_SIZE (4 * sizeof(void *))
 
-struct entry {
+struct value_entry {
     uint32_t number;
     uint32_t references;
     int64_t duration;
@@ -17,8 +17,8 @@ struct entry {
 
 static int compare_content(const void *a, const void *b)
 {
-    const struct entry *left = a;
-    const struct entry *right = b;
+    const struct value_entry *left = a;
+    const struct value_entry *right = b;
 
     if (left->duration != right->duration)
         return left->duration < right->duration ? -1 : 1;
@@ -29,25 +29,25 @@ static int compare_content(const void *a, const void *b)
 
 static int compare_number(const void *a, const void *b)
 {
-    const struct entry *left = a;
-    const struct entry *right = b;
+    const struct value_entry *left = a;
+    const struct value_entry *right = b;
 
     return (left->number > right->number) - (left->number < right->number);
 }
 
-static struct entry *find_number(const struct value_table *values, uint32_t number)
+static struct value_entry *find_number(const struct value_table *values, uint32_t number)
 {
-    void *node = tfind(&(struct entry){.number = number}, &values->by_number, compare_number);
+    void *node = tfind(&(struct value_entry){.number = number}, &values->by_number, compare_number);
 
-    return node ? *(struct entry **)node : NULL;
+    return node ? *(struct value_entry **)node : NULL;
 }
 
-static size_t message_size(const struct entry *entry)
+static size_t message_size(const struct value_entry *entry)
 {
     return entry->message ? strlen(entry->message) + 1 : 0;
 }
 
-static size_t entry_footprint(const struct entry *entry)
+static size_t entry_footprint(const struct value_entry *entry)
 {
     return sizeof *entry + message_size(entry) + 2 * TREE_NODE_SIZE;
 }
@@ -61,7 +61,7 @@ static uint32_t unused_number(struct value_table *values)
     return values->last_number;
 }
 
-static void remove_entry(struct value_table *values, struct entry *entry)
+static void remove_entry(struct value_table *values, struct value_entry *entry)
 {
     tdelete(entry, &values->by_content, compare_content);
     tdelete(entry, &values->by_number, compare_number);
@@ -69,13 +69,13 @@ static void remove_entry(struct value_table *values, struct entry *entry)
     free(entry);
 }
 
-static struct entry *add_entry(struct value_table *values, const struct entry *content)
+static struct value_entry *add_entry(struct value_table *values, const struct value_entry *content)
 {
-    struct entry *entry = malloc(sizeof *entry + message_size(content));
+    struct value_entry *entry = malloc(sizeof *entry + message_size(content));
 
     if (!entry)
         return NULL;
-    *entry = (struct entry){.number = unused_number(values), .duration = content->duration};
+    *entry = (struct value_entry){.number = unused_number(values), .duration = content->duration};
     if (content->message)
         entry->message = memcpy(entry + 1, content->message, message_size(content));
     values->footprint += entry_footprint(entry);
@@ -90,7 +90,7 @@ static struct entry *add_entry(struct value_table *values, const struct entry *c
 void value_table_clear(struct value_table *values)
 {
     while (values->by_number)
-        remove_entry(values, *(struct entry **)values->by_number);
+        remove_entry(values, *(struct value_entry **)values->by_number);
 }
 
 uint32_t value_table_ref(struct value_table *values, const struct rankvalue *value, uint32_t ranks)
@@ -98,9 +98,9 @@ uint32_t value_table_ref(struct value_table *values, const struct rankvalue *val
     if (!value->message && value->duration == 0)
         return status_bits_of_status(value->status);
 
-    struct entry content = {.duration = value->duration, .message = value->message};
+    struct value_entry content = {.duration = value->duration, .message = value->message};
     void *node = tfind(&content, &values->by_content, compare_content);
-    struct entry *entry = node ? *(struct entry **)node : add_entry(values, &content);
+    struct value_entry *entry = node ? *(struct value_entry **)node : add_entry(values, &content);
 
     if (!entry)
         return CODE_NONE;
@@ -110,7 +110,8 @@ uint32_t value_table_ref(struct value_table *values, const struct rankvalue *val
 
 void value_table_unref(struct value_table *values, uint32_t code, uint32_t ranks)
 {
-    struct entry *entry = code < STATUS_CODES ? NULL : find_number(values, code >> STATUS_BITS);
+    struct value_entry *entry =
+        code < STATUS_CODES ? NULL : find_number(values, code >> STATUS_BITS);
 
     if (!entry)
         return;
@@ -121,7 +122,7 @@ void value_table_unref(struct value_table *values, uint32_t code, uint32_t ranks
 
 struct rankvalue value_table_get(const struct value_table *values, uint32_t code)
 {
-    const struct entry *entry =
+    const struct value_entry *entry =
         code < STATUS_CODES ? NULL : find_number(values, code >> STATUS_BITS);
 
     return (struct rankvalue){

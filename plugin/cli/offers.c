@@ -9,7 +9,7 @@
 #include "plugin/cli/pool.h"
 #include "plugin/cli/table.h"
 #include "plugin/cli/target.h"
-#include "plugin/slurm/expired.h"
+#include "plugin/slurm/expired_jobs.h"
 
 /* What the expired leases hold on a node, and whose they are. */
 static void add_expired(struct table *table, const struct expired_jobs *expired, const char *node)
@@ -17,7 +17,8 @@ static void add_expired(struct table *table, const struct expired_jobs *expired,
     int64_t amounts[RESOURCE_CUSTOM] = {0};
     struct text jobs = {0};
 
-    for (const struct expired *job = expired->jobs; job < expired->jobs + expired->count; job++) {
+    for (const struct expired_job *job = expired->jobs; job < expired->jobs + expired->count;
+         job++) {
         int n = offers_find(&job->held, node);
 
         if (n < 0)
@@ -37,7 +38,8 @@ static void print_json(const struct offers *offers, const struct expired_jobs *e
     json_t *document = offers_to_json(offers);
     json_t *list = json_array();
 
-    for (const struct expired *job = expired->jobs; job < expired->jobs + expired->count; job++) {
+    for (const struct expired_job *job = expired->jobs; job < expired->jobs + expired->count;
+         job++) {
         json_t *held = offers_to_json(&job->held);
 
         json_array_append_new(list, json_pack("{sI sI sO}", "job", (json_int_t)job->id, "since",
@@ -102,13 +104,13 @@ static int run(const struct call *call)
     if (!cluster && !job)
         return EXIT_USAGE;
     if (pool_load_offers(job, call_flag(call, "total"), &offers, &error) < 0 ||
-        (cluster && expired_load(&expired, &error) < 0))
+        (cluster && expired_jobs_load(&expired, &error) < 0))
         status = call_fail(EXIT_NO, "%s", error.text);
     else if (call_flag(call, "json"))
         print_json(&offers, &expired);
     else
         print_table(&offers, &expired, call);
-    expired_clear(&expired);
+    expired_jobs_clear(&expired);
     offers_clear(&offers);
     return status;
 }

@@ -12,7 +12,7 @@
 #include "plugin/cli/pool.h"
 #include "plugin/cli/table.h"
 #include "plugin/cli/target.h"
-#include "plugin/slurm/expired.h"
+#include "plugin/slurm/expired_jobs.h"
 
 #define STEPS_MAX (1000 * PLACEMENT_STEPS)
 
@@ -54,7 +54,7 @@ static int read_offers(const struct call *call, struct plan *plan)
     if ((job || (!cluster && getenv("SLURM_JOB_ID"))) && !(job = target_job(job)))
         return EXIT_USAGE;
     if (pool_load_offers(job, false, &plan->offers, &error) < 0 ||
-        (!job && expired_load(&plan->expired, &error) < 0))
+        (!job && expired_jobs_load(&plan->expired, &error) < 0))
         return call_fail(EXIT_NO, "%s", error.text);
     return EXIT_YES;
 }
@@ -66,7 +66,7 @@ static bool fits_without(const bool *gone, void *arg)
     struct offers offers = {0};
     bool fits = offers_copy(&offers, &plan->offers) == 0;
 
-    expired_release(&plan->expired, gone, &offers);
+    expired_jobs_release(&plan->expired, gone, &offers);
     fits =
         fits && placement_find(&plan->request, &offers, plan->budget, &placement, NULL) == FIT_YES;
     if (fits) {
@@ -195,7 +195,7 @@ static int run(const struct call *call)
     int status = make_plan(&plan, call);
 
     free(plan.reclaims);
-    expired_clear(&plan.expired);
+    expired_jobs_clear(&plan.expired);
     placement_clear(&plan.placement);
     offers_clear(&plan.offers);
     request_clear(&plan.request);

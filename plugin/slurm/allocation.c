@@ -1,73 +1,20 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "plugin/slurm/allocation.h"
 
-#include <dlfcn.h>
 #include <errno.h>
 #include <inttypes.h>
-#include <limits.h>
 #include <slurm/slurm_errno.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
+#include <sys/param.h>
 
-#include "common/os/spawn.h"
-#include "common/text/units.h"
 #include "common/wire/field.h"
 #include "plugin/slurm/compat.h"
-#include "plugin/slurm/details.h"
 #include "plugin/slurm/gres.h"
 #include "plugin/slurm/hosts.h"
 #include "plugin/slurm/query.h"
-#include "plugin/slurm/rpc.h"
-#include "plugin/slurm/usage.h"
+#include "plugin/slurm/scontrol.h"
 
-#define SCONTROL_TIMEOUT (30 * SECOND)
-#define SCONTROL_OUTPUT_MAX (64 << 20)
-
-/* The scontrol that was installed with our libslurm, if it lies in the usual place. A job's PATH
- * may have none, or that of another release. */
-static void find_scontrol(char path[PATH_MAX])
-{
-    Dl_info library;
-    const char *slash =
-        dladdr((void *)slurm_load_job, &library) ? strrchr(library.dli_fname, '/') : NULL;
-
-    if (slash)
-        snprintf(path, PATH_MAX, "%.*s/../bin/scontrol", (int)(slash - library.dli_fname),
-                 library.dli_fname);
-    if (!slash || access(path, X_OK) < 0)
-        snprintf(path, PATH_MAX, "scontrol");
-}
-
-static int read_details(uint32_t job, struct offers *offers, struct error *error)
-{
-    struct text output = {0};
-    char id[16];
-    char scontrol[PATH_MAX];
-    char *argv[] = {"/usr/bin/env", scontrol, "--all", "--details", "show", "job", id, NULL};
-    int result;
-
-    find_scontrol(scontrol);
-    snprintf(id, sizeof(id), "%" PRIu32, job);
-
-    /* A caller that ignores SIGCHLD gets no status, and the text says enough. */
-    if (spawn_capture(argv, false, SCONTROL_TIMEOUT, SCONTROL_OUTPUT_MAX, &output) < 0 &&
-        errno != ECHILD)
-        result =
-            errno == ETIMEDOUT
-                ? error_set(error, "scontrol showed nothing of job %s in %s: see scontrol ping", id,
-                            duration_format(SCONTROL_TIMEOUT).text)
-                : error_errno(error, "cannot run scontrol");
-    else if (output.failed || output.length >= SCONTROL_OUTPUT_MAX)
-        result = error_set(error, "cannot hold what scontrol shows of job %s", id);
-    else
-        result = details_read(text_string(&output), job, offers, error);
-    text_clear(&output);
-    return result;
-}
-
-/* Where Slurm does not hand out memory, a job may use all that its nodes have. */
+/* Where Slurm does not allocate memory, a job may use all the memory of its nodes. */
 static int add_unmanaged_memory(struct offers *offers, struct error *error)
 {
     if (offers->nodes[0].amounts[RESOURCE_MEM] > 0)
@@ -83,15 +30,15 @@ static int add_unmanaged_memory(struct offers *offers, struct error *error)
 
         if (n >= 0)
             offers->nodes[n].amounts[RESOURCE_MEM] =
-                details_memory(node->real_memory - node->mem_spec_limit);
+                gres_memory_amount(node->real_memory - node->mem_spec_limit);
     }
     slurm_free_node_info_msg(info);
     return 0;
 }
 
-/* Up to 24.05, scontrol --details crashes where the nodes are hidden, and libslurm can tell. */
+/* Up to 24.05, scontrol --details crashes under PrivateData=nodes, but libslurm has the counts. */
 #ifdef HAVE_SLURM_CPUS_ON_NODE
-static int read_hidden(const job_info_t *job, struct offers *offers, struct error *error)
+static int read_private(const job_info_t *job, struct offers *offers, struct error *error)
 {
     json_t *nodes = hosts_expand(job->nodes);
     uint64_t memory = job->pn_min_memory & ~MEM_PER_CPU;
@@ -104,8 +51,8 @@ static int read_hidden(const job_info_t *job, struct offers *offers, struct erro
 
         if (offer) {
             offer->amounts[RESOURCE_CPU] = cpus * AMOUNT_ONE;
-            offer->amounts[RESOURCE_MEM] =
-                details_memory(job->pn_min_memory & MEM_PER_CPU ? memory * (uint64_t)cpus : memory);
+            offer->amounts[RESOURCE_MEM] = gres_memory_amount(
+                job->pn_min_memory & MEM_PER_CPU ? memory * (uint64_t)cpus : memory);
         }
         if (offer && n < job->gres_detail_cnt)
             offer_set_gpus(offer, gres_count_gpus(job->gres_detail_str[n]) * AMOUNT_ONE);
@@ -115,12 +62,12 @@ static int read_hidden(const job_info_t *job, struct offers *offers, struct erro
     return result;
 }
 #else
-/* scontrol then takes each core for one CPU. */
-static int read_hidden(const job_info_t *job, struct offers *offers, struct error *error)
+/* Under PrivateData=nodes, scontrol counts each core as one CPU, so scale the counts up. */
+static int read_private(const job_info_t *job, struct offers *offers, struct error *error)
 {
     int64_t cores = 0;
 
-    if (read_details(job->job_id, offers, error) < 0)
+    if (scontrol_load_job(job->job_id, offers, error) < 0)
         return -1;
     for (uint32_t n = 0; n < offers->count; n++)
         cores += offers->nodes[n].amounts[RESOURCE_CPU] / AMOUNT_ONE;
@@ -130,18 +77,14 @@ static int read_hidden(const job_info_t *job, struct offers *offers, struct erro
 }
 #endif
 
-/* Under PrivateData=nodes. Memory that Slurm does not hand out has no limit that we could know. */
-static int load_hidden(uint32_t job, struct offers *offers, struct error *error)
+/* Under PrivateData=nodes the nodes' sizes are unknown, so unmanaged memory is unlimited. */
+static int load_private(uint32_t job, struct offers *offers, struct error *error)
 {
     job_info_msg_t *info = query_job(job, SHOW_DETAIL, error);
-    int result = info ? 0 : -1;
+    const job_info_t *found = query_find_job(info, job);
+    int result = found ? read_private(found, offers, error) : info ? 0 : -1;
 
-    for (uint32_t i = 0; result == 0 && i < info->record_count; i++) {
-        if (info->job_array[i].job_id == job)
-            result = read_hidden(&info->job_array[i], offers, error);
-    }
-    if (info)
-        slurm_free_job_info_msg(info);
+    slurm_free_job_info_msg(info);
     for (uint32_t n = 0; n < offers->count; n++) {
         if (offers->nodes[n].amounts[RESOURCE_MEM] == 0)
             offers->nodes[n].amounts[RESOURCE_MEM] = AMOUNT_MAX;
@@ -152,43 +95,31 @@ static int load_hidden(uint32_t job, struct offers *offers, struct error *error)
 int allocation_load(uint32_t job, struct offers *offers, struct error *error)
 {
     offers_clear(offers);
-    if ((usage_nodes_are_private() ? load_hidden : read_details)(job, offers, error) < 0)
+    if ((usage_nodes_are_private() ? load_private : scontrol_load_job)(job, offers, error) < 0)
         return -1;
     if (offers->count == 0)
         return error_set(error, "job %" PRIu32 " has no nodes: it is not running", job);
     return add_unmanaged_memory(offers, error);
 }
 
-static void add_job_gpus(json_t *gpus, const job_info_t *job)
+json_t *allocation_gpus(uint32_t job, struct error *error)
 {
-    json_t *nodes = hosts_expand(job->nodes);
+    job_info_msg_t *reply = query_job(job, SHOW_DETAIL, error);
+    const job_info_t *info = query_find_job(reply, job);
+    json_t *nodes = info ? hosts_expand(info->nodes) : NULL;
+    json_t *gpus = reply ? json_object() : NULL;
 
-    for (uint32_t n = 0; n < job->gres_detail_cnt && n < json_array_size(nodes); n++) {
+    for (uint32_t n = 0; info && n < info->gres_detail_cnt && n < json_array_size(nodes); n++) {
         struct rankset devices = {0};
 
-        gres_add_devices(&devices, job->gres_detail_str[n]);
+        gres_add_devices(&devices, info->gres_detail_str[n]);
         if (devices.count)
             json_object_set_new(gpus, json_string_value(json_array_get(nodes, n)),
                                 field_from_ranks(&devices));
         rankset_clear(&devices);
     }
     json_decref(nodes);
-}
-
-json_t *allocation_gpus(uint32_t job, struct error *error)
-{
-    job_info_msg_t *info = query_job(job, SHOW_DETAIL, error);
-
-    if (!info)
-        return NULL;
-
-    json_t *gpus = json_object();
-
-    for (uint32_t i = 0; i < info->record_count; i++) {
-        if (info->job_array[i].job_id == job)
-            add_job_gpus(gpus, &info->job_array[i]);
-    }
-    slurm_free_job_info_msg(info);
+    slurm_free_job_info_msg(reply);
     return gpus;
 }
 
@@ -206,7 +137,7 @@ static int add_busy_nodes(json_t *busy, const job_info_t *job, struct error *err
     for (uint32_t i = 0; i < info->job_step_count; i++) {
         const job_step_info_t *step = &info->job_steps[i];
 
-        /* A step that waits to start may need any node. */
+        /* A pending step may need any node. */
         if (step->step_id.step_id == SLURM_PENDING_STEP)
             hosts_add(busy, job->nodes);
         else if (step->step_id.step_id <= SLURM_MAX_NORMAL_STEP_ID &&
@@ -223,16 +154,15 @@ json_t *allocation_busy_nodes(uint32_t job, struct error *error)
     json_t *busy = info ? json_object() : NULL;
 
     for (uint32_t i = 0; busy && i < info->record_count; i++) {
-        const job_info_t *part = &info->job_array[i];
+        const job_info_t *component = &info->job_array[i];
 
-        if ((part->job_id == job || part->het_job_id == job) &&
-            add_busy_nodes(busy, part, error) < 0) {
+        if ((component->job_id == job || component->het_job_id == job) &&
+            add_busy_nodes(busy, component, error) < 0) {
             json_decref(busy);
             busy = NULL;
         }
     }
-    if (info)
-        slurm_free_job_info_msg(info);
+    slurm_free_job_info_msg(info);
     return busy;
 }
 

@@ -5,14 +5,13 @@
 
 #include "common/pool/offers.h"
 
-/* What a job has of Slurm's nodes, and how it gives them back. All of these ask slurmctld. */
+/* Reads and shrinks a job's allocation. All of these ask slurmctld. */
 
-/* Replaces `offers` by the CPUs, memory and GPUs that a running job has on each of its nodes. Of a
- * heterogeneous job it is the one component. */
+/* Replaces `offers` by the CPUs, memory and GPUs that a running job has on each of its nodes. For a
+ * heterogeneous job, only that component counts. */
 int allocation_load(uint32_t job, struct offers *offers, struct error *error);
 
-/* Slurm's numbers of the GPUs that a running job has, for the nodes where it has any:
- * {"n1": "0-1,3"}. */
+/* The indexes of a running job's GPUs, for the nodes where it has any: {"n1": "0-1,3"}. */
 json_t *allocation_gpus(uint32_t job, struct error *error);
 
 /* A new object whose keys are the nodes where a step of the user's runs, in any component of the
@@ -28,9 +27,8 @@ enum shrinking {
 
 enum shrinking allocation_shrinking(void);
 
-/* Leaves the job only the nodes in `keep`, which has commas between. errno is ENOTSUP if there is
- * no point in trying again. */
+/* Shrinks the job to the comma-separated nodes in `keep`. errno is ENOTSUP if a retry is futile. */
 int allocation_shrink(uint32_t job, const char *keep, struct error *error);
 
-/* Has salloc, or the job's output file, show a line. */
+/* Prints a line in salloc's terminal, or in the job's output file. */
 void allocation_tell(uint32_t job, const char *line);

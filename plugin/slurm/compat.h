@@ -2,8 +2,8 @@
 #pragma once
 
 /* What differs between the releases of libslurm. plugin/scheduler/compat.h does the same for the
- * inside of slurmctld. configure finds the types and functions (m4/slurm_features.m4). Only how
- * Slurm's programs behave, which no header shows, goes by the release's number. */
+ * inside of slurmctld. configure detects the types and functions (m4/slurm_features.m4). Only
+ * differences in behaviour, which no header shows, are tested by version number. */
 
 #include <slurm/slurm.h>
 #include <stdbool.h>
@@ -18,12 +18,11 @@
  * refused until it has one. Without slurmdbd that is for ever. */
 #define COMPAT_SHRINKS_WITHOUT_DBD (SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(24, 11, 0))
 
-/* Up to 24.11 srun waits for its signals. That of 26.05 never sees those that it inherits blocked.
- */
+/* Up to 24.11, srun waits for its signals. In 26.05 it misses those that it inherits blocked. */
 #define COMPAT_SRUN_TAKES_BLOCKED_SIGNALS (SLURM_VERSION_NUMBER < SLURM_VERSION_NUM(25, 0, 0))
 
-/* Slurm's plugins for authenticating without munge use symbols that libslurm hides, and so kill a
- * program that loads them. */
+/* Slurm's plugins for authenticating without munge use symbols that libslurm hides, so a program
+ * that loads them dies. */
 #define COMPAT_PLUGINS_NEED_HIDDEN_SYMBOLS (SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(23, 11, 0))
 
 #ifdef HAVE_SLURM_HOSTLIST_STRUCT
@@ -44,7 +43,7 @@ static inline slurm_step_id_t compat_step_id(uint32_t job, uint32_t step)
 #define COMPAT_JOB(job) (job)
 #endif
 
-/* How slurm_complete_job does. */
+/* How slurm_complete_job names a job. */
 #ifdef HAVE_SLURM_COMPLETE_BY_STEP_ID
 #define COMPAT_JOB_REF(job) ((slurm_step_id_t[]){compat_step_id(job, NO_VAL)})
 #else
@@ -78,7 +77,7 @@ static inline int compat_load_steps(uint32_t job, job_step_info_response_msg_t *
 #endif
 }
 
-/* What jobs have taken of a node. */
+/* The CPUs and memory that are allocated on a node. */
 static inline void compat_node_usage(const node_info_t *node, uint16_t *cpus, uint64_t *memory)
 {
 #ifdef HAVE_SLURM_NODE_ALLOC_CPUS

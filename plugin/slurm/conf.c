@@ -4,17 +4,17 @@
 #include <dlfcn.h>
 #include <glob.h>
 #include <pthread.h>
-#include <slurm/slurm.h>
 #include <slurm/slurm_errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <unistd.h>
 
 #include "common/os/file.h"
 #include "plugin/proto/variables.h"
 #include "plugin/slurm/compat.h"
-#include "plugin/slurm/rpc.h"
+#include "plugin/slurm/query.h"
 
 #define INCLUDE_DEPTH_MAX 8
 #define INCLUDED_FILES_MAX 1024 /* a file that includes itself often would take hours */
@@ -32,18 +32,18 @@ void slurm_xfree(void **memory);
 
 static char munge_socket[108];
 
-/* Slurm's own commands find them in a second library, which lies beside the plugins. */
-static void lend_hidden_symbols(void)
+/* Some of Slurm's auth plugins need symbols that libslurm hides. Slurm's own commands get them from
+ * libslurmfull.so, which is in the plugin directory. */
+static void load_hidden_symbols(void)
 {
-    char *folders = strdup(slurm_conf.plugindir ? slurm_conf.plugindir : "");
-    char path[PATH_MAX];
+    char *directories = strdup(slurm_conf.plugindir ? slurm_conf.plugindir : "");
 
-    for (char *rest = folders, *folder; (folder = strsep(&rest, ":"));) {
-        snprintf(path, sizeof(path), "%s/libslurmfull.so", folder);
-        if (*folder == '/' && dlopen(path, RTLD_LAZY | RTLD_GLOBAL))
+    for (char *rest = directories, *directory; (directory = strsep(&rest, ":"));) {
+        if (*directory == '/' &&
+            dlopen(path_format("%s/libslurmfull.so", directory).text, RTLD_LAZY | RTLD_GLOBAL))
             break;
     }
-    free(folders);
+    free(directories);
 }
 
 static bool is_munge(const char *plugin)
@@ -66,7 +66,7 @@ const char *conf_named(void)
 {
     const char *path = getenv("SLURM_CONF");
 
-    /* A configless srun has no such variable, and passes on what printf makes of that. */
+    /* A configless srun has no such variable, and exports the "(null)" that printf gives. */
     return path && strcmp(path, "(null)") != 0 ? path : NULL;
 }
 
@@ -81,7 +81,7 @@ static void load(void)
     sigpipe_restore(&before);
     if (COMPAT_PLUGINS_NEED_HIDDEN_SYMBOLS &&
         !(is_munge(slurm_conf.authtype) && is_munge(slurm_conf.cred_type)))
-        lend_hidden_symbols();
+        load_hidden_symbols();
     slurm_init(NULL);
     read_authinfo(slurm_conf.authinfo ? slurm_conf.authinfo : "");
 }
@@ -105,12 +105,12 @@ const char *conf_munge_socket(void)
     return munge_socket;
 }
 
-/* `name`, from the folder of `base` unless it is absolute. */
-static void resolve(char path[PATH_MAX], const char *base, const char *name)
+/* Resolves `name` against the directory of the file `base`. */
+static struct path resolve(const char *base, const char *name)
 {
     const char *slash = *name == '/' ? NULL : strrchr(base, '/');
 
-    snprintf(path, PATH_MAX, "%.*s%s", slash ? (int)(slash + 1 - base) : 0, base, name);
+    return path_format("%.*s%s", slash ? (int)(slash + 1 - base) : 0, base, name);
 }
 
 static bool read_plugstack(struct site *site, const char *pattern, int depth, int *files_read);
@@ -123,14 +123,12 @@ static bool read_line(struct site *site, const char *path, char *line, int depth
 
     const char *kind = strtok_r(line, " \t", &rest);
     const char *name = kind ? strtok_r(NULL, " \t", &rest) : NULL;
-    char included[PATH_MAX];
 
     if (!name)
         return false;
-    if (strcasecmp(kind, "include") == 0) {
-        resolve(included, path, name);
-        return depth < INCLUDE_DEPTH_MAX && read_plugstack(site, included, depth + 1, files_read);
-    }
+    if (strcasecmp(kind, "include") == 0)
+        return depth < INCLUDE_DEPTH_MAX &&
+               read_plugstack(site, resolve(path, name).text, depth + 1, files_read);
     if (strcmp(basename(name), "spank_mesh.so") != 0)
         return false;
     site_set_line(site, rest);
@@ -166,15 +164,20 @@ bool conf_site(struct site *site)
     }
     conf_load();
 
-    char *usual = slurm_get_extra_conf_path("plugstack.conf");
-    char path[PATH_MAX];
+    char *default_path = slurm_get_extra_conf_path("plugstack.conf");
+    const char *base = slurm_conf.slurm_conf ? slurm_conf.slurm_conf : "";
+    struct path path = slurm_conf.plugstack ? resolve(base, slurm_conf.plugstack)
+                                            : path_format("%s", default_path);
 
-    if (slurm_conf.plugstack)
-        resolve(path, slurm_conf.slurm_conf ? slurm_conf.slurm_conf : "", slurm_conf.plugstack);
-    else
-        snprintf(path, sizeof(path), "%s", usual);
-    slurm_xfree((void **)&usual);
-    return read_plugstack(site, path, 0, &(int){0});
+    slurm_xfree((void **)&default_path);
+    return read_plugstack(site, path.text, 0, &(int){0});
+}
+
+bool usage_nodes_are_private(void)
+{
+    conf_load();
+    return getuid() != 0 &&
+           (slurm_conf.private_data & (PRIVATE_DATA_NODES | PRIVATE_DATA_PARTITIONS));
 }
 
 int conf_state(struct path *state, struct error *error)

@@ -1,12 +1,14 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #pragma once
 
+/* The cluster's configuration: slurm.conf, and our line in plugstack.conf. */
+
 #include <stddef.h>
 
 #include "common/options/site.h"
 #include "common/record/state.h"
 
-/* Reads slurm.conf, once. Every function in this folder calls it first. */
+/* Reads slurm.conf, once. Every function in this directory calls it first. */
 void conf_load(void);
 
 /* The file that SLURM_CONF names, or NULL. It reads nothing. */
@@ -16,10 +18,13 @@ const char *conf_named(void);
 const char *conf_cluster(void);
 const char *conf_munge_socket(void); /* "" for munge's own default */
 
+/* Whether PrivateData hides the nodes or the partitions from this user. It asks no daemon. */
+bool usage_nodes_are_private(void);
+
 /* Fills in `site` from the plugin's line in plugstack.conf. Returns false if there is none. */
 bool conf_site(struct site *site);
 
-/* The user's state folder on this cluster. errno is ENOENT if there is none yet. */
+/* The user's state directory for this cluster. errno is ENOENT if there is none yet. */
 int conf_state(struct path *state, struct error *error);
 
 /* A node's NodeAddr, from slurmctld, since a node's name need not resolve. */

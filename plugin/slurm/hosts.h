@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #pragma once
 
-/* Hosts and lists of them, as Slurm spells them. None of these asks a daemon. */
+/* Expands and compresses host lists with libslurm, and recognizes the local host. None of these
+ * asks a daemon. For untrusted text, use common/text/hostnames.h. */
 
 #include <jansson.h>
 #include <stdbool.h>

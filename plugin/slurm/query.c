@@ -6,12 +6,11 @@
 #include <slurm/slurm_errno.h>
 
 #include "plugin/slurm/compat.h"
-#include "plugin/slurm/rpc.h"
 
 /* Without SHOW_LOCAL, libslurm first makes another call to ask for the federation. */
 #define SHOW_HERE (SHOW_ALL | SHOW_LOCAL)
 
-static void *unanswered(const char *subject, struct error *error)
+static void *failed(const char *subject, struct error *error)
 {
     error_set(error, "cannot ask Slurm about %s: %s", subject, slurm_strerror(errno));
     return NULL;
@@ -31,12 +30,21 @@ job_info_msg_t *query_job(uint32_t id, uint16_t flags, struct error *error)
     return NULL;
 }
 
+const job_info_t *query_find_job(const job_info_msg_t *reply, uint32_t id)
+{
+    for (uint32_t i = 0; reply && i < reply->record_count; i++) {
+        if (reply->job_array[i].job_id == id)
+            return &reply->job_array[i];
+    }
+    return NULL;
+}
+
 job_info_msg_t *query_jobs(struct error *error)
 {
     job_info_msg_t *reply = NULL;
 
     if (RPC(slurm_load_jobs(0, &reply, SHOW_HERE)) != SLURM_SUCCESS)
-        return unanswered("the jobs", error);
+        return failed("the jobs", error);
     return reply;
 }
 
@@ -45,7 +53,7 @@ job_info_msg_t *query_jobs_of(uid_t uid, struct error *error)
     job_info_msg_t *reply = NULL;
 
     if (RPC(slurm_load_job_user(&reply, uid, SHOW_HERE)) != SLURM_SUCCESS)
-        return unanswered("your jobs", error);
+        return failed("your jobs", error);
     return reply;
 }
 
@@ -54,7 +62,7 @@ job_step_info_response_msg_t *query_steps(uint32_t job, struct error *error)
     job_step_info_response_msg_t *reply = NULL;
 
     if (RPC(compat_load_steps(job, &reply, SHOW_HERE)) != SLURM_SUCCESS)
-        return unanswered("the job's steps", error);
+        return failed("the job's steps", error);
     return reply;
 }
 
@@ -63,7 +71,7 @@ node_info_msg_t *query_nodes(struct error *error)
     node_info_msg_t *reply = NULL;
 
     if (RPC(slurm_load_node(0, &reply, SHOW_HERE | SHOW_DETAIL)) != SLURM_SUCCESS)
-        return unanswered("the nodes", error);
+        return failed("the nodes", error);
     return reply;
 }
 
@@ -72,7 +80,7 @@ partition_info_msg_t *query_partitions(struct error *error)
     partition_info_msg_t *reply = NULL;
 
     if (RPC(slurm_load_partitions(0, &reply, SHOW_HERE)) != SLURM_SUCCESS)
-        return unanswered("the partitions", error);
+        return failed("the partitions", error);
     return reply;
 }
 
@@ -81,6 +89,6 @@ slurm_conf_t *query_conf(struct error *error)
     slurm_conf_t *reply = NULL;
 
     if (RPC(slurm_load_ctl_conf(0, &reply)) != SLURM_SUCCESS)
-        return unanswered("its configuration", error);
+        return failed("its configuration", error);
     return reply;
 }

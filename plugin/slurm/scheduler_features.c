@@ -5,16 +5,17 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/text/prefix.h"
 #include "plugin/proto/scheduler.h"
 #include "plugin/slurm/compat.h"
 #include "plugin/slurm/query.h"
 
-static bool says_yes(const char *lines, const char *key)
+static bool key_is_yes(const char *lines, const char *key)
 {
     const char *line = lines ? strstr(lines, key) : NULL;
     const char *equals = line ? strchr(line, '=') : NULL;
 
-    return equals && strncmp(equals, "= yes", strlen("= yes")) == 0;
+    return equals && starts_with(equals, "= yes");
 }
 
 static bool has_parameter(const slurm_conf_t *conf, const char *name)
@@ -48,14 +49,14 @@ struct scheduler_features scheduler_features_load(void)
 
     char *lines = select_lines(conf);
     bool stepmgr = conf->slurmctld_params && strstr(conf->slurmctld_params, "enable_stepmgr");
-    bool reclaim = says_yes(lines, KEY_RECLAIM) || has_parameter(conf, PARAMETER_RECLAIM);
-    struct scheduler_features wrapper = {
-        .bundles = says_yes(lines, KEY_BUNDLES) || has_parameter(conf, PARAMETER_BUNDLES),
+    bool reclaim = key_is_yes(lines, KEY_RECLAIM) || has_parameter(conf, PARAMETER_RECLAIM);
+    struct scheduler_features features = {
+        .bundles = key_is_yes(lines, KEY_BUNDLES) || has_parameter(conf, PARAMETER_BUNDLES),
         .reclaim = reclaim && !stepmgr,
         .stepmgr = stepmgr,
     };
 
     free(lines);
     compat_free_conf(conf);
-    return wrapper;
+    return features;
 }

@@ -8,8 +8,8 @@
 
 #include "common/wire/field.h"
 #include "plugin/slurm/compat.h"
+#include "plugin/slurm/hosts.h"
 #include "plugin/slurm/query.h"
-#include "plugin/slurm/rpc.h"
 
 #define COMPONENTS_MAX 128 /* Slurm's own limit */
 
@@ -27,20 +27,19 @@ static json_t *load_layout(uint32_t job, uint32_t step, uint32_t component, stru
         return NULL;
     }
 
-    hostlist_ptr hosts = slurm_hostlist_create(layout->node_list);
+    json_t *names = hosts_expand(layout->node_list);
     json_t *nodes = json_object();
-    char *name;
 
-    for (uint32_t i = 0; i < layout->node_cnt && (name = slurm_hostlist_shift(hosts)); i++) {
+    for (uint32_t i = 0; i < layout->node_cnt && i < json_array_size(names); i++) {
         struct rankset ranks = {0};
 
         for (uint32_t task = 0; task < layout->tasks[i]; task++)
             rankset_add(&ranks, layout->tids[i][task], layout->tids[i][task]);
-        json_object_set_new(nodes, name, field_from_ranks(&ranks));
+        json_object_set_new(nodes, json_string_value(json_array_get(names, i)),
+                            field_from_ranks(&ranks));
         rankset_clear(&ranks);
-        free(name);
     }
-    slurm_hostlist_destroy(hosts);
+    json_decref(names);
     slurm_job_step_layout_free(layout);
     return nodes;
 }
@@ -54,13 +53,9 @@ json_t *step_layout(uint32_t job, uint32_t step, struct error *error)
 static bool list_het_jobs(uint32_t job, uint32_t ids[COMPONENTS_MAX])
 {
     job_info_msg_t *info = query_job(job, 0, NULL);
+    uint32_t leader = info && info->record_count ? info->job_array[0].het_job_id : 0;
 
-    if (!info)
-        return false;
-
-    uint32_t leader = info->record_count ? info->job_array[0].het_job_id : 0;
-
-    /* Only the leader's id brings all the records. */
+    /* Only a query for the leader returns all the components. */
     if (leader && leader != job) {
         slurm_free_job_info_msg(info);
         info = query_job(leader, 0, NULL);
@@ -79,14 +74,14 @@ json_t *step_components(uint32_t job, uint32_t step, struct error *error)
 {
     uint32_t ids[COMPONENTS_MAX] = {0};
     json_t *components = json_array();
-    bool of_jobs = list_het_jobs(job, ids);
+    bool is_hetjob = list_het_jobs(job, ids);
 
-    for (uint32_t group = 0; group < COMPONENTS_MAX && (!of_jobs || ids[group]); group++) {
-        uint32_t id = of_jobs ? ids[group] : job;
-        json_t *layout = load_layout(id, step, of_jobs ? NO_VAL : group, error);
+    for (uint32_t group = 0; group < COMPONENTS_MAX && (!is_hetjob || ids[group]); group++) {
+        uint32_t id = is_hetjob ? ids[group] : job;
+        json_t *layout = load_layout(id, step, is_hetjob ? NO_VAL : group, error);
 
-        /* A step may leave out some of a heterogeneous job. */
-        if (!layout && !of_jobs)
+        /* A step need not use every component of a heterogeneous job. */
+        if (!layout && !is_hetjob)
             break;
         if (layout)
             json_array_append_new(components,
@@ -119,7 +114,7 @@ static bool stepd_answers(slurm_step_id_t id, const char *node)
     return answered;
 }
 
-/* In a heterogeneous step the slurmstepd goes by its own component's id. */
+/* In a heterogeneous step, each slurmstepd is addressed by its own component's id. */
 static bool component_answers(uint32_t job, uint32_t step, const char *name)
 {
     const char *plus = strchr(name, '+');
@@ -135,7 +130,7 @@ static bool component_answers(uint32_t job, uint32_t step, const char *name)
         if (!json_object_get(json_object_get(component, "layout"), node) ||
             (plus && strtol(plus + 1, NULL, 10) != group))
             continue;
-        /* Where all components are of one job, their number tells them apart. */
+        /* If all components belong to one job, the component number distinguishes them. */
         if (json_array_size(components) > 1 &&
             field_number(json_array_get(components, 1), "job") == job)
             id.step_het_comp = (uint32_t)group;
@@ -151,4 +146,60 @@ bool step_answers(uint32_t job, uint32_t step, const char *node)
 {
     return (!strchr(node, '+') && stepd_answers(compat_step_id(job, step), node)) ||
            component_answers(job, step, node);
+}
+
+json_t *usage_steps_with(uint32_t job, const char *options)
+{
+    job_step_info_response_msg_t *info = query_steps(job, NULL);
+    json_t *steps = info ? json_array() : NULL;
+
+    for (uint32_t i = 0; info && i < info->job_step_count; i++) {
+        const job_step_info_t *step = &info->job_steps[i];
+
+        if (step->step_id.job_id == job && step->step_id.step_id <= SLURM_MAX_NORMAL_STEP_ID &&
+            step->submit_line && strstr(step->submit_line, options))
+            json_array_append_new(steps, json_integer(step->step_id.step_id));
+    }
+    slurm_free_job_step_info_response_msg(info);
+    return steps;
+}
+
+/* When idle, the interactive step has only its shell, and the extern step at most a sleep. */
+static void add_shell_nodes(json_t *busy, job_step_info_t *step)
+{
+    job_step_pids_response_msg_t *response = NULL;
+    json_t *nodes = json_object();
+    uint32_t idle_count = step->step_id.step_id == SLURM_EXTERN_CONT ? COMPAT_EXTERN_SLEEPS : 1;
+
+    hosts_add(nodes, step->nodes);
+    RPC(slurm_job_step_get_pids(&step->step_id, step->nodes, &response));
+    if (response && response->pid_list) {
+        void *cursor = slurm_list_iterator_create(response->pid_list);
+
+        for (const job_step_pids_t *pids; (pids = slurm_list_next(cursor));) {
+            if (pids->node_name && pids->pid_cnt <= idle_count)
+                json_object_del(nodes, pids->node_name);
+        }
+        slurm_list_iterator_destroy(cursor);
+    }
+    if (response)
+        slurm_job_step_pids_response_msg_free(response);
+    json_object_update(busy, nodes);
+    json_decref(nodes);
+}
+
+json_t *usage_shell_nodes(uint32_t job)
+{
+    job_step_info_response_msg_t *info = query_steps(job, NULL);
+    json_t *busy = info ? json_object() : NULL;
+
+    for (uint32_t i = 0; info && i < info->job_step_count; i++) {
+        job_step_info_t *step = &info->job_steps[i];
+
+        if (step->step_id.step_id == SLURM_EXTERN_CONT ||
+            step->step_id.step_id == SLURM_INTERACTIVE_STEP)
+            add_shell_nodes(busy, step);
+    }
+    slurm_free_job_step_info_response_msg(info);
+    return busy;
 }

@@ -18,7 +18,7 @@ static int find_files(const char *pattern, glob_t *found);
 #include "plugin/cli/doctor/tool.h"
 #include "plugin/cli/doctor/tour.h"
 #include "plugin/proto/variables.h"
-#include "plugin/slurm/details.h"
+#include "plugin/slurm/scontrol.h"
 #include "plugin/slurm/gres.h"
 #include "plugin/slurm/job.h"
 
@@ -122,7 +122,7 @@ static void read_as_pool(void)
     struct offers offers = {0};
     struct rankset devices = {0};
 
-    details_read(input, 42, &offers, &(struct error){""});
+    scontrol_parse_job(input, 42, &offers, &(struct error){""});
     for (uint32_t n = 0; n < offers.count; n++) {
         for (int r = 0; r < RESOURCE_CUSTOM; r++)
             assert(offers.nodes[n].amounts[r] >= 0 && offers.nodes[n].amounts[r] <= AMOUNT_MAX);
@@ -182,7 +182,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     read_as_job_id();
     read_authinfo(input);
     assert(!strchr(munge_socket, ','));
-    says_yes(input, KEY_BUNDLES);
+    key_is_yes(input, KEY_BUNDLES);
     free(input);
     return 0;
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-#include "plugin/slurm/expired.h"
+#include "plugin/slurm/expired_jobs.h"
 
 #include <stdlib.h>
 
@@ -18,18 +18,19 @@ static void add_amounts(struct offer *to, const struct offer *from)
 /* A job that has ended meanwhile adds nothing. */
 static void add_component(struct offers *held, uint32_t job)
 {
-    struct offers part = {0};
+    struct offers component = {0};
 
-    if (allocation_load(job, &part, NULL) < 0)
-        offers_clear(&part);
-    for (const struct offer *from = part.nodes; from < part.nodes + part.count; from++) {
+    if (allocation_load(job, &component, NULL) < 0)
+        offers_clear(&component);
+    for (const struct offer *from = component.nodes; from < component.nodes + component.count;
+         from++) {
         int n = offers_find(held, from->node);
         struct offer *to = n < 0 ? offers_add(held, from->node, NULL) : &held->nodes[n];
 
         if (to)
             add_amounts(to, from);
     }
-    offers_clear(&part);
+    offers_clear(&component);
 }
 
 static bool has_expired(const job_info_t *job, struct lease_mark *mark)
@@ -41,8 +42,8 @@ static bool has_expired(const job_info_t *job, struct lease_mark *mark)
 
 static int compare_expiries(const void *left, const void *right)
 {
-    const struct expired *a = left;
-    const struct expired *b = right;
+    const struct expired_job *a = left;
+    const struct expired_job *b = right;
 
     if (a->since != b->since)
         return a->since < b->since ? -1 : 1;
@@ -58,19 +59,20 @@ static void collect(struct expired_jobs *expired, const job_info_msg_t *info)
         if (!has_expired(job, &mark))
             continue;
 
-        struct expired *found = &expired->jobs[expired->count++];
+        struct expired_job *found = &expired->jobs[expired->count++];
 
-        *found = (struct expired){.id = job->job_id, .since = mark.since};
+        *found = (struct expired_job){.id = job->job_id, .since = mark.since};
         add_component(&found->held, job->job_id);
-        for (const job_info_t *part = info->job_array; job->het_job_id && part < end; part++) {
-            if (part != job && part->het_job_id == job->job_id)
-                add_component(&found->held, part->job_id);
+        for (const job_info_t *component = info->job_array; job->het_job_id && component < end;
+             component++) {
+            if (component != job && component->het_job_id == job->job_id)
+                add_component(&found->held, component->job_id);
         }
     }
     qsort(expired->jobs, expired->count, sizeof(*expired->jobs), compare_expiries);
 }
 
-int expired_load(struct expired_jobs *expired, struct error *error)
+int expired_jobs_load(struct expired_jobs *expired, struct error *error)
 {
     expired->reclaimable = scheduler_features_load().reclaim;
     if (!expired->reclaimable)
@@ -87,7 +89,7 @@ int expired_load(struct expired_jobs *expired, struct error *error)
     return expired->jobs ? 0 : error_set(error, "cannot hold the jobs: memory ran out");
 }
 
-void expired_clear(struct expired_jobs *expired)
+void expired_jobs_clear(struct expired_jobs *expired)
 {
     for (size_t i = 0; i < expired->count; i++)
         offers_clear(&expired->jobs[i].held);
@@ -95,12 +97,13 @@ void expired_clear(struct expired_jobs *expired)
     *expired = (struct expired_jobs){0};
 }
 
-void expired_release(const struct expired_jobs *expired, const bool *gone, struct offers *offers)
+void expired_jobs_release(const struct expired_jobs *expired, const bool *reclaimed,
+                          struct offers *offers)
 {
     for (size_t i = 0; i < expired->count; i++) {
         const struct offers *held = &expired->jobs[i].held;
 
-        for (uint32_t h = 0; gone[i] && h < held->count; h++) {
+        for (uint32_t h = 0; reclaimed[i] && h < held->count; h++) {
             int n = offers_find(offers, held->nodes[h].node);
 
             if (n >= 0)

@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#pragma once
+
+/* Lists the running jobs whose lease has expired, and which slurmctld may therefore preempt. */
+
+#include "common/pool/offers.h"
+
+/* A job whose Comment has the mark of an expired lease. */
+struct expired_job {
+    uint32_t id; /* of a heterogeneous job, the leading one */
+    int64_t since;
+    struct offers held;
+};
+
+/* Start from {0}. */
+struct expired_jobs {
+    bool reclaimable;         /* if this site reclaims no leases, no jobs are listed */
+    struct expired_job *jobs; /* longest expired first */
+    size_t count;
+};
+
+/* Under PrivateData=jobs, it finds only the user's own jobs. Clear the result even on failure. */
+int expired_jobs_load(struct expired_jobs *expired, struct error *error);
+void expired_jobs_clear(struct expired_jobs *expired);
+
+/* Adds to `offers` what the jobs marked in `gone` hold on its nodes. */
+void expired_jobs_release(const struct expired_jobs *expired, const bool *reclaimed,
+                          struct offers *offers);
