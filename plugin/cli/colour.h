@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #pragma once
 
+/* Colours the names of statuses on a terminal. */
+
 #define COLOUR_OFF "\033[0m"
 
 /* The escape sequence that colours the name of a status. It is "" for any other word, and whenever

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #pragma once
 
+/* The subcommands of smesh. */
+
 #include "common/options/command.h"
 
 extern const struct command list_command;
@@ -21,5 +23,5 @@ extern const struct command lease_list_command;
 extern const struct command suspects_command;
 extern const struct command checkpoint_inspect_command;
 extern const struct command checkpoint_verify_command;
-extern const struct command reshard_command;
 extern const struct command doctor_command;
+extern const struct command doctor_node_command;

@@ -1,20 +1,18 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
+/* smesh lease acquire, renew, release and list: manage the standalone leases of a job's pool. */
 #include <errno.h>
-#include <math.h>
 #include <sodium.h>
-#include <stdio.h>
+#include <string.h>
 #include <sys/param.h>
 
 #include "common/os/clock.h"
 #include "common/pool/ledger.h"
 #include "common/text/sanitize.h"
-#include "common/wire/field.h"
 #include "plugin/cli/commands.h"
+#include "plugin/cli/job_reader.h"
 #include "plugin/cli/pool.h"
 #include "plugin/cli/table.h"
-#include "plugin/cli/target.h"
 #include "plugin/client/reconnect.h"
-#include "plugin/proto/pool.h"
 
 #define ASK_AGAIN_INTERVAL (5 * SECOND)
 #define TOKEN_BYTES 16
@@ -25,120 +23,121 @@ static void print_document(const char *key, json_t *value)
     call_print_json(json_pack("{si sO}", "version", 1, key, value));
 }
 
-static json_t *acquire_request(const struct request *request, int64_t ttl, bool wait)
+/* Unpacks a lease_reply or a lease_update, and returns as unpack_reply does. */
+static json_t *unpack_lease(json_t *reply, struct msg_lease *lease, struct error *error)
 {
-    unsigned char bytes[TOKEN_BYTES];
-    char token[2 * TOKEN_BYTES + 1];
-    struct text spec = {0};
+    struct msg_lease_reply body;
 
-    randombytes_buf(bytes, sizeof(bytes));
-    sodium_bin2hex(token, sizeof(token), bytes, sizeof(bytes));
-    request_format(request, &spec);
-
-    json_t *message = json_pack(
-        "{ss ss ss ss so sb}", "type", POOL_ACQUIRE, "token", token, "bundles", text_string(&spec),
-        "strategy", strategy_name(request->strategy), "ttl", field_from_seconds(ttl), "wait", wait);
-
-    text_clear(&spec);
-    return message;
+    if (!unpack_reply(reply, &msg_lease_reply, &body, error))
+        return NULL;
+    if (unpack_reply(json_incref(body.lease), &msg_lease, lease, error)) {
+        json_decref(body.lease);
+        return reply;
+    }
+    json_decref(reply);
+    return NULL;
 }
 
-/* Takes the reference to the first reply, and returns the last. The last request does not wait, so
- * that the controller decides in one step between a grant and a withdrawal. A lease that others
- * have been stopped for is waited for in any case. */
-static json_t *await_lease(struct reconnect *reconnect, json_t *request, json_t *reply,
-                           int64_t deadline, struct error *error)
+/* Takes the reference to the first reply, and returns the last. After the deadline it repeats the
+ * request without `wait`, so that the controller atomically either grants or withdraws it. If other
+ * leases are already being reclaimed for this one, it waits past the deadline. */
+static json_t *await_lease(struct reconnect *reconnect, struct msg_lease_acquire *request,
+                           json_t *reply, int64_t deadline, struct msg_lease *lease,
+                           struct error *error)
 {
-    bool told = false;
+    bool first = true;
 
-    for (const json_t *lease;
-         field_is(lease = json_object_get(reply, "lease"), "state", "waiting");) {
-        bool claiming = field_flag(lease, "claiming");
+    while ((reply = unpack_lease(reply, lease, error)) && strcmp(lease->state, "waiting") == 0 &&
+           (lease->claiming || request->wait.value)) {
         int64_t again = clock_steady() + ASK_AGAIN_INTERVAL;
 
-        if (!claiming && !field_flag(request, "wait"))
-            break;
-        if (!told && !claiming)
-            call_fail(EXIT_YES, "waiting for the lease: %s", field_text(lease, "reason"));
-        told = true;
+        if (first && !lease->claiming)
+            call_fail(EXIT_YES, "waiting for the lease: %s", lease->reason);
+        first = false;
         json_decref(reply);
-        reply = reconnect_receive(reconnect, -1, claiming ? again : MIN(again, deadline));
+        reply = reconnect_receive(reconnect, -1, lease->claiming ? again : MIN(again, deadline));
         if (!reply) {
-            json_object_set_new(request, "wait", json_boolean(clock_steady() < deadline));
-            reply = reconnect_call(reconnect, json_incref(request), POOL_TIMEOUT, error);
+            request->wait.value = clock_steady() < deadline;
+            reply = reconnect_call(reconnect, message_pack(request), CONTROLLER_TIMEOUT, error);
         }
     }
     return reply;
 }
 
-static int print_grant(const struct call *call, json_t *lease)
+static int acquire(const struct call *call, const char *job, struct msg_lease_acquire *request,
+                   int64_t deadline)
 {
-    if (field_is(lease, "state", "waiting"))
-        return call_fail(EXIT_NO, "no lease within %s: %s", call_flag(call, "timeout"),
-                         field_text(lease, "reason"));
-    if (field_is(lease, "state", "ended"))
-        return call_fail(EXIT_NO, "no lease: %s", field_text(lease, "reason"));
-    if (call_flag(call, "json"))
-        print_document("lease", lease);
-    else
-        puts(field_text(lease, "id"));
-    return EXIT_YES;
-}
-
-/* A lease that was refused since it could not be stored has its room all the same. */
-static void withdraw(const char *job, const json_t *request)
-{
-    json_t *release =
-        json_pack("{ss ss}", "type", POOL_RELEASE, "token", field_text(request, "token"));
     struct error error;
+    struct msg_lease lease;
+    json_t *reply = NULL;
+    int status = EXIT_YES;
 
-    json_decref(pool_call(job, release, &error));
+    if (pool_prepare(job, &error) < 0)
+        return call_fail(EXIT_NO, "%s", error.text);
+
+    struct reconnect *reconnect = reconnect_open(job, 0, message_pack(request), &reply, &error);
+
+    if (reconnect)
+        reply = await_lease(reconnect, request, reply, deadline, &lease, &error);
+    /* A lease that was refused because it could not be stored still holds its resources. */
+    if (!reply && errno == EINVAL)
+        json_decref(pool_call(job, MESSAGE_PACK(lease_release, .token = request->token),
+                              &(struct error){""}));
+    if (!reconnect || !reply)
+        status = call_fail(EXIT_NO, "%s", error.text);
+    else if (strcmp(lease.state, "waiting") == 0)
+        status =
+            call_fail(EXIT_NO, "no lease within %s: %s", call_flag(call, "timeout"), lease.reason);
+    else if (strcmp(lease.state, "ended") == 0)
+        status = call_fail(EXIT_NO, "no lease: %s", lease.reason);
+    else if (call_flag(call, "json"))
+        print_document("lease", json_object_get(reply, "lease"));
+    else
+        puts(lease.id);
+    reconnect_close(reconnect);
+    json_decref(reply);
+    return status;
 }
 
 static int run_acquire(const struct call *call)
 {
     struct request bundles = {0};
+    struct text spec = {0};
+    unsigned char bytes[TOKEN_BYTES];
+    char token[2 * TOKEN_BYTES + 1];
     int64_t ttl = LEASE_TTL;
     int64_t timeout = DURATION_MAX;
     const char *job = NULL;
+    int status = EXIT_USAGE;
 
-    if (call_time(call, "ttl", MILLISECOND, DURATION_MAX, &ttl) != EXIT_YES ||
-        call_time(call, "timeout", 0, DURATION_MAX, &timeout) != EXIT_YES ||
-        pool_read_request(call, &bundles) != EXIT_YES || !(job = target_job_of_flag(call))) {
-        request_clear(&bundles);
-        return EXIT_USAGE;
+    if (call_time(call, "ttl", MILLISECOND, DURATION_MAX, &ttl) == EXIT_YES &&
+        call_time(call, "timeout", 0, DURATION_MAX, &timeout) == EXIT_YES &&
+        pool_read_request(call, &bundles) == EXIT_YES && (job = job_of_flag(call))) {
+        randombytes_buf(bytes, sizeof(bytes));
+        sodium_bin2hex(token, sizeof(token), bytes, sizeof(bytes));
+        request_format(&bundles, &spec);
+
+        struct msg_lease_acquire request = {&msg_lease_acquire,
+                                            .token = token,
+                                            .bundles = text_string(&spec),
+                                            .strategy = strategy_name(bundles.strategy),
+                                            .ttl = {true, ttl},
+                                            .wait = {true, timeout > 0}};
+
+        status = acquire(call, job, &request, clock_steady() + timeout);
     }
-
-    json_t *request = acquire_request(&bundles, ttl, timeout > 0);
-    int64_t deadline = clock_steady() + timeout;
-    struct reconnect *reconnect = NULL;
-    json_t *reply = NULL;
-    struct error error;
-
-    if (pool_prepare(job, &error) == 0) {
-        reconnect = reconnect_open(job, 0, json_incref(request), &reply, &error);
-        if (reconnect)
-            reply = await_lease(reconnect, request, reply, deadline, &error);
-        if (!reply && errno == EINVAL)
-            withdraw(job, request);
-    }
-
-    int status = reply ? print_grant(call, json_object_get(reply, "lease"))
-                       : call_fail(EXIT_NO, "%s", error.text);
-
-    reconnect_close(reconnect);
-    json_decref(reply);
-    json_decref(request);
+    text_clear(&spec);
     request_clear(&bundles);
     return status;
 }
 
-/* Sends a request, whose reference it takes, to the job of the call, and has `show` print the
- * reply. */
-static int converse(const struct call *call, const char *operand, json_t *request,
-                    int (*show)(const struct call *call, json_t *reply))
+/* Sends a request, whose reference it takes, to the pool of `job`, which is NULL after a usage
+ * error. Unpacks the reply as `type`, and has `print` show it. Returns the exit status. */
+static int call_and_print(const struct call *call, const char *job, json_t *request,
+                          const struct message_type *type,
+                          int (*print)(const struct call *, const union message *, json_t *reply))
 {
-    const char *job = operand ? target_job(operand) : target_job_of_flag(call);
+    union message body;
     struct error error;
 
     if (!job) {
@@ -146,19 +145,17 @@ static int converse(const struct call *call, const char *operand, json_t *reques
         return EXIT_USAGE;
     }
 
-    json_t *reply = pool_call(job, request, &error);
-    int status = reply ? show(call, reply) : call_fail(EXIT_NO, "%s", error.text);
+    json_t *reply = unpack_reply(pool_call(job, request, &error), type, &body, &error);
+    int status = reply ? print(call, &body, reply) : call_fail(EXIT_NO, "%s", error.text);
 
     json_decref(reply);
     return status;
 }
 
-static int show_renewal(const struct call *call, json_t *reply)
+static int print_renewal(const struct call *call, const union message *body, json_t *reply)
 {
-    json_t *lease = json_object_get(reply, "lease");
-
     if (call_flag(call, "json"))
-        print_document("lease", lease ? lease : reply);
+        print_document("lease", call->operand_count ? body->lease_reply.lease : reply);
     return EXIT_YES;
 }
 
@@ -171,78 +168,84 @@ static int run_renew(const struct call *call)
     if (call->operand_count == 0 && ttl)
         return call_fail(EXIT_USAGE, "--ttl needs a lease's ID: the job's own has its --mesh-ttl");
     if (call->operand_count == 0)
-        return converse(call, NULL, json_pack("{ss}", "type", "renew"), show_renewal);
-    return converse(call, NULL,
-                    json_pack("{ss ss so*}", "type", POOL_RENEW, "id",
-                              SANITIZED(call->operands[0], ID_SHOWN), "ttl",
-                              ttl ? field_from_seconds(ttl) : NULL),
-                    show_renewal);
+        return call_and_print(call, job_of_flag(call), MESSAGE_PACK(renew), &msg_renewed,
+                              print_renewal);
+
+    json_t *request = MESSAGE_PACK(lease_renew, .id = SANITIZED(call->operands[0], ID_SHOWN),
+                                   .ttl = {ttl > 0, ttl});
+
+    return call_and_print(call, job_of_flag(call), request, &msg_lease_reply, print_renewal);
 }
 
-static int show_release(const struct call *call, json_t *reply)
+static int print_release(const struct call *call, const union message *body, json_t *reply)
 {
-    if (!field_flag(reply, "known"))
+    if (!body->lease_released.known)
         call_fail(EXIT_YES, "there is no lease %s, so nothing was released", call->operands[0]);
     return EXIT_YES;
 }
 
 static int run_release(const struct call *call)
 {
-    return converse(
-        call, NULL,
-        json_pack("{ss ss}", "type", POOL_RELEASE, "id", SANITIZED(call->operands[0], ID_SHOWN)),
-        show_release);
+    json_t *request = MESSAGE_PACK(lease_release, .id = SANITIZED(call->operands[0], ID_SHOWN));
+
+    return call_and_print(call, job_of_flag(call), request, &msg_lease_released, print_release);
 }
 
 static const char *or_dash(const char *text)
 {
-    return *text ? text : "-";
+    return text && *text ? text : "-";
 }
 
-static void add_row(struct table *table, const json_t *lease)
+static void add_row(struct table *table, const struct msg_lease *lease)
 {
-    const json_t *expires_in = json_object_get(lease, "expires_in");
-    int64_t left = llround(json_number_value(expires_in) * SECOND);
+    int64_t left = lease->expires_in.value;
 
-    table_add(table, "%s", field_text(lease, "id"));
-    table_add(table, "%s", field_text(lease, "state"));
-    if (json_is_number(expires_in))
+    table_add(table, "%s", lease->id);
+    table_add(table, "%s", lease->state);
+    if (lease->expires_in.given)
         table_add(table, left > 0 ? "in %s" : "%s ago",
                   duration_format(left > 0 ? left : -left).text);
     else
         table_add(table, "-");
-    table_add(table, "%s", or_dash(field_text(lease, "mesh")));
-    table_add(table, "%s", or_dash(SANITIZED(field_text(lease, "nodes"), 48)));
-    table_add(table, "%s", field_text(lease, "strategy"));
-    table_add(table, "%s", SANITIZED(field_text(lease, "bundles"), 96));
-    table_add(table, "%s", field_text(lease, "reason"));
+    table_add(table, "%s", or_dash(lease->mesh));
+    table_add(table, "%s", or_dash(SANITIZED(lease->nodes, 48)));
+    table_add(table, "%s", lease->strategy);
+    table_add(table, "%s", SANITIZED(lease->bundles, 96));
+    table_add(table, "%s", lease->reason);
 }
 
-static int show_list(const struct call *call, json_t *reply)
+static int print_list(const struct call *call, const union message *body, json_t *reply)
 {
     struct table table = {.headers = (const char *[]){"ID", "STATE", "EXPIRES", "MESH", "NODES",
                                                       "STRATEGY", "BUNDLES", "REASON", NULL}};
-    json_t *leases = json_object_get(reply, "leases");
+    struct msg_lease lease;
+    struct error error;
+    int status = EXIT_YES;
 
     if (call_flag(call, "json")) {
-        print_document("leases", leases);
+        print_document("leases", body->leases.leases);
         return EXIT_YES;
     }
-    for (size_t i = 0; i < json_array_size(leases); i++)
-        add_row(&table, json_array_get(leases, i));
+    for (size_t i = 0; i < json_array_size(body->leases.leases); i++) {
+        if (MESSAGE_UNPACK(lease, json_array_get(body->leases.leases, i), &lease, &error) < 0)
+            status = call_fail(EXIT_NO, "cannot read a lease: %s", error.text);
+        else
+            add_row(&table, &lease);
+    }
     table_print(&table, call);
-    return EXIT_YES;
+    return status;
 }
 
 static int run_list(const struct call *call)
 {
     if (call->operand_count > 0 && call_flag(call, "job"))
         return call_fail(EXIT_USAGE, "the job is given twice: leave out JOB or --job");
-    return converse(call, call->operand_count ? call->operands[0] : NULL,
-                    json_pack("{ss ss sb}", "type", POOL_LIST, "id",
-                              SANITIZED(call_flag(call, "id"), ID_SHOWN), "units",
-                              !call_flag(call, "json")),
-                    show_list);
+
+    const char *job = call->operand_count ? job_of_operand(call->operands[0]) : job_of_flag(call);
+    json_t *request = MESSAGE_PACK(lease_list, .id = SANITIZED(call_flag(call, "id"), ID_SHOWN),
+                                   .units = !call_flag(call, "json"));
+
+    return call_and_print(call, job, request, &msg_leases, print_list);
 }
 
 const struct command lease_acquire_command = {

@@ -1,13 +1,14 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
+/* smesh list: lists the user's live and recent meshes. */
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "common/wire/field.h"
-#include "plugin/cli/cluster.h"
+#include "plugin/cli/cluster_conf.h"
 #include "plugin/cli/commands.h"
-#include "plugin/cli/report.h"
+#include "plugin/cli/display.h"
+#include "plugin/cli/job_reader.h"
 #include "plugin/cli/table.h"
-#include "plugin/cli/target.h"
 
 #define RECENT_JOBS 20
 
@@ -31,22 +32,23 @@ static void add_rows(json_t *rows, uint32_t job, const char *label, json_t *mesh
 
 static int add_job(json_t *rows, const char *job, struct error *error)
 {
-    struct target target = {.name = job};
-    json_t *meshes = target_open(&target, error) == 0
-                         ? target_meshes(&target, &(struct choice){.brief = true}, error)
+    struct job_reader reader = {.name = job};
+    json_t *meshes = job_reader_open(&reader, error) == 0
+                         ? job_reader_meshes(&reader, &(struct mesh_filter){.brief = true}, error)
                          : NULL;
 
-    target_close(&target);
-    add_rows(rows, target.id, job, meshes);
+    job_reader_close(&reader);
+    add_rows(rows, reader.id, job, meshes);
     return meshes ? 0 : -1;
 }
 
-/* The last few records, and then the running jobs, whose records may be on another host. */
+/* Lists the most recent records, and then the running jobs, whose records may be on another
+ * host. */
 static void add_all(json_t *rows, bool all)
 {
     struct path state;
     struct error error;
-    json_t *heads = cluster_state(&state, NULL) == 0 ? record_list(&state, NULL) : NULL;
+    json_t *heads = cluster_conf_state(&state, NULL) == 0 ? record_list(&state, NULL) : NULL;
     json_t *running = job_list_running(getuid());
     size_t count = json_array_size(heads);
     const char *label;
@@ -61,7 +63,7 @@ static void add_all(json_t *rows, bool all)
             continue;
         record_open(&record, &state, field_text(head, "folder"));
         add_rows(rows, (uint32_t)field_number(head, "job"), field_text(head, "label"),
-                 target_recorded(&record, &(struct choice){0}, false));
+                 job_reader_meshes_of_record(&record, &(struct mesh_filter){0}, false));
     }
     json_object_foreach(running, label, restarts)
         add_job(rows, label, &error);
@@ -79,14 +81,14 @@ static void print_rows(const struct call *call, const json_t *rows)
     json_array_foreach(rows, i, row) {
         struct text ranks = {0};
 
-        report_ranks(row, &ranks);
+        display_ranks(row, &ranks);
         table_add(&table, "%s", field_text(row, "label"));
         table_add(&table, "%s", field_text(row, "name"));
         table_add(&table, "%d", (int)field_number(row, "step"));
         table_add(&table, "%d", (int)field_number(row, "attempt"));
         table_add(&table, "%d", (int)field_number(row, "size"));
         table_add(&table, "%s", field_text(row, "state"));
-        table_add(&table, "%s", report_time(field_seconds(row, "started")).text);
+        table_add(&table, "%s", display_time(field_seconds(row, "started")).text);
         table_add(&table, "%s", text_string(&ranks));
         text_clear(&ranks);
     }
@@ -98,7 +100,7 @@ static int run(const struct call *call)
     const char *job = call->operands[0];
     struct error error;
 
-    if (job && !target_job(job))
+    if (job && !job_of_operand(job))
         return EXIT_USAGE;
 
     json_t *rows = json_array();

@@ -1,14 +1,21 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* smesh: finds the command that was asked for, and runs it. */
 #include <errno.h>
-#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "common/os/path.h"
 #include "config.h"
 #include "paths.h"
 #include "plugin/cli/commands.h"
+
+/* A separate program, so that smesh does not need libarchive. */
+static const struct command reshard_command = {
+    .name = "reshard",
+    .summary = "Sort, shuffle and resize the shards of a data set",
+    .program = "smesh-reshard",
+};
 
 static const struct command *const commands[] = {
     &list_command,
@@ -31,24 +38,24 @@ static const struct command *const commands[] = {
     &checkpoint_verify_command,
     &reshard_command,
     &doctor_command,
+    &doctor_node_command,
 };
 
 #define COMMAND_COUNT (sizeof(commands) / sizeof(commands[0]))
 
-/* Whether the first word of the command's name is `word`. */
-static bool starts_with(const struct command *command, const char *word)
+static bool first_word_is(const struct command *command, const char *word)
 {
     size_t length = strcspn(command->name, " ");
 
     return strlen(word) == length && strncmp(command->name, word, length) == 0;
 }
 
-/* Lists the commands that start with `word`, or all. */
+/* Lists the commands whose first word is `word`; for NULL, all but the internal doctor-node. */
 static void print_usage(FILE *out, const char *word)
 {
     fputs("Usage: smesh COMMAND [OPTION...]\n\n", out);
     for (size_t i = 0; i < COMMAND_COUNT; i++) {
-        if (!word || starts_with(commands[i], word))
+        if (word ? first_word_is(commands[i], word) : commands[i] != &doctor_node_command)
             fprintf(out, "  %-19s %s\n", commands[i]->name, commands[i]->summary);
     }
     fputs("\n`smesh COMMAND --help` lists a command's options. `srun --mesh` starts a mesh.\n"
@@ -58,14 +65,14 @@ static void print_usage(FILE *out, const char *word)
 
 static int run(const struct command *command, int argc, char **argv)
 {
-    char path[PATH_MAX];
-
     if (!command->program)
         return command_run(command, argc, argv);
-    snprintf(path, sizeof(path), "%s/%s", MESH_LIBEXECDIR, command->program);
-    argv[0] = path;
-    execv(path, argv);
-    return call_fail(EXIT_NO, "cannot run %s: %s", path, strerror(errno));
+
+    struct path path = path_format("%s/%s", MESH_LIBEXECDIR, command->program);
+
+    argv[0] = path.text;
+    execv(path.text, argv);
+    return call_fail(EXIT_NO, "cannot run %s: %s", path.text, strerror(errno));
 }
 
 static bool asks_for_help(const char *word)
@@ -86,7 +93,7 @@ static int dispatch(int argc, char **argv)
         argv[argc - 1] = "--help";
     }
     for (size_t i = 0; argc > 1 && i < COMMAND_COUNT; i++) {
-        if (!starts_with(commands[i], argv[1]))
+        if (!first_word_is(commands[i], argv[1]))
             continue;
 
         const char *space = strchr(commands[i]->name, ' ');

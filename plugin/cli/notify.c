@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
+/* smesh notify: sends an sd_notify message from a rank to its agent. */
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -7,17 +8,18 @@
 #include "common/os/abstract.h"
 #include "common/text/text.h"
 #include "plugin/cli/commands.h"
+#include "plugin/proto/variables.h"
 
 #define MESSAGE_MAX 4096
 #define SEND_TIMEOUT_S 1
 
-/* A rank's script may run under `set -e`, so a mesh without an agent is no failure of its own. */
+/* A rank's script may run under `set -e`, so do not fail if the mesh has no agent. */
 static int deliver(const struct text *message)
 {
-    const char *name = getenv("NOTIFY_SOCKET");
+    const char *name = getenv(ENV_NOTIFY_SOCKET);
 
     if (!name || *name != '@')
-        return getenv("MESH_RUN")
+        return getenv(ENV_MESH_RUN)
                    ? EXIT_YES
                    : call_fail(EXIT_NO, "this is not a rank of a mesh: start it with srun --mesh");
 

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
+/* smesh offers: shows the free resources of a job's pool, or of the cluster. */
 #include <ctype.h>
 #include <inttypes.h>
 #include <stdlib.h>
@@ -6,12 +7,12 @@
 
 #include "common/pool/offers_json.h"
 #include "plugin/cli/commands.h"
+#include "plugin/cli/job_reader.h"
 #include "plugin/cli/pool.h"
 #include "plugin/cli/table.h"
-#include "plugin/cli/target.h"
 #include "plugin/slurm/expired_jobs.h"
 
-/* What the expired leases hold on a node, and whose they are. */
+/* Adds the cells for what expired leases hold on a node, and their job ids. */
 static void add_expired(struct table *table, const struct expired_jobs *expired, const char *node)
 {
     int64_t amounts[RESOURCE_CUSTOM] = {0};
@@ -25,7 +26,7 @@ static void add_expired(struct table *table, const struct expired_jobs *expired,
             continue;
         for (int r = 0; r < RESOURCE_CUSTOM; r++)
             amounts[r] += job->held.nodes[n].amounts[r];
-        text_add(&jobs, "%s%" PRIu32, jobs.length ? "," : "", job->id);
+        text_add_item(&jobs, ",", "%" PRIu32, job->id);
     }
     for (int r = 0; r < RESOURCE_CUSTOM; r++)
         table_add(table, "%s", amount_format(amounts[r], r).text);
@@ -99,7 +100,7 @@ static int run(const struct call *call)
     if (!cluster && !operand && !getenv("SLURM_JOB_ID"))
         return call_fail(EXIT_USAGE, "which pool? Outside a job, give a job's id or --cluster");
 
-    const char *job = cluster ? NULL : target_job(operand);
+    const char *job = cluster ? NULL : job_of_operand(operand);
 
     if (!cluster && !job)
         return EXIT_USAGE;

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
+/* smesh plan: places bundles on offers, without allocating anything. */
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,9 +10,9 @@
 #include "common/pool/reclaim.h"
 #include "common/status/rankset.h"
 #include "plugin/cli/commands.h"
+#include "plugin/cli/job_reader.h"
 #include "plugin/cli/pool.h"
 #include "plugin/cli/table.h"
-#include "plugin/cli/target.h"
 #include "plugin/slurm/expired_jobs.h"
 
 #define STEPS_MAX (1000 * PLACEMENT_STEPS)
@@ -24,7 +25,7 @@ struct plan {
     struct error why;
     int64_t budget;
     struct expired_jobs expired; /* on the cluster */
-    bool *reclaims;              /* for each of those; NULL unless it needs some */
+    bool *reclaims;              /* for each expired job, whether it must be reclaimed; or NULL */
 };
 
 static int read_offers_file(const char *path, struct offers *offers)
@@ -51,7 +52,7 @@ static int read_offers(const struct call *call, struct plan *plan)
         return call_fail(EXIT_USAGE, "give only one of --offers, --job and --cluster");
     if (path)
         return read_offers_file(path, &plan->offers);
-    if ((job || (!cluster && getenv("SLURM_JOB_ID"))) && !(job = target_job(job)))
+    if ((job || (!cluster && getenv("SLURM_JOB_ID"))) && !(job = job_of_operand(job)))
         return EXIT_USAGE;
     if (pool_load_offers(job, false, &plan->offers, &error) < 0 ||
         (!job && expired_jobs_load(&plan->expired, &error) < 0))
@@ -59,14 +60,14 @@ static int read_offers(const struct call *call, struct plan *plan)
     return EXIT_YES;
 }
 
-static bool fits_without(const bool *gone, void *arg)
+static bool fits_without(const bool *reclaimed, void *arg)
 {
     struct plan *plan = arg;
     struct placement placement = {0};
     struct offers offers = {0};
     bool fits = offers_copy(&offers, &plan->offers) == 0;
 
-    expired_jobs_release(&plan->expired, gone, &offers);
+    expired_jobs_release(&plan->expired, reclaimed, &offers);
     fits =
         fits && placement_find(&plan->request, &offers, plan->budget, &placement, NULL) == FIT_YES;
     if (fits) {
@@ -77,16 +78,16 @@ static bool fits_without(const bool *gone, void *arg)
     return fits;
 }
 
-/* As slurmctld would. The last set that passes is the one that is chosen. */
+/* Chooses jobs to reclaim as slurmctld would. The last set that fits is the chosen one. */
 static void plan_reclaim(struct plan *plan)
 {
-    bool *gone = calloc(plan->expired.count, sizeof(*gone));
+    bool *reclaimed = calloc(plan->expired.count, sizeof(*reclaimed));
 
-    if (gone && reclaim_choose(plan->expired.count, fits_without, plan, gone)) {
+    if (reclaimed && reclaim_choose(plan->expired.count, fits_without, plan, reclaimed)) {
         plan->fit = FIT_YES;
-        plan->reclaims = gone;
+        plan->reclaims = reclaimed;
     } else {
-        free(gone);
+        free(reclaimed);
     }
 }
 
@@ -122,7 +123,8 @@ static void print_json(const struct plan *plan)
     call_print_json(document);
 }
 
-/* One row, for the bundles of a group that follow `first` on its node. Returns the next bundle. */
+/* Adds a row for `first` and the following bundles of its group on the same node. Returns the next
+ * bundle. */
 static uint32_t add_row(struct table *table, const struct plan *plan, uint32_t first)
 {
     const struct group *group = request_group(&plan->request, first);

@@ -6,10 +6,10 @@
 
 #include "common/pool/offers_json.h"
 #include "common/pool/request_json.h"
-#include "plugin/cli/cluster.h"
+#include "plugin/cli/cluster_conf.h"
 #include "plugin/client/discover.h"
 #include "plugin/client/reconnect.h"
-#include "plugin/proto/pool.h"
+#include "plugin/proto/messages.h"
 #include "plugin/proto/variables.h"
 #include "plugin/slurm/allocation.h"
 #include "plugin/slurm/conf.h"
@@ -32,7 +32,7 @@ int pool_read_request(const struct call *call, struct request *request)
     return EXIT_YES;
 }
 
-static bool is_home(const struct job *job)
+static bool is_controller_host(const struct job *job)
 {
     char address[HOST_MAX];
 
@@ -44,7 +44,7 @@ static bool is_home(const struct job *job)
            hosts_is_this(address);
 }
 
-/* A controller that we start must get this job's options, and no other's. */
+/* A controller that we start must get this job's options, not those of the job that we run in. */
 static void pass_on_settings(const struct job *job)
 {
     const char *inside = getenv("SLURM_JOB_ID");
@@ -58,7 +58,7 @@ static void pass_on_settings(const struct job *job)
 
 int pool_prepare(const char *job, struct error *error)
 {
-    cluster_load();
+    cluster_conf_load();
 
     struct session *session = session_find(job, error);
     struct job loaded;
@@ -69,7 +69,7 @@ int pool_prepare(const char *job, struct error *error)
             errno = EINVAL;
             return -1;
         }
-        if (!is_home(&loaded)) {
+        if (!is_controller_host(&loaded)) {
             errno = ESRCH;
             return error_set(error, "job %s has no pool yet: first use it on %s, where its %s runs",
                              job, loaded.batch ? loaded.batch_host : loaded.alloc_host,
@@ -96,14 +96,13 @@ int pool_load_offers(const char *job, bool total, struct offers *offers, struct 
 {
     struct job loaded;
 
-    cluster_load();
+    cluster_conf_load();
     if (!job)
         return partition_nodes_load_free(offers, error);
 
-    json_t *reply =
-        pool_call(job, json_pack("{ss sb}", "type", POOL_OFFERS, "total", total), error);
+    json_t *reply = pool_call(job, MESSAGE_PACK(offers, .total = total), error);
 
-    /* With no controller there are no leases, and all that the job has is on offer. */
+    /* Without a controller there are no leases, so the whole allocation is free. */
     if (!reply && errno == ESRCH && job_load(&loaded, job, error) == 0)
         return allocation_load(loaded.identity.job, offers, error);
 

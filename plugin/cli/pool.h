@@ -5,9 +5,7 @@
 #include "common/pool/offers.h"
 #include "common/pool/request.h"
 
-/* What the commands of the pool share. */
-
-#define POOL_TIMEOUT (30 * SECOND)
+/* The flags and controller calls that lease, offers and plan share. */
 
 #define FLAG_BUNDLES                                                                               \
     {                                                                                              \
@@ -25,12 +23,13 @@
 /* Reads --bundles and --strategy. Returns EXIT_YES, or prints the error and returns EXIT_USAGE. */
 int pool_read_request(const struct call *call, struct request *request);
 
-/* Makes sure that the job has a controller, by starting one if this host is its home. errno is
- * ESRCH if it has none and this is another host. */
+/* Starts the job's controller if there is none and this is the host where it belongs. errno is
+ * ESRCH if there is none and it belongs on another host. */
 int pool_prepare(const char *job, struct error *error);
 
 /* Sends one request, whose reference it takes, to the job's controller. */
 json_t *pool_call(const char *job, json_t *request, struct error *error);
 
-/* Replaces `offers` by what the job's pool has free, or in `total`. With no job, the cluster's. */
+/* Replaces `offers` by the free resources of the job's pool, or with `total` by all of them. If
+ * `job` is NULL, by the cluster's free resources. */
 int pool_load_offers(const char *job, bool total, struct offers *offers, struct error *error);

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
+/* smesh stacks: shows the ranks' stacks, sampled now or stored with a verdict. */
 #include <errno.h>
 #include <string.h>
 
@@ -6,8 +7,8 @@
 #include "common/text/sanitize.h"
 #include "common/wire/field.h"
 #include "plugin/cli/commands.h"
-#include "plugin/cli/report.h"
-#include "plugin/cli/target.h"
+#include "plugin/cli/display.h"
+#include "plugin/cli/job_reader.h"
 
 #define LINE_SIZE 512
 #define NAME_SIZE 128
@@ -57,38 +58,40 @@ static void print_mesh(const json_t *mesh)
                SANITIZED(json_string_value(item), LINE_SIZE));
 }
 
-/* Both add a document for each mesh to `found`, and return the exit status. */
-static int sample_now(const struct call *call, struct target *target, json_t *found)
+/* sample_now and load_saved add a document for each mesh to `found`, and return the exit status. */
+static int sample_now(const struct call *call, struct job_reader *reader, json_t *found)
 {
     const char *name = call_flag(call, "name");
     struct error error;
-    json_t *meshes = target_meshes(target, &(struct choice){.name = name}, &error);
+    json_t *meshes = job_reader_meshes(reader, &(struct mesh_filter){.name = name}, &error);
     int status = meshes ? EXIT_YES : call_fail(EXIT_NO, "%s", error.text);
     json_t *mesh;
     size_t i;
 
     json_array_foreach(meshes, i, mesh) {
-        if (!target->session || field_seconds(mesh, "ended"))
+        if (!reader->session || field_seconds(mesh, "ended"))
             continue;
 
-        json_t *request =
-            json_pack("{ss ss sb}", "type", "stacks", "name", field_text(mesh, "name"), "threads",
-                      call_flag(call, "threads") != NULL);
-        json_t *reply = session_call(target->session, request, TARGET_TIMEOUT, &error);
+        json_t *request = MESSAGE_PACK(stacks, .name = field_text(mesh, "name"),
+                                       .threads = call_flag(call, "threads"));
+        struct msg_stack_report body = {0};
+        json_t *reply =
+            unpack_reply(session_call(reader->session, request, CONTROLLER_TIMEOUT, &error),
+                         &msg_stack_report, &body, &error);
 
-        if (!field_flag(reply, "whole"))
+        if (!body.whole)
             status = reply ? EXIT_NO : call_fail(EXIT_NO, "%s", error.text);
-        json_array_append(found, json_object_get(reply, "stacks"));
+        json_array_append(found, body.stacks);
         json_decref(reply);
     }
     json_decref(meshes);
     if (status == EXIT_YES && json_array_size(found) == 0)
         return call_fail(EXIT_NO, "job %s has no live mesh%s%s; --saved shows a verdict's stacks",
-                         target->name, name ? " named " : "", name ? name : "");
+                         reader->name, name ? " named " : "", name ? name : "");
     return status;
 }
 
-/* Those of the mesh's last attempt that has any. */
+/* Loads the stacks of the mesh's last attempt that has any. */
 static int load_latest(const struct record *record, const json_t *mesh, json_t *found)
 {
     struct error error;
@@ -110,11 +113,11 @@ static int load_latest(const struct record *record, const json_t *mesh, json_t *
     return EXIT_YES;
 }
 
-static int load_saved(const struct call *call, struct target *target, json_t *found)
+static int load_saved(const struct call *call, struct job_reader *reader, json_t *found)
 {
-    struct choice choice = {.name = call_flag(call, "name")};
-    const struct record *record = target_record(target);
-    json_t *meshes = record ? target_recorded(record, &choice, true) : NULL;
+    struct mesh_filter filter = {.name = call_flag(call, "name")};
+    const struct record *record = job_reader_record(reader);
+    json_t *meshes = record ? job_reader_meshes_of_record(record, &filter, true) : NULL;
     int status = EXIT_YES;
     json_t *mesh;
     size_t i;
@@ -126,22 +129,22 @@ static int load_saved(const struct call *call, struct target *target, json_t *fo
     json_decref(meshes);
     if (status == EXIT_YES && json_array_size(found) == 0)
         return call_fail(EXIT_NO, "job %s has no stacks in its record: a hang saves them",
-                         target->name);
+                         reader->name);
     return status;
 }
 
 static int run(const struct call *call)
 {
-    struct target target = {.name = target_job(call->operands[0])};
+    struct job_reader reader = {.name = job_of_operand(call->operands[0])};
     struct error error;
 
-    if (!target.name)
+    if (!reader.name)
         return EXIT_USAGE;
-    if (target_open(&target, &error) < 0)
+    if (job_reader_open(&reader, &error) < 0)
         return call_fail(EXIT_NO, "%s", error.text);
 
     json_t *found = json_array();
-    int status = (call_flag(call, "saved") ? load_saved : sample_now)(call, &target, found);
+    int status = (call_flag(call, "saved") ? load_saved : sample_now)(call, &reader, found);
     json_t *mesh;
     size_t i;
 
@@ -152,9 +155,9 @@ static int run(const struct call *call)
             print_mesh(mesh);
     }
     if (call_flag(call, "json"))
-        report_json(target.id, found);
+        display_json(reader.id, found);
     json_decref(found);
-    target_close(&target);
+    job_reader_close(&reader);
     return status;
 }
 

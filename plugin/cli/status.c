@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
+/* smesh status: shows the status of a job's ranks. */
 #include "common/wire/field.h"
 #include "plugin/cli/commands.h"
-#include "plugin/cli/report.h"
-#include "plugin/cli/target.h"
+#include "plugin/cli/display.h"
+#include "plugin/cli/job_reader.h"
 
 static bool any_is_running(json_t *meshes)
 {
@@ -18,52 +19,57 @@ static bool any_is_running(json_t *meshes)
 
 static int show(const struct call *call, const char *job, const struct rankset *only)
 {
-    struct choice choice = {.name = call_flag(call, "name"), .columns = call_flag(call, "long")};
-    struct target target = {.name = job};
+    struct mesh_filter filter = {.name = call_flag(call, "name"),
+                                 .columns = call_flag(call, "long")};
+    struct job_reader reader = {.name = job};
     struct error error;
     json_t *meshes =
-        target_open(&target, &error) == 0 ? target_meshes(&target, &choice, &error) : NULL;
+        job_reader_open(&reader, &error) == 0 ? job_reader_meshes(&reader, &filter, &error) : NULL;
     int status = EXIT_YES;
 
-    if (!target.session && any_is_running(meshes))
+    if (!reader.session && any_is_running(meshes))
         call_fail(EXIT_YES,
                   "the controller of job %s cannot be reached, so this is its record, "
                   "which may be out of date",
                   job);
-    target_close(&target);
+    job_reader_close(&reader);
     if (!meshes)
         return call_fail(EXIT_NO, "%s", error.text);
     if (json_array_size(meshes) > 0 || call_flag(call, "json"))
-        report_print(call, target.id, meshes, only);
-    if (json_array_size(meshes) == 0 && choice.name)
+        display_meshes(call, reader.id, meshes, only);
+    if (json_array_size(meshes) == 0 && filter.name)
         status = call_fail(EXIT_NO, "job %s has no mesh named %s: see `smesh list %s`", job,
-                           choice.name, job);
+                           filter.name, job);
     else if (json_array_size(meshes) == 0 && !call_flag(call, "renew"))
         status = call_fail(EXIT_NO, "job %s has no mesh%s: srun --mesh makes one", job,
-                           target.running ? " yet" : " on record");
+                           reader.running ? " yet" : " on record");
     json_decref(meshes);
     return status;
 }
 
 static int run(const struct call *call)
 {
-    const char *job = target_job(call->operands[0]);
+    const char *job = job_of_operand(call->operands[0]);
     const char *ranks = call_flag(call, "ranks");
     struct rankset only = {0};
     struct error error;
-    int renewal = EXIT_YES;
 
     if (!job)
         return EXIT_USAGE;
     if (ranks && rankset_parse(&only, ranks, &error) < 0)
         return call_fail(EXIT_USAGE, "--ranks=%s", error.text);
-    if (call_flag(call, "renew"))
-        json_decref(target_ask(job, json_pack("{ss}", "type", "renew"), &renewal));
 
+    bool renew = call_flag(call, "renew");
+    json_t *renewed =
+        renew ? call_controller(job, MESSAGE_PACK(renew), &msg_renewed, &(struct msg_renewed){0})
+              : NULL;
     int status = show(call, job, ranks ? &only : NULL);
 
+    if (renew && !renewed)
+        status = EXIT_NO;
+    json_decref(renewed);
     rankset_clear(&only);
-    return status == EXIT_YES ? renewal : status;
+    return status;
 }
 
 const struct command status_command = {

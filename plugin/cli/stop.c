@@ -1,13 +1,13 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
+/* smesh stop: stops ranks or meshes. */
 #include "common/status/rankset.h"
 #include "common/text/sanitize.h"
 #include "plugin/cli/commands.h"
-#include "plugin/cli/target.h"
-#include "plugin/proto/pool.h"
+#include "plugin/cli/job_reader.h"
 
 #define REASON_SIZE 256
 
-static int check(const struct call *call)
+static int check_flags(const struct call *call)
 {
     const char *ranks = call_flag(call, "ranks");
     struct rankset set = {0};
@@ -25,41 +25,46 @@ static int check(const struct call *call)
     return EXIT_YES;
 }
 
-/* Adds the names of those that it has stopped to `stopped`. */
-static int ask(const struct call *call, const char *job, const char *type, json_t *stopped)
+/* Adds the names of the meshes that `request` has stopped to `stopped`. */
+static bool send_stop(const char *job, json_t *request, json_t *stopped)
 {
-    const char *reason = call_flag(call, "reason");
-    const char *name = call_flag(call, "name");
-    int status = EXIT_YES;
-    json_t *request =
-        json_pack("{ss sb ss ss* ss}", "type", type, "all", !name, "name", SANITIZED(name, 128),
-                  "ranks", call_flag(call, "ranks"), "reason",
-                  SANITIZED(reason && *reason ? reason : "by smesh stop", REASON_SIZE));
-    json_t *reply = target_ask(job, request, &status);
+    struct msg_stopped body;
+    json_t *reply = call_controller(job, request, &msg_stopped, &body);
 
-    json_array_extend(stopped, json_object_get(reply, "stopped"));
+    if (!reply)
+        return false;
+    json_array_extend(stopped, body.stopped);
     json_decref(reply);
-    return status;
+    return true;
 }
 
 static int run(const struct call *call)
 {
-    int status = check(call);
-    const char *job = status == EXIT_YES ? target_job(call->operands[0]) : NULL;
+    const char *job = check_flags(call) == EXIT_YES ? job_of_operand(call->operands[0]) : NULL;
 
     if (!job)
         return EXIT_USAGE;
 
+    const char *given = call_flag(call, "reason");
+    const char *reason = SANITIZED(given && *given ? given : "by smesh stop", REASON_SIZE);
+    const char *name = SANITIZED(call_flag(call, "name"), 128);
+    const char *ranks = call_flag(call, "ranks");
+    bool all = call_flag(call, "all");
     json_t *stopped = json_array();
 
-    /* The sruns that wait go first, or they would start in the room of the meshes. */
-    status = ask(call, job, POOL_DISMISS, stopped);
-    if (status == EXIT_YES && (call_flag(call, "all") || json_array_size(stopped) == 0))
-        status = ask(call, job, "stop", stopped);
-    if (status == EXIT_YES && call_flag(call, "json"))
+    /* Cancel the sruns that wait for leases first, or they would start on the freed resources. */
+    bool done = send_stop(
+        job, MESSAGE_PACK(lease_cancel_waiting, .name = name, .ranks = ranks, .reason = reason),
+        stopped);
+
+    if (done && (all || json_array_size(stopped) == 0))
+        done = send_stop(
+            job, MESSAGE_PACK(stop, .all = all, .name = name, .ranks = ranks, .reason = reason),
+            stopped);
+    if (done && call_flag(call, "json"))
         call_print_json(json_pack("{si sO}", "version", 1, "stopped", stopped));
     json_decref(stopped);
-    return status;
+    return done ? EXIT_YES : EXIT_NO;
 }
 
 const struct command stop_command = {

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
+/* smesh suspects: shows or clears the user's suspect nodes. */
 #include <errno.h>
 #include <inttypes.h>
 #include <math.h>
@@ -8,7 +9,7 @@
 #include "common/os/clock.h"
 #include "common/restart/suspects.h"
 #include "common/wire/field.h"
-#include "plugin/cli/cluster.h"
+#include "plugin/cli/cluster_conf.h"
 #include "plugin/cli/commands.h"
 #include "plugin/cli/table.h"
 
@@ -94,7 +95,7 @@ static int run(const struct call *call)
     struct path folder;
     struct error error;
 
-    if (cluster_state(&folder, &error) < 0) {
+    if (cluster_conf_state(&folder, &error) < 0) {
         if (errno != ENOENT)
             return call_fail(EXIT_NO, "%s", error.text);
     } else if ((call_flag(call, "clear") && suspects_forget(folder.text, &error) < 0) ||

@@ -12,7 +12,7 @@
 
 #define COLUMNS_MAX 32
 
-/* A longer cell, such as a set of scattered ranks, pushes on the rest of its own row only. */
+/* A longer cell, such as a set of scattered ranks, does not widen its column. */
 #define WIDTH_MAX 100
 
 void table_add(struct table *table, const char *format, ...)

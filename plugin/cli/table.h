@@ -5,13 +5,13 @@
 
 #include "common/options/command.h"
 
-/* Rows of text, printed aligned or as the call's --noheader and --parsable2 say. */
+/* A table of text, printed aligned or as --noheader and --parsable2 ask. */
 struct table {
     const char *const *headers; /* ends with NULL */
     json_t *cells;
 };
 
-/* Adds the next cell, made harmless. Rows follow from the number of headers. */
+/* Adds the next cell, sanitized. A row is full when it has as many cells as there are headers. */
 void table_add(struct table *table, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 /* Prints the table on stdout and frees its cells. On a terminal, statuses are in colour. */

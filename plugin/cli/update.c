@@ -1,14 +1,14 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
+/* smesh update: changes the settings of a live mesh. */
 #include "common/options/settings.h"
 #include "common/text/sanitize.h"
-#include "common/wire/field.h"
 #include "plugin/cli/commands.h"
-#include "plugin/cli/target.h"
+#include "plugin/cli/job_reader.h"
 
 static struct flag flags[SETTING_COUNT + 3] = {{"name", "NAME", "the mesh, if the job has several"},
                                                FLAG_JSON};
 
-/* The other flags follow from the table of settings. */
+/* Adds a flag for each setting that can change while a mesh runs. */
 __attribute__((constructor)) static void list_flags(void)
 {
     struct flag *flag = flags + 2;
@@ -43,40 +43,39 @@ static int encode_flags(const struct call *call, struct text *encoded)
     return status;
 }
 
-static void print_changes(const json_t *reply)
+static int send_update(const struct call *call, const char *job, const char *settings)
 {
-    json_t *changed = json_object_get(reply, "changed");
+    json_t *request =
+        MESSAGE_PACK(update, .name = SANITIZED(call_flag(call, "name"), 128), .settings = settings);
+    struct msg_updated updated;
+    json_t *reply = call_controller(job, request, &msg_updated, &updated);
     const char *key;
     json_t *value;
 
-    printf("mesh %s:%s", field_text(reply, "name"), json_object_size(changed) ? "" : " no change");
-    json_object_foreach(changed, key, value)
-        printf(" %s=%s", key, json_string_value(value));
-    putchar('\n');
+    if (!reply)
+        return EXIT_NO;
+    if (call_flag(call, "json")) {
+        call_print_json(json_pack("{si ss sO}", "version", 1, "name", updated.name, "changed",
+                                  updated.changed));
+    } else {
+        printf("mesh %s:%s", updated.name, json_object_size(updated.changed) ? "" : " no change");
+        json_object_foreach(updated.changed, key, value)
+            printf(" %s=%s", key, json_string_value(value));
+        putchar('\n');
+    }
+    json_decref(reply);
+    return EXIT_YES;
 }
 
 static int run(const struct call *call)
 {
     struct text encoded = {0};
-    int status = encode_flags(call, &encoded);
-    const char *job = status == EXIT_YES ? target_job(call->operands[0]) : NULL;
-    json_t *reply = NULL;
+    const char *job =
+        encode_flags(call, &encoded) == EXIT_YES ? job_of_operand(call->operands[0]) : NULL;
+    int status = job ? send_update(call, job, text_string(&encoded)) : EXIT_USAGE;
 
-    if (job)
-        reply = target_ask(job,
-                           json_pack("{ss ss ss}", "type", "update", "name",
-                                     SANITIZED(call_flag(call, "name"), 128), "settings",
-                                     text_string(&encoded)),
-                           &status);
-    if (reply && call_flag(call, "json"))
-        call_print_json(json_pack("{si sO sO}", "version", 1, "name",
-                                  json_object_get(reply, "name"), "changed",
-                                  json_object_get(reply, "changed")));
-    else if (reply)
-        print_changes(reply);
-    json_decref(reply);
     text_clear(&encoded);
-    return job ? status : EXIT_USAGE;
+    return status;
 }
 
 const struct command update_command = {

@@ -1,16 +1,21 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
+/* smesh wait: waits until all ranks have reached a status. */
+#include <sys/param.h>
+
+#include "common/options/policy.h"
 #include "common/os/clock.h"
 #include "common/status/status.h"
+#include "common/verdict/verdict.h"
 #include "common/wire/field.h"
 #include "plugin/cli/commands.h"
-#include "plugin/cli/feed.h"
-#include "plugin/cli/report.h"
+#include "plugin/cli/display.h"
+#include "plugin/cli/job_reader.h"
 
-/* A burst of events is worth one look at the meshes. */
+/* Read the meshes only once for a burst of events. */
 #define BURST_GAP (2 * MILLISECOND)
 #define BURST_MAX (100 * MILLISECOND)
 
-enum outlook {
+enum reachability {
     REACHED,
     POSSIBLE,
     IMPOSSIBLE
@@ -22,8 +27,8 @@ struct goal {
     int64_t idle; /* -1 for no limit */
 };
 
-/* A rank that has gone through a status on its way to a clean end has reached it too. */
-static enum outlook outlook_of_status(enum status status, enum status goal)
+/* A rank that has passed a status on its way to a clean exit counts as having reached it. */
+static enum reachability reachability_of_status(enum status status, enum status goal)
 {
     if (status == goal || (status <= STATUS_STOPPED && goal < status))
         return REACHED;
@@ -31,7 +36,7 @@ static enum outlook outlook_of_status(enum status status, enum status goal)
 }
 
 /* A rank that was stopped on purpose may never have been ready. */
-static bool was_cut_short(const json_t *mesh)
+static bool was_stopped(const json_t *mesh)
 {
     json_t *entry;
     size_t i;
@@ -43,93 +48,104 @@ static bool was_cut_short(const json_t *mesh)
     return false;
 }
 
-static enum outlook outlook_of_mesh(const json_t *mesh, enum status goal)
+static bool may_run_again(const json_t *settings)
 {
-    const json_t *settings = json_object_get(mesh, "settings");
+    for (const struct policy *policy = policy_table; policy < policy_table + POLICY_COUNT;
+         policy++) {
+        if ((policy->restarts || policy->respawns) &&
+            (field_is(settings, "on-failure", policy->name) ||
+             field_is(settings, "on-hang", policy->name)))
+            return true;
+    }
+    return false;
+}
+
+static enum reachability reachability_of_mesh(const json_t *mesh, enum status goal)
+{
     bool running = field_is(mesh, "state", "running");
-    bool again = running && (field_is(settings, "on-failure", "restart") ||
-                             field_is(settings, "on-failure", "respawn") ||
-                             field_is(settings, "on-hang", "restart"));
-    enum outlook worst = REACHED;
+    bool again = running && may_run_again(json_object_get(mesh, "settings"));
+    enum reachability worst = REACHED;
 
     for (enum status status = 0; status < STATUS_COUNT; status++) {
-        enum outlook outlook = outlook_of_status(status, goal);
+        enum reachability reachability = reachability_of_status(status, goal);
 
-        if (json_object_get(json_object_get(mesh, "ranks"), status_name(status)) && outlook > worst)
-            worst = outlook;
+        if (json_object_get(json_object_get(mesh, "ranks"), status_name(status)) &&
+            reachability > worst)
+            worst = reachability;
     }
-    if (worst == REACHED && goal < STATUS_STOPPING && was_cut_short(mesh))
+    if (worst == REACHED && goal < STATUS_STOPPING && was_stopped(mesh))
         worst = IMPOSSIBLE;
-    /* The ranks of an attempt that is to be followed by another have reached nothing yet. */
-    if (again && (worst == IMPOSSIBLE || field_is(json_object_get(mesh, "abort"), "by", "verdict")))
+    /* If another attempt will follow, the ranks have not reached anything yet. */
+    if (again && (worst == IMPOSSIBLE ||
+                  abort_decode(json_object_get(mesh, "abort")).by == ABORT_BY_VERDICT))
         return POSSIBLE;
     return worst == POSSIBLE && !running ? IMPOSSIBLE : worst;
 }
 
-static enum outlook outlook_of(const json_t *meshes, enum status goal)
+static enum reachability reachability_of(const json_t *meshes, enum status goal)
 {
-    enum outlook worst = json_array_size(meshes) ? REACHED : POSSIBLE;
+    enum reachability worst = json_array_size(meshes) ? REACHED : POSSIBLE;
     json_t *mesh;
     size_t i;
 
     json_array_foreach(meshes, i, mesh) {
-        if (outlook_of_mesh(mesh, goal) > worst)
-            worst = outlook_of_mesh(mesh, goal);
+        if (reachability_of_mesh(mesh, goal) > worst)
+            worst = reachability_of_mesh(mesh, goal);
     }
     return worst;
 }
 
-/* Returns at the end of the next burst of news of the mesh, and notes when that came. */
-static enum feed_news await_news(struct feed *feed, const char *name, int64_t deadline,
-                                 int64_t *last_news)
+/* Returns after the mesh's next burst of events, and sets `last_event` to when that came. */
+static enum follow_result wait_for_events(struct job_reader *reader, const char *name,
+                                          int64_t deadline, int64_t *last_event)
 {
     int64_t burst_end = 0;
 
     for (;;) {
         json_t *event = NULL;
-        enum feed_news news = feed_next(feed, deadline, &event);
+        enum follow_result result = job_reader_next(reader, deadline, &event);
 
-        if (news != FEED_EVENT)
-            return burst_end && news == FEED_TIMEOUT ? FEED_EVENT : news;
+        if (result != FOLLOW_EVENT)
+            return burst_end && result == FOLLOW_TIMEOUT ? FOLLOW_EVENT : result;
         if (!name || field_is(event, "name", name)) {
-            *last_news = clock_steady();
-            burst_end = burst_end ? burst_end : *last_news + BURST_MAX;
-            deadline = *last_news + BURST_GAP;
+            *last_event = clock_steady();
+            burst_end = burst_end ? burst_end : *last_event + BURST_MAX;
+            deadline = *last_event + BURST_GAP;
         }
         json_decref(event);
         if (burst_end && clock_steady() > burst_end)
-            return FEED_EVENT;
+            return FOLLOW_EVENT;
     }
 }
 
 /* Returns NULL if the goal is reached, or else why not. `*meshes` is the last snapshot. */
-static const char *wait_for(struct feed *feed, const struct choice *choice, const struct goal *goal,
-                            json_t **meshes)
+static const char *wait_for(struct job_reader *reader, const struct mesh_filter *filter,
+                            const struct goal *goal, json_t **meshes)
 {
-    int64_t last_news = clock_steady();
-    enum feed_news news = FEED_GAP;
+    int64_t last_event = clock_steady();
+    enum follow_result result = FOLLOW_GAP;
 
     for (;;) {
-        json_t *latest = target_meshes(&feed->target, choice, NULL);
+        json_t *latest = job_reader_meshes(reader, filter, NULL);
 
         if (latest) {
             json_decref(*meshes);
             *meshes = latest;
         }
 
-        enum outlook outlook = outlook_of(*meshes, goal->status);
-        int64_t idle_end = goal->idle >= 0 ? last_news + goal->idle : INT64_MAX;
+        enum reachability reachability = reachability_of(*meshes, goal->status);
+        int64_t idle_end = goal->idle >= 0 ? last_event + goal->idle : INT64_MAX;
 
-        if (outlook != POSSIBLE)
-            return outlook == REACHED ? NULL : "they no longer can";
-        if (news == FEED_OVER)
+        if (reachability != POSSIBLE)
+            return reachability == REACHED ? NULL : "they no longer can";
+        if (result == FOLLOW_OVER)
             return "the job has ended";
-        if (news == FEED_TIMEOUT && idle_end < goal->deadline)
+        if (result == FOLLOW_TIMEOUT && idle_end < goal->deadline)
             return "there was no news within --idle";
-        if (news == FEED_TIMEOUT || (news == FEED_EVENT && clock_steady() >= goal->deadline))
+        if (result == FOLLOW_TIMEOUT ||
+            (result == FOLLOW_EVENT && clock_steady() >= goal->deadline))
             return "the time is up";
-        news = await_news(feed, choice->name, idle_end < goal->deadline ? idle_end : goal->deadline,
-                          &last_news);
+        result = wait_for_events(reader, filter->name, MIN(idle_end, goal->deadline), &last_event);
     }
 }
 
@@ -151,16 +167,16 @@ static int read_goal(const struct call *call, struct goal *goal)
     return EXIT_YES;
 }
 
-/* The snapshot that decided, with the layouts that it was taken without. */
-static void print_snapshot(const struct call *call, struct target *target, struct choice choice,
-                           json_t *meshes)
+/* Prints the deciding snapshot, after adding the layouts, which it was taken without. */
+static void print_snapshot(const struct call *call, struct job_reader *reader,
+                           struct mesh_filter filter, json_t *meshes)
 {
     json_t *mesh;
     size_t i;
 
-    choice.brief = false;
+    filter.brief = false;
 
-    json_t *whole = target_meshes(target, &choice, NULL);
+    json_t *whole = job_reader_meshes(reader, &filter, NULL);
 
     json_array_foreach(meshes, i, mesh) {
         json_t *later = json_array_get(whole, i);
@@ -169,33 +185,33 @@ static void print_snapshot(const struct call *call, struct target *target, struc
             json_object_update_missing(mesh, later);
     }
     json_decref(whole);
-    report_print(call, target->id, meshes, NULL);
+    display_meshes(call, reader->id, meshes, NULL);
 }
 
 static int run(const struct call *call)
 {
-    struct choice choice = {.name = call_flag(call, "name"), .latest = true, .brief = true};
+    struct mesh_filter filter = {.name = call_flag(call, "name"), .latest = true, .brief = true};
     struct goal goal = {.idle = -1};
-    struct feed feed = {0};
+    struct job_reader reader = {0};
     struct error error;
 
-    if (read_goal(call, &goal) != EXIT_YES || !(feed.target.name = target_job(call->operands[0])))
+    if (read_goal(call, &goal) != EXIT_YES || !(reader.name = job_of_operand(call->operands[0])))
         return EXIT_USAGE;
-    if (feed_open(&feed, &error) < 0)
+    if (job_reader_follow(&reader, &error) < 0)
         return call_fail(EXIT_NO, "%s", error.text);
 
     json_t *meshes = json_array();
-    const char *failure = wait_for(&feed, &choice, &goal, &meshes);
+    const char *failure = wait_for(&reader, &filter, &goal, &meshes);
     bool started = json_array_size(meshes) > 0;
 
     if (failure || call_flag(call, "json"))
-        print_snapshot(call, &feed.target, choice, meshes);
-    target_close(&feed.target);
+        print_snapshot(call, &reader, filter, meshes);
+    job_reader_close(&reader);
     json_decref(meshes);
     if (!failure)
         return EXIT_YES;
     if (!started)
-        return call_fail(EXIT_NO, "no such mesh has started in job %s, and %s", feed.target.name,
+        return call_fail(EXIT_NO, "no such mesh has started in job %s, and %s", reader.name,
                          failure);
     return call_fail(EXIT_NO, "not all ranks have reached %s, and %s", status_name(goal.status),
                      failure);

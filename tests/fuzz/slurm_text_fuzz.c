@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* What we read of Slurm's commands and files. The input is at once plugstack.conf, a job's id,
- * AuthInfo, and all that scontrol, sinfo, srun and doctor's examiners print: each reader passes
- * over the others' lines. Form feeds divide it into plugstack.conf and the files beside that. */
+/* Fuzzes the parsers of Slurm's output and files. The same input serves as plugstack.conf, a job
+ * id, AuthInfo, and the output of scontrol, sinfo, srun and `smesh doctor-node`; each parser skips
+ * the lines meant for the others. Form feeds split it into plugstack.conf and the files that it may
+ * include. */
 #include <assert.h>
 #include <fnmatch.h>
 #include <glob.h>
@@ -12,18 +13,16 @@ static int find_files(const char *pattern, glob_t *found);
 #define globfree(found) free((found)->gl_pathv)
 
 #include "common/text/hostnames.h"
-#include "plugin/cli/doctor/host.h"
-#include "plugin/cli/doctor/reach.h"
-#include "plugin/cli/doctor/scheduler.h"
-#include "plugin/cli/doctor/tool.h"
-#include "plugin/cli/doctor/tour.h"
+#include "plugin/cli/doctor/checks.h"
+#include "plugin/cli/doctor/node_batches.h"
+#include "plugin/cli/doctor/port_check.h"
+#include "plugin/cli/doctor/slurm_command.h"
 #include "plugin/proto/variables.h"
-#include "plugin/slurm/scontrol.h"
 #include "plugin/slurm/gres.h"
 #include "plugin/slurm/job.h"
+#include "plugin/slurm/scontrol.h"
 
 /* NOLINTBEGIN(bugprone-suspicious-include): for their static functions */
-#include "plugin/proto/variables.h"
 #include "plugin/slurm/conf.c"
 #include "plugin/slurm/scheduler_features.c"
 /* NOLINTEND(bugprone-suspicious-include) */
@@ -37,7 +36,7 @@ static char *unread;
 static char *const paths[FILE_COUNT] = {"/etc/plugstack.conf", "/etc/a", "/etc/b", "/etc/d/c"};
 
 /* Nothing is run, and nothing connects. */
-char *__wrap_tool_run(const char *const *argv, struct error *error)
+char *__wrap_slurm_command_run(const char *const *argv, struct error *error)
 {
     char *output;
 
@@ -49,34 +48,36 @@ slurm_conf_t *__wrap_query_conf(struct error *error)
     return NULL;
 }
 
-int __wrap_tool_start(struct tool *tool, const char *const *argv, struct error *error)
+int __wrap_slurm_command_start(struct slurm_command *command, const char *const *argv,
+                               struct error *error)
 {
-    *tool = (struct tool){.input = -1};
-    text_add(&tool->said, "%s\n", input);
-    unread = tool->said.data;
+    *command = (struct slurm_command){.input = -1};
+    text_add(&command->buffer, "%s\n", input);
+    unread = command->buffer.data;
     return 0;
 }
 
-const char *__wrap_tool_line(struct tool *tool, int64_t deadline)
+const char *__wrap_slurm_command_read_line(struct slurm_command *command, int64_t deadline)
 {
     return strsep(&unread, "\n");
 }
 
-int __wrap_tool_finish(struct tool *tool, int64_t deadline, struct error *error)
+int __wrap_slurm_command_finish(struct slurm_command *command, int64_t deadline,
+                                struct error *error)
 {
-    text_clear(&tool->said);
+    text_clear(&command->buffer);
     return 0;
 }
 
-int __wrap_reach_listen(struct findings *findings, struct port_range range, uint16_t *port)
+int __wrap_port_check_listen(struct findings *findings, struct port_range range, uint16_t *port)
 {
     *port = range.high;
     return -1;
 }
 
-void __wrap_reach_try(struct reach *reaches, size_t count)
+void __wrap_port_check_connect(struct port_probe *probes, size_t count)
 {
-    assert(count <= REACH_MAX);
+    assert(count <= PORT_PROBES_MAX);
 }
 
 static void add_name(const char *name, void *names)
@@ -84,7 +85,7 @@ static void add_name(const char *name, void *names)
     json_array_append_new(names, json_string(name));
 }
 
-/* libslurm's own reader of host lists is not ours to test. */
+/* Replaces libslurm's host list parser, which is not under test. */
 json_t *__wrap_hosts_expand(const char *hostlist)
 {
     json_t *names = json_array();
@@ -99,20 +100,21 @@ static void read_as_doctor(void)
     struct site site;
     FILE *real_out = stdout;
     FILE *real_err = stderr;
-    char *said;
+    char *printed;
     size_t length;
 
-    stdout = stderr = open_memstream(&said, &length);
-    host_check_plugin(&findings, strstr(input, SIGNATURE_START), "1.0", &site);
-    scheduler_check(&findings);
-    tour_nodes(&(struct visit){.host = "login", .site = &site}, &(struct itinerary){0}, &findings);
+    stdout = stderr = open_memstream(&printed, &length);
+    check_plugin(&findings, strstr(input, SIGNATURE_START), "1.0", &site);
+    check_scheduler(&findings);
+    node_batches_run(&(struct doctor){.host = "login", .site = &site}, &(struct node_filter){0},
+                     &findings);
     findings_sort(&findings);
     findings_print(&findings);
     fclose(stdout);
     stdout = real_out;
     stderr = real_err;
-    assert(!strpbrk(said, "\033\r\a\b"));
-    free(said);
+    assert(!strpbrk(printed, "\033\r\a\b"));
+    free(printed);
     site_clear(&site);
     json_decref(findings.list);
 }

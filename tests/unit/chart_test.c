@@ -8,9 +8,10 @@
 
 #include <cmocka.h>
 
+#include "common/verdict/verdict.h"
 #include "plugin/cli/top/chart.h"
 
-/* All ranks run, but for one that has failed. */
+/* All ranks run, except for one that has failed. */
 static json_t *mesh_of(uint32_t nodes, uint32_t each, uint32_t failed)
 {
     json_t *layout = json_object();
@@ -35,16 +36,16 @@ static uint32_t count_of(const char *text, char letter)
     return count;
 }
 
-static void check_fit(const struct grouping *grouping, struct extent room)
+static void check_fit(const struct grouping *grouping, struct screen_size screen)
 {
     struct text map = {0};
-    uint32_t scale = chart_draw(grouping, room, &map);
+    uint32_t scale = chart_draw(grouping, screen, &map);
     const char *text = text_string(&map);
     uint32_t cells = count_of(text, 'o') + 1;
 
-    assert_in_range(count_of(text, '\n'), 1, room.height);
+    assert_in_range(count_of(text, '\n'), 1, screen.height);
     for (const char *line = text; *line; line = strchr(line, '\n') + 1)
-        assert_in_range(strcspn(line, "\n"), 1, room.width);
+        assert_in_range(strcspn(line, "\n"), 1, screen.width);
     assert_int_equal(count_of(text, 'X'), 1);
     assert_in_range(grouping->size, cells, cells * scale);
     text_clear(&map);
@@ -54,62 +55,74 @@ static void every_size_fits_every_screen_and_shows_its_one_failure(void **state)
 {
     static const uint32_t sizes[][2] = {{1, 1},  {2, 4},   {7, 3},    {1, 256},
                                         {64, 8}, {3, 999}, {1000, 1}, {12500, 8}};
-    static const struct extent rooms[] = {{20, 1}, {21, 5}, {80, 11}, {133, 40}, {400, 100}};
-    static const char *const ways[] = {"node", "dp", "tp"};
+    static const struct screen_size screens[] = {{20, 1}, {21, 5}, {80, 11}, {133, 40}, {400, 100}};
+    static const char *const keys[] = {"node", "dp", "tp"};
 
     for (size_t i = 0; i < sizeof(sizes) / sizeof(*sizes); i++) {
         json_t *mesh = mesh_of(sizes[i][0], sizes[i][1], sizes[i][0] * sizes[i][1] * 5 / 7);
 
-        for (size_t way = 0; way < sizeof(ways) / sizeof(*ways); way++) {
+        for (size_t key = 0; key < sizeof(keys) / sizeof(*keys); key++) {
             struct grouping grouping;
 
-            assert_int_equal(grouping_init(&grouping, mesh, ways[way], NULL), 0);
-            for (size_t room = 0; room < sizeof(rooms) / sizeof(*rooms); room++)
-                check_fit(&grouping, rooms[room]);
+            assert_int_equal(grouping_init(&grouping, mesh, keys[key], NULL), 0);
+            for (size_t screen = 0; screen < sizeof(screens) / sizeof(*screens); screen++)
+                check_fit(&grouping, screens[screen]);
             grouping_clear(&grouping);
         }
         json_decref(mesh);
     }
 }
 
-static void check_map(json_t *mesh, const char *by, struct extent room, const char *expected)
+static void check_map(json_t *mesh, const char *by, struct screen_size screen, const char *expected)
 {
     struct grouping grouping;
     struct text map = {0};
 
     assert_int_equal(grouping_init(&grouping, mesh, by, NULL), 0);
-    chart_draw(&grouping, room, &map);
+    chart_draw(&grouping, screen, &map);
     assert_string_equal(text_string(&map), expected);
     text_clear(&map);
     grouping_clear(&grouping);
     json_decref(mesh);
 }
 
-static void detail_gives_way_step_by_step(void **state)
+static void detail_is_dropped_step_by_step(void **state)
 {
-    check_map(mesh_of(2, 2, 2), "node", (struct extent){20, 2},
+    check_map(mesh_of(2, 2, 2), "node", (struct screen_size){20, 2},
               "n1   0 o   1 o \nn2   2 X   3 o \n");
-    check_map(mesh_of(4, 4, 9), "node", (struct extent){20, 2},
+    check_map(mesh_of(4, 4, 9), "node", (struct screen_size){20, 2},
               "n1 oooo  n3 oXoo\nn2 oooo  n4 oooo\n");
-    check_map(mesh_of(20, 2, 39), "dp", (struct extent){20, 2},
+    check_map(mesh_of(20, 2, 39), "dp", (struct screen_size){20, 2},
               "dp=0..9   oooooooooo\ndp=10..19 oooooooooX\n");
+}
+
+static json_t *verdict_on_rank_1(enum verdict_kind kind)
+{
+    struct verdict *verdict = verdict_create(kind, "tag", 1, SECOND);
+
+    rankset_add(&verdict->culprit, 1, 1);
+
+    json_t *json = verdict_encode(verdict);
+
+    verdict_destroy(verdict);
+    return json;
 }
 
 static void an_earlier_attempts_culprit_is_not_marked_but_a_hung_one_is(void **state)
 {
     json_t *mesh = mesh_of(1, 4, 3);
 
-    json_object_set_new(mesh, "verdict", json_pack("{ss ss}", "kind", "failure", "culprit", "1"));
-    check_map(json_incref(mesh), "node", (struct extent){20, 1}, "n1 oooX\n");
-    json_object_set_new(mesh, "verdict", json_pack("{ss ss}", "kind", "hang", "culprit", "1"));
-    check_map(mesh, "node", (struct extent){20, 1}, "n1 o!oX\n");
+    json_object_set_new(mesh, "verdict", verdict_on_rank_1(VERDICT_FAILURE));
+    check_map(json_incref(mesh), "node", (struct screen_size){20, 1}, "n1 oooX\n");
+    json_object_set_new(mesh, "verdict", verdict_on_rank_1(VERDICT_HANG));
+    check_map(mesh, "node", (struct screen_size){20, 1}, "n1 o!oX\n");
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_size_fits_every_screen_and_shows_its_one_failure),
-        cmocka_unit_test(detail_gives_way_step_by_step),
+        cmocka_unit_test(detail_is_dropped_step_by_step),
         cmocka_unit_test(an_earlier_attempts_culprit_is_not_marked_but_a_hung_one_is),
     };
 

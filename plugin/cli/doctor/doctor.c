@@ -8,24 +8,23 @@
 #include "common/text/units.h"
 #include "config.h"
 #include "plugin/cli/commands.h"
-#include "plugin/cli/doctor/host.h"
-#include "plugin/cli/doctor/scheduler.h"
-#include "plugin/cli/doctor/tool.h"
-#include "plugin/cli/doctor/tour.h"
+#include "plugin/cli/doctor/checks.h"
+#include "plugin/cli/doctor/node_batches.h"
+#include "plugin/cli/doctor/slurm_command.h"
 #include "plugin/proto/variables.h"
 
 #define WAIT_DEFAULT (10 * SECOND)
 #define WAIT_MAX (10 * MINUTE)
 
-/* Returns false if Slurm's commands do not work here, and then libslurm would not either. */
-static bool check_this_host(struct visit *visit, struct site *site, struct findings *findings)
+/* Returns false if Slurm's commands do not work here, in which case libslurm would not either. */
+static bool check_this_host(struct doctor *doctor, struct site *site, struct findings *findings)
 {
     struct error error;
-    char marker[PATH_MAX];
-    char *said = tool_run((const char *[]){"srun", "--version", NULL}, &error);
+    struct path marker;
+    char *output = slurm_command_run((const char *[]){"srun", "--version", NULL}, &error);
 
-    host_check_programs(findings);
-    if (!said) {
+    check_programs(findings);
+    if (!output) {
         findings_add(findings, "slurm", LEVEL_PROBLEM,
                      "put Slurm's commands on PATH, and mend slurm.conf and plugstack.conf until "
                      "`srun --version` works",
@@ -34,40 +33,40 @@ static bool check_this_host(struct visit *visit, struct site *site, struct findi
                      "the plugin, munge, ports, state folder, ptrace, scheduler and nodes");
         return false;
     }
-    visit->has_plugin =
-        host_check_plugin(findings, strstr(said, SIGNATURE_START), PACKAGE_VERSION, site);
-    visit->has_munge = host_check_munge(findings);
-    visit->has_marker = visit->has_plugin &&
-                        host_check_state(findings, site, visit->host, marker) &&
-                        file_replace(marker, "", 0, false, NULL) == 0;
-    free(said);
+    doctor->has_plugin =
+        check_plugin(findings, strstr(output, SIGNATURE_START), PACKAGE_VERSION, site);
+    doctor->has_munge = check_munge(findings);
+    doctor->has_marker = doctor->has_plugin && check_state(findings, site, doctor->host, &marker) &&
+                         file_replace(marker.text, "", 0, false, NULL) == 0;
+    free(output);
     return true;
 }
 
-static void examine(const struct call *call, struct visit *visit, struct site *site, json_t *list)
+static void run_checks(const struct call *call, struct doctor *doctor, struct site *site,
+                       json_t *list)
 {
-    struct itinerary itinerary = {call_flag(call, "partition"), call_flag(call, "nodelist"),
-                                  call_flag(call, "dry-run")};
-    struct findings of_host = {list, visit->host};
+    struct node_filter filter = {call_flag(call, "partition"), call_flag(call, "nodelist"),
+                                 call_flag(call, "dry-run")};
+    struct findings of_host = {list, doctor->host};
     struct findings of_cluster = {list, NULL};
 
-    if (visit->in_job && !itinerary.nodelist)
-        itinerary.nodelist = getenv("SLURM_JOB_NODELIST");
+    if (doctor->in_job && !filter.nodelist)
+        filter.nodelist = getenv("SLURM_JOB_NODELIST");
     setenv(ENV_SIGNATURE, "?", 1);
-    if (!check_this_host(visit, site, &of_host))
+    if (!check_this_host(doctor, site, &of_host))
         return;
 
-    bool answers = scheduler_check(&of_cluster);
+    bool answers = check_scheduler(&of_cluster);
 
     if (call_flag(call, "local")) {
-        host_check_ptrace(&of_host);
+        check_ptrace(&of_host);
         findings_add(&of_cluster, "nodes", LEVEL_UNCHECKED, "run it without --local",
                      "the nodes, and the ports between them");
     } else if (!answers) {
         findings_add(&of_cluster, "nodes", LEVEL_UNCHECKED, "mend Slurm first",
                      "the nodes, and the ports between them");
     } else {
-        tour_nodes(visit, &itinerary, &of_cluster);
+        node_batches_run(doctor, &filter, &of_cluster);
     }
 }
 
@@ -75,17 +74,17 @@ static int run(const struct call *call)
 {
     char host[HOST_NAME_MAX + 1] = "";
     struct site site = {0};
-    struct visit visit = {
+    struct doctor doctor = {
         .host = host, .site = &site, .in_job = getenv("SLURM_JOB_ID"), .wait = WAIT_DEFAULT};
 
-    if (call_time(call, "wait", SECOND, WAIT_MAX, &visit.wait) != EXIT_YES)
+    if (call_time(call, "wait", SECOND, WAIT_MAX, &doctor.wait) != EXIT_YES)
         return EXIT_USAGE;
     gethostname(host, sizeof(host) - 1);
     host[strcspn(host, ".")] = '\0';
 
     struct findings findings = {.list = json_array()};
 
-    examine(call, &visit, &site, findings.list);
+    run_checks(call, &doctor, &site, findings.list);
     findings_sort(&findings);
 
     bool healthy = findings_count(&findings, LEVEL_PROBLEM) == 0;

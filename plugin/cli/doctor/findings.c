@@ -9,7 +9,7 @@
 #include "common/wire/field.h"
 #include "plugin/cli/colour.h"
 
-/* Two of these fit in the 1,024 bytes that Slurm passes on as one line. */
+/* A text and a cure must fit in the 1,024 bytes that Slurm forwards as one line. */
 #define TEXT_SIZE 400
 #define HOSTS_SHOWN 6
 #define INDENT "                       "
@@ -24,13 +24,18 @@ static const struct {
     [LEVEL_PROBLEM] = {"problem", "Failed"},
 };
 
-static enum level level_of(const json_t *finding)
+static enum level parse_level(const char *name)
 {
     enum level level = LEVEL_OK;
 
-    while (level < LEVEL_PROBLEM && !field_is(finding, "level", levels[level].name))
+    while (level < LEVEL_PROBLEM && strcmp(name, levels[level].name) != 0)
         level++;
     return level;
+}
+
+static enum level level_of(const json_t *finding)
+{
+    return parse_level(field_text(finding, "level"));
 }
 
 static json_t *find(const struct findings *findings, const char *check, enum level level,
@@ -72,11 +77,10 @@ void findings_add(struct findings *findings, const char *check, enum level level
                               json_string(SANITIZED(findings->host, 256)));
 }
 
-void findings_adopt(struct findings *findings, const json_t *finding)
+void findings_merge(struct findings *findings, const struct msg_doctor_finding *finding)
 {
-    findings_add(findings, field_text(finding, "check"), level_of(finding),
-                 json_string_value(json_object_get(finding, "cure")), "%s",
-                 field_text(finding, "text"));
+    findings_add(findings, finding->check, parse_level(finding->level), finding->cure, "%s",
+                 finding->text);
 }
 
 size_t findings_count(const struct findings *findings, enum level level)
@@ -105,7 +109,7 @@ static int compare_findings(const void *left, const void *right)
     return order ? order : strcmp(field_text(a, "text"), field_text(b, "text"));
 }
 
-/* It also drops doubles: the doctor's own host may be a node too. */
+/* Also drops duplicates, since the doctor's own host may be a node too. */
 static void sort_array(json_t *array, int (*compare)(const void *, const void *))
 {
     size_t count = json_array_size(array);

@@ -1,32 +1,34 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #pragma once
 
-#include <jansson.h>
+/* Collects, sorts and prints the results of doctor's checks. */
+
+#include "plugin/proto/messages.h"
 
 enum level {
     LEVEL_OK,
     LEVEL_UNCHECKED,
-    LEVEL_WARNING, /* meshes work, but something less well */
+    LEVEL_WARNING, /* meshes work, but with some limitation */
     LEVEL_PROBLEM,
 };
 
-/* What the checks have found: objects with check, level, text, cure and hosts. */
+/* `list` holds objects with check, level, text, cure and hosts. */
 struct findings {
     json_t *list;
-    const char *host; /* of those that are added next; NULL for the cluster as a whole */
+    const char *host; /* of the findings that are added next; NULL for the whole cluster */
 };
 
-/* `cure` is NULL if nothing needs doing. Text is made harmless. A finding that differs from an
- * earlier one only in its host joins it. */
+/* `cure` is NULL if nothing needs fixing. The text is sanitized. A finding that differs from an
+ * earlier one only in its host is merged into that one. */
 void findings_add(struct findings *findings, const char *check, enum level level, const char *cure,
                   const char *format, ...) __attribute__((format(printf, 5, 6)));
 
-/* Adds a finding that another program has made. */
-void findings_adopt(struct findings *findings, const json_t *finding);
+/* Adds a finding from a node. */
+void findings_merge(struct findings *findings, const struct msg_doctor_finding *finding);
 
 size_t findings_count(const struct findings *findings, enum level level);
 
-/* Puts the findings in the order of their checks, and their hosts in natural order. */
+/* Sorts the findings by check, and their hosts in natural order. */
 void findings_sort(struct findings *findings);
 
 void findings_print(const struct findings *findings);

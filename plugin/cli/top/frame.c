@@ -5,12 +5,12 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "common/text/prefix.h"
 #include "common/text/sanitize.h"
-#include "common/verdict/format.h"
+#include "common/verdict/verdict.h"
 #include "common/wire/field.h"
 #include "plugin/cli/colour.h"
-#include "plugin/cli/events.h"
-#include "plugin/cli/report.h"
+#include "plugin/cli/display.h"
 
 #define LINE_SIZE 1024
 #define QUOTE "  | "
@@ -24,7 +24,7 @@ void frame_line(struct text *out, uint32_t width, const char *colour, const char
     va_start(args, format);
     vsnprintf(line, sizeof(line), format, args);
     va_end(args);
-    /* No character is wider than its bytes are many. */
+    /* A character is never wider than its number of bytes. */
     sanitize_string(safe, MIN(MAX(width + 1, 4), sizeof(safe)), line);
     text_add(out, "%s%s%s\n", colour, safe, *colour ? COLOUR_OFF : "");
 }
@@ -42,102 +42,95 @@ static void add_heading(const struct frame *frame, uint32_t width, struct text *
 {
     struct text heading = {0};
 
-    report_heading(frame->job, frame->mesh, &heading);
+    display_heading(frame->job, frame->mesh, &heading);
     frame_line(out, width, "", "%s", text_string(&heading));
     text_clear(&heading);
 }
 
 static bool is_quote(const char *line)
 {
-    return line && strncmp(line, QUOTE, strlen(QUOTE)) == 0;
+    return line && starts_with(line, QUOTE);
 }
 
-/* The verdict and what else is known, in at most `room.height` lines after an empty one. The
- * culprit's earliest output is the first to go. */
-static void add_account(const json_t *mesh, struct extent room, struct text *out)
+/* Adds an empty line, and then the verdict, the abort and the progress in at most `screen.height`
+ * lines. The oldest lines of the culprit's output are dropped first. */
+static void add_verdict(const json_t *mesh, struct screen_size screen, struct text *out)
 {
-    const json_t *verdict = json_object_get(mesh, "verdict");
-    const json_t *abort = json_object_get(mesh, "abort");
+    struct abort abort = abort_decode(json_object_get(mesh, "abort"));
     struct text block = {0};
+    bool has_verdict = display_verdict(mesh, &block);
     char prefix[LINE_SIZE];
     uint32_t shown = 0;
 
-    if (json_is_object(verdict)) {
-        struct verdict *decoded = verdict_decode(verdict);
-
-        if (decoded)
-            verdict_format(decoded, field_text(mesh, "name"), NULL, &block);
-        verdict_destroy(decoded);
-    }
-    if (json_is_object(abort) && !field_is(abort, "by", "verdict"))
-        frame_line(&block, LINE_SIZE, "", "aborted: %s", field_text(abort, "reason"));
+    if (abort.by != ABORT_NONE && abort.by != ABORT_BY_VERDICT)
+        frame_line(&block, LINE_SIZE, "", "aborted: %s", abort.reason);
     if (*field_text(mesh, "progress"))
         frame_line(&block, LINE_SIZE, "", "progress: %s", field_text(mesh, "progress"));
     snprintf(prefix, sizeof(prefix), "mesh %s: ", field_text(mesh, "name"));
 
     uint32_t left = count_lines(&block);
 
-    for (char *rest = block.data; rest && left > 0 && shown < room.height; left--) {
+    for (char *rest = block.data; rest && left > 0 && shown < screen.height; left--) {
         const char *line = strsep(&rest, "\n");
-        bool is_headline = shown == 0 && json_is_object(verdict);
+        bool is_headline = shown == 0 && has_verdict;
 
-        if (shown + left > room.height && is_quote(line) && is_quote(rest))
+        if (shown + left > screen.height && is_quote(line) && is_quote(rest))
             continue;
-        if (strncmp(line, prefix, strlen(prefix)) == 0)
+        if (starts_with(line, prefix))
             line += strlen(prefix);
         if (shown++ == 0)
             text_add(out, "\n");
-        frame_line(out, room.width, is_headline ? colour_of("Failed") : "", "%s", line);
+        frame_line(out, screen.width, is_headline ? colour_of("Failed") : "", "%s", line);
     }
     text_clear(&block);
 }
 
 static void add_event(json_t *event, uint32_t width, struct text *out)
 {
-    struct word time = report_time(field_seconds(event, "time"));
+    struct word time = display_time(field_seconds(event, "time"));
     const char *hour = strchr(time.text, 'T');
     json_t *unnamed = json_copy(event);
     struct text words = {0};
 
     json_object_del(unnamed, "name");
-    events_describe(unnamed, &words);
+    display_event(unnamed, &words);
     frame_line(out, width, colour_of(field_text(event, "status")), "%s %s", hour ? hour + 1 : "",
                text_string(&words));
     text_clear(&words);
     json_decref(unnamed);
 }
 
-void frame_draw(const struct frame *frame, struct extent room, struct text *out)
+void frame_draw(const struct frame *frame, struct screen_size screen, struct text *out)
 {
     size_t events = json_array_size(frame->events);
     struct text head = {0};
     struct text map = {0};
-    struct text account = {0};
+    struct text verdict = {0};
 
-    add_heading(frame, room.width, &head);
-    chart_legend(frame->grouping, room.width, &head);
-    add_account(frame->mesh, (struct extent){room.width, room.height / 4}, &account);
+    add_heading(frame, screen.width, &head);
+    chart_legend(frame->grouping, screen.width, &head);
+    add_verdict(frame->mesh, (struct screen_size){screen.width, screen.height / 4}, &verdict);
 
-    /* The map leaves room for events whether or not they have come, so that it keeps its scale. */
-    int spare = (int)(room.height - count_lines(&head) - count_lines(&account)) - 1;
-    int map_height = MAX(spare - (int)room.height / 5, 1);
+    /* Reserve lines for events even before there are any, so that the map keeps its scale. */
+    int spare = (int)(screen.height - count_lines(&head) - count_lines(&verdict)) - 1;
+    int map_height = MAX(spare - (int)screen.height / 5, 1);
     uint32_t scale =
-        chart_draw(frame->grouping, (struct extent){room.width, (uint32_t)map_height}, &map);
+        chart_draw(frame->grouping, (struct screen_size){screen.width, (uint32_t)map_height}, &map);
 
     text_add(out, "%s", text_string(&head));
     if (scale > 1)
-        frame_line(out, room.width, "", "each cell shows the gravest of up to %u ranks", scale);
+        frame_line(out, screen.width, "", "each cell shows the gravest of up to %u ranks", scale);
     else
         text_add(out, "\n");
-    text_add(out, "%s%s", text_string(&map), text_string(&account));
+    text_add(out, "%s%s", text_string(&map), text_string(&verdict));
     spare -= (int)count_lines(&map) + 1;
     if (spare > 0 && events > 0)
         text_add(out, "\n");
     for (size_t i = events - MIN(events, (size_t)MAX(spare, 0)); i < events; i++)
-        add_event(json_array_get(frame->events, i), room.width, out);
+        add_event(json_array_get(frame->events, i), screen.width, out);
     text_clear(&head);
     text_clear(&map);
-    text_clear(&account);
+    text_clear(&verdict);
 }
 
 json_t *frame_to_json(const struct frame *frame)

@@ -7,6 +7,7 @@
 
 #include "common/options/shape.h"
 #include "common/text/sanitize.h"
+#include "common/verdict/verdict.h"
 #include "common/wire/field.h"
 
 #define BY_NODE "node"
@@ -26,20 +27,20 @@ static struct shape shape_of(const json_t *mesh)
     return shape_fit(&shape, text, size_of(mesh), NULL) == 0 ? shape : (struct shape){0};
 }
 
-json_t *grouping_ways(const json_t *mesh)
+json_t *grouping_keys(const json_t *mesh)
 {
     struct shape shape = shape_of(mesh);
-    json_t *ways = json_pack("[s]", BY_NODE);
+    json_t *keys = json_pack("[s]", BY_NODE);
 
     for (size_t i = 0; i < shape.count; i++)
-        json_array_append_new(ways, json_string(shape.dimensions[i].name));
-    return ways;
+        json_array_append_new(keys, json_string(shape.dimensions[i].name));
+    return keys;
 }
 
 /* A new array of all the ranks, in order. */
-static struct member *list_members(const json_t *mesh, uint32_t size)
+static struct grouped_rank *list_ranks(const json_t *mesh, uint32_t size)
 {
-    struct member *all = calloc(size + 1, sizeof(*all));
+    struct grouped_rank *all = calloc(size + 1, sizeof(*all));
     const json_t *sets = json_object_get(mesh, "ranks");
     struct rankset ranks = {0};
 
@@ -53,20 +54,20 @@ static struct member *list_members(const json_t *mesh, uint32_t size)
     }
     rankset_clear(&ranks);
 
-    /* After a restart the verdict is of an earlier attempt, whose culprit now runs anew. */
-    const json_t *verdict = json_object_get(mesh, "verdict");
-    bool hung = field_is(verdict, "kind", "hang");
+    /* After a restart the verdict belongs to an earlier attempt, and its culprit is running
+     * again. */
+    struct verdict *verdict = verdict_decode(json_object_get(mesh, "verdict"));
 
-    rankset_parse(&ranks, field_text(verdict, "culprit"), NULL);
     for (uint32_t r = 0; r < size; r++) {
         all[r].rank = r;
-        all[r].culprit = rankset_has(&ranks, r) && (hung || !status_is_healthy(all[r].status));
+        all[r].culprit = verdict && rankset_has(&verdict->culprit, r) &&
+                         (verdict->kind == VERDICT_HANG || !status_is_healthy(all[r].status));
     }
-    rankset_clear(&ranks);
+    verdict_destroy(verdict);
     return all;
 }
 
-static void group_by_node(struct grouping *grouping, const struct member *all, json_t *layout)
+static void group_by_node(struct grouping *grouping, const struct grouped_rank *all, json_t *layout)
 {
     struct rankset ranks = {0};
     uint32_t placed = 0;
@@ -83,14 +84,14 @@ static void group_by_node(struct grouping *grouping, const struct member *all, j
         group->first = placed;
         for (uint32_t r = rankset_next(&ranks, 0); r < grouping->size && placed < grouping->size;
              r = rankset_next(&ranks, r + 1))
-            grouping->members[placed++] = all[r];
+            grouping->items[placed++] = all[r];
         group->end = placed;
     }
     grouping->size = placed;
     rankset_clear(&ranks);
 }
 
-static void group_by_coordinate(struct grouping *grouping, const struct member *all,
+static void group_by_coordinate(struct grouping *grouping, const struct grouped_rank *all,
                                 const struct shape *shape, size_t dimension)
 {
     grouping->count = (uint32_t)shape->dimensions[dimension].size;
@@ -101,7 +102,7 @@ static void group_by_coordinate(struct grouping *grouping, const struct member *
         group->first = group->end = i * (grouping->size / grouping->count);
     }
     for (uint32_t r = 0; r < grouping->size; r++)
-        grouping->members[grouping->groups[shape_coordinate(shape, r, dimension)].end++] = all[r];
+        grouping->items[grouping->groups[shape_coordinate(shape, r, dimension)].end++] = all[r];
 }
 
 int grouping_init(struct grouping *grouping, const json_t *mesh, const char *by,
@@ -121,13 +122,13 @@ int grouping_init(struct grouping *grouping, const json_t *mesh, const char *by,
                          field_text(mesh, "name"), by);
 
     size_t count = by_node ? json_object_size(layout) : (size_t)shape.dimensions[dimension].size;
-    struct member *all = list_members(mesh, size);
+    struct grouped_rank *all = list_ranks(mesh, size);
 
-    *grouping = (struct grouping){.members = calloc(size + 1, sizeof(struct member)),
+    *grouping = (struct grouping){.items = calloc(size + 1, sizeof(struct grouped_rank)),
                                   .size = size,
                                   .groups = calloc(count + 1, sizeof(struct group))};
 
-    bool have_memory = all && grouping->members && grouping->groups;
+    bool have_memory = all && grouping->items && grouping->groups;
 
     if (!have_memory)
         grouping_clear(grouping);
@@ -141,18 +142,18 @@ int grouping_init(struct grouping *grouping, const json_t *mesh, const char *by,
 
 void grouping_clear(struct grouping *grouping)
 {
-    free(grouping->members);
+    free(grouping->items);
     free(grouping->groups);
     *grouping = (struct grouping){0};
 }
 
-static json_t *group_to_json(const struct group *group, const struct member *members)
+static json_t *group_to_json(const struct group *group, const struct grouped_rank *items)
 {
     struct rankset sets[STATUS_COUNT] = {0};
     json_t *ranks = json_object();
 
     for (uint32_t i = group->first; i < group->end; i++)
-        rankset_add(&sets[members[i].status], members[i].rank, members[i].rank);
+        rankset_add(&sets[items[i].status], items[i].rank, items[i].rank);
     for (enum status status = 0; status < STATUS_COUNT; status++) {
         if (sets[status].count > 0)
             json_object_set_new(ranks, status_name(status), field_from_ranks(&sets[status]));
@@ -166,6 +167,6 @@ json_t *grouping_to_json(const struct grouping *grouping)
     json_t *groups = json_array();
 
     for (uint32_t i = 0; i < grouping->count; i++)
-        json_array_append_new(groups, group_to_json(&grouping->groups[i], grouping->members));
+        json_array_append_new(groups, group_to_json(&grouping->groups[i], grouping->items));
     return groups;
 }

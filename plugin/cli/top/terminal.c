@@ -17,7 +17,7 @@
 #define ENTER "\033[?1049h\033[?25l\033[?7l"
 #define LEAVE "\033[0m\033[?7h\033[?25h\033[?1049l"
 #define CLEAR_LINE "\033[%u;1H\033[2K"
-#define EXTENT_MAX 1000
+#define SCREEN_SIZE_MAX 1000
 
 static struct termios saved;
 static bool has_keys;
@@ -29,23 +29,24 @@ bool terminal_is_usable(void)
     return isatty(STDOUT_FILENO) && kind && *kind && strcmp(kind, "dumb") != 0;
 }
 
-static uint32_t measure(unsigned known, const char *variable, int64_t fallback)
+static uint32_t dimension(unsigned known, const char *variable, int64_t fallback)
 {
     const char *text = getenv(variable);
 
     if (known)
-        return known < EXTENT_MAX ? known : EXTENT_MAX;
+        return known < SCREEN_SIZE_MAX ? known : SCREEN_SIZE_MAX;
     if (text)
-        count_parse(text, 1, EXTENT_MAX, &fallback, NULL);
+        count_parse(text, 1, SCREEN_SIZE_MAX, &fallback, NULL);
     return (uint32_t)fallback;
 }
 
-struct extent terminal_extent(void)
+struct screen_size terminal_size(void)
 {
     struct winsize size = {0};
 
     ioctl(STDOUT_FILENO, TIOCGWINSZ, &size);
-    return (struct extent){measure(size.ws_col, "COLUMNS", 100), measure(size.ws_row, "LINES", 40)};
+    return (struct screen_size){dimension(size.ws_col, "COLUMNS", 100),
+                                dimension(size.ws_row, "LINES", 40)};
 }
 
 static void enter(void)
@@ -67,9 +68,9 @@ static void leave(void)
         tcsetattr(STDIN_FILENO, TCSAFLUSH, &saved);
 }
 
-/* It does the work itself, as the program may be waiting for a controller that does not answer.
- * raise returns only if the signal stopped us, and we have been continued. */
-static void step_aside(int number)
+/* The handler restores the terminal itself, since the main loop may be blocked on a controller.
+ * raise returns only if the signal stopped the process, and it has been continued. */
+static void on_signal(int number)
 {
     struct sigaction ours;
     int cause = errno;
@@ -82,7 +83,7 @@ static void step_aside(int number)
     errno = cause;
 }
 
-static void wake(int number)
+static void on_resize(int number)
 {
 }
 
@@ -96,26 +97,25 @@ static void catch_signal(int number, void (*handler)(int))
                   NULL);
 }
 
-void terminal_take(void)
+void terminal_open(void)
 {
     static const int signals[] = {SIGHUP,  SIGINT,  SIGQUIT, SIGILL,  SIGABRT, SIGBUS,
                                   SIGFPE,  SIGUSR1, SIGSEGV, SIGUSR2, SIGPIPE, SIGALRM,
                                   SIGTERM, SIGXCPU, SIGXFSZ, SIGTSTP};
 
-    /* In the background this stops us until `fg`, so that the modes saved are not the shell's own.
-     */
+    /* In the background this blocks until `fg`, so that we do not save the shell's own modes. */
     tcdrain(STDIN_FILENO);
     has_keys = tcgetattr(STDIN_FILENO, &saved) == 0;
     for (size_t i = 0; i < sizeof(signals) / sizeof(*signals); i++)
-        catch_signal(signals[i], step_aside);
-    catch_signal(SIGWINCH, wake);
+        catch_signal(signals[i], on_signal);
+    catch_signal(SIGWINCH, on_resize);
     atexit(leave);
     enter();
 }
 
 bool terminal_show(const char *lines, const char *footer)
 {
-    uint32_t height = terminal_extent().height;
+    uint32_t height = terminal_size().height;
     struct text screen = {0};
 
     for (uint32_t row = 1; row <= height; row++) {

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* smesh top. It asks at intervals instead of following each event, so that its cost to the
- * controller does not depend on how fast ranks change. */
+/* smesh top: a live map of the ranks. It polls instead of following each event, so that its cost to
+ * the controller does not depend on how fast ranks change. */
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -9,8 +9,8 @@
 #include "common/os/clock.h"
 #include "common/wire/field.h"
 #include "plugin/cli/commands.h"
-#include "plugin/cli/report.h"
-#include "plugin/cli/target.h"
+#include "plugin/cli/display.h"
+#include "plugin/cli/job_reader.h"
 #include "plugin/cli/top/frame.h"
 #include "plugin/cli/top/terminal.h"
 
@@ -18,19 +18,19 @@
 #define EVENTS_SHOWN 10
 #define INTERVAL_MIN (100 * MILLISECOND)
 #define SEARCH_INTERVAL (2 * SECOND) /* each search for a controller asks slurmctld */
-#define REST_FACTOR 10               /* the pause after a slow answer, as a multiple of it */
-#define REST_MAX (5 * SECOND)
+#define BACKOFF_FACTOR 10            /* after a slow reply, pause this many times as long */
+#define BACKOFF_MAX (5 * SECOND)
 
 struct top {
-    struct target target;
-    struct choice choice;
+    struct job_reader reader;
+    struct mesh_filter filter;
     int64_t interval;
     char by[LABEL_SIZE];
     json_t *meshes;
     int64_t chosen; /* the id of the mesh on the screen */
     json_t *events;
     int64_t offset;
-    struct error trouble; /* why the latest look failed, or "" */
+    struct error error; /* why the latest poll failed, or "" */
 };
 
 static void read_events(struct top *top)
@@ -38,7 +38,7 @@ static void read_events(struct top *top)
     for (int64_t before = -1; top->offset > before;) {
         before = top->offset;
 
-        json_t *page = target_events(&top->target, &top->offset);
+        json_t *page = job_reader_events(&top->reader, &top->offset);
 
         json_array_extend(top->events, page);
         json_decref(page);
@@ -47,25 +47,25 @@ static void read_events(struct top *top)
     }
 }
 
-/* On failure, what was seen last stays. Events come first: there may be many, and the map must not
- * be older than they are. */
-static int look(struct top *top)
+/* On failure, the previous data stays. Read the events first: there may be many, and the map must
+ * not be older than they are. */
+static int poll_job(struct top *top)
 {
-    struct target *target = &top->target;
+    struct job_reader *reader = &top->reader;
 
-    if (!target->session && target_open(target, &top->trouble) < 0)
+    if (!reader->session && job_reader_open(reader, &top->error) < 0)
         return -1;
     read_events(top);
 
-    json_t *meshes = target_meshes(target, &top->choice, &top->trouble);
+    json_t *meshes = job_reader_meshes(reader, &top->filter, &top->error);
 
     if (!meshes)
         return -1;
     json_decref(top->meshes);
     top->meshes = meshes;
-    top->trouble.text[0] = '\0';
-    if (!target->session)
-        read_events(top); /* the controller's last, if it has just gone */
+    top->error.text[0] = '\0';
+    if (!reader->session)
+        read_events(top); /* the controller's last events, if it has just exited */
     return 0;
 }
 
@@ -83,9 +83,9 @@ static json_t *events_of(const struct top *top, const json_t *mesh)
     return events;
 }
 
-/* Adds a frame to `documents` if that is given, and else draws it in `out`. */
-static int render(const struct top *top, const json_t *mesh, struct extent room, json_t *documents,
-                  struct text *out, struct error *error)
+/* Adds the frame to `documents` as JSON, or if that is NULL draws it in `out`. */
+static int render(const struct top *top, const json_t *mesh, struct screen_size screen,
+                  json_t *documents, struct text *out, struct error *error)
 {
     struct grouping grouping;
 
@@ -93,23 +93,24 @@ static int render(const struct top *top, const json_t *mesh, struct extent room,
         return -1;
 
     json_t *events = events_of(top, mesh);
-    struct frame frame = {top->target.id, mesh, events, top->by, &grouping};
+    struct frame frame = {top->reader.id, mesh, events, top->by, &grouping};
 
-    room = (struct extent){MAX(room.width, FRAME_WIDTH_MIN), MAX(room.height, FRAME_HEIGHT_MIN)};
+    screen = (struct screen_size){MAX(screen.width, FRAME_WIDTH_MIN),
+                                  MAX(screen.height, FRAME_HEIGHT_MIN)};
     if (documents)
         json_array_append_new(documents, frame_to_json(&frame));
     else
-        frame_draw(&frame, room, out);
+        frame_draw(&frame, screen, out);
     json_decref(events);
     grouping_clear(&grouping);
     return 0;
 }
 
-static void describe_absence(const struct top *top, struct error *error)
+static void describe_no_mesh(const struct top *top, struct error *error)
 {
-    error_set(error, "job %s has no mesh%s%s %s", top->target.name,
-              top->choice.name ? " named " : "", top->choice.name ? top->choice.name : "",
-              top->target.running ? "yet" : "on record");
+    error_set(error, "job %s has no mesh%s%s %s", top->reader.name,
+              top->filter.name ? " named " : "", top->filter.name ? top->filter.name : "",
+              top->reader.running ? "yet" : "on record");
 }
 
 static int print_once(const struct top *top, bool as_json)
@@ -121,19 +122,19 @@ static int print_once(const struct top *top, bool as_json)
 
     for (size_t i = 0; i < json_array_size(top->meshes) && status == EXIT_YES; i++) {
         text_add(&text, "%s", i > 0 ? "\n" : "");
-        if (render(top, json_array_get(top->meshes, i), terminal_extent(), documents, &text,
-                   &error) < 0)
+        if (render(top, json_array_get(top->meshes, i), terminal_size(), documents, &text, &error) <
+            0)
             status = call_fail(EXIT_USAGE, "%s", error.text);
     }
     if (status == EXIT_YES && as_json)
-        report_json(top->target.id, documents);
+        display_json(top->reader.id, documents);
     else if (status == EXIT_YES)
         fputs(text_string(&text), stdout);
     json_decref(documents);
     text_clear(&text);
     if (json_array_size(top->meshes) > 0)
         return status;
-    describe_absence(top, &error);
+    describe_no_mesh(top, &error);
     return call_fail(EXIT_NO, "%s: see `smesh list`", error.text);
 }
 
@@ -151,45 +152,45 @@ static const json_t *mesh_at(const struct top *top, size_t ahead)
 
 static void regroup(struct top *top)
 {
-    json_t *ways = grouping_ways(mesh_at(top, 0));
+    json_t *keys = grouping_keys(mesh_at(top, 0));
     size_t next = 0;
 
-    for (size_t i = 0; i + 1 < json_array_size(ways); i++) {
-        if (strcasecmp(json_string_value(json_array_get(ways, i)), top->by) == 0)
+    for (size_t i = 0; i + 1 < json_array_size(keys); i++) {
+        if (strcasecmp(json_string_value(json_array_get(keys, i)), top->by) == 0)
             next = i + 1;
     }
-    if (ways)
-        snprintf(top->by, sizeof(top->by), "%s", json_string_value(json_array_get(ways, next)));
-    json_decref(ways);
+    if (keys)
+        snprintf(top->by, sizeof(top->by), "%s", json_string_value(json_array_get(keys, next)));
+    json_decref(keys);
 }
 
-static const char *standing(const struct top *top)
+static const char *footer_note(const struct top *top)
 {
-    if (*top->trouble.text)
-        return top->trouble.text;
-    if (!top->target.running)
+    if (*top->error.text)
+        return top->error.text;
+    if (!top->reader.running)
         return "the job has ended";
-    return top->target.session || !mesh_at(top, 0) ? ""
+    return top->reader.session || !mesh_at(top, 0) ? ""
                                                    : "no controller answers: this is the record";
 }
 
 static bool show(const struct top *top)
 {
-    struct extent room = terminal_extent();
+    struct screen_size screen = terminal_size();
     const json_t *mesh = mesh_at(top, 0);
     struct text lines = {0};
     struct text footer = {0};
     struct error error;
     char others[48] = "";
 
-    room.height--;
-    describe_absence(top, &error);
-    if (!mesh || render(top, mesh, room, NULL, &lines, &error) < 0)
-        frame_line(&lines, room.width, "", "%s", error.text);
+    screen.height--;
+    describe_no_mesh(top, &error);
+    if (!mesh || render(top, mesh, screen, NULL, &lines, &error) < 0)
+        frame_line(&lines, screen.width, "", "%s", error.text);
     if (json_array_size(top->meshes) > 1)
         snprintf(others, sizeof(others), "n: next of %zu meshes   ", json_array_size(top->meshes));
-    frame_line(&footer, room.width, "", "q: quit   g: group (by %s)   %s%s", top->by, others,
-               standing(top));
+    frame_line(&footer, screen.width, "", "q: quit   g: group (by %s)   %s%s", top->by, others,
+               footer_note(top));
 
     bool shown = terminal_show(text_string(&lines), text_string(&footer));
 
@@ -198,25 +199,25 @@ static bool show(const struct top *top)
     return shown;
 }
 
-/* Looks again, and returns when to do so next. */
+/* Polls the job, and returns the time of the next poll. */
 static int64_t refresh(struct top *top)
 {
     int64_t began = clock_steady();
 
-    if (look(top) == 0 && !top->target.running)
+    if (poll_job(top) == 0 && !top->reader.running)
         return began + DAY;
 
     int64_t now = clock_steady();
-    int64_t pause = top->target.session ? top->interval : MAX(top->interval, SEARCH_INTERVAL);
+    int64_t pause = top->reader.session ? top->interval : MAX(top->interval, SEARCH_INTERVAL);
 
-    return now + MAX(pause, MIN((now - began) * REST_FACTOR, REST_MAX));
+    return now + MAX(pause, MIN((now - began) * BACKOFF_FACTOR, BACKOFF_MAX));
 }
 
 static int watch(struct top *top)
 {
     int64_t due = clock_steady() + top->interval;
 
-    terminal_take();
+    terminal_open();
     while (show(top)) {
         int key = terminal_key(due);
 
@@ -233,26 +234,26 @@ static int watch(struct top *top)
 
 static int run(const struct call *call)
 {
-    struct top top = {.target.name = target_job(call->operands[0]),
-                      .choice = {.name = call_flag(call, "name"), .latest = true},
+    struct top top = {.reader.name = job_of_operand(call->operands[0]),
+                      .filter = {.name = call_flag(call, "name"), .latest = true},
                       .interval = SECOND,
                       .chosen = -1};
     const char *by = call_flag(call, "by");
     bool once = call_flag(call, "once") || call_flag(call, "json") || !terminal_is_usable();
     int status;
 
-    if (!top.target.name ||
+    if (!top.reader.name ||
         call_time(call, "interval", INTERVAL_MIN, HOUR, &top.interval) != EXIT_YES)
         return EXIT_USAGE;
     snprintf(top.by, sizeof(top.by), "%s", by ? by : "node");
     top.events = json_array();
-    if (look(&top) < 0)
-        status = call_fail(EXIT_NO, "%s", top.trouble.text);
-    else if (once || (!top.target.running && json_array_size(top.meshes) == 0))
+    if (poll_job(&top) < 0)
+        status = call_fail(EXIT_NO, "%s", top.error.text);
+    else if (once || (!top.reader.running && json_array_size(top.meshes) == 0))
         status = print_once(&top, call_flag(call, "json"));
     else
         status = watch(&top);
-    target_close(&top.target);
+    job_reader_close(&top.reader);
     json_decref(top.meshes);
     json_decref(top.events);
     return status;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-#include "plugin/cli/doctor/reach.h"
+#include "plugin/cli/doctor/port_check.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -10,9 +10,9 @@
 #include "common/os/clock.h"
 #include "common/wire/tcp.h"
 
-#define TIMEOUT (4 * SECOND) /* enough for TCP's third try */
+#define TIMEOUT (4 * SECOND) /* enough for three SYN packets */
 
-int reach_listen(struct findings *findings, struct port_range range, uint16_t *port)
+int port_check_listen(struct findings *findings, struct port_range range, uint16_t *port)
 {
     for (*port = range.high; *port >= range.low; --*port) {
         int fd = tcp_listen(*port);
@@ -28,7 +28,7 @@ int reach_listen(struct findings *findings, struct port_range range, uint16_t *p
     return -1;
 }
 
-static int outcome(int fd, int64_t deadline)
+static int wait_for_connect(int fd, int64_t deadline)
 {
     int failure = ETIMEDOUT;
 
@@ -39,34 +39,34 @@ static int outcome(int fd, int64_t deadline)
     return failure;
 }
 
-void reach_try(struct reach *reaches, size_t count)
+void port_check_connect(struct port_probe *probes, size_t count)
 {
-    int fds[REACH_MAX];
+    int fds[PORT_PROBES_MAX];
 
     for (size_t i = 0; i < count; i++) {
-        fds[i] = tcp_connect(reaches[i].address, reaches[i].port, 0, NULL);
-        reaches[i].failure = errno;
+        fds[i] = tcp_connect(probes[i].address, probes[i].port, 0, NULL);
+        probes[i].failure = errno;
     }
 
     int64_t deadline = clock_steady() + TIMEOUT;
 
     for (size_t i = 0; i < count; i++) {
         if (fds[i] >= 0)
-            reaches[i].failure = outcome(fds[i], deadline);
+            probes[i].failure = wait_for_connect(fds[i], deadline);
     }
 }
 
-void reach_report(struct findings *findings, const struct reach *reach, struct port_range range,
-                  const char *way)
+void port_check_report(struct findings *findings, const struct port_probe *probe,
+                       struct port_range range, const char *direction)
 {
-    if (reach->failure == 0)
+    if (probe->failure == 0)
         findings_add(findings, "ports", LEVEL_OK, NULL, "%u-%u is open %s", range.low, range.high,
-                     way);
+                     direction);
     else
         findings_add(findings, "ports", LEVEL_PROBLEM,
                      "open that range for TCP between all nodes and login hosts, or set ports= in "
                      "plugstack.conf to one that is open. Ranks that cannot reach their controller "
                      "are Unknown",
-                     "%u-%u is closed %s: %s", range.low, range.high, way,
-                     strerror(reach->failure));
+                     "%u-%u is closed %s: %s", range.low, range.high, direction,
+                     strerror(probe->failure));
 }

@@ -1,14 +1,14 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-#include "plugin/cli/report.h"
+#include "plugin/cli/display.h"
 
 #include <string.h>
 #include <time.h>
 
+#include "common/options/shape.h"
 #include "common/status/status.h"
 #include "common/text/sanitize.h"
 #include "common/verdict/format.h"
 #include "common/wire/field.h"
-#include "plugin/cli/details.h"
 #include "plugin/cli/table.h"
 
 #define LINE_SIZE 1024
@@ -16,7 +16,7 @@
 #define GROUPS_MAX 8
 #define ATTEMPTS_SHOWN 10
 
-struct word report_time(int64_t time)
+struct word display_time(int64_t time)
 {
     time_t seconds = time / SECOND;
     struct word word = {""};
@@ -27,7 +27,7 @@ struct word report_time(int64_t time)
     return word;
 }
 
-void report_ranks(const json_t *mesh, struct text *out)
+void display_ranks(const json_t *mesh, struct text *out)
 {
     struct rankset ranks = {0};
     const char *status;
@@ -36,7 +36,7 @@ void report_ranks(const json_t *mesh, struct text *out)
     json_object_foreach(json_object_get(mesh, "ranks"), status, set) {
         if (!json_is_string(set) || rankset_parse(&ranks, json_string_value(set), NULL) < 0)
             continue;
-        text_add(out, "%s%s=", out->length ? " " : "", status);
+        text_add_item(out, " ", "%s=", status);
         if (ranks.count > RANGES_IN_A_LINE)
             text_add(out, "#%u", rankset_size(&ranks));
         else
@@ -45,7 +45,7 @@ void report_ranks(const json_t *mesh, struct text *out)
     rankset_clear(&ranks);
 }
 
-/* The ranks of `text` that are in `set`, or with `inside` false those that are not. */
+/* Selects the ranks of `text` that are in `set`, or if `inside` is false, that are not. */
 static void select_ranks(struct rankset *out, const char *text, const struct rankset *set,
                          bool inside)
 {
@@ -61,7 +61,7 @@ static void select_ranks(struct rankset *out, const char *text, const struct ran
 }
 
 /* Returns false if no rank is left in that field. */
-static bool narrow_field(json_t *object, const char *key, const struct rankset *only)
+static bool filter_ranks_field(json_t *object, const char *key, const struct rankset *only)
 {
     struct rankset ranks = {0};
 
@@ -71,19 +71,95 @@ static bool narrow_field(json_t *object, const char *key, const struct rankset *
     return *field_text(object, key) != '\0';
 }
 
-static void narrow(json_t *mesh, const struct rankset *only)
+static void filter_ranks(json_t *mesh, const struct rankset *only)
 {
     json_t *ranks = json_object_get(mesh, "ranks");
     json_t *messages = json_object_get(mesh, "messages");
 
     for (enum status status = 0; status < STATUS_COUNT; status++) {
-        if (!narrow_field(ranks, status_name(status), only))
+        if (!filter_ranks_field(ranks, status_name(status), only))
             json_object_del(ranks, status_name(status));
     }
     for (size_t i = json_array_size(messages); i-- > 0;) {
-        if (!narrow_field(json_array_get(messages, i), "ranks", only))
+        if (!filter_ranks_field(json_array_get(messages, i), "ranks", only))
             json_array_remove(messages, i);
     }
+}
+
+/* Sets one field in the row of each rank in a set. */
+static void set_column(json_t *rows, const char *ranks_text, const char *key, json_t *value)
+{
+    struct rankset ranks = {0};
+
+    if (ranks_text && value)
+        rankset_parse(&ranks, ranks_text, NULL);
+    for (uint32_t r = rankset_next(&ranks, 0); r < json_array_size(rows);
+         r = rankset_next(&ranks, r + 1))
+        json_object_set(json_array_get(rows, r), key, value);
+    rankset_clear(&ranks);
+}
+
+/* The same for each entry of {VALUE: RANKS}. */
+static void set_column_from_sets(json_t *rows, json_t *sets, const char *key)
+{
+    const char *name;
+    json_t *ranks;
+
+    json_object_foreach(sets, name, ranks) {
+        json_t *value = json_string(name);
+
+        set_column(rows, json_string_value(ranks), key, value);
+        json_decref(value);
+    }
+}
+
+static json_t *create_row(const json_t *mesh, const struct shape *shape, uint32_t rank)
+{
+    const json_t *columns = json_object_get(mesh, "columns");
+    json_t *pid = field_at(columns, "pid", rank);
+    json_t *coordinates = json_object();
+
+    for (size_t i = 0; i < shape->count; i++)
+        json_object_set_new(coordinates, shape->dimensions[i].name,
+                            json_integer(shape_coordinate(shape, rank, i)));
+    return json_pack("{sI sn sn sO? sO? sO? sO? sn sn sO? so}", "rank", (json_int_t)rank, "status",
+                     "node", "pid", json_integer_value(pid) ? pid : NULL, "incarnation",
+                     field_at(columns, "incarnation", rank), "started",
+                     field_at(columns, "started", rank), "ended", field_at(columns, "ended", rank),
+                     "message", "duration", "progress", field_at(columns, "progress", rank),
+                     "coordinates", coordinates);
+}
+
+/* The "details" of --long: an object for each rank, or for each in `only` if that is not NULL. */
+static json_t *rank_details(const json_t *mesh, const struct rankset *only)
+{
+    uint32_t size =
+        (uint32_t)json_array_size(json_object_get(json_object_get(mesh, "columns"), "pid"));
+    struct shape shape = {0};
+    json_t *rows = json_array();
+    json_t *entry;
+    size_t i;
+
+    shape_fit(&shape, field_text(json_object_get(mesh, "settings"), "shape"), size, NULL);
+    for (uint32_t rank = 0; rank < size; rank++)
+        json_array_append_new(
+            rows, !only || rankset_has(only, rank) ? create_row(mesh, &shape, rank) : json_null());
+    set_column_from_sets(rows, json_object_get(mesh, "ranks"), "status");
+    set_column_from_sets(rows, json_object_get(mesh, "layout"), "node");
+    json_array_foreach(json_object_get(mesh, "messages"), i, entry) {
+        set_column(rows, field_text(entry, "ranks"), "message", json_object_get(entry, "message"));
+        set_column(rows, field_text(entry, "ranks"), "duration",
+                   json_object_get(entry, "duration"));
+    }
+
+    json_t *chosen = json_array();
+
+    json_array_foreach(rows, i, entry) {
+        if (json_is_object(entry))
+            json_array_append(chosen, entry);
+    }
+    json_decref(rows);
+    return chosen;
 }
 
 static void add_message(struct table *table, const json_t *entry)
@@ -112,7 +188,7 @@ static void add_group(struct table *table, const json_t *mesh, const char *statu
     text_clear(&text);
 }
 
-/* A row for each of the first few messages of a status, and one for its other ranks. */
+/* Adds a row for each of the first few messages of a status, and one row for its other ranks. */
 static void add_status(struct table *table, const json_t *mesh, const char *status)
 {
     struct rankset shown = {0};
@@ -142,16 +218,15 @@ static void add_rank(struct table *table, const json_t *mesh, const json_t *rank
     json_t *value;
 
     json_object_foreach(json_object_get(rank, "coordinates"), name, value)
-        text_add(&coordinates, "%s%s=%d", coordinates.length ? "," : "", name,
-                 (int)json_integer_value(value));
+        text_add_item(&coordinates, ",", "%s=%d", name, (int)json_integer_value(value));
     table_add(table, "%s", field_text(mesh, "name"));
     table_add(table, "%d", (int)field_number(rank, "rank"));
     table_add(table, "%s", field_text(rank, "status"));
     table_add(table, "%s", field_text(rank, "node"));
     table_add(table, "%.0d", (int)field_number(rank, "pid"));
     table_add(table, "%s", text_string(&coordinates));
-    table_add(table, "%s", report_time(field_seconds(rank, "started")).text);
-    table_add(table, "%s", report_time(field_seconds(rank, "ended")).text);
+    table_add(table, "%s", display_time(field_seconds(rank, "started")).text);
+    table_add(table, "%s", display_time(field_seconds(rank, "ended")).text);
     add_message(table, rank);
     text_clear(&coordinates);
 }
@@ -168,7 +243,7 @@ static void add_mesh(struct table *table, const json_t *mesh)
         add_status(table, mesh, status_name(status));
 }
 
-void report_heading(uint32_t job, const json_t *mesh, struct text *out)
+void display_heading(uint32_t job, const json_t *mesh, struct text *out)
 {
     int size = (int)field_number(mesh, "size");
     size_t nodes = json_object_size(json_object_get(mesh, "layout"));
@@ -190,7 +265,7 @@ static void print_heading(uint32_t job, const json_t *mesh)
 {
     struct text heading = {0};
 
-    report_heading(job, mesh, &heading);
+    display_heading(job, mesh, &heading);
     puts(SANITIZED(text_string(&heading), LINE_SIZE));
     text_clear(&heading);
 }
@@ -202,38 +277,47 @@ static void print_line(const json_t *mesh, const char *label, const char *text)
                SANITIZED(text, LINE_SIZE));
 }
 
-static void print_account(const json_t *mesh, bool whole)
+bool display_verdict(const json_t *mesh, struct text *out)
+{
+    struct verdict *verdict = verdict_decode(json_object_get(mesh, "verdict"));
+
+    if (!verdict)
+        return false;
+    verdict_format(verdict, field_text(mesh, "name"), NULL, out);
+    verdict_destroy(verdict);
+    return true;
+}
+
+static void print_earlier_attempt(const json_t *mesh, const json_t *attempt)
+{
+    struct verdict *verdict = verdict_decode(json_object_get(attempt, "verdict"));
+    char label[64];
+
+    snprintf(label, sizeof(label), "attempt %d (step %d): ", (int)field_number(attempt, "attempt"),
+             (int)field_number(attempt, "step"));
+    print_line(mesh, label,
+               verdict ? text_string(&verdict->headline) : field_text(attempt, "state"));
+    verdict_destroy(verdict);
+}
+
+static void print_footer(const json_t *mesh, bool all_attempts)
 {
     const json_t *attempts = json_object_get(mesh, "attempts");
-    const json_t *verdict = json_object_get(mesh, "verdict");
-    const json_t *abort = json_object_get(mesh, "abort");
+    struct abort abort = abort_decode(json_object_get(mesh, "abort"));
     size_t count = json_array_size(attempts);
     struct text block = {0};
     json_t *warning;
     size_t i;
 
     print_line(mesh, "progress: ", field_text(mesh, "progress"));
-    for (i = whole || count <= ATTEMPTS_SHOWN ? 0 : count - ATTEMPTS_SHOWN; i + 1 < count; i++) {
-        const json_t *attempt = json_array_get(attempts, i);
-        const char *headline = field_text(json_object_get(attempt, "verdict"), "headline");
-        char label[64];
-
-        snprintf(label, sizeof(label),
-                 "attempt %d (step %d): ", (int)field_number(attempt, "attempt"),
-                 (int)field_number(attempt, "step"));
-        print_line(mesh, label, *headline ? headline : field_text(attempt, "state"));
-    }
-    if (json_is_object(verdict)) {
-        struct verdict *decoded = verdict_decode(verdict);
-
-        if (decoded)
-            verdict_format(decoded, field_text(mesh, "name"), NULL, &block);
-        verdict_destroy(decoded);
-    }
+    for (i = all_attempts || count <= ATTEMPTS_SHOWN ? 0 : count - ATTEMPTS_SHOWN; i + 1 < count;
+         i++)
+        print_earlier_attempt(mesh, json_array_get(attempts, i));
+    display_verdict(mesh, &block);
     fputs(text_string(&block), stdout);
     text_clear(&block);
-    if (!field_is(abort, "by", "verdict"))
-        print_line(mesh, "aborted: ", field_text(abort, "reason"));
+    if (abort.by != ABORT_BY_VERDICT)
+        print_line(mesh, "aborted: ", abort.reason);
     json_array_foreach(json_object_get(json_object_get(mesh, "warnings"), "first"), i, warning)
         print_line(mesh, "warning: ", json_string_value(warning));
 }
@@ -256,33 +340,64 @@ static void print_text(const struct call *call, uint32_t job, const json_t *mesh
             putchar('\n');
         print_heading(job, mesh);
         table_print(&table, call);
-        print_account(mesh, call_flag(call, "long"));
+        print_footer(mesh, call_flag(call, "long"));
     }
     if (bare)
         table_print(&table, call);
 }
 
-void report_json(uint32_t job, json_t *meshes)
+void display_json(uint32_t job, json_t *meshes)
 {
     call_print_json(
         json_pack("{si sI sO}", "version", 1, "job", (json_int_t)job, "meshes", meshes));
 }
 
-void report_print(const struct call *call, uint32_t job, json_t *meshes, const struct rankset *only)
+void display_meshes(const struct call *call, uint32_t job, json_t *meshes,
+                    const struct rankset *only)
 {
     json_t *mesh;
     size_t i;
 
     json_array_foreach(meshes, i, mesh) {
         if (call_flag(call, "long"))
-            json_object_set_new(mesh, "details", details_of(mesh, only));
+            json_object_set_new(mesh, "details", rank_details(mesh, only));
         json_object_del(mesh, "columns");
         json_object_del(mesh, "version");
         if (only)
-            narrow(mesh, only);
+            filter_ranks(mesh, only);
     }
     if (call_flag(call, "json"))
-        report_json(job, meshes);
+        display_json(job, meshes);
     else
         print_text(call, job, meshes);
+}
+
+static void describe_status(const json_t *event, struct text *out)
+{
+    const char *message = field_text(event, "message");
+
+    text_add(out, "%s %s%s%s", field_text(event, "status"), field_text(event, "ranks"),
+             *message ? ": " : "", message);
+    if (field_seconds(event, "duration"))
+        text_add(out, "%s for %s", *message ? "" : ": silent",
+                 duration_format(field_seconds(event, "duration")).text);
+}
+
+void display_event(const json_t *event, struct text *out)
+{
+    if (*field_text(event, "name"))
+        text_add(out, "mesh %s: ", field_text(event, "name"));
+    if (field_is(event, "event", "status"))
+        describe_status(event, out);
+    else if (field_is(event, "event", "start"))
+        text_add(out, "attempt %d starts as step %d, with size %d",
+                 (int)field_number(event, "attempt"), (int)field_number(event, "step"),
+                 (int)field_number(event, "size"));
+    else if (field_is(event, "event", "end"))
+        text_add(out, "attempt %d %s", (int)field_number(event, "attempt"),
+                 field_text(event, "state"));
+    else if (field_is(event, "event", "close"))
+        text_add(out, "closed");
+    else
+        text_add(out, "%s: %s", field_text(event, "event"), field_text(event, "text"));
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-#include "plugin/cli/doctor/host.h"
+#include "plugin/cli/doctor/checks.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -12,10 +12,14 @@
 
 #include "common/os/file.h"
 #include "common/record/state.h"
+#include "common/text/prefix.h"
 #include "common/wire/credential.h"
 #include "paths.h"
+#include "plugin/cli/doctor/slurm_command.h"
 #include "plugin/proto/variables.h"
 #include "plugin/slurm/conf.h"
+#include "plugin/slurm/scheduler_features.h"
+#include "plugin/slurm/scontrol.h"
 
 #define PAYLOAD "doctor"
 #define YAMA_SCOPE "/proc/sys/kernel/yama/ptrace_scope"
@@ -23,7 +27,7 @@
     "have state_dir= in plugstack.conf name a folder of mode 1777 that all hosts share, or set "   \
     "SMESH_STATE_DIR to a folder of your own"
 
-static void check_words(struct findings *findings, char *words, struct site *site)
+static void check_plugin_args(struct findings *findings, char *words, struct site *site)
 {
     struct error error;
 
@@ -35,11 +39,11 @@ static void check_words(struct findings *findings, char *words, struct site *sit
     }
 }
 
-bool host_check_plugin(struct findings *findings, const char *signature, const char *version,
-                       struct site *site)
+bool check_plugin(struct findings *findings, const char *version_line, const char *version,
+                  struct site *site)
 {
     site_init(site);
-    if (!signature || strncmp(signature, SIGNATURE_START, strlen(SIGNATURE_START)) != 0) {
+    if (!version_line || !(version_line = skip_prefix(version_line, SIGNATURE_START))) {
         findings_add(findings, "plugin", LEVEL_PROBLEM,
                      "put `optional /PATH/TO/spank_mesh.so` in plugstack.conf there. If it has "
                      "that line, build slurm-mesh "
@@ -50,14 +54,12 @@ bool host_check_plugin(struct findings *findings, const char *signature, const c
                      "without the plugin, its state_dir= is not known");
         return false;
     }
-
-    signature += strlen(SIGNATURE_START);
-    if (strstr(signature, "\n" SIGNATURE_START))
+    if (strstr(version_line, "\n" SIGNATURE_START))
         findings_add(findings, "plugin", LEVEL_PROBLEM,
                      "keep one line for it in plugstack.conf and the files that it includes",
                      "Slurm loads spank_mesh.so more than once");
 
-    char *line = strndup(signature, strcspn(signature, "\n"));
+    char *line = strndup(version_line, strcspn(version_line, "\n"));
     char *words = line;
     const char *loaded = line ? strsep(&words, " ") : "";
 
@@ -67,22 +69,20 @@ bool host_check_plugin(struct findings *findings, const char *signature, const c
         findings_add(findings, "plugin", LEVEL_WARNING,
                      "install one version of slurm-mesh on all hosts",
                      "Slurm loads version %s, but this smesh is %s", loaded, version);
-    check_words(findings, words, site);
+    check_plugin_args(findings, words, site);
     free(line);
     return true;
 }
 
-void host_check_programs(struct findings *findings)
+void check_programs(struct findings *findings)
 {
-    static const char *const names[] = {"adviser",  "agent",   "controller", "keeper",
-                                        "launcher", "reshard", "sampler",    "warden"};
+    static const char *const names[] = {"agent",    "controller", "helper",
+                                        "launcher", "reshard",    "sampler"};
     struct text missing = {0};
-    char path[PATH_MAX];
 
     for (size_t i = 0; i < sizeof(names) / sizeof(*names); i++) {
-        snprintf(path, sizeof(path), "%s/smesh-%s", MESH_LIBEXECDIR, names[i]);
-        if (access(path, X_OK) < 0)
-            text_add(&missing, "%ssmesh-%s", missing.length ? ", " : "", names[i]);
+        if (access(path_format("%s/smesh-%s", MESH_LIBEXECDIR, names[i]).text, X_OK) < 0)
+            text_add_item(&missing, ", ", "smesh-%s", names[i]);
     }
     if (missing.length)
         findings_add(findings, "programs", LEVEL_PROBLEM,
@@ -93,7 +93,7 @@ void host_check_programs(struct findings *findings)
     text_clear(&missing);
 }
 
-/* Returns 0, or the errno of the refusal. */
+/* Returns 0, or the errno of ptrace. */
 static int trace_a_child(void)
 {
     pid_t child = fork();
@@ -112,7 +112,7 @@ static int trace_a_child(void)
     return refusal;
 }
 
-void host_check_ptrace(struct findings *findings)
+void check_ptrace(struct findings *findings)
 {
     char *text = file_read(YAMA_SCOPE, 16, NULL, NULL);
     long scope = text ? strtol(text, NULL, 10) : 0;
@@ -144,14 +144,14 @@ static struct auth_context our_auth(void)
     return auth;
 }
 
-char *host_make_credential(struct error *error)
+char *check_make_credential(struct error *error)
 {
     struct auth_context auth = our_auth();
 
     return credential_make(&auth, PAYLOAD, sizeof(PAYLOAD), error);
 }
 
-int host_check_credential(const char *credential, struct error *error)
+int check_credential(const char *credential, struct error *error)
 {
     struct auth_context auth = our_auth();
     char payload[sizeof(PAYLOAD)];
@@ -159,11 +159,11 @@ int host_check_credential(const char *credential, struct error *error)
     return credential_check(&auth, credential, payload, sizeof(payload), error);
 }
 
-bool host_check_munge(struct findings *findings)
+bool check_munge(struct findings *findings)
 {
     struct error error;
-    char *credential = host_make_credential(&error);
-    bool works = credential && host_check_credential(credential, &error) == 0;
+    char *credential = check_make_credential(&error);
+    bool works = credential && check_credential(credential, &error) == 0;
 
     if (works)
         findings_add(findings, "munge", LEVEL_OK, NULL, "munged makes and accepts credentials");
@@ -179,60 +179,109 @@ bool host_check_munge(struct findings *findings)
     return works;
 }
 
-/* Returns false if it is missing. Making it here would make it this user's alone. */
-static bool check_site_folder(struct findings *findings, const char *folder)
+/* Returns false if it is missing. Do not create it here, or it would belong to this user alone. */
+static bool check_site_directory(struct findings *findings, const char *directory)
 {
     struct stat status;
 
-    if (stat(folder, &status) < 0) {
+    if (stat(directory, &status) < 0) {
         findings_add(findings, "state", LEVEL_PROBLEM, "as root, make it with `mkdir -m 1777`",
-                     "cannot use state_dir=%s: %s", folder, strerror(errno));
+                     "cannot use state_dir=%s: %s", directory, strerror(errno));
         return false;
     }
     if (!(status.st_mode & (S_IWOTH | S_IWGRP)))
         findings_add(findings, "state", LEVEL_WARNING,
                      "give it mode 1777, or make a folder in it for each user",
-                     "other users cannot make their folders in state_dir=%s", folder);
+                     "other users cannot make their folders in state_dir=%s", directory);
     else if (!(status.st_mode & S_ISVTX))
         findings_add(findings, "state", LEVEL_WARNING, "give it mode 1777",
-                     "users can rename each other's folders in state_dir=%s", folder);
+                     "users can rename each other's folders in state_dir=%s", directory);
     return true;
 }
 
-static int try_writing(const char *folder, struct error *error)
+static int try_writing(const char *directory, struct error *error)
 {
-    char path[PATH_MAX];
-
-    snprintf(path, sizeof(path), "%s/.trial-XXXXXX", folder);
-
-    int fd = mkstemp(path);
+    struct path path = path_format("%s/.trial-XXXXXX", directory);
+    int fd = mkstemp(path.text);
     int result = fd >= 0 && file_write_all(fd, PAYLOAD, sizeof(PAYLOAD)) == 0 && fsync(fd) == 0
                      ? 0
-                     : error_errno(error, "cannot write in %s", folder);
+                     : error_errno(error, "cannot write in %s", directory);
 
     if (fd >= 0) {
         close(fd);
-        unlink(path);
+        unlink(path.text);
     }
     return result;
 }
 
-bool host_check_state(struct findings *findings, const struct site *site, const char *doctor_host,
-                      char marker[PATH_MAX])
+bool check_state(struct findings *findings, const struct site *site, const char *doctor_host,
+                 struct path *marker)
 {
     const char *own = getenv("SMESH_STATE_DIR");
-    struct path folder;
+    struct path directory;
     struct error error;
 
-    if (*site->state_dir && !(own && *own) && !check_site_folder(findings, site->state_dir))
+    if (*site->state_dir && !(own && *own) && !check_site_directory(findings, site->state_dir))
         return false;
-    if (state_folder(&folder, site->state_dir, conf_cluster(), true, &error) < 0 ||
-        try_writing(folder.text, &error) < 0) {
+    if (state_folder(&directory, site->state_dir, conf_cluster(), true, &error) < 0 ||
+        try_writing(directory.text, &error) < 0) {
         findings_add(findings, "state", LEVEL_PROBLEM, CURE_STATE, "no records are kept: %s",
                      error.text);
         return false;
     }
-    findings_add(findings, "state", LEVEL_OK, NULL, "records go to %s", folder.text);
-    snprintf(marker, PATH_MAX, "%s/.doctor-%s", folder.text, doctor_host);
+    findings_add(findings, "state", LEVEL_OK, NULL, "records go to %s", directory.text);
+    *marker = path_format("%s/.doctor-%s", directory.text, doctor_host);
+    return true;
+}
+
+static void check_scheduler_features(struct findings *findings, const char *config)
+{
+    struct scheduler_features features = scheduler_features_load();
+
+    if (features.bundles && features.reclaim)
+        findings_add(findings, "scheduler", LEVEL_OK, NULL,
+                     "slurmctld places bundles, and reclaims expired leases");
+    else if (features.bundles && features.stepmgr)
+        findings_add(findings, "scheduler", LEVEL_OK, NULL,
+                     "slurmctld places bundles; under enable_stepmgr it cannot see whether a step "
+                     "runs, and so reclaims no lease");
+    else if (features.bundles)
+        findings_add(
+            findings, "scheduler", LEVEL_WARNING,
+            "set PreemptType=preempt/mesh in slurm.conf, from Slurm 25.05 with PreemptMode=CANCEL, "
+            "and restart slurmctld",
+            "slurmctld places bundles, but gives no expired lease (--mesh-ttl) to a pending job");
+    else if (!scontrol_config_has(config, "PluginDir", "slurm-mesh"))
+        findings_add(findings, "scheduler", LEVEL_OK, NULL,
+                     "the optional plugins are not in use; without them slurmctld does not place "
+                     "bundles, avoid suspect nodes or reclaim leases");
+    else if (!scontrol_config_has(config, "SelectType", "select/cons_tres"))
+        findings_add(findings, "scheduler", LEVEL_PROBLEM,
+                     "set SelectType=select/cons_tres, or take the plugins out of PluginDir",
+                     "the plugins are in PluginDir, but work only with select/cons_tres");
+    else
+        findings_add(
+            findings, "scheduler", LEVEL_PROBLEM,
+            "put their folder first in PluginDir, build them --with-slurm-source of the very "
+            "release that runs, and restart slurmctld; its log says why it passed them over",
+            "the plugins are in PluginDir, but slurmctld does not use them");
+}
+
+bool check_scheduler(struct findings *findings)
+{
+    struct error error;
+    char *config = slurm_command_run((const char *[]){"scontrol", "show", "config", NULL}, &error);
+
+    if (!config) {
+        findings_add(
+            findings, "slurm", LEVEL_PROBLEM,
+            "mend Slurm until `scontrol ping` says UP; if munge has a problem, start there", "%s",
+            error.text);
+        findings_add(findings, "scheduler", LEVEL_UNCHECKED, "mend Slurm first",
+                     "slurmctld did not answer");
+        return false;
+    }
+    check_scheduler_features(findings, config);
+    free(config);
     return true;
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-#include "plugin/cli/cluster.h"
+#include "plugin/cli/cluster_conf.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -10,10 +10,10 @@
 #include "common/options/command.h"
 #include "plugin/slurm/conf.h"
 
-/* Our stderr, while libslurm has /dev/null in its place; else -1. */
+/* The real stderr while it is redirected to /dev/null for libslurm; else -1. */
 static int real_stderr = -1;
 
-static void hush(void)
+static void silence_stderr(void)
 {
     int null = open("/dev/null", O_WRONLY | O_CLOEXEC);
 
@@ -25,8 +25,8 @@ static void hush(void)
     close(null);
 }
 
-/* Returns false if it was not hushed. */
-static bool unhush(void)
+/* Returns false if stderr was not redirected. */
+static bool restore_stderr(void)
 {
     if (real_stderr < 0)
         return false;
@@ -38,12 +38,12 @@ static bool unhush(void)
 
 static void explain_exit(void)
 {
-    if (unhush())
+    if (restore_stderr())
         call_fail(EXIT_NO, "there is no usable slurm.conf: run smesh on a host of the cluster, or "
                            "set SLURM_CONF. `sinfo` says what is wrong");
 }
 
-void cluster_load(void)
+void cluster_conf_load(void)
 {
     static bool loaded;
     const char *named = conf_named();
@@ -56,13 +56,13 @@ void cluster_load(void)
         exit(call_fail(EXIT_NO, "cannot read SLURM_CONF=%s: %s: correct it, or unset it", named,
                        strerror(errno)));
     atexit(explain_exit);
-    hush();
+    silence_stderr();
     conf_load();
-    unhush();
+    restore_stderr();
 }
 
-int cluster_state(struct path *state, struct error *error)
+int cluster_conf_state(struct path *state, struct error *error)
 {
-    cluster_load();
+    cluster_conf_load();
     return conf_state(state, error);
 }
