@@ -2,17 +2,13 @@
 #include "common/os/process.h"
 
 #include <dirent.h>
-#include <mntent.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "common/os/file.h"
-
-#define CGROUP_FILE_MAX 16384
 
 #ifndef SYS_pidfd_open
 #define SYS_pidfd_open 434
@@ -86,45 +82,6 @@ size_t process_tree(pid_t root, pid_t *pids, size_t max)
     for (size_t i = 0; i < count && count < max; i++)
         count = add_children(pids[i], has_children_files, pids, count, max);
     return count;
-}
-
-char *process_cgroups(pid_t pid)
-{
-    return process_file(pid, "cgroup", CGROUP_FILE_MAX, NULL);
-}
-
-bool process_cgroup_file(const char *controller, const char *group, const char *name,
-                         char path[static PATH_MAX])
-{
-    FILE *mounts = setmntent("/proc/self/mounts", "re");
-    struct mntent mount;
-    char line[PATH_MAX];
-    bool found = false;
-
-    while (!found && mounts && getmntent_r(mounts, &mount, line, sizeof(line)))
-        found = controller ? strcmp(mount.mnt_type, "cgroup") == 0 && hasmntopt(&mount, controller)
-                           : strcmp(mount.mnt_type, "cgroup2") == 0;
-    if (mounts)
-        endmntent(mounts);
-    return found && snprintf(path, PATH_MAX, "%s%s/%s", mount.mnt_dir, group, name) < PATH_MAX;
-}
-
-bool process_is_frozen(pid_t pid)
-{
-    char *cgroups = process_cgroups(pid);
-    char *events = NULL;
-    char group[512];
-    char path[PATH_MAX];
-
-    if (cgroups && procfs_memory_cgroup(cgroups, group, sizeof(group)) == 2 &&
-        process_cgroup_file(NULL, group, "cgroup.events", path))
-        events = file_read(path, CGROUP_FILE_MAX, NULL, NULL);
-
-    bool frozen = events && procfs_count(events, "frozen ") == 1;
-
-    free(events);
-    free(cgroups);
-    return frozen;
 }
 
 int process_watch(pid_t pid)

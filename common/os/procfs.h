@@ -53,13 +53,3 @@ struct mapping {
 };
 
 bool procfs_mapping(const char *line, struct mapping *mapping);
-
-/* From PID/cgroup, the path of the group that accounts for the process's memory, and its version:
- * 1 or 2, or 0 if there is none that fits in `size`. */
-int procfs_memory_cgroup(const char *text, char *path, size_t size);
-
-/* The same for its group in the freezer of version 1. */
-bool procfs_freezer_cgroup(const char *text, char *path, size_t size);
-
-/* Whether two texts of PID/cgroup show, in any hierarchy, one step's group or groups below it. */
-bool procfs_same_step(const char *first, const char *second);

@@ -1,9 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "common/wire/ports.h"
 
-#include <inttypes.h>
 #include <stdbool.h>
-#include <stdio.h>
 
 #define PROBES_MAX 32
 #define MASTER_FIRST 20000
@@ -37,12 +35,4 @@ uint16_t ports_master(const struct identity *identity, uint32_t step)
         cluster = (cluster * 131 + (unsigned char)*c) % MASTER_COUNT;
 
     return (uint16_t)(MASTER_FIRST + (cluster + mix) % MASTER_COUNT);
-}
-
-struct socket_name ports_local_socket(const char *cluster, uint32_t job)
-{
-    struct socket_name name;
-
-    snprintf(name.text, sizeof(name.text), "slurm-mesh/%.63s/%" PRIu32, cluster, job);
-    return name;
 }

@@ -12,15 +12,3 @@ uint16_t ports_controller(struct port_range range, uint32_t job, unsigned probe)
 /* PyTorch's MASTER_PORT, below the ephemeral range. It is distinct for any 109 consecutive steps of
  * any 110 consecutive jobs. Each attempt is a new step. */
 uint16_t ports_master(const struct identity *identity, uint32_t step);
-
-/* The abstract socket that the job's controller holds on its own host. */
-struct socket_name {
-    char text[100];
-};
-struct socket_name ports_local_socket(const char *cluster, uint32_t job);
-
-/* What a caller may ask of the beacon, in one byte. */
-enum {
-    LOCAL_SOCKET_WHERE = 'w',
-    LOCAL_SOCKET_END = 'e'
-};

@@ -5,11 +5,11 @@
 load helpers
 load meshes
 
-# doctor STATUS [OPTION...]: leaves the findings in the file `found`, and stderr in `said`.
+# doctor STATUS [OPTION...]: leaves the findings in the file `found`, and stderr in `errors`.
 doctor() {
     local code=0
-    smesh doctor --json --wait=60s "${@:2}" >found 2>said || code=$?
-    equal "$code" "$1" || ! cat said found
+    smesh doctor --json --wait=60s "${@:2}" >found 2>errors || code=$?
+    equal "$code" "$1" || ! cat errors found
     jq -e 'all(.findings[]; .level == "ok" or (.cure | length > 0))' found
 }
 
@@ -19,7 +19,7 @@ found() {
         select(.check == $check and .level == $level) | "\(.hosts | join(",")): \(.text)"' found
 }
 
-@test "a sound cluster passes, for a plain user, and only idle nodes are taken" {
+@test "a healthy cluster passes, for a plain user, and only idle nodes are taken" {
     need_root
     cluster_start --nodes 3
     run -0 as_user nobody smesh doctor --wait=60s
@@ -30,14 +30,14 @@ found() {
 
     before=$(last_job)
     doctor 0 --dry-run
-    contains "$(<said)" "would allocate one CPU on 3 idle nodes"
+    contains "$(<errors)" "would allocate one CPU on 3 idle nodes"
     doctor 0 --local
     equal "$(jq .complete found) $(last_job)" "false $before"
 
     salloc --no-shell --nodelist=n2 --ntasks=1
     scontrol update NodeName=n3 State=DRAIN Reason=test
     doctor 0
-    contains "$(<said)" "on 1 idle node of"
+    contains "$(<errors)" "on 1 idle node of"
     equal "$(found nodes 'not checked')" $'n3: left alone, being drained\nn2: left alone, being mixed'
 }
 
@@ -45,14 +45,14 @@ found() {
     cluster_start --nodes 2
     start_mesh --mesh -N2 --exclusive sh -c "$STAY"
     SLURM_JOB_ID=$JOB SLURM_JOB_NODELIST='n[1-2]' doctor 0
-    contains "$(<said)" "on 2 nodes of this job, and allocate nothing"
+    contains "$(<errors)" "on 2 nodes of this job, and allocate nothing"
     contains "$(found plugin ok)" "n1,n2"
     equal "$(jq .complete found) $(last_job)" "true $JOB"
     touch go
     srun_returns 0
 }
 
-@test "an allocation that does not come is not checked, and leaves no job" {
+@test "nodes that cannot be allocated are not checked, and no job is left" {
     cluster_start --nodes 1
     scontrol update PartitionName=main MaxTime=1
     doctor 0 --wait=1s
@@ -79,7 +79,19 @@ found() {
     contains "$output" "cure: put \`optional "
 }
 
-@test "where Slurm does without munge, it says why jobs run untracked" {
+@test "it names a node whose smesh is too old to run the checks" {
+    cp "$(command -v smesh)" smesh
+    printf '#!/bin/sh\nexit 2\n' >old
+    printf '#!/bin/sh\nmv %s/old %s/smesh\n' "$PWD" "$PWD" >prolog
+    chmod 755 old prolog
+    cluster_start --nodes 1 --conf "TaskProlog=$PWD/prolog"
+    PATH=$PWD:$PATH doctor 1
+    contains "$(found programs problem)" "n1: there is no $PWD/smesh of this version"
+    run -0 smesh --help
+    [[ $output != *doctor-node* ]]
+}
+
+@test "where Slurm does not use munge, it says why jobs run untracked" {
     compgen -G '/usr/lib*/*/slurm*/auth_none.so' || skip "this Slurm has no auth/none"
     cluster_start --nodes 2 --conf AuthType=auth/none --conf CredType=cred/none
     munged_stop
@@ -118,7 +130,7 @@ n2: $CLUSTER_MESH_PORTS is closed to n1: Connection timed out"
     contains "$(found ports ok)" "n1,n2: $CLUSTER_MESH_PORTS is open to login"
 }
 
-@test "it visits every partition within its limits, and finds a folder that is not shared" {
+@test "it checks every partition within its limits, and finds a state directory that is not shared" {
     cat >prolog <<END
 #!/bin/sh
 [ "\$SLURMD_NODENAME" != n2 ] || echo "export SMESH_STATE_DIR=$PWD/apart"
@@ -128,13 +140,13 @@ END
         --conf "PartitionName=main Nodes=n[1-2] Default=YES MaxNodes=1 State=UP" \
         --conf "PartitionName=other Nodes=n[2-3] State=UP"
     doctor 0
-    contains "$(<said)" "2 idle nodes of partition main, in 2 jobs"
-    contains "$(<said)" "1 idle node of partition other, in 1 job"
+    contains "$(<errors)" "2 idle nodes of partition main, in 2 jobs"
+    contains "$(<errors)" "1 idle node of partition other, in 1 job"
     contains "$(found state warning)" "n2: the folder is not shared with"
     equal "$(jq .complete found)" true
 }
 
-@test "a missing state folder is found and not made, and bad options are refused" {
+@test "a missing state directory is reported and not created, and bad options are refused" {
     cluster_start --nodes 1
     rm -r "$CLUSTER_DIR/state"
     doctor 1 --local
@@ -148,7 +160,7 @@ END
     run -2 smesh doctor --wait=1h
 }
 
-@test "it tells scheduler plugins that work from ones that slurmctld passed over" {
+@test "it reports whether slurmctld really uses the scheduler plugins" {
     need_scheduler
     cluster_start --nodes 1 --scheduler
     doctor 0 --local

@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # SPDX-License-Identifier: GPL-2.0-or-later
-# What real sites have: firewalls, IPv6, containers, a troubled slurmctld, upgrades, and no munge.
+# What real sites have: firewalls, IPv6, containers, a failing slurmctld, upgrades, and no munge.
 # shellcheck disable=SC2016,SC2030,SC2031,SC2153,SC2154
 
 load helpers
@@ -13,7 +13,7 @@ compile_meet() {
     compile meet.c $(pkg-config --cflags --libs smesh)
 }
 
-# A batch job on n1 and n2 whose ranks meet, and which is watched and stopped from the login host.
+# A batch job on n1 and n2 whose ranks pass a barrier, and which is watched and stopped from the login host.
 works_across_hosts() {
     compile_meet
     JOB=$(sbatch --parsable -N2 --wrap 'srun --mesh-ready=5m meet rounds=3 ready idle=never')
@@ -45,7 +45,7 @@ END
     done
 }
 
-@test "a firewall that leaves only ports= and Slurm's own open drops nothing of ours" {
+@test "a firewall that opens only ports= and Slurm's ports drops none of our connections" {
     need_network
     need nft
     cluster_start --nodes 2 --network --conf "SrunPortRange=$CLIENT_PORTS"
@@ -56,7 +56,7 @@ END
     done
 }
 
-@test "a firewall that closes ports= too costs the tracking, and is named as a cause" {
+@test "a firewall that also closes ports= leaves ranks untracked, and the warning mentions it" {
     need_network
     need nft
     cluster_start --nodes 2 --network --conf "SrunPortRange=$CLIENT_PORTS"
@@ -79,7 +79,7 @@ END
     equal "$(srun --mesh --mesh-env=torch -N2 printenv MASTER_ADDR | xargs)" "fd77::1:1 fd77::1:1"
 }
 
-@test "a login host whose first address leads nowhere is found at its second" {
+@test "a login host whose first address is unreachable is reached at its second" {
     need_network
     [[ -e /proc/net/if_inet6 ]] || skip "this kernel has no IPv6"
     cluster_start --nodes 1 --network
@@ -89,7 +89,7 @@ END
     contains "$(SMESH_STATE_DIR=/nonexistent on_host n1 smesh status "$JOB")" "Running  1"
 }
 
-# Sets BOX to the words that run a command with its own /tmp, /run, processes and IPC.
+# Sets BOX to a command prefix that runs a command with its own /tmp, /run, processes and IPC.
 need_box() {
     need bwrap
     BOX=(bwrap --ro-bind / / --dev /dev --proc /proc --tmpfs /tmp --tmpfs /run --unshare-pid
@@ -98,7 +98,7 @@ need_box() {
     "${BOX[@]}" true || skip "bubblewrap cannot make namespaces here"
 }
 
-@test "ranks in bubblewrap notify, meet, and are judged by their last words" {
+@test "ranks in bubblewrap can notify and pass a barrier, and their stderr reaches the verdict" {
     cluster_start --nodes 2
     compile_meet
     need_box
@@ -124,7 +124,7 @@ need_box() {
     mesh_has "$(last_job)" .ranks '{"Stopped":"0","Failed":"1"}'
 }
 
-@test "while slurmctld is down a failure is judged and shown, and the Comment catches up after" {
+@test "while slurmctld is down a failure gets its verdict, and the Comment is written afterwards" {
     cluster_start --nodes 2 --conf MessageTimeout=5 --plugin-args comment=1s
     start_mesh --mesh=m -N2 sh -c "until [ -e go ] || [ -e go\$MESH_RANK ]; do sleep 0.05; done; exit \$MESH_RANK"
     wait_for comment_is "$JOB" 'mesh{m:Running=0-1}'
@@ -139,7 +139,7 @@ need_box() {
     srun_returns 1
 }
 
-# Stands in slurmctld's place, and hangs up on that many of the controller's calls.
+# Listens on slurmctld's port, and disconnects that many of the controller's calls.
 refuse_calls() {
     timeout 60 "$PYTHON" - "$CLUSTER_PORT" "$1" <<'END'
 import socket, sys
@@ -149,7 +149,7 @@ with socket.create_server(("127.0.0.1", int(sys.argv[1]))) as server:
 END
 }
 
-@test "while slurmctld does not answer, ranks meet, and a failure stops the others" {
+@test "while slurmctld does not answer, barriers work, and a failure stops the others" {
     cluster_start --nodes 2
     compile_meet
     start_mesh --mesh-on-failure=abort -N2 meet idle=go rounds=3 1:exit=7 idle=never

@@ -10,14 +10,14 @@ setup_file() {
     cluster_start --nodes 1
 }
 
-# refused STATUS SENTENCE WORD...
+# refused STATUS MESSAGE ARGUMENT...: smesh exits with STATUS, and prints one line with MESSAGE.
 refused() {
     run "-$1" smesh "${@:3}"
     equal "${#lines[@]}" 1
     contains "$output" "$2"
 }
 
-# The sample becomes the record of job 4217.
+# Installs the sample as the record of job 4217.
 use_sample() {
     export SMESH_STATE_DIR=$PWD/state
     mkdir state
@@ -25,7 +25,7 @@ use_sample() {
     MESH=state/$CLUSTER_NAME/4217.0/mesh-0.json
 }
 
-# documented WORD...: PAGE (json.md) has each field that smesh prints, but for keys that are data.
+# documented WORD...: PAGE (json.md) has each field that smesh prints, except keys that are data.
 documented() {
     local fields field
     fields=$(smesh "$@" --json | jq -r '
@@ -38,7 +38,7 @@ documented() {
     done
 }
 
-@test "a mistake on the command line is named" {
+@test "a usage error says what is wrong" {
     refused 2 "no command 'lease foo'" lease foo
     refused 2 "has no option -x:" status -xy
     refused 2 "has no option --what:" status --what
@@ -53,7 +53,7 @@ documented() {
     equal "$(smesh help lease list)" "$(smesh lease list --help)"
 }
 
-@test "a flag is taken only in full, so that a later one cannot change what a script means" {
+@test "flags cannot be abbreviated, so a new flag cannot change what a script means" {
     refused 2 "status has no option --js: write --json in full" status 1 --js
     refused 2 "has no option --js: write --json in full" status 1 --js=1
     refused 2 "has no option --na: write --name in full" status 1 --na=train
@@ -76,12 +76,27 @@ documented() {
     done
 }
 
-@test "a damaged mesh in a record is named, and a name that is not there is refused" {
+@test "a damaged mesh in a record is reported, and an unknown name is refused" {
     use_sample
     refused 1 "has no mesh named other" events 4217 --name=other
     echo '{' >"$MESH"
     run -1 smesh wait 4217 --for=Running
     contains "$output" "mesh-0.json is damaged"
+}
+
+@test "a record with a damaged verdict still shows the ranks" {
+    use_sample
+    run -0 smesh status 4217
+    contains "$output" "failed first"
+    jq '.verdict.culprit = 2 | .abort = "x"' "$MESH" >damaged
+    mv damaged "$MESH"
+    run -0 smesh status 4217 --noheader --parsable2
+    contains "$output" "|Failed|1|2|"
+    for command in status top; do
+        run -0 smesh "$command" 4217
+        contains "$output" "Stopped"
+        [[ $output != *"failed first"* ]]
+    done
 }
 
 @test "scattered ranks do not widen the other rows" {

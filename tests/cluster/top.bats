@@ -27,7 +27,7 @@ modes_are() {
     equal "$(terminal display-message -p '#{alternate_on}#{cursor_flag}#{wrap_flag}')" "$1"
 }
 
-# Rank 5 fails when the test says `touch fail`.
+# Rank 5 fails when the test runs `touch fail`.
 start_train() {
     # shellcheck disable=SC2016
     start_mesh --mesh=train --mesh-shape=dp=4,tp=2 -N2 -n8 --ntasks-per-node=4 sh -c '
@@ -37,7 +37,7 @@ start_train() {
     wait_for programs_run "$JOB"
 }
 
-# Starts top from dash, which does not mend the terminal's modes after a command.
+# Starts top from dash, which does not restore the terminal's modes after a command.
 start_top() {
     terminal send-keys "sh -c 'echo \$\$ >pid; exec smesh top $JOB'" Enter
     wait_for modes_are 100
@@ -49,7 +49,7 @@ modes_are_restored() {
     wait_for "[[ \$(stty -g -F $(terminal display-message -p '#{pane_tty}')) == $(<modes) ]]"
 }
 
-@test "a pipe gets one plain frame, by node or by coordinate, and --json the same" {
+@test "a pipe gets one plain frame, by node or by coordinate, and --json has the same groups" {
     start_train
     touch fail
     wait_for mesh_has "$JOB" .verdict.culprit 5

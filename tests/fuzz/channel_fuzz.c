@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* What a stranger may send to either end of a connection. It must never be let in. */
+/* Sends arbitrary bytes to both ends of a channel, neither of which may ever authenticate. */
 #include <stdlib.h>
 
 #include "common/wire/channel.h"

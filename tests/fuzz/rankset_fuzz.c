@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 
-/* Whatever is accepted as a rank set is in order, and reads back from its own text. */
+/* Any text that parses must give sorted ranges, which format and parse back to the same set. */
 #include <assert.h>
 #include <stdlib.h>
 #include <string.h>

@@ -11,7 +11,7 @@
 
 #include "common/wire/credential.h"
 
-/* These stand in for libmunge where munged has hung up, and the second try works. */
+/* These replace libmunge, and act as if munged had disconnected and the retry had worked. */
 munge_err_t munge_encode(char **cred, munge_ctx_t ctx, const void *buf, int len)
 {
     raise(SIGPIPE);
@@ -63,7 +63,7 @@ static void make_and_check(void)
     free(credential);
 }
 
-static void a_munged_that_hangs_up_does_not_signal_the_caller(void **state)
+static void a_disconnect_by_munged_raises_no_sigpipe(void **state)
 {
     make_and_check();
     assert_int_equal(deliveries, 0);
@@ -84,7 +84,7 @@ static void the_callers_own_pending_sigpipe_is_kept(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test_setup(a_munged_that_hangs_up_does_not_signal_the_caller, catch_sigpipe),
+        cmocka_unit_test_setup(a_disconnect_by_munged_raises_no_sigpipe, catch_sigpipe),
         cmocka_unit_test_setup(the_callers_own_pending_sigpipe_is_kept, catch_sigpipe),
     };
 

@@ -8,7 +8,7 @@
 
 #include "common/wire/ports.h"
 
-static void a_controller_leaves_enroot_and_jax_the_ports_of_its_job(void **state)
+static void a_controller_skips_the_ports_of_enroot_and_jax(void **state)
 {
     const struct port_range range = {61000, 61999};
 
@@ -24,7 +24,7 @@ static void a_controller_leaves_enroot_and_jax_the_ports_of_its_job(void **state
     }
 }
 
-static void a_small_range_is_tried_once_round_from_the_id_of_the_job(void **state)
+static void each_port_of_a_small_range_is_probed_once(void **state)
 {
     const uint16_t expected[] = {2002, 2000, 2001, 0};
 
@@ -36,8 +36,8 @@ static void a_small_range_is_tried_once_round_from_the_id_of_the_job(void **stat
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_controller_leaves_enroot_and_jax_the_ports_of_its_job),
-        cmocka_unit_test(a_small_range_is_tried_once_round_from_the_id_of_the_job),
+        cmocka_unit_test(a_controller_skips_the_ports_of_enroot_and_jax),
+        cmocka_unit_test(each_port_of_a_small_range_is_probed_once),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -8,7 +8,7 @@
 
 #include "common/os/procfs.h"
 
-static void a_name_may_hold_spaces_and_brackets(void **state)
+static void stat_allows_spaces_and_parentheses_in_the_name(void **state)
 {
     struct process process;
 
@@ -47,7 +47,7 @@ static void a_label_counts_only_at_the_start_of_a_line(void **state)
     assert_int_equal(procfs_count("oom_kill_disable 1\noom_kill 3\n", "oom_kill "), 3);
 }
 
-static void a_mapping_is_not_told_by_its_name(void **state)
+static void a_mappings_name_is_not_taken_for_its_permissions(void **state)
 {
     struct mapping mapping;
 
@@ -56,37 +56,13 @@ static void a_mapping_is_not_told_by_its_name(void **state)
     assert_string_equal(mapping.name, "/a rw-s b");
 }
 
-static void memory_is_in_version_2_unless_version_1_has_it(void **state)
-{
-    char path[16];
-
-    assert_int_equal(procfs_memory_cgroup("0::/two\n4:memory:/one\n", path, sizeof(path)), 1);
-    assert_string_equal(path, "/one");
-    assert_int_equal(procfs_memory_cgroup("3:cpu:/one\n0::/two\n", path, sizeof(path)), 2);
-    assert_string_equal(path, "/two");
-    assert_int_equal(procfs_memory_cgroup("0::/two\n", path, 4), 0);
-}
-
-static void a_step_is_known_by_its_whole_path(void **state)
-{
-    const char *agent = "1:cpu:/\n0::/slurm/job_7/step_1/slurm\n";
-
-    assert_true(procfs_same_step(agent, "1:cpu:/\n0::/slurm/job_7/step_1/user/task_0\n"));
-    assert_true(procfs_same_step("6:freezer:/job_7/step_1", "6:freezer:/job_7/step_1"));
-    assert_false(procfs_same_step(agent, "1:cpu:/\n0::/slurm/job_7/step_12/user/task_0\n"));
-    assert_false(procfs_same_step(agent, "1:cpu:/\n0::/slurm/job_8/step_1/user/task_0\n"));
-    assert_false(procfs_same_step("0::/\n", "0::/\n"));
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_name_may_hold_spaces_and_brackets),
+        cmocka_unit_test(stat_allows_spaces_and_parentheses_in_the_name),
         cmocka_unit_test(a_thread_may_be_blocked_outside_any_call),
         cmocka_unit_test(a_label_counts_only_at_the_start_of_a_line),
-        cmocka_unit_test(a_mapping_is_not_told_by_its_name),
-        cmocka_unit_test(memory_is_in_version_2_unless_version_1_has_it),
-        cmocka_unit_test(a_step_is_known_by_its_whole_path),
+        cmocka_unit_test(a_mappings_name_is_not_taken_for_its_permissions),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

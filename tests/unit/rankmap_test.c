@@ -35,7 +35,7 @@ FALLIBLE(reallocarray, (void *old, size_t count, size_t size), (old, count, size
 FALLIBLE(tsearch, (const void *key, void **root, comparison *compare), (key, root, compare))
 /* NOLINTEND(bugprone-reserved-identifier,bugprone-macro-parentheses,cert-dcl*) */
 
-/* A naive map is an array of indexes into this, where 0 is no value. */
+/* The naive reference map is an array of indexes into this table, where 0 is no value. */
 static const struct rankvalue values[VALUE_COUNT] = {
     [1] = {STATUS_RUNNING, NULL, 0},     [2] = {STATUS_NOT_EXIST, NULL, 0},
     [3] = {STATUS_FAILED, "exit 1", 0},  [4] = {STATUS_FAILED, "exit 2", 0},
@@ -65,7 +65,7 @@ static void set(struct rankmap *map, uint32_t first, uint32_t last, int index)
     assert_int_equal(rankmap_set(map, first, last, &values[index], NULL), 0);
 }
 
-/* From triples of first, last and value, up to a value of 0. */
+/* Builds a map from triples of first, last and value. A value of 0 ends the list. */
 static struct rankmap *map_of(const uint32_t *runs)
 {
     struct rankmap *map = rankmap_create();
@@ -149,7 +149,7 @@ static void assert_same_inversion(const struct rankmap *map, const uint8_t *naiv
     assert_int_equal(memcmp(inversion.seen, naive, SPAN), 0);
 }
 
-/* Half of them lie at or beside a multiple of 1,024, where blocks meet. */
+/* Half of the ranks are at or next to a multiple of 1,024, to hit the edges of blocks. */
 static uint32_t random_rank(unsigned *seed)
 {
     uint32_t rank = (uint32_t)rand_r(seed) % SPAN;
@@ -234,7 +234,7 @@ static void the_overlay_wins_and_gaps_show_through(void **state)
     rankmap_destroy(both);
 }
 
-static void a_range_that_is_not_of_ranks_is_refused(void **state)
+static void an_invalid_range_is_refused(void **state)
 {
     (void)state;
     struct rankmap *map = rankmap_create();
@@ -246,7 +246,7 @@ static void a_range_that_is_not_of_ranks_is_refused(void **state)
     rankmap_destroy(map);
 }
 
-/* Tries a change with its nth allocation failing. Returns whether it got through. */
+/* Tries a change with its nth allocation failing. Returns whether the change succeeded. */
 static bool survives_failure(long nth, const struct rankmap *top)
 {
     struct rankmap *map = MAP(0, 4095, A, 4100, 4200, C);
@@ -298,7 +298,7 @@ static void a_million_ranks_stay_small(void **state)
     rankmap_destroy(map);
 }
 
-static void messages_go_with_their_last_rank(void **state)
+static void a_message_is_freed_with_its_last_rank(void **state)
 {
     (void)state;
     struct rankmap *map = rankmap_create();
@@ -323,10 +323,10 @@ int main(void)
         cmocka_unit_test(random_operations_match_an_array),
         cmocka_unit_test(an_overlay_that_covers_two_runs_makes_one),
         cmocka_unit_test(the_overlay_wins_and_gaps_show_through),
-        cmocka_unit_test(a_range_that_is_not_of_ranks_is_refused),
+        cmocka_unit_test(an_invalid_range_is_refused),
         cmocka_unit_test(a_failed_allocation_changes_nothing),
         cmocka_unit_test(a_million_ranks_stay_small),
-        cmocka_unit_test(messages_go_with_their_last_rank),
+        cmocka_unit_test(a_message_is_freed_with_its_last_rank),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

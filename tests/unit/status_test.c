@@ -8,7 +8,7 @@
 
 #include "common/status/status.h"
 
-static void names_read_back_in_any_case(void **state)
+static void names_parse_in_any_letter_case(void **state)
 {
     (void)state;
     enum status read;
@@ -54,7 +54,7 @@ static void ranks_move_only_forward(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(names_read_back_in_any_case),
+        cmocka_unit_test(names_parse_in_any_letter_case),
         cmocka_unit_test(statuses_fall_into_classes),
         cmocka_unit_test(ranks_move_only_forward),
     };

@@ -18,7 +18,7 @@
 
 #define COUNT(array) (sizeof(array) / sizeof(*(array)))
 
-static void times_read_in_both_spellings(void **state)
+static void durations_parse_with_units_and_in_slurms_format(void **state)
 {
     static const struct {
         const char *text;
@@ -43,7 +43,7 @@ static void times_read_in_both_spellings(void **state)
     }
 }
 
-static void bad_times_are_refused_and_change_nothing(void **state)
+static void bad_durations_are_refused_and_change_nothing(void **state)
 {
     static const char *const cases[] = {"",   "s",   "-5s",  "5x",    "1h30", "1:2:3:4",
                                         "1:", "nan", "1e3s", "0x10s", "4000d"};
@@ -120,7 +120,7 @@ static char *read_back(const char *bytes, size_t count, size_t limit)
     return text;
 }
 
-static void a_file_reads_the_same_however_it_was_saved(void **state)
+static void text_files_lose_their_bom_and_carriage_returns(void **state)
 {
     static const struct {
         const char *bytes;
@@ -144,13 +144,13 @@ static void a_file_reads_the_same_however_it_was_saved(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(times_read_in_both_spellings),
-        cmocka_unit_test(bad_times_are_refused_and_change_nothing),
+        cmocka_unit_test(durations_parse_with_units_and_in_slurms_format),
+        cmocka_unit_test(bad_durations_are_refused_and_change_nothing),
         cmocka_unit_test(sizes_are_powers_of_1024_and_mebibytes_when_bare),
         cmocka_unit_test(durations_print_in_two_units_at_most),
         cmocka_unit_test(items_are_separated_and_prefixes_skipped),
         cmocka_unit_test(untrusted_text_is_sanitized),
-        cmocka_unit_test(a_file_reads_the_same_however_it_was_saved),
+        cmocka_unit_test(text_files_lose_their_bom_and_carriage_returns),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 
-/* The rank map at a million ranks, beside CRoaring with a bitmap for each status. */
+/* Benchmarks the rank map at a million ranks, against CRoaring with a bitmap for each status. */
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -58,8 +58,8 @@ static void time_updates(struct rankmap *map)
 }
 
 #ifdef HAVE_ROARING
-/* Unless it is `told` a rank's old status, it has to look for it, as the rank map does. */
-static double time_roaring(bool told)
+/* Without `knows_old`, it must search for the rank's old status, as the rank map does. */
+static double time_roaring(bool knows_old)
 {
     roaring_bitmap_t *bitmaps[STATUS_COUNT];
 
@@ -69,9 +69,9 @@ static double time_roaring(bool told)
     int64_t start = clock_steady();
 
     for (const struct update *at = updates; at < updates + UPDATES; at++) {
-        int old = told ? at->old : 0;
+        int old = knows_old ? at->old : 0;
 
-        while (!told && !roaring_bitmap_contains(bitmaps[old], at->rank))
+        while (!knows_old && !roaring_bitmap_contains(bitmaps[old], at->rank))
             old++;
         roaring_bitmap_remove(bitmaps[old], at->rank);
         roaring_bitmap_add(bitmaps[at->status], at->rank);
