@@ -6,9 +6,9 @@
 
 #define GPU_SIZES_MAX (FRACTIONS_MAX + 1)
 
-/* Packs whole GPUs and fractions of GPUs, called pieces, onto the devices of one node.
- *
- * A budget counts the steps of work that a search has spent, against a limit. */
+/* Packs whole GPUs and fractions of GPUs, called pieces, onto the devices of one node. */
+
+/* A budget counts the steps of work that a search has spent, against a limit. */
 struct budget {
     int64_t spent;
     int64_t limit;

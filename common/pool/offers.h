@@ -10,9 +10,9 @@
 #define GPUS_MAX 64 /* on one node */
 #define NODE_NAME_SIZE 64
 
-/* Offers are the resources that a set of nodes has available for placement.
- *
- * One node's offer. Write the fields directly, except those of GPUs: use offer_set_gpus. */
+/* Offers are the resources that a set of nodes has available for placement. */
+
+/* One node's offer. Write the fields directly, except those of GPUs: use offer_set_gpus. */
 struct offer {
     char node[NODE_NAME_SIZE];
     bool closed;                    /* nothing is placed here */

@@ -7,9 +7,9 @@
 
 #define OFFERS_FILE_MAX (64 << 20)
 
-/* Offers as JSON, for `smesh offers --json`, the controller's reply and `smesh plan --offers`.
- *
- * {"version": 1, "offers": [{"node": "n1", "resources": {"cpu": 10, "mem": 16000}}]}, without the
+/* Offers as JSON, for `smesh offers --json`, the controller's reply and `smesh plan --offers`. */
+
+/* {"version": 1, "offers": [{"node": "n1", "resources": {"cpu": 10, "mem": 16000}}]}, without the
  * closed nodes. A node also has "gpus" and "cpu_scraps" if devices or CPUs are partly used. */
 json_t *offers_to_json(const struct offers *offers);
 

@@ -65,7 +65,7 @@ struct packing {
     struct budget budget;
 };
 
-/* Returns -1 if memory ran out. The caller clears the problem either way. */
+/* Returns -1 if memory ran out. Call packing_clear either way. */
 int packing_init(struct packing *packing, const struct request *request,
                  const struct offers *offers, int64_t budget);
 void packing_clear(struct packing *packing);

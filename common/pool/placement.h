@@ -4,9 +4,9 @@
 #include "common/pool/offers.h"
 #include "common/pool/request.h"
 
-/* Places a request's bundles on nodes, for the pool, the scheduler plugins and `smesh plan`.
- *
- * A step is about one test of a bundle against a node: 5 to 10 ns. The budget is in steps and not
+/* Places a request's bundles on nodes, for the pool, the scheduler plugins and `smesh plan`. */
+
+/* A step is about one test of a bundle against a node: 5 to 10 ns. The budget is in steps and not
  * time, so that the same request on the same offers always gets the same result. */
 #define PLACEMENT_STEPS INT64_C(40000000)
 

@@ -5,9 +5,9 @@
 
 #define REQUEST_FILE_MAX (16 << 20)
 
-/* Reads bundles from JSON and from files.
- *
- * Replaces the bundles by those of Ray's JSON, and the strategy too if the text names one. On error
+/* Reads bundles from JSON and from files. */
+
+/* Replaces the bundles by those of Ray's JSON, and the strategy too if the text names one. On error
  * nothing is changed, and the message gives the line or the bundle. */
 int request_parse_json(struct request *request, const char *text, struct error *error);
 

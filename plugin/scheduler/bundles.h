@@ -4,9 +4,9 @@
 #include "common/scheduler/hint.h"
 #include "plugin/scheduler/job_test.h"
 
-/* Schedules the jobs that have bundles.
- *
- * The test places the bundles on the free resources; failing that, on those of preemptable jobs
+/* Schedules the jobs that have bundles. */
+
+/* The test places the bundles on the free resources; failing that, on those of preemptable jobs
  * too; failing that, it finds the time when enough jobs will have ended. */
 int bundles_test(const struct job_test *test, const struct hints *hints);
 

@@ -25,8 +25,8 @@ typedef resv_exc_t reserved_t;
 typedef bitstr_t reserved_t;
 #endif
 
-/* The last arguments of select_p_job_test: what reservations hold, and the times that matter.
- * EXTRA_ARGS_FOR_NOW are those that keep a test from looking into the future. */
+/* The last arguments of select_p_job_test: reserved resources and, on newer releases, a time
+ * window. EXTRA_ARGS_FOR_NOW restricts a test to the present. */
 /* clang-format off */
 #ifdef HAVE_CTLD_WILL_RUN_DATA
 struct extra_args {

@@ -30,7 +30,7 @@ void leases_set_preemptor(const job_record_t *job, const job_record_t *preemptor
 bool leases_cancellable(const job_record_t *job);
 void leases_set_testing(bool in_progress);
 
-/* Tells the owner of a job that is being reclaimed why. */
+/* Tells the job's owner why it is being reclaimed. */
 void leases_note_reclaim(job_record_t *job);
 
 /* Whether a reclaimed job is still completing, so that more resources are about to be freed. */

@@ -4,9 +4,9 @@
 #include "common/pool/placement.h"
 #include "plugin/scheduler/free_resources.h"
 
-/* A plan places a job's bundles on the free resources, and sums them by node.
- *
- * The sum for one node, rounded up to Slurm's whole units: */
+/* A plan places a job's bundles on the free resources, and sums them by node. */
+
+/* The sum for one node, rounded up to Slurm's whole units. */
 struct plan_node {
     int node;
     int64_t cpus;

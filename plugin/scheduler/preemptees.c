@@ -208,7 +208,7 @@ static int test_leases_first(struct plain_test *plain)
     return result;
 }
 
-int preemptees_test_plain_job(const struct job_test *test, const struct hints *hints)
+int preemptees_test_plain_job(const struct job_test *test)
 {
     if (!test->candidates || test->mode == SELECT_MODE_TEST_ONLY || !leases_any_expired())
         return job_test_stock(test);

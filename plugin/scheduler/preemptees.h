@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #pragma once
 
-#include "common/scheduler/hint.h"
 #include "plugin/scheduler/job_test.h"
 
 /* Chooses the jobs to preempt. The candidates of a test are ordered: expired leases, longest
@@ -37,4 +36,4 @@ void preemptees_record(const struct job_test *test);
 
 /* Tests a job that has no bundles. cons_tres decides, but it is offered only the leases that the
  * job needs: given all candidates, it would preempt too many, and in its own order. */
-int preemptees_test_plain_job(const struct job_test *test, const struct hints *hints);
+int preemptees_test_plain_job(const struct job_test *test);

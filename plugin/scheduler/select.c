@@ -20,9 +20,12 @@ static struct {
 #endif
 } stock;
 
-typedef int job_tester(const struct job_test *test, const struct hints *hints);
+static int run_test(const struct job_test *test, const struct hints *hints)
+{
+    return hints->bundles ? bundles_test(test, hints) : preemptees_test_plain_job(test);
+}
 
-static void clear_node(const char *name, void *nodes)
+static void remove_node(const char *name, void *nodes)
 {
     const node_record_t *node = find_node_record2((char *)name);
 
@@ -36,15 +39,14 @@ static bitstr_t *other_nodes(const struct job_test *test, bitstr_t *offered, con
     bitstr_t *required = test->job->details->req_node_bitmap;
     bitstr_t *others = bit_copy(offered);
 
-    hostnames_visit(avoided, clear_node, others);
+    hostnames_visit(avoided, remove_node, others);
     if (required)
         bit_or(others, required);
     bit_and(others, offered);
     return others;
 }
 
-static bool starts_on(bitstr_t *others, const struct job_test *test, const struct hints *hints,
-                      job_tester *tester)
+static bool starts_on(bitstr_t *others, const struct job_test *test, const struct hints *hints)
 {
     job_record_t *job = test->job;
     uint64_t now_only = job->bit_flags & TEST_NOW_ONLY;
@@ -58,27 +60,27 @@ static bool starts_on(bitstr_t *others, const struct job_test *test, const struc
     job_test_reset(&narrow, others);
     job->bit_flags |= TEST_NOW_ONLY;
 
-    bool starts = job_test_starts(&narrow, tester(&narrow, hints));
+    bool starts = job_test_starts(&narrow, run_test(&narrow, hints));
 
     job->bit_flags = (job->bit_flags & ~(uint64_t)TEST_NOW_ONLY) | now_only;
     return starts;
 }
 
-/* Returns the result of `tester`. If that starts the job on a node of its --mesh-avoid, and the job
+/* Returns the result of run_test. If that starts the job on a node of its --mesh-avoid, and the job
  * can start now on other nodes, at the same size and without preemption, it gets those instead. */
-static int test_avoiding(const struct job_test *test, const struct hints *hints, job_tester *tester)
+static int test_avoiding(const struct job_test *test, const struct hints *hints)
 {
     if (!hints->avoid)
-        return tester(test, hints);
+        return run_test(test, hints);
 
     bitstr_t *offered = bit_copy(test->nodes);
-    int result = tester(test, hints);
+    int result = run_test(test, hints);
     bitstr_t *others =
         job_test_starts(test, result) ? other_nodes(test, offered, hints->avoid) : NULL;
 
-    if (others && !bit_super_set(test->nodes, others) && !starts_on(others, test, hints, tester)) {
+    if (others && !bit_super_set(test->nodes, others) && !starts_on(others, test, hints)) {
         job_test_reset(test, offered);
-        result = tester(test, hints);
+        result = run_test(test, hints);
     }
     FREE_NULL_BITMAP(others);
     FREE_NULL_BITMAP(offered);
@@ -113,8 +115,7 @@ static int test_job(job_record_t *job, bitstr_t *nodes, uint32_t min_nodes, uint
         return job_test_hold(&test, fault.text);
     leases_set_testing(true);
 
-    int result =
-        test_avoiding(&test, &hints, hints.bundles ? bundles_test : preemptees_test_plain_job);
+    int result = test_avoiding(&test, &hints);
 
     leases_set_testing(false);
     return result;

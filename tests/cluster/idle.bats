@@ -130,6 +130,6 @@ END
 
 @test "a job without options of its own has no controller" {
     # shellcheck disable=SC2016
-    run -0 salloc -Q sh -c 'pgrep -af "smesh-(warden $PPID|controller $SLURM_JOB_ID $PPID)$"; true'
+    run -0 salloc -Q sh -c 'pgrep -af "smesh-(helper job $PPID|controller $SLURM_JOB_ID $PPID)$"; true'
     equal "$output" ""
 }

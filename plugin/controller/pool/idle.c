@@ -36,10 +36,9 @@
 #define CANCEL_DELAY_MS 500
 
 #define PROBE_TIMEOUT (20 * SECOND)
+#define PROBE_ARGS_MAX 32
 #define PROBE_OUTPUT_MAX 65536
 #define PROBE_MARK "mesh-probe is step " /* a task prolog may print too */
-
-#define COUNT(array) (sizeof(array) / sizeof(*(array)))
 
 #define KEEPS_NODES "the job keeps its idle nodes until all are idle"
 
@@ -65,7 +64,7 @@ struct idle {
     json_t *idle_since;    /* for each node, the first poll that found its last step gone */
     struct rankset known_steps;
     bool may_lock; /* we never update the job, so a shrink may block updates */
-    bool shrinks;
+    bool can_shrink;
     struct script_activity script; /* belongs to the work queue's thread */
     struct check check;
 };
@@ -115,10 +114,10 @@ static void record_notice(const struct idle *idle)
 static void run_poll(void *arg)
 {
     struct idle *idle = arg;
-    bool works = script_activity_seen(&idle->script, &idle->pool->controller->job.identity);
+    bool active = script_activity_seen(&idle->script, &idle->pool->controller->job.identity);
 
     json_decref(idle->check.busy);
-    idle->check.busy = works ? NULL : allocation_busy_nodes(idle->job, NULL);
+    idle->check.busy = active ? NULL : allocation_busy_nodes(idle->job, NULL);
 }
 
 /* Also asks each node for adopted sessions. That is slow, so it is done only before acting. */
@@ -149,39 +148,23 @@ static int64_t run_probe_step(uint32_t job, const char *node)
     /* srun would take options from the job's variables, so it gets only those that locate Slurm. */
     static const char *const kept[] = {"PATH",      "LD_LIBRARY_PATH",   "SLURM_CONF",
                                        "SLURM_JWT", "SLURM_CONF_SERVER", "SLURM_SACK_SOCKET"};
-    static const char launch[] = ENV_LAUNCH "=errand";
-    static const char script[] = "echo " PROBE_MARK "$SLURM_STEP_ID";
-    char job_option[32];
-    char node_option[HOST_MAX + 16];
-    const char *command[] = {launch,
-                             "srun",
-                             "--job-name=mesh-probe",
-                             "--overlap",
-                             "--nodes=1",
-                             "--ntasks=1",
-                             "--cpus-per-task=1",
-                             "--mem=0",
-                             "--gres=none",
-                             "--cpu-bind=none",
-                             "--mpi=none",
-                             "--chdir=/",
-                             job_option,
-                             node_option,
-                             "/bin/sh",
-                             "-c",
-                             script,
-                             NULL};
-    const char *argv[2 + COUNT(kept) + COUNT(command)] = {"/usr/bin/env", "-i"};
+    const char *argv[PROBE_ARGS_MAX] = {"/usr/bin/env", "-i"};
     const char **next = argv + 2;
+    char command[HOST_MAX + 256];
     struct text output = {0};
 
-    snprintf(job_option, sizeof(job_option), "--jobid=%" PRIu32, job);
-    snprintf(node_option, sizeof(node_option), "--nodelist=%s", node);
-    for (size_t i = 0; i < COUNT(kept); i++) {
+    for (size_t i = 0; i < sizeof(kept) / sizeof(*kept); i++) {
         *next = find_variable(kept[i]);
         next += *next != NULL;
     }
-    memcpy(next, command, sizeof(command));
+    snprintf(command, sizeof(command),
+             "%s=auxiliary srun --job-name=mesh-probe --overlap --nodes=1 --ntasks=1 "
+             "--cpus-per-task=1 --mem=0 --gres=none --cpu-bind=none --mpi=none --chdir=/ "
+             "--jobid=%" PRIu32 " --nodelist=%s /bin/sh -c",
+             ENV_LAUNCH, job, node);
+    for (char *words = command; words && next < argv + PROBE_ARGS_MAX - 2;)
+        *next++ = strsep(&words, " ");
+    *next = "echo " PROBE_MARK "$SLURM_STEP_ID";
     spawn_capture((char *const *)argv, false, PROBE_TIMEOUT, PROBE_OUTPUT_MAX, &output);
 
     const char *line = strstr(text_string(&output), PROBE_MARK);
@@ -226,7 +209,7 @@ static void run_shrink(void *arg)
     if (shrinking == SHRINKING_UNKNOWN || !leaving_nodes_are_idle(idle))
         return;
     if (shrinking == SHRINKING_LOCKS_JOB && !idle->may_lock) {
-        idle->shrinks = false;
+        idle->can_shrink = false;
         error_set(&check->notice,
                   KEEPS_NODES ": without slurmdbd, Slurm before 24.11 refuses every "
                               "update of a job once it has shrunk");
@@ -234,15 +217,15 @@ static void run_shrink(void *arg)
         return;
     } else if (allocation_shrink(idle->job, text_string(&check->staying), &fault) == 0) {
         check->acted = true;
-        idle->shrinks = shrinking == SHRINKING_WORKS;
-        if (!idle->shrinks)
+        idle->can_shrink = shrinking == SHRINKING_WORKS;
+        if (!idle->can_shrink)
             error_set(&check->notice, "%s; this Slurm allows no further update of the job",
                       notice.text);
     } else if (errno == ENOTSUP) {
-        idle->shrinks = false;
+        idle->can_shrink = false;
         error_set(&check->notice, KEEPS_NODES ": %s", fault.text);
     }
-    if (check->acted || !idle->shrinks)
+    if (check->acted || !idle->can_shrink)
         notify_user(idle);
 }
 
@@ -253,7 +236,7 @@ static void end_shrink(void *arg)
     const char *node;
     json_t *index;
 
-    if (check->acted || !idle->shrinks)
+    if (check->acted || !idle->can_shrink)
         record_notice(idle);
     json_object_foreach(check->leaving, node, index) {
         if (check->acted)
@@ -402,7 +385,7 @@ static void end_poll(void *arg)
                   pool->controller->job.label, duration_format(idle->limit).text);
         alloc_sync_block(pool->sync);
         call_slurm(idle, run_last_check, end_last_check);
-    } else if (next != NEVER && idle->shrinks && json_object_size(check->leaving) > 0 &&
+    } else if (next != NEVER && idle->can_shrink && json_object_size(check->leaving) > 0 &&
                !check->staying.failed) {
         format_shrink_notice(idle);
         alloc_sync_block(pool->sync);
@@ -435,7 +418,7 @@ struct idle *idle_create(struct pool *pool)
         .idle_since = must(json_object()),
         .may_lock = controller->site.comment_interval == 0 &&
                     settings_number(&controller->settings, SETTING_TTL) == 0,
-        .shrinks = true,
+        .can_shrink = true,
     };
     finish_check(idle, NEVER);
     return idle;

@@ -47,9 +47,9 @@ struct store {
     int64_t delta_bytes_left; /* before the next snapshot */
     struct event *repair;
     bool recovered_all;
-    uint64_t position; /* the number of the last entry */
-    bool local_complete;
-    uint64_t written; /* the record has all entries up to this one */
+    uint64_t position;   /* the number of the last entry */
+    bool local_complete; /* the local log has all entries */
+    uint64_t written;    /* the record has all entries up to this one */
     struct held *held;
     uint64_t flushes_begun;
     uint64_t flushes_done;
