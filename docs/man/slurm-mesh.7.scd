@@ -14,33 +14,33 @@ With *--mesh*, each rank of a job step has a status, which *smesh*(1) and the jo
 Comment show. When the step fails or hangs, srun names the rank that caused it,
 and can stop or restart the others. The program needs no change.
 
-Given to sbatch or salloc, an option is the default of each srun inside the job;
-the batch script itself is never a rank. The command line outranks an option's
-variable, and the variable outranks the site's default in *spank_mesh*(8).
+An option given to sbatch or salloc is the default for each srun inside the job.
+The batch script itself is never a rank. The command line overrides an option's
+variable, and the variable overrides the site's default in *spank_mesh*(8).
 
 An option's variable does not make a step a mesh. *SMESH_MESH=1* does, and
 *SMESH_NO_MESH=1* prevents it.
 
 # OPTIONS
 
-Unless it says otherwise, each option implies *--mesh*.
+Each option implies *--mesh*, unless its description says otherwise.
 
 @OPTIONS@
 
 *--no-mesh*
-	Do not track this step, whatever the job or the site says.
+	Do not track this step, regardless of the job's options and the site's defaults.
 
 # VALUES
 
 _TIME_
 	500ms, 30s, 1.5h, 1h30m, 2d, or Slurm's M:S, H:M:S and D-H:M:S. A bare number
-	is refused: Slurm reads it as minutes, and most people as seconds.
+	is refused, because Slurm reads it as minutes and most people as seconds.
 
 _SIZE_
 	A number of MiB, or a number with K, M, G or T. All are powers of 1024.
 
 _SET_
-	Ranks, as in 0-3,7.
+	A set of ranks, as in 0-3,7.
 
 _SPEC_
 	Groups of bundles joined by +, each written [COUNT:]KEY=VALUE:KEY=VALUE. The
@@ -54,36 +54,41 @@ _SPEC_
 	The rank has not started.
 
 *Initializing*, *Running*
-	It is alive. With *--mesh-ready*, it is Running only once it has said so.
+	The rank is alive. With *--mesh-ready*, it is Initializing until it has sent
+	READY=1.
 
 *Stopping*, *Stopped*
-	It is being ended on purpose, was ended on purpose, or exited with 0.
+	The rank is being ended on purpose, was ended on purpose, or exited with 0.
 
 *Failed*
-	It exited with another code, or died of a signal.
+	The rank exited with another code, or died of a signal.
 
 *Timeout*
-	It missed a deadline, or its node is lost.
+	The rank missed a deadline, or its node is lost.
 
 *Unknown*
-	Its node is out of contact.
+	The rank's node is out of contact, or has no agent.
 
 # ENVIRONMENT OF A RANK
 
 *MESH_NAME*, *MESH_RANK*, *MESH_SIZE*, *MESH_ATTEMPT*
-	The mesh, and the rank's place in it. Attempts count from 0. A *MESH_NAME* or *MESH_SIZE* of the user's stands.
+	The mesh's name, the rank's number, the number of ranks, and the attempt's
+	number. Ranks and attempts count from 0. If the user has set *MESH_NAME* or
+	*MESH_SIZE*, that value is kept.
 
 *MESH_COORD\_*_DIM_
-	Its coordinate in each dimension of *--mesh-shape*.
+	The rank's coordinate in each dimension of *--mesh-shape*.
 
 *MESH_ROLE*, *MESH_ROLE_RANK*, *MESH_ROLE_SIZE*, *MESH_HOSTS\_*_ROLE_
-	Set when the bundles have roles.
+	The rank's role, its index within the role, the role's number of ranks, and
+	each role's hosts. They are set when the bundles have roles.
 
 *RANK*, *WORLD_SIZE*, *LOCAL_RANK*, *LOCAL_WORLD_SIZE*, *GROUP_RANK*, *MASTER_ADDR*, *MASTER_PORT*
-	Under *--mesh-env=torch*, unless the user has set them. No torchrun is then needed.
+	Set under *--mesh-env=torch*, unless the user has set them. PyTorch then needs
+	no torchrun.
 
 *NOTIFY_SOCKET*, *WATCHDOG_USEC*
-	For systemd's notify protocol; see *sd_notify*(3).
+	Set for systemd's notify protocol; see *sd_notify*(3).
 
 # EXAMPLES
 
@@ -91,7 +96,7 @@ Stop all ranks when one fails, and exit with that rank's code:
 
 	srun --mesh-on-failure=abort -n64 ./solver
 
-Start again after a failure or a hang, with one node in reserve:
+Restart after a failure or a hang, with one spare node:
 
 ```
 srun --mesh-env=torch --mesh-on-failure=restart --mesh-on-hang=restart \\

@@ -2,7 +2,7 @@ smesh(1) "slurm-mesh" "slurm-mesh manual"
 
 # NAME
 
-smesh - look at and control the meshes of Slurm jobs
+smesh - inspect and control the meshes of Slurm jobs
 
 # SYNOPSIS
 
@@ -24,16 +24,16 @@ ranks are written. Options cannot be abbreviated.
 
 # OUTPUT
 
-With *--json*, a command prints one object on one line, and *events* one for each
-event. Times are seconds since 1970, and sets of ranks are strings. Later releases
+With *--json*, a command prints one object on one line, and *events* prints one
+for each event. Times are seconds since 1970, and sets of ranks are strings. Later releases
 may add fields. json.md in the manual describes them all.
 
-Errors and remarks go to standard error.
+Errors and warnings go to standard error.
 
 # EXIT STATUS
 
 *0*
-	Yes, or done. *status* returns it for a mesh that has failed, too.
+	Yes, or done. *status* also returns 0 for a mesh that has failed.
 
 *1*
 	No, or failed.
@@ -44,16 +44,16 @@ Errors and remarks go to standard error.
 # ENVIRONMENT
 
 *SLURM_JOB_ID*
-	The job, where _JOB_ is left out.
+	The job to use if _JOB_ is left out.
 
 *SLURM_CONF*
-	The cluster, as for Slurm's own commands.
+	Selects the cluster, as for Slurm's own commands.
 
 *SMESH_STATE_DIR*
-	The folder of the records, if the job was given the same.
+	The directory of the records. Set it to the same value that the job had.
 
 *NO_COLOR*
-	Turns colour off. There is colour only on a terminal.
+	Turns colour off. Colour is used only on a terminal.
 
 # EXAMPLES
 

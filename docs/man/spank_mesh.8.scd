@@ -17,18 +17,18 @@ at the same path on login and compute nodes. There is no daemon to run, and no
 change to slurm.conf.
 
 It works only with the Slurm release that it was built for. Keep the line
-*optional*: after an upgrade, Slurm then skips the old plugin, where with
-*required* every srun would fail.
+*optional*, so that Slurm skips the old plugin after an upgrade. With
+*required*, every srun would fail.
 
-*smesh doctor* checks an installation, and says how to mend what it finds.
+*smesh doctor* checks an installation, and says how to fix the problems that it finds.
 
 # ARGUMENTS
 
 *state_dir*=_DIR_
-	Keep the records of each user in a folder of their own under _DIR_, which all
-	users must be able to write (mode 1777). Without it, records go to
+	Keep each user's records in a subdirectory of _DIR_, which all users must be
+	able to write (mode 1777). By default, records go to
 	$XDG_STATE_HOME/slurm-mesh or ~/.local/state/slurm-mesh. A job's own
-	SMESH_STATE_DIR outranks both.
+	SMESH_STATE_DIR overrides both.
 
 *keep*=_TIME_|off
 	Remove records after this long. The default is 30d.
@@ -38,15 +38,16 @@ It works only with the Slurm release that it was built for. Keep the line
 	must be open between all login and compute nodes. The default is 61000-61999.
 
 *comment*=_TIME_|off
-	The steady time between two writes of a job's Comment, each of which is a call
-	to slurmctld. The default is 30s.
+	The time between writes of a job's Comment, after an initial burst. Each write
+	is a call to slurmctld. The default is 30s.
 
 *default*=on|off
-	With on, every step but an interactive one is a mesh unless it says
+	With on, every non-interactive step is a mesh unless it has
 	*--no-mesh*. Such a mesh only records statuses. The default is off.
 
 _OPTION_=_VALUE_
-	The site's default for *--mesh-*_OPTION_, as in hang=20m. Any but bundles and lease.
+	The site's default for *--mesh-*_OPTION_, as in hang=20m. Every option but
+	bundles and lease can have one.
 
 # FILES
 
