@@ -7,14 +7,12 @@
 
 #include "common/status/rankset.h"
 
-/* A node set records which of a job's nodes run ranks and which are spares, and chooses
- * replacements.
+/* Records which of a job's nodes run ranks and which are spares, and chooses replacements.
  *
  * A lost node must be replaced. A node on which two attempts have failed is replaced if a healthy
  * spare is free, and the next attempts show where the fault was. If the ranks then run well, the
  * node was at fault. If they fail on their next node too, the ranks are at fault, and are not moved
- * again. That next node need not be the spare, since Slurm numbers ranks in the order of a step's
- * nodes. */
+ * again. Their next node need not be the spare: Slurm numbers ranks in the order of the nodes. */
 
 /* One node. Read the fields freely. */
 struct node {

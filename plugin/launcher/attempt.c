@@ -29,9 +29,9 @@ static int wait_for_srun(struct launcher *launcher)
     int exit_code;
 
     launcher->srun_stuck = false;
-    while (!srun_reap(launcher->srun, &exit_code)) {
+    while (!srun_child_reap(launcher->srun, &exit_code)) {
         if (clock_steady() >= deadline) {
-            srun_kill(launcher->srun);
+            srun_child_kill(launcher->srun);
             return 1;
         }
         json_decref(launcher_wait(launcher, deadline));
@@ -42,24 +42,24 @@ static int wait_for_srun(struct launcher *launcher)
 }
 
 static int run_srun(struct attempt *attempt, struct launcher *launcher, struct cmdline *srun,
-                    struct srun_setup *setup, struct error *error)
+                    struct srun_child *child, struct error *error)
 {
     int64_t started = clock_steady();
 
-    setup->granted_fd = eventfd(0, EFD_CLOEXEC);
-    if (setup->granted_fd < 0)
+    child->granted_fd = eventfd(0, EFD_CLOEXEC);
+    if (child->granted_fd < 0)
         return error_errno(error, "cannot start srun");
 
-    pid_t pid = srun_start(srun, setup, error);
+    pid_t pid = srun_child_start(srun, child, error);
 
     if (pid > 0) {
         launcher->srun = pid;
         attempt->exit_code = wait_for_srun(launcher);
         launcher->srun = 0;
         attempt->ran = clock_steady() - started;
-        attempt->granted = srun_was_granted(setup->granted_fd);
+        attempt->granted = srun_child_granted(child->granted_fd);
     }
-    close(setup->granted_fd);
+    close(child->granted_fd);
     return pid < 0 ? -1 : 0;
 }
 
@@ -95,7 +95,7 @@ static int fetch_view(struct launcher *launcher, struct view *view, struct error
 }
 
 int attempt_run(struct attempt *attempt, struct launcher *launcher, struct cmdline *srun,
-                struct srun_setup *setup, struct error *error)
+                struct srun_child *child, struct error *error)
 {
     struct view *view = &attempt->view;
 
@@ -104,8 +104,8 @@ int attempt_run(struct attempt *attempt, struct launcher *launcher, struct cmdli
                    launcher->own_job ? getpid() : 0);
     /* Only the foreground process group may read a terminal. Without a terminal srun gets its own
      * group, so that a signal to our group does not reach it twice. */
-    setup->shares_group = launcher->shares_terminal = isatty(STDIN_FILENO);
-    if (run_srun(attempt, launcher, srun, setup, error) < 0)
+    child->shares_group = launcher->shares_terminal = isatty(STDIN_FILENO);
+    if (run_srun(attempt, launcher, srun, child, error) < 0)
         return -1;
     if (launcher->reconnect && attempt->granted && fetch_view(launcher, view, error) < 0 &&
         settings_restart(&launcher->settings))

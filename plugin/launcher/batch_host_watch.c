@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "common/os/clock.h"
-#include "plugin/launcher/srun.h"
+#include "plugin/launcher/srun_child.h"
 #include "plugin/proto/launcher.h"
 #include "plugin/slurm/hosts.h"
 #include "plugin/slurm/job.h"
@@ -22,12 +22,13 @@ static void start_step(struct batch_host_watch *watch, const struct launcher *la
 {
     const char *command[] = {LAUNCHER, "sentry", launcher->job,
                              settings_text(&launcher->settings, SETTING_LOST), NULL};
-    struct cmdline *srun = srun_auxiliary_step(launcher, "mesh-sentry", node->name, command);
+    struct cmdline *srun = srun_child_auxiliary(launcher, "mesh-sentry", node->name, command);
     int ready[2];
 
     batch_host_watch_stop(watch);
     if (pipe2(ready, O_CLOEXEC) == 0) {
-        pid_t pid = srun_start(srun, &(struct srun_setup){.quiet = true, .output = ready[1]}, NULL);
+        pid_t pid =
+            srun_child_start(srun, &(struct srun_child){.quiet = true, .output = ready[1]}, NULL);
 
         close(ready[1]);
         poll(&(struct pollfd){.fd = ready[0], .events = POLLIN}, 1, START_TIMEOUT / MILLISECOND);
@@ -58,7 +59,7 @@ void batch_host_watch_update(struct batch_host_watch *watch, const struct launch
 void batch_host_watch_stop(struct batch_host_watch *watch)
 {
     if (watch->srun)
-        srun_kill(watch->srun);
+        srun_child_kill(watch->srun);
     if (watch->node)
         close(watch->output);
     *watch = (struct batch_host_watch){0};

@@ -62,8 +62,7 @@ static void export_roles(const struct binding *binding, struct cmdline *srun)
     json_decref(nodes);
 }
 
-/* Formats the ids at `indexes` in the set `available`; or, if that is "", the indexes themselves.
- */
+/* Formats the ids at `indexes` in the set `available`, or the indexes if that set is "". */
 static void format_ids(struct text *out, const json_t *indexes, const char *available)
 {
     struct rankset ids = {0};
@@ -153,8 +152,7 @@ bool binding_gpu_counts_match(uint32_t count, uint32_t other)
     return count == other || (count > 0 && other > 0 && COMPAT_STEP_TAKES_UNEVEN_GPUS);
 }
 
-/* The job's GPUs on the first rank's node, or 0 if the count on another rank's node does not match.
- */
+/* The job's GPUs on rank 0's node, or 0 if the count on another rank's node does not match. */
 static uint32_t count_step_gpus(const struct binding *binding)
 {
     uint32_t first = count_gpus(binding, binding->bundles[0].node);

@@ -25,8 +25,7 @@ struct grant {
     struct binding binding;
 };
 
-/* A strategy in the bundles' file overrides a --mesh-strategy of lower precedence than that file.
- */
+/* A strategy in the bundles' file overrides a --mesh-strategy of lower precedence. */
 static int load_request(struct bundle_source *source, const struct settings *settings,
                         struct error *error)
 {

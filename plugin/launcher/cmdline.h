@@ -54,8 +54,8 @@ void cmdline_add(struct cmdline *cmdline, const char *format, ...)
 /* Adds each word of a text such as "--overlap --mem=0". */
 void cmdline_add_words(struct cmdline *cmdline, const char *words);
 
-/* Both change the environment of this command only. The format gives "NAME=VALUE". `name` ends at
- * an "=", if it has one. */
+/* Both change the environment of this command only. putenv's format gives "NAME=VALUE". unsetenv
+ * also accepts that form, and ignores the value. */
 void cmdline_putenv(struct cmdline *cmdline, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 void cmdline_unsetenv(struct cmdline *cmdline, const char *name);

@@ -12,7 +12,7 @@
 #include "common/scheduler/totals.h"
 #include "plugin/launcher/binding.h"
 #include "plugin/launcher/bundles.h"
-#include "plugin/launcher/job_options.h"
+#include "plugin/launcher/submit_options.h"
 #include "plugin/proto/variables.h"
 #include "plugin/slurm/hosts.h"
 #include "plugin/slurm/partition_nodes.h"
@@ -32,7 +32,7 @@ struct sizing {
 
 static const char *option(const struct sizing *sizing, const char *name)
 {
-    return job_option(sizing->launcher, name);
+    return submit_option(sizing->launcher, name);
 }
 
 static int64_t option_mebibytes(const struct sizing *sizing, const char *name)

@@ -10,7 +10,7 @@
 
 #include "common/os/clock.h"
 #include "common/text/sanitize.h"
-#include "plugin/launcher/srun.h"
+#include "plugin/launcher/srun_child.h"
 
 #define PARALLEL_MAX 16
 #define TIMEOUT_MIN (3 * SECOND)
@@ -19,7 +19,7 @@
 /* Runs the sruns of one probe, one after another. */
 struct probe_runner {
     pid_t srun; /* or 0 */
-    struct srun_setup setup;
+    struct srun_child child;
     int64_t retry_at;
     int64_t granted; /* when slurmctld first granted a step, or 0 */
 };
@@ -28,8 +28,8 @@ static void start_srun(struct probe_runner *runner, const struct launcher *launc
                        const char *node)
 {
     struct cmdline *srun =
-        srun_auxiliary_step(launcher, "mesh-probe", node, (const char *[]){"/bin/true", NULL});
-    pid_t pid = srun_start(srun, &runner->setup, NULL);
+        srun_child_auxiliary(launcher, "mesh-probe", node, (const char *[]){"/bin/true", NULL});
+    pid_t pid = srun_child_start(srun, &runner->child, NULL);
 
     cmdline_destroy(srun);
     runner->srun = MAX(pid, 0);
@@ -41,11 +41,11 @@ static void advance(struct node_probe *probe, struct probe_runner *runner,
 {
     int exit_code;
 
-    if (!runner->granted && srun_was_granted(runner->setup.granted_fd)) {
+    if (!runner->granted && srun_child_granted(runner->child.granted_fd)) {
         runner->granted = clock_steady();
         probe->result = MAX(probe->result, PROBE_DEAD);
     }
-    if (runner->srun && srun_reap(runner->srun, &exit_code)) {
+    if (runner->srun && srun_child_reap(runner->srun, &exit_code)) {
         probe->result = exit_code == 0 ? PROBE_ALIVE : probe->result;
         runner->srun = 0;
         runner->retry_at = clock_steady() + RETRY_INTERVAL;
@@ -56,7 +56,7 @@ static void advance(struct node_probe *probe, struct probe_runner *runner,
 
 /* Returns whether all nodes are alive. A node's timeout starts when its step is granted. */
 static bool wait_for_answers(struct launcher *launcher, struct node_probe *probes,
-                             struct probe_runner *runner, size_t count)
+                             struct probe_runner *runners, size_t count)
 {
     int64_t timeout = MAX(settings_number(&launcher->settings, SETTING_LOST), TIMEOUT_MIN);
     int64_t deadline = clock_steady() + timeout;
@@ -65,10 +65,10 @@ static bool wait_for_answers(struct launcher *launcher, struct node_probe *probe
         size_t answers = 0;
 
         for (size_t i = 0; i < count; i++) {
-            advance(&probes[i], &runner[i], launcher);
+            advance(&probes[i], &runners[i], launcher);
             answers += probes[i].result == PROBE_ALIVE;
             if (probes[i].result == PROBE_DEAD)
-                deadline = MAX(deadline, runner[i].granted + timeout);
+                deadline = MAX(deadline, runners[i].granted + timeout);
         }
         if (answers == count || clock_steady() >= deadline)
             return answers == count;
@@ -96,7 +96,7 @@ static void read_message(struct node_probe *probe, int errors)
 /* Asks Slurm for the job's state only if a node has not answered. */
 static enum run_state probe_once(struct launcher *launcher, struct node_probe *probes, size_t count)
 {
-    struct probe_runner runner[PARALLEL_MAX] = {0};
+    struct probe_runner runners[PARALLEL_MAX] = {0};
     int64_t since = clock_wall();
 
     for (size_t i = 0; i < count; i++) {
@@ -104,18 +104,18 @@ static enum run_state probe_once(struct launcher *launcher, struct node_probe *p
         int errors = memfd_create("probe", MFD_CLOEXEC);
 
         probes[i].result = probes[i].result == PROBE_ALIVE ? PROBE_ALIVE : PROBE_REFUSED;
-        runner[i].setup =
-            (struct srun_setup){.quiet = true, .granted_fd = granted, .errors = errors};
+        runners[i].child =
+            (struct srun_child){.quiet = true, .granted_fd = granted, .errors = errors};
     }
 
-    bool all_alive = wait_for_answers(launcher, probes, runner, count);
+    bool all_alive = wait_for_answers(launcher, probes, runners, count);
 
     for (size_t i = 0; i < count; i++) {
-        if (runner[i].srun)
-            srun_kill(runner[i].srun);
-        read_message(&probes[i], runner[i].setup.errors);
-        close(runner[i].setup.granted_fd);
-        close(runner[i].setup.errors);
+        if (runners[i].srun)
+            srun_child_kill(runners[i].srun);
+        read_message(&probes[i], runners[i].child.errors);
+        close(runners[i].child.granted_fd);
+        close(runners[i].child.errors);
     }
     if (launcher_interrupted(launcher))
         return RUN_OVER;

@@ -12,7 +12,7 @@
 #include "common/text/prefix.h"
 #include "common/text/text.h"
 #include "plugin/launcher/restart_loop.h"
-#include "plugin/launcher/srun.h"
+#include "plugin/launcher/srun_child.h"
 #include "plugin/proto/variables.h"
 #include "plugin/slurm/job.h"
 
@@ -34,7 +34,7 @@ static bool read_environment(struct launcher *launcher, int socket, struct text 
     while (!is_terminated(environment)) {
         char bytes[4096];
 
-        if (srun_reap(launcher->srun, exit_code))
+        if (srun_child_reap(launcher->srun, exit_code))
             return false;
         poll(fds, 2, -1);
         launcher_interrupted(launcher);
@@ -67,7 +67,7 @@ static void import_job_variables(struct text *environment)
 
 static pid_t start_srun(struct cmdline *request, int socket, struct error *error)
 {
-    struct srun_setup setup = {.inherited_fd = socket, .term_on_death = true};
+    struct srun_child child = {.inherited_fd = socket, .term_on_death = true};
 
     cmdline_putenv(request, ENV_HOLDER "=%d", socket);
     cmdline_putenv(request, ENV_LAUNCH "=holder");
@@ -77,7 +77,7 @@ static pid_t start_srun(struct cmdline *request, int socket, struct error *error
     /* Prolog and epilog run for each attempt. Here, what a prolog left running would be killed with
      * this srun's process group. */
     cmdline_add_words(request, "--prolog=none --epilog=none");
-    return srun_start(request, &setup, error);
+    return srun_child_start(request, &child, error);
 }
 
 /* Returns false if there will be no job, with the exit code of `srun`, which has printed why. */
@@ -132,6 +132,6 @@ int own_job_run(struct launcher *launcher, struct cmdline *request)
     }
     close(ends[0]);
     if (launcher->own_job)
-        srun_wait(srun);
+        srun_child_wait(srun);
     return exit_code;
 }

@@ -121,7 +121,7 @@ static int run_attempt(struct restart_loop *loop, struct error *error)
 {
     struct launcher *launcher = loop->launcher;
     struct cmdline *srun = cmdline_copy(loop->step);
-    struct srun_setup setup = {0};
+    struct srun_child child = {0};
     int result = -1;
 
     if (!srun)
@@ -131,14 +131,14 @@ static int run_attempt(struct restart_loop *loop, struct error *error)
     if (loop->job_status.batch && launcher_spares(launcher))
         batch_host_watch_update(&loop->watch, launcher, &loop->nodes.set,
                                 loop->job_status.batch_host);
-    setup.inherited_fd = step_nodes_apply(&loop->nodes, launcher, srun, error);
-    if (setup.inherited_fd >= 0 && !launcher_interrupted(launcher) &&
-        (setup.input = stdin_replay_begin(&loop->replay, error)) >= 0) {
-        result = attempt_run(&loop->last, launcher, srun, &setup, error);
+    child.inherited_fd = step_nodes_apply(&loop->nodes, launcher, srun, error);
+    if (child.inherited_fd >= 0 && !launcher_interrupted(launcher) &&
+        (child.input = stdin_replay_begin(&loop->replay, error)) >= 0) {
+        result = attempt_run(&loop->last, launcher, srun, &child, error);
         stdin_replay_end(&loop->replay);
     }
-    if (setup.inherited_fd > 0)
-        close(setup.inherited_fd);
+    if (child.inherited_fd > 0)
+        close(child.inherited_fd);
     cmdline_destroy(srun);
     return result;
 }

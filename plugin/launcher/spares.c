@@ -12,7 +12,7 @@
 #include "common/restart/node_counts.h"
 #include "common/text/prefix.h"
 #include "common/text/sanitize.h"
-#include "plugin/launcher/job_options.h"
+#include "plugin/launcher/submit_options.h"
 #include "plugin/launcher/suspects_child.h"
 #include "plugin/slurm/allocation.h"
 #include "plugin/slurm/hosts.h"
@@ -81,9 +81,9 @@ static struct node_counts read_counts(const struct launcher *launcher)
 {
     char *rest;
     struct node_counts counts = {
-        .nodes = cmdline_number(job_option(launcher, "nodes"), &rest),
-        .tasks = cmdline_number(job_option(launcher, "ntasks"), NULL),
-        .tasks_per_node = cmdline_number(job_option(launcher, "ntasks-per-node"), NULL),
+        .nodes = cmdline_number(submit_option(launcher, "nodes"), &rest),
+        .tasks = cmdline_number(submit_option(launcher, "ntasks"), NULL),
+        .tasks_per_node = cmdline_number(submit_option(launcher, "ntasks-per-node"), NULL),
     };
 
     counts.max_nodes = *rest == '-' ? cmdline_number(rest + 1, NULL) : 0;
@@ -123,8 +123,8 @@ static void spread_tasks(const struct launcher *launcher, struct cmdline *reques
     struct node_counts job = read_counts(launcher);
 
     /* These options distribute the tasks in their own ways. */
-    if (job_option(launcher, "ntasks-per-gpu") || job_option(launcher, "distribution") ||
-        job_option(launcher, "overcommit"))
+    if (submit_option(launcher, "ntasks-per-gpu") || submit_option(launcher, "distribution") ||
+        submit_option(launcher, "overcommit"))
         return;
     if (!job.tasks_per_node && job.nodes && job.max_nodes <= job.nodes && job.tasks > job.nodes &&
         job.tasks % job.nodes == 0)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-#include "plugin/launcher/srun.h"
+#include "plugin/launcher/srun_child.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -18,38 +18,38 @@
 
 #define EXIT_TIMEOUT (5 * SECOND)
 
-static void set_up_descriptors(const struct srun_setup *setup)
+static void set_up_descriptors(const struct srun_child *child)
 {
-    if (setup->quiet) {
+    if (child->quiet) {
         int null = open("/dev/null", O_RDWR | O_CLOEXEC);
 
         for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
             dup2(null, fd);
     }
-    if (setup->input)
-        dup2(setup->input, STDIN_FILENO);
-    if (setup->output)
-        dup2(setup->output, STDOUT_FILENO);
-    if (setup->errors)
-        dup2(setup->errors, STDERR_FILENO);
-    if (setup->granted_fd)
-        fcntl(setup->granted_fd, F_SETFD, 0);
-    if (setup->inherited_fd)
-        fcntl(setup->inherited_fd, F_SETFD, 0);
+    if (child->input)
+        dup2(child->input, STDIN_FILENO);
+    if (child->output)
+        dup2(child->output, STDOUT_FILENO);
+    if (child->errors)
+        dup2(child->errors, STDERR_FILENO);
+    if (child->granted_fd)
+        fcntl(child->granted_fd, F_SETFD, 0);
+    if (child->inherited_fd)
+        fcntl(child->inherited_fd, F_SETFD, 0);
 }
 
 /* If this release of srun allows it, the signals that it handles stay blocked, so that an early
  * signal is not lost. */
-_Noreturn static void exec_srun(const struct cmdline *srun, const struct srun_setup *setup,
+_Noreturn static void exec_srun(const struct cmdline *srun, const struct srun_child *child,
                                 pid_t parent)
 {
     struct error error;
     sigset_t set;
 
-    prctl(PR_SET_PDEATHSIG, setup->term_on_death ? SIGTERM : SIGKILL);
+    prctl(PR_SET_PDEATHSIG, child->term_on_death ? SIGTERM : SIGKILL);
     if (getppid() != parent)
         _exit(1);
-    if (!setup->shares_group)
+    if (!child->shares_group)
         setsid();
     if (COMPAT_SRUN_TAKES_BLOCKED_SIGNALS)
         sigemptyset(&set);
@@ -57,28 +57,28 @@ _Noreturn static void exec_srun(const struct cmdline *srun, const struct srun_se
         sigfillset(&set);
     sigaddset(&set, SIGCHLD);
     sigprocmask(SIG_UNBLOCK, &set, NULL);
-    set_up_descriptors(setup);
+    set_up_descriptors(child);
     cmdline_exec(srun, &error);
     fprintf(stderr, "srun: error: %s\n", error.text);
     _exit(1);
 }
 
-pid_t srun_start(struct cmdline *srun, const struct srun_setup *setup, struct error *error)
+pid_t srun_child_start(struct cmdline *srun, const struct srun_child *child, struct error *error)
 {
     if (!srun)
         return error_set(error, "out of memory");
-    if (setup->granted_fd)
-        cmdline_putenv(srun, ENV_GRANTED "=%d", setup->granted_fd);
+    if (child->granted_fd)
+        cmdline_putenv(srun, ENV_GRANTED "=%d", child->granted_fd);
 
     pid_t parent = getpid();
     pid_t pid = fork();
 
     if (pid == 0)
-        exec_srun(srun, setup, parent);
+        exec_srun(srun, child, parent);
     return pid < 0 ? error_errno(error, "cannot start srun") : pid;
 }
 
-bool srun_reap(pid_t pid, int *exit_code)
+bool srun_child_reap(pid_t pid, int *exit_code)
 {
     int status = 0;
 
@@ -88,20 +88,20 @@ bool srun_reap(pid_t pid, int *exit_code)
     return true;
 }
 
-bool srun_was_granted(int granted_fd)
+bool srun_child_granted(int granted_fd)
 {
     return poll(&(struct pollfd){.fd = granted_fd, .events = POLLIN}, 1, 0) > 0;
 }
 
-void srun_wait(pid_t pid)
+void srun_child_wait(pid_t pid)
 {
     spawn_wait(pid, clock_steady() + EXIT_TIMEOUT, NULL);
 }
 
-void srun_kill(pid_t pid)
+void srun_child_kill(pid_t pid)
 {
     kill(pid, SIGKILL);
-    srun_wait(pid);
+    srun_child_wait(pid);
 }
 
 static bool starts_with_any(const char *text, const char *const *prefixes)
@@ -125,8 +125,8 @@ static void unset_option_variables(struct cmdline *srun)
     }
 }
 
-struct cmdline *srun_auxiliary_step(const struct launcher *launcher, const char *name,
-                                    const char *node, const char *const *command)
+struct cmdline *srun_child_auxiliary(const struct launcher *launcher, const char *name,
+                                     const char *node, const char *const *command)
 {
     struct cmdline *srun = cmdline_create_like(launcher->original, command);
 
