@@ -233,7 +233,7 @@ void ranks_record_exit(struct rank *rank, int wait_status)
     ranks_mark_changed(rank);
 }
 
-void ranks_record_respawn(struct rank *rank, pid_t pid, uint32_t incarnation)
+void ranks_record_respawn(struct rank *rank, pid_t pid, uint32_t incarnation, int64_t started)
 {
     if (rank->dirty && rank->exited)
         uplink_send(rank->agent,
@@ -244,7 +244,7 @@ void ranks_record_respawn(struct rank *rank, pid_t pid, uint32_t incarnation)
     rank->incarnation = incarnation;
     rank->exited = false;
     rank->ended = rank->pidfd_fired = rank->notified = rank->hold_until = 0;
-    record_start(rank, pid, clock_steady(), true);
+    record_start(rank, pid, started, true);
 }
 
 static void read_board(struct agent *agent)
@@ -255,7 +255,7 @@ static void read_board(struct agent *agent)
         int phase = slot->phase;
 
         if (slot->adopted && rank->pid != slot->pid)
-            ranks_record_respawn(rank, slot->pid, slot->incarnation);
+            ranks_record_respawn(rank, slot->pid, slot->incarnation, clock_steady());
         if (phase != SLOT_EMPTY && !rank->pid && slot->pid)
             record_start(rank, slot->pid, slot->started, phase == SLOT_STARTED);
         if (phase == SLOT_EXITED && !rank->exited) {

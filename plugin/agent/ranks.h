@@ -10,7 +10,7 @@ void ranks_mark_changed(struct rank *rank);
 
 /* Under `respawn`, exits and new incarnations come from the supervisor instead of the board. */
 void ranks_record_exit(struct rank *rank, int wait_status);
-void ranks_record_respawn(struct rank *rank, pid_t pid, uint32_t incarnation);
+void ranks_record_respawn(struct rank *rank, pid_t pid, uint32_t incarnation, int64_t started);
 
 /* Sends the reports that are due, and ends the agent's work if nothing is left to watch. */
 void ranks_report(struct agent *agent);

@@ -27,6 +27,7 @@
 struct respawn_slot {
     struct rank *rank;
     int fd; /* or -1 */
+    bool reported;
     struct event *timer;
     struct event *kill_timer;
     struct backoff backoff;
@@ -105,11 +106,15 @@ static void on_rank_changed(struct rank *rank)
 static void handle_report(struct respawn_slot *slot, const struct supervisor_report *report)
 {
     struct rank *rank = slot->rank;
+    /* A restarted agent first hears of an incarnation that began under its predecessor. */
+    bool inherited = !slot->reported && rank->agent->board->agent_restarts;
 
+    slot->reported = true;
     if (rank->slot->phase == SLOT_EXITED)
         return;
     if (!rank->pid || report->incarnation > rank->incarnation) {
-        ranks_record_respawn(rank, report->pid, report->incarnation);
+        ranks_record_respawn(rank, report->pid, report->incarnation,
+                             inherited ? rank->agent->started : clock_steady());
     } else if (rank->pid != report->pid) {
         rank->pid = report->pid; /* the board knows only the supervisor's */
         ranks_mark_changed(rank);

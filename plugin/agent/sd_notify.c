@@ -31,7 +31,7 @@ struct notify_socket {
     int burst;
     int64_t since;    /* when the current timeout began */
     int64_t extended; /* no deadline comes before this */
-    pid_t pid;        /* of the incarnation that this state is for */
+    int64_t started;  /* identifies the incarnation; its pid changes when a supervisor reports */
     bool ready;
     bool stopping;
 };
@@ -224,10 +224,10 @@ static void on_rank_changed(struct rank *rank)
     struct agent *agent = rank->agent;
     struct notify_socket *notify = &agent->notify_sockets[rank - agent->ranks];
 
-    if (rank->pid == notify->pid)
+    if (rank->started == notify->started)
         return;
-    notify->ready = !notify->pid && agent->board->agent_restarts && rank->started < agent->started;
-    notify->pid = rank->pid;
+    notify->ready = agent->board->agent_restarts && rank->started <= agent->started;
+    notify->started = rank->started;
     notify->stopping = false;
     notify->since = clock_steady();
     notify->extended = 0;
@@ -240,7 +240,7 @@ static void on_settings_changed(struct agent *agent)
     for (uint32_t i = 0; i < agent->rank_count; i++) {
         struct notify_socket *notify = &agent->notify_sockets[i];
 
-        if (!notify->pid)
+        if (!notify->started)
             continue;
         if (!evtimer_pending(notify->deadline, NULL) && notify->rank->status != STATUS_TIMEOUT)
             notify->since = clock_steady();

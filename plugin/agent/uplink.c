@@ -131,11 +131,12 @@ static void on_closed(void *arg, int cause, const char *sentence)
     const struct ticket *ticket = &uplink->agent->board->ticket;
     bool wrong_port = !link_is_open(uplink->link) && (cause == ECONNREFUSED || cause == EPROTO);
     bool reset = !uplink->probe && (cause == ECONNRESET || cause == EPIPE);
+    bool handshake_reset = reset && !link_is_open(uplink->link);
 
     /* A controller that was stopped and then killed resets connections that it never welcomed. */
-    if (uplink->welcomed || (reset && !link_is_open(uplink->link)))
+    if (uplink->welcomed || handshake_reset)
         uplink->hung_up = reset;
-    if (wrong_port && uplink->hung_up)
+    if (uplink->hung_up && (wrong_port || handshake_reset))
         note_contact(uplink);
     if (wrong_port && ports_controller(ticket->ports, ticket->identity.job, uplink->probe))
         uplink->probe++;
