@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* The exhaustive search. It fills one bin after another, and for each tries every filling to which no
- * further item could be added. It stays small because it
+/* The exhaustive search. It fills one bin after another, and for each tries every filling to which
+ * no further item could be added. It stays small because it
  *   - backtracks as soon as the skipped items exceed the capacity of the later bins;
  *   - remembers which sets of items it has failed to place from which bin on;
  *   - skips any try that differs from an earlier one only by swapping equal bins.

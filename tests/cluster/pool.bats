@@ -197,6 +197,7 @@ refused_cheaply() {
     older=$(smesh lease acquire --bundles=cpu=4 --ttl=1ms)
     newer=$(smesh lease acquire --bundles=cpu=4 --ttl=1ms)
     wait_for states_are "expired expired"
+    wait_for "smesh lease list --json | jq -e '.leases[0].expires_in < 0'"
     equal "$(free_of cpu)" 8
     smesh lease acquire --bundles=cpu=1 --timeout=0s
     run -1 smesh lease renew "$older"
