@@ -26,8 +26,7 @@ int file_replace(const char *path, const void *bytes, size_t count, bool durable
 /* Calls fsync on a directory. Returns 0, or -1 with errno set. */
 int file_sync_folder(const char *path);
 
-/* Writes all the bytes, and blocks even if `fd` is non-blocking. Returns 0, or -1 with errno
- * set. */
+/* Writes all the bytes, even if `fd` is non-blocking. Returns 0, or -1 with errno set. */
 int file_write_all(int fd, const void *bytes, size_t count);
 
 /* Both skip a descriptor that is -1, and keep errno. */

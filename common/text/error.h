@@ -3,7 +3,7 @@
 
 /* Error messages that library functions return to their callers. */
 
-/* One sentence for the user, that names the cause and the fix. It has no final full stop. */
+/* A message for the user, that names the cause and the fix. It has no final full stop. */
 struct error {
     char text[512];
 };

@@ -63,9 +63,8 @@ json_t *job_reader_meshes_of_record(const struct record *record, const struct me
 /* The next page of events from `*offset`, which it advances; NULL if the controller has exited. */
 json_t *job_reader_events(struct job_reader *reader, int64_t *offset);
 
-/* Like job_reader_open, but also subscribes to the job's events, which job_reader_next then
- * returns. That works from before the controller starts, across its restarts, until the job ends.
- */
+/* Like job_reader_open, but also subscribes to events, for job_reader_next. The subscription lasts
+ * from before the controller starts until the job ends. */
 int job_reader_follow(struct job_reader *reader, struct error *error);
 
 enum follow_result {

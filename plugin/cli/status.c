@@ -47,6 +47,16 @@ static int show(const struct call *call, const char *job, const struct rankset *
     return status;
 }
 
+static bool renew(const char *job)
+{
+    struct msg_renewed body;
+    json_t *reply = call_controller(job, MESSAGE_PACK(renew), &msg_renewed, &body);
+    bool renewed = reply != NULL;
+
+    json_decref(reply);
+    return renewed;
+}
+
 static int run(const struct call *call)
 {
     const char *job = job_of_operand(call->operands[0]);
@@ -59,17 +69,11 @@ static int run(const struct call *call)
     if (ranks && rankset_parse(&only, ranks, &error) < 0)
         return call_fail(EXIT_USAGE, "--ranks=%s", error.text);
 
-    bool renew = call_flag(call, "renew");
-    json_t *renewed =
-        renew ? call_controller(job, MESSAGE_PACK(renew), &msg_renewed, &(struct msg_renewed){0})
-              : NULL;
+    bool renewed = !call_flag(call, "renew") || renew(job);
     int status = show(call, job, ranks ? &only : NULL);
 
-    if (renew && !renewed)
-        status = EXIT_NO;
-    json_decref(renewed);
     rankset_clear(&only);
-    return status;
+    return renewed ? status : EXIT_NO;
 }
 
 const struct command status_command = {

@@ -92,14 +92,14 @@ static void print_table(const struct listing *listing, const struct call *call)
 static int run(const struct call *call)
 {
     struct listing listing = {.now = clock_wall(), .all = call_flag(call, "all")};
-    struct path folder;
+    struct path state;
     struct error error;
 
-    if (cluster_conf_state(&folder, &error) < 0) {
+    if (cluster_conf_state(&state, &error) < 0) {
         if (errno != ENOENT)
             return call_fail(EXIT_NO, "%s", error.text);
-    } else if ((call_flag(call, "clear") && suspects_forget(folder.text, &error) < 0) ||
-               suspects_load(&listing.suspects, folder.text, &error) < 0) {
+    } else if ((call_flag(call, "clear") && suspects_forget(state.text, &error) < 0) ||
+               suspects_load(&listing.suspects, state.text, &error) < 0) {
         return call_fail(EXIT_NO, "%s", error.text);
     }
     suspect_list_fade(&listing.suspects, listing.now);

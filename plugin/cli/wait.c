@@ -67,11 +67,8 @@ static enum reachability reachability_of_mesh(const json_t *mesh, enum status go
     enum reachability worst = REACHED;
 
     for (enum status status = 0; status < STATUS_COUNT; status++) {
-        enum reachability reachability = reachability_of_status(status, goal);
-
-        if (json_object_get(json_object_get(mesh, "ranks"), status_name(status)) &&
-            reachability > worst)
-            worst = reachability;
+        if (json_object_get(json_object_get(mesh, "ranks"), status_name(status)))
+            worst = MAX(worst, reachability_of_status(status, goal));
     }
     if (worst == REACHED && goal < STATUS_STOPPING && was_stopped(mesh))
         worst = IMPOSSIBLE;
@@ -85,13 +82,9 @@ static enum reachability reachability_of_mesh(const json_t *mesh, enum status go
 static enum reachability reachability_of(const json_t *meshes, enum status goal)
 {
     enum reachability worst = json_array_size(meshes) ? REACHED : POSSIBLE;
-    json_t *mesh;
-    size_t i;
 
-    json_array_foreach(meshes, i, mesh) {
-        if (reachability_of_mesh(mesh, goal) > worst)
-            worst = reachability_of_mesh(mesh, goal);
-    }
+    for (size_t i = 0; i < json_array_size(meshes); i++)
+        worst = MAX(worst, reachability_of_mesh(json_array_get(meshes, i), goal));
     return worst;
 }
 

@@ -23,6 +23,6 @@ struct expired_jobs {
 int expired_jobs_load(struct expired_jobs *expired, struct error *error);
 void expired_jobs_clear(struct expired_jobs *expired);
 
-/* Adds to `offers` what the jobs marked in `gone` hold on its nodes. */
+/* Adds to `offers` what the jobs marked in `reclaimed` hold on its nodes. */
 void expired_jobs_release(const struct expired_jobs *expired, const bool *reclaimed,
                           struct offers *offers);

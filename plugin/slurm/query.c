@@ -10,10 +10,11 @@
 /* Without SHOW_LOCAL, libslurm first makes another call to ask for the federation. */
 #define SHOW_HERE (SHOW_ALL | SHOW_LOCAL)
 
-static void *failed(const char *subject, struct error *error)
+static bool succeeded(int result, const char *subject, struct error *error)
 {
-    error_set(error, "cannot ask Slurm about %s: %s", subject, slurm_strerror(errno));
-    return NULL;
+    if (result != SLURM_SUCCESS)
+        error_set(error, "cannot ask Slurm about %s: %s", subject, slurm_strerror(errno));
+    return result == SLURM_SUCCESS;
 }
 
 job_info_msg_t *query_job(uint32_t id, uint16_t flags, struct error *error)
@@ -43,52 +44,48 @@ job_info_msg_t *query_jobs(struct error *error)
 {
     job_info_msg_t *reply = NULL;
 
-    if (RPC(slurm_load_jobs(0, &reply, SHOW_HERE)) != SLURM_SUCCESS)
-        return failed("the jobs", error);
-    return reply;
+    return succeeded(RPC(slurm_load_jobs(0, &reply, SHOW_HERE)), "the jobs", error) ? reply : NULL;
 }
 
 job_info_msg_t *query_jobs_of(uid_t uid, struct error *error)
 {
     job_info_msg_t *reply = NULL;
 
-    if (RPC(slurm_load_job_user(&reply, uid, SHOW_HERE)) != SLURM_SUCCESS)
-        return failed("your jobs", error);
-    return reply;
+    return succeeded(RPC(slurm_load_job_user(&reply, uid, SHOW_HERE)), "your jobs", error) ? reply
+                                                                                           : NULL;
 }
 
 job_step_info_response_msg_t *query_steps(uint32_t job, struct error *error)
 {
     job_step_info_response_msg_t *reply = NULL;
 
-    if (RPC(compat_load_steps(job, &reply, SHOW_HERE)) != SLURM_SUCCESS)
-        return failed("the job's steps", error);
-    return reply;
+    return succeeded(RPC(compat_load_steps(job, &reply, SHOW_HERE)), "the job's steps", error)
+               ? reply
+               : NULL;
 }
 
 node_info_msg_t *query_nodes(struct error *error)
 {
     node_info_msg_t *reply = NULL;
 
-    if (RPC(slurm_load_node(0, &reply, SHOW_HERE | SHOW_DETAIL)) != SLURM_SUCCESS)
-        return failed("the nodes", error);
-    return reply;
+    return succeeded(RPC(slurm_load_node(0, &reply, SHOW_HERE | SHOW_DETAIL)), "the nodes", error)
+               ? reply
+               : NULL;
 }
 
 partition_info_msg_t *query_partitions(struct error *error)
 {
     partition_info_msg_t *reply = NULL;
 
-    if (RPC(slurm_load_partitions(0, &reply, SHOW_HERE)) != SLURM_SUCCESS)
-        return failed("the partitions", error);
-    return reply;
+    return succeeded(RPC(slurm_load_partitions(0, &reply, SHOW_HERE)), "the partitions", error)
+               ? reply
+               : NULL;
 }
 
 slurm_conf_t *query_conf(struct error *error)
 {
     slurm_conf_t *reply = NULL;
 
-    if (RPC(slurm_load_ctl_conf(0, &reply)) != SLURM_SUCCESS)
-        return failed("its configuration", error);
-    return reply;
+    return succeeded(RPC(slurm_load_ctl_conf(0, &reply)), "its configuration", error) ? reply
+                                                                                      : NULL;
 }

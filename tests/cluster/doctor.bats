@@ -80,11 +80,11 @@ found() {
 }
 
 @test "it names a node whose smesh is too old to run the checks" {
-    cp "$(command -v smesh)" smesh
     printf '#!/bin/sh\nexit 2\n' >old
     printf '#!/bin/sh\nmv %s/old %s/smesh\n' "$PWD" "$PWD" >prolog
     chmod 755 old prolog
     cluster_start --nodes 1 --conf "TaskProlog=$PWD/prolog"
+    cp "$(command -v smesh)" smesh
     PATH=$PWD:$PATH doctor 1
     contains "$(found programs problem)" "n1: there is no $PWD/smesh of this version"
     run -0 smesh --help

@@ -92,11 +92,11 @@ documented() {
     mv damaged "$MESH"
     run -0 smesh status 4217 --noheader --parsable2
     contains "$output" "|Failed|1|2|"
-    for command in status top; do
-        run -0 smesh "$command" 4217
-        contains "$output" "Stopped"
-        [[ $output != *"failed first"* ]]
-    done
+    run -0 smesh status 4217
+    contains "$output" "Stopped"
+    [[ $output != *"failed first"* ]]
+    run -0 smesh top 4217
+    contains "$output" "X Failed 1"
 }
 
 @test "scattered ranks do not widen the other rows" {

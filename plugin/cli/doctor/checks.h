@@ -5,7 +5,7 @@
 #include "common/os/path.h"
 #include "plugin/cli/doctor/findings.h"
 
-/* The checks that doctor runs on its own host, and most of which it also runs on each node. */
+/* The checks that doctor runs on its own host. All but check_scheduler also run on each node. */
 
 /* Checks the plugin's reply to the version probe (plugin/proto/variables.h), which is NULL if there
  * was none, and fills in `site` from it. `version` is the expected one. Returns whether the plugin

@@ -109,10 +109,10 @@ static void run_checks(struct node_check *check)
 static int run(const struct call *call)
 {
     struct node_check check = {.node = getenv("SLURMD_NODENAME"), .doctor_host = call->operands[0]};
-    json_t *args = json_loads(call->operands[1], 0, NULL);
+    json_t *json = json_loads(call->operands[1], 0, NULL);
 
-    if (!check.node || MESSAGE_UNPACK(doctor_args, args, &check.args, NULL) < 0) {
-        json_decref(args);
+    if (!check.node || MESSAGE_UNPACK(doctor_args, json, &check.args, NULL) < 0) {
+        json_decref(json);
         return call_fail(EXIT_USAGE, "doctor-node is started by smesh doctor, and not by hand");
     }
     setlinebuf(stdout);
@@ -120,7 +120,7 @@ static int run(const struct call *call)
     check.ports = (struct port_range){(uint16_t)check.args.low, (uint16_t)check.args.high};
     run_checks(&check);
     json_decref(check.findings.list);
-    json_decref(args);
+    json_decref(json);
     return EXIT_YES;
 }
 

@@ -30,8 +30,7 @@ struct grouping {
     uint32_t count;
 };
 
-/* A new array of the keys that a mesh can be grouped by: "node", then the names of its
- * dimensions. */
+/* A new array of the keys to group a mesh by: "node", then the names of its dimensions. */
 json_t *grouping_keys(const json_t *mesh);
 
 /* `by` is one of those keys. Costs O(ranks). Returns 0, or -1 with nothing to clear. */
