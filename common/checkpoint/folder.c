@@ -255,8 +255,8 @@ static DIR *open_directory(const char *path)
     int fd = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     DIR *directory = fd < 0 ? NULL : fdopendir(fd);
 
-    if (!directory && fd >= 0)
-        close(fd);
+    if (!directory)
+        file_close(fd);
     return directory;
 }
 
@@ -344,7 +344,7 @@ FILE *folder_open_file(const struct path *path)
     FILE *file = fstat(fd, &status) == 0 && S_ISREG(status.st_mode) ? fdopen(fd, "r") : NULL;
 
     if (!file)
-        KEEP_ERRNO(close(fd));
+        file_close(fd);
     return file;
 }
 

@@ -253,8 +253,7 @@ static int copy_segment(const struct reader *reader, const struct growth_file *f
     }
     good = good && fdatasync(out) == 0;
     folder_close_file(in);
-    if (out >= 0)
-        close(out);
+    file_close(out);
     return good ? folder_sync(reader->folder, &to->entry) : -1;
 }
 

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "common/os/file.h"
 #include "common/text/sanitize.h"
 #include "common/wire/collective.h"
 #include "contrib/libsmesh/last_error.h"
@@ -76,8 +77,7 @@ static int call_agent(struct collective_packet request, struct collective_packet
         int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
         int result = fd < 0 ? -1 : exchange(fd, &request, reply, &idle_polls);
 
-        if (fd >= 0)
-            KEEP_ERRNO(close(fd));
+        file_close(fd);
         if (result == 0 && reply->kind == COLLECTIVE_DONE)
             return 0;
         if (result == 0)

@@ -226,7 +226,7 @@ static int draft_and_publish(struct ownership *ownership, const struct folder *f
                                  : error_errno(error, "cannot write in %s", folder->shown);
 
     boundary_list_clear(&list);
-    KEEP_ERRNO(close(draft.fd));
+    file_close(draft.fd);
     KEEP_ERRNO(unlink(draft.path.text));
     return result;
 }

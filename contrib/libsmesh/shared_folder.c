@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "common/os/file.h"
 #include "contrib/libsmesh/broadcast.h"
 #include "contrib/libsmesh/rank_env.h"
 #include "contrib/libsmesh/retry.h"
@@ -87,8 +88,7 @@ static int check_shared(const struct folder *folder, int64_t token, struct error
     int fd = first ? open(probe.text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666) : -1;
     int64_t made = fd >= 0;
 
-    if (fd >= 0)
-        close(fd);
+    file_close(fd);
     if (broadcast_value(0, &made, error) < 0)
         return -1;
     if (!made)

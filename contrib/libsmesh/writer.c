@@ -76,7 +76,7 @@ static int sync_and_close(int fd, int result)
 {
     if (result == 0 && fdatasync(fd) == 0)
         return close(fd);
-    KEEP_ERRNO(close(fd));
+    file_close(fd);
     return -1;
 }
 

@@ -276,7 +276,7 @@ int inputs_open(const struct input *input, struct fault *fault)
         fault_system(fault, "read", input->path);
     else if (check_unchanged(input, &status, fault) == 0)
         return fd;
-    file_close_all(&fd, 1);
+    file_close(fd);
     return -1;
 }
 

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "common/os/file.h"
 #include "contrib/reshard/charset.h"
 #include "contrib/reshard/hard_links.h"
 #include "contrib/reshard/index.h"
@@ -240,8 +241,7 @@ static int extract_shard(struct extract_phase *phase, struct sorter *sorter, uin
     struct scan scan = {.ctx = ctx, .sorter = sorter, .input = number, .place = PLACE_INPUT};
     int result = open_plain(&scan, input, fault) < 0 ? -1 : index_tar(&scan, fault);
 
-    if (scan.fd >= 0)
-        close(scan.fd);
+    file_close(scan.fd);
     context_count(ctx, "shards", 1);
     context_count(ctx, "bytes", input->size);
     context_count(ctx, "files", scan.files);

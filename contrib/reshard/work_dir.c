@@ -117,8 +117,8 @@ void work_dir_remove(const char *path)
     }
     if (dir)
         closedir(dir);
-    else if (fd >= 0)
-        close(fd);
+    else
+        file_close(fd);
 }
 
 static bool is_locked(const char *dir)
@@ -126,8 +126,7 @@ static bool is_locked(const char *dir)
     int fd = open(path_format("%s/lock", dir).text, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     bool locked = fd >= 0 && flock(fd, LOCK_SH | LOCK_NB) < 0 && errno == EWOULDBLOCK;
 
-    if (fd >= 0)
-        close(fd);
+    file_close(fd);
     return locked;
 }
 
@@ -221,7 +220,7 @@ void work_dir_leave(struct work_dir *work, int rank, int size)
 {
     int64_t deadline = clock_steady() + (rank == 0 ? RANK_0_TIMEOUT : OTHER_RANKS_TIMEOUT);
 
-    file_close_all(&work->lock, 1);
+    file_close(work->lock);
     work->lock = -1;
     work_dir_mark(exit_marker(work, rank).text);
     for (int ended = 0;

@@ -10,7 +10,7 @@
 #include "common/text/units.h"
 #include "common/wire/field.h"
 #include "plugin/cli/commands.h"
-#include "plugin/cli/report.h"
+#include "plugin/cli/display.h"
 #include "plugin/cli/table.h"
 
 #define PROBLEMS_SHOWN 10
@@ -187,7 +187,7 @@ static void print_boundaries(const struct call *call, const json_t *boundaries)
         table_add(&table, "%" PRId64, field_number(view, "size"));
         table_add(&table, "%s", size_format((uint64_t)field_number(view, "bytes")).text);
         table_add(&table, "%s",
-                  field_seconds(view, "saved") ? report_time(field_seconds(view, "saved")).text
+                  field_seconds(view, "saved") ? display_time(field_seconds(view, "saved")).text
                                                : "-");
     }
     table_print(&table, call);
