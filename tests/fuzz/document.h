@@ -8,7 +8,7 @@
 
 #include "common/record/record.h"
 
-#define DOCUMENT_CLUSTER "fuzz"
+#define DOCUMENT_CLUSTER "test"
 #define DOCUMENT_JOB 4217
 
 /* Makes the record of DOCUMENT_JOB, in a state folder of our own, hold just `files`. That is
