@@ -24,7 +24,7 @@ struct uplink {
     struct auth_context auth;
     struct link *link;
     bool welcomed;
-    bool ever_welcomed;
+    bool ever_connected; /* so a controller may count on this node */
     uint16_t port;  /* where the controller was last found */
     unsigned probe; /* 0 to try `port`; N to try the Nth of the job's possible ports */
     unsigned failures;
@@ -54,7 +54,7 @@ static int64_t lost_timeout(const struct uplink *uplink)
 static void note_contact(struct uplink *uplink)
 {
     uplink->last_contact = clock_steady();
-    if (uplink->ever_welcomed && settings_restart(&uplink->agent->settings))
+    if (uplink->ever_connected && settings_restart(&uplink->agent->settings))
         timer_arm(uplink->fence, lost_timeout(uplink) * 7 / 8);
 }
 
@@ -152,6 +152,10 @@ static void on_opened(void *arg)
 
     uplink->port = current_port(uplink);
     uplink->probe = 0;
+    if (!uplink->ever_connected) {
+        uplink->ever_connected = true;
+        note_contact(uplink);
+    }
     send_now(uplink,
              MESSAGE_PACK(hello, .token = board->ticket.token, .attempt = board->ticket.attempt,
                           .node = board->node, .sent = clock_steady()));
@@ -189,7 +193,7 @@ static void handle_welcome(struct agent *agent, const union message *message)
 {
     struct uplink *uplink = agent->uplink;
 
-    uplink->welcomed = uplink->ever_welcomed = true;
+    uplink->welcomed = true;
     uplink->hung_up = false;
     uplink->failures = 0;
     uplink->clock_due = 0;
