@@ -27,6 +27,8 @@ static void print_help(void)
             printf(" It can be changed while the mesh runs.");
         if (info->of_job)
             printf(" It belongs to the job, and does not make a step a mesh.");
+        if (!info->no_site_default)
+            printf(" Site key: %s.", info->key);
         printf(" Variable: %s.\n", info->variable);
     }
 }

@@ -20,7 +20,8 @@ It works only with the Slurm release that it was built for. Keep the line
 *optional*, so that Slurm skips the old plugin after an upgrade. With
 *required*, every srun would fail.
 
-*smesh doctor* checks an installation, and says how to fix the problems that it finds.
+*smesh doctor* checks an installation, and says how to fix the problems that
+it finds.
 
 # ARGUMENTS
 
@@ -46,8 +47,8 @@ It works only with the Slurm release that it was built for. Keep the line
 	*--no-mesh*. Such a mesh only records statuses. The default is off.
 
 _OPTION_=_VALUE_
-	The site's default for *--mesh-*_OPTION_, as in hang=20m. Every option but
-	bundles and lease can have one.
+	The site's default for *--mesh-*_OPTION_, as in hang=20m. *slurm-mesh*(7)
+	gives the site key of each option that can have one.
 
 # FILES
 
