@@ -52,7 +52,7 @@ install -D -m 644 contrib/packaging/mesh.conf \
 
 %files
 %license COPYING LICENSES/MIT.txt
-%doc README.md docs/*.md
+%doc README.md docs/*.md docs/internals
 %config(noreplace) %{_sysconfdir}/slurm/plugstack.conf.d/mesh.conf
 %{_bindir}/smesh
 %{_libdir}/libsmesh.so.*

@@ -64,7 +64,7 @@ int discover_local(struct endpoint *endpoint, uint32_t job)
     snprintf(endpoint->identity.cluster, sizeof(endpoint->identity.cluster), "%s", conf_cluster());
     json_decref(json);
     errno = cause;
-    return endpoint->port ? result : -1;
+    return result;
 }
 
 static bool is_batch_step(pid_t pid, uint32_t job)

@@ -17,8 +17,7 @@
 struct reconnect {
     char job[32];
     pid_t owner_pid;
-    bool was_open;
-    uint32_t restarts; /* the job's restart count at the first connection */
+    int64_t restarts; /* the job's restart count at the first connection; -1 before that */
     json_t *opening;
     json_t *reopened; /* the latest reply to `opening`, until reconnect_receive returns it */
     struct session *session;
@@ -42,7 +41,7 @@ static json_t *connect_and_open(struct reconnect *reconnect, struct error *error
     json_t *reply = NULL;
 
     reconnect->session =
-        reconnect->was_open
+        reconnect->restarts >= 0
             ? session_resume(reconnect->job, reconnect->owner_pid, reconnect->restarts, error)
             : session_start(reconnect->job, reconnect->owner_pid, error);
     if (reconnect->session)
@@ -52,7 +51,6 @@ static json_t *connect_and_open(struct reconnect *reconnect, struct error *error
         disconnect(reconnect);
         return NULL;
     }
-    reconnect->was_open = true;
     reconnect->restarts = session_identity(reconnect->session)->restarts;
     reconnect->next_action = clock_steady() + PING_INTERVAL;
     reconnect->missed_pings = 0;
@@ -88,8 +86,8 @@ struct reconnect *reconnect_open(const char *job, pid_t owner_pid, json_t *reque
         json_decref(request);
         return NULL;
     }
-    *reconnect =
-        (struct reconnect){.owner_pid = owner_pid, .opening = request, .retry_delay = RETRY_FIRST};
+    *reconnect = (struct reconnect){
+        .owner_pid = owner_pid, .restarts = -1, .opening = request, .retry_delay = RETRY_FIRST};
     snprintf(reconnect->job, sizeof(reconnect->job), "%s", job);
     /* The controller that was found may be dying. */
     for (int tries = 1; !(*reply = connect_and_open(reconnect, error)); tries++) {

@@ -32,8 +32,7 @@ struct session {
     int64_t last_received;
 };
 
-/* Waits for the socket, and sends or receives once. Returns -1 with errno as for session_receive.
- */
+/* Waits for the socket, and sends or receives once. Fails with errno as session_receive does. */
 static int transfer(struct session *session, int wake, int64_t deadline)
 {
     size_t waiting = evbuffer_get_length(session->out);
@@ -219,9 +218,8 @@ struct session *session_find(const char *job, struct error *error)
     return here ? connect_to(&endpoint, error) : probe(&loaded, error);
 }
 
-/* `restarts` is negative if any run of the job will do. */
-static struct session *start_in_run(const char *job, pid_t owner_pid, int64_t restarts,
-                                    struct error *error)
+struct session *session_resume(const char *job, pid_t owner_pid, int64_t restarts,
+                               struct error *error)
 {
     struct endpoint endpoint = {0};
     struct job loaded = {0};
@@ -264,13 +262,7 @@ static void await_previous_run(const char *job)
 struct session *session_start(const char *job, pid_t owner_pid, struct error *error)
 {
     await_previous_run(job);
-    return start_in_run(job, owner_pid, -1, error);
-}
-
-struct session *session_resume(const char *job, pid_t owner_pid, uint32_t restarts,
-                               struct error *error)
-{
-    return start_in_run(job, owner_pid, restarts, error);
+    return session_resume(job, owner_pid, -1, error);
 }
 
 void session_close(struct session *session)

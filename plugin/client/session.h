@@ -18,8 +18,8 @@ struct session *session_find(const char *job, struct error *error);
 struct session *session_start(const char *job, pid_t owner_pid, struct error *error);
 
 /* The same, for a client whose last session was with the job's run number `restarts`. If the job
- * has been requeued since, it fails with errno ESRCH. */
-struct session *session_resume(const char *job, pid_t owner_pid, uint32_t restarts,
+ * has been requeued since, it fails with errno ESRCH. -1 accepts any run. */
+struct session *session_resume(const char *job, pid_t owner_pid, int64_t restarts,
                                struct error *error);
 
 void session_close(struct session *session);
@@ -44,6 +44,5 @@ json_t *session_call(struct session *session, json_t *request, int64_t timeout,
 
 /* The next message that the controller pushed. NULL with errno ETIMEDOUT when the steady clock
  * reaches `deadline`, EINTR when `wake` (a descriptor, or -1) is readable, or ECONNRESET if the
- * connection is lost.
- */
+ * connection is lost. */
 json_t *session_receive(struct session *session, int wake, int64_t deadline);

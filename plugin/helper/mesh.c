@@ -9,15 +9,17 @@
 #include <unistd.h>
 
 #include "common/os/file.h"
+#include "common/pool/request.h"
 #include "common/text/units.h"
+#include "common/wire/field.h"
 #include "plugin/client/reconnect.h"
-#include "plugin/helper/hetjob.h"
 #include "plugin/helper/modes.h"
 #include "plugin/proto/helper.h"
 #include "plugin/proto/messages.h"
 #include "plugin/proto/ticket.h"
 #include "plugin/proto/variables.h"
 #include "plugin/slurm/conf.h"
+#include "plugin/slurm/hosts.h"
 #include "plugin/slurm/job.h"
 #include "plugin/slurm/step.h"
 
@@ -90,25 +92,115 @@ static void find_master(struct ticket *ticket, json_t *layout)
     }
 }
 
-static json_t *load_layout(const struct ticket *ticket, struct error *error)
+/* A node that an earlier component also has is named "NODE+GROUP". Returns the component's number
+ * of ranks. */
+static uint32_t add_nodes(json_t *layout, const json_t *component, uint32_t first)
 {
-    const char *group_roles = getenv(ENV_HET_ROLES);
-    struct text components = {0};
-    struct text roles = {0};
+    json_t *nodes = json_object_get(component, "layout");
+    struct rankset ranks = {0};
+    uint32_t count = 0;
+    const char *node;
+    json_t *value;
 
-    if (!group_roles)
-        return step_layout(ticket->identity.job, ticket->step, error);
+    json_object_foreach(nodes, node, value) {
+        char qualified[300];
 
-    json_t *layout =
-        hetjob_layout(ticket->identity.job, ticket->step, group_roles, &components, &roles, error);
-
-    if (layout) {
-        helper_packet_send(HELPER_FD, HELPER_VARIABLE, ENV_HET_COMPONENTS "=%s",
-                           text_string(&components));
-        helper_packet_send(HELPER_FD, HELPER_VARIABLE, ENV_ROLES "=%s", text_string(&roles));
+        rankset_parse(&ranks, field_text(nodes, node), NULL);
+        count += rankset_size(&ranks);
+        for (size_t i = 0; i < ranks.count; i++) {
+            ranks.ranges[i].first += first;
+            ranks.ranges[i].last += first;
+        }
+        snprintf(qualified, sizeof(qualified), "%s+%" PRId64, node,
+                 field_number(component, "group"));
+        json_object_set_new(layout, json_object_get(layout, node) ? qualified : node,
+                            field_from_ranks(&ranks));
     }
-    text_clear(&components);
-    text_clear(&roles);
+    rankset_clear(&ranks);
+    return count;
+}
+
+/* Components may share a role. `by_role` maps each role to its {ranks, nodes}. */
+static void add_to_role(json_t *by_role, const json_t *component, const char *group_roles,
+                        uint32_t first, uint32_t count)
+{
+    int64_t group = field_number(component, "group");
+    struct rankset ranks = {0};
+    char role[ROLE_SIZE];
+    char key[32];
+
+    snprintf(key, sizeof(key), " %" PRId64 "=", group);
+    group_roles = strstr(group_roles, key);
+    if (group_roles)
+        snprintf(role, sizeof(role), "%.*s", (int)strcspn(group_roles + strlen(key), " "),
+                 group_roles + strlen(key));
+    else
+        snprintf(role, sizeof(role), "group%" PRId64, group);
+    if (!json_object_get(by_role, role))
+        json_object_set_new(by_role, role, json_pack("{s{}}", "nodes"));
+
+    json_t *entry = json_object_get(by_role, role);
+
+    rankset_parse(&ranks, field_text(entry, "ranks"), NULL);
+    rankset_add(&ranks, first, first + count - 1);
+    json_object_set_new(entry, "ranks", field_from_ranks(&ranks));
+    json_object_update(json_object_get(entry, "nodes"), json_object_get(component, "layout"));
+    rankset_clear(&ranks);
+}
+
+static void add_hosts(struct text *out, const json_t *nodes)
+{
+    json_t *hosts = hosts_compress(nodes);
+
+    text_add(out, "%s;", hosts ? json_string_value(hosts) : "");
+    json_decref(hosts);
+}
+
+/* Clears `value`. */
+static void send_variable(const char *name, struct text *value)
+{
+    helper_packet_send(HELPER_FD, HELPER_VARIABLE, "%s=%s", name, text_string(value));
+    text_clear(value);
+}
+
+/* Merges the components of a heterogeneous step into one layout, and sends srun ENV_HET_COMPONENTS
+ * and ENV_ROLES. `group_roles` is the value of ENV_HET_ROLES. */
+static json_t *merge_components(const struct ticket *ticket, const char *group_roles,
+                                struct error *error)
+{
+    json_t *components = step_components(ticket->identity.job, ticket->step, error);
+
+    if (!components)
+        return NULL;
+
+    json_t *layout = json_object();
+    json_t *by_role = json_object();
+    struct text component_list = {0};
+    struct text role_list = {0};
+    uint32_t first = 0;
+    const char *role;
+    json_t *value;
+
+    for (size_t i = 0; i < json_array_size(components); i++) {
+        const json_t *component = json_array_get(components, i);
+        const json_t *nodes = json_object_get(component, "layout");
+        uint32_t count = add_nodes(layout, component, first);
+
+        text_add(&component_list, "%" PRId64 " %" PRId64 " %" PRIu32 " %zu ",
+                 field_number(component, "job"), field_number(component, "group"), count,
+                 json_object_size(nodes));
+        add_hosts(&component_list, nodes);
+        add_to_role(by_role, component, group_roles, first, count);
+        first += count;
+    }
+    json_object_foreach(by_role, role, value) {
+        text_add(&role_list, "%s %s ", role, field_text(value, "ranks"));
+        add_hosts(&role_list, json_object_get(value, "nodes"));
+    }
+    send_variable(ENV_HET_COMPONENTS, &component_list);
+    send_variable(ENV_ROLES, &role_list);
+    json_decref(by_role);
+    json_decref(components);
     return layout;
 }
 
@@ -118,7 +210,9 @@ static void open_mesh(struct helper *helper, const struct settings *settings)
 {
     struct ticket *ticket = &helper->ticket;
     struct error error;
-    json_t *layout = load_layout(ticket, &error);
+    const char *group_roles = getenv(ENV_HET_ROLES);
+    json_t *layout = group_roles ? merge_components(ticket, group_roles, &error)
+                                 : step_layout(ticket->identity.job, ticket->step, &error);
     json_t *reply = NULL;
     struct msg_opened opened;
 
@@ -157,14 +251,6 @@ static void end_srun(const struct helper *helper, int exit_code)
     helper_packet_send(HELPER_FD, HELPER_QUIT, "%d", exit_code);
 }
 
-static void report_restart(struct helper *helper)
-{
-    if (!helper->reported_restart)
-        print_warning(helper, "the job's controller died and was started again; the ranks run on",
-                      "");
-    helper->reported_restart = true;
-}
-
 /* Takes the reference to `json`. Ignores a type that a later release may have added. */
 static void handle_message(struct helper *helper, json_t *json)
 {
@@ -179,8 +265,11 @@ static void handle_message(struct helper *helper, json_t *json)
             end_srun(helper, (int)message.quit.exit_code);
     } else if (reconnect_is_reopened(json)) {
         if (MESSAGE_UNPACK(opened, json, &message.opened, &error) == 0 &&
-            message.opened.epoch != helper->epoch)
-            report_restart(helper);
+            message.opened.epoch != helper->epoch && !helper->reported_restart) {
+            print_warning(helper,
+                          "the job's controller died and was started again; the ranks run on", "");
+            helper->reported_restart = true;
+        }
     }
     if (*error.text)
         print_warning(helper, "", error.text);

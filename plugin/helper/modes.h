@@ -8,4 +8,3 @@
 
 int mesh_main(int argc, char **argv);
 int job_main(int argc, char **argv);
-int query_main(int argc, char **argv);

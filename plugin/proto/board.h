@@ -68,7 +68,8 @@ static inline int64_t board_heartbeat(int64_t lost)
     return lost / 8 < 5 * SECOND ? lost / 8 : 5 * SECOND;
 }
 
-/* The agent's descriptors. slurmstepd holds the sockets too, so that they outlive an agent. */
+/* smesh-agent takes no arguments, and gets these descriptors. slurmstepd holds the sockets too, so
+ * that they outlive an agent. */
 enum {
     AGENT_FD_CONTROL = 3, /* a socket to slurmstepd, closed when slurmstepd exits */
     AGENT_FD_BELL,        /* receives a byte for each change on the board */

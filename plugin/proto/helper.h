@@ -35,8 +35,8 @@ enum helper_packet_type {
     /* To `mesh`. */
     HELPER_SRUN_EXITING = 'e',
 
-    /* To `job`. */
-    HELPER_START_FOR_JOB = 'j',    /* "JOB": start that job's controller */
+    /* To `job`. Each has two numbers. */
+    HELPER_START_FOR_JOB = 'j',    /* "JOB 0": start that job's controller */
     HELPER_START_FOR_SALLOC = 'a', /* "SESSION WALL-TIME": the same for a salloc --no-shell */
     HELPER_STEP_STARTED = 's',     /* "JOB STEP": tell the controller which nodes are busy */
 };

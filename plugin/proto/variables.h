@@ -4,8 +4,7 @@
 /* The environment variables that pass between our programs. Programs of two releases can meet in
  * one job, so no name or format here changes. Names start with SLURM to survive --export=NONE. */
 
-/* ---- From the plugin in srun, sbatch or salloc, to the nodes and to the programs it starts ----
- */
+/* ---- From the plugin in srun, sbatch or salloc, to the nodes and to its own children ---- */
 
 #define ENV_SETTINGS "SLURM_MESH_SETTINGS" /* settings_encode; its presence makes a step a mesh */
 #define ENV_SITE "SLURM_MESH_SITE"         /* the plugin's arguments in plugstack.conf */
@@ -21,7 +20,8 @@
 
 /* ---- From the launcher, to the plugin in the commands that it runs ---- */
 
-/* This srun is an attempt of the launcher's mesh: "TOKEN ATTEMPT OWNER-PID". */
+/* This srun is an attempt of the launcher's mesh: "TOKEN ATTEMPT OWNER-PID". The launcher's other
+ * sruns have a single word here. Either way the plugin does not exec the launcher again. */
 #define ENV_LAUNCH "SLURM_MESH_LAUNCH"
 
 /* The launcher has already processed this command line, so the plugin must not exec it again. */
@@ -52,8 +52,7 @@
 
 /* ---- For a heterogeneous step ---- */
 
-/* Set when srun execs itself. It has the role of each group that names one: " 0=learner 1=actor ".
- */
+/* Set when srun execs itself, to the role of each group that has one: " 0=learner 1=actor ". */
 #define ENV_HET_ROLES "SLURM_MESH_JOINED"
 
 /* From smesh-helper: "JOB GROUP RANK-COUNT NODE-COUNT HOSTS;" for each component, in rank order. */
@@ -62,8 +61,7 @@
 /* ---- Between `smesh doctor` and the plugin ---- */
 
 /* Doctor sets this to "?" to learn which plugin Slurm has loaded. The answer is SIGNATURE_START,
- * the version and the plugin's arguments. srun prints it, and slurmstepd puts it in this variable.
- */
+ * the version and the plugin's arguments. srun prints it, and slurmstepd stores it here. */
 #define ENV_SIGNATURE "SLURM_MESH_SIGNATURE"
 #define SIGNATURE_START "spank_mesh "
 

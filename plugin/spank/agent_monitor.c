@@ -6,7 +6,6 @@
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/eventfd.h>
 #include <sys/param.h>
 #include <sys/random.h>
@@ -62,7 +61,7 @@ struct agent_monitor {
     int reply_fd;
     int exited_fd;
 
-    _Atomic bool own_fd_table; /* the thread has its own descriptor table */
+    _Atomic bool own_fd_table;
     uint32_t slot_count;
     int fd_count;
     int fds[]; /* the agent's */
@@ -230,7 +229,7 @@ static bool wait_to_restart(struct agent_monitor *monitor, int64_t time)
     return true;
 }
 
-static void restart_loop(struct agent_monitor *monitor)
+static void keep_agent_running(struct agent_monitor *monitor)
 {
     for (int quick_deaths = 0; monitor->failed_starts < FAILED_STARTS_MAX;) {
         int64_t started = clock_steady();
@@ -254,20 +253,20 @@ static void restart_loop(struct agent_monitor *monitor)
 
 static bool open_sockets(struct agent_monitor *monitor)
 {
-    bool opened = true;
+    const char *prefix = monitor->board->sockets;
+    int *fds = monitor->fds;
+    char name[96];
 
-    for (int i = AGENT_FD_REQUESTS; i < monitor->fd_count && opened; i++) {
-        char name[96];
-
-        snprintf(name, sizeof(name), "%s/%d", monitor->board->sockets, i - AGENT_FD_NOTIFY);
-        monitor->fds[i] = i == AGENT_FD_REQUESTS ? abstract_bind(monitor->board->sockets,
-                                                                 SOCK_SEQPACKET | SOCK_NONBLOCK)
-                                                 : abstract_bind(name, SOCK_DGRAM | SOCK_NONBLOCK);
-        opened = monitor->fds[i] >= 0 &&
-                 (i == AGENT_FD_REQUESTS || setsockopt(monitor->fds[i], SOL_SOCKET, SO_PASSCRED,
-                                                       &(int){1}, sizeof(int)) == 0);
+    if (monitor->fd_count > AGENT_FD_REQUESTS &&
+        (fds[AGENT_FD_REQUESTS] = abstract_bind(prefix, SOCK_SEQPACKET | SOCK_NONBLOCK)) < 0)
+        return false;
+    for (int i = AGENT_FD_NOTIFY; i < monitor->fd_count; i++) {
+        snprintf(name, sizeof(name), "%s/%d", prefix, i - AGENT_FD_NOTIFY);
+        fds[i] = abstract_bind(name, SOCK_DGRAM | SOCK_NONBLOCK);
+        if (fds[i] < 0 || setsockopt(fds[i], SOL_SOCKET, SO_PASSCRED, &(int){1}, sizeof(int)) < 0)
+            return false;
     }
-    return opened;
+    return true;
 }
 
 static void *run_thread(void *arg)
@@ -281,7 +280,7 @@ static void *run_thread(void *arg)
 
     monitor->own_fd_table = thread_keep_descriptors(kept, sizeof(kept) / sizeof(*kept));
     if (open_sockets(monitor) && TEMP_FAILURE_RETRY(poll(polls, 2, -1)) > 0 && polls[0].revents)
-        restart_loop(monitor);
+        keep_agent_running(monitor);
     agent_signals_close(&monitor->signals);
     /* A rank that writes to a closed socket gets an error, and does not block. */
     file_close_all(monitor->fds + AGENT_FD_REQUESTS,
@@ -360,8 +359,7 @@ struct agent_monitor *agent_monitor_create(spank_t spank, struct board *board, i
     return NULL;
 }
 
-/* The thread does not reply while it is starting an agent. A `task` of 0 only waits for that.
- */
+/* The thread does not reply while it is starting an agent. A `task` of 0 just waits for it. */
 void agent_monitor_follow(struct agent_monitor *monitor, pid_t task)
 {
     if (!monitor)

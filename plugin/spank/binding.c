@@ -114,7 +114,7 @@ static void bind_gpus(spank_t spank, const struct rankset *gpus)
 {
     static const char *const variables[] = {"CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES",
                                             "ZE_AFFINITY_MASK", "GPU_DEVICE_ORDINAL"};
-    char *numbers = step_env_copy(spank, "SLURM_STEP_GPUS");
+    const char *numbers = step_env_find(spank, "SLURM_STEP_GPUS");
 
     for (size_t i = 0; i < sizeof(variables) / sizeof(*variables); i++) {
         char *names = step_env_copy(spank, variables[i]);
@@ -129,7 +129,6 @@ static void bind_gpus(spank_t spank, const struct rankset *gpus)
         text_clear(&own);
         free(names);
     }
-    free(numbers);
 }
 
 /* Unsets all pages of ENV_BINDING. Returns the page with `rank`, for the caller to free. */
@@ -142,15 +141,11 @@ static char *take_page(spank_t spank, uint32_t rank)
 
         snprintf(name, sizeof(name), ENV_BINDING "_%" PRIu32, page);
 
-        char *entries = step_env_copy(spank, name);
-
-        if (!entries)
+        if (!step_env_has(spank, name))
             return own;
-        spank_unsetenv(spank, name);
         if (page == rank / BINDING_PAGE_RANKS)
-            own = entries;
-        else
-            free(entries);
+            own = step_env_copy(spank, name);
+        spank_unsetenv(spank, name);
     }
 }
 

@@ -2,10 +2,12 @@
 #include "plugin/spank/helper.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/random.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -13,16 +15,19 @@
 #include "common/os/spawn.h"
 #include "plugin/proto/variables.h"
 #include "plugin/spank/options.h"
+#include "plugin/spank/step_env.h"
 #include "plugin/spank/thread.h"
 
 #define TICKET_TIMEOUT (8 * SECOND)
 #define CLOSE_TIMEOUT_S 10
 #define JOB_TIMEOUT_MS 8000
 #define RESTARTS_MAX 100
+#define MESH_ARGC 9
 
 /* The helper beside this srun, and the thread that reads from it. */
 static struct {
-    struct helper_args args;
+    struct text command_line; /* which `argv` points into */
+    char *argv[MESH_ARGC + 1];
     char **environment; /* a copy, since srun's threads may change the real one */
     pthread_t thread;
     bool watching;
@@ -31,7 +36,7 @@ static struct {
     pthread_mutex_t lock; /* guards the fields below */
     int fd;
     bool exiting;
-} mesh = {.lock = PTHREAD_MUTEX_INITIALIZER, .fd = -1};
+} mesh = {.argv = {HELPER_PROGRAM, "mesh"}, .lock = PTHREAD_MUTEX_INITIALIZER, .fd = -1};
 
 /* An `attached` helper is our child and shares our stderr. Returns its socket, or -1 with errno. */
 static int start_helper(char *const *argv, char **environment, bool attached)
@@ -57,14 +62,6 @@ static int start_helper(char *const *argv, char **environment, bool attached)
     return pid < 0 ? -1 : pair[0];
 }
 
-static struct word decimal(uint32_t number)
-{
-    struct word word;
-
-    snprintf(word.text, sizeof(word.text), "%u", number);
-    return word;
-}
-
 bool helper_query(const char *question, struct helper_packet *answer)
 {
     int64_t deadline = clock_steady() + HELPER_QUERY_SECONDS * SECOND;
@@ -83,8 +80,11 @@ bool helper_query(const char *question, struct helper_packet *answer)
 
 int helper_start_job(pid_t owner_pid, char **environment)
 {
-    struct word owner = decimal((uint32_t)owner_pid);
-    int fd = start_helper((char *[]){HELPER_PROGRAM, "job", owner.text, NULL}, environment, false);
+    char owner[16];
+
+    snprintf(owner, sizeof(owner), "%d", owner_pid);
+
+    int fd = start_helper((char *[]){HELPER_PROGRAM, "job", owner, NULL}, environment, false);
 
     if (fd < 0)
         slurm_error("mesh: the job's own --mesh options have no effect: cannot run %s: %m",
@@ -92,16 +92,20 @@ int helper_start_job(pid_t owner_pid, char **environment)
     return fd;
 }
 
-const char *helper_call_job(int fd, enum helper_packet_type type, const char *request,
-                            struct helper_packet *reply)
+void helper_call_job(int fd, enum helper_packet_type type, uint32_t first, int64_t second)
 {
-    bool answered = helper_packet_send(fd, type, "%s", request) &&
-                    helper_packet_receive(fd, reply, JOB_TIMEOUT_MS);
+    struct helper_packet reply;
+
+    if (fd < 0)
+        return;
+
+    bool answered = helper_packet_send(fd, type, "%" PRIu32 " %" PRId64, first, second) &&
+                    helper_packet_receive(fd, &reply, JOB_TIMEOUT_MS);
 
     close(fd);
-    if (!answered)
-        return "its controller did not answer";
-    return reply->type == HELPER_DONE ? NULL : reply->text;
+    if (type != HELPER_STEP_STARTED && (!answered || reply.type != HELPER_DONE))
+        slurm_error("mesh: the job's own --mesh options may have no effect: %s",
+                    answered ? reply.text : "its controller did not answer");
 }
 
 static char **copy_environment(void)
@@ -118,18 +122,28 @@ static char **copy_environment(void)
     return copy;
 }
 
-static int start_mesh_helper(void)
+/* The launcher chooses the token, attempt and owner of its sruns. Any other makes a new token. */
+static void set_mesh_arguments(spank_t spank, bool passive, bool owns_job)
 {
-    struct helper_args *args = &mesh.args;
-    struct word job = decimal(args->job);
-    struct word step = decimal(args->step);
-    struct word attempt = decimal(args->attempt);
-    struct word owner = decimal((uint32_t)args->owner_pid);
+    const char *launch = getenv(ENV_LAUNCH);
+    struct text *line = &mesh.command_line;
+    uint64_t bits;
 
-    return start_helper((char *[]){HELPER_PROGRAM, "mesh", job.text, step.text, args->token,
-                                   attempt.text, owner.text, args->passive ? "passive" : "active",
-                                   args->launched ? "launched" : "plain", NULL},
-                        mesh.environment, true);
+    text_add(line, "%u %u ", step_item(spank, S_JOB_ID), step_item(spank, S_JOB_STEPID));
+    if (launch) {
+        text_add(line, "%s", launch);
+    } else {
+        if (getrandom(&bits, sizeof(bits), GRND_NONBLOCK) < 0)
+            bits = (uint64_t)getpid();
+        text_add(line, "%016" PRIx64 "%016" PRIx64 " 0 %d", (uint64_t)clock_wall(), bits,
+                 owns_job ? getpid() : 0);
+    }
+    text_add(line, " %s %s", passive ? "passive" : "active", launch ? "launched" : "plain");
+
+    char *rest = line->data;
+
+    for (int i = 2; i < MESH_ARGC; i++)
+        mesh.argv[i] = strsep(&rest, " ");
 }
 
 /* Call with the lock held. */
@@ -143,7 +157,7 @@ static bool restart_mesh_helper(void)
 {
     pthread_mutex_lock(&mesh.lock);
     close(mesh.fd);
-    mesh.fd = start_mesh_helper();
+    mesh.fd = start_helper(mesh.argv, mesh.environment, true);
     notify_if_exiting();
     pthread_mutex_unlock(&mesh.lock);
     return mesh.fd >= 0;
@@ -164,14 +178,15 @@ static void *watch_mesh_helper(void *unused)
     return NULL;
 }
 
-void helper_open_mesh(const struct helper_args *args)
+void helper_open_mesh(spank_t spank, bool passive, bool owns_job)
 {
     struct helper_packet packet;
 
     unsetenv(ENV_TICKET);
-    mesh.args = *args;
+    text_clear(&mesh.command_line);
+    set_mesh_arguments(spank, passive, owns_job);
     mesh.environment = copy_environment();
-    mesh.fd = start_mesh_helper();
+    mesh.fd = start_helper(mesh.argv, mesh.environment, true);
     if (mesh.fd < 0) {
         slurm_error("mesh: the ranks run untracked: cannot run %s: %m", HELPER_PROGRAM);
         return;

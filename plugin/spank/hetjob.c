@@ -242,14 +242,13 @@ struct het_component hetjob_find_component(spank_t spank, const char *node)
 {
     char *components = step_env_copy(spank, ENV_HET_COMPONENTS);
     struct het_component component = {0};
-    uint32_t own_job = 0;
+    uint32_t own_job = step_item(spank, S_JOB_ID);
     uint32_t nodes = 0;
     bool seen = false;
     int count = 0;
 
-    spank_get_item(spank, S_JOB_ID, &own_job);
     if (!components)
-        spank_get_item(spank, S_JOB_TOTAL_TASK_COUNT, &component.mesh_size);
+        component.mesh_size = step_item(spank, S_JOB_TOTAL_TASK_COUNT);
     snprintf(component.node, sizeof(component.node), "%s", node);
     for (char *rest = components, *entry;
          count++ < HETJOB_COMPONENTS_MAX && (entry = strsep(&rest, ";")) && *entry;) {

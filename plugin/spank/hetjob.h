@@ -7,8 +7,7 @@
 
 /* Makes one mesh of a heterogeneous srun. A variable that a plugin sets after the step is created
  * reaches only one component, unless --export names it. So srun parses all components, and then
- * execs itself with such an --export for each, and with their bundles turned into Slurm's options.
- */
+ * execs itself with such an --export for each, and with bundles turned into Slurm's options. */
 
 /* Slurm's own limit. It also bounds the work that a user can cause root in slurmstepd. */
 #define HETJOB_COMPONENTS_MAX 128

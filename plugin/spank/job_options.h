@@ -8,8 +8,8 @@
 /* --mesh-idle, --mesh-ttl and --mesh-resources belong to the job. They need its controller from the
  * start, even if no mesh ever runs. A job without them gets no controller here. */
 
-/* In init_post_opt of srun, sbatch and salloc. Returns 0, or logs one line and returns -1. */
-int job_options_submit(const struct settings *settings);
+/* In init_post_opt of srun, sbatch and salloc. Exits if a step tries to change them. */
+void job_options_submit(const struct settings *settings);
 
 /* In task_init of a batch step: starts the controller. */
 void job_options_batch(spank_t spank);

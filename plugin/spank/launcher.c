@@ -7,7 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "common/os/file.h"
@@ -17,6 +16,7 @@
 #include "plugin/proto/launcher.h"
 #include "plugin/proto/variables.h"
 #include "plugin/spank/arguments.h"
+#include "plugin/spank/options.h"
 #include "plugin/spank/step_env.h"
 
 #define LEADING_WORDS 5
@@ -48,8 +48,7 @@ static bool script_is_on_stdin(const char *command_name)
            starts_with(arguments[optind], "/dev/fd/");
 }
 
-/* For use before Slurm has parsed the options: the first argument that cannot be an option's value.
- */
+/* Before Slurm has parsed the options: the first argument that cannot be an option's value. */
 static int guess_script(void)
 {
     int i = 1;
@@ -95,7 +94,7 @@ static int run_advise(char *const *argv)
     return status < 0 && cause != ETIMEDOUT ? -1 : 0;
 }
 
-static int run_launcher(const struct settings *settings)
+static void run_launcher(const struct settings *settings)
 {
     char program[PATH_MAX];
     const char *command_name = own_command(program);
@@ -116,11 +115,9 @@ static int run_launcher(const struct settings *settings)
         result = advise ? run_advise(argv) : execv(LAUNCHER, argv);
     }
     if (result < 0)
-        slurm_error("mesh: cannot run %s: %s; check with `smesh doctor`", LAUNCHER,
-                    strerror(errno));
+        options_refuse("mesh: cannot run %s: %m; check with `smesh doctor`", LAUNCHER);
     text_clear(&encoded);
     free(argv);
-    return result;
 }
 
 static void mark_no_kill(void)
@@ -167,24 +164,22 @@ static enum setting reason_for(const struct settings *settings)
 }
 
 /* An inherited option must not break a script, so only the command's own flag is an error. */
-static int refuse_hetjob(const struct settings *settings, enum setting reason)
+static void refuse_hetjob(const struct settings *settings, enum setting reason)
 {
     const char *flag = setting_info(reason)->flag;
 
-    if (settings->origin[reason] < ORIGIN_FLAG) {
-        slurm_info("mesh: --%s does not apply to a heterogeneous command line%s", flag,
-                   reason == SETTING_ON_FAILURE || reason == SETTING_ON_HANG
-                       ? ", which is aborted instead"
-                       : "");
-        return 0;
-    }
-    slurm_error("--%s does not work with components joined by \":\": describe the roles with "
-                "--mesh-bundles alone",
-                flag);
-    return -1;
+    if (settings->origin[reason] >= ORIGIN_FLAG)
+        options_refuse(
+            "--%s does not work with components joined by \":\": describe the roles with "
+            "--mesh-bundles alone",
+            flag);
+    slurm_info("mesh: --%s does not apply to a heterogeneous command line%s", flag,
+               reason == SETTING_ON_FAILURE || reason == SETTING_ON_HANG
+                   ? ", which is aborted instead"
+                   : "");
 }
 
-int launcher_exec_if_needed(const struct settings *settings, bool is_mesh)
+void launcher_exec_if_needed(const struct settings *settings, bool is_mesh)
 {
     static bool decided; /* this hook runs once for each heterogeneous component */
     enum setting reason = reason_for(settings);
@@ -194,9 +189,12 @@ int launcher_exec_if_needed(const struct settings *settings, bool is_mesh)
     if (spank_context() == S_CTX_ALLOCATOR)
         mark_no_kill();
     if (decided || !is_mesh || reason == SETTING_COUNT)
-        return 0;
+        return;
     decided = true;
-    return is_heterogeneous() ? refuse_hetjob(settings, reason) : run_launcher(settings);
+    if (is_heterogeneous())
+        refuse_hetjob(settings, reason);
+    else
+        run_launcher(settings);
 }
 
 static int descriptor_in(const char *name)
@@ -207,31 +205,24 @@ static int descriptor_in(const char *name)
     return text && count_parse(text, 0, INT_MAX, &fd, NULL) == 0 ? (int)fd : -1;
 }
 
-static void signal_granted(void)
-{
-    int fd = descriptor_in(ENV_GRANTED);
-
-    unsetenv(ENV_GRANTED);
-    if (fd < 0)
-        return;
-    eventfd_write(fd, 1);
-    close(fd);
-}
-
 /* After the _exit, srun's own clean-up process releases the allocation. */
 void launcher_step_granted(void)
 {
-    int fd = descriptor_in(ENV_HOLDER);
+    int granted = descriptor_in(ENV_GRANTED);
+    int hold_socket = descriptor_in(ENV_HOLDER);
     char byte;
 
-    signal_granted();
-    if (fd < 0)
+    unsetenv(ENV_GRANTED);
+    if (granted >= 0) {
+        eventfd_write(granted, 1);
+        close(granted);
+    }
+    if (hold_socket < 0)
         return;
     for (char **variable = environ; *variable; variable++)
-        file_write_all(fd, *variable, strlen(*variable) + 1);
-    file_write_all(fd, "", 1);
-    while (read(fd, &byte, 1) < 0 && errno == EINTR)
-        ;
+        file_write_all(hold_socket, *variable, strlen(*variable) + 1);
+    file_write_all(hold_socket, "", 1);
+    TEMP_FAILURE_RETRY(read(hold_socket, &byte, 1));
     _exit(1);
 }
 

@@ -12,8 +12,8 @@
 /* In slurm_spank_init, before Slurm parses its options: gives a job with spares --no-kill. */
 void launcher_init(void);
 
-/* Last in init_post_opt. Execs the launcher, or returns 0, or logs an error and returns -1. */
-int launcher_exec_if_needed(const struct settings *settings, bool is_mesh);
+/* Last in init_post_opt. Returns only if this command is to submit its job or step itself. */
+void launcher_exec_if_needed(const struct settings *settings, bool is_mesh);
 
 /* First in local_user_init: tells the launcher that the step was granted. Never returns in an srun
  * that only holds an allocation. */

@@ -19,6 +19,7 @@
 static struct options options;
 static enum origin choice_origin;
 static struct text site_arguments;
+static struct text site_errors; /* a line for each */
 
 void options_refuse(const char *format, ...)
 {
@@ -83,8 +84,7 @@ static void read_inherited(int option)
 
     if (value && spank_context() == S_CTX_LOCAL)
         set_option(option, given_value(value), ORIGIN_JOB);
-    if (value)
-        unsetenv(name);
+    unsetenv(name);
 }
 
 void options_init(int argc, char **argv)
@@ -94,7 +94,8 @@ void options_init(int argc, char **argv)
     site_init(&options.site);
     for (int i = 0; i < argc; i++) {
         text_add(&site_arguments, "%s ", argv[i]);
-        site_set(&options.site, argv[i], &error);
+        if (site_set(&options.site, argv[i], &error) < 0)
+            text_add(&site_errors, "%s\n", error.text);
     }
     for (int option = 0; option <= NO_MESH; option++)
         read_inherited(option);
@@ -170,7 +171,8 @@ static void read_switches(void)
         choose_mesh(false, ORIGIN_VARIABLE);
 }
 
-/* A flag of sbatch or salloc outranks a variable that was set beside it, also inside the job. */
+/* A flag of sbatch or salloc overrides a variable in its environment, so the job must not inherit
+ * that. */
 static void hide_outranked_variables(void)
 {
     for (enum setting setting = 0; setting < SETTING_COUNT; setting++) {
@@ -186,16 +188,9 @@ static void hide_outranked_variables(void)
 /* An error in plugstack.conf is only a warning, and is shown only for a mesh. */
 static void report_site_errors(void)
 {
-    char *words = strdup(text_string(&site_arguments));
-    char *rest = NULL;
-    struct error error;
-
-    for (char *word = words ? strtok_r(words, " ", &rest) : NULL; word;
-         word = strtok_r(NULL, " ", &rest)) {
-        if (site_set(&options.site, word, &error) < 0)
-            slurm_error("mesh: plugstack.conf: %s; it is ignored", error.text);
-    }
-    free(words);
+    for (const char *line = text_string(&site_errors), *end; (end = strchr(line, '\n'));
+         line = end + 1)
+        slurm_error("mesh: plugstack.conf: %.*s; it is ignored", (int)(end - line), line);
 }
 
 static void warn_if_given(enum setting setting, const char *reason)
@@ -269,6 +264,15 @@ struct options *options_resolve(void)
 const struct site *options_site(void)
 {
     return &options.site;
+}
+
+void options_export(const char *name, const struct settings *settings)
+{
+    struct text encoded = {0};
+
+    settings_encode(settings, &encoded);
+    setenv(name, text_string(&encoded), 1);
+    text_clear(&encoded);
 }
 
 void options_export_site(void)

@@ -33,7 +33,8 @@ void options_name_inherited(const char *flag, char name[INHERITED_NAME_SIZE]);
 
 const struct site *options_site(void);
 
-/* Sets ENV_SITE, for the programs that this command starts. */
+/* These set a variable for the programs that this command starts: `name`, or ENV_SITE. */
+void options_export(const char *name, const struct settings *settings);
 void options_export_site(void);
 
 /* Logs an error and exits, since Slurm ignores an error that an optional plugin's hook returns. */

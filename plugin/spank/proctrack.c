@@ -26,9 +26,7 @@ static bool means_yes(const char *value)
            strcasecmp(value, "up") == 0 || strcmp(value, "1") == 0;
 }
 
-/* No interface gives a plugin the settings of cgroup.conf. A relative `name` starts from the
- * directory of the file `parent`.
- */
+/* No API gives a plugin the settings of cgroup.conf. A relative `name` is beside `parent`. */
 /* NOLINTNEXTLINE(misc-no-recursion) */
 static void read_setting(const char *parent, const char *name, int depth, bool *setting)
 {

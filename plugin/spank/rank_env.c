@@ -21,6 +21,7 @@
 #include "common/options/shape.h"
 #include "common/os/clock.h"
 #include "common/status/rankset.h"
+#include "common/text/hostnames.h"
 #include "common/text/prefix.h"
 #include "common/wire/ports.h"
 #include "plugin/proto/variables.h"
@@ -42,8 +43,7 @@ static const char *const our_names[] = {
     ENV_MESH_ROLE,         ENV_MESH_ROLE_RANK, ENV_MESH_ROLE_SIZE,  ENV_MESH_COORD_PREFIX,
     ENV_MESH_HOSTS_PREFIX, ENV_MESH_ADDED};
 
-/* Shared by the node's tasks: a hash of the GPUs that each sees, or 0 until the task has stored it.
- */
+/* Shared by the node's tasks: a hash of the GPUs that each sees, or 0 until it is stored. */
 static _Atomic uint64_t *gpu_sets;
 
 static void note_added(spank_t spank, const char *name, const char *value)
@@ -78,19 +78,10 @@ static bool wants_torch(const struct board *board, const struct settings *settin
     return !board->passive && settings_number(settings, SETTING_ENV) == RANK_ENV_TORCH;
 }
 
-/* If rank 0's address is unknown, uses the first name in a host list such as "n[08-11],m1". */
-static void set_master_by_name(spank_t spank)
+/* The first call sets it, and the later ones keep it. */
+static void set_master(const char *host, void *spank)
 {
-    char list[4096];
-
-    if (spank_getenv(spank, "SLURM_STEP_NODELIST", list, sizeof(list)) != ESPANK_SUCCESS)
-        return;
-
-    size_t stem = strcspn(list, "[,");
-    const char *number = list[stem] == '[' ? list + stem + 1 : "";
-
-    set(spank, IF_UNSET, "MASTER_ADDR", "%.*s%.*s", (int)stem, list,
-        (int)strspn(number, "0123456789"), number);
+    set(spank, IF_UNSET, "MASTER_ADDR", "%s", host);
 }
 
 static bool port_is_taken(uint16_t port)
@@ -108,8 +99,7 @@ static bool port_is_taken(uint16_t port)
     return taken;
 }
 
-/* libsmesh compares MESH_STEP with these variables, which differ between heterogeneous components.
- */
+/* libsmesh compares MESH_STEP with these two, which differ between heterogeneous components. */
 static void set_step(spank_t spank)
 {
     char job[16] = "";
@@ -194,6 +184,7 @@ static uint32_t choose_local_rank(spank_t spank, uint32_t local)
 static void set_torch_for_step(spank_t spank, struct board *board)
 {
     const struct ticket *ticket = &board->ticket;
+    const char *nodes = step_env_find(spank, "SLURM_STEP_NODELIST");
     uint16_t port = ports_master(&ticket->identity, ticket->step);
     void *shared = mmap(NULL, board->slot_count * sizeof(*gpu_sets), PROT_READ | PROT_WRITE,
                         MAP_SHARED | MAP_ANONYMOUS, -1, 0);
@@ -203,9 +194,9 @@ static void set_torch_for_step(spank_t spank, struct board *board)
     set(spank, IF_UNSET, "LOCAL_WORLD_SIZE", "%u", board->slot_count);
     set(spank, IF_UNSET, "GROUP_RANK", "%u", board->node_index);
     if (*ticket->master)
-        set(spank, IF_UNSET, "MASTER_ADDR", "%s", ticket->master);
-    else
-        set_master_by_name(spank);
+        set_master(ticket->master, spank);
+    else if (nodes)
+        hostnames_visit(nodes, set_master, spank);
     if (set(spank, IF_UNSET, "MASTER_PORT", "%u", port) && board->slots[0].rank == 0 &&
         port_is_taken(port))
         board->port_taken = port;
@@ -352,21 +343,16 @@ static void drop_added(void)
     free(copy);
 }
 
-static void drop_notify_socket(void)
-{
-    const char *agent = getenv(ENV_MESH_AGENT);
-    const char *socket = getenv(ENV_NOTIFY_SOCKET);
-
-    if (agent && socket && starts_with(socket, agent))
-        unsetenv(ENV_NOTIFY_SOCKET);
-}
-
 void rank_env_drop_inherited(void)
 {
+    const char *agent = getenv(ENV_MESH_AGENT);
+    const char *notify = getenv(ENV_NOTIFY_SOCKET);
+
     if (!getenv(ENV_MESH_STEP) || !getenv(ENV_MESH_RUN))
         return;
+    if (agent && notify && starts_with(notify, agent))
+        unsetenv(ENV_NOTIFY_SOCKET);
     drop_added();
-    drop_notify_socket();
     for (size_t i = 0; environ[i];) {
         const char *entry = environ[i];
         char name[128];

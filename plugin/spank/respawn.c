@@ -70,7 +70,7 @@ struct respawn *respawn_create(spank_t spank, struct board *board, uint32_t rest
 
     respawn = (struct respawn){
         .board = board, .slot_count = board->slot_count, .hooks = hooks, .stepd = getpid()};
-    spank_get_item(spank, S_JOB_UID, &respawn.user);
+    respawn.user = step_item(spank, S_JOB_UID);
     sem_init(&respawn.tasks_reaped, 0, 0);
     if (proctrack_signals_process_group() && !thread_start(&reaper, reap_orphans, &respawn))
         return NULL;

@@ -2,15 +2,10 @@
 #include "plugin/spank/srun.h"
 
 #include <errno.h>
-#include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/random.h>
-#include <unistd.h>
 
 #include "common/options/shape.h"
-#include "common/os/clock.h"
 #include "common/status/rankset.h"
 #include "plugin/proto/variables.h"
 #include "plugin/spank/arguments.h"
@@ -22,6 +17,7 @@
 #include "plugin/spank/options.h"
 #include "plugin/spank/rank_env.h"
 #include "plugin/spank/scheduler_hints.h"
+#include "plugin/spank/step_env.h"
 
 static struct {
     struct settings *settings; /* NULL unless the step is a mesh */
@@ -43,11 +39,7 @@ void srun_init(int argc, char **argv)
 
 static void export_settings(const struct settings *settings)
 {
-    struct text encoded = {0};
-
-    settings_encode(settings, &encoded);
-    setenv(ENV_SETTINGS, text_string(&encoded), 1);
-    text_clear(&encoded);
+    options_export(ENV_SETTINGS, settings);
     options_export_site();
 }
 
@@ -95,7 +87,8 @@ static void decide_step(struct options *options)
     step.own_job = arguments_make_job();
     step.passive = options->choice == MESH_IF_DEFAULT && options->site.default_on && !interactive;
     step.settings = options->choice == MESH_WANTED || step.passive ? &options->settings : NULL;
-    /* The shell that salloc opens on a node stands for the batch script, and is never a rank. */
+    /* The shell that salloc opens on a node takes the place of a batch script, and is never a rank.
+     */
     if (arguments_find("interactive", 0))
         step.settings = NULL;
     unsetenv(ENV_SETTINGS);
@@ -122,8 +115,7 @@ static void decide_launched(spank_t spank)
         options_refuse("%s", error.text);
     step.settings = encoded ? &settings : NULL;
     scheduler_hints_submit(spank, &settings, options_site(), encoded);
-    if (launcher_exec_if_needed(&settings, encoded) < 0)
-        exit(1);
+    launcher_exec_if_needed(&settings, encoded);
 }
 
 /* sbatch calls the hook for each component of a heterogeneous job, and gives the script only the
@@ -165,51 +157,23 @@ void srun_init_post_opt(spank_t spank)
         check_component(options);
     if (is_mesh)
         options_export_site();
-    if (job_options_submit(&options->settings) < 0 ||
-        launcher_exec_if_needed(&options->settings, is_mesh) < 0)
-        exit(1);
+    job_options_submit(&options->settings);
+    launcher_exec_if_needed(&options->settings, is_mesh);
     /* Done last, since a command that the launcher runs looks up the hints itself. */
     scheduler_hints_submit(spank, &options->settings, &options->site, is_mesh);
 }
 
-static void set_token(struct helper_args *args)
-{
-    const char *launch = getenv(ENV_LAUNCH);
-    uint64_t bits[2] = {(uint64_t)clock_wall(), (uint64_t)getpid()};
-    char *next;
-
-    if (launch) {
-        size_t length = strcspn(launch, " ");
-
-        snprintf(args->token, sizeof(args->token), "%.*s", (int)length, launch);
-        args->attempt = (uint32_t)strtoul(launch + length, &next, 10);
-        args->owner_pid = (pid_t)strtol(next, NULL, 10);
-        args->launched = true;
-        return;
-    }
-    if (getrandom(bits + 1, sizeof(*bits), GRND_NONBLOCK) < 0)
-        bits[1] = (uint64_t)getpid();
-    snprintf(args->token, sizeof(args->token), "%016" PRIx64 "%016" PRIx64, bits[0], bits[1]);
-    args->owner_pid = step.own_job ? getpid() : 0;
-}
-
 void srun_local_user_init(spank_t spank)
 {
-    struct helper_args args = {.passive = step.passive};
-    uint32_t ranks = 0;
 
     launcher_step_granted();
     job_options_step(spank);
     if (!step.settings)
         return;
-    spank_get_item(spank, S_JOB_ID, &args.job);
-    spank_get_item(spank, S_JOB_STEPID, &args.step);
-    spank_get_item(spank, S_JOB_TOTAL_TASK_COUNT, &ranks);
     if (!getenv(ENV_HET_ROLES))
-        check_shape(step.settings, ranks);
+        check_shape(step.settings, step_item(spank, S_JOB_TOTAL_TASK_COUNT));
     export_settings(step.settings);
-    set_token(&args);
-    helper_open_mesh(&args);
+    helper_open_mesh(spank, step.passive, step.own_job);
 }
 
 void srun_exit(void)

@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "common/os/clock.h"
+#include "common/os/file.h"
 #include "plugin/spank/thread.h"
 
 #define CHUNK_SIZE 65536 /* what a pipe holds */
@@ -50,10 +51,7 @@ union descriptors {
 
 static void close_stream(struct stream *stream)
 {
-    if (stream->from >= 0)
-        close(stream->from);
-    if (stream->to >= 0)
-        close(stream->to);
+    file_close_all((int[]){stream->from, stream->to}, 2);
     text_clear(&stream->backlog);
     stream->from = stream->to = -1;
 }
@@ -72,8 +70,7 @@ static void keep_tail(struct slot *slot, const char *bytes, size_t count)
     slot->tail_bytes = total + count;
 }
 
-/* Returns the bytes written. If Slurm has closed its pipe, the rank's is closed too.
- */
+/* Returns the bytes written. If Slurm has closed its pipe, the rank's is closed too. */
 static size_t write_to_slurm(struct stream *stream, const char *bytes, size_t count)
 {
     ssize_t taken = write(stream->to, bytes, count);

@@ -3,15 +3,19 @@
 
 #include <slurm/spank.h>
 #include <stdbool.h>
+#include <stdint.h>
 #include <string.h>
 
-/* In slurmstepd: the step's environment, which Slurm keeps apart from slurmstepd's own. */
+/* What SPANK knows of a step: its items, and in slurmstepd its environment, which is not that of
+ * slurmstepd itself. */
 
-static inline bool step_env_has(spank_t spank, const char *name)
+/* An item of 32 bits, or 0 if this hook does not have it. */
+static inline uint32_t step_item(spank_t spank, spank_item_t item)
 {
-    char value[2];
+    uint32_t value = 0;
 
-    return spank_getenv(spank, name, value, sizeof(value)) != ESPANK_ENV_NOEXIST;
+    spank_get_item(spank, item, &value);
+    return value;
 }
 
 /* Points into Slurm's own string. NULL if the variable is not set. */
@@ -26,6 +30,11 @@ static inline char *step_env_find(spank_t spank, const char *name)
             return *entry + length + 1;
     }
     return NULL;
+}
+
+static inline bool step_env_has(spank_t spank, const char *name)
+{
+    return step_env_find(spank, name);
 }
 
 /* A copy of any length, for the caller to free. NULL if it is not set. */

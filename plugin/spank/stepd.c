@@ -32,6 +32,7 @@
 #define FIRST_SPECIAL_STEP 0xfffffff0U
 #define BATCH_STEP 0xfffffffbU
 #define PMI_FDS_BASE 8
+#define ENCODED_SETTINGS_MAX (8 * (size_t)SETTING_TEXT_MAX)
 #define JOB_END_TIMEOUT_MS 4000
 
 #ifndef F_SEAL_FUTURE_WRITE
@@ -47,14 +48,6 @@ static struct {
     const char *error;       /* logged in user_init, when slurmstepd's log reaches srun */
     uint32_t exits;
 } step;
-
-static uint32_t item(spank_t spank, spank_item_t name)
-{
-    uint32_t value = 0;
-
-    spank_get_item(spank, name, &value);
-    return value;
-}
 
 /* Returns the board's descriptor, sealed against writes. Before Linux 5.1 that seal is missing and
  * the user can write, so root reads no size or index from the board once the agent runs. */
@@ -81,12 +74,11 @@ static int map_board(uint32_t slot_count)
 static void fill_ticket(spank_t spank, struct ticket *ticket)
 {
     const char *name = settings_text(&step.settings, SETTING_NAME);
-    char encoded[4096];
+    const char *encoded = step_env_find(spank, ENV_TICKET);
 
-    if (spank_getenv(spank, ENV_TICKET, encoded, sizeof(encoded)) != ESPANK_SUCCESS ||
-        ticket_decode(ticket, encoded) < 0) {
-        ticket->identity.job = item(spank, S_JOB_ID);
-        ticket->step = item(spank, S_JOB_STEPID);
+    if (!encoded || ticket_decode(ticket, encoded) < 0) {
+        ticket->identity.job = step_item(spank, S_JOB_ID);
+        ticket->step = step_item(spank, S_JOB_STEPID);
         if (name)
             snprintf(ticket->name, sizeof(ticket->name), "%s", name);
         else
@@ -104,8 +96,8 @@ static void fill_board(spank_t spank, struct board *board)
 
     board->version = BOARD_VERSION;
     board->size = component.mesh_size;
-    board->node_index = component.first_node + item(spank, S_JOB_NODEID);
-    board->slot_count = item(spank, S_JOB_LOCAL_TASK_COUNT);
+    board->node_index = component.first_node + step_item(spank, S_JOB_NODEID);
+    board->slot_count = step_item(spank, S_JOB_LOCAL_TASK_COUNT);
     board->passive = step_env_has(spank, ENV_PASSIVE);
     fill_ticket(spank, &board->ticket);
     snprintf(board->node, sizeof(board->node), "%s", component.node);
@@ -124,16 +116,10 @@ static void fill_board(spank_t spank, struct board *board)
 
 static bool read_settings(spank_t spank)
 {
-    enum {
-        ENCODED_MAX = 8 * SETTING_TEXT_MAX
-    };
-    char *encoded = malloc(ENCODED_MAX);
-    bool found = encoded &&
-                 spank_getenv(spank, ENV_SETTINGS, encoded, ENCODED_MAX) == ESPANK_SUCCESS &&
-                 settings_decode(&step.settings, encoded, NULL) == 0;
+    const char *encoded = step_env_find(spank, ENV_SETTINGS);
 
-    free(encoded);
-    return found;
+    return encoded && strlen(encoded) < ENCODED_SETTINGS_MAX &&
+           settings_decode(&step.settings, encoded, NULL) == 0;
 }
 
 static void wake_agent(void)
@@ -155,7 +141,7 @@ static void post_exit(uint32_t local, int wait_status)
 
 static void start_tracking(spank_t spank)
 {
-    int board_fd = map_board(item(spank, S_JOB_LOCAL_TASK_COUNT));
+    int board_fd = map_board(step_item(spank, S_JOB_LOCAL_TASK_COUNT));
 
     if (board_fd < 0) {
         step.error = "this node is short of memory or descriptors, so its ranks run untracked";
@@ -167,7 +153,7 @@ static void start_tracking(spank_t spank)
                                             settings_number(&step.settings, SETTING_LOST));
     close(board_fd);
     if (step.monitor && !step.board->passive)
-        step.relay = stderr_relay_start(step.board, item(spank, S_JOB_LOCAL_TASK_COUNT));
+        step.relay = stderr_relay_start(step.board, step_item(spank, S_JOB_LOCAL_TASK_COUNT));
     if (!settings_policy(&step.settings, SETTING_ON_FAILURE)->respawns)
         return;
     step.respawn = respawn_create(spank, step.board,
@@ -178,14 +164,13 @@ static void start_tracking(spank_t spank)
 }
 
 /* Slurm is about to open the tasks' PMI sockets, whose numbers they see in PMI_FD. Reserve the low
- * numbers while we open our descriptors, so that PMI_FD is the same as without a mesh.
- */
+ * numbers while we open our descriptors, so that PMI_FD is the same as without a mesh. */
 void stepd_init_post_opt(spank_t spank)
 {
-    if (item(spank, S_JOB_STEPID) >= FIRST_SPECIAL_STEP || !read_settings(spank))
+    if (step_item(spank, S_JOB_STEPID) >= FIRST_SPECIAL_STEP || !read_settings(spank))
         return;
 
-    size_t count = PMI_FDS_BASE + 2 * (size_t)item(spank, S_JOB_LOCAL_TASK_COUNT);
+    size_t count = PMI_FDS_BASE + 2 * (size_t)step_item(spank, S_JOB_LOCAL_TASK_COUNT);
     int *reserved = calloc(count, sizeof(*reserved));
 
     for (size_t i = 0; reserved && i < count; i++)
@@ -223,7 +208,7 @@ void stepd_task_post_fork(spank_t spank)
     if (!step.board || slot_of(spank) != step.board->slots)
         return;
 
-    pid_t task = (pid_t)item(spank, S_TASK_PID);
+    pid_t task = (pid_t)step_item(spank, S_TASK_PID);
 
     if (step.respawn)
         respawn_set_first_task(step.respawn, task);
@@ -241,7 +226,7 @@ int stepd_task_init(spank_t spank)
 {
     struct slot *slot = slot_of(spank);
 
-    if (item(spank, S_JOB_STEPID) == BATCH_STEP)
+    if (step_item(spank, S_JOB_STEPID) == BATCH_STEP)
         job_options_batch(spank);
     if (!slot)
         return 0;
@@ -272,20 +257,16 @@ int stepd_task_init(spank_t spank)
  * if there is one, to write it and disconnect. */
 static void report_job_end(spank_t spank)
 {
-    char cluster[64] = "";
-    uid_t uid = 0;
-
-    spank_getenv(spank, "SLURM_CLUSTER_NAME", cluster, sizeof(cluster));
-    spank_get_item(spank, S_JOB_UID, &uid);
-
-    int fd = abstract_connect(local_socket_name(cluster, item(spank, S_JOB_ID)).text,
-                              SOCK_SEQPACKET | SOCK_NONBLOCK);
+    const char *cluster = step_env_find(spank, "SLURM_CLUSTER_NAME");
+    int fd =
+        abstract_connect(local_socket_name(cluster ? cluster : "", step_item(spank, S_JOB_ID)).text,
+                         SOCK_SEQPACKET | SOCK_NONBLOCK);
 
     if (fd < 0) {
         job_options_warn_unused(spank);
         return;
     }
-    if (abstract_peer_is(fd, uid) &&
+    if (abstract_peer_is(fd, step_item(spank, S_JOB_UID)) &&
         send(fd, &(char){LOCAL_SOCKET_JOB_ENDED}, 1, MSG_NOSIGNAL) == 1)
         poll(&(struct pollfd){fd, POLLIN, 0}, 1, JOB_END_TIMEOUT_MS);
     close(fd);
@@ -295,19 +276,19 @@ void stepd_task_exit(spank_t spank)
 {
     struct slot *slot = slot_of(spank);
 
-    if (item(spank, S_JOB_STEPID) == BATCH_STEP)
+    if (step_item(spank, S_JOB_STEPID) == BATCH_STEP)
         report_job_end(spank);
     if (!slot)
         return;
 
     uint32_t local = (uint32_t)(slot - step.board->slots);
-    int wait_status = (int)item(spank, S_TASK_EXIT_STATUS);
+    int wait_status = (int)step_item(spank, S_TASK_EXIT_STATUS);
 
     if (step.respawn)
         respawn_task_exit(step.respawn, local, wait_status);
     else
         post_exit(local, wait_status);
-    if (++step.exits < item(spank, S_JOB_LOCAL_TASK_COUNT))
+    if (++step.exits < step_item(spank, S_JOB_LOCAL_TASK_COUNT))
         return;
     /* Slurm kills all that is left of the step when the last task's hook returns. */
     agent_monitor_finish(step.monitor, settings_number(&step.settings, SETTING_GRACE));

@@ -14,8 +14,7 @@
 #include "plugin/spank/supervisor.h"
 
 /* Removes ENV_SUPERVISOR and closes its descriptors, so that the rank does not inherit them.
- * Returns NULL if slurmstepd did not start us.
- */
+ * Returns NULL if slurmstepd did not start us. */
 static struct supervisor_shared *map_shared(uint32_t *slot)
 {
     char *text = getenv(ENV_SUPERVISOR);
