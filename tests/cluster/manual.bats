@@ -43,7 +43,7 @@ broken_references() {
     done < <(grep -Po '\]\(\K[^):]+(?=\))' "$1")
     while read -r path; do
         [[ -e $path ]] || echo "$1: $path"
-    done < <(grep -Po '`\K(common|contrib|docs|plugin|tests)/[-./_a-z0-9]+(?=`)' "$1")
+    done < <(grep -Po '\x60\K(common|contrib|docs|plugin|tests)/[-./_a-z0-9]+(?=\x60)' "$1")
 }
 
 @test "slurm-mesh(7) has the options that srun has" {
