@@ -247,8 +247,11 @@ int job_reader_follow(struct job_reader *reader, struct error *error)
 
     json_t *reply = session_call(reader->session, MESSAGE_PACK(follow), CONTROLLER_TIMEOUT, NULL);
 
-    if (!reply)
+    /* The controller has just exited, so fall back to the record. */
+    if (!reply) {
+        job_reader_record(reader);
         job_reader_close(reader);
+    }
     json_decref(reply);
     reader->retry_delay = 0;
     return 0;
