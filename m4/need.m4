@@ -1,4 +1,4 @@
-# Checks that go on after a miss, so that one run of configure names every missing package.
+# Checks that continue after a failure, so that one run of configure names every missing package.
 
 # MESH_NEED_HEADER(HEADER, DEB, RPM)
 AC_DEFUN([MESH_NEED_HEADER], [AC_CHECK_HEADER([$1], [], [_MESH_MISS([$2], [$3])])])

@@ -1,6 +1,6 @@
 # What differs between the releases of libslurm. See plugin/slurm/compat.h.
 
-# MESH_SLURM_FEATURE(NAME, QUESTION, CODE) defines HAVE_SLURM_NAME if CODE compiles. To ask for a
+# MESH_SLURM_FEATURE(NAME, QUESTION, CODE) defines HAVE_SLURM_NAME if CODE compiles. To test a
 # function's type, CODE declares the function again, since a conflict is an error in every compiler.
 AC_DEFUN([MESH_SLURM_FEATURE], [
 AC_CACHE_CHECK([whether $2], [mesh_cv_slurm_$1],

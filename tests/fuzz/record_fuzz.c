@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* A job's record, as each command of smesh shows it. A live controller sends the same documents.
- * The input is the record's files, as document.h has them. */
+/* Runs each command of smesh on an arbitrary record. A live controller sends the same documents.
+ * The input is the record's files, in the format of document.h. */
 #include <assert.h>
 #include <errno.h>
 #include <getopt.h>
@@ -14,7 +14,7 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
-/* The job is long over. */
+/* The job has ended, and Slurm no longer knows it. */
 struct session *__wrap_session_find(const char *job, struct error *error)
 {
     errno = ESRCH;
@@ -46,7 +46,7 @@ int __wrap_conf_state(struct path *state, struct error *error)
     return state_folder(state, "", DOCUMENT_CLUSTER, false, error);
 }
 
-/* Nothing that is printed may steer a terminal. */
+/* The output must contain no terminal control characters. */
 static void run(const struct command *command, const char *line)
 {
     FILE *real_out = stdout;
@@ -54,19 +54,19 @@ static void run(const struct command *command, const char *line)
     char *words = strdup(line);
     char *argv[8] = {"smesh"};
     int argc = 1;
-    char *said;
+    char *printed;
     size_t length;
 
     for (char *rest = words; rest;)
         argv[argc++] = strsep(&rest, " ");
     optind = 0;
-    stdout = stderr = open_memstream(&said, &length);
+    stdout = stderr = open_memstream(&printed, &length);
     command_run(command, argc, argv);
     fclose(stdout);
     stdout = real_out;
     stderr = real_err;
-    assert(strlen(said) == length && !strpbrk(said, "\033\r\a\b"));
-    free(said);
+    assert(strlen(printed) == length && !strpbrk(printed, "\033\r\a\b"));
+    free(printed);
     free(words);
 }
 

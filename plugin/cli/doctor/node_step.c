@@ -15,10 +15,10 @@
 
 #define STAGE_TIMEOUT (20 * SECOND)
 
-/* Exit code 2 comes from a smesh that lacks the subcommand. */
-#define SCRIPT                                                                                     \
-    "if test -x \"$0\"; then \"$0\" \"$@\"; code=$?; test $code = 2 || exit $code; fi; echo "      \
-    "\"{\\\"node\\\":\\\"$SLURMD_NODENAME\\\",\\\"stage\\\":\\\"absent\\\"}\""
+/* Runs smesh, or reports the stage "absent". A smesh without the subcommand exits with 2. */
+static const char script[] =
+    "if test -x \"$0\"; then \"$0\" \"$@\"; code=$?; test $code = 2 || exit $code; fi; echo "
+    "\"{\\\"node\\\":\\\"$SLURMD_NODENAME\\\",\\\"stage\\\":\\\"absent\\\"}\"";
 
 struct node_step {
     const struct doctor *doctor;
@@ -57,7 +57,7 @@ static int start_srun(struct node_step *step, const char *partition, uint16_t po
         "--ntasks", count, "--ntasks-per-node=1", "--cpus-per-task=1", immediate, "--time=2",
         "--chdir=/", "--export=ALL", "--mpi=none", "--kill-on-bad-exit=0", "--wait=0", "--quiet"};
     /* clang-format on */
-    const char *command[] = {"/bin/sh",     "-c",         SCRIPT,   step->smesh.text,
+    const char *command[] = {"/bin/sh",     "-c",         script,   step->smesh.text,
                              "doctor-node", doctor->host, args_text};
     size_t used = 0;
 
