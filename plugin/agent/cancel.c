@@ -91,7 +91,8 @@ bool cancel_may_be_missed(const struct rank *rank)
     return killed && llabs(rank->ended - killed) < SECOND;
 }
 
-/* Slurm's SIGKILL is known by its killing the agent too. On Ctrl-C it follows SIGINT at once. */
+/* Slurm's SIGKILL is known by its killing the agent too. On Ctrl-C it follows SIGINT at once.
+ * An agent that has died may also have seen, or sent, a SIGTERM. */
 int cancel_cause(const struct rank *rank)
 {
     int fatal = wait_status_signal(rank->wait_status);
@@ -101,7 +102,9 @@ int cancel_cause(const struct rank *rank)
     if (died_of_user_signal(rank) ||
         (rank->slot->on_terminal && (fatal == SIGINT || fatal == SIGQUIT)))
         return fatal;
-    return cancel_may_be_missed(rank) && (fatal == SIGKILL || fatal == SIGINT) ? fatal : 0;
+    if (cancel_may_be_missed(rank) && (fatal == SIGKILL || fatal == SIGINT || fatal == SIGTERM))
+        return fatal;
+    return 0;
 }
 
 int64_t cancel_hold_time(const struct rank *rank)

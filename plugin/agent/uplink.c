@@ -25,8 +25,8 @@ struct uplink {
     struct link *link;
     bool welcomed;
     bool ever_connected; /* so a controller may count on this node */
-    uint16_t port;  /* where the controller was last found */
-    unsigned probe; /* 0 to try `port`; N to try the Nth of the job's possible ports */
+    uint16_t port;       /* where the controller was last found */
+    unsigned probe;      /* 0 to try `port`; N to try the Nth of the job's possible ports */
     unsigned failures;
     int64_t connect_time;
 
@@ -257,9 +257,11 @@ static void on_heartbeat(evutil_socket_t fd, short what, void *arg)
     struct uplink *uplink = arg;
     int64_t heartbeat = board_heartbeat(lost_timeout(uplink));
     int64_t now = clock_steady();
-    bool silent = uplink->welcomed ? now - uplink->last_contact > lost_timeout(uplink) / 2
-                                   : uplink->link && !link_reached_host(uplink->link) &&
-                                         now - uplink->connect_time > 2 * heartbeat;
+    bool silent =
+        link_is_open(uplink->link)
+            ? now - MAX(uplink->last_contact, uplink->connect_time) > lost_timeout(uplink) / 2
+            : uplink->link && !link_reached_host(uplink->link) &&
+                  now - uplink->connect_time > 2 * heartbeat;
 
     timer_arm(uplink->heartbeat, heartbeat);
     if (silent) {
