@@ -7,6 +7,7 @@
 #include "plugin/controller/attempt.h"
 #include "plugin/controller/comment.h"
 #include "plugin/controller/decision.h"
+#include "plugin/controller/journal.h"
 #include "plugin/controller/peer.h"
 #include "plugin/controller/work_queue.h"
 #include "plugin/slurm/job.h"
@@ -14,37 +15,59 @@
 /* The time that srun gets to print the output of the nodes that did end. */
 #define QUIT_DELAY SECOND
 
-/* The answer to the last agent of a job that is one srun's. Once the agent has it, the step ends
- * and srun completes the job with the ranks' exit codes, after which Slurm refuses updates. */
-struct last_goodbye {
+/* The answer to an agent's `done`. The agent then exits and cannot repeat its reports to a
+ * controller that takes over, so the answer waits until the record has them. */
+struct goodbye {
+    struct goodbye *next;
     struct controller *controller;
     struct pending_reply *reply;
     int exit_code; /* that the job must be given first, or 0 */
 };
 
+static void send_goodbyes(void *list)
+{
+    for (struct goodbye *goodbye = list, *next; goodbye; goodbye = next) {
+        next = goodbye->next;
+        pending_reply_send(goodbye->reply, MESSAGE_PACK(goodbye));
+        free(goodbye);
+    }
+}
+
+static void on_goodbyes(evutil_socket_t fd, short what, void *arg)
+{
+    struct controller *controller = arg;
+
+    journal_flush(controller, send_goodbyes, controller->goodbyes);
+    controller->goodbyes = NULL;
+}
+
+/* All goodbyes of one turn of the loop share a flush. */
+static void queue_goodbye(void *arg)
+{
+    struct goodbye *goodbye = arg;
+    struct controller *controller = goodbye->controller;
+
+    if (!controller->goodbyes)
+        event_base_once(controller->base, -1, EV_TIMEOUT, on_goodbyes, controller, NULL);
+    goodbye->next = controller->goodbyes;
+    controller->goodbyes = goodbye;
+}
+
 /* On the work queue. */
 static void fail_job(void *arg)
 {
-    const struct last_goodbye *last = arg;
+    const struct goodbye *last = arg;
 
     job_complete(last->controller->job.identity.job, last->exit_code, NULL);
 }
 
-static void send_last_goodbye(void *arg)
-{
-    struct last_goodbye *last = arg;
-
-    pending_reply_send(last->reply, MESSAGE_PACK(goodbye));
-    free(last);
-}
-
 static void on_last_comment(bool written, void *arg)
 {
-    struct last_goodbye *last = arg;
+    struct goodbye *last = arg;
 
     if (!last->exit_code ||
-        work_queue_add(last->controller->slurm, fail_job, send_last_goodbye, last) < 0)
-        send_last_goodbye(last);
+        work_queue_add(last->controller->slurm, fail_job, queue_goodbye, last) < 0)
+        queue_goodbye(last);
 }
 
 /* Slurm would call the job COMPLETED if all ranks answered our SIGTERM by exiting with 0. */
@@ -57,18 +80,20 @@ static int hidden_exit_code(const struct mesh *mesh)
     return mesh->abort.exit_code;
 }
 
+/* In a job that is one srun's, the last goodbye lets srun complete the job with the ranks' exit
+ * codes, after which Slurm refuses updates. */
 static void on_done(struct mesh *mesh, struct node *node, const union message *message)
 {
-    if (!attempt_has_ended(mesh) || !mesh->controller->single_srun || mesh->launcher_awaited) {
-        peer_send(node->agent, MESSAGE_PACK(goodbye));
-        return;
+    struct goodbye *goodbye = must(malloc(sizeof(*goodbye)));
+
+    *goodbye =
+        (struct goodbye){.controller = mesh->controller, .reply = peer_defer_reply(node->agent)};
+    if (attempt_has_ended(mesh) && mesh->controller->single_srun && !mesh->launcher_awaited) {
+        goodbye->exit_code = mesh->owns_job ? hidden_exit_code(mesh) : 0;
+        comment_flush(mesh->controller, on_last_comment, goodbye);
+    } else {
+        queue_goodbye(goodbye);
     }
-
-    struct last_goodbye *last = must(malloc(sizeof(*last)));
-
-    *last = (struct last_goodbye){mesh->controller, peer_defer_reply(node->agent),
-                                  mesh->owns_job ? hidden_exit_code(mesh) : 0};
-    comment_flush(mesh->controller, on_last_comment, last);
 }
 
 static void on_quit(evutil_socket_t fd, short what, void *arg)

@@ -37,6 +37,7 @@ struct controller {
     struct lifetime *lifetime;
     struct pool *pool;
     struct job_lease *job_lease;
+    struct goodbye *goodbyes; /* that wait for the end of this turn of the loop */
 };
 
 /* Starts all services, and takes over the meshes that an earlier controller left. The controller
@@ -96,9 +97,11 @@ struct service {
     void (*node_changed)(struct mesh *mesh, struct node *node); /* it is done, paused or resumed */
 };
 
+/* NOLINTBEGIN(bugprone-macro-parentheses) */
 #define SERVICES_EACH(controller, each)                                                            \
     for (const struct service *const *each##_slot = (controller)->services, *each;                 \
          (each = *each##_slot); each##_slot++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 #define SERVICES_CALL(controller, hook, ...)                                                       \
     do {                                                                                           \

@@ -22,12 +22,12 @@ static void on_timer(evutil_socket_t fd, short what, void *arg)
     struct rankvalue value;
 
     for (uint32_t i = 0; rankmap_get(mesh->statuses, i, &value); i++) {
-        /* The ranks of a lost node are Timeout too. */
-        if (value.status != STATUS_TIMEOUT ||
+        /* The ranks of a node that is or was lost are Timeout too, with no cause or no time. */
+        if (value.status != STATUS_TIMEOUT || !value.message || !value.duration ||
             mesh->nodes[mesh->ranks[i].node].liveness != NODE_ALIVE)
             continue;
         if (ranks.count == 0) {
-            missed.cause = value.message ? value.message : "sent nothing";
+            missed.cause = value.message;
             missed.duration = value.duration;
         }
         rankset_add(&ranks, i, i);

@@ -34,6 +34,7 @@ struct decision {
     bool sampled;          /* the survivors' stacks have been asked for */
     bool policy_applied;   /* to these failures */
     bool cancelled;        /* a signal from Slurm has ended some rank */
+    bool stderr_lost;      /* with an earlier controller, so a failed rank may be a victim */
     int64_t interrupted;   /* when an agent last reported SIGINT, or 0 */
 
     struct rankset stalled; /* from the latest EVIDENCE_STALL */
@@ -276,7 +277,8 @@ static bool improves(const struct mesh *mesh, const struct verdict *verdict)
     if (!mesh->verdict)
         return true;
     if (mesh->verdict->kind == VERDICT_FAILURE)
-        return !decision->inherited || !verdict_has_culprit(mesh->verdict);
+        return (!decision->inherited || !verdict_has_culprit(mesh->verdict)) &&
+               (!decision->stderr_lost || verdict->confidence == CONFIDENCE_SURE);
     return verdict_has_culprit(verdict) && !mesh->abort.by && !decision->policy_applied;
 }
 
@@ -290,6 +292,7 @@ static bool is_excused(const struct mesh *mesh)
                        llabs(decision->first_failure - decision->interrupted) < GATHER_TIME;
 
     return mesh->passive || interrupted || mesh->abort.by == ABORT_BY_RANK ||
+           (decision->cancelled && decision->stderr_lost) ||
            (stopped && failure_set_only_victims(decision->failures));
 }
 
@@ -468,7 +471,7 @@ static void withdraw(struct mesh *mesh, const struct evidence *evidence)
                   json_pack("{ss ss}", "event", "withdrawal", "text", evidence->withdrawn));
     set_stalled(decision, NULL);
     verdict_destroy(mesh->verdict);
-    mesh->verdict = verdict_on_exits(mesh);
+    mesh->verdict = is_excused(mesh) ? NULL : verdict_on_exits(mesh);
     set_printed(decision, mesh->verdict);
     mesh_touch(mesh);
 }
@@ -507,20 +510,15 @@ static void on_evidence(struct mesh *mesh, const struct evidence *evidence)
     }
 }
 
-/* A controller that takes over keeps the verdict that it finds. Without one, the Failed ranks whose
- * agents have gone are all the evidence that is left. */
-static void attempt_began(struct mesh *mesh)
+/* After a take-over, what the record says of a Failed rank stands in for its agent's report: at
+ * once for the nodes that are `done`, and at the end for others whose agents never came back. */
+static void add_stored_failures(struct mesh *mesh, bool done)
 {
-    struct decision *decision = mesh->services.decision = attempt_alloc(mesh, sizeof(*decision));
-    bool any_failed = rankmap_count(mesh->statuses, STATUS_FAILED) > 0;
+    struct decision *decision = mesh->services.decision;
+    struct rankvalue value;
 
-    decision->gather = attempt_timer(mesh, on_gather);
-    decision->print = attempt_timer(mesh, on_print);
-    decision->inherited = mesh->verdict && !on_failure(mesh)->respawns;
-    decision->print_due = mesh->abort.by == ABORT_BY_VERDICT;
-    set_printed(decision, mesh->abort.by ? NULL : mesh->verdict);
-    reset_failures(mesh);
-    for (uint32_t i = 0; any_failed && !attempt_has_ended(mesh) && i < mesh->size; i++) {
+    for (uint32_t i = 0; mesh->controller->epoch > 1 && rankmap_get(mesh->statuses, i, &value);
+         i++) {
         const struct rank *rank = &mesh->ranks[i];
         struct rank_exit exit = {
             .rank = i,
@@ -531,9 +529,35 @@ static void attempt_began(struct mesh *mesh)
             .stderr_unseen = true,
         };
 
-        if (mesh_status(mesh, i) == STATUS_FAILED && mesh->nodes[rank->node].done)
+        if (value.message && strncmp(value.message, ENDED_BY_SLURM, strlen(ENDED_BY_SLURM)) == 0)
+            decision->cancelled = true;
+        if (value.status == STATUS_FAILED && !rank->exit_known &&
+            mesh->nodes[rank->node].done == done) {
+            decision->stderr_lost = true;
             add_exit(mesh, &exit);
+        }
     }
+}
+
+/* A controller that takes over keeps the verdict that it finds. */
+static void attempt_began(struct mesh *mesh)
+{
+    struct decision *decision = mesh->services.decision = attempt_alloc(mesh, sizeof(*decision));
+
+    decision->gather = attempt_timer(mesh, on_gather);
+    decision->print = attempt_timer(mesh, on_print);
+    decision->inherited = mesh->verdict && !on_failure(mesh)->respawns;
+    decision->print_due = mesh->abort.by == ABORT_BY_VERDICT;
+    set_printed(decision, mesh->abort.by ? NULL : mesh->verdict);
+    reset_failures(mesh);
+    if (!attempt_has_ended(mesh))
+        add_stored_failures(mesh, true);
+}
+
+static void attempt_conclude(struct mesh *mesh)
+{
+    add_stored_failures(mesh, false);
+    judge_exits(mesh);
 }
 
 static void attempt_freed(struct mesh *mesh)
@@ -547,7 +571,7 @@ static void attempt_freed(struct mesh *mesh)
 
 const struct service decision_service = {
     .attempt_began = attempt_began,
-    .attempt_conclude = judge_exits,
+    .attempt_conclude = attempt_conclude,
     .attempt_freed = attempt_freed,
     .evidence = on_evidence,
 };

@@ -114,8 +114,10 @@ struct mesh {
     } services;
 };
 
+/* NOLINTBEGIN(bugprone-macro-parentheses) */
 #define MESH_EACH_NODE(mesh, each)                                                                 \
     for (struct node *each = (mesh)->nodes; each < (mesh)->nodes + (mesh)->node_count; each++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* A mesh with no attempt yet, last in the controller's list. */
 struct mesh *mesh_create(struct controller *controller, uint32_t id, const char *token);

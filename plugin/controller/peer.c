@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <sys/param.h>
 #include <sys/socket.h>
 #include <unistd.h>
 #include <utlist.h>
@@ -63,7 +64,7 @@ static void destroy(struct peer *peer)
 {
     if (peer->node) {
         peer->node->agent = NULL;
-        peer->node->last_heard = peer->last_heard;
+        peer->node->last_heard = MAX(peer->node->last_heard, peer->last_heard);
         peer->controller->server->agent_count--;
     }
     if (peer->pending)

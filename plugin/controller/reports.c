@@ -23,6 +23,9 @@
 /* The hold is extended while a node's agent is being restarted, since it may report the same. */
 #define HOLD_EXTENSIONS_MAX 5
 
+/* Slurm's KillWait, from a cancel's SIGTERM to its SIGKILL, is taken to be shorter than this. */
+#define KILL_WAIT_MAX MINUTE
+
 struct reports {
     int64_t killed;        /* when Slurm's SIGKILL met a mesh that a policy was stopping, or 0 */
     int64_t last_own_exit; /* of the ranks that aborted, or that ended in any other way */
@@ -44,7 +47,8 @@ static json_t *handle_hello(struct controller *controller, struct peer *peer,
     struct text settings = {0};
 
     if (!node || (attempt_has_ended(mesh) && !node->done)) {
-        bool replaced = mesh && (mesh->attempt > hello->attempt || mesh->abort.by);
+        bool replaced = mesh && (mesh->attempt > hello->attempt ||
+                                 (mesh->attempt == hello->attempt && mesh->abort.by));
 
         peer_send(peer, MESSAGE_PACK(rejected, .replaced = replaced));
         return REPLY_LATER;
@@ -127,7 +131,7 @@ static void find_stop_reason(const struct mesh *mesh, const struct msg_rank_repo
     else if (value.status == STATUS_STOPPING && value.message)
         text_add(reason, "%s", value.message);
     else if (cancelled)
-        text_add(reason, "ended by Slurm, with signal %d", cancelled);
+        text_add(reason, ENDED_BY_SLURM ", with signal %d", cancelled);
 }
 
 static void add_exit(struct mesh *mesh, const struct msg_rank_report *report,
@@ -218,15 +222,18 @@ static void on_hold_timeout(evutil_socket_t fd, short what, void *arg)
         release_held(mesh, false);
 }
 
-/* The SIGKILL was Slurm's if it has left no survivor, or has reached two nodes. */
+/* The SIGKILL was Slurm's if it follows another signal of Slurm's, has left no survivor, or has
+ * reached two nodes. */
 static void review_held(struct mesh *mesh)
 {
     struct reports *reports = mesh->services.reports;
     size_t count = json_array_size(reports->held);
 
-    if (count > 0 && (reports->killed_by_slurm || count >= mesh_live_count(mesh) ||
-                      mesh->ranks[held_at(mesh, 0).rank].node !=
-                          mesh->ranks[held_at(mesh, count - 1).rank].node)) {
+    if (count > 0 &&
+        (reports->killed_by_slurm || clock_wall() - reports->signalled < KILL_WAIT_MAX ||
+         count >= mesh_live_count(mesh) ||
+         mesh->ranks[held_at(mesh, 0).rank].node !=
+             mesh->ranks[held_at(mesh, count - 1).rank].node)) {
         reports->killed_by_slurm = true;
         release_held(mesh, true);
     }
@@ -241,8 +248,8 @@ static void add_rank_report(struct mesh *mesh, const struct msg_rank_report *rep
     struct rank *rank = &mesh->ranks[number];
 
     if (report->incarnation > rank->incarnation) {
-        /* Slurm's SIGKILL would have left nothing to respawn the rank. */
-        if (json_array_size(reports->held) > 0)
+        /* Its exit is held, but Slurm's SIGKILL would have left nothing to respawn it. */
+        if (rank->exit_known && !status_is_final(mesh_status(mesh, number)))
             release_held(mesh, false);
         mesh_respawn_rank(mesh, number, (uint32_t)report->incarnation);
     }

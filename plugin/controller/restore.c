@@ -70,6 +70,19 @@ static void restore_mesh(struct controller *controller, uint32_t id, const json_
     restore_ranks(mesh, json);
 }
 
+/* Whether the verdict in that event was withdrawn by a later one. */
+static bool is_withdrawn(const struct controller *controller, size_t index)
+{
+    const json_t *events = journal_earlier(controller, "events");
+    int64_t step = field_number(json_array_get(events, index), "step");
+
+    for (const json_t *event; (event = json_array_get(events, ++index));) {
+        if (field_is(event, "event", "withdrawal") && field_number(event, "step") == step)
+            return true;
+    }
+    return false;
+}
+
 /* A mesh is stored a moment after it changes, but its events at once. */
 static void replay_events(struct controller *controller)
 {
@@ -79,8 +92,13 @@ static void replay_events(struct controller *controller)
     json_array_foreach(journal_earlier(controller, "events"), i, event) {
         struct mesh *mesh = mesh_find(controller, field_text(event, "name"));
 
-        if (mesh && field_number(event, "step") == mesh->step)
+        if (!mesh || field_number(event, "step") != mesh->step)
+            continue;
+        if (field_is(event, "event", "status"))
             restore_entry(mesh, event);
+        else if (field_is(event, "event", "verdict") && !mesh->verdict &&
+                 !is_withdrawn(controller, i))
+            mesh->verdict = verdict_decode(json_object_get(event, "verdict"));
     }
 }
 
@@ -90,11 +108,16 @@ static void restore_nodes(struct mesh *mesh)
         mesh->nodes[i].done = true;
     for (uint32_t i = 0; i < mesh->size; i++) {
         struct node *node = &mesh->nodes[mesh->ranks[i].node];
-        enum status status = mesh_status(mesh, i);
+        struct rankvalue value = {0};
 
-        node->done = node->done && status_is_final(status);
+        rankmap_get(mesh->statuses, i, &value);
+        /* So that the verdict on a silent node is withdrawn if the node comes back. */
+        if (verdict_is(mesh->verdict, VERDICT_NODE_LOSS) && value.status == STATUS_TIMEOUT &&
+            !value.message)
+            node->liveness = NODE_LOST;
+        node->done = node->done && status_is_final(value.status);
         node->joined = node->joined || mesh->ranks[i].pid ||
-                       (status != STATUS_NOT_EXIST && status != STATUS_UNKNOWN);
+                       (value.status != STATUS_NOT_EXIST && value.status != STATUS_UNKNOWN);
     }
 }
 
@@ -112,5 +135,6 @@ void restore_meshes(struct controller *controller)
     for (struct mesh *mesh = controller->meshes; mesh; mesh = mesh->next) {
         restore_nodes(mesh);
         attempt_begin(mesh);
+        journal_mesh(mesh);
     }
 }

@@ -34,9 +34,9 @@ static json_t *read_live_meshes(const struct record *record, uint32_t count, ato
     return meshes;
 }
 
-static bool is_status_of(const json_t *event, const json_t *meshes)
+static bool is_event_of(const json_t *event, const json_t *meshes)
 {
-    for (size_t i = 0; field_is(event, "event", "status") && i < json_array_size(meshes); i++) {
+    for (size_t i = 0; json_object_get(event, "step") && i < json_array_size(meshes); i++) {
         const json_t *view = json_object_get(json_array_get(meshes, i), "view");
 
         if (field_number(view, "step") == field_number(event, "step"))
@@ -45,8 +45,8 @@ static bool is_status_of(const json_t *event, const json_t *meshes)
     return false;
 }
 
-static json_t *read_status_events(const struct record *record, const json_t *meshes,
-                                  atomic_uint *progress)
+static json_t *read_live_events(const struct record *record, const json_t *meshes,
+                                atomic_uint *progress)
 {
     json_t *kept = json_array();
     int64_t offset = 0;
@@ -59,7 +59,7 @@ static json_t *read_status_events(const struct record *record, const json_t *mes
         size_t i;
 
         json_array_foreach(events, i, event) {
-            if (is_status_of(event, meshes))
+            if (is_event_of(event, meshes))
                 json_array_append(kept, event);
         }
         json_decref(events);
@@ -81,7 +81,7 @@ json_t *takeover_read(const struct record *record, atomic_uint *progress)
     return json_pack("{so* so* so sI so so}", "job", head, "options",
                      record_load(record, "options", NULL), "pool", append_log_read(record, "pool"),
                      "mesh_count", (json_int_t)count, "meshes", meshes, "events",
-                     read_status_events(record, meshes, progress));
+                     read_live_events(record, meshes, progress));
 }
 
 static void *run(void *arg)

@@ -37,7 +37,7 @@ void takeover_destroy(struct takeover *takeover);
  *   pool          the entries of that append log
  *   mesh_count    as record_mesh_count
  *   meshes        {"id", "view"} for each that was live
- *   events        their status events, which may be newer than their views
+ *   events        their events, which may be newer than their views
  *
  * It adds to `progress`, which may be NULL, after each read. */
 json_t *takeover_read(const struct record *record, atomic_uint *progress);
