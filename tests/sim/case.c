@@ -109,6 +109,16 @@ int sim_count_sent(const char *party, const char *pattern)
     return count;
 }
 
+void sim_await_sent(const char *party, const char *pattern)
+{
+    int64_t deadline = sim_now + HOUR;
+
+    for (int before = sim_count_sent(party, pattern); sim_count_sent(party, pattern) == before;) {
+        if (!sim_step(deadline))
+            sim_fail("%s is never sent", pattern);
+    }
+}
+
 int sim_count_events(const char *pattern)
 {
     json_t *wanted = parse_pattern(pattern);

@@ -76,6 +76,9 @@ int sim_exit_code(const struct sim_run *run);
 int sim_count_printed(const struct sim_run *run, const char *text);
 int sim_count_sent(const char *party, const char *pattern);
 
+/* Lets time pass until the moment at which one more such message is sent. */
+void sim_await_sent(const char *party, const char *pattern);
+
 /* How many events in the record match. */
 int sim_count_events(const char *pattern);
 

@@ -262,15 +262,25 @@ static void ask_again(void *run)
     begin_attempt(run);
 }
 
+static bool any_is_down(struct sim_host *const *hosts, uint32_t count)
+{
+    while (count > 0 && !hosts[count - 1]->cut_off)
+        count--;
+    return count > 0;
+}
+
 static void on_lease_reply(void *arg, const json_t *reply)
 {
     struct sim_run *run = arg;
     const json_t *lease = json_object_get(reply, "lease");
-    struct sim_host *hosts[SIM_RANKS_MAX];
+    struct sim_host *hosts[SIM_RANKS_MAX] = {0};
     uint32_t devices = read_placement(lease, hosts);
+    uint32_t size = (uint32_t)json_array_size(json_object_get(lease, "placement"));
 
-    if (is_granted(lease))
-        start_srun(run, hosts, (uint32_t)field_number(lease, "size"), devices);
+    if (is_granted(lease) && run->step_count > 0 && any_is_down(hosts, size))
+        refuse_run(run, "a node of the lease is down");
+    else if (is_granted(lease))
+        start_srun(run, hosts, size, devices);
     else if (field_is(lease, "state", "waiting") && !run->cancelled)
         sim_arm(&run->lease_wait, ASK_AGAIN);
     else

@@ -62,6 +62,44 @@ void sim_note_outage(struct sim_step *step, int64_t duration)
     step->lost_node |= step->outage >= settings_number(&step->run->settings, SETTING_LOST) / 3;
 }
 
+/* ---- The product's known limits, which docs/testing.md lists. Each takes two faults at once. ----
+ */
+
+/* Only an agent that has been in contact stops its ranks for having lost contact. */
+static bool may_outlive_its_attempt(const struct sim_rank *rank)
+{
+    return rank->stepd->forgot_outage;
+}
+
+/* Only the agents see Slurm's signals, and one that is killed forgets them. Slurm's SIGKILL, which
+ * kills them all, is known only by one controller's hearing from every node within a second. */
+static bool may_miss_cancel(const struct sim_step *step)
+{
+    return step->agent_killed ||
+           (step->killed_under && (step->outage || step->killed_under != sim_current->pid));
+}
+
+/* An abort waits neither for lost nodes nor for those that take over 5 s to launch. Their ranks run
+ * on their devices until their agents connect. */
+static bool may_outlive_its_lease(const struct sim_step *step)
+{
+    return step->lost_node || step->slow_launch;
+}
+
+/* A node looks lost if its agent has exited and the record lacks its last reports: when no
+ * controller answered within 4 s, or one died while it held an exit by SIGKILL. */
+static bool may_seem_lost(const struct sim_step *step)
+{
+    return step->lost_node || step->unheard;
+}
+
+/* A controller knows only the live meshes of its predecessor. If that dies between closing a mesh
+ * and saying so, srun opens the mesh once more, with no ranks left to report. */
+static bool is_reopened(const struct sim_step *step)
+{
+    return step->closed;
+}
+
 /* ---- Ranks and devices ---- */
 
 /* A rank of the step whose process can run, or NULL. */
@@ -74,7 +112,6 @@ static const struct sim_rank *find_running(const struct sim_step *step)
     return NULL;
 }
 
-/* The ranks on a lost node cannot be stopped, and the pool does not wait for them. */
 static void check_devices(uint32_t devices, const struct sim_run *user,
                           const struct sim_lease *source)
 {
@@ -86,7 +123,8 @@ static void check_devices(uint32_t devices, const struct sim_run *user,
     for (const struct sim_run *run = sim_runs; run; run = run->next) {
         const struct sim_step *step = sim_step_of(run);
 
-        if (run != user && step && step->devices && !step->lost_node && find_running(step))
+        if (run != user && step && step->devices && !may_outlive_its_lease(step) &&
+            find_running(step))
             check(NO_DEVICE_GRANTED_TWICE, !(devices & step->devices), "step %u runs on them",
                   step->id);
     }
@@ -105,10 +143,10 @@ void sim_check_start(const struct sim_rank *rank)
     for (uint32_t attempt = 0; attempt < step->attempt; attempt++) {
         const struct sim_rank *old = find_running(step->run->steps[attempt]);
 
-        check(ONE_ATTEMPT_IS_LIVE, !old || old->stepd->forgot_outage, "%s starts while %s runs",
+        check(ONE_ATTEMPT_IS_LIVE, !old || may_outlive_its_attempt(old), "%s starts while %s runs",
               rank->process->name, old ? old->process->name : "");
     }
-    if (step->devices && !step->lost_node)
+    if (step->devices && !may_outlive_its_lease(step))
         check_devices(step->devices, step->run, step->run->srun.lease);
 }
 
@@ -129,7 +167,8 @@ static bool is_stopped_by_policy(const struct sim_step *step)
                             settings_policy(settings, SETTING_ON_FAILURE)->respawns;
 
     return (step->failed && aborts(step, SETTING_ON_FAILURE)) ||
-           (step->lost_node && (aborts(step, SETTING_ON_FAILURE) || settings_restart(settings))) ||
+           (may_seem_lost(step) &&
+            (aborts(step, SETTING_ON_FAILURE) || settings_restart(settings))) ||
            (step->stalled && aborts(step, SETTING_ON_HANG)) ||
            (step->stalled && has_deadline && acts_on_deadline);
 }
@@ -183,9 +222,11 @@ static void check_verdict(const struct sim_step *step, const json_t *verdict)
     bool failure = field_is(verdict, "kind", "failure");
     bool has_fault = failure                             ? step->failed
                      : field_is(verdict, "kind", "hang") ? step->stalled
-                                                         : step->lost_node;
+                                                         : may_seem_lost(step);
     struct rankset culprit = {0};
 
+    if (failure && may_miss_cancel(step))
+        return;
     check(step->cancelled ? NO_BLAME_AFTER_CANCEL : NO_VERDICT_WITHOUT_FAULT, has_fault, "%s",
           headline);
     /* A rank whose stack stands out is blamed for what it did before any signal. */
@@ -202,7 +243,7 @@ static void check_event(const json_t *event)
 {
     struct sim_step *step = json_object_get(event, "step") ? find_step(event) : NULL;
 
-    if (!step)
+    if (!step || is_reopened(step))
         return;
     if (field_is(event, "event", "status"))
         check_status(step, event);
@@ -258,13 +299,16 @@ static void on_document(const char *text)
 {
     json_t *document = json_loads(text, 0, NULL);
     json_t *attempts = json_object_get(document, "attempts");
-    struct sim_run *run = find_step(document)->run;
+    struct sim_step *step = find_step(document);
 
     trace_part("stores", text, "\"step\"", ",\"started\"");
+    if (is_reopened(step))
+        return;
     for (size_t i = 0; i < json_array_size(attempts); i++)
         check_attempt(json_array_get(attempts, i), i + 1 == json_array_size(attempts));
-    json_decref(run->stored);
-    run->stored = document;
+    step->closed = !json_object_get(document, "resume");
+    json_decref(step->run->stored);
+    step->run->stored = document;
 }
 
 void sim_watch_record(void)
@@ -275,6 +319,9 @@ void sim_watch_record(void)
 
 void sim_note_print(struct sim_step *step, const char *lines)
 {
+    /* What the last attempt's srun was too early to print comes when the next one connects. */
+    if (!step->launched && step->attempt > 0)
+        step = step->run->steps[step->attempt - 1];
     if (strstr(lines, "the verdict is withdrawn"))
         step->verdict_printed = false;
     else if (strstr(lines, "more with `smesh status"))
@@ -312,6 +359,8 @@ void sim_end_job(void)
 {
     for (const struct sim_run *run = sim_runs; run; run = run->next)
         sim_await_end(run);
+    if (sim_job.script->dead)
+        return;
     sim_need_controller();
     sim_signal(sim_job.controller, SIGCONT);
     sim_exit(sim_job.script, 0);

@@ -62,6 +62,7 @@ struct sim_stepd {
     struct sim_host *host;
     struct sim_process *process;
     struct sim_process *agent;
+    const struct sim_process *last_controller; /* when its agent had finished */
     struct board *board;
     struct sim_socket *bell;
     struct sim_socket *requests;
@@ -85,11 +86,16 @@ struct sim_step {
 
     int64_t launched; /* 0 until then */
     bool ended;
-    bool cancelled; /* Slurm has signalled it */
-    bool failed;    /* one of its ranks has */
-    bool stalled;   /* one of its ranks has stopped making progress */
-    bool lost_node; /* one of its nodes has been out of reach for long enough to be doubted */
-    int64_t outage; /* for how long its nodes have been, in all */
+    bool cancelled;     /* Slurm has signalled it */
+    bool failed;        /* one of its ranks has */
+    bool stalled;       /* one of its ranks has stopped making progress */
+    bool lost_node;     /* one of its nodes has been out of reach for long enough to be doubted */
+    bool agent_killed;  /* other than by Slurm, after Slurm has signalled the step */
+    pid_t killed_under; /* the latest controller when Slurm's SIGKILL came, or 0 */
+    bool slow_launch;   /* some node has taken over 5 s */
+    bool unheard;       /* an agent has exited, and its last reports have died with a controller */
+    bool closed;        /* its mesh is stored as closed */
+    int64_t outage;     /* for how long its nodes have been, in all */
 
     bool verdict_stored;  /* and not withdrawn since */
     bool verdict_printed; /* likewise */

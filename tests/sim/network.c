@@ -294,3 +294,11 @@ void sim_reset_connections(const struct sim_host *host)
         }
     }
 }
+
+void sim_inject(const struct sim_process *to, const char *text)
+{
+    for (struct link *link = links; link; link = link->next) {
+        if (link->process == to && link->open)
+            send_to(link, (struct segment){.kind = SEGMENT_MESSAGE, .text = text});
+    }
+}

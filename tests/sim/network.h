@@ -23,6 +23,9 @@ void sim_reconnect(struct sim_host *host);
 /* Resets every connection that was made from this host, losing the messages in flight. */
 void sim_reset_connections(const struct sim_host *host);
 
+/* Makes a message arrive for a process, as if the other end of its connection had sent it. */
+void sim_inject(const struct sim_process *to, const char *text);
+
 /* Every message that has been sent, the oldest first. */
 struct sim_message {
     struct sim_message *prev, *next;

@@ -55,3 +55,28 @@ CASE("under restart, the ranks of a cut-off node are gone before the next attemp
     EXPECT_STORED(run, "{'attempt': 1, 'layout': {'n1': '0', 'n3': '1'}}");
     EXPECT(!sim_is_alive(run->steps[0]->ranks[1].process));
 }
+
+CASE("a node that is cut off just after its hello stops its ranks too")
+{
+    struct sim_run *run = sim_srun((struct sim_srun){.options = "on-failure=restart"});
+
+    sim_await_sent("agent", "{'type': 'welcome'}");
+    sim_cut_off_node("n1", HOUR);
+    sim_wait(MINUTE);
+    EXPECT_STORED(run, "{'attempt': 1}");
+    EXPECT(!sim_is_alive(run->steps[0]->ranks[0].process));
+}
+
+CASE("no node is lost when a job is resumed, whichever agent reconnects first")
+{
+    struct sim_run *run = SRUN("lost=2s on-failure=abort", .nodes = 4);
+
+    sim_network.latency = 100 * MILLISECOND;
+    for (int times = 0; times < 50; times++) {
+        sim_suspend();
+        sim_wait(10 * SECOND + sim_random(0, SECOND));
+        sim_resume();
+        sim_wait(2 * SECOND);
+    }
+    EXPECT_STORED(run, "{'ranks': {'Running': '0-3'}, 'verdict': null}");
+}

@@ -122,7 +122,8 @@ static void lose_peer(void *arg)
     struct sim_rank *rank = arg;
 
     if (program_of(rank)->on_peer_failure == PEER_FAILURE_SPREADS) {
-        rank->step->failed |= !rank->step->cancelled;
+        if (!rank->step->cancelled)
+            rank->failed = rank->step->failed = true;
         exit_program(rank, 1, SIM_PEER_ERROR);
     } else {
         rank->step->stalled = true;

@@ -64,3 +64,25 @@ CASE("a rank that takes its time over scancel and then exits 255 has not failed"
     EXPECT_EXIT(run, 255);
     EXPECT_STORED(run, "{'state': 'aborted', 'ranks': {'Stopped': '0'}, 'verdict': null}");
 }
+
+CASE("ranks that outlast a cancel's SIGTERM are not blamed for its SIGKILL, though a node is dead")
+{
+    struct sim_run *run = SRUN("", .nodes = 2, .program.on_signal = SIGNAL_IS_IGNORED);
+
+    sim_kill_node("n2");
+    sim_scancel(run);
+    sim_wait(SIM_KILL_WAIT + 10 * SECOND);
+    EXPECT_STORED(run, "{'ranks': {'Stopped': '0'}, 'verdict': null}");
+}
+
+CASE("a rank is not blamed for a cancel that its agent did not live to report")
+{
+    struct sim_run *run = SRUN("");
+
+    sim_signal(RANK(run, 0)->stepd->agent, SIGSTOP);
+    sim_scancel_signal(run, SIGTERM);
+    sim_wait(200 * MILLISECOND);
+    sim_kill_agent(run, "n1");
+    sim_await_end(run);
+    EXPECT_STORED(run, "{'ranks': {'Stopped': '0'}, 'verdict': null}");
+}

@@ -22,13 +22,21 @@
 #define REPORT_TIMEOUT (6 * SECOND) /* that slurmstepd gives the agent after the last exit */
 #define STOP_DELAY (2 * SECOND)     /* from a suspension's SIGTSTP to its SIGSTOP */
 
-#define FOR_EACH_STEPD(stepd, step)                                                                \
+/* It ends only the steps in which a failure may have gone unreported, and ranks wait for ever. */
+#define TIME_LIMIT (2 * MINUTE)
+
+/* The longest that a controller keeps an exit by SIGKILL to itself, unsure who sent the signal. */
+#define HOLD_TIME (6 * SECOND)
+
+/* NOLINTBEGIN(bugprone-macro-parentheses) */
+#define EACH_STEPD(stepd, step)                                                                    \
     for (struct sim_stepd *stepd = (step)->stepds; stepd < (step)->stepds + (step)->node_count;    \
          stepd++)
-#define FOR_EACH_RANK(rank, on)                                                                    \
+#define EACH_RANK(rank, on)                                                                        \
     for (struct sim_rank *rank = (on)->step->ranks; rank < (on)->step->ranks + (on)->step->size;   \
          rank++)                                                                                   \
         if (rank->stepd == (on))
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* A message from srun or slurmctld to a slurmstepd, or back. */
 struct rpc {
@@ -102,8 +110,8 @@ static void stop_waiting_for(struct sim_stepd *stepd)
     bool all_ended = true;
 
     stepd->ended = true;
-    FOR_EACH_STEPD(other, step)
-    all_ended = all_ended && other->ended;
+    EACH_STEPD(other, step)
+        all_ended = all_ended && other->ended;
     if (all_ended && !step->ended) {
         step->ended = true;
         step->on_end(step, exit_code_of(step));
@@ -167,11 +175,37 @@ static void on_task_exit(struct sim_rank *rank, int wait_status)
     sim_after(rank->stepd->process, sim_delay(200, 100 * MILLISECOND), post_exit, exit);
 }
 
+static void cancel_run(void *run)
+{
+    sim_scancel(run);
+}
+
+static void note_unheard(struct sim_step *step)
+{
+    step->unheard = true;
+    sim_after(NULL, TIME_LIMIT, cancel_run, step->run);
+}
+
+static void after_hold(void *arg)
+{
+    const struct sim_stepd *stepd = arg;
+
+    EACH_RANK(rank, stepd) {
+        if (rank->process->wait_status == SIGKILL && stepd->last_controller->dead)
+            note_unheard(stepd->step);
+    }
+}
+
 static void reap_agent(void *arg)
 {
     struct sim_stepd *stepd = arg;
 
     if (stepd->agent->wait_status == 0) {
+        stepd->last_controller = sim_job.controller;
+        if (sim_job.controller->stopped)
+            note_unheard(stepd->step);
+        else if (stepd->board->agent_restarts)
+            sim_after(NULL, HOLD_TIME, after_hold, stepd);
         if (all_tasks_exited(stepd))
             send_rpc(stepd, 0, complete_step, 0);
         return;
@@ -216,8 +250,8 @@ static void start_agent(void *arg)
     agent->fds[AGENT_FD_CONTROL] = control->peer;
     agent->fds[AGENT_FD_BELL] = stepd->bell;
     agent->fds[AGENT_FD_REQUESTS] = stepd->requests;
-    FOR_EACH_RANK(rank, stepd)
-    agent->fds[AGENT_FD_NOTIFY + (rank->slot - stepd->board->slots)] = rank->notify_socket;
+    EACH_RANK(rank, stepd)
+        agent->fds[AGENT_FD_NOTIFY + (rank->slot - stepd->board->slots)] = rank->notify_socket;
     agent->signals = sim_socket();
     agent->on_exit = on_agent_exit;
     agent->arg = stepd;
@@ -240,8 +274,8 @@ static void create_board(struct sim_stepd *stepd)
     struct site site;
     uint32_t count = 0;
 
-    FOR_EACH_RANK(rank, stepd)
-    count++;
+    EACH_RANK(rank, stepd)
+        count++;
 
     struct board *board = stepd->board = sim_alloc(board_size(count));
 
@@ -260,8 +294,7 @@ static void create_board(struct sim_stepd *stepd)
     text_clear(&settings);
     board->size = step->size;
     board->node_index = (uint32_t)(stepd - step->stepds);
-    FOR_EACH_RANK(rank, stepd)
-    {
+    EACH_RANK(rank, stepd) {
         rank->slot = &board->slots[board->slot_count++];
         rank->slot->rank = rank->number;
         rank->slot->relayed = true;
@@ -294,8 +327,8 @@ struct sim_step *sim_create_step(struct sim_run *run, struct sim_host *const *ho
         step->ranks[r] = (struct sim_rank){
             .step = step, .stepd = stepd, .number = r, .on_task_exit = on_task_exit};
     }
-    FOR_EACH_STEPD(stepd, step)
-    create_board(stepd);
+    EACH_STEPD(stepd, step)
+        create_board(stepd);
     return step;
 }
 
@@ -305,9 +338,9 @@ static void launch_tasks(struct sim_stepd *stepd, int unused)
         send_rpc(stepd, RPC_RETRY, launch_tasks, 0);
         return;
     }
+    stepd->step->slow_launch |= sim_now - stepd->step->launched > 5 * SECOND;
     start_agent(stepd);
-    FOR_EACH_RANK(rank, stepd)
-    {
+    EACH_RANK(rank, stepd) {
         rank->slot->pid = sim_start_task(rank)->pid;
         rank->slot->started = clock_steady();
         rank->slot->phase = SLOT_STARTED;
@@ -322,8 +355,7 @@ void sim_launch_step(struct sim_step *step, void (*on_end)(struct sim_step *step
     step->launched = sim_now;
     step->on_end = on_end;
     sim_job.steps[step->id].on_lease = step->devices;
-    FOR_EACH_STEPD(stepd, step)
-    {
+    EACH_STEPD(stepd, step) {
         stepd->process = sim_spawn(stepd->host, "stepd %u.%s", step->id, stepd->host->name);
         stepd->board->ticket.port = sim_network.port;
         sim_job.steps[step->id].stepds[stepd->host - sim_job.nodes] = stepd->process;
@@ -340,8 +372,9 @@ void sim_launch_step(struct sim_step *step, void (*on_end)(struct sim_step *step
 /* The processes get it one after the other, so a rank may die before its agent has the signal. */
 static void signal_processes(struct sim_stepd *stepd, int signal)
 {
-    FOR_EACH_RANK(rank, stepd)
-    {
+    if (signal == SIGKILL && !stepd->step->killed_under)
+        stepd->step->killed_under = sim_job.controller->pid;
+    EACH_RANK(rank, stepd) {
         sim_signal(rank->supervisor, signal);
         sim_signal(rank->process, signal == SIGTSTP ? SIGSTOP : signal);
     }
@@ -376,8 +409,8 @@ static void signal_step(struct sim_step *step, void (*handle)(struct sim_stepd *
         return;
     sim_trace("Slurm signals step %u with %d", step->id, signal);
     step->cancelled = true;
-    FOR_EACH_STEPD(stepd, step)
-    send_rpc(stepd, 0, handle, signal);
+    EACH_STEPD(stepd, step)
+        send_rpc(stepd, 0, handle, signal);
 }
 
 void sim_scancel_signal(struct sim_run *run, int signal)
@@ -418,8 +451,7 @@ static void set_suspended(bool now)
     sim_trace("the job is %s", now ? "suspended" : "resumed");
     suspended = now;
     for (uint32_t id = 0; id < sim_job.step_count; id++) {
-        FOR_EACH_STEPD(stepd, steps[id])
-        {
+        EACH_STEPD(stepd, steps[id]) {
             if (stepd->agent)
                 send_rpc(stepd, 0, take_suspension, now ? SIGTSTP : SIGCONT);
         }
@@ -445,8 +477,7 @@ static void on_node_timeout(void *arg)
 
     if (stepd->ended || (sim_is_alive(stepd->process) && !stepd->host->cut_off))
         return;
-    FOR_EACH_RANK(rank, stepd)
-    {
+    EACH_RANK(rank, stepd) {
         sim_exit(rank->supervisor, SIGKILL);
         sim_exit(rank->process, SIGKILL);
     }
@@ -508,6 +539,7 @@ void sim_kill_agent(struct sim_run *run, const char *node)
     if (!stepd || stepd->host->frozen)
         return;
     stepd->forgot_outage |= stepd->host->cut_off;
+    stepd->step->agent_killed |= stepd->step->cancelled;
     sim_exit(stepd->agent, SIGKILL);
 }
 
