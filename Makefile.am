@@ -21,7 +21,7 @@ check_PROGRAMS =
 EXTRA_PROGRAMS =
 BUILT_SOURCES = paths.h
 CLEANFILES = paths.h $(EXTRA_PROGRAMS)
-EXTRA_DIST = LICENSES README.md
+EXTRA_DIST = CHANGELOG.md CONTRIBUTING.md LICENSES README.md
 
 # Lists that the folders add to.
 common_sources =
