@@ -135,6 +135,6 @@ void restore_meshes(struct controller *controller)
     for (struct mesh *mesh = controller->meshes; mesh; mesh = mesh->next) {
         restore_nodes(mesh);
         attempt_begin(mesh);
-        journal_mesh(mesh);
+        mesh_touch(mesh);
     }
 }
