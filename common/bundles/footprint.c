@@ -66,7 +66,7 @@ static uint32_t count_nodes_at_least(const struct offers *cluster, const struct 
     return count;
 }
 
-static bool place_on_copies(const struct request *request, const struct offers *cluster,
+static bool place_on_copies(const struct bundle_list *request, const struct offers *cluster,
                             const struct offer *size, uint32_t count, struct placement *placement)
 {
     struct offers copies = {
@@ -84,40 +84,40 @@ static bool place_on_copies(const struct request *request, const struct offers *
 }
 
 /* Sets each amount to the most that the placement uses on any of its `count` nodes. */
-static bool set_amounts(const struct request *request, const struct placement *placement,
+static bool set_amounts(const struct bundle_list *request, const struct placement *placement,
                         uint32_t count, int64_t mem_per_cpu, struct footprint *footprint)
 {
     struct load *loads = calloc(count, sizeof(*loads));
-    bool has_mem = request_total(request, RESOURCE_MEM) > 0;
+    bool has_mem = bundle_list_total(request, RESOURCE_MEM) > 0;
 
     if (!loads)
         return false;
     footprint->cpus = 1;
     for (uint32_t b = 0; b < request->bundle_count; b++) {
-        const int64_t *amounts = request_group(request, b)->amounts;
-        struct load *load = &loads[placement->spots[b].node];
+        const int64_t *amounts = bundle_list_group(request, b)->amounts;
+        struct load *load = &loads[placement->locations[b].node];
 
         load->cpu += amounts[RESOURCE_CPU];
         load->mem += amounts[RESOURCE_MEM];
         if (has_mem && !amounts[RESOURCE_MEM])
             load->mem += amounts[RESOURCE_CPU] * mem_per_cpu;
-        load->gpus |= placement->spots[b].gpus;
-        footprint->cpus = MAX(footprint->cpus, totals_whole(load->cpu));
-        footprint->mem = MAX(footprint->mem, totals_whole(load->mem));
+        load->gpus |= placement->locations[b].gpus;
+        footprint->cpus = MAX(footprint->cpus, totals_round_up(load->cpu));
+        footprint->mem = MAX(footprint->mem, totals_round_up(load->mem));
         footprint->gpus = MAX(footprint->gpus, __builtin_popcountll(load->gpus));
     }
     free(loads);
     return true;
 }
 
-static bool fit_size(const struct request *request, const struct offers *cluster,
+static bool fit_size(const struct bundle_list *request, const struct offers *cluster,
                      const struct offer *size, const struct footprint_limits *limits,
                      struct footprint *footprint)
 {
     uint32_t available = MIN(count_nodes_at_least(cluster, size), limits->max_nodes);
     struct placement placement = {0};
     struct placement balanced = {0};
-    struct request spread = *request;
+    struct bundle_list spread = *request;
 
     if (available < MAX(limits->nodes, 1) + limits->spares)
         return false;
@@ -151,7 +151,7 @@ static bool is_better(const struct footprint *a, const struct footprint *b, enum
     return a->cpus != b->cpus ? a->cpus < b->cpus : a->mem < b->mem;
 }
 
-bool footprint_find(const struct request *request, const struct offers *cluster,
+bool footprint_find(const struct bundle_list *request, const struct offers *cluster,
                     const struct footprint_limits *limits, struct footprint *footprint)
 {
     struct node_sizes sizes = {0};

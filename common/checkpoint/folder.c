@@ -72,7 +72,7 @@ int folder_sync_parents(const struct folder *folder)
     for (const char *slash = folder->path; slash; slash = strchr(slash + 1, '/')) {
         struct path parent = path_format("%.*s/", (int)(slash - folder->path), folder->path);
 
-        if (file_sync_folder(parent.text) < 0 &&
+        if (file_sync_directory(parent.text) < 0 &&
             (errno == EIO || errno == ENOSPC || errno == EDQUOT))
             return -1;
     }
@@ -234,9 +234,9 @@ int folder_make(const struct folder *folder, struct entry entry)
 
 int folder_sync(const struct folder *folder, const struct entry *entry)
 {
-    if (entry && file_sync_folder(folder_path(folder, *entry).text) < 0)
+    if (entry && file_sync_directory(folder_path(folder, *entry).text) < 0)
         return -1;
-    return file_sync_folder(folder->path);
+    return file_sync_directory(folder->path);
 }
 
 static bool is_our_file(const char *name)

@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 #include "common/hang/diagnosis.h"
 
-#include <string.h>
-
 #include "common/hang/sample_set.h"
 #include "common/text/sanitize.h"
 #include "common/verdict/format.h"

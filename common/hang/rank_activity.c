@@ -134,7 +134,7 @@ static bool represents_better(const struct process_state *program,
 }
 
 static void add_program(const struct process_state *program, int64_t time,
-                        struct sighting *activity)
+                        struct rank_activity *activity)
 {
     if (!activity->representative || represents_better(program, activity->representative))
         activity->representative = program;
@@ -159,10 +159,11 @@ static enum rank_state state_of(const struct process_state *representative, bool
     return anyone_computes || representative->state == THREAD_RUNNING ? RANK_BUSY : RANK_BLOCKED;
 }
 
-struct sighting rank_activity_of(const struct process_state *processes, size_t count, int64_t time)
+struct rank_activity rank_activity_of(const struct process_state *processes, size_t count,
+                                      int64_t time)
 {
     struct tree_node nodes[RANK_PROCESSES_MAX] = {0};
-    struct sighting activity = {0};
+    struct rank_activity activity = {0};
     int64_t moved = 0;
     int64_t computed = 0;
 
@@ -181,7 +182,7 @@ struct sighting rank_activity_of(const struct process_state *processes, size_t c
         }
     }
     if (!activity.representative)
-        return (struct sighting){.representative = processes, .state = RANK_BUSY};
+        return (struct rank_activity){.representative = processes, .state = RANK_BUSY};
     activity.advanced |= activity.representative->did_io;
     activity.still = time - MAX(moved, computed);
     activity.state = state_of(activity.representative, computed == time);

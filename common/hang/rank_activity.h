@@ -22,7 +22,7 @@ enum rank_state {
 /* "waiting", "blocked", "busy", "stopped". */
 const char *rank_state_name(enum rank_state state);
 
-struct sighting {
+struct rank_activity {
     const struct process_state *representative; /* the process whose stack is shown for the rank */
     enum rank_state state;
     bool has_waiter; /* under torchrun, some processes may wait while the representative does not */
@@ -33,7 +33,8 @@ struct sighting {
     int64_t still;          /* for how long nothing has moved but loggers and the like */
 };
 
-struct sighting rank_activity_of(const struct process_state *processes, size_t count, int64_t time);
+struct rank_activity rank_activity_of(const struct process_state *processes, size_t count,
+                                      int64_t time);
 
 /* The process that the rank's scripts are waiting for. It needs no stacks. */
 const struct process_state *rank_activity_find_program(const struct process_state *processes,

@@ -150,7 +150,7 @@ void sample_set_merge(json_t *set, const json_t *more)
     merge_totals(set, more);
 }
 
-void sample_set_add_rank(json_t *set, uint32_t rank, const struct sighting *activity,
+void sample_set_add_rank(json_t *set, uint32_t rank, const struct rank_activity *activity,
                          const char *place, json_t *stack, int64_t cost)
 {
     json_t *group = json_pack("{so ss ss sO}", "ranks", json_sprintf("%u", rank), "state",
@@ -190,7 +190,7 @@ int64_t sample_set_stall(const json_t *set)
     return backdated_wait > 0 ? MIN(stall, backdated_wait) : stall;
 }
 
-int64_t sample_set_doubt(const json_t *set)
+int64_t sample_set_possible_stall(const json_t *set)
 {
     return field_number(set, "unseen") > 0 ? field_number(set, "stillest") : 0;
 }

@@ -25,7 +25,7 @@ int64_t timing_silence(int64_t limit)
     return MIN(limit / 4, SILENCE);
 }
 
-int64_t timing_signs(int64_t limit, int64_t cost)
+int64_t timing_progress_check(int64_t limit, int64_t cost)
 {
     int64_t period = MAX(timing_silence(limit) / 3, cost * CHECK_COST_RATIO);
 
@@ -49,7 +49,7 @@ int64_t timing_first_stop(int64_t limit)
     return limit / 3;
 }
 
-int64_t timing_credit(int64_t limit)
+int64_t timing_max_backdate(int64_t limit)
 {
     return limit / 2;
 }

@@ -15,30 +15,31 @@ enum {
     FIRST_FLAG
 };
 
-const char *call_flag(const struct call *call, const char *name)
+const char *args_flag(const struct command_args *args, const char *name)
 {
-    for (size_t i = 0; call->command->flags[i].name; i++) {
-        if (strcmp(call->command->flags[i].name, name) == 0)
-            return call->values[i];
+    for (size_t i = 0; args->command->flags[i].name; i++) {
+        if (strcmp(args->command->flags[i].name, name) == 0)
+            return args->values[i];
     }
     return NULL;
 }
 
-int call_time(const struct call *call, const char *name, int64_t least, int64_t most, int64_t *time)
+int args_time(const struct command_args *args, const char *name, int64_t least, int64_t most,
+              int64_t *time)
 {
-    const char *text = call_flag(call, name);
+    const char *text = args_flag(args, name);
     struct error error;
 
     if (text && duration_parse(text, time, &error) < 0)
-        return call_fail(EXIT_USAGE, "--%s=%s", name, error.text);
+        return command_fail(EXIT_USAGE, "--%s=%s", name, error.text);
     if (text && (*time < least || *time > most))
-        return call_fail(EXIT_USAGE, "--%s=%s is too %s is %s", name, text,
-                         *time < least ? "short: the least" : "long: the most",
-                         duration_format(*time < least ? least : most).text);
+        return command_fail(EXIT_USAGE, "--%s=%s is too %s is %s", name, text,
+                            *time < least ? "short: the least" : "long: the most",
+                            duration_format(*time < least ? least : most).text);
     return EXIT_YES;
 }
 
-int call_fail(int status, const char *format, ...)
+int command_fail(int status, const char *format, ...)
 {
     char line[1024];
     va_list args;
@@ -51,7 +52,7 @@ int call_fail(int status, const char *format, ...)
     return status;
 }
 
-void call_print_json(json_t *document)
+void command_print_json(json_t *document)
 {
     json_dumpf(document, stdout, JSON_REAL_PRECISION(14));
     putchar('\n');
@@ -75,8 +76,8 @@ static int print_help(const struct command *command)
 
 static int refuse_unknown(const struct command *command, const char *word)
 {
-    return call_fail(EXIT_USAGE, "%s has no option %s: see `smesh %s --help`", command->name,
-                     optopt ? (char[]){'-', (char)optopt, '\0'} : word, command->name);
+    return command_fail(EXIT_USAGE, "%s has no option %s: see `smesh %s --help`", command->name,
+                        optopt ? (char[]){'-', (char)optopt, '\0'} : word, command->name);
 }
 
 /* getopt_long has taken `word` for `flag`, as it does any prefix that is unique. A script that
@@ -87,33 +88,33 @@ static int check_flag(const struct command *command, const struct flag *flag, co
     int length = (int)strcspn(word, "=");
 
     if (flag->name[length - 2] != '\0')
-        return call_fail(EXIT_USAGE, "%s has no option %.*s: write --%s in full", command->name,
-                         length, word, flag->name);
+        return command_fail(EXIT_USAGE, "%s has no option %.*s: write --%s in full", command->name,
+                            length, word, flag->name);
     if (refused)
-        return call_fail(EXIT_USAGE, "--%s %s value: see `smesh %s --help`", flag->name,
-                         flag->argument ? "needs a" : "takes no", command->name);
+        return command_fail(EXIT_USAGE, "--%s %s value: see `smesh %s --help`", flag->name,
+                            flag->argument ? "needs a" : "takes no", command->name);
     return EXIT_YES;
 }
 
 /* An empty --name= is most likely a variable that is not set, and must not match every mesh.
  */
-static int check(const struct call *call)
+static int check(const struct command_args *args)
 {
-    const struct command *command = call->command;
+    const struct command *command = args->command;
 
     for (size_t i = 0; command->flags[i].name; i++) {
         const struct flag *flag = &command->flags[i];
 
-        if (flag->argument && strcmp(flag->argument, "TEXT") != 0 && call->values[i] &&
-            !*call->values[i])
-            return call_fail(EXIT_USAGE, "--%s is empty: write --%s=%s, or leave it out",
-                             flag->name, flag->name, flag->argument);
+        if (flag->argument && strcmp(flag->argument, "TEXT") != 0 && args->values[i] &&
+            !*args->values[i])
+            return command_fail(EXIT_USAGE, "--%s is empty: write --%s=%s, or leave it out",
+                                flag->name, flag->name, flag->argument);
     }
-    if (call->operand_count < command->least_operands ||
-        call->operand_count > command->most_operands)
-        return call_fail(EXIT_USAGE, "too %s arguments: write `smesh %s [OPTION...]%s%s`",
-                         call->operand_count < command->least_operands ? "few" : "many",
-                         command->name, *command->operands ? " " : "", command->operands);
+    if (args->operand_count < command->least_operands ||
+        args->operand_count > command->most_operands)
+        return command_fail(EXIT_USAGE, "too %s arguments: write `smesh %s [OPTION...]%s%s`",
+                            args->operand_count < command->least_operands ? "few" : "many",
+                            command->name, *command->operands ? " " : "", command->operands);
     return EXIT_YES;
 }
 
@@ -121,7 +122,7 @@ int command_run(const struct command *command, int argc, char **argv)
 {
     static const struct flag help = {.name = "help"};
     struct option options[FLAGS_MAX + 2] = {{help.name, no_argument, NULL, HELP_FLAG}};
-    struct call call = {.command = command};
+    struct command_args args = {.command = command};
     int found;
 
     for (int i = 0; command->flags[i].name; i++) {
@@ -146,9 +147,9 @@ int command_run(const struct command *command, int argc, char **argv)
             return EXIT_USAGE;
         if (code == HELP_FLAG)
             return print_help(command);
-        call.values[code - FIRST_FLAG] = optarg ? optarg : "";
+        args.values[code - FIRST_FLAG] = optarg ? optarg : "";
     }
-    call.operands = argv + optind;
-    call.operand_count = argc - optind;
-    return check(&call) == EXIT_YES ? command->run(&call) : EXIT_USAGE;
+    args.operands = argv + optind;
+    args.operand_count = argc - optind;
+    return check(&args) == EXIT_YES ? command->run(&args) : EXIT_USAGE;
 }

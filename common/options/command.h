@@ -35,7 +35,7 @@ struct flag {
 #define FLAGS_MAX 32
 
 /* A parsed command line. */
-struct call {
+struct command_args {
     const struct command *command;
     const char *values[FLAGS_MAX];
     char **operands;
@@ -49,23 +49,23 @@ struct command {
     int least_operands;
     int most_operands;
     const struct flag *flags;
-    int (*run)(const struct call *call); /* returns the exit status */
+    int (*run)(const struct command_args *args); /* returns the exit status */
     const char *program; /* in place of `run`: a program in libexec that parses its own flags */
 };
 
 /* The value of a flag: "" if it takes none, and NULL if it was not given. */
-const char *call_flag(const struct call *call, const char *name);
+const char *args_flag(const struct command_args *args, const char *name);
 
 /* Reads a flag that is a TIME, and leaves `*time` alone if it was not given. Returns EXIT_YES, or
  * prints the error and returns EXIT_USAGE. */
-int call_time(const struct call *call, const char *name, int64_t least, int64_t most,
+int args_time(const struct command_args *args, const char *name, int64_t least, int64_t most,
               int64_t *time);
 
 /* Prints "smesh: " and a line on stderr, and returns `status`. */
-int call_fail(int status, const char *format, ...) __attribute__((format(printf, 2, 3)));
+int command_fail(int status, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 /* Prints a document on stdout, and drops the reference to it. */
-void call_print_json(json_t *document);
+void command_print_json(json_t *document);
 
 /* Parses the arguments after the command's name, answers --help, and runs the command. */
 int command_run(const struct command *command, int argc, char **argv);

@@ -6,11 +6,7 @@
 #include <stdint.h>
 
 #include "common/options/settings.h"
-
-struct port_range {
-    uint16_t low;
-    uint16_t high;
-};
+#include "common/wire/ports.h"
 
 /* What the admin wrote after the plugin's path in plugstack.conf. */
 struct site {

@@ -7,8 +7,8 @@
 
 #include "common/options/settings.h"
 #include "common/options/shape.h"
+#include "common/pool/bundle_list.h"
 #include "common/pool/offers.h"
-#include "common/pool/request.h"
 #include "common/text/hostnames.h"
 #include "common/text/sanitize.h"
 #include "common/text/units.h"
@@ -125,11 +125,11 @@ int value_lost(const char *text, int64_t *number, struct error *error)
 /* A file is read by the launcher, since the plugin has no JSON parser. */
 int value_bundles(const char *text, int64_t *number, struct error *error)
 {
-    struct request request = {0};
-    int result = *text == '@' ? 0 : request_parse(&request, text, error);
+    struct bundle_list request = {0};
+    int result = *text == '@' ? 0 : bundle_list_parse(&request, text, error);
 
     *number = 0;
-    request_clear(&request);
+    bundle_list_clear(&request);
     return result < 0 ? error_prefix(error, "%s", SANITIZED(text, SHOWN)) : 0;
 }
 

@@ -115,7 +115,7 @@ int file_replace(const char *path, const void *bytes, size_t count, bool durable
 {
     char temporary[PATH_MAX + 32];
 
-    snprintf(temporary, sizeof(temporary), "%s" FILE_DRAFT_MARK "XXXXXX", path);
+    snprintf(temporary, sizeof(temporary), "%s" FILE_TEMP_MARK "XXXXXX", path);
 
     int fd = mkostemp(temporary, O_CLOEXEC);
 
@@ -134,7 +134,7 @@ int file_replace(const char *path, const void *bytes, size_t count, bool durable
     return error_errno(error, "cannot write %s", SANITIZED(path, SHOWN));
 }
 
-int file_sync_folder(const char *path)
+int file_sync_directory(const char *path)
 {
     int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 

@@ -19,12 +19,12 @@ char *file_read_text(const char *path, size_t limit, struct error *error);
 /* Atomically replaces a file, with mode 0600. With `durable`, a power cut also leaves either the
  * old or the new content, and the new content is safe once the directory is synced. A crash may
  * leave a temporary file, whose name is the path, this mark and six characters. */
-#define FILE_DRAFT_MARK ".smesh-draft-"
+#define FILE_TEMP_MARK ".smesh-draft-"
 int file_replace(const char *path, const void *bytes, size_t count, bool durable,
                  struct error *error);
 
 /* Calls fsync on a directory. Returns 0, or -1 with errno set. */
-int file_sync_folder(const char *path);
+int file_sync_directory(const char *path);
 
 /* Writes all the bytes, even if `fd` is non-blocking. Returns 0, or -1 with errno set. */
 int file_write_all(int fd, const void *bytes, size_t count);

@@ -84,7 +84,7 @@ size_t process_tree(pid_t root, pid_t *pids, size_t max)
     return count;
 }
 
-int process_watch(pid_t pid)
+int process_pidfd(pid_t pid)
 {
     return (int)syscall(SYS_pidfd_open, pid, 0);
 }

@@ -15,7 +15,7 @@ bool process_read(pid_t pid, struct process *process);
 size_t process_tree(pid_t root, pid_t *pids, size_t max);
 
 /* A pidfd, which becomes readable when the process ends; or -1, as always before Linux 5.3. */
-int process_watch(pid_t pid);
+int process_pidfd(pid_t pid);
 
 /* Closes every descriptor from `first` on. Safe between fork and exec. */
 void process_close_from(int first);

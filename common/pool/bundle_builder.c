@@ -90,8 +90,9 @@ int bundle_builder_set_amount(struct bundle_builder *builder, const char *name, 
 
 static int append(struct bundle_builder *builder, struct error *error)
 {
-    struct request *request = &builder->request;
-    struct group *last = request->group_count ? &request->groups[request->group_count - 1] : NULL;
+    struct bundle_list *request = &builder->request;
+    struct bundle_group *last =
+        request->group_count ? &request->groups[request->group_count - 1] : NULL;
 
     if (last && strcmp(last->role, builder->group.role) == 0 &&
         memcmp(last->amounts, builder->group.amounts, sizeof(last->amounts)) == 0) {
@@ -100,7 +101,7 @@ static int append(struct bundle_builder *builder, struct error *error)
     }
     if (!request->groups || request->group_count == builder->capacity) {
         uint32_t capacity = 2 * builder->capacity + 2;
-        struct group *groups = reallocarray(request->groups, capacity, sizeof(*groups));
+        struct bundle_group *groups = reallocarray(request->groups, capacity, sizeof(*groups));
 
         if (!groups)
             return error_errno(error, "cannot hold the bundles");
@@ -114,7 +115,7 @@ static int append(struct bundle_builder *builder, struct error *error)
 int bundle_builder_add(struct bundle_builder *builder, uint32_t count, struct error *error)
 {
     static const int64_t nothing[RESOURCES_MAX];
-    struct request *request = &builder->request;
+    struct bundle_list *request = &builder->request;
     bool empty = memcmp(builder->group.amounts, nothing, sizeof(nothing)) == 0;
 
     if (count > BUNDLES_MAX - request->bundle_count)
@@ -129,7 +130,7 @@ int bundle_builder_add(struct bundle_builder *builder, uint32_t count, struct er
         return -1;
     request->bundle_count += count;
     request->empty_head |= empty;
-    builder->group = (struct group){0};
+    builder->group = (struct bundle_group){0};
     builder->given = 0;
     return 0;
 }
@@ -139,7 +140,7 @@ static int by_name(const void *a, const void *b)
     return strcmp(a, b);
 }
 
-static void sort_resources(struct request *request)
+static void sort_resources(struct bundle_list *request)
 {
     struct resources unsorted = request->resources;
     int from[RESOURCES_MAX] = {0};
@@ -148,14 +149,14 @@ static void sort_resources(struct request *request)
     for (int r = RESOURCE_CUSTOM; r < resources_count(&unsorted); r++)
         from[r] = resources_find(&unsorted, resources_name(&request->resources, r));
     for (uint32_t g = 0; g < request->group_count; g++) {
-        struct group before = request->groups[g];
+        struct bundle_group before = request->groups[g];
 
         for (int r = RESOURCE_CUSTOM; r < resources_count(&unsorted); r++)
             request->groups[g].amounts[r] = before.amounts[from[r]];
     }
 }
 
-int bundle_builder_finish(struct bundle_builder *builder, struct request *request,
+int bundle_builder_finish(struct bundle_builder *builder, struct bundle_list *request,
                           struct error *error)
 {
     if (builder->request.bundle_count == 0)
@@ -165,8 +166,8 @@ int bundle_builder_finish(struct bundle_builder *builder, struct request *reques
                                 "has a resource");
     sort_resources(&builder->request);
     builder->request.strategy = request->strategy;
-    request_clear(request);
+    bundle_list_clear(request);
     *request = builder->request;
-    builder->request = (struct request){0};
+    builder->request = (struct bundle_list){0};
     return 0;
 }

@@ -1,15 +1,15 @@
 /* SPDX-License-Identifier: MIT */
 #pragma once
 
-#include "common/pool/request.h"
+#include "common/pool/bundle_list.h"
 
 /* Builds a request group by group, with the checks that the parsers of a SPEC and of Ray's JSON
  * share. They add the position to its error messages. Start from {0}. */
 struct bundle_builder {
-    struct request request;
+    struct bundle_list request;
     uint32_t capacity;
-    struct group group; /* the one being read */
-    uint32_t given;     /* a bit for each resource that `group` has named */
+    struct bundle_group group; /* the one being read */
+    uint32_t given;            /* a bit for each resource that `group` has named */
     char roles[ROLES_MAX][ROLE_SIZE];
     int role_count;
     int64_t fractions[FRACTIONS_MAX];
@@ -25,5 +25,5 @@ int bundle_builder_set_amount(struct bundle_builder *builder, const char *name, 
 int bundle_builder_add(struct bundle_builder *builder, uint32_t count, struct error *error);
 
 /* Moves the bundles into `request`, which keeps its strategy. */
-int bundle_builder_finish(struct bundle_builder *builder, struct request *request,
+int bundle_builder_finish(struct bundle_builder *builder, struct bundle_list *request,
                           struct error *error);

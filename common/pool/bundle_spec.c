@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Reads and prints a SPEC: 2:role=learner:cpu=4:gpu=1+8:role=actor:cpu=1 */
 #include <ctype.h>
-#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
@@ -107,7 +106,7 @@ static int read_group(struct reader *reader, struct error *error)
     return bundle_builder_add(&reader->builder, count ? (uint32_t)count : 1, error);
 }
 
-int request_parse(struct request *request, const char *spec, struct error *error)
+int bundle_list_parse(struct bundle_list *request, const char *spec, struct error *error)
 {
     struct reader reader = {.next = spec};
     bool more = spec[strspn(spec, " \t\r\n")] != '\0';
@@ -121,12 +120,12 @@ int request_parse(struct request *request, const char *spec, struct error *error
         error_prefix(error, "group %u, column %td", reader.group, reader.fault - spec + 1);
     else
         result = bundle_builder_finish(&reader.builder, request, error);
-    request_clear(&reader.builder.request);
+    bundle_list_clear(&reader.builder.request);
     return result;
 }
 
-void request_describe_group(const struct request *request, const struct group *group,
-                            const struct resources *offered, struct text *out)
+void bundle_list_describe_group(const struct bundle_list *request, const struct bundle_group *group,
+                                const struct resources *offered, struct text *out)
 {
     const char *separator = "";
 
@@ -141,11 +140,11 @@ void request_describe_group(const struct request *request, const struct group *g
     }
 }
 
-void request_describe(const struct request *request, const struct resources *offered,
-                      struct text *out)
+void bundle_list_describe(const struct bundle_list *request, const struct resources *offered,
+                          struct text *out)
 {
     for (uint32_t g = 0; g < request->group_count; g++) {
-        const struct group *group = &request->groups[g];
+        const struct bundle_group *group = &request->groups[g];
         bool empty = g == 0 && request->empty_head;
 
         if (g > 0)
@@ -156,13 +155,13 @@ void request_describe(const struct request *request, const struct resources *off
             text_add(out, "role=%s%s", group->role, empty ? "" : ":");
         else if (empty)
             text_add(out, "cpu=0");
-        request_describe_group(request, group, offered, out);
+        bundle_list_describe_group(request, group, offered, out);
     }
 }
 
-void request_format(const struct request *request, struct text *out)
+void bundle_list_format(const struct bundle_list *request, struct text *out)
 {
     static const struct resources no_sizes;
 
-    request_describe(request, &no_sizes, out);
+    bundle_list_describe(request, &no_sizes, out);
 }

@@ -26,7 +26,7 @@ static int find_size(const struct gpu_sizes *sizes, int64_t amount)
     return size;
 }
 
-void gpu_sizes_init(struct gpu_sizes *sizes, const struct request *request)
+void gpu_sizes_init(struct gpu_sizes *sizes, const struct bundle_list *request)
 {
     *sizes = (struct gpu_sizes){.count = 1, .of = {AMOUNT_ONE}};
     for (uint32_t g = 0; g < request->group_count; g++) {

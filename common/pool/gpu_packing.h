@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 #pragma once
 
+#include "common/pool/bundle_list.h"
 #include "common/pool/offers.h"
-#include "common/pool/request.h"
 
 #define GPU_SIZES_MAX (FRACTIONS_MAX + 1)
 
@@ -25,7 +25,7 @@ struct gpu_sizes {
     int32_t of[GPU_SIZES_MAX];
 };
 
-void gpu_sizes_init(struct gpu_sizes *sizes, const struct request *request);
+void gpu_sizes_init(struct gpu_sizes *sizes, const struct bundle_list *request);
 
 /* Returns the number of pieces in a bundle's amount of gpu, and sets `size` to their size's
  * index. */

@@ -5,29 +5,30 @@
 
 #include "common/wire/field.h"
 
-static json_t *devices_of(const struct spot *spot)
+static json_t *devices_of(const struct location *location)
 {
     json_t *devices = json_array();
 
-    for (uint64_t gpus = spot->gpus; gpus; gpus &= gpus - 1)
+    for (uint64_t gpus = location->gpus; gpus; gpus &= gpus - 1)
         json_array_append_new(devices, json_integer(__builtin_ctzll(gpus)));
     return devices;
 }
 
-static json_t *placed_bundle_to_json(const struct request *request, const struct offers *offers,
-                                     uint32_t bundle, const struct spot *spot)
+static json_t *placed_bundle_to_json(const struct bundle_list *request, const struct offers *offers,
+                                     uint32_t bundle, const struct location *location)
 {
-    return json_pack("{si ss ss so}", "bundle", (int)bundle, "node", offers->nodes[spot->node].node,
-                     "role", request_group(request, bundle)->role, "gpus", devices_of(spot));
+    return json_pack("{si ss ss so}", "bundle", (int)bundle, "node",
+                     offers->nodes[location->node].node, "role",
+                     bundle_list_group(request, bundle)->role, "gpus", devices_of(location));
 }
 
-json_t *placement_view(const struct request *request, const struct offers *offers,
-                       const struct spot *spots)
+json_t *placement_to_json(const struct bundle_list *request, const struct offers *offers,
+                          const struct location *locations)
 {
     json_t *list = json_array();
 
     for (uint32_t b = 0; b < request->bundle_count; b++)
-        json_array_append_new(list, placed_bundle_to_json(request, offers, b, &spots[b]));
+        json_array_append_new(list, placed_bundle_to_json(request, offers, b, &locations[b]));
     return list;
 }
 
@@ -38,7 +39,7 @@ json_t *lease_placement_to_json(const struct lease_table *table, const struct le
     for (uint32_t b = 0; b < lease->request.bundle_count; b++) {
         const struct bundle_alloc *alloc = &lease->allocs[b];
         json_t *json =
-            placed_bundle_to_json(&lease->request, lease_table_total(table), b, &alloc->spot);
+            placed_bundle_to_json(&lease->request, lease_table_total(table), b, &alloc->location);
         json_t *cpus = json_array();
 
         for (uint32_t s = 0; s < alloc->share_count; s++)
@@ -52,8 +53,8 @@ json_t *lease_placement_to_json(const struct lease_table *table, const struct le
 /* [node, its GPUs as bits, cpu, amount, cpu, amount, ...] */
 static json_t *save_alloc(const struct offers *total, const struct bundle_alloc *alloc)
 {
-    json_t *saved =
-        json_pack("[sI]", total->nodes[alloc->spot.node].node, (json_int_t)alloc->spot.gpus);
+    json_t *saved = json_pack("[sI]", total->nodes[alloc->location.node].node,
+                              (json_int_t)alloc->location.gpus);
 
     for (uint32_t s = 0; s < alloc->share_count; s++) {
         json_array_append_new(saved, json_integer(alloc->shares[s].cpu));
@@ -69,7 +70,7 @@ json_t *lease_save(const struct lease_table *table, const struct lease *lease)
 
     for (uint32_t b = 0; b < lease->request.bundle_count; b++)
         json_array_append_new(allocs, save_alloc(lease_table_total(table), &lease->allocs[b]));
-    request_format(&lease->request, &spec);
+    bundle_list_format(&lease->request, &spec);
 
     json_t *saved = json_pack(
         "{ss ss ss sI sI ss? so}", "id", lease->id, "bundles",
@@ -87,8 +88,8 @@ static bool load_alloc(const struct offers *total, const json_t *saved, struct b
 
     if (!node || json_array_size(saved) % 2 != 0)
         return false;
-    alloc->spot.node = (uint32_t)offers_find(total, node);
-    alloc->spot.gpus = (uint64_t)json_integer_value(json_array_get(saved, 1));
+    alloc->location.node = (uint32_t)offers_find(total, node);
+    alloc->location.gpus = (uint64_t)json_integer_value(json_array_get(saved, 1));
     alloc->shares = calloc(json_array_size(saved) / 2, sizeof(*alloc->shares));
     for (size_t i = 2; alloc->shares && i < json_array_size(saved); i += 2) {
         json_int_t amount = json_integer_value(json_array_get(saved, i + 1));
@@ -120,11 +121,11 @@ struct lease *lease_load(struct lease_table *table, const json_t *saved, struct 
 {
     int64_t ttl = field_number(saved, "ttl");
     int64_t expires = field_number(saved, "expires");
-    struct request request = {0};
+    struct bundle_list request = {0};
     struct lease *lease = NULL;
 
     if (strategy_parse(field_text(saved, "strategy"), &request.strategy, error) < 0 ||
-        request_parse(&request, field_text(saved, "bundles"), error) < 0)
+        bundle_list_parse(&request, field_text(saved, "bundles"), error) < 0)
         return NULL;
 
     struct bundle_alloc *allocs = load_allocs(
@@ -139,7 +140,7 @@ struct lease *lease_load(struct lease_table *table, const json_t *saved, struct 
         bundle_allocs_free(allocs, request.bundle_count);
     else if (*field_text(saved, "ending"))
         lease_end(lease, field_text(saved, "ending"));
-    request_clear(&request);
+    bundle_list_clear(&request);
     return lease;
 }
 

@@ -3,13 +3,13 @@
 
 #include <jansson.h>
 
-#include "common/pool/ledger.h"
+#include "common/pool/lease_table.h"
 
 /* Placements and leases as JSON. */
 
 /* [{bundle, node, role, gpus}], as `smesh plan --json` shows it. A lease's also has `cpus`. */
-json_t *placement_view(const struct request *request, const struct offers *offers,
-                       const struct spot *spots);
+json_t *placement_to_json(const struct bundle_list *request, const struct offers *offers,
+                          const struct location *locations);
 json_t *lease_placement_to_json(const struct lease_table *table, const struct lease *lease);
 
 /* The stored form of a lease that holds resources, from which the next controller restores it. */

@@ -149,7 +149,7 @@ static struct bundle_alloc *allocate(struct pass *pass, const struct lease *leas
     struct bundle_alloc *allocs = NULL;
 
     if (placement_find(&lease->request, offers, PLACEMENT_STEPS, &placement, why) == FIT_YES &&
-        !(allocs = pool_usage_allocate(pass->usage, &lease->request, placement.spots)))
+        !(allocs = pool_usage_allocate(pass->usage, &lease->request, placement.locations)))
         error_set(why, "the controller is short of memory");
     pass->steps += placement.steps;
     placement_clear(&placement);
@@ -256,7 +256,8 @@ static void reclaim_for(struct pass *pass, struct lease *lease)
 
 /* Applies `change` to the holders that the oldest does not have to wait for. */
 static void for_younger_and_reclaimable(struct pass *pass,
-                                        void (*change)(struct pool_usage *, const struct request *,
+                                        void (*change)(struct pool_usage *,
+                                                       const struct bundle_list *,
                                                        const struct bundle_alloc *))
 {
     bool younger = false;

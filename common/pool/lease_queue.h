@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #pragma once
 
-#include "common/pool/ledger.h"
+#include "common/pool/lease_table.h"
 
 /* The scheduling policy of the lease table: which leases get resources, and which are reclaimed for
  * them. Granted leases add nothing to the cost of a request, unless it does not fit. */

@@ -42,7 +42,7 @@ static void list_dimensions(struct packing *packing)
 
     packing->dimensions = 1;
     for (int r = 0; r < resources_count(&packing->request->resources); r++) {
-        if (request_total(packing->request, r) > 0)
+        if (bundle_list_total(packing->request, r) > 0)
             packing->resource[packing->dimensions++] = r;
     }
     for (uint32_t n = 0; n < offers->count; n++)
@@ -61,7 +61,7 @@ static void list_dimensions(struct packing *packing)
     }
 }
 
-static struct kind kind_of(const struct packing *packing, const struct group *group)
+static struct kind kind_of(const struct packing *packing, const struct bundle_group *group)
 {
     struct kind kind = {
         .need = {1}, .group = group, .count = group->count, .usable_nodes = OFFERS_MAX};
@@ -93,7 +93,7 @@ static int by_difficulty(const void *left, const void *right)
 /* Makes a kind of each group, and then merges equal kinds. */
 static void list_kinds(struct packing *packing)
 {
-    const struct request *request = packing->request;
+    const struct bundle_list *request = packing->request;
     struct kind *kinds = packing->kinds;
     uint32_t groups = request->group_count - request->empty_head;
     uint32_t items = 0;
@@ -187,13 +187,13 @@ static int list_bins(struct packing *packing)
     return 0;
 }
 
-int packing_init(struct packing *packing, const struct request *request,
+int packing_init(struct packing *packing, const struct bundle_list *request,
                  const struct offers *offers, int64_t budget)
 {
     *packing = (struct packing){
         .request = request,
         .offers = offers,
-        .wants_gpus = request_total(request, RESOURCE_GPU) > 0,
+        .wants_gpus = bundle_list_total(request, RESOURCE_GPU) > 0,
         .item_count = request->bundle_count - request->empty_head,
         .budget.limit = budget,
     };

@@ -18,8 +18,8 @@
 
 struct kind {
     int64_t need[DIMENSIONS_MAX];
-    const struct group *group; /* the first with such bundles */
-    uint32_t first;            /* its items are numbered from here */
+    const struct bundle_group *group; /* the first with such bundles */
+    uint32_t first;                   /* its items are numbered from here */
     uint32_t count;
     uint32_t left; /* how many of its items, the last ones, are in no bin */
     int size;      /* of its pieces of GPUs */
@@ -39,7 +39,7 @@ struct bin {
 };
 
 struct packing {
-    const struct request *request;
+    const struct bundle_list *request;
     const struct offers *offers;
     int dimensions;
     int resource[DIMENSIONS_MAX]; /* of the request, for each dimension from 1 */
@@ -66,7 +66,7 @@ struct packing {
 };
 
 /* Returns -1 if memory ran out. Call packing_clear either way. */
-int packing_init(struct packing *packing, const struct request *request,
+int packing_init(struct packing *packing, const struct bundle_list *request,
                  const struct offers *offers, int64_t budget);
 void packing_clear(struct packing *packing);
 

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Lower bounds from counting, and the error messages that name the resource which is short. */
 #include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
@@ -152,7 +151,8 @@ static int check_kind(struct packing *packing, uint32_t k, struct error *why)
 
     const char *name = name_of(packing, scarcest(packing, kind, most_on_one));
 
-    request_describe_group(packing->request, kind->group, &packing->offers->resources, &amounts);
+    bundle_list_describe_group(packing->request, kind->group, &packing->offers->resources,
+                               &amounts);
     if (room == 0)
         error_set(why, "%s is short: no node has all of %s for bundle %u", name,
                   text_string(&amounts), kind->group->first);

@@ -183,7 +183,7 @@ static bool are_alike(const struct packing *packing, const struct offer *a, cons
  * bundle 0's node, if the two nodes have the same offer. */
 static void put_head_first(const struct packing *packing, uint32_t *nodes)
 {
-    const struct request *request = packing->request;
+    const struct bundle_list *request = packing->request;
     const uint32_t *of_head = &nodes[packing->first_items[request->empty_head]];
     uint32_t head = NO_INDEX;
     uint32_t first = NO_INDEX;
@@ -202,37 +202,38 @@ static void put_head_first(const struct packing *packing, uint32_t *nodes)
 
 /* Gives each bundle its node. Equal bundles get theirs in the order of the offers, so that ranks
  * which are neighbours share a node. */
-static void assign_nodes(const struct packing *packing, uint32_t *item_bins, struct spot *spots)
+static void assign_nodes(const struct packing *packing, uint32_t *item_bins,
+                         struct location *locations)
 {
-    const struct request *request = packing->request;
+    const struct bundle_list *request = packing->request;
 
     for (uint32_t i = 0; i < packing->item_count; i++)
         item_bins[i] = (uint32_t)(packing->bins[item_bins[i]].offer - packing->offers->nodes);
     put_head_first(packing, item_bins);
     for (uint32_t g = request->empty_head; g < request->group_count; g++) {
-        const struct group *group = &request->groups[g];
+        const struct bundle_group *group = &request->groups[g];
         uint32_t *nodes = &item_bins[packing->first_items[g]];
 
         qsort(nodes, group->count, sizeof(*nodes), by_number);
         for (uint32_t i = 0; i < group->count; i++)
-            spots[group->first + i].node = nodes[i];
+            locations[group->first + i].node = nodes[i];
     }
     if (request->empty_head)
-        spots[0].node = spots[1].node;
+        locations[0].node = locations[1].node;
 }
 
 static uint32_t pieces_of(const struct packing *packing, uint32_t bundle, int *size)
 {
-    int64_t amount = request_group(packing->request, bundle)->amounts[RESOURCE_GPU];
+    int64_t amount = bundle_list_group(packing->request, bundle)->amounts[RESOURCE_GPU];
 
     return gpu_sizes_pieces(&packing->sizes, amount, size);
 }
 
 /* Gives devices to the bundles of one node, which `next` chains from `first` on. */
 static bool assign_devices_on(const struct packing *packing, const uint32_t *next, uint32_t first,
-                              struct spot *spots, struct budget *budget)
+                              struct location *locations, struct budget *budget)
 {
-    const struct offer *offer = &packing->offers->nodes[spots[first].node];
+    const struct offer *offer = &packing->offers->nodes[locations[first].node];
     uint32_t pieces[GPU_SIZES_MAX] = {0};
     struct gpu_layout layout;
     int size;
@@ -250,7 +251,7 @@ static bool assign_devices_on(const struct packing *packing, const uint32_t *nex
         for (uint32_t d = 0; count > 0; d++) {
             if (layout.pieces[d][size] > 0) {
                 layout.pieces[d][size]--;
-                spots[bundle].gpus |= UINT64_C(1) << d;
+                locations[bundle].gpus |= UINT64_C(1) << d;
                 count--;
             }
         }
@@ -258,7 +259,7 @@ static bool assign_devices_on(const struct packing *packing, const uint32_t *nex
     return true;
 }
 
-static bool assign_devices(struct packing *packing, struct spot *spots, int64_t limit)
+static bool assign_devices(struct packing *packing, struct location *locations, int64_t limit)
 {
     uint32_t bundles = packing->request->bundle_count;
     uint32_t nodes = packing->offers->count;
@@ -274,11 +275,12 @@ static bool assign_devices(struct packing *packing, struct spot *spots, int64_t 
     for (uint32_t n = 0; n < nodes; n++)
         first[n] = NO_INDEX;
     for (uint32_t bundle = bundles; bundle-- > 0;) {
-        next[bundle] = first[spots[bundle].node];
-        first[spots[bundle].node] = bundle;
+        next[bundle] = first[locations[bundle].node];
+        first[locations[bundle].node] = bundle;
     }
     for (uint32_t n = 0; done && n < nodes; n++)
-        done = first[n] == NO_INDEX || assign_devices_on(packing, next, first[n], spots, &budget);
+        done =
+            first[n] == NO_INDEX || assign_devices_on(packing, next, first[n], locations, &budget);
     packing->budget.spent += budget.spent;
     free(next);
     return done;
@@ -287,12 +289,12 @@ static bool assign_devices(struct packing *packing, struct spot *spots, int64_t 
 /* Improves on the placement that the bins hold, and writes it out. */
 static enum fit finish(struct packing *packing, struct placement *placement)
 {
-    const struct request *request = packing->request;
+    const struct bundle_list *request = packing->request;
     struct solution solution = {.item_bins = calloc(packing->item_count, sizeof(uint32_t)),
                                 .best = true};
-    struct spot *spots = calloc(request->bundle_count, sizeof(*spots));
+    struct location *locations = calloc(request->bundle_count, sizeof(*locations));
     int64_t limit = packing->budget.limit;
-    bool done = solution.item_bins && spots;
+    bool done = solution.item_bins && locations;
 
     if (done) {
         save_solution(&solution, packing);
@@ -300,13 +302,13 @@ static enum fit finish(struct packing *packing, struct placement *placement)
             improve_packing(packing, &solution);
         if (request->strategy == STRATEGY_SPREAD && solution.max_load > 1)
             improve_spreading(packing, &solution);
-        assign_nodes(packing, solution.item_bins, spots);
-        done = !packing->wants_gpus || assign_devices(packing, spots, limit);
+        assign_nodes(packing, solution.item_bins, locations);
+        done = !packing->wants_gpus || assign_devices(packing, locations, limit);
     }
     if (done)
-        *placement = (struct placement){spots, solution.used, solution.best, 0};
+        *placement = (struct placement){locations, solution.used, solution.best, 0};
     else
-        free(spots);
+        free(locations);
     free(solution.item_bins);
     return done ? FIT_YES : FIT_UNKNOWN;
 }
@@ -325,8 +327,8 @@ static enum fit solve(struct packing *packing, struct placement *placement, stru
     return fit;
 }
 
-enum fit placement_find(const struct request *request, const struct offers *offers, int64_t budget,
-                        struct placement *placement, struct error *why)
+enum fit placement_find(const struct bundle_list *request, const struct offers *offers,
+                        int64_t budget, struct placement *placement, struct error *why)
 {
     struct packing packing;
     enum fit fit = FIT_UNKNOWN;
@@ -345,6 +347,6 @@ enum fit placement_find(const struct request *request, const struct offers *offe
 
 void placement_clear(struct placement *placement)
 {
-    free(placement->spots);
+    free(placement->locations);
     *placement = (struct placement){0};
 }

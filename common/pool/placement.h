@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 #pragma once
 
+#include "common/pool/bundle_list.h"
 #include "common/pool/offers.h"
-#include "common/pool/request.h"
 
 /* Places a request's bundles on nodes, for the pool, the scheduler plugins and `smesh plan`. */
 
@@ -17,14 +17,14 @@ enum fit {
 };
 
 /* Where one bundle goes. */
-struct spot {
+struct location {
     uint32_t node; /* an index into the offers */
     uint64_t gpus; /* bit i is that node's device i */
 };
 
 /* Start from {0}. */
 struct placement {
-    struct spot *spots; /* one for each bundle */
+    struct location *locations; /* one for each bundle */
     uint32_t nodes_used;
     bool best;     /* proved optimal: fewest nodes for `pack`, lowest top load for `spread` */
     int64_t steps; /* spent, whatever the result */
@@ -33,7 +33,7 @@ struct placement {
 /* Places all bundles or none, within about `budget` steps. Once it has a placement it spends at
  * most a sixteenth of the budget on looking for a better one. With a NULL `placement` it only finds
  * out whether there is one. Unless the answer is FIT_YES, `why` says which resource is short. */
-enum fit placement_find(const struct request *request, const struct offers *offers, int64_t budget,
-                        struct placement *placement, struct error *why);
+enum fit placement_find(const struct bundle_list *request, const struct offers *offers,
+                        int64_t budget, struct placement *placement, struct error *why);
 
 void placement_clear(struct placement *placement);

@@ -83,7 +83,7 @@ const struct offers *pool_usage_offers(struct pool_usage *usage, const bool *exc
     return &usage->free;
 }
 
-static void add_allocs(struct pool_usage *usage, const struct request *request,
+static void add_allocs(struct pool_usage *usage, const struct bundle_list *request,
                        const struct bundle_alloc *allocs, int sign)
 {
     int in_pool[RESOURCES_MAX];
@@ -93,14 +93,14 @@ static void add_allocs(struct pool_usage *usage, const struct request *request,
         in_pool[r] =
             resources_find(&usage->total->resources, resources_name(&request->resources, r));
     for (uint32_t b = 0; b < request->bundle_count; b++) {
-        const struct group *group = request_group(request, b);
+        const struct bundle_group *group = bundle_list_group(request, b);
         const struct bundle_alloc *alloc = &allocs[b];
-        struct node_usage *used = &usage->nodes[alloc->spot.node];
+        struct node_usage *used = &usage->nodes[alloc->location.node];
         int32_t piece = (int32_t)MIN(group->amounts[RESOURCE_GPU], AMOUNT_ONE);
 
         for (int r = 0; r < resources; r++)
             used->amounts[in_pool[r]] += sign * group->amounts[r];
-        for (uint64_t gpus = alloc->spot.gpus; gpus; gpus &= gpus - 1)
+        for (uint64_t gpus = alloc->location.gpus; gpus; gpus &= gpus - 1)
             used->gpus[__builtin_ctzll(gpus)] += sign * piece;
         for (uint32_t s = 0; s < alloc->share_count; s++)
             used->cpus[alloc->shares[s].cpu] += sign * alloc->shares[s].amount;
@@ -108,13 +108,13 @@ static void add_allocs(struct pool_usage *usage, const struct request *request,
     }
 }
 
-void pool_usage_add(struct pool_usage *usage, const struct request *request,
+void pool_usage_add(struct pool_usage *usage, const struct bundle_list *request,
                     const struct bundle_alloc *allocs)
 {
     add_allocs(usage, request, allocs, 1);
 }
 
-void pool_usage_subtract(struct pool_usage *usage, const struct request *request,
+void pool_usage_subtract(struct pool_usage *usage, const struct bundle_list *request,
                          const struct bundle_alloc *allocs)
 {
     add_allocs(usage, request, allocs, -1);
@@ -174,34 +174,36 @@ static bool take_fraction(struct bundle_alloc *alloc, struct node_usage *used, i
 }
 
 /* Does not change the usage. Whole CPUs are chosen first, so that fractions cannot split them. */
-static bool choose_cpus(struct pool_usage *usage, const struct request *request,
+static bool choose_cpus(struct pool_usage *usage, const struct bundle_list *request,
                         struct bundle_alloc *allocs)
 {
     bool chosen = true;
 
     for (uint32_t b = 0; chosen && b < request->bundle_count; b++)
-        chosen = take_whole_cpus(&allocs[b], &usage->nodes[allocs[b].spot.node],
-                                 request_group(request, b)->amounts[RESOURCE_CPU] / AMOUNT_ONE);
+        chosen = take_whole_cpus(&allocs[b], &usage->nodes[allocs[b].location.node],
+                                 bundle_list_group(request, b)->amounts[RESOURCE_CPU] / AMOUNT_ONE);
     for (uint32_t b = 0; chosen && b < request->bundle_count; b++)
-        chosen = take_fraction(&allocs[b], &usage->nodes[allocs[b].spot.node],
-                               request_group(request, b)->amounts[RESOURCE_CPU] % AMOUNT_ONE);
+        chosen = take_fraction(&allocs[b], &usage->nodes[allocs[b].location.node],
+                               bundle_list_group(request, b)->amounts[RESOURCE_CPU] % AMOUNT_ONE);
     for (const struct bundle_alloc *alloc = allocs; alloc < allocs + request->bundle_count;
          alloc++) {
         for (uint32_t s = 0; s < alloc->share_count; s++)
-            usage->nodes[alloc->spot.node].cpus[alloc->shares[s].cpu] -= alloc->shares[s].amount;
+            usage->nodes[alloc->location.node].cpus[alloc->shares[s].cpu] -=
+                alloc->shares[s].amount;
     }
     return chosen;
 }
 
-struct bundle_alloc *pool_usage_allocate(struct pool_usage *usage, const struct request *request,
-                                         const struct spot *spots)
+struct bundle_alloc *pool_usage_allocate(struct pool_usage *usage,
+                                         const struct bundle_list *request,
+                                         const struct location *locations)
 {
     struct bundle_alloc *allocs = calloc(request->bundle_count, sizeof(*allocs));
 
     if (!allocs)
         return NULL;
     for (uint32_t b = 0; b < request->bundle_count; b++)
-        allocs[b].spot = spots[b];
+        allocs[b].location = locations[b];
     if (!choose_cpus(usage, request, allocs)) {
         bundle_allocs_free(allocs, request->bundle_count);
         return NULL;

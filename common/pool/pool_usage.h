@@ -15,7 +15,7 @@ struct cpu_share {
 
 /* What one bundle holds. The whole part of its cpu is on CPUs that it does not share. */
 struct bundle_alloc {
-    struct spot spot;
+    struct location location;
     struct cpu_share *shares;
     uint32_t share_count;
 };
@@ -29,13 +29,14 @@ const struct offers *pool_usage_offers(struct pool_usage *usage, const bool *exc
 
 /* Chooses CPUs for a placement on those offers, and counts it as used. Returns an array with an
  * element for each bundle, or NULL if memory ran out. */
-struct bundle_alloc *pool_usage_allocate(struct pool_usage *usage, const struct request *request,
-                                         const struct spot *spots);
+struct bundle_alloc *pool_usage_allocate(struct pool_usage *usage,
+                                         const struct bundle_list *request,
+                                         const struct location *locations);
 
 /* Count a lease's resources as used, or as free. */
-void pool_usage_add(struct pool_usage *usage, const struct request *request,
+void pool_usage_add(struct pool_usage *usage, const struct bundle_list *request,
                     const struct bundle_alloc *allocs);
-void pool_usage_subtract(struct pool_usage *usage, const struct request *request,
+void pool_usage_subtract(struct pool_usage *usage, const struct bundle_list *request,
                          const struct bundle_alloc *allocs);
 
 void bundle_allocs_free(struct bundle_alloc *allocs, uint32_t count);

@@ -2,7 +2,6 @@
 #include "common/record/append_log.h"
 
 #include <fcntl.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>

@@ -6,6 +6,7 @@
 
 #include "common/record/comment_entry.h"
 #include "common/scheduler/lease_mark.h"
+#include "common/text/prefix.h"
 
 #define KEY "slurm-mesh"
 #define QUOTED_KEY "\"" KEY "\""
@@ -44,7 +45,7 @@ static size_t find_last_word(const char *string, size_t end)
 {
     for (size_t at = end; at-- > 0;) {
         const char *word = string + at;
-        bool is_mark = strncmp(word, MARK_OPENING "expired=", strlen(MARK_OPENING "expired=")) == 0;
+        bool is_mark = starts_with(word, MARK_OPENING "expired=");
 
         if ((at == 0 || word[-1] == ' ') && (is_mark || comment_entry_starts(word)))
             return strchr(word, '}') == string + end - 1 ? at : end;

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "common/os/file.h"
+#include "common/text/prefix.h"
 #include "common/text/units.h"
 #include "common/wire/field.h"
 
@@ -27,7 +28,7 @@ static bool matches(const char *name, const char *pattern)
             return false;
         name += length;
     }
-    return *name == '\0' || strncmp(name, FILE_DRAFT_MARK, strlen(FILE_DRAFT_MARK)) == 0;
+    return *name == '\0' || starts_with(name, FILE_TEMP_MARK);
 }
 
 static bool is_ours(const char *name)

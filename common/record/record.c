@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "common/os/file.h"
+#include "common/text/prefix.h"
 #include "common/text/sanitize.h"
 #include "common/text/units.h"
 #include "common/wire/field.h"
@@ -87,8 +88,7 @@ static int is_record(const struct dirent *entry)
 /* Only a label such as 42_7 needs the record opened to be matched. */
 static bool may_be(const char *folder, const char *job)
 {
-    return !job || strchr(job, '_') ||
-           (strncmp(folder, job, strlen(job)) == 0 && folder[strlen(job)] == '.');
+    return !job || strchr(job, '_') || (starts_with(folder, job) && folder[strlen(job)] == '.');
 }
 
 static bool is_labelled(const json_t *head, const char *job)
@@ -155,8 +155,8 @@ int record_commit(const struct record *record, const char *name, const char *jso
 {
     if (record_store(record, name, json, error) < 0)
         return -1;
-    if (sync_events(record) < 0 || file_sync_folder(record->folder.text) < 0 ||
-        (strcmp(name, "job") == 0 && file_sync_folder(path_of(record, "..", "").text) < 0))
+    if (sync_events(record) < 0 || file_sync_directory(record->folder.text) < 0 ||
+        (strcmp(name, "job") == 0 && file_sync_directory(path_of(record, "..", "").text) < 0))
         return error_errno(error, "cannot sync %s", SANITIZED(record->folder.text, SHOWN));
     return 0;
 }

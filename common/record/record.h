@@ -3,8 +3,8 @@
 
 #include <jansson.h>
 
-#include "common/record/identity.h"
 #include "common/record/state.h"
+#include "common/wire/identity.h"
 
 /* A record is the directory JOB.RESTARTS in the state directory, which holds
  *

@@ -46,7 +46,7 @@ static int make_directory(const char *path)
 {
     if (mkdir(path, 0700) < 0)
         return errno == EEXIST ? 0 : -1;
-    return file_sync_folder(path_format("%s/..", path).text) < 0 && errno != EACCES ? -1 : 0;
+    return file_sync_directory(path_format("%s/..", path).text) < 0 && errno != EACCES ? -1 : 0;
 }
 
 static int make_parents(char *path)
@@ -82,8 +82,8 @@ static int check_directory(char *path, bool create, struct error *error)
     return 0;
 }
 
-int state_folder(struct path *directory, const char *site_dir, const char *cluster, bool create,
-                 struct error *error)
+int state_directory(struct path *directory, const char *site_dir, const char *cluster, bool create,
+                    struct error *error)
 {
     *directory = choose_root(site_dir);
     if (strlen(directory->text) > PATH_MAX / 2) {

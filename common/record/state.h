@@ -13,5 +13,5 @@
  * `state_dir` (which may be ""); else under $XDG_STATE_HOME/slurm-mesh. With `create` it is made,
  * with mode 0700. A directory that another user owns is refused. errno is ENOENT if it does not
  * exist. */
-int state_folder(struct path *directory, const char *site_dir, const char *cluster, bool create,
-                 struct error *error);
+int state_directory(struct path *directory, const char *site_dir, const char *cluster, bool create,
+                    struct error *error);

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #pragma once
 
-#include "common/pool/request.h"
+#include "common/pool/bundle_list.h"
 
 /* The totals that a job requests from Slurm when the scheduler plugins place its bundles. They
  * suffice for any placement: Slurm gives each node whole CPUs and GPUs, so a bundle's fraction
@@ -12,13 +12,13 @@ struct totals {
     int64_t mem_per_cpu; /* MiB; 0 if no bundle has mem */
 };
 
-struct totals totals_of(const struct request *request);
+struct totals totals_of(const struct bundle_list *request);
 
 /* The value of HINT_BUNDLES, for the caller to free. NULL if it would be too long. */
-char *totals_hint(const struct request *request);
+char *totals_hint(const struct bundle_list *request);
 
 /* An amount in whole units, rounded up. */
-int64_t totals_whole(int64_t amount);
+int64_t totals_round_up(int64_t amount);
 
 /* The CPUs counted for each bundle of a group: at least one, except for an empty head. */
-int64_t totals_bundle_cpus(const struct request *request, const struct group *group);
+int64_t totals_bundle_cpus(const struct bundle_list *request, const struct bundle_group *group);

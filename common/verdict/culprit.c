@@ -4,7 +4,6 @@
  * every failure is compared with it, in time order. One that has the same cause and follows closely
  * joins the culprit; any other can only lower the confidence. */
 #include <stdlib.h>
-#include <string.h>
 
 #include "common/verdict/culprit.h"
 

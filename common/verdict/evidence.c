@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 #include "common/verdict/evidence.h"
 
-#include <stdio.h>
-
 #include "common/text/sanitize.h"
 #include "common/verdict/format.h"
 

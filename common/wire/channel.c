@@ -160,7 +160,7 @@ static enum channel_event read_greeting(struct channel *channel, const unsigned 
 
     free(credential);
     channel->phase = AWAIT_WELCOME;
-    return result < 0 ? broken(ENOMEM, error, "out of memory") : CHANNEL_STARVED;
+    return result < 0 ? broken(ENOMEM, error, "out of memory") : CHANNEL_NEED_INPUT;
 }
 
 static enum channel_event read_credential(struct channel *channel, const unsigned char *body,
@@ -205,10 +205,10 @@ static enum channel_event read_encrypted(struct channel *channel, unsigned char 
 
 enum channel_event channel_read(struct channel *channel, json_t **message, struct error *error)
 {
-    enum channel_event event = CHANNEL_STARVED;
+    enum channel_event event = CHANNEL_NEED_INPUT;
     uint32_t header;
 
-    while (event == CHANNEL_STARVED &&
+    while (event == CHANNEL_NEED_INPUT &&
            evbuffer_copyout(channel->in, &header, sizeof(header)) == sizeof(header)) {
         size_t size = ntohl(header);
 

@@ -5,8 +5,8 @@
 #include <jansson.h>
 #include <stdbool.h>
 
-#include "common/record/identity.h"
 #include "common/text/error.h"
+#include "common/wire/identity.h"
 
 /* The authenticated, encrypted protocol of one connection. It works on buffers and does no socket
  * I/O. Each frame is a length and a body. The handshake is:
@@ -34,7 +34,7 @@ void channel_destroy(struct channel *channel);
 
 enum channel_event {
     CHANNEL_BROKEN = -1, /* disconnect; errno is EACCES if authentication failed */
-    CHANNEL_STARVED,     /* more bytes are needed */
+    CHANNEL_NEED_INPUT,  /* more bytes are needed */
     CHANNEL_OPENED,      /* both ends are authenticated */
     CHANNEL_HEARTBEAT,
     CHANNEL_MESSAGE, /* `*message` is new, and the caller's */

@@ -71,11 +71,11 @@ static bool deliver(struct link *link)
     } else if (event == CHANNEL_OPENED) {
         event_del(link->close_timer);
         link->events->opened(link->arg);
-    } else if (event != CHANNEL_STARVED) {
-        link->events->heard(link->arg, message);
+    } else if (event != CHANNEL_NEED_INPUT) {
+        link->events->received(link->arg, message);
         json_decref(message);
     }
-    return event > CHANNEL_STARVED;
+    return event > CHANNEL_NEED_INPUT;
 }
 
 static void on_readable(evutil_socket_t fd, short what, void *arg)

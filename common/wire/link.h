@@ -11,7 +11,7 @@ struct link;
 /* Any callback may destroy the link, and `closed` must. Callbacks run only from the event loop. */
 struct link_events {
     void (*opened)(void *arg);
-    void (*heard)(void *arg, const json_t *message);          /* NULL for a heartbeat */
+    void (*received)(void *arg, const json_t *message);       /* NULL for a heartbeat */
     void (*closed)(void *arg, int cause, const char *reason); /* `cause` is an errno */
 };
 

@@ -1,10 +1,14 @@
 /* SPDX-License-Identifier: MIT */
 #pragma once
 
-#include "common/options/site.h"
-#include "common/record/identity.h"
+#include "common/wire/identity.h"
 
 /* Derives TCP ports from the job's id, so that all nodes agree on them without communicating. */
+
+struct port_range {
+    uint16_t low;
+    uint16_t high;
+};
 
 /* The `probe`th port on which the job's controller may listen, or 0 after the last. */
 uint16_t ports_controller(struct port_range range, uint32_t job, unsigned probe);

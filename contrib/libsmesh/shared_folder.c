@@ -2,7 +2,6 @@
 #include "contrib/libsmesh/shared_folder.h"
 
 #include <fcntl.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "common/os/file.h"

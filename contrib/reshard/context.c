@@ -38,7 +38,7 @@ void context_warn(struct context *ctx, const char *format, ...)
     if (ctx->printed < WARNINGS_PRINTED) {
         ctx->printed++;
         progress_erase_bar();
-        call_fail(EXIT_YES, "warning: %s", line);
+        command_fail(EXIT_YES, "warning: %s", line);
     }
     pthread_mutex_unlock(&ctx->mutex);
 }

@@ -22,7 +22,7 @@
 #define KEY_MAP_MAX ((uint64_t)2 * 1024 * 1024 * 1024)
 
 struct run {
-    const struct call *call;
+    const struct command_args *args;
     struct context ctx;
     struct progress_monitor monitor;
     struct fault fault;
@@ -49,8 +49,8 @@ static const char *value_at(char **argument, const char *flag)
     return *rest ? rest + 1 : argument[1];
 }
 
-/* A shell expands unquoted braces into one flag for each name, but struct call keeps only the
- * last. */
+/* A shell expands unquoted braces into one flag for each name, but struct command_args keeps only
+ * the last. */
 static int take_repeated_flags(struct spec *spec, struct error *error)
 {
     unsigned outputs = 0;
@@ -68,19 +68,19 @@ static int take_repeated_flags(struct spec *spec, struct error *error)
     return 0;
 }
 
-static int read_spec(struct spec *spec, const struct call *call, struct error *error)
+static int read_spec(struct spec *spec, const struct command_args *args, struct error *error)
 {
-    const struct flag *flags = call->command->flags;
-    const char *path = call_flag(call, "spec");
+    const struct flag *flags = args->command->flags;
+    const char *path = args_flag(args, "spec");
 
-    if (call->operand_count > 0)
+    if (args->operand_count > 0)
         return error_set(error, "%s follows no flag: put a template or a glob in 'quotes'",
-                         SHOW(call->operands[0]));
+                         SHOW(args->operands[0]));
     if (take_repeated_flags(spec, error) < 0)
         return -1;
     for (size_t i = 0; flags[i].name; i++) {
-        if (call->values[i] && strcmp(flags[i].name, "input") != 0)
-            spec_set(spec, flags[i].name, flags[i].argument ? call->values[i] : "true");
+        if (args->values[i] && strcmp(flags[i].name, "input") != 0)
+            spec_set(spec, flags[i].name, flags[i].argument ? args->values[i] : "true");
     }
     if (path && spec_load(spec, path, error) < 0)
         return -1;
@@ -169,7 +169,7 @@ static int commit_and_report(struct run *run)
     smesh_progress("done");
     if (ctx->rank != 0)
         return 0;
-    return (call_flag(run->call, "json") ? manifest_print : manifest_summarize)(ctx, &run->fault);
+    return (args_flag(run->args, "json") ? manifest_print : manifest_summarize)(ctx, &run->fault);
 }
 
 /* Only the rank that creates the abort marker reports its error, since later errors follow from the
@@ -183,7 +183,7 @@ static int fail_run(struct run *run)
     if (run->monitor.signal || is_secondary)
         return EXIT_NO;
     if (run->barrier_failed)
-        return marked ? call_fail(EXIT_NO, "%s", run->fault.error.text) : EXIT_NO;
+        return marked ? command_fail(EXIT_NO, "%s", run->fault.error.text) : EXIT_NO;
     smesh_abort(status, run->fault.error.text);
     return status;
 }
@@ -202,7 +202,7 @@ static int run_with_monitor(struct run *run)
 {
     run->monitor.progress = &run->ctx.progress;
     run->monitor.abort_marker = work_dir_path(&run->ctx.work, "abort");
-    run->monitor.prints = call_flag(run->call, "progress") != NULL;
+    run->monitor.prints = args_flag(run->args, "progress") != NULL;
     if (progress_monitor_start(&run->monitor, &run->fault) < 0)
         return fail_run(run);
 
@@ -223,12 +223,12 @@ static int run_with_monitor(struct run *run)
 }
 
 /* Returns the exit status, or re-raises the signal that stopped the run. */
-static int run_reshard(const struct spec *spec, const struct call *call)
+static int run_reshard(const struct spec *spec, const struct command_args *args)
 {
     struct run run = {
-        .call = call,
+        .args = args,
         .ctx = {.spec = spec,
-                .spec_path = call_flag(call, "spec"),
+                .spec_path = args_flag(args, "spec"),
                 .rank = smesh_rank(),
                 .size = smesh_size(),
                 .attempt = smesh_attempt(),
@@ -272,13 +272,13 @@ static void prepare_process(void)
 static int refuse_ranks(void)
 {
     if (errno != ENOTSUP)
-        return smesh_rank() == 0 ? call_fail(EXIT_NO, "%s", smesh_error()) : EXIT_NO;
+        return smesh_rank() == 0 ? command_fail(EXIT_NO, "%s", smesh_error()) : EXIT_NO;
     if (smesh_rank() == 0)
         smesh_abort(EXIT_USAGE, smesh_error());
     return EXIT_USAGE;
 }
 
-static int run_command(const struct call *call)
+static int run_command(const struct command_args *args)
 {
     struct spec spec = {0};
     struct error error;
@@ -288,10 +288,10 @@ static int run_command(const struct call *call)
     if (smesh_rank() == 0 && smesh_minimum(&(int64_t){true}) < 0)
         return refuse_ranks();
     prepare_process();
-    if (read_spec(&spec, call, &error) < 0)
+    if (read_spec(&spec, args, &error) < 0)
         smesh_abort(status, error.text);
     else
-        status = run_reshard(&spec, call);
+        status = run_reshard(&spec, args);
     spec_clear(&spec);
     return status;
 }
@@ -335,6 +335,6 @@ int main(int argc, char **argv)
     int status = run_in_turn(&command, argc, argv);
 
     if (fflush(stdout) != 0 || ferror(stdout))
-        return call_fail(EXIT_NO, "cannot write the output: %s", strerror(errno));
+        return command_fail(EXIT_NO, "cannot write the output: %s", strerror(errno));
     return status;
 }

@@ -74,7 +74,7 @@ static int check_all_unchanged(struct context *ctx, struct fault *fault)
 
 static int sync_dir(const char *path, struct fault *fault)
 {
-    return file_sync_folder(path) < 0 ? fault_system(fault, "sync", path) : 0;
+    return file_sync_directory(path) < 0 ? fault_system(fault, "sync", path) : 0;
 }
 
 static int sync_both(const struct context *ctx, struct fault *fault)

@@ -2,7 +2,6 @@
 /* The second phase. Records come from the index in order of name. Each gets its key, and a second
  * sort puts their pieces in the final order. */
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "common/wire/field.h"

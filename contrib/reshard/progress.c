@@ -60,7 +60,7 @@ static void show(const struct progress_monitor *monitor, struct shown *shown, bo
                 (int)percent * BAR_WIDTH / 100, BAR, percent);
         bar_is_drawn = true;
     } else if (smesh_rank() == 0 && monitor->prints && clock_steady() >= shown->line_time) {
-        call_fail(EXIT_YES, "%s", text);
+        command_fail(EXIT_YES, "%s", text);
         shown->line_time = clock_steady() + LINE_INTERVAL;
     }
 }

@@ -201,11 +201,12 @@ int work_dir_sync_output(const struct work_dir *work, struct fault *fault)
 {
     struct path path = work->parent;
 
-    if (file_sync_folder(path.text) < 0)
+    if (file_sync_directory(path.text) < 0)
         return fault_system(fault, "sync", path.text);
     while (*path.text && strcmp(path.text, "/") != 0) {
         cut_last_dir(&path);
-        if (file_sync_folder(*path.text ? path.text : ".") < 0 && errno != EACCES && errno != EROFS)
+        if (file_sync_directory(*path.text ? path.text : ".") < 0 && errno != EACCES &&
+            errno != EROFS)
             return fault_system(fault, "sync", *path.text ? path.text : ".");
     }
     return 0;

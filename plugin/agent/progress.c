@@ -136,7 +136,7 @@ void progress_check(struct agent *agent)
     else if (now - progress->silent_since >= timing_silence(limit))
         set_activity(agent, ACTIVITY_SILENT);
 
-    int64_t delay = timing_signs(limit, (clock() - cpu) * SECOND / CLOCKS_PER_SEC);
+    int64_t delay = timing_progress_check(limit, (clock() - cpu) * SECOND / CLOCKS_PER_SEC);
 
     progress->due = clock_steady() + delay;
     timer_arm(progress->timer, delay);

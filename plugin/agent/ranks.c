@@ -205,7 +205,7 @@ static void on_pidfd(evutil_socket_t fd, short what, void *arg)
 static void record_start(struct rank *rank, pid_t pid, int64_t started, bool alive)
 {
     struct agent *agent = rank->agent;
-    int fd = alive ? process_watch(pid) : -1;
+    int fd = alive ? process_pidfd(pid) : -1;
 
     rank->pid = pid;
     rank->started = started;
@@ -319,7 +319,7 @@ static int start(struct agent *agent)
     reporter->timer = evtimer_new(agent->base, on_timer, agent);
     reporter->restart_timer = evtimer_new(agent->base, on_restart_timer, agent);
     reporter->wakeup =
-        event_new(agent->base, AGENT_FD_BELL, EV_READ | EV_PERSIST, on_wakeup, agent);
+        event_new(agent->base, AGENT_FD_WAKEUP, EV_READ | EV_PERSIST, on_wakeup, agent);
     if (!reporter->timer || !reporter->restart_timer || !reporter->wakeup)
         return -1;
     event_add(reporter->wakeup, NULL);

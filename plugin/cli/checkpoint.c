@@ -173,7 +173,7 @@ static json_t *describe_folder(const struct folder *folder, const struct boundar
                      boundaries, "set_aside", list_set_aside(folder, list));
 }
 
-static void print_boundaries(const struct call *call, const json_t *boundaries)
+static void print_boundaries(const struct command_args *args, const json_t *boundaries)
 {
     struct table table = {.headers = (const char *const[]){"BOUNDARY", "STATE", "RANKS", "OF",
                                                            "BYTES", "SAVED", NULL}};
@@ -190,10 +190,10 @@ static void print_boundaries(const struct call *call, const json_t *boundaries)
                   field_seconds(view, "saved") ? display_time(field_seconds(view, "saved")).text
                                                : "-");
     }
-    table_print(&table, call);
+    table_print(&table, args);
 }
 
-static void print_states(const struct call *call, const json_t *report)
+static void print_states(const struct command_args *args, const json_t *report)
 {
     struct table table = {
         .headers = (const char *const[]){"NAME", "KIND", "TYPE", "BYTES", "STRIDE", NULL}};
@@ -216,7 +216,7 @@ static void print_states(const struct call *call, const json_t *report)
                          : (uint64_t)field_number(item, "size"));
         table_add(&table, "%" PRIu64, stride);
     }
-    table_print(&table, call);
+    table_print(&table, args);
 }
 
 /* Prints the problems on stderr, and returns whether there are any. */
@@ -229,35 +229,35 @@ static bool print_problems(const struct folder *folder, const json_t *report)
     size_t j;
 
     if (wrong)
-        call_fail(EXIT_NO, "the deed of %s is damaged: the next run will write a new one",
-                  folder->shown);
+        command_fail(EXIT_NO, "the deed of %s is damaged: the next run will write a new one",
+                     folder->shown);
     json_array_foreach(json_object_get(report, "boundaries"), i, view) {
         json_array_foreach(json_object_get(view, "problems"), j, problem) {
-            call_fail(EXIT_NO, "%s", json_string_value(problem));
+            command_fail(EXIT_NO, "%s", json_string_value(problem));
             wrong = true;
         }
     }
     if (field_number(report, "newest") > 0)
         return wrong;
-    call_fail(EXIT_NO, "%s has no boundary that can be restored", folder->shown);
+    command_fail(EXIT_NO, "%s has no boundary that can be restored", folder->shown);
     return true;
 }
 
-static void print_report(const struct call *call, json_t *report, bool verify)
+static void print_report(const struct command_args *args, json_t *report, bool verify)
 {
     const json_t *name;
     size_t i;
 
-    if (call_flag(call, "json")) {
-        call_print_json(json_incref(report));
+    if (args_flag(args, "json")) {
+        command_print_json(json_incref(report));
         return;
     }
-    if (!verify && call_flag(call, "states")) {
-        print_states(call, report);
+    if (!verify && args_flag(args, "states")) {
+        print_states(args, report);
         return;
     }
-    print_boundaries(call, json_object_get(report, "boundaries"));
-    if (call_flag(call, "noheader") || call_flag(call, "parsable2"))
+    print_boundaries(args, json_object_get(report, "boundaries"));
+    if (args_flag(args, "noheader") || args_flag(args, "parsable2"))
         return;
     json_array_foreach(json_object_get(report, "set_aside"), i, name)
         printf("%s was set aside, and stays until you remove it.\n", json_string_value(name));
@@ -286,22 +286,23 @@ static json_t *read_report(const struct folder *folder, bool verify, struct erro
     return report;
 }
 
-static int inspect(const struct call *call, bool verify)
+static int inspect(const struct command_args *args, bool verify)
 {
     struct folder folder;
     struct error error;
-    json_t *report = folder_open(&folder, call->operands[0], false, &error) < 0
+    json_t *report = folder_open(&folder, args->operands[0], false, &error) < 0
                          ? NULL
                          : read_report(&folder, verify, &error);
 
     if (!report)
-        return call_fail(EXIT_USAGE, "%s", error.text);
+        return command_fail(EXIT_USAGE, "%s", error.text);
     if (field_number(report, "epoch") == 0) {
         json_decref(report);
-        return call_fail(EXIT_NO, "%s holds no checkpoint: give the folder that the program opened",
-                         folder.shown);
+        return command_fail(EXIT_NO,
+                            "%s holds no checkpoint: give the folder that the program opened",
+                            folder.shown);
     }
-    print_report(call, report, verify);
+    print_report(args, report, verify);
     fflush(stdout);
 
     bool wrong = print_problems(&folder, report);
@@ -310,14 +311,14 @@ static int inspect(const struct call *call, bool verify)
     return verify && wrong ? EXIT_NO : EXIT_YES;
 }
 
-static int run_inspect(const struct call *call)
+static int run_inspect(const struct command_args *args)
 {
-    return inspect(call, false);
+    return inspect(args, false);
 }
 
-static int run_verify(const struct call *call)
+static int run_verify(const struct command_args *args)
 {
-    return inspect(call, true);
+    return inspect(args, true);
 }
 
 const struct command checkpoint_inspect_command = {

@@ -39,8 +39,9 @@ static bool restore_stderr(void)
 static void explain_exit(void)
 {
     if (restore_stderr())
-        call_fail(EXIT_NO, "there is no usable slurm.conf: run smesh on a host of the cluster, or "
-                           "set SLURM_CONF. `sinfo` says what is wrong");
+        command_fail(EXIT_NO,
+                     "there is no usable slurm.conf: run smesh on a host of the cluster, or "
+                     "set SLURM_CONF. `sinfo` says what is wrong");
 }
 
 void cluster_conf_load(void)
@@ -53,8 +54,8 @@ void cluster_conf_load(void)
     loaded = true;
     /* libslurm would wait a minute for it to appear. */
     if (named && access(named, R_OK) < 0)
-        exit(call_fail(EXIT_NO, "cannot read SLURM_CONF=%s: %s: correct it, or unset it", named,
-                       strerror(errno)));
+        exit(command_fail(EXIT_NO, "cannot read SLURM_CONF=%s: %s: correct it, or unset it", named,
+                          strerror(errno)));
     atexit(explain_exit);
     silence_stderr();
     conf_load();

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "plugin/cli/display.h"
 
-#include <string.h>
 #include <time.h>
 
 #include "common/options/shape.h"
@@ -322,13 +321,13 @@ static void print_footer(const json_t *mesh, bool all_attempts)
         print_line(mesh, "warning: ", json_string_value(warning));
 }
 
-static void print_text(const struct call *call, uint32_t job, const json_t *meshes)
+static void print_text(const struct command_args *args, uint32_t job, const json_t *meshes)
 {
     static const char *const brief[] = {"MESH", "STATUS", "COUNT", "RANKS", "MESSAGE", NULL};
     static const char *const full[] = {"MESH",        "RANK",  "STATUS", "NODE",    "PID",
                                        "COORDINATES", "START", "END",    "MESSAGE", NULL};
-    struct table table = {.headers = call_flag(call, "long") ? full : brief};
-    bool bare = call_flag(call, "parsable2") || call_flag(call, "noheader");
+    struct table table = {.headers = args_flag(args, "long") ? full : brief};
+    bool bare = args_flag(args, "parsable2") || args_flag(args, "noheader");
     json_t *mesh;
     size_t i;
 
@@ -339,37 +338,37 @@ static void print_text(const struct call *call, uint32_t job, const json_t *mesh
         if (i > 0)
             putchar('\n');
         print_heading(job, mesh);
-        table_print(&table, call);
-        print_footer(mesh, call_flag(call, "long"));
+        table_print(&table, args);
+        print_footer(mesh, args_flag(args, "long"));
     }
     if (bare)
-        table_print(&table, call);
+        table_print(&table, args);
 }
 
 void display_json(uint32_t job, json_t *meshes)
 {
-    call_print_json(
+    command_print_json(
         json_pack("{si sI sO}", "version", 1, "job", (json_int_t)job, "meshes", meshes));
 }
 
-void display_meshes(const struct call *call, uint32_t job, json_t *meshes,
+void display_meshes(const struct command_args *args, uint32_t job, json_t *meshes,
                     const struct rankset *only)
 {
     json_t *mesh;
     size_t i;
 
     json_array_foreach(meshes, i, mesh) {
-        if (call_flag(call, "long"))
+        if (args_flag(args, "long"))
             json_object_set_new(mesh, "details", rank_details(mesh, only));
         json_object_del(mesh, "columns");
         json_object_del(mesh, "version");
         if (only)
             filter_ranks(mesh, only);
     }
-    if (call_flag(call, "json"))
+    if (args_flag(args, "json"))
         display_json(job, meshes);
     else
-        print_text(call, job, meshes);
+        print_text(args, job, meshes);
 }
 
 static void describe_status(const json_t *event, struct text *out)

@@ -9,7 +9,7 @@
 
 /* Prints meshes as `smesh status` does, as text or with --json. With --long the meshes must have
  * their columns. `only` limits the ranks, unless it is NULL. */
-void display_meshes(const struct call *call, uint32_t job, json_t *meshes,
+void display_meshes(const struct command_args *args, uint32_t job, json_t *meshes,
                     const struct rankset *only);
 
 /* Prints {version, job, meshes}. */

@@ -12,7 +12,7 @@
 
 /* The last event printed. The record and the controller may both deliver the same event. */
 struct cursor {
-    const struct call *call;
+    const struct command_args *args;
     int64_t offset;
     int64_t epoch;
     int64_t sequence;
@@ -21,7 +21,7 @@ struct cursor {
 
 static void print_event(struct cursor *cursor, json_t *event)
 {
-    const char *name = call_flag(cursor->call, "name");
+    const char *name = args_flag(cursor->args, "name");
     int64_t epoch = field_number(event, "epoch");
     int64_t time = field_seconds(event, "time");
     struct text line = {0};
@@ -34,8 +34,8 @@ static void print_event(struct cursor *cursor, json_t *event)
     if (name && !field_is(event, "name", name))
         return;
     cursor->any_shown = true;
-    if (call_flag(cursor->call, "json")) {
-        call_print_json(json_incref(event));
+    if (args_flag(cursor->args, "json")) {
+        command_print_json(json_incref(event));
         return;
     }
 
@@ -78,10 +78,10 @@ static int open_and_catch_up(struct cursor *cursor, struct job_reader *reader, s
     return error_set(error, "the controller of job %s does not answer", reader->name);
 }
 
-static int run(const struct call *call)
+static int run(const struct command_args *args)
 {
-    struct job_reader reader = {.name = job_of_operand(call->operands[0])};
-    struct cursor cursor = {.call = call};
+    struct job_reader reader = {.name = job_of_operand(args->operands[0])};
+    struct cursor cursor = {.args = args};
     struct error error;
     enum follow_result result = FOLLOW_GAP;
     json_t *event;
@@ -89,8 +89,8 @@ static int run(const struct call *call)
     if (!reader.name)
         return EXIT_USAGE;
     if (open_and_catch_up(&cursor, &reader, &error) < 0)
-        return call_fail(EXIT_NO, "%s", error.text);
-    while (call_flag(call, "follow") && result != FOLLOW_OVER && fflush(stdout) == 0) {
+        return command_fail(EXIT_NO, "%s", error.text);
+    while (args_flag(args, "follow") && result != FOLLOW_OVER && fflush(stdout) == 0) {
         result = job_reader_next(&reader, INT64_MAX, &event);
         if (result == FOLLOW_EVENT) {
             print_event(&cursor, event);
@@ -103,9 +103,9 @@ static int run(const struct call *call)
     if (cursor.any_shown)
         return EXIT_YES;
     if (cursor.epoch)
-        return call_fail(EXIT_NO, "job %s has no mesh named %s: see `smesh list %s`", reader.name,
-                         call_flag(call, "name"), reader.name);
-    return call_fail(EXIT_NO, "job %s has no events: srun --mesh makes them", reader.name);
+        return command_fail(EXIT_NO, "job %s has no mesh named %s: see `smesh list %s`",
+                            reader.name, args_flag(args, "name"), reader.name);
+    return command_fail(EXIT_NO, "job %s has no events: srun --mesh makes them", reader.name);
 }
 
 const struct command events_command = {

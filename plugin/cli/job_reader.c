@@ -23,11 +23,11 @@ static const char *choose_job(const char *given, const char *advice)
     struct error error;
 
     if (!job)
-        call_fail(EXIT_USAGE,
-                  "which job? Outside a job, %s: `squeue --me` and `smesh list` show yours",
-                  advice);
+        command_fail(EXIT_USAGE,
+                     "which job? Outside a job, %s: `squeue --me` and `smesh list` show yours",
+                     advice);
     else if (job_name_parse(&parsed, job, &error) < 0)
-        call_fail(EXIT_USAGE, "%s", error.text);
+        command_fail(EXIT_USAGE, "%s", error.text);
     else
         return job;
     return NULL;
@@ -38,9 +38,9 @@ const char *job_of_operand(const char *operand)
     return choose_job(operand, "give its id");
 }
 
-const char *job_of_flag(const struct call *call)
+const char *job_of_flag(const struct command_args *args)
 {
-    return choose_job(call_flag(call, "job"), "add --job=JOB");
+    return choose_job(args_flag(args, "job"), "add --job=JOB");
 }
 
 /* If Slurm knows the job, only the record of its current `run` counts: a requeued job that is still
@@ -149,7 +149,7 @@ json_t *job_reader_meshes_of_record(const struct record *record, const struct me
         json_t *mesh = record_load(record, record_mesh_name(id).text, &error);
 
         if (!mesh && errno != ENOENT)
-            call_fail(EXIT_NO, "%s", error.text);
+            command_fail(EXIT_NO, "%s", error.text);
         json_object_del(mesh, "resume");
         if (!filter->columns)
             json_object_del(mesh, "columns");
@@ -189,7 +189,7 @@ json_t *call_controller(const char *job, json_t *request, const struct message_t
                   job);
     reply = unpack_reply(reply, type, body, &error);
     if (!reply)
-        call_fail(EXIT_NO, "%s", error.text);
+        command_fail(EXIT_NO, "%s", error.text);
     session_close(session);
     json_decref(request);
     return reply;

@@ -14,7 +14,7 @@
 const char *job_of_operand(const char *operand);
 
 /* The same, for a command that has --job. */
-const char *job_of_flag(const struct call *call);
+const char *job_of_flag(const struct command_args *args);
 
 /* Unpacks `reply`, which may be NULL, into `body`, a struct of that type. Returns `reply`; or, if
  * it is malformed, frees it and returns NULL with errno EINVAL. */

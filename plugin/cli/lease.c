@@ -6,7 +6,7 @@
 #include <sys/param.h>
 
 #include "common/os/clock.h"
-#include "common/pool/ledger.h"
+#include "common/pool/lease_table.h"
 #include "common/text/sanitize.h"
 #include "plugin/cli/commands.h"
 #include "plugin/cli/job_reader.h"
@@ -20,7 +20,7 @@
 
 static void print_document(const char *key, json_t *value)
 {
-    call_print_json(json_pack("{si sO}", "version", 1, key, value));
+    command_print_json(json_pack("{si sO}", "version", 1, key, value));
 }
 
 /* Unpacks a lease_reply or a lease_update, and returns as unpack_reply does. */
@@ -52,7 +52,7 @@ static json_t *await_lease(struct reconnect *reconnect, struct msg_lease_acquire
         int64_t again = clock_steady() + ASK_AGAIN_INTERVAL;
 
         if (first && !lease->claiming)
-            call_fail(EXIT_YES, "waiting for the lease: %s", lease->reason);
+            command_fail(EXIT_YES, "waiting for the lease: %s", lease->reason);
         first = false;
         json_decref(reply);
         reply = reconnect_receive(reconnect, -1, lease->claiming ? again : MIN(again, deadline));
@@ -64,8 +64,8 @@ static json_t *await_lease(struct reconnect *reconnect, struct msg_lease_acquire
     return reply;
 }
 
-static int acquire(const struct call *call, const char *job, struct msg_lease_acquire *request,
-                   int64_t deadline)
+static int acquire(const struct command_args *args, const char *job,
+                   struct msg_lease_acquire *request, int64_t deadline)
 {
     struct error error;
     struct msg_lease lease;
@@ -73,7 +73,7 @@ static int acquire(const struct call *call, const char *job, struct msg_lease_ac
     int status = EXIT_YES;
 
     if (pool_prepare(job, &error) < 0)
-        return call_fail(EXIT_NO, "%s", error.text);
+        return command_fail(EXIT_NO, "%s", error.text);
 
     struct reconnect *reconnect = reconnect_open(job, 0, message_pack(request), &reply, &error);
 
@@ -84,13 +84,13 @@ static int acquire(const struct call *call, const char *job, struct msg_lease_ac
         json_decref(pool_call(job, MESSAGE_PACK(lease_release, .token = request->token),
                               &(struct error){""}));
     if (!reconnect || !reply)
-        status = call_fail(EXIT_NO, "%s", error.text);
+        status = command_fail(EXIT_NO, "%s", error.text);
     else if (strcmp(lease.state, "waiting") == 0)
-        status =
-            call_fail(EXIT_NO, "no lease within %s: %s", call_flag(call, "timeout"), lease.reason);
+        status = command_fail(EXIT_NO, "no lease within %s: %s", args_flag(args, "timeout"),
+                              lease.reason);
     else if (strcmp(lease.state, "ended") == 0)
-        status = call_fail(EXIT_NO, "no lease: %s", lease.reason);
-    else if (call_flag(call, "json"))
+        status = command_fail(EXIT_NO, "no lease: %s", lease.reason);
+    else if (args_flag(args, "json"))
         print_document("lease", json_object_get(reply, "lease"));
     else
         puts(lease.id);
@@ -99,9 +99,9 @@ static int acquire(const struct call *call, const char *job, struct msg_lease_ac
     return status;
 }
 
-static int run_acquire(const struct call *call)
+static int run_acquire(const struct command_args *args)
 {
-    struct request bundles = {0};
+    struct bundle_list bundles = {0};
     struct text spec = {0};
     unsigned char bytes[TOKEN_BYTES];
     char token[2 * TOKEN_BYTES + 1];
@@ -110,12 +110,12 @@ static int run_acquire(const struct call *call)
     const char *job = NULL;
     int status = EXIT_USAGE;
 
-    if (call_time(call, "ttl", MILLISECOND, DURATION_MAX, &ttl) == EXIT_YES &&
-        call_time(call, "timeout", 0, DURATION_MAX, &timeout) == EXIT_YES &&
-        pool_read_request(call, &bundles) == EXIT_YES && (job = job_of_flag(call))) {
+    if (args_time(args, "ttl", MILLISECOND, DURATION_MAX, &ttl) == EXIT_YES &&
+        args_time(args, "timeout", 0, DURATION_MAX, &timeout) == EXIT_YES &&
+        pool_read_request(args, &bundles) == EXIT_YES && (job = job_of_flag(args))) {
         randombytes_buf(bytes, sizeof(bytes));
         sodium_bin2hex(token, sizeof(token), bytes, sizeof(bytes));
-        request_format(&bundles, &spec);
+        bundle_list_format(&bundles, &spec);
 
         struct msg_lease_acquire request = {&msg_lease_acquire,
                                             .token = token,
@@ -124,18 +124,19 @@ static int run_acquire(const struct call *call)
                                             .ttl = {true, ttl},
                                             .wait = {true, timeout > 0}};
 
-        status = acquire(call, job, &request, clock_steady() + timeout);
+        status = acquire(args, job, &request, clock_steady() + timeout);
     }
     text_clear(&spec);
-    request_clear(&bundles);
+    bundle_list_clear(&bundles);
     return status;
 }
 
 /* Sends a request, whose reference it takes, to the pool of `job`, which is NULL after a usage
  * error. Unpacks the reply as `type`, and has `print` show it. Returns the exit status. */
-static int call_and_print(const struct call *call, const char *job, json_t *request,
+static int call_and_print(const struct command_args *args, const char *job, json_t *request,
                           const struct message_type *type,
-                          int (*print)(const struct call *, const union message *, json_t *reply))
+                          int (*print)(const struct command_args *, const union message *,
+                                       json_t *reply))
 {
     union message body;
     struct error error;
@@ -146,49 +147,50 @@ static int call_and_print(const struct call *call, const char *job, json_t *requ
     }
 
     json_t *reply = unpack_reply(pool_call(job, request, &error), type, &body, &error);
-    int status = reply ? print(call, &body, reply) : call_fail(EXIT_NO, "%s", error.text);
+    int status = reply ? print(args, &body, reply) : command_fail(EXIT_NO, "%s", error.text);
 
     json_decref(reply);
     return status;
 }
 
-static int print_renewal(const struct call *call, const union message *body, json_t *reply)
+static int print_renewal(const struct command_args *args, const union message *body, json_t *reply)
 {
-    if (call_flag(call, "json"))
-        print_document("lease", call->operand_count ? body->lease_reply.lease : reply);
+    if (args_flag(args, "json"))
+        print_document("lease", args->operand_count ? body->lease_reply.lease : reply);
     return EXIT_YES;
 }
 
-static int run_renew(const struct call *call)
+static int run_renew(const struct command_args *args)
 {
     int64_t ttl = 0;
 
-    if (call_time(call, "ttl", MILLISECOND, DURATION_MAX, &ttl) != EXIT_YES)
+    if (args_time(args, "ttl", MILLISECOND, DURATION_MAX, &ttl) != EXIT_YES)
         return EXIT_USAGE;
-    if (call->operand_count == 0 && ttl)
-        return call_fail(EXIT_USAGE, "--ttl needs a lease's ID: the job's own has its --mesh-ttl");
-    if (call->operand_count == 0)
-        return call_and_print(call, job_of_flag(call), MESSAGE_PACK(renew), &msg_renewed,
+    if (args->operand_count == 0 && ttl)
+        return command_fail(EXIT_USAGE,
+                            "--ttl needs a lease's ID: the job's own has its --mesh-ttl");
+    if (args->operand_count == 0)
+        return call_and_print(args, job_of_flag(args), MESSAGE_PACK(renew), &msg_renewed,
                               print_renewal);
 
-    json_t *request = MESSAGE_PACK(lease_renew, .id = SANITIZED(call->operands[0], ID_SHOWN),
+    json_t *request = MESSAGE_PACK(lease_renew, .id = SANITIZED(args->operands[0], ID_SHOWN),
                                    .ttl = {ttl > 0, ttl});
 
-    return call_and_print(call, job_of_flag(call), request, &msg_lease_reply, print_renewal);
+    return call_and_print(args, job_of_flag(args), request, &msg_lease_reply, print_renewal);
 }
 
-static int print_release(const struct call *call, const union message *body, json_t *reply)
+static int print_release(const struct command_args *args, const union message *body, json_t *reply)
 {
     if (!body->lease_released.known)
-        call_fail(EXIT_YES, "there is no lease %s, so nothing was released", call->operands[0]);
+        command_fail(EXIT_YES, "there is no lease %s, so nothing was released", args->operands[0]);
     return EXIT_YES;
 }
 
-static int run_release(const struct call *call)
+static int run_release(const struct command_args *args)
 {
-    json_t *request = MESSAGE_PACK(lease_release, .id = SANITIZED(call->operands[0], ID_SHOWN));
+    json_t *request = MESSAGE_PACK(lease_release, .id = SANITIZED(args->operands[0], ID_SHOWN));
 
-    return call_and_print(call, job_of_flag(call), request, &msg_lease_released, print_release);
+    return call_and_print(args, job_of_flag(args), request, &msg_lease_released, print_release);
 }
 
 static const char *or_dash(const char *text)
@@ -214,7 +216,7 @@ static void add_row(struct table *table, const struct msg_lease *lease)
     table_add(table, "%s", lease->reason);
 }
 
-static int print_list(const struct call *call, const union message *body, json_t *reply)
+static int print_list(const struct command_args *args, const union message *body, json_t *reply)
 {
     struct table table = {.headers = (const char *[]){"ID", "STATE", "EXPIRES", "MESH", "NODES",
                                                       "STRATEGY", "BUNDLES", "REASON", NULL}};
@@ -222,30 +224,30 @@ static int print_list(const struct call *call, const union message *body, json_t
     struct error error;
     int status = EXIT_YES;
 
-    if (call_flag(call, "json")) {
+    if (args_flag(args, "json")) {
         print_document("leases", body->leases.leases);
         return EXIT_YES;
     }
     for (size_t i = 0; i < json_array_size(body->leases.leases); i++) {
         if (MESSAGE_UNPACK(lease, json_array_get(body->leases.leases, i), &lease, &error) < 0)
-            status = call_fail(EXIT_NO, "cannot read a lease: %s", error.text);
+            status = command_fail(EXIT_NO, "cannot read a lease: %s", error.text);
         else
             add_row(&table, &lease);
     }
-    table_print(&table, call);
+    table_print(&table, args);
     return status;
 }
 
-static int run_list(const struct call *call)
+static int run_list(const struct command_args *args)
 {
-    if (call->operand_count > 0 && call_flag(call, "job"))
-        return call_fail(EXIT_USAGE, "the job is given twice: leave out JOB or --job");
+    if (args->operand_count > 0 && args_flag(args, "job"))
+        return command_fail(EXIT_USAGE, "the job is given twice: leave out JOB or --job");
 
-    const char *job = call->operand_count ? job_of_operand(call->operands[0]) : job_of_flag(call);
-    json_t *request = MESSAGE_PACK(lease_list, .id = SANITIZED(call_flag(call, "id"), ID_SHOWN),
-                                   .units = !call_flag(call, "json"));
+    const char *job = args->operand_count ? job_of_operand(args->operands[0]) : job_of_flag(args);
+    json_t *request = MESSAGE_PACK(lease_list, .id = SANITIZED(args_flag(args, "id"), ID_SHOWN),
+                                   .units = !args_flag(args, "json"));
 
-    return call_and_print(call, job, request, &msg_leases, print_list);
+    return call_and_print(args, job, request, &msg_leases, print_list);
 }
 
 const struct command lease_acquire_command = {

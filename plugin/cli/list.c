@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* smesh list: lists the user's live and recent meshes. */
-#include <stdlib.h>
 #include <unistd.h>
 
 #include "common/wire/field.h"
@@ -71,7 +70,7 @@ static void add_all(json_t *rows, bool all)
     json_decref(running);
 }
 
-static void print_rows(const struct call *call, const json_t *rows)
+static void print_rows(const struct command_args *args, const json_t *rows)
 {
     struct table table = {.headers = (const char *const[]){"JOB", "MESH", "STEP", "ATTEMPT", "SIZE",
                                                            "STATE", "START", "RANKS", NULL}};
@@ -92,12 +91,12 @@ static void print_rows(const struct call *call, const json_t *rows)
         table_add(&table, "%s", text_string(&ranks));
         text_clear(&ranks);
     }
-    table_print(&table, call);
+    table_print(&table, args);
 }
 
-static int run(const struct call *call)
+static int run(const struct command_args *args)
 {
-    const char *job = call->operands[0];
+    const char *job = args->operands[0];
     struct error error;
 
     if (job && !job_of_operand(job))
@@ -107,13 +106,13 @@ static int run(const struct call *call)
     int status = EXIT_YES;
 
     if (!job)
-        add_all(rows, call_flag(call, "all"));
+        add_all(rows, args_flag(args, "all"));
     else if (add_job(rows, job, &error) < 0)
-        status = call_fail(EXIT_NO, "%s", error.text);
-    if (status == EXIT_YES && call_flag(call, "json"))
-        call_print_json(json_pack("{si sO}", "version", 1, "meshes", rows));
+        status = command_fail(EXIT_NO, "%s", error.text);
+    if (status == EXIT_YES && args_flag(args, "json"))
+        command_print_json(json_pack("{si sO}", "version", 1, "meshes", rows));
     else if (status == EXIT_YES)
-        print_rows(call, rows);
+        print_rows(args, rows);
     json_decref(rows);
     return status;
 }

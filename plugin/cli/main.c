@@ -72,7 +72,7 @@ static int run(const struct command *command, int argc, char **argv)
 
     argv[0] = path.text;
     execv(path.text, argv);
-    return call_fail(EXIT_NO, "cannot run %s: %s", path.text, strerror(errno));
+    return command_fail(EXIT_NO, "cannot run %s: %s", path.text, strerror(errno));
 }
 
 static bool asks_for_help(const char *word)
@@ -108,8 +108,8 @@ static int dispatch(int argc, char **argv)
     const char *word = argv[group ? 2 : 1];
 
     if (word && !asks_for_help(word))
-        return call_fail(EXIT_USAGE, "there is no command '%s%s%s': see `smesh --help`",
-                         group ? group : "", group ? " " : "", word);
+        return command_fail(EXIT_USAGE, "there is no command '%s%s%s': see `smesh --help`",
+                            group ? group : "", group ? " " : "", word);
     print_usage(word ? stdout : stderr, group);
     return word ? EXIT_YES : EXIT_USAGE;
 }
@@ -119,6 +119,6 @@ int main(int argc, char **argv)
     int status = dispatch(argc, argv);
 
     if (fflush(stdout) != 0 || ferror(stdout))
-        return call_fail(EXIT_NO, "cannot write the output: %s", strerror(errno));
+        return command_fail(EXIT_NO, "cannot write the output: %s", strerror(errno));
     return status;
 }

@@ -21,7 +21,8 @@ static int deliver(const struct text *message)
     if (!name || *name != '@')
         return getenv(ENV_MESH_RUN)
                    ? EXIT_YES
-                   : call_fail(EXIT_NO, "this is not a rank of a mesh: start it with srun --mesh");
+                   : command_fail(EXIT_NO,
+                                  "this is not a rank of a mesh: start it with srun --mesh");
 
     int fd = abstract_connect(name + 1, SOCK_DGRAM);
 
@@ -34,17 +35,17 @@ static int deliver(const struct text *message)
     return EXIT_YES;
 }
 
-static int run(const struct call *call)
+static int run(const struct command_args *args)
 {
     struct text message = {0};
     int status = EXIT_YES;
 
-    for (int i = 0; i < call->operand_count && status == EXIT_YES; i++) {
-        const char *word = call->operands[i];
+    for (int i = 0; i < args->operand_count && status == EXIT_YES; i++) {
+        const char *word = args->operands[i];
 
         if (*word == '=' || !strchr(word, '='))
-            status = call_fail(EXIT_USAGE,
-                               "%s is not KEY=VALUE: write it like READY=1 or STATUS=text", word);
+            status = command_fail(
+                EXIT_USAGE, "%s is not KEY=VALUE: write it like READY=1 or STATUS=text", word);
         /* A newline in a value would start another assignment. */
         for (; *word; word++)
             text_add(&message, "%c", *word == '\n' ? ' ' : *word);
@@ -52,7 +53,7 @@ static int run(const struct call *call)
     }
     if (status == EXIT_YES && message.length > MESSAGE_MAX)
         status =
-            call_fail(EXIT_USAGE, "the message is too long: the limit is %d bytes", MESSAGE_MAX);
+            command_fail(EXIT_USAGE, "the message is too long: the limit is %d bytes", MESSAGE_MAX);
     if (status == EXIT_YES)
         status = deliver(&message);
     text_clear(&message);

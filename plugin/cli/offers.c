@@ -51,11 +51,11 @@ static void print_json(const struct offers *offers, const struct expired_jobs *e
     if (expired->reclaimable)
         json_object_set(document, "expired", list);
     json_decref(list);
-    call_print_json(document);
+    command_print_json(document);
 }
 
 static void print_table(const struct offers *offers, const struct expired_jobs *expired,
-                        const struct call *call)
+                        const struct command_args *args)
 {
     static const char *const more[] = {"EXPIRED_CPU", "EXPIRED_MEM", "EXPIRED_GPU", "EXPIRED_JOBS"};
     char names[RESOURCES_MAX][RESOURCE_NAME_SIZE] = {{0}};
@@ -81,36 +81,36 @@ static void print_table(const struct offers *offers, const struct expired_jobs *
         if (expired->reclaimable)
             add_expired(&table, expired, offer->node);
     }
-    table_print(&table, call);
+    table_print(&table, args);
 }
 
-static int run(const struct call *call)
+static int run(const struct command_args *args)
 {
-    const char *operand = call->operand_count ? call->operands[0] : NULL;
-    bool cluster = call_flag(call, "cluster");
+    const char *operand = args->operand_count ? args->operands[0] : NULL;
+    bool cluster = args_flag(args, "cluster");
     struct offers offers = {0};
     struct expired_jobs expired = {0};
     struct error error;
     int status = EXIT_YES;
 
-    if (cluster && (operand || call_flag(call, "total")))
-        return call_fail(EXIT_USAGE,
-                         "--cluster goes with neither a JOB nor --total: leave one out");
+    if (cluster && (operand || args_flag(args, "total")))
+        return command_fail(EXIT_USAGE,
+                            "--cluster goes with neither a JOB nor --total: leave one out");
 
     if (!cluster && !operand && !getenv("SLURM_JOB_ID"))
-        return call_fail(EXIT_USAGE, "which pool? Outside a job, give a job's id or --cluster");
+        return command_fail(EXIT_USAGE, "which pool? Outside a job, give a job's id or --cluster");
 
     const char *job = cluster ? NULL : job_of_operand(operand);
 
     if (!cluster && !job)
         return EXIT_USAGE;
-    if (pool_load_offers(job, call_flag(call, "total"), &offers, &error) < 0 ||
+    if (pool_load_offers(job, args_flag(args, "total"), &offers, &error) < 0 ||
         (cluster && expired_jobs_load(&expired, &error) < 0))
-        status = call_fail(EXIT_NO, "%s", error.text);
-    else if (call_flag(call, "json"))
+        status = command_fail(EXIT_NO, "%s", error.text);
+    else if (args_flag(args, "json"))
         print_json(&offers, &expired);
     else
-        print_table(&offers, &expired, call);
+        print_table(&offers, &expired, args);
     expired_jobs_clear(&expired);
     offers_clear(&offers);
     return status;

@@ -18,7 +18,7 @@
 #define STEPS_MAX (1000 * PLACEMENT_STEPS)
 
 struct plan {
-    struct request request;
+    struct bundle_list request;
     struct offers offers;
     struct placement placement;
     enum fit fit;
@@ -38,25 +38,25 @@ static int read_offers_file(const char *path, struct offers *offers)
     if (text && result < 0)
         error_prefix(&error, "%s", path);
     free(text);
-    return result < 0 ? call_fail(EXIT_USAGE, "--offers: %s", error.text) : EXIT_YES;
+    return result < 0 ? command_fail(EXIT_USAGE, "--offers: %s", error.text) : EXIT_YES;
 }
 
-static int read_offers(const struct call *call, struct plan *plan)
+static int read_offers(const struct command_args *args, struct plan *plan)
 {
-    const char *path = call_flag(call, "offers");
-    const char *job = call_flag(call, "job");
-    bool cluster = call_flag(call, "cluster");
+    const char *path = args_flag(args, "offers");
+    const char *job = args_flag(args, "job");
+    bool cluster = args_flag(args, "cluster");
     struct error error;
 
     if ((path != NULL) + (job != NULL) + cluster > 1)
-        return call_fail(EXIT_USAGE, "give only one of --offers, --job and --cluster");
+        return command_fail(EXIT_USAGE, "give only one of --offers, --job and --cluster");
     if (path)
         return read_offers_file(path, &plan->offers);
     if ((job || (!cluster && getenv("SLURM_JOB_ID"))) && !(job = job_of_operand(job)))
         return EXIT_USAGE;
     if (pool_load_offers(job, false, &plan->offers, &error) < 0 ||
         (!job && expired_jobs_load(&plan->expired, &error) < 0))
-        return call_fail(EXIT_NO, "%s", error.text);
+        return command_fail(EXIT_NO, "%s", error.text);
     return EXIT_YES;
 }
 
@@ -108,99 +108,101 @@ static void print_json(const struct plan *plan)
         json_pack("{si so ss so}", "version", 1, "feasible",
                   plan->fit == FIT_UNKNOWN ? json_null() : json_boolean(plan->fit == FIT_YES),
                   "strategy", strategy_name(plan->request.strategy), "hash",
-                  json_sprintf("%016" PRIx64, request_hash(&plan->request)));
+                  json_sprintf("%016" PRIx64, bundle_list_hash(&plan->request)));
 
     if (plan->fit == FIT_YES) {
         json_object_set_new(document, "nodes_used", json_integer(plan->placement.nodes_used));
         json_object_set_new(document, "best", json_boolean(plan->placement.best));
-        json_object_set_new(document, "placement",
-                            placement_view(&plan->request, &plan->offers, plan->placement.spots));
+        json_object_set_new(
+            document, "placement",
+            placement_to_json(&plan->request, &plan->offers, plan->placement.locations));
     } else {
         json_object_set_new(document, "reason", json_string(plan->why.text));
     }
     if (plan->reclaims)
         json_object_set_new(document, "reclaims", reclaimed_jobs(plan));
-    call_print_json(document);
+    command_print_json(document);
 }
 
 /* Adds a row for `first` and the following bundles of its group on the same node. Returns the next
  * bundle. */
 static uint32_t add_row(struct table *table, const struct plan *plan, uint32_t first)
 {
-    const struct group *group = request_group(&plan->request, first);
-    const struct spot *spots = plan->placement.spots;
+    const struct bundle_group *group = bundle_list_group(&plan->request, first);
+    const struct location *locations = plan->placement.locations;
     struct rankset devices = {0};
     struct text text = {0};
     uint32_t next = first;
 
-    for (; next < group->first + group->count && spots[next].node == spots[first].node; next++) {
-        for (uint32_t d = 0; spots[next].gpus && d < GPUS_MAX; d++) {
-            if (spots[next].gpus >> d & 1)
+    for (; next < group->first + group->count && locations[next].node == locations[first].node;
+         next++) {
+        for (uint32_t d = 0; locations[next].gpus && d < GPUS_MAX; d++) {
+            if (locations[next].gpus >> d & 1)
                 rankset_add(&devices, d, d);
         }
     }
     table_add(table, next - first > 1 ? "%u-%u" : "%u", first, next - 1);
     table_add(table, "%s", *group->role ? group->role : "-");
-    table_add(table, "%s", plan->offers.nodes[spots[first].node].node);
+    table_add(table, "%s", plan->offers.nodes[locations[first].node].node);
     rankset_format(&devices, &text);
     table_add(table, "%s", text.length ? text_string(&text) : "-");
     text_clear(&text);
-    request_describe_group(&plan->request, group, &plan->offers.resources, &text);
+    bundle_list_describe_group(&plan->request, group, &plan->offers.resources, &text);
     table_add(table, "%s", text.length ? text_string(&text) : "-");
     text_clear(&text);
     rankset_clear(&devices);
     return next;
 }
 
-static void print_table(const struct plan *plan, const struct call *call)
+static void print_table(const struct plan *plan, const struct command_args *args)
 {
     struct table table = {.headers =
                               (const char *[]){"BUNDLES", "ROLE", "NODE", "GPUS", "EACH", NULL}};
 
     for (uint32_t bundle = 0; bundle < plan->request.bundle_count;)
         bundle = add_row(&table, plan, bundle);
-    table_print(&table, call);
+    table_print(&table, args);
     for (size_t i = 0; plan->reclaims && i < plan->expired.count; i++) {
         if (plan->reclaims[i])
-            call_fail(EXIT_YES, "it would reclaim job %" PRIu32 ", whose lease has expired",
-                      plan->expired.jobs[i].id);
+            command_fail(EXIT_YES, "it would reclaim job %" PRIu32 ", whose lease has expired",
+                         plan->expired.jobs[i].id);
     }
 }
 
-static int make_plan(struct plan *plan, const struct call *call)
+static int make_plan(struct plan *plan, const struct command_args *args)
 {
-    const char *steps = call_flag(call, "steps");
-    int status = pool_read_request(call, &plan->request);
+    const char *steps = args_flag(args, "steps");
+    int status = pool_read_request(args, &plan->request);
 
     if (status == EXIT_YES && steps &&
         count_parse(steps, 1, STEPS_MAX, &plan->budget, &plan->why) < 0)
-        status = call_fail(EXIT_USAGE, "--steps=%s", plan->why.text);
-    if (status != EXIT_YES || (status = read_offers(call, plan)) != EXIT_YES)
+        status = command_fail(EXIT_USAGE, "--steps=%s", plan->why.text);
+    if (status != EXIT_YES || (status = read_offers(args, plan)) != EXIT_YES)
         return status;
     plan->fit =
         placement_find(&plan->request, &plan->offers, plan->budget, &plan->placement, &plan->why);
     if (plan->fit == FIT_NO && plan->expired.count > 0)
         plan_reclaim(plan);
-    if (call_flag(call, "json"))
+    if (args_flag(args, "json"))
         print_json(plan);
     else if (plan->fit == FIT_YES)
-        print_table(plan, call);
+        print_table(plan, args);
     else
-        call_fail(EXIT_NO, "%s%s", plan->why.text,
-                  plan->fit == FIT_UNKNOWN ? "; --steps allows a longer search" : "");
+        command_fail(EXIT_NO, "%s%s", plan->why.text,
+                     plan->fit == FIT_UNKNOWN ? "; --steps allows a longer search" : "");
     return plan->fit == FIT_YES ? EXIT_YES : EXIT_NO;
 }
 
-static int run(const struct call *call)
+static int run(const struct command_args *args)
 {
     struct plan plan = {.budget = PLACEMENT_STEPS};
-    int status = make_plan(&plan, call);
+    int status = make_plan(&plan, args);
 
     free(plan.reclaims);
     expired_jobs_clear(&plan.expired);
     placement_clear(&plan.placement);
     offers_clear(&plan.offers);
-    request_clear(&plan.request);
+    bundle_list_clear(&plan.request);
     return status;
 }
 

@@ -4,8 +4,8 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "common/pool/bundle_json.h"
 #include "common/pool/offers_json.h"
-#include "common/pool/request_json.h"
 #include "plugin/cli/cluster_conf.h"
 #include "plugin/client/discover.h"
 #include "plugin/client/reconnect.h"
@@ -16,19 +16,19 @@
 #include "plugin/slurm/hosts.h"
 #include "plugin/slurm/partition_nodes.h"
 
-int pool_read_request(const struct call *call, struct request *request)
+int pool_read_request(const struct command_args *args, struct bundle_list *request)
 {
-    const char *bundles = call_flag(call, "bundles");
-    const char *strategy = call_flag(call, "strategy");
+    const char *bundles = args_flag(args, "bundles");
+    const char *strategy = args_flag(args, "strategy");
     struct error error;
 
     if (!bundles)
-        return call_fail(EXIT_USAGE, "%s needs --bundles, such as --bundles=2:cpu=4:gpu=1",
-                         call->command->name);
+        return command_fail(EXIT_USAGE, "%s needs --bundles, such as --bundles=2:cpu=4:gpu=1",
+                            args->command->name);
     if (strategy && strategy_parse(strategy, &request->strategy, &error) < 0)
-        return call_fail(EXIT_USAGE, "--strategy=%s", error.text);
-    if (request_load(request, bundles, strategy, &error) < 0)
-        return call_fail(EXIT_USAGE, "--bundles: %s", error.text);
+        return command_fail(EXIT_USAGE, "--strategy=%s", error.text);
+    if (bundle_list_load(request, bundles, strategy, &error) < 0)
+        return command_fail(EXIT_USAGE, "--bundles: %s", error.text);
     return EXIT_YES;
 }
 
@@ -39,9 +39,9 @@ static bool is_controller_host(const struct job *job)
     if (discover_owner(job))
         return true;
     if (!job->batch)
-        return hosts_is_this(job->alloc_host);
+        return hosts_is_local(job->alloc_host);
     return conf_node_address(job->batch_host, address, sizeof(address), NULL) == 0 &&
-           hosts_is_this(address);
+           hosts_is_local(address);
 }
 
 /* A controller that we start must get this job's options, not those of the job that we run in. */

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "common/options/command.h"
+#include "common/pool/bundle_list.h"
 #include "common/pool/offers.h"
-#include "common/pool/request.h"
 
 /* The flags and controller calls that lease, offers and plan share. */
 
@@ -21,7 +21,7 @@
     }
 
 /* Reads --bundles and --strategy. Returns EXIT_YES, or prints the error and returns EXIT_USAGE. */
-int pool_read_request(const struct call *call, struct request *request);
+int pool_read_request(const struct command_args *args, struct bundle_list *request);
 
 /* Starts the job's controller if there is none and this is the host where it belongs. errno is
  * ESRCH if there is none and it belongs on another host. */

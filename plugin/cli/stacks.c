@@ -59,12 +59,12 @@ static void print_mesh(const json_t *mesh)
 }
 
 /* sample_now and load_saved add a document for each mesh to `found`, and return the exit status. */
-static int sample_now(const struct call *call, struct job_reader *reader, json_t *found)
+static int sample_now(const struct command_args *args, struct job_reader *reader, json_t *found)
 {
-    const char *name = call_flag(call, "name");
+    const char *name = args_flag(args, "name");
     struct error error;
     json_t *meshes = job_reader_meshes(reader, &(struct mesh_filter){.name = name}, &error);
-    int status = meshes ? EXIT_YES : call_fail(EXIT_NO, "%s", error.text);
+    int status = meshes ? EXIT_YES : command_fail(EXIT_NO, "%s", error.text);
     json_t *mesh;
     size_t i;
 
@@ -73,21 +73,22 @@ static int sample_now(const struct call *call, struct job_reader *reader, json_t
             continue;
 
         json_t *request = MESSAGE_PACK(stacks, .name = field_text(mesh, "name"),
-                                       .threads = call_flag(call, "threads"));
+                                       .threads = args_flag(args, "threads"));
         struct msg_stack_report body = {0};
         json_t *reply =
             unpack_reply(session_call(reader->session, request, CONTROLLER_TIMEOUT, &error),
                          &msg_stack_report, &body, &error);
 
         if (!body.whole)
-            status = reply ? EXIT_NO : call_fail(EXIT_NO, "%s", error.text);
+            status = reply ? EXIT_NO : command_fail(EXIT_NO, "%s", error.text);
         json_array_append(found, body.stacks);
         json_decref(reply);
     }
     json_decref(meshes);
     if (status == EXIT_YES && json_array_size(found) == 0)
-        return call_fail(EXIT_NO, "job %s has no live mesh%s%s; --saved shows a verdict's stacks",
-                         reader->name, name ? " named " : "", name ? name : "");
+        return command_fail(EXIT_NO,
+                            "job %s has no live mesh%s%s; --saved shows a verdict's stacks",
+                            reader->name, name ? " named " : "", name ? name : "");
     return status;
 }
 
@@ -108,14 +109,14 @@ static int load_latest(const struct record *record, const json_t *mesh, json_t *
             break;
         }
         if (errno != ENOENT)
-            return call_fail(EXIT_NO, "%s", error.text);
+            return command_fail(EXIT_NO, "%s", error.text);
     }
     return EXIT_YES;
 }
 
-static int load_saved(const struct call *call, struct job_reader *reader, json_t *found)
+static int load_saved(const struct command_args *args, struct job_reader *reader, json_t *found)
 {
-    struct mesh_filter filter = {.name = call_flag(call, "name")};
+    struct mesh_filter filter = {.name = args_flag(args, "name")};
     const struct record *record = job_reader_record(reader);
     json_t *meshes = record ? job_reader_meshes_of_record(record, &filter, true) : NULL;
     int status = EXIT_YES;
@@ -128,33 +129,33 @@ static int load_saved(const struct call *call, struct job_reader *reader, json_t
     }
     json_decref(meshes);
     if (status == EXIT_YES && json_array_size(found) == 0)
-        return call_fail(EXIT_NO, "job %s has no stacks in its record: a hang saves them",
-                         reader->name);
+        return command_fail(EXIT_NO, "job %s has no stacks in its record: a hang saves them",
+                            reader->name);
     return status;
 }
 
-static int run(const struct call *call)
+static int run(const struct command_args *args)
 {
-    struct job_reader reader = {.name = job_of_operand(call->operands[0])};
+    struct job_reader reader = {.name = job_of_operand(args->operands[0])};
     struct error error;
 
     if (!reader.name)
         return EXIT_USAGE;
     if (job_reader_open(&reader, &error) < 0)
-        return call_fail(EXIT_NO, "%s", error.text);
+        return command_fail(EXIT_NO, "%s", error.text);
 
     json_t *found = json_array();
-    int status = (call_flag(call, "saved") ? load_saved : sample_now)(call, &reader, found);
+    int status = (args_flag(args, "saved") ? load_saved : sample_now)(args, &reader, found);
     json_t *mesh;
     size_t i;
 
     json_array_foreach(found, i, mesh) {
-        if (!call_flag(call, "threads"))
+        if (!args_flag(args, "threads"))
             json_array_clear(json_object_get(mesh, "threads"));
-        if (!call_flag(call, "json"))
+        if (!args_flag(args, "json"))
             print_mesh(mesh);
     }
-    if (call_flag(call, "json"))
+    if (args_flag(args, "json"))
         display_json(reader.id, found);
     json_decref(found);
     job_reader_close(&reader);

@@ -17,10 +17,10 @@ static bool any_is_running(json_t *meshes)
     return false;
 }
 
-static int show(const struct call *call, const char *job, const struct rankset *only)
+static int show(const struct command_args *args, const char *job, const struct rankset *only)
 {
-    struct mesh_filter filter = {.name = call_flag(call, "name"),
-                                 .columns = call_flag(call, "long")};
+    struct mesh_filter filter = {.name = args_flag(args, "name"),
+                                 .columns = args_flag(args, "long")};
     struct job_reader reader = {.name = job};
     struct error error;
     json_t *meshes =
@@ -28,21 +28,21 @@ static int show(const struct call *call, const char *job, const struct rankset *
     int status = EXIT_YES;
 
     if (!reader.session && any_is_running(meshes))
-        call_fail(EXIT_YES,
-                  "the controller of job %s cannot be reached, so this is its record, "
-                  "which may be out of date",
-                  job);
+        command_fail(EXIT_YES,
+                     "the controller of job %s cannot be reached, so this is its record, "
+                     "which may be out of date",
+                     job);
     job_reader_close(&reader);
     if (!meshes)
-        return call_fail(EXIT_NO, "%s", error.text);
-    if (json_array_size(meshes) > 0 || call_flag(call, "json"))
-        display_meshes(call, reader.id, meshes, only);
+        return command_fail(EXIT_NO, "%s", error.text);
+    if (json_array_size(meshes) > 0 || args_flag(args, "json"))
+        display_meshes(args, reader.id, meshes, only);
     if (json_array_size(meshes) == 0 && filter.name)
-        status = call_fail(EXIT_NO, "job %s has no mesh named %s: see `smesh list %s`", job,
-                           filter.name, job);
-    else if (json_array_size(meshes) == 0 && !call_flag(call, "renew"))
-        status = call_fail(EXIT_NO, "job %s has no mesh%s: srun --mesh makes one", job,
-                           reader.running ? " yet" : " on record");
+        status = command_fail(EXIT_NO, "job %s has no mesh named %s: see `smesh list %s`", job,
+                              filter.name, job);
+    else if (json_array_size(meshes) == 0 && !args_flag(args, "renew"))
+        status = command_fail(EXIT_NO, "job %s has no mesh%s: srun --mesh makes one", job,
+                              reader.running ? " yet" : " on record");
     json_decref(meshes);
     return status;
 }
@@ -57,20 +57,20 @@ static bool renew(const char *job)
     return renewed;
 }
 
-static int run(const struct call *call)
+static int run(const struct command_args *args)
 {
-    const char *job = job_of_operand(call->operands[0]);
-    const char *ranks = call_flag(call, "ranks");
+    const char *job = job_of_operand(args->operands[0]);
+    const char *ranks = args_flag(args, "ranks");
     struct rankset only = {0};
     struct error error;
 
     if (!job)
         return EXIT_USAGE;
     if (ranks && rankset_parse(&only, ranks, &error) < 0)
-        return call_fail(EXIT_USAGE, "--ranks=%s", error.text);
+        return command_fail(EXIT_USAGE, "--ranks=%s", error.text);
 
-    bool renewed = !call_flag(call, "renew") || renew(job);
-    int status = show(call, job, ranks ? &only : NULL);
+    bool renewed = !args_flag(args, "renew") || renew(job);
+    int status = show(args, job, ranks ? &only : NULL);
 
     rankset_clear(&only);
     return renewed ? status : EXIT_NO;

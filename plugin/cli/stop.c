@@ -7,20 +7,20 @@
 
 #define REASON_SIZE 256
 
-static int check_flags(const struct call *call)
+static int check_flags(const struct command_args *args)
 {
-    const char *ranks = call_flag(call, "ranks");
+    const char *ranks = args_flag(args, "ranks");
     struct rankset set = {0};
     struct error error;
 
-    if (!call_flag(call, "all") == !call_flag(call, "name") || (call_flag(call, "all") && ranks))
-        return call_fail(EXIT_USAGE, "stop what? Write --name=NAME [--ranks=SET], or --all");
+    if (!args_flag(args, "all") == !args_flag(args, "name") || (args_flag(args, "all") && ranks))
+        return command_fail(EXIT_USAGE, "stop what? Write --name=NAME [--ranks=SET], or --all");
     if (!ranks)
         return EXIT_YES;
     if (rankset_parse(&set, ranks, &error) < 0)
-        return call_fail(EXIT_USAGE, "--ranks=%s", error.text);
+        return command_fail(EXIT_USAGE, "--ranks=%s", error.text);
     if (set.count == 0)
-        return call_fail(EXIT_USAGE, "--ranks is empty: write it like 0-3,7");
+        return command_fail(EXIT_USAGE, "--ranks is empty: write it like 0-3,7");
     rankset_clear(&set);
     return EXIT_YES;
 }
@@ -38,18 +38,18 @@ static bool send_stop(const char *job, json_t *request, json_t *stopped)
     return true;
 }
 
-static int run(const struct call *call)
+static int run(const struct command_args *args)
 {
-    const char *job = check_flags(call) == EXIT_YES ? job_of_operand(call->operands[0]) : NULL;
+    const char *job = check_flags(args) == EXIT_YES ? job_of_operand(args->operands[0]) : NULL;
 
     if (!job)
         return EXIT_USAGE;
 
-    const char *given = call_flag(call, "reason");
+    const char *given = args_flag(args, "reason");
     const char *reason = SANITIZED(given && *given ? given : "by smesh stop", REASON_SIZE);
-    const char *name = SANITIZED(call_flag(call, "name"), 128);
-    const char *ranks = call_flag(call, "ranks");
-    bool all = call_flag(call, "all");
+    const char *name = SANITIZED(args_flag(args, "name"), 128);
+    const char *ranks = args_flag(args, "ranks");
+    bool all = args_flag(args, "all");
     json_t *stopped = json_array();
 
     /* Cancel the sruns that wait for leases first, or they would start on the freed resources. */
@@ -61,8 +61,8 @@ static int run(const struct call *call)
         done = send_stop(
             job, MESSAGE_PACK(stop, .all = all, .name = name, .ranks = ranks, .reason = reason),
             stopped);
-    if (done && call_flag(call, "json"))
-        call_print_json(json_pack("{si sO}", "version", 1, "stopped", stopped));
+    if (done && args_flag(args, "json"))
+        command_print_json(json_pack("{si sO}", "version", 1, "stopped", stopped));
     json_decref(stopped);
     return done ? EXIT_YES : EXIT_NO;
 }

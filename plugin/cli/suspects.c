@@ -3,8 +3,6 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <math.h>
-#include <stdio.h>
-#include <string.h>
 
 #include "common/os/clock.h"
 #include "common/restart/suspects.h"
@@ -60,10 +58,10 @@ static void print_json(const struct listing *listing)
                                         (json_int_t)(evidence->time / SECOND), "job",
                                         (json_int_t)evidence->job, "text", evidence->text));
     }
-    call_print_json(json_pack("{si so}", "version", 1, "suspects", nodes));
+    command_print_json(json_pack("{si so}", "version", 1, "suspects", nodes));
 }
 
-static void print_table(const struct listing *listing, const struct call *call)
+static void print_table(const struct listing *listing, const struct command_args *args)
 {
     struct table table = {
         .headers =
@@ -86,27 +84,27 @@ static void print_table(const struct listing *listing, const struct call *call)
         table_add(&table, "%s", suspect_reason_name(evidence->reason));
         table_add(&table, "%s", evidence->text);
     }
-    table_print(&table, call);
+    table_print(&table, args);
 }
 
-static int run(const struct call *call)
+static int run(const struct command_args *args)
 {
-    struct listing listing = {.now = clock_wall(), .all = call_flag(call, "all")};
+    struct listing listing = {.now = clock_wall(), .all = args_flag(args, "all")};
     struct path state;
     struct error error;
 
     if (cluster_conf_state(&state, &error) < 0) {
         if (errno != ENOENT)
-            return call_fail(EXIT_NO, "%s", error.text);
-    } else if ((call_flag(call, "clear") && suspects_forget(state.text, &error) < 0) ||
+            return command_fail(EXIT_NO, "%s", error.text);
+    } else if ((args_flag(args, "clear") && suspects_forget(state.text, &error) < 0) ||
                suspects_load(&listing.suspects, state.text, &error) < 0) {
-        return call_fail(EXIT_NO, "%s", error.text);
+        return command_fail(EXIT_NO, "%s", error.text);
     }
     suspect_list_fade(&listing.suspects, listing.now);
-    if (call_flag(call, "json"))
+    if (args_flag(args, "json"))
         print_json(&listing);
-    else if (!call_flag(call, "clear"))
-        print_table(&listing, call);
+    else if (!args_flag(args, "clear"))
+        print_table(&listing, args);
     suspect_list_clear(&listing.suspects);
     return EXIT_YES;
 }

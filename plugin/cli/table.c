@@ -56,9 +56,9 @@ static void print_row(const char *const *cells, const int *widths, size_t count,
     }
 }
 
-void table_print(struct table *table, const struct call *call)
+void table_print(struct table *table, const struct command_args *args)
 {
-    bool parsable = call_flag(call, "parsable2");
+    bool parsable = args_flag(args, "parsable2");
     const char *row[COLUMNS_MAX];
     int widths[COLUMNS_MAX];
     size_t columns = 0;
@@ -72,7 +72,7 @@ void table_print(struct table *table, const struct call *call)
         if (json_string_length(cell) <= WIDTH_MAX)
             widths[i % columns] = MAX(widths[i % columns], (int)json_string_length(cell));
     }
-    if (!call_flag(call, "noheader"))
+    if (!args_flag(args, "noheader"))
         print_row(table->headers, widths, columns, parsable);
     json_array_foreach(table->cells, i, cell) {
         row[i % columns] = json_string_value(cell);

@@ -15,4 +15,4 @@ struct table {
 void table_add(struct table *table, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 /* Prints the table on stdout and frees its cells. On a terminal, statuses are in colour. */
-void table_print(struct table *table, const struct call *call);
+void table_print(struct table *table, const struct command_args *args);

@@ -21,32 +21,32 @@ __attribute__((constructor)) static void list_flags(void)
     }
 }
 
-static int encode_flags(const struct call *call, struct text *encoded)
+static int encode_flags(const struct command_args *args, struct text *encoded)
 {
     struct settings settings = {0};
     struct error error;
     int status = EXIT_YES;
 
     for (const struct flag *flag = flags + 2; flag->name && status == EXIT_YES; flag++) {
-        const char *value = call_flag(call, flag->name);
+        const char *value = args_flag(args, flag->name);
 
         if (value &&
             settings_set(&settings, setting_find(flag->name), value, ORIGIN_FLAG, &error) < 0)
-            status = call_fail(EXIT_USAGE, "--%s=%s", flag->name, error.text);
+            status = command_fail(EXIT_USAGE, "--%s=%s", flag->name, error.text);
     }
     settings_encode(&settings, encoded);
     settings_clear(&settings);
     if (status == EXIT_YES && encoded->length == 0)
-        status =
-            call_fail(EXIT_USAGE,
-                      "update what? Write a setting such as --hang=1h: see `smesh update --help`");
+        status = command_fail(
+            EXIT_USAGE,
+            "update what? Write a setting such as --hang=1h: see `smesh update --help`");
     return status;
 }
 
-static int send_update(const struct call *call, const char *job, const char *settings)
+static int send_update(const struct command_args *args, const char *job, const char *settings)
 {
     json_t *request =
-        MESSAGE_PACK(update, .name = SANITIZED(call_flag(call, "name"), 128), .settings = settings);
+        MESSAGE_PACK(update, .name = SANITIZED(args_flag(args, "name"), 128), .settings = settings);
     struct msg_updated updated;
     json_t *reply = call_controller(job, request, &msg_updated, &updated);
     const char *key;
@@ -54,9 +54,9 @@ static int send_update(const struct call *call, const char *job, const char *set
 
     if (!reply)
         return EXIT_NO;
-    if (call_flag(call, "json")) {
-        call_print_json(json_pack("{si ss sO}", "version", 1, "name", updated.name, "changed",
-                                  updated.changed));
+    if (args_flag(args, "json")) {
+        command_print_json(json_pack("{si ss sO}", "version", 1, "name", updated.name, "changed",
+                                     updated.changed));
     } else {
         printf("mesh %s:%s", updated.name, json_object_size(updated.changed) ? "" : " no change");
         json_object_foreach(updated.changed, key, value)
@@ -67,12 +67,12 @@ static int send_update(const struct call *call, const char *job, const char *set
     return EXIT_YES;
 }
 
-static int run(const struct call *call)
+static int run(const struct command_args *args)
 {
     struct text encoded = {0};
     const char *job =
-        encode_flags(call, &encoded) == EXIT_YES ? job_of_operand(call->operands[0]) : NULL;
-    int status = job ? send_update(call, job, text_string(&encoded)) : EXIT_USAGE;
+        encode_flags(args, &encoded) == EXIT_YES ? job_of_operand(args->operands[0]) : NULL;
+    int status = job ? send_update(args, job, text_string(&encoded)) : EXIT_USAGE;
 
     text_clear(&encoded);
     return status;

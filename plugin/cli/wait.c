@@ -142,26 +142,26 @@ static const char *wait_for(struct job_reader *reader, const struct mesh_filter 
     }
 }
 
-static int read_goal(const struct call *call, struct goal *goal)
+static int read_goal(const struct command_args *args, struct goal *goal)
 {
-    const char *status = call_flag(call, "for");
+    const char *status = args_flag(args, "for");
     int64_t timeout = -1;
 
     if (!status || !status_parse(status, &goal->status) || goal->status == STATUS_NOT_EXIST)
-        return call_fail(EXIT_USAGE,
-                         "%s%s%s: write --for= and one of Initializing, Running, Stopping, "
-                         "Stopped, Failed, Timeout, Unknown",
-                         status ? "--for=" : "", status ? status : "",
-                         status ? " is not a status to wait for" : "wait for what?");
-    if (call_time(call, "timeout", 0, DURATION_MAX, &timeout) != EXIT_YES ||
-        call_time(call, "idle", 0, DURATION_MAX, &goal->idle) != EXIT_YES)
+        return command_fail(EXIT_USAGE,
+                            "%s%s%s: write --for= and one of Initializing, Running, Stopping, "
+                            "Stopped, Failed, Timeout, Unknown",
+                            status ? "--for=" : "", status ? status : "",
+                            status ? " is not a status to wait for" : "wait for what?");
+    if (args_time(args, "timeout", 0, DURATION_MAX, &timeout) != EXIT_YES ||
+        args_time(args, "idle", 0, DURATION_MAX, &goal->idle) != EXIT_YES)
         return EXIT_USAGE;
     goal->deadline = timeout < 0 ? INT64_MAX : clock_steady() + timeout;
     return EXIT_YES;
 }
 
 /* Prints the deciding snapshot, after adding the layouts, which it was taken without. */
-static void print_snapshot(const struct call *call, struct job_reader *reader,
+static void print_snapshot(const struct command_args *args, struct job_reader *reader,
                            struct mesh_filter filter, json_t *meshes)
 {
     json_t *mesh;
@@ -178,36 +178,36 @@ static void print_snapshot(const struct call *call, struct job_reader *reader,
             json_object_update_missing(mesh, later);
     }
     json_decref(whole);
-    display_meshes(call, reader->id, meshes, NULL);
+    display_meshes(args, reader->id, meshes, NULL);
 }
 
-static int run(const struct call *call)
+static int run(const struct command_args *args)
 {
-    struct mesh_filter filter = {.name = call_flag(call, "name"), .latest = true, .brief = true};
+    struct mesh_filter filter = {.name = args_flag(args, "name"), .latest = true, .brief = true};
     struct goal goal = {.idle = -1};
     struct job_reader reader = {0};
     struct error error;
 
-    if (read_goal(call, &goal) != EXIT_YES || !(reader.name = job_of_operand(call->operands[0])))
+    if (read_goal(args, &goal) != EXIT_YES || !(reader.name = job_of_operand(args->operands[0])))
         return EXIT_USAGE;
     if (job_reader_follow(&reader, &error) < 0)
-        return call_fail(EXIT_NO, "%s", error.text);
+        return command_fail(EXIT_NO, "%s", error.text);
 
     json_t *meshes = json_array();
     const char *failure = wait_for(&reader, &filter, &goal, &meshes);
     bool started = json_array_size(meshes) > 0;
 
-    if (failure || call_flag(call, "json"))
-        print_snapshot(call, &reader, filter, meshes);
+    if (failure || args_flag(args, "json"))
+        print_snapshot(args, &reader, filter, meshes);
     job_reader_close(&reader);
     json_decref(meshes);
     if (!failure)
         return EXIT_YES;
     if (!started)
-        return call_fail(EXIT_NO, "no such mesh has started in job %s, and %s", reader.name,
-                         failure);
-    return call_fail(EXIT_NO, "not all ranks have reached %s, and %s", status_name(goal.status),
-                     failure);
+        return command_fail(EXIT_NO, "no such mesh has started in job %s, and %s", reader.name,
+                            failure);
+    return command_fail(EXIT_NO, "not all ranks have reached %s, and %s", status_name(goal.status),
+                        failure);
 }
 
 const struct command wait_command = {

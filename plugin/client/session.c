@@ -69,7 +69,7 @@ static int await_event(struct session *session, enum channel_event wanted, json_
             return 0;
         if (event == CHANNEL_BROKEN)
             return -1;
-        if (event == CHANNEL_STARVED && transfer(session, wake, deadline) < 0)
+        if (event == CHANNEL_NEED_INPUT && transfer(session, wake, deadline) < 0)
             return error_errno(error, "no answer from the job's controller");
     }
 }
@@ -185,7 +185,7 @@ static int locate(const char *name, struct endpoint *endpoint, struct job *job, 
     if (job_name_parse(&parsed, name, error) < 0)
         return -1;
 
-    bool plain = parsed.joint != '_';
+    bool plain = parsed.separator != '_';
 
     errno = ESRCH;
     if (plain && discover_local(endpoint, parsed.id) == 0)

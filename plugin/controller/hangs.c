@@ -24,11 +24,11 @@ struct hangs {
     struct event *withdrawal;
     struct event *untracked_check;
     int64_t limit;
-    int64_t silent_since; /* 0 unless all nodes are silent */
-    int64_t stall;        /* how long the hang had lasted at the last round, */
-    int64_t stall_seen;   /* and when that was */
-    int64_t cost;         /* of the last round, for one node */
-    enum detail detail;   /* of the last round */
+    int64_t silent_since;      /* 0 unless all nodes are silent */
+    int64_t stall;             /* how long the hang had lasted at the last round, */
+    int64_t stall_seen;        /* and when that was */
+    int64_t cost;              /* of the last round, for one node */
+    enum sample_detail detail; /* of the last round */
     unsigned failed_rounds;
     int unprovable_rounds; /* in a row, in which unreadable ranks may have waited for a still one */
     bool warned_unprovable;
@@ -106,7 +106,7 @@ static void warn_if_blind(struct mesh *mesh, const json_t *samples, bool whole)
 {
     struct hangs *hangs = mesh->services.hangs;
     const json_t *notes = json_object_get(samples, "notes");
-    int64_t still = MIN(sample_set_doubt(samples), clock_steady() - hangs->silent_since);
+    int64_t still = MIN(sample_set_possible_stall(samples), clock_steady() - hangs->silent_since);
 
     if (!whole && ++hangs->failed_rounds == FAILED_ROUNDS_TO_WARN)
         mesh_warn(mesh, "hangs may go unseen: %s",

@@ -15,7 +15,7 @@
 #include "plugin/controller/script_activity.h"
 #include "plugin/controller/work_queue.h"
 #include "plugin/slurm/allocation.h"
-#include "plugin/slurm/usage.h"
+#include "plugin/slurm/step.h"
 
 #define CHECKS_PER_TTL 4
 #define CHECK_INTERVAL_MIN (250 * MILLISECOND)
@@ -110,7 +110,7 @@ static void run_check(void *arg)
 {
     struct job_lease *lease = arg;
     struct usage_check *check = &lease->check;
-    json_t *shells = check->is_due ? usage_shell_nodes(check->job) : json_object();
+    json_t *shells = check->is_due ? step_shell_nodes(check->job) : json_object();
     json_t *busy = allocation_busy_nodes(check->job, NULL);
     char *comment = check->expects_mark ? job_read_comment(check->job, NULL) : NULL;
     struct lease_mark mark;

@@ -343,8 +343,9 @@ static void prune(void *arg)
     struct path state;
 
     prune_local_records(clock_wall() - LOCAL_KEEP);
-    if (controller->site.keep && state_folder(&state, controller->site.state_dir,
-                                              controller->job.identity.cluster, false, NULL) == 0)
+    if (controller->site.keep &&
+        state_directory(&state, controller->site.state_dir, controller->job.identity.cluster, false,
+                        NULL) == 0)
         prune_records(&state, clock_wall() - controller->site.keep);
 }
 

@@ -222,7 +222,7 @@ static int start(struct controller *controller, struct error *error)
     struct lifetime *lifetime = controller->lifetime;
     struct event *local_socket = event_new(controller->base, lifetime->local_socket,
                                            EV_READ | EV_PERSIST, on_local_socket, lifetime);
-    int owner_pid = lifetime->owner_pid ? process_watch(lifetime->owner_pid) : -1;
+    int owner_pid = lifetime->owner_pid ? process_pidfd(lifetime->owner_pid) : -1;
 
     lifetime->check = evtimer_new(controller->base, on_check, lifetime);
     lifetime->end = evtimer_new(controller->base, on_end, lifetime);

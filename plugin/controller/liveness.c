@@ -355,8 +355,8 @@ static void store_suspect(void *arg)
     const struct controller *controller = suspect->controller;
     struct path folder;
 
-    if (state_folder(&folder, controller->site.state_dir, controller->job.identity.cluster, true,
-                     NULL) == 0)
+    if (state_directory(&folder, controller->site.state_dir, controller->job.identity.cluster, true,
+                        NULL) == 0)
         suspects_add(folder.text, &suspect->entry, NULL);
 }
 

@@ -7,7 +7,7 @@
 /* A round asks every node of a mesh for samples at one moment, and merges them into one set. When
  * the attempt concludes, its open rounds end with what they have. */
 struct sample_request {
-    enum detail detail;
+    enum sample_detail detail;
     bool urgent; /* see msg_sample */
     bool gentle;
     int64_t timeout;

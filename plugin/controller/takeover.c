@@ -90,8 +90,8 @@ static void *run(void *arg)
     const struct job *job = &takeover->controller->job;
     struct path state;
 
-    takeover->result = state_folder(&state, takeover->controller->site.state_dir,
-                                    job->identity.cluster, true, &takeover->error);
+    takeover->result = state_directory(&state, takeover->controller->site.state_dir,
+                                       job->identity.cluster, true, &takeover->error);
     if (takeover->result == 0)
         takeover->result = record_create(&takeover->record, &state, &job->identity, job->submitted,
                                          &takeover->error);

@@ -64,7 +64,7 @@ static bool job_is_running(const char *job, pid_t owner_pid, const struct reconn
 static int keep_controller_running(const char *job, pid_t owner_pid)
 {
     const char *settings = getenv(ENV_JOB_SETTINGS);
-    int owner_fd = owner_pid ? process_watch(owner_pid) : -1;
+    int owner_fd = owner_pid ? process_pidfd(owner_pid) : -1;
     struct error error;
     json_t *reply = NULL;
 

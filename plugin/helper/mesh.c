@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "common/os/file.h"
-#include "common/pool/request.h"
+#include "common/pool/bundle_list.h"
 #include "common/text/units.h"
 #include "common/wire/field.h"
 #include "plugin/client/reconnect.h"

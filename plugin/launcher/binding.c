@@ -11,7 +11,7 @@
 #include "plugin/proto/variables.h"
 #include "plugin/slurm/compat.h"
 #include "plugin/slurm/hosts.h"
-#include "plugin/slurm/usage.h"
+#include "plugin/slurm/scontrol.h"
 
 /* Adds a rank to the rank set that `sets` holds as text under `key`. */
 static void add_rank(json_t *sets, const char *key, uint32_t rank)
@@ -175,7 +175,8 @@ static bool has_gpus(const struct binding *binding)
 
 bool binding_can_open_gpus(const struct binding *binding)
 {
-    return !has_gpus(binding) || count_step_gpus(binding) > 0 || !usage_devices_are_constrained();
+    return !has_gpus(binding) || count_step_gpus(binding) > 0 ||
+           !scontrol_devices_are_constrained();
 }
 
 json_t *binding_mismatched_nodes(const struct binding *binding, const json_t *nodes, uint32_t count)

@@ -7,8 +7,8 @@
 #include <sys/param.h>
 
 #include "common/os/clock.h"
-#include "common/pool/ledger.h"
-#include "common/pool/request_json.h"
+#include "common/pool/bundle_json.h"
+#include "common/pool/lease_table.h"
 #include "common/text/sanitize.h"
 #include "plugin/launcher/binding.h"
 #include "plugin/slurm/allocation.h"
@@ -33,12 +33,12 @@ static int load_request(struct bundle_source *source, const struct settings *set
     bool overrides = settings->origin[SETTING_STRATEGY] >= settings->origin[SETTING_BUNDLES];
     struct text spec = {0};
 
-    if (request_load(&source->request, settings_text(settings, SETTING_BUNDLES),
-                     overrides ? strategy : NULL, error) < 0)
+    if (bundle_list_load(&source->request, settings_text(settings, SETTING_BUNDLES),
+                         overrides ? strategy : NULL, error) < 0)
         return error_prefix(error, "--mesh-bundles");
     if (source->request.strategy == STRATEGY_PACK)
         strategy_parse(strategy, &source->request.strategy, NULL);
-    request_format(&source->request, &spec);
+    bundle_list_format(&source->request, &spec);
     source->spec = text_take(&spec);
     return source->spec ? 0 : error_set(error, "out of memory");
 }
@@ -65,7 +65,7 @@ int bundles_load(struct launcher *launcher, struct error *error)
 
 void bundles_clear(struct bundle_source *source)
 {
-    request_clear(&source->request);
+    bundle_list_clear(&source->request);
     free(source->spec);
     *source = (struct bundle_source){0};
 }
@@ -242,7 +242,7 @@ static int move_to_matching_nodes(struct launcher *launcher, json_t *excluded, s
         if (json_array_size(mismatched) < json_array_size(job_status.nodes)) {
             json_array_extend(mismatched, excluded);
             result = acquire(launcher, mismatched, grant, error);
-            refused = !grant->reply && strstr(error->text, LEDGER_NEVER_FITS);
+            refused = !grant->reply && strstr(error->text, LEASE_NEVER_FITS);
         }
         json_decref(mismatched);
     }

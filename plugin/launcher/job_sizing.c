@@ -14,14 +14,15 @@
 #include "plugin/launcher/bundles.h"
 #include "plugin/launcher/submit_options.h"
 #include "plugin/proto/variables.h"
+#include "plugin/slurm/conf.h"
 #include "plugin/slurm/hosts.h"
 #include "plugin/slurm/partition_nodes.h"
 #include "plugin/slurm/scheduler_features.h"
-#include "plugin/slurm/usage.h"
+#include "plugin/slurm/scontrol.h"
 
 struct sizing {
     struct launcher *launcher;
-    const struct request *request;
+    const struct bundle_list *request;
     const char *partitions; /* the first of these is being tried; NULL for the default */
     struct partition_nodes partition;
     bool nodes_hidden; /* by PrivateData, so `partition` comes from assume_nodes */
@@ -86,7 +87,7 @@ static void read_limits(struct sizing *sizing, size_t named)
         count = count > spares ? count - spares : 1;
     sizing->limits = (struct footprint_limits){.nodes = count,
                                                .spares = spares,
-                                               .max_nodes = sizing->partition.most_nodes,
+                                               .max_nodes = sizing->partition.max_nodes,
                                                .mem_per_cpu = sizing->partition.mem_per_cpu};
 }
 
@@ -111,7 +112,7 @@ static int assume_nodes(struct sizing *sizing, const json_t *named, struct error
         launcher_spares(sizing->launcher) + (int64_t)json_array_size(named);
 
     offers_clear(&sizing->partition.offers);
-    sizing->partition.most_nodes = UINT32_MAX;
+    sizing->partition.max_nodes = UINT32_MAX;
     sizing->nodes_hidden = true;
     for (int64_t n = 0; n < MIN(count, OFFERS_MAX); n++) {
         const char *name = json_string_value(json_array_get(named, (size_t)n));
@@ -131,7 +132,7 @@ static int load_nodes(struct sizing *sizing, const json_t *named, struct error *
     if (partition_nodes_load(&sizing->partition, sizing->partitions, option(sizing, "constraint"),
                              error) == 0)
         return 0;
-    return usage_nodes_are_private() ? assume_nodes(sizing, named, error) : -1;
+    return conf_nodes_are_private() ? assume_nodes(sizing, named, error) : -1;
 }
 
 /* Loads the nodes that the job may get, each limited to the amounts that the user allows. */
@@ -186,10 +187,10 @@ static int place_bundles(struct sizing *sizing, struct placement *placement, str
 /* Whether the ranks can open their GPUs only if the nodes' GPU counts match. */
 static bool needs_matching_gpus(const struct sizing *sizing)
 {
-    const struct request *request = sizing->request;
+    const struct bundle_list *request = sizing->request;
 
-    return request_total(request, RESOURCE_GPU) > 0 && request->bundle_count > 1 &&
-           request->strategy != STRATEGY_STRICT_PACK && usage_devices_are_constrained();
+    return bundle_list_total(request, RESOURCE_GPU) > 0 && request->bundle_count > 1 &&
+           request->strategy != STRATEGY_STRICT_PACK && scontrol_devices_are_constrained();
 }
 
 static bool has_matching_gpus(const struct sizing *sizing, const struct placement *placement)
@@ -197,8 +198,8 @@ static bool has_matching_gpus(const struct sizing *sizing, const struct placemen
     const struct offer *nodes = sizing->partition.offers.nodes;
 
     for (uint32_t b = 1; b < sizing->request->bundle_count; b++) {
-        if (!binding_gpu_counts_match(nodes[placement->spots[0].node].gpu_count,
-                                      nodes[placement->spots[b].node].gpu_count))
+        if (!binding_gpu_counts_match(nodes[placement->locations[0].node].gpu_count,
+                                      nodes[placement->locations[b].node].gpu_count))
             return false;
     }
     return true;
@@ -224,8 +225,8 @@ static bool size_by_totals(struct sizing *sizing, struct cmdline *job)
     cmdline_putenv(job, ENV_BUNDLES_HINT "=%s", hint);
     text_add(&sizing->options, "--ntasks=%" PRId64 " ", totals.cpus);
     /* Slurm 26.05 uses the task count as the maximum node count, and holds a job over MaxNodes. */
-    if (!option(sizing, "nodes") && totals.cpus > sizing->partition.most_nodes)
-        text_add(&sizing->options, "--nodes=1-%" PRIu32 " ", sizing->partition.most_nodes);
+    if (!option(sizing, "nodes") && totals.cpus > sizing->partition.max_nodes)
+        text_add(&sizing->options, "--nodes=1-%" PRIu32 " ", sizing->partition.max_nodes);
     if (totals.gpus && !option(sizing, "gpus"))
         text_add(&sizing->options, "--gpus=%" PRId64 " ", totals.gpus);
     if (totals.mem_per_cpu && !has_memory_option(sizing))
@@ -233,7 +234,7 @@ static bool size_by_totals(struct sizing *sizing, struct cmdline *job)
     if (holds_gpus)
         cmdline_putenv(job, "SLURM_STEP_GRES=none");
     if (sizing->launcher->tool == TOOL_SRUN &&
-        totals.cpus * AMOUNT_ONE > request_total(sizing->request, RESOURCE_CPU))
+        totals.cpus * AMOUNT_ONE > bundle_list_total(sizing->request, RESOURCE_CPU))
         text_add(&sizing->options, "--overcommit ");
     free(hint);
     return true;
@@ -325,8 +326,8 @@ static int size_by_whole_nodes(struct sizing *sizing, const struct placement *pl
     json_t *nodes = json_object();
 
     for (uint32_t b = 0; b < sizing->request->bundle_count; b++)
-        json_object_set_new(nodes, sizing->partition.offers.nodes[placement->spots[b].node].node,
-                            json_true());
+        json_object_set_new(
+            nodes, sizing->partition.offers.nodes[placement->locations[b].node].node, json_true());
 
     json_t *list = hosts_compress(nodes);
 
@@ -334,7 +335,7 @@ static int size_by_whole_nodes(struct sizing *sizing, const struct placement *pl
     if (!option(sizing, "nodelist"))
         text_add(&sizing->options, "--nodelist=%s ", json_string_value(list));
     text_add(&sizing->options, "--exclusive ");
-    if (request_total(sizing->request, RESOURCE_MEM) > 0 && !has_memory_option(sizing))
+    if (bundle_list_total(sizing->request, RESOURCE_MEM) > 0 && !has_memory_option(sizing))
         text_add(&sizing->options, "--mem=0 ");
     json_decref(list);
     json_decref(nodes);
@@ -353,7 +354,8 @@ static int check_ratios(const struct sizing *sizing, struct error *error)
                   {"ntasks-per-gpu", RESOURCE_CPU}};
 
     for (size_t i = 0; !sizing->launcher->advisory && i < sizeof(ratios) / sizeof(*ratios); i++) {
-        if (option(sizing, ratios[i].name) && request_total(sizing->request, ratios[i].resource))
+        if (option(sizing, ratios[i].name) &&
+            bundle_list_total(sizing->request, ratios[i].resource))
             return error_set(error, "the bundles say what each rank gets: leave out --%s",
                              ratios[i].name);
     }

@@ -57,7 +57,7 @@ static int submit(struct launcher *launcher)
     int result = spares_check_job(launcher, &error) < 0 ? -1 : size_job(launcher, request, &error);
 
     if (result == 0 && !launcher->advisory) {
-        cmdline_putenv(request, ENV_HANDED_BACK "=1");
+        cmdline_putenv(request, ENV_LAUNCHER_DONE "=1");
         result = cmdline_exec(request, &error);
     }
     cmdline_destroy(request);
@@ -115,7 +115,7 @@ static int run_plain_srun(struct launcher *launcher, struct error *error)
         (launcher_spares(launcher) && launcher->settings.origin[SETTING_SPARES] == ORIGIN_FLAG))
         return launcher_fail(launcher, error);
     launcher_print(launcher, "the ranks run once: %s", error->text);
-    setenv(ENV_HANDED_BACK, "1", 1);
+    setenv(ENV_LAUNCHER_DONE, "1", 1);
     cmdline_exec(launcher->original, error);
     return launcher_fail(launcher, error);
 }

@@ -69,7 +69,7 @@ static pid_t start_srun(struct cmdline *request, int socket, struct error *error
 {
     struct srun_child child = {.inherited_fd = socket, .term_on_death = true};
 
-    cmdline_putenv(request, ENV_HOLDER "=%d", socket);
+    cmdline_putenv(request, ENV_HOLD_SOCKET "=%d", socket);
     cmdline_putenv(request, ENV_LAUNCH "=allocate");
     /* Its step must take no resources from the attempts. --overlap would clash with --exclusive. */
     cmdline_putenv(request, "SLURM_OVERLAP=1");

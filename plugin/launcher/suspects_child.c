@@ -88,7 +88,7 @@ static int add_entry(struct suspect_list *suspects, char *text, struct error *er
     conf_site(&site);
     site_clear(&site); /* which keeps state_dir */
     if (suspect_list_parse(suspects, text, error) < 0 ||
-        state_folder(&folder, site.state_dir, conf_cluster(), true, error) < 0)
+        state_directory(&folder, site.state_dir, conf_cluster(), true, error) < 0)
         return -1;
     return suspects->count ? suspects_add(folder.text, suspects->evidence, error) : 0;
 }

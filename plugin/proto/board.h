@@ -72,7 +72,7 @@ static inline int64_t board_heartbeat(int64_t lost)
  * that they outlive an agent. */
 enum {
     AGENT_FD_CONTROL = 3, /* a socket to slurmstepd, closed when slurmstepd exits */
-    AGENT_FD_BELL,        /* receives a byte for each change on the board */
+    AGENT_FD_WAKEUP,      /* receives a byte for each change on the board */
     AGENT_FD_BOARD,
     AGENT_FD_REQUESTS, /* a listening SOCK_SEQPACKET socket; ranks find its name in MESH_AGENT */
     AGENT_FD_NOTIFY,   /* and onwards: a datagram socket for each slot */

@@ -2,7 +2,7 @@
 #pragma once
 
 /* How the scheduler plugins announce themselves to clients. What a job tells them is in
- * common/scheduler/hint.h and lease_mark.h. */
+ * common/scheduler/hints.h and lease_mark.h. */
 
 /* The lines that the plugins add to `scontrol show config`. Each says "yes" or "no". */
 #define KEY_BUNDLES "MeshBundles"

@@ -4,7 +4,7 @@
 #include <stdbool.h>
 
 #include "common/options/site.h"
-#include "common/record/identity.h"
+#include "common/wire/identity.h"
 
 /* A ticket lets a step's agents join their mesh: it names the mesh and locates its controller.
  * smesh-helper makes it, and srun sends it to the nodes in ENV_TICKET. */

@@ -25,11 +25,11 @@
 #define ENV_LAUNCH "SLURM_MESH_LAUNCH"
 
 /* The launcher has already processed this command line, so the plugin must not exec it again. */
-#define ENV_HANDED_BACK "SLURM_MESH_HANDED_BACK"
+#define ENV_LAUNCHER_DONE "SLURM_MESH_HANDED_BACK"
 
 /* A socket's descriptor. This srun only holds an allocation: it sends its environment, as
  * NUL-terminated strings followed by an empty one, and exits when the socket closes. */
-#define ENV_HOLDER "SLURM_MESH_HOLDER"
+#define ENV_HOLD_SOCKET "SLURM_MESH_HOLDER"
 
 /* An eventfd, which srun signals once slurmctld has granted its step. */
 #define ENV_GRANTED "SLURM_MESH_GRANTED"
@@ -60,10 +60,11 @@
 
 /* ---- Between `smesh doctor` and the plugin ---- */
 
-/* Doctor sets this to "?" to learn which plugin Slurm has loaded. The answer is SIGNATURE_START,
- * the version and the plugin's arguments. srun prints it, and slurmstepd stores it here. */
-#define ENV_SIGNATURE "SLURM_MESH_SIGNATURE"
-#define SIGNATURE_START "spank_mesh "
+/* Doctor sets this to "?" to learn which plugin Slurm has loaded. The answer is
+ * VERSION_PROBE_PREFIX, the version and the plugin's arguments. srun prints it, and slurmstepd
+ * stores it here. */
+#define ENV_VERSION_PROBE "SLURM_MESH_SIGNATURE"
+#define VERSION_PROBE_PREFIX "spank_mesh "
 
 /* ---- From the plugin in slurmstepd, to a rank. These are public, and libsmesh reads them ---- */
 

@@ -112,7 +112,7 @@ static void report_threads(uint32_t rank, struct process_sample *sample, bool sk
     }
 }
 
-static void report_rank(uint32_t rank, const struct sighting *activity,
+static void report_rank(uint32_t rank, const struct rank_activity *activity,
                         const struct process_sample *representative, int64_t cost, json_t *set)
 {
     size_t place;
@@ -146,7 +146,7 @@ static void sample_rank(uint32_t number, struct sampled_rank *rank,
         return;
     }
 
-    struct sighting activity = rank_activity_of(now.processes, now.count, now.time);
+    struct rank_activity activity = rank_activity_of(now.processes, now.count, now.time);
     struct process_sample *representative = &now.samples[activity.representative - now.processes];
 
     /* A script's command may end during the sample. */
@@ -196,7 +196,8 @@ static struct sampled_rank *serve(const struct msg_sampler_request *request,
                                   struct sampled_rank *table)
 {
     struct sampled_rank *asked = NULL;
-    struct sample_options options = {(enum detail)request->detail, request->limit, request->gentle};
+    struct sample_options options = {(enum sample_detail)request->detail, request->limit,
+                                     request->gentle};
     json_t *set = sample_set_create();
     json_t *reply = MESSAGE_PACK(sampler_reply, .round = request->round);
     json_t *pair;

@@ -182,7 +182,7 @@ static void update_stack_history(struct process_sample *sample, struct process_s
     int64_t changed = memory_history_changed(sample->history, main->trace.hashed_from);
 
     process->stack_unchanged = changed ? sample->time - changed : 0;
-    process->max_backdate = timing_credit(limit);
+    process->max_backdate = timing_max_backdate(limit);
 }
 
 static void describe_main(struct process_sample *sample, const struct process_sample *before,

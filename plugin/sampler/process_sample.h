@@ -33,7 +33,7 @@ struct process_sample {
 };
 
 struct sample_options {
-    enum detail detail;
+    enum sample_detail detail;
     int64_t limit; /* --mesh-hang */
     bool gentle;   /* never stop a running thread that may be making progress */
 };

@@ -2,7 +2,6 @@
 #include "plugin/sampler/trace.h"
 
 #include <errno.h>
-#include <string.h>
 
 #include "common/text/units.h"
 #include "plugin/sampler/memory.h"

@@ -273,7 +273,7 @@ static int test_request(const struct job_test *test, const struct job_request *r
 {
     struct search search = {.test = test, .began = cpu_time()};
     /* A request may be hard in one partition or mode and easy in another. */
-    uint64_t key = request_hash(&req->request) + (uintptr_t)test->job->part_ptr + test->mode;
+    uint64_t key = bundle_list_hash(&req->request) + (uintptr_t)test->job->part_ptr + test->mode;
     uint32_t user = test->job->user_id;
 
     /* A skipped test must not make Slurm reject the job as impossible. */

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #pragma once
 
-#include "common/scheduler/hint.h"
+#include "common/scheduler/hints.h"
 #include "plugin/scheduler/job_test.h"
 
 /* Schedules the jobs that have bundles. */

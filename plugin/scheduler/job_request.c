@@ -24,7 +24,8 @@ const gres_node_state_t *job_request_node_gpus(const node_record_t *node)
 static int take_gres(struct job_request *req, gres_state_t *gres, struct error *fault)
 {
     gres_job_state_t *wanted = gres->gres_data;
-    bool for_bundles = job_request_is_gpu(gres) && request_total(&req->request, RESOURCE_GPU) > 0;
+    bool for_bundles =
+        job_request_is_gpu(gres) && bundle_list_total(&req->request, RESOURCE_GPU) > 0;
 
     if (wanted->gres_per_task || wanted->gres_per_socket || wanted->cpus_per_gres ||
         wanted->mem_per_gres ||
@@ -68,29 +69,29 @@ static int check_total(int64_t needed, int64_t asked, const char *unit, struct e
 /* A bundle without mem gets the job's memory for each of its CPUs. */
 static int share_memory(struct job_request *req, struct error *fault)
 {
-    struct request *request = &req->request;
+    struct bundle_list *request = &req->request;
 
     for (uint32_t i = 0; i < request->group_count; i++) {
-        struct group *group = &request->groups[i];
+        struct bundle_group *group = &request->groups[i];
         int64_t memory = req->memory * totals_bundle_cpus(request, group);
 
         if (!group->amounts[RESOURCE_MEM])
             group->amounts[RESOURCE_MEM] = MIN(memory, AMOUNT_MAX / AMOUNT_ONE) * AMOUNT_ONE;
     }
-    return check_total(totals_whole(request_total(request, RESOURCE_MEM)), req->memory * req->cpus,
-                       "MiB", fault);
+    return check_total(totals_round_up(bundle_list_total(request, RESOURCE_MEM)),
+                       req->memory * req->cpus, "MiB", fault);
 }
 
 /* Slurm gives a job more CPUs if it would exceed MaxMemPerCPU. Do the same for each bundle. */
 static void add_cpus_for_memory(struct job_request *req, int64_t most_per_cpu)
 {
     for (uint32_t i = 0; i < req->request.group_count; i++) {
-        struct group *group = &req->request.groups[i];
+        struct bundle_group *group = &req->request.groups[i];
         int64_t cpu = (group->amounts[RESOURCE_MEM] + most_per_cpu - 1) / most_per_cpu;
 
         if (cpu <= group->amounts[RESOURCE_CPU])
             continue;
-        req->cpus += group->count * totals_whole(cpu - group->amounts[RESOURCE_CPU]);
+        req->cpus += group->count * totals_round_up(cpu - group->amounts[RESOURCE_CPU]);
         group->amounts[RESOURCE_CPU] = cpu;
     }
 }
@@ -111,7 +112,7 @@ static int read_memory(struct job_request *req, struct error *fault)
     req->memory = memory_size(asked);
     if (!(asked & MEM_PER_CPU) || req->memory == 0) {
         req->memory_by = MEMORY_BY_NODE;
-    } else if (request_total(&req->request, RESOURCE_MEM) == 0) {
+    } else if (bundle_list_total(&req->request, RESOURCE_MEM) == 0) {
         req->memory_by = MEMORY_BY_CPU;
     } else {
         req->memory_by = MEMORY_BY_BUNDLE;
@@ -136,23 +137,23 @@ int job_request_read(struct job_request *req, job_record_t *job, const struct hi
                      struct error *fault)
 {
     const job_details_t *details = job->details;
-    struct request *request = &req->request;
+    struct bundle_list *request = &req->request;
 
     *req = (struct job_request){
         .job = job, .resources = hints->resources, .cpus = cpus_asked_for(details)};
     if (details->contiguous == 1 || details->core_spec != NO_VAL16)
         return error_set(fault, "--contiguous and --core-spec do not go with --mesh-bundles");
-    if (hints_request(hints, request, fault) < 0 || read_gres(req, fault) < 0 ||
-        check_total(totals_whole(request_total(request, RESOURCE_CPU)), req->cpus, "CPUs", fault) <
-            0 ||
-        check_total(totals_whole(request_total(request, RESOURCE_GPU)), req->gpus, "GPUs", fault) <
-            0)
+    if (hints_bundles(hints, request, fault) < 0 || read_gres(req, fault) < 0 ||
+        check_total(totals_round_up(bundle_list_total(request, RESOURCE_CPU)), req->cpus, "CPUs",
+                    fault) < 0 ||
+        check_total(totals_round_up(bundle_list_total(request, RESOURCE_GPU)), req->gpus, "GPUs",
+                    fault) < 0)
         return -1;
     return read_memory(req, fault);
 }
 
 void job_request_clear(struct job_request *req)
 {
-    request_clear(&req->request);
+    bundle_list_clear(&req->request);
     FREE_NULL_LIST(req->other_gres);
 }

@@ -1,14 +1,14 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #pragma once
 
-#include "common/scheduler/hint.h"
+#include "common/scheduler/hints.h"
 #include "plugin/scheduler/compat.h"
 
 /* A job's bundles, checked against the totals that it requested from Slurm, since the site's limits
  * and filters saw only those. Memory is in MiB. */
 struct job_request {
     job_record_t *job;
-    struct request request;
+    struct bundle_list request;
     const char *resources; /* that each node adds, or NULL */
     int64_t cpus;          /* the most that the bundles may take */
     int64_t gpus;

@@ -13,21 +13,21 @@ struct load {
     uint64_t gpus;
 };
 
-static struct load *loads_of(const struct placement *placement, const struct request *request,
+static struct load *loads_of(const struct placement *placement, const struct bundle_list *request,
                              uint32_t offer_count)
 {
     struct load *loads = xcalloc(offer_count, sizeof(*loads));
 
     for (uint32_t i = 0; i < request->group_count; i++) {
-        const struct group *group = &request->groups[i];
+        const struct bundle_group *group = &request->groups[i];
 
         for (uint32_t bundle = group->first; bundle < group->first + group->count; bundle++) {
-            struct load *load = &loads[placement->spots[bundle].node];
+            struct load *load = &loads[placement->locations[bundle].node];
 
             load->used = true;
             load->cpu += group->amounts[RESOURCE_CPU];
             load->mem += group->amounts[RESOURCE_MEM];
-            load->gpus |= placement->spots[bundle].gpus;
+            load->gpus |= placement->locations[bundle].gpus;
         }
     }
     return loads;
@@ -36,7 +36,7 @@ static struct load *loads_of(const struct placement *placement, const struct req
 static enum fit place(struct plan *plan, const struct free_resources *avail, enum strategy strategy,
                       struct error *why)
 {
-    struct request request = avail->req->request;
+    struct bundle_list request = avail->req->request;
     struct placement placement = {0};
 
     request.strategy = strategy;
@@ -57,8 +57,8 @@ static enum fit place(struct plan *plan, const struct free_resources *avail, enu
 
         if (load && load->used)
             plan->entries[plan->count++] = (struct plan_node){
-                node, MAX(totals_whole(load->cpu), 1), by_bundle ? totals_whole(load->mem) : 0,
-                __builtin_popcountll(load->gpus)};
+                node, MAX(totals_round_up(load->cpu), 1),
+                by_bundle ? totals_round_up(load->mem) : 0, __builtin_popcountll(load->gpus)};
     }
     xfree(loads);
     placement_clear(&placement);

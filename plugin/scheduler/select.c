@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* The functions of cons_tres that we override. */
-#include "common/scheduler/hint.h"
+#include "common/scheduler/hints.h"
 #include "common/text/hostnames.h"
 #include "plugin/proto/scheduler.h"
 #include "plugin/scheduler/bundles.h"

@@ -95,7 +95,7 @@ static int load_private(uint32_t job, struct offers *offers, struct error *error
 int allocation_load(uint32_t job, struct offers *offers, struct error *error)
 {
     offers_clear(offers);
-    if ((usage_nodes_are_private() ? load_private : scontrol_load_job)(job, offers, error) < 0)
+    if ((conf_nodes_are_private() ? load_private : scontrol_load_job)(job, offers, error) < 0)
         return -1;
     if (offers->count == 0)
         return error_set(error, "job %" PRIu32 " has no nodes: it is not running", job);
@@ -199,7 +199,7 @@ int allocation_shrink(uint32_t job, const char *keep, struct error *error)
     return -1;
 }
 
-void allocation_tell(uint32_t job, const char *line)
+void allocation_notify(uint32_t job, const char *line)
 {
     RPC(slurm_notify_job(COMPAT_JOB(job), (char *)line));
 }

@@ -31,4 +31,4 @@ enum shrinking allocation_shrinking(void);
 int allocation_shrink(uint32_t job, const char *keep, struct error *error);
 
 /* Prints a line in salloc's terminal, or in the job's output file. */
-void allocation_tell(uint32_t job, const char *line);
+void allocation_notify(uint32_t job, const char *line);

@@ -173,7 +173,7 @@ bool conf_site(struct site *site)
     return read_plugstack(site, path.text, 0, &(int){0});
 }
 
-bool usage_nodes_are_private(void)
+bool conf_nodes_are_private(void)
 {
     conf_load();
     return getuid() != 0 &&
@@ -186,7 +186,7 @@ int conf_state(struct path *state, struct error *error)
 
     conf_site(&site);
     site_clear(&site);
-    return state_folder(state, site.state_dir, conf_cluster(), false, error);
+    return state_directory(state, site.state_dir, conf_cluster(), false, error);
 }
 
 int conf_node_address(const char *node, char *address, size_t size, struct error *error)

@@ -19,7 +19,7 @@ const char *conf_cluster(void);
 const char *conf_munge_socket(void); /* "" for munge's own default */
 
 /* Whether PrivateData hides the nodes or the partitions from this user. It asks no daemon. */
-bool usage_nodes_are_private(void);
+bool conf_nodes_are_private(void);
 
 /* Fills in `site` from the plugin's line in plugstack.conf. Returns false if there is none. */
 bool conf_site(struct site *site);

@@ -87,7 +87,7 @@ static bool is_our_address(const char *host)
     return ours;
 }
 
-bool hosts_is_this(const char *name)
+bool hosts_is_local(const char *name)
 {
     char host[256] = "";
 

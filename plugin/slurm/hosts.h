@@ -18,4 +18,4 @@ void hosts_add(json_t *nodes, const char *hostlist);
 json_t *hosts_compress(const json_t *nodes);
 
 /* Whether a name or an address, such as a job's AllocNode, is this host. */
-bool hosts_is_this(const char *name);
+bool hosts_is_local(const char *name);

@@ -6,7 +6,6 @@
 #include <signal.h>
 #include <slurm/slurm_errno.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -40,7 +39,7 @@ static const job_info_t *find_by_name(const job_info_msg_t *info, const struct j
 {
     const job_info_t *pending = NULL;
 
-    if (name->joint != '_')
+    if (name->separator != '_')
         return query_find_job(info, name->id);
     for (uint32_t i = 0; i < info->record_count; i++) {
         const job_info_t *job = &info->job_array[i];
@@ -252,7 +251,7 @@ uint32_t job_of_salloc(pid_t session, int64_t since, struct error *error)
     for (const job_info_t *job = info->job_array; job < info->job_array + info->record_count;
          job++) {
         if (!job->batch_flag && job->alloc_sid == (uint32_t)session &&
-            hosts_is_this(job->alloc_node) && job->submit_time >= since / SECOND &&
+            hosts_is_local(job->alloc_node) && job->submit_time >= since / SECOND &&
             phase_of(job) == JOB_IS_RUNNING &&
             (!job->het_job_id || job->het_job_id == job->job_id)) {
             found = job->job_id;

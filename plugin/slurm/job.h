@@ -7,8 +7,8 @@
 #include <jansson.h>
 #include <stdbool.h>
 
-#include "common/record/identity.h"
 #include "common/text/error.h"
+#include "common/wire/identity.h"
 
 #define HOST_MAX 256
 
@@ -34,7 +34,7 @@ struct job {
 /* A job id as squeue prints it: 42, or with a separator and an index, 42_7 or 42+1. */
 struct job_name {
     uint32_t id;
-    char joint;
+    char separator;
     uint32_t index;
 };
 

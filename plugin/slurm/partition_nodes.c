@@ -90,7 +90,7 @@ static int add_partition(struct partition_nodes *found, const partition_info_t *
     hostlist_ptr hosts = slurm_hostlist_create(partition->nodes);
     int result = 0;
 
-    found->most_nodes = partition->max_nodes;
+    found->max_nodes = partition->max_nodes;
     found->mem_per_cpu =
         partition->def_mem_per_cpu ? per_cpu(partition->def_mem_per_cpu) : default_mem_per_cpu();
     for (uint32_t i = 0; result == 0 && i < nodes->record_count; i++) {

@@ -8,7 +8,7 @@
 /* The nodes that a new job could get, with their total resources. Start from {0}. */
 struct partition_nodes {
     struct offers offers; /* a node that is down or drained is closed */
-    uint32_t most_nodes;
+    uint32_t max_nodes;
     int64_t mem_per_cpu; /* the default in MiB, or 0 */
 };
 

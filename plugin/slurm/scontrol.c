@@ -142,7 +142,7 @@ bool scontrol_config_has(const char *config, const char *key, const char *word)
 
 /* slurm.h does not describe how libslurm lists cgroup.conf, and a configless client has no such
  * file, so ask scontrol. */
-bool usage_devices_are_constrained(void)
+bool scontrol_devices_are_constrained(void)
 {
     struct path scontrol = find_scontrol();
     struct text output = {0};

@@ -16,4 +16,4 @@ int scontrol_parse_job(const char *text, uint32_t job, struct offers *offers, st
 bool scontrol_config_has(const char *config, const char *key, const char *word);
 
 /* Whether a step can open only the devices that Slurm gave it, or that cannot be ruled out. */
-bool usage_devices_are_constrained(void);
+bool scontrol_devices_are_constrained(void);

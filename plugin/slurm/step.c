@@ -148,7 +148,7 @@ bool step_answers(uint32_t job, uint32_t step, const char *node)
            component_answers(job, step, node);
 }
 
-json_t *usage_steps_with(uint32_t job, const char *options)
+json_t *step_list_with_options(uint32_t job, const char *options)
 {
     job_step_info_response_msg_t *info = query_steps(job, NULL);
     json_t *steps = info ? json_array() : NULL;
@@ -188,7 +188,7 @@ static void add_shell_nodes(json_t *busy, job_step_info_t *step)
     json_decref(nodes);
 }
 
-json_t *usage_shell_nodes(uint32_t job)
+json_t *step_shell_nodes(uint32_t job)
 {
     job_step_info_response_msg_t *info = query_steps(job, NULL);
     json_t *busy = info ? json_object() : NULL;

@@ -21,9 +21,9 @@ bool step_answers(uint32_t job, uint32_t step, const char *node);
 
 /* A new array of the ids of the job's steps whose srun has `options` in its command line; NULL if
  * slurmctld does not answer. */
-json_t *usage_steps_with(uint32_t job, const char *options);
+json_t *step_list_with_options(uint32_t job, const char *options);
 
 /* A new object whose keys are the nodes where the job has a process outside its steps and its
  * script: an ssh session that Slurm has adopted, or a command in salloc's interactive step. It asks
  * each node, and a node that does not answer is included. NULL if slurmctld does not answer. */
-json_t *usage_shell_nodes(uint32_t job);
+json_t *step_shell_nodes(uint32_t job);

@@ -167,7 +167,7 @@ static enum outcome watch_heartbeats(struct agent_monitor *monitor, int control)
  * slurmstepd has stopped reaping. */
 static void await_exit(pid_t agent)
 {
-    int fd = process_watch(agent);
+    int fd = process_pidfd(agent);
 
     if (fd < 0)
         return;
@@ -275,7 +275,7 @@ static void *run_thread(void *arg)
     struct pollfd polls[] = {{monitor->launch_fd, POLLIN, 0}, {monitor->shutdown_fd, POLLIN, 0}};
     const int kept[] = {monitor->launch_fd,          monitor->follow_fd,
                         monitor->reply_fd,           monitor->shutdown_fd,
-                        monitor->exited_fd,          monitor->fds[AGENT_FD_BELL],
+                        monitor->exited_fd,          monitor->fds[AGENT_FD_WAKEUP],
                         monitor->fds[AGENT_FD_BOARD]};
 
     monitor->own_fd_table = thread_keep_descriptors(kept, sizeof(kept) / sizeof(*kept));
@@ -315,10 +315,14 @@ static bool load_user(struct agent_monitor *monitor, spank_t spank)
 
 static void free_monitor(struct agent_monitor *monitor)
 {
-    const int fds[] = {
-        monitor->wakeup,    monitor->fds[AGENT_FD_BELL], monitor->fds[AGENT_FD_BOARD],
-        monitor->launch_fd, monitor->follow_fd,          monitor->reply_fd,
-        monitor->exited_fd, monitor->shutdown_fd};
+    const int fds[] = {monitor->wakeup,
+                       monitor->fds[AGENT_FD_WAKEUP],
+                       monitor->fds[AGENT_FD_BOARD],
+                       monitor->launch_fd,
+                       monitor->follow_fd,
+                       monitor->reply_fd,
+                       monitor->exited_fd,
+                       monitor->shutdown_fd};
 
     file_close_all(fds, sizeof(fds) / sizeof(*fds));
     free(monitor);
@@ -343,14 +347,14 @@ struct agent_monitor *agent_monitor_create(spank_t spank, struct board *board, i
         monitor->fds[i] = -1;
     socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, wakeup);
     monitor->wakeup = wakeup[0];
-    monitor->fds[AGENT_FD_BELL] = wakeup[1];
+    monitor->fds[AGENT_FD_WAKEUP] = wakeup[1];
     monitor->fds[AGENT_FD_BOARD] = fcntl(board_fd, F_DUPFD_CLOEXEC, 0);
     monitor->shutdown_fd = eventfd(0, EFD_CLOEXEC);
     monitor->exited_fd = eventfd(0, EFD_CLOEXEC);
     monitor->launch_fd = eventfd(0, EFD_CLOEXEC);
     monitor->follow_fd = eventfd(0, EFD_CLOEXEC);
     monitor->reply_fd = eventfd(0, EFD_CLOEXEC);
-    if (monitor->fds[AGENT_FD_BELL] >= 0 && monitor->fds[AGENT_FD_BOARD] >= 0 &&
+    if (monitor->fds[AGENT_FD_WAKEUP] >= 0 && monitor->fds[AGENT_FD_BOARD] >= 0 &&
         monitor->shutdown_fd >= 0 && monitor->exited_fd >= 0 && monitor->launch_fd >= 0 &&
         monitor->follow_fd >= 0 && monitor->reply_fd >= 0 && load_user(monitor, spank) &&
         name_sockets(board) && thread_start(&monitor->thread, run_thread, monitor))

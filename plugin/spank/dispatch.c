@@ -35,13 +35,13 @@ static void answer_version_probe(spank_t spank, int argc, char **argv)
     bool remote = spank_context() == S_CTX_REMOTE;
     struct text answer = {0};
 
-    if (remote ? !step_env_has(spank, ENV_SIGNATURE) : !getenv(ENV_SIGNATURE))
+    if (remote ? !step_env_has(spank, ENV_VERSION_PROBE) : !getenv(ENV_VERSION_PROBE))
         return;
-    text_add(&answer, SIGNATURE_START PACKAGE_VERSION);
+    text_add(&answer, VERSION_PROBE_PREFIX PACKAGE_VERSION);
     for (int i = 0; i < argc; i++)
         text_add(&answer, " %s", argv[i]);
     if (remote)
-        spank_setenv(spank, ENV_SIGNATURE, text_string(&answer), 1);
+        spank_setenv(spank, ENV_VERSION_PROBE, text_string(&answer), 1);
     else
         puts(text_string(&answer));
     text_clear(&answer);

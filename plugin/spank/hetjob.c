@@ -76,7 +76,7 @@ static void read_groups(struct rankset *groups, const char *list)
     free(plain);
 }
 
-static bool fits_slurm_options(const struct request *request)
+static bool fits_slurm_options(const struct bundle_list *request)
 {
     const int64_t *amounts = request->groups[0].amounts;
 
@@ -94,9 +94,9 @@ static void add_count(const char *option, int64_t count)
 
 static void add_bundles(const char *spec, const char *tasks, const struct rankset *groups)
 {
-    struct request request = {0};
+    struct bundle_list request = {0};
 
-    if (request_parse(&request, spec, NULL) < 0 || !fits_slurm_options(&request))
+    if (bundle_list_parse(&request, spec, NULL) < 0 || !fits_slurm_options(&request))
         options_refuse("component %" PRIu32
                        ": --mesh-bundles must be one group with whole CPUs and "
                        "GPUs here, such as 8:role=actor:cpu=2: for more, leave out \":\" and use "
@@ -107,18 +107,18 @@ static void add_bundles(const char *spec, const char *tasks, const struct rankse
                        ", one for each rank: leave out -n",
                        hetjob.index, request.bundle_count);
 
-    const struct group *group = &request.groups[0];
+    const struct bundle_group *group = &request.groups[0];
     int64_t cpus = totals_bundle_cpus(&request, group);
 
     add_word(&hetjob.words, "--mesh");
     add_count("ntasks", group->count);
     add_count("cpus-per-task", cpus);
     add_count("gpus-per-task", group->amounts[RESOURCE_GPU] / AMOUNT_ONE);
-    add_count("mem-per-cpu", howmany(totals_whole(group->amounts[RESOURCE_MEM]), cpus));
+    add_count("mem-per-cpu", howmany(totals_round_up(group->amounts[RESOURCE_MEM]), cpus));
     for (uint32_t g = rankset_next(groups, 0); *group->role && g != RANK_NONE;
          g = rankset_next(groups, g + 1))
         text_add(&hetjob.roles, "%" PRIu32 "=%s ", g, group->role);
-    request_clear(&request);
+    bundle_list_clear(&request);
 }
 
 /* A component without its own --export takes it from the environment, or from the previous one. */

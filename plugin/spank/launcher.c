@@ -184,8 +184,8 @@ void launcher_exec_if_needed(const struct settings *settings, bool is_mesh)
     static bool decided; /* this hook runs once for each heterogeneous component */
     enum setting reason = reason_for(settings);
 
-    decided = decided || getenv(ENV_HANDED_BACK) || getenv(ENV_LAUNCH);
-    unsetenv(ENV_HANDED_BACK);
+    decided = decided || getenv(ENV_LAUNCHER_DONE) || getenv(ENV_LAUNCH);
+    unsetenv(ENV_LAUNCHER_DONE);
     if (spank_context() == S_CTX_ALLOCATOR)
         mark_no_kill();
     if (decided || !is_mesh || reason == SETTING_COUNT)
@@ -209,7 +209,7 @@ static int descriptor_in(const char *name)
 void launcher_step_granted(void)
 {
     int granted = descriptor_in(ENV_GRANTED);
-    int hold_socket = descriptor_in(ENV_HOLDER);
+    int hold_socket = descriptor_in(ENV_HOLD_SOCKET);
     char byte;
 
     unsetenv(ENV_GRANTED);

@@ -9,7 +9,7 @@
 
 #include "common/os/spawn.h"
 #include "common/record/state.h"
-#include "common/scheduler/hint.h"
+#include "common/scheduler/hints.h"
 #include "common/text/hostnames.h"
 #include "common/text/units.h"
 #include "plugin/proto/variables.h"
@@ -69,7 +69,7 @@ static bool may_have_suspects(const void *arg)
     struct text pattern = {0};
     glob_t files;
 
-    if (state_folder(&root, site->state_dir, "", false, NULL) < 0)
+    if (state_directory(&root, site->state_dir, "", false, NULL) < 0)
         return false;
     for (const char *c = root.text; *c; c++)
         text_add(&pattern, *c == '/' ? "%c" : "\\%c", *c);

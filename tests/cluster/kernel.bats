@@ -18,7 +18,7 @@ start_node_in_v1() {
     printf '%s\n' CgroupPlugin=cgroup/v1 ConstrainRAMSpace=yes ConstrainSwapSpace=yes >"$CLUSTER_DIR/etc/cgroup.conf"
     GROUP=$MEMORY$(sed -n 's/^[0-9]*:memory://p' /proc/self/cgroup)/$CLUSTER_NAME
     mkdir "$GROUP" || { GROUP='' && skip "cannot make a memory cgroup here"; }
-    family_start n1 sh -ec 'echo $$ >"$0/tasks"; exec "$@"' "$GROUP" unshare --cgroup --mount \
+    daemon_start n1 sh -ec 'echo $$ >"$0/tasks"; exec "$@"' "$GROUP" unshare --cgroup --mount \
         sh -ec 'umount "$0"; mount -t cgroup -o memory none "$0"; exec "$@"' "$MEMORY" \
         "$(command -v slurmd)" -D -N n1
 }

@@ -8,7 +8,7 @@ load scheduler
 start_database() {
     local data=$CLUSTER_DIR/spool/mariadb port=$((CLUSTER_PORT + 140))
     mariadb-install-db --no-defaults --datadir="$data" --skip-test-db >/dev/null
-    family_start mariadb mariadbd --no-defaults --datadir="$data" --user="$(id -un)" \
+    daemon_start mariadb mariadbd --no-defaults --datadir="$data" --user="$(id -un)" \
         --socket="$data/socket" --bind-address=127.0.0.1 --port="$port" --skip-grant-tables
     # With Debian 13's MariaDB, slurmdbd dies if it has to make the database itself.
     wait_for mariadb --no-defaults --socket="$data/socket" --execute='create database slurm_acct_db'
@@ -22,7 +22,7 @@ StorageType=accounting_storage/mysql
 StorageHost=127.0.0.1
 StoragePort=$port
 END
-    family_start slurmdbd "$(command -v slurmdbd)" -D
+    daemon_start slurmdbd "$(command -v slurmdbd)" -D
     set_conf AccountingStorageType=accounting_storage/slurmdbd AccountingStorageHost=127.0.0.1 \
         "AccountingStoragePort=$((port + 1))" "AccountingStoragePass=$MUNGE_SOCKET" \
         AccountingStorageTRES=gres/gpu AccountingStorageEnforce=limits,qos

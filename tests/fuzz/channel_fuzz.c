@@ -13,7 +13,7 @@ static void feed(bool server, const uint8_t *data, size_t size)
     json_t *message = NULL;
 
     evbuffer_add(in, data, size);
-    if (channel_read(channel, &message, NULL) > CHANNEL_STARVED)
+    if (channel_read(channel, &message, NULL) > CHANNEL_NEED_INPUT)
         abort();
     channel_destroy(channel);
     evbuffer_free(in);

@@ -175,7 +175,7 @@ void document_store_record(json_t *files)
     empty_root();
 
     bool ready =
-        has_root && state_folder(&state, "", DOCUMENT_CLUSTER, true, NULL) == 0 &&
+        has_root && state_directory(&state, "", DOCUMENT_CLUSTER, true, NULL) == 0 &&
         record_create(&record, &state, &(struct identity){.job = DOCUMENT_JOB}, 0, NULL) == 0;
 
     assert(ready);

@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "common/pool/placement.h"
-#include "common/scheduler/hint.h"
+#include "common/scheduler/hints.h"
 #include "common/scheduler/lease_mark.h"
 #include "common/scheduler/totals.h"
 #include "common/text/hostnames.h"
@@ -22,7 +22,7 @@ static void count_name(const char *name, void *count)
     ++*(int *)count;
 }
 
-static void place(const struct request *request, const char *resources)
+static void place(const struct bundle_list *request, const char *resources)
 {
     struct placement placement = {0};
     struct offers offers = {0};
@@ -38,7 +38,7 @@ static void place(const struct request *request, const char *resources)
         offers_add_resources(&offers, resources, NULL);
     if (placement_find(request, &offers, 20000, &placement, NULL) == FIT_YES) {
         for (uint32_t bundle = 0; bundle < request->bundle_count; bundle++)
-            assert(placement.spots[bundle].node < NODES);
+            assert(placement.locations[bundle].node < NODES);
     }
     placement_clear(&placement);
     offers_clear(&offers);
@@ -46,20 +46,20 @@ static void place(const struct request *request, const char *resources)
 
 static void use(const struct hints *hints)
 {
-    struct request request = {0};
+    struct bundle_list request = {0};
     int names = 0;
 
     if (hints->avoid)
         hostnames_visit(hints->avoid, count_name, &names);
     assert(names <= HOSTNAMES_MAX);
-    if (hints->bundles && hints_request(hints, &request, NULL) == 0) {
+    if (hints->bundles && hints_bundles(hints, &request, NULL) == 0) {
         struct totals totals = totals_of(&request);
 
-        assert(totals.cpus >= totals_whole(request_total(&request, RESOURCE_CPU)));
-        assert(totals.gpus >= totals_whole(request_total(&request, RESOURCE_GPU)));
+        assert(totals.cpus >= totals_round_up(bundle_list_total(&request, RESOURCE_CPU)));
+        assert(totals.gpus >= totals_round_up(bundle_list_total(&request, RESOURCE_GPU)));
         place(&request, hints->resources);
     }
-    request_clear(&request);
+    bundle_list_clear(&request);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -67,12 +67,12 @@ struct scheduler_features __wrap_scheduler_features_load(void)
 }
 
 /* So that a job in an unknown partition is sized on assumed nodes. */
-bool __wrap_usage_nodes_are_private(void)
+bool __wrap_conf_nodes_are_private(void)
 {
     return true;
 }
 
-bool __wrap_usage_devices_are_constrained(void)
+bool __wrap_scontrol_devices_are_constrained(void)
 {
     return true;
 }

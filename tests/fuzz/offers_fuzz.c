@@ -13,7 +13,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     char *text = strndup((const char *)data, size);
-    struct request request = {.strategy = (enum strategy)(size % 4)};
+    struct bundle_list request = {.strategy = (enum strategy)(size % 4)};
     struct placement placement = {0};
     struct offers offers = {0};
     struct error error;
@@ -26,10 +26,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         json_decref(document);
     }
     offers_add_resources(&offers, text, &error);
-    request_parse(&request, "cpu=1.5:seat=1+2:gpu=0.4+gpu=1:mem=1", NULL);
+    bundle_list_parse(&request, "cpu=1.5:seat=1+2:gpu=0.4+gpu=1:mem=1", NULL);
     placement_find(&request, &offers, 20000, &placement, &error);
     placement_clear(&placement);
-    request_clear(&request);
+    bundle_list_clear(&request);
     offers_clear(&offers);
     free(text);
     return 0;

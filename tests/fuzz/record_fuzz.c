@@ -43,7 +43,7 @@ const char *__wrap_conf_cluster(void)
 
 int __wrap_conf_state(struct path *state, struct error *error)
 {
-    return state_folder(state, "", DOCUMENT_CLUSTER, false, error);
+    return state_directory(state, "", DOCUMENT_CLUSTER, false, error);
 }
 
 /* The output must contain no terminal control characters. */

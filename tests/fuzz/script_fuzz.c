@@ -14,13 +14,13 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
-static int use_call(const struct call *call)
+static int use_args(const struct command_args *args)
 {
     int64_t time = SECOND;
-    const char *name = call_flag(call, "name");
+    const char *name = args_flag(args, "name");
 
-    assert(call->operand_count <= 1 && (!name || *name));
-    return call_time(call, "timeout", 0, DURATION_MAX, &time);
+    assert(args->operand_count <= 1 && (!name || *name));
+    return args_time(args, "timeout", 0, DURATION_MAX, &time);
 }
 
 /* No error message may contain a terminal control character. */
@@ -37,7 +37,7 @@ static void read_as_smesh(int argc, char **argv)
     stdout = stderr = open_memstream(&printed, &length);
 
     int status =
-        command_run(&(struct command){"try", "[JOB]", "", 0, 1, flags, use_call, NULL}, argc, argv);
+        command_run(&(struct command){"try", "[JOB]", "", 0, 1, flags, use_args, NULL}, argc, argv);
 
     fclose(stdout);
     stdout = real_out;

@@ -104,7 +104,7 @@ static void read_as_doctor(void)
     size_t length;
 
     stdout = stderr = open_memstream(&printed, &length);
-    check_plugin(&findings, strstr(input, SIGNATURE_START), "1.0", &site);
+    check_plugin(&findings, strstr(input, VERSION_PROBE_PREFIX), "1.0", &site);
     check_scheduler(&findings);
     node_batches_run(&(struct doctor){.host = "login", .site = &site}, &(struct node_filter){0},
                      &findings);
@@ -172,7 +172,7 @@ static void read_as_job_id(void)
     char *end;
 
     if (job_name_parse(&name, input, &(struct error){""}) == 0)
-        assert(strtoull(input, &end, 10) == name.id && *end == name.joint);
+        assert(strtoull(input, &end, 10) == name.id && *end == name.separator);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -9,21 +9,21 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
-static void describe(const struct request *request)
+static void describe(const struct bundle_list *request)
 {
     struct resources all_sizes = request->resources;
-    struct request again = {.strategy = request->strategy};
+    struct bundle_list again = {.strategy = request->strategy};
     struct text spec = {0};
 
     all_sizes.sizes = (uint16_t)(~0U << RESOURCE_CUSTOM);
-    request_describe(request, &all_sizes, &spec);
-    request_parse(&again, text_string(&spec), NULL);
-    assert(request_equal(request, &again));
-    request_clear(&again);
+    bundle_list_describe(request, &all_sizes, &spec);
+    bundle_list_parse(&again, text_string(&spec), NULL);
+    assert(bundle_list_equal(request, &again));
+    bundle_list_clear(&again);
     text_clear(&spec);
 }
 
-static void place(const struct request *request)
+static void place(const struct bundle_list *request)
 {
     struct placement placement = {0};
     struct offers offers = {0};
@@ -38,7 +38,7 @@ static void place(const struct request *request)
     }
     offers_add_resources(&offers, "seat=2,disk=1P", NULL);
     if (placement_find(request, &offers, 20000, &placement, &(struct error){0}) == FIT_YES)
-        assert(placement.spots[request->bundle_count - 1].node < offers.count);
+        assert(placement.locations[request->bundle_count - 1].node < offers.count);
     placement_clear(&placement);
     offers_clear(&offers);
 }
@@ -46,20 +46,21 @@ static void place(const struct request *request)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     char *spec = strndup((const char *)data, size);
-    struct request request = {.strategy = (enum strategy)(size % 4)};
-    struct request again = request;
+    struct bundle_list request = {.strategy = (enum strategy)(size % 4)};
+    struct bundle_list again = request;
     struct text canonical = {0};
 
-    if (request_parse(&request, spec, &(struct error){0}) == 0) {
-        request_format(&request, &canonical);
-        request_parse(&again, text_string(&canonical), NULL);
-        assert(request_equal(&request, &again) && request_hash(&request) == request_hash(&again));
+    if (bundle_list_parse(&request, spec, &(struct error){0}) == 0) {
+        bundle_list_format(&request, &canonical);
+        bundle_list_parse(&again, text_string(&canonical), NULL);
+        assert(bundle_list_equal(&request, &again) &&
+               bundle_list_hash(&request) == bundle_list_hash(&again));
         describe(&request);
         place(&request);
     }
     text_clear(&canonical);
-    request_clear(&again);
-    request_clear(&request);
+    bundle_list_clear(&again);
+    bundle_list_clear(&request);
     free(spec);
     return 0;
 }

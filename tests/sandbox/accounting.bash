@@ -21,7 +21,7 @@ mariadb_start() {
     mkdir -m 700 "$data" &&
         mariadb-install-db --no-defaults --datadir="$data" --skip-test-db "${small[@]}" >/dev/null ||
         return
-    family_start mariadb mariadbd --no-defaults --datadir="$data" --user="$(id -un)" \
+    daemon_start mariadb mariadbd --no-defaults --datadir="$data" --user="$(id -un)" \
         --socket="$data/socket" --skip-networking --skip-grant-tables "${small[@]}"
     # With Debian 13's MariaDB, slurmdbd dies if it has to make the database itself.
     wait_for mariadb --no-defaults --socket="$data/socket" --execute='create database slurm_acct_db'
@@ -41,7 +41,7 @@ StorageHost=localhost
 END
     mariadb_start "$data" || return
     host_entry login
-    family_start slurmdbd "${enter[@]}" env MYSQL_UNIX_PORT="$data/socket" "$(command -v slurmdbd)" -D
+    daemon_start slurmdbd "${enter[@]}" env MYSQL_UNIX_PORT="$data/socket" "$(command -v slurmdbd)" -D
     wait_for "on_host login ss -Hltn 'sport = :$(slurmdbd_port)' | grep -q ." &&
         wait_for sacctmgr -i add cluster "$CLUSTER_NAME" &&
         sacctmgr -i -Q add account project >/dev/null &&

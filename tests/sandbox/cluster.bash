@@ -102,7 +102,7 @@ export_environment() {
 munged_start() {
     local key=$CLUSTER_DIR/etc/munge.key
     [[ -f $key ]] || (umask 077 && head -c 128 /dev/urandom >"$key")
-    family_start munged munged --foreground --force --key-file="$key" --socket="$MUNGE_SOCKET" \
+    daemon_start munged munged --foreground --force --key-file="$key" --socket="$MUNGE_SOCKET" \
         --pid-file="$CLUSTER_DIR/run/munged.pid" --seed-file="$CLUSTER_DIR/run/munged.seed"
     wait_for munge --no-input --socket="$MUNGE_SOCKET"
 }
@@ -119,7 +119,7 @@ slurmctld_start() {
     local enter wrapper
     host_entry login
     mapfile -t wrapper <"$CLUSTER_DIR/etc/slurmctld.wrapper"
-    family_start slurmctld "${enter[@]}" "${wrapper[@]}" "$(command -v slurmctld)" -D "$@"
+    daemon_start slurmctld "${enter[@]}" "${wrapper[@]}" "$(command -v slurmctld)" -D "$@"
     # A client that comes too early would sleep for a second.
     wait_for "on_host login ss -Hltn 'sport = :$CLUSTER_PORT' | grep -q ."
 }
@@ -139,7 +139,7 @@ node_start() {
     local enter file=$CLUSTER_DIR/etc/$1/slurm.conf
     [[ -e $file ]] || file=$SLURM_CONF
     host_entry "$1"
-    family_start "$1" "${enter[@]}" env SLURM_CONF="$file" "$(command -v slurmd)" -D -N "$1"
+    daemon_start "$1" "${enter[@]}" env SLURM_CONF="$file" "$(command -v slurmd)" -D -N "$1"
 }
 
 node_pids() {

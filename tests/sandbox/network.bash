@@ -36,7 +36,7 @@ host_create() {
     local name=$1 file=$CLUSTER_DIR/run/$1.host
     shift
     # shellcheck disable=SC2016
-    family_start "host-$name" "$@" sh -ec \
+    daemon_start "host-$name" "$@" sh -ec \
         'hostname "$0"; ip link set lo up; echo $$ >"$1"; exec sleep infinity' "$name" "$file"
     wait_for test -s "$file"
 }

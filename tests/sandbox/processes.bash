@@ -13,8 +13,8 @@ detach() (
     exec env --default-signal setsid --fork "$@" </dev/null
 )
 
-# family_start NAME COMMAND...
-family_start() {
+# daemon_start NAME COMMAND...
+daemon_start() {
     local name=$1
     shift
     rm -f "$CLUSTER_DIR/run/$name.family"

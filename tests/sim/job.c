@@ -17,7 +17,6 @@
 #include "plugin/slurm/conf.h"
 #include "plugin/slurm/job.h"
 #include "plugin/slurm/step.h"
-#include "plugin/slurm/usage.h"
 #include "tests/sim/events.h"
 #include "tests/sim/kernel.h"
 
@@ -91,7 +90,7 @@ FAKE(void, prune_local_records, int64_t time)
 }
 
 /* The simulated batch host never loses power. */
-FAKE(int, file_sync_folder, const char *path)
+FAKE(int, file_sync_directory, const char *path)
 {
     return 0;
 }
@@ -158,7 +157,7 @@ FAKE(bool, step_answers, uint32_t job, uint32_t step, const char *node)
     return false;
 }
 
-FAKE(json_t *, usage_steps_with, uint32_t job, const char *options)
+FAKE(json_t *, step_list_with_options, uint32_t job, const char *options)
 {
     json_t *steps = json_array();
 
@@ -217,11 +216,11 @@ FAKE(int, spawn_capture, char *const *argv, bool errors, int64_t timeout, size_t
     return -1;
 }
 
-FAKE(json_t *, usage_shell_nodes, uint32_t job)
+FAKE(json_t *, step_shell_nodes, uint32_t job)
 {
     return json_object();
 }
 
-FAKE(void, allocation_tell, uint32_t job, const char *line)
+FAKE(void, allocation_notify, uint32_t job, const char *line)
 {
 }

@@ -376,7 +376,7 @@ FAKE(pid_t, spawn_wait, pid_t pid, int64_t deadline, int *wait_status)
     return sim_find_process(pid) ? 0 : pid;
 }
 
-FAKE(int, process_watch, pid_t pid)
+FAKE(int, process_pidfd, pid_t pid)
 {
     struct sim_process *process = sim_find_process(pid);
 

@@ -111,7 +111,7 @@ static void on_arrival(void *arg)
 
         if (message)
             sim_trace("gets from %s: %s", link->peer->process->name, segment.text);
-        link->events->heard(link->arg, message);
+        link->events->received(link->arg, message);
         json_decref(message);
     } else {
         report_close(link, segment.cause);

@@ -319,13 +319,13 @@ static void add_sample(json_t *samples, const struct sim_rank *rank)
     const char *place = waits ? "reduce (train.c:20)" : "load (train.c:10)";
     json_t *stack =
         json_pack("[ss]", waits ? "MPI_Allreduce (libmpi.so)" : "read (libc.so)", place);
-    struct sighting activity = {.state = waits  ? RANK_WAITING
-                                         : idle ? RANK_BLOCKED
-                                                : RANK_BUSY,
-                                .has_waiter = waits,
-                                .advanced = !idle,
-                                .waited = waits ? idle : 0,
-                                .still = idle};
+    struct rank_activity activity = {.state = waits  ? RANK_WAITING
+                                              : idle ? RANK_BLOCKED
+                                                     : RANK_BUSY,
+                                     .has_waiter = waits,
+                                     .advanced = !idle,
+                                     .waited = waits ? idle : 0,
+                                     .still = idle};
 
     sample_set_add_rank(samples, rank->number, &activity, place, stack, 0);
     json_decref(stack);

@@ -248,7 +248,7 @@ static void start_agent(void *arg)
     control->arg = control;
     stepd->process->fds[AGENT_FD_CONTROL] = control;
     agent->fds[AGENT_FD_CONTROL] = control->peer;
-    agent->fds[AGENT_FD_BELL] = stepd->bell;
+    agent->fds[AGENT_FD_WAKEUP] = stepd->bell;
     agent->fds[AGENT_FD_REQUESTS] = stepd->requests;
     EACH_RANK(rank, stepd)
         agent->fds[AGENT_FD_NOTIFY + (rank->slot - stepd->board->slots)] = rank->notify_socket;

@@ -69,13 +69,13 @@ static void add_nodes(struct offers *offers, uint32_t count, int64_t cpus, int64
 static void nodes_of_different_sizes_offer_their_minimum(void **state)
 {
     struct footprint_limits limits = {.max_nodes = 9, .mem_per_cpu = 100};
-    struct request request = {0};
+    struct bundle_list request = {0};
     struct offers cluster = {0};
     struct footprint footprint;
 
     add_nodes(&cluster, 1, 8, 4000, 1);
     add_nodes(&cluster, 1, 4, 4000, 2);
-    request_parse(&request, "2:cpu=3:gpu=1:mem=1000+2:cpu=1", NULL);
+    bundle_list_parse(&request, "2:cpu=3:gpu=1:mem=1000+2:cpu=1", NULL);
     assert_true(footprint_find(&request, &cluster, &limits, &footprint));
     assert_int_equal(footprint.nodes, 2);
     assert_int_equal(footprint.cpus, 4);
@@ -83,7 +83,7 @@ static void nodes_of_different_sizes_offer_their_minimum(void **state)
     assert_int_equal(footprint.gpus, 1);
     limits.spares = 1;
     assert_false(footprint_find(&request, &cluster, &limits, &footprint));
-    request_clear(&request);
+    bundle_list_clear(&request);
     offers_clear(&cluster);
 }
 
@@ -95,7 +95,7 @@ static uint32_t random_below(uint32_t limit)
     return (uint32_t)(seed >> 33) % limit;
 }
 
-static void random_request(struct request *request)
+static void random_request(struct bundle_list *request)
 {
     static const char *const gpus[] = {"0", "0.25", "0.4", "0.7", "1", "2"};
     struct text spec = {0};
@@ -103,7 +103,7 @@ static void random_request(struct request *request)
     for (uint32_t groups = 1 + random_below(3); groups > 0; groups--)
         text_add(&spec, "%u:cpu=%u.5:mem=%u:gpu=%s%s", 1 + random_below(4), random_below(4),
                  random_below(900), gpus[random_below(6)], groups > 1 ? "+" : "");
-    assert_int_equal(request_parse(request, text_string(&spec), NULL), 0);
+    assert_int_equal(bundle_list_parse(request, text_string(&spec), NULL), 0);
     request->strategy = (enum strategy)random_below(4);
     text_clear(&spec);
 }
@@ -114,7 +114,7 @@ static void a_job_with_the_footprint_always_holds_the_bundles(void **state)
 
     for (int i = 0; i < 300; i++) {
         struct footprint_limits limits = {.max_nodes = 99};
-        struct request request = {0};
+        struct bundle_list request = {0};
         struct offers cluster = {0};
         struct offers job = {0};
         struct footprint footprint;
@@ -128,7 +128,7 @@ static void a_job_with_the_footprint_always_holds_the_bundles(void **state)
             assert_int_equal(placement_find(&request, &job, PLACEMENT_STEPS, NULL, &why), FIT_YES);
             found++;
         }
-        request_clear(&request);
+        bundle_list_clear(&request);
         offers_clear(&cluster);
         offers_clear(&job);
     }

@@ -17,16 +17,16 @@
 
 static void add_rank(json_t *survey, uint32_t rank, char letter)
 {
-    struct sighting sighting = {.state = RANK_BLOCKED, .still = STALL};
+    struct rank_activity activity = {.state = RANK_BLOCKED, .still = STALL};
     json_t *stack = json_pack("[s#]", &letter, 1);
 
     if (letter == 'w' || letter == 'v')
-        sighting = (struct sighting){.has_waiter = true, .waited = STALL, .still = STALL};
+        activity = (struct rank_activity){.has_waiter = true, .waited = STALL, .still = STALL};
     else if (letter == 'c')
-        sighting = (struct sighting){.state = RANK_BUSY};
+        activity = (struct rank_activity){.state = RANK_BUSY};
     else if (letter == 't')
-        sighting.state = RANK_STOPPED;
-    sample_set_add_rank(survey, rank, &sighting, json_string_value(json_array_get(stack, 0)), stack,
+        activity.state = RANK_STOPPED;
+    sample_set_add_rank(survey, rank, &activity, json_string_value(json_array_get(stack, 0)), stack,
                         0);
     json_decref(stack);
 }
@@ -171,7 +171,7 @@ static void a_small_mesh_is_named_on_time_after_enough_rounds(void **state)
 {
     (void)state;
     for (int64_t limit = SECOND; limit < DAY; limit *= 3) {
-        int64_t late = timing_signs(limit, 0) + timing_silence(limit) +
+        int64_t late = timing_progress_check(limit, 0) + timing_silence(limit) +
                        timing_first_round(limit, 8, 2 * MILLISECOND);
         int64_t stall = 0;
         int rounds = 0;
@@ -189,7 +189,7 @@ static void large_or_dear_meshes_are_sampled_less(void **state)
     assert_int_equal(timing_next_round(STALL, 8, MILLISECOND, 0), 3 * SECOND);
     assert_int_equal(timing_next_round(STALL, 8, 20 * MILLISECOND, 0), 8 * SECOND);
     assert_int_equal(timing_next_round(STALL, 100000, MILLISECOND, 0), STALL / 8);
-    assert_int_equal(timing_signs(STALL, 10 * MILLISECOND), 20 * SECOND);
+    assert_int_equal(timing_progress_check(STALL, 10 * MILLISECOND), 20 * SECOND);
 }
 
 int main(void)

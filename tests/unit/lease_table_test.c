@@ -49,15 +49,15 @@ static int tear_down(void **state)
 static struct lease *ask(struct lease_table *table, const char *spec, int64_t ttl, int64_t now)
 {
     static unsigned serial;
-    struct request request = {0};
+    struct bundle_list request = {0};
     char id[16];
 
     snprintf(id, sizeof(id), "%u", serial++);
-    assert_int_equal(request_parse(&request, spec, NULL), 0);
+    assert_int_equal(bundle_list_parse(&request, spec, NULL), 0);
 
     struct lease *lease = lease_table_request(table, id, &request, ttl, NULL, NULL);
 
-    request_clear(&request);
+    bundle_list_clear(&request);
     lease_table_schedule(table, now);
     return lease;
 }
@@ -165,19 +165,19 @@ static void a_lease_moves_off_a_node_without_losing_its_turn(void **state)
     assert_int_equal(mover->state, LEASE_GRANTED);
     assert_int_equal(lease_table_exclude(*state, mover, (bool[]){true, false}, NULL), 0);
     release(*state, other, 1);
-    assert_int_equal(mover->allocs[0].spot.node, 1);
+    assert_int_equal(mover->allocs[0].location.node, 1);
     assert_int_equal(younger->state, LEASE_WAITING);
 }
 
 static void a_lease_that_moves_to_a_free_node_is_granted_at_once(void **state)
 {
     struct lease *mover = ask(*state, "cpu=4:gpu=1", NEVER, 0);
-    uint32_t from = mover->allocs[0].spot.node;
+    uint32_t from = mover->allocs[0].location.node;
 
     assert_int_equal(lease_table_exclude(*state, mover, (bool[]){from == 0, from == 1}, NULL), 0);
     lease_table_schedule(*state, 1);
     assert_int_equal(mover->state, LEASE_GRANTED);
-    assert_int_not_equal(mover->allocs[0].spot.node, from);
+    assert_int_not_equal(mover->allocs[0].location.node, from);
 }
 
 static void nodes_are_busy_until_their_leases_expire_or_go(void **state)
@@ -266,23 +266,23 @@ static void assert_nothing_is_held_twice(const struct lease_table *table)
     for (const struct lease *lease = lease_table_leases(table); lease; lease = lease->next) {
         for (uint32_t b = 0; lease->state == LEASE_GRANTED && b < lease->request.bundle_count;
              b++) {
-            const int64_t *amounts = request_group(&lease->request, b)->amounts;
+            const int64_t *amounts = bundle_list_group(&lease->request, b)->amounts;
             const struct bundle_alloc *alloc = &lease->allocs[b];
             int64_t whole = 0;
             int64_t sum = 0;
 
             for (const struct cpu_share *s = alloc->shares;
                  s && s < alloc->shares + alloc->share_count; s++) {
-                assert_true((cpus[alloc->spot.node][s->cpu] += s->amount) <= AMOUNT_ONE);
+                assert_true((cpus[alloc->location.node][s->cpu] += s->amount) <= AMOUNT_ONE);
                 whole += s->amount == AMOUNT_ONE;
                 sum += s->amount;
             }
             assert_int_equal(sum, amounts[RESOURCE_CPU]);
             assert_int_equal(whole, amounts[RESOURCE_CPU] / AMOUNT_ONE);
             for (int d = 0; d < GPUS; d++) {
-                gpus[alloc->spot.node][d] +=
-                    (int64_t)(alloc->spot.gpus >> d & 1) * MIN(amounts[RESOURCE_GPU], AMOUNT_ONE);
-                assert_true(gpus[alloc->spot.node][d] <= AMOUNT_ONE);
+                gpus[alloc->location.node][d] += (int64_t)(alloc->location.gpus >> d & 1) *
+                                                 MIN(amounts[RESOURCE_GPU], AMOUNT_ONE);
+                assert_true(gpus[alloc->location.node][d] <= AMOUNT_ONE);
             }
         }
     }
@@ -341,7 +341,7 @@ static void a_paused_pool_grants_and_offers_nothing(void **state)
 static void act_randomly(struct lease_table *table, unsigned seed, int64_t now)
 {
     static const char *const specs[] = {"cpu=1", "cpu=0.3", "gpu=1", "2:cpu=3", "2:cpu=4:gpu=2"};
-    struct request request = {0};
+    struct bundle_list request = {0};
     char id[24];
     int count = 0;
 
@@ -359,10 +359,10 @@ static void act_randomly(struct lease_table *table, unsigned seed, int64_t now)
             lease_renew(lease, 1 + rand_r(&seed) % 90, now);
     }
     snprintf(id, sizeof(id), "%d", (int)now);
-    request_parse(&request, specs[rand_r(&seed) % 5], NULL);
+    bundle_list_parse(&request, specs[rand_r(&seed) % 5], NULL);
     if (count < 12)
         lease_table_request(table, id, &request, 1 + rand_r(&seed) % 90, NULL, NULL);
-    request_clear(&request);
+    bundle_list_clear(&request);
 }
 
 /* The twin recomputes its reservation each time, and finds changes by comparing all leases. */

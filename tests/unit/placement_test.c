@@ -11,9 +11,9 @@
 
 #include <sys/param.h>
 
+#include "common/pool/bundle_json.h"
 #include "common/pool/offers_json.h"
 #include "common/pool/placement.h"
-#include "common/pool/request_json.h"
 #include "common/wire/field.h"
 
 #define NODES_MAX 4
@@ -21,7 +21,7 @@
 #define RANDOM_CASES 6000
 
 struct instance {
-    struct request request;
+    struct bundle_list request;
     struct offers offers;
     struct placement placement;
     struct error why;
@@ -29,7 +29,7 @@ struct instance {
 
 static void instance_clear(struct instance *instance)
 {
-    request_clear(&instance->request);
+    bundle_list_clear(&instance->request);
     offers_clear(&instance->offers);
     placement_clear(&instance->placement);
 }
@@ -44,10 +44,10 @@ static enum fit place(struct instance *instance, int64_t budget)
 static struct instance instance_of(const char *bundles, const char *strategy, const char *nodes)
 {
     struct instance instance = {0};
-    struct request sizes = {0};
+    struct bundle_list sizes = {0};
 
-    assert_int_equal(request_load(&instance.request, bundles, strategy, NULL), 0);
-    assert_int_equal(request_parse(&sizes, nodes, NULL), 0);
+    assert_int_equal(bundle_list_load(&instance.request, bundles, strategy, NULL), 0);
+    assert_int_equal(bundle_list_parse(&sizes, nodes, NULL), 0);
     instance.offers.resources = sizes.resources;
     for (uint32_t n = 0; n < sizes.bundle_count; n++) {
         char name[16];
@@ -56,10 +56,10 @@ static struct instance instance_of(const char *bundles, const char *strategy, co
 
         struct offer *offer = offers_add(&instance.offers, name, NULL);
 
-        memcpy(offer->amounts, request_group(&sizes, n)->amounts, sizeof(offer->amounts));
+        memcpy(offer->amounts, bundle_list_group(&sizes, n)->amounts, sizeof(offer->amounts));
         offer_set_gpus(offer, offer->amounts[RESOURCE_GPU]);
     }
-    request_clear(&sizes);
+    bundle_list_clear(&sizes);
     return instance;
 }
 
@@ -67,7 +67,7 @@ static struct instance instance_of(const char *bundles, const char *strategy, co
 static bool take(const struct instance *instance, uint32_t bundle, struct offer *offer,
                  uint64_t gpus)
 {
-    const struct group *group = request_group(&instance->request, bundle);
+    const struct bundle_group *group = bundle_list_group(&instance->request, bundle);
     int64_t piece = MIN(group->amounts[RESOURCE_GPU], AMOUNT_ONE);
     int64_t part = group->amounts[RESOURCE_CPU] % AMOUNT_ONE;
     bool there =
@@ -109,16 +109,16 @@ static int64_t cost_of(enum strategy strategy, const uint32_t *loads, uint32_t n
 static int64_t checked_cost(const struct instance *instance)
 {
     uint32_t *loads = calloc(instance->offers.count, sizeof(*loads));
-    const struct spot *spots = instance->placement.spots;
+    const struct location *locations = instance->placement.locations;
     struct offers left = {0};
 
     assert_int_equal(offers_copy(&left, &instance->offers), 0);
     for (uint32_t b = instance->request.empty_head; b < instance->request.bundle_count; b++) {
-        assert_true(take(instance, b, &left.nodes[spots[b].node], spots[b].gpus));
-        loads[spots[b].node]++;
+        assert_true(take(instance, b, &left.nodes[locations[b].node], locations[b].gpus));
+        loads[locations[b].node]++;
     }
-    if (spots && instance->request.empty_head)
-        assert_int_equal(spots[0].node, spots[1].node);
+    if (locations && instance->request.empty_head)
+        assert_int_equal(locations[0].node, locations[1].node);
 
     int64_t cost = cost_of(instance->request.strategy, loads, left.count);
 
@@ -138,7 +138,7 @@ static int64_t least_cost(struct instance *instance, uint32_t bundle, uint32_t *
     if (bundle == instance->request.bundle_count)
         return cost_of(instance->request.strategy, loads, instance->offers.count);
 
-    int64_t wanted = request_group(&instance->request, bundle)->amounts[RESOURCE_GPU];
+    int64_t wanted = bundle_list_group(&instance->request, bundle)->amounts[RESOURCE_GPU];
 
     for (uint32_t n = 0; n < instance->offers.count; n++) {
         struct offer *offer = &instance->offers.nodes[n];
@@ -211,7 +211,7 @@ static void placement_agrees_with_brute_force(void **state)
 
         /* However small the budget, an answer may be missing but never wrong. */
         assert_int_not_equal(place(&instance, draw(600)), least == INT64_MAX ? FIT_YES : FIT_NO);
-        if (instance.placement.spots && (checked_cost(&instance) != least))
+        if (instance.placement.locations && (checked_cost(&instance) != least))
             assert_false(instance.placement.best);
         assert_int_equal(place(&instance, PLACEMENT_STEPS), least == INT64_MAX ? FIT_NO : FIT_YES);
         if (least == INT64_MAX) {
@@ -234,12 +234,12 @@ static void check_case(const json_t *entry)
     struct instance instance = {0};
 
     assert_int_equal(offers_from_json(&instance.offers, json_object_get(entry, "offers"), NULL), 0);
-    if (request_load(&instance.request, bundles, field_text(entry, "strategy"), NULL) == 0)
+    if (bundle_list_load(&instance.request, bundles, field_text(entry, "strategy"), NULL) == 0)
         outcome =
             (const char *[]){"placed", "impossible", "unknown"}[place(&instance, PLACEMENT_STEPS)];
     if (!field_is(expect, "outcome", outcome))
         fail_msg("%s: %s", field_text(entry, "name"), outcome);
-    if (instance.placement.spots)
+    if (instance.placement.locations)
         checked_cost(&instance);
     if (field_number(expect, "nodes_used"))
         assert_int_equal(instance.placement.nodes_used, field_number(expect, "nodes_used"));
@@ -294,7 +294,7 @@ static void small_bundles_avoid_large_free_blocks_and_gpus(void **state)
     struct instance instance = instance_of("cpu=2", "pack", "cpu=16+cpu=2:gpu=1+cpu=3+cpu=1");
 
     assert_int_equal(place(&instance, PLACEMENT_STEPS), FIT_YES);
-    assert_int_equal(instance.placement.spots[0].node, 2);
+    assert_int_equal(instance.placement.locations[0].node, 2);
     instance_clear(&instance);
 }
 
@@ -315,7 +315,7 @@ static void bundle_0_is_on_the_first_of_equal_nodes(void **state)
 
         assert_int_equal(place(&instance, PLACEMENT_STEPS), FIT_YES);
         checked_cost(&instance);
-        assert_int_equal(instance.placement.spots[0].node, cases[i].node);
+        assert_int_equal(instance.placement.locations[0].node, cases[i].node);
         instance_clear(&instance);
     }
 }

@@ -44,7 +44,7 @@ static struct process_state *add(struct process_state process, pid_t parent)
     return &now[count++];
 }
 
-static struct sighting activity_now(void)
+static struct rank_activity activity_now(void)
 {
     for (size_t i = 0; i < count; i++) {
         process_state_compare(&before[i], NULL, SECOND);
@@ -58,7 +58,7 @@ static void a_rank_that_spins_in_one_wait_has_waited(void **state)
     (void)state;
     add(spinning, 0);
 
-    struct sighting activity = activity_now();
+    struct rank_activity activity = activity_now();
 
     assert_int_equal(activity.state, RANK_WAITING);
     assert_int_equal(activity.waited, SPAN);
@@ -153,7 +153,7 @@ static void a_rank_whose_threads_compute_does_not_wait(void **state)
     (void)state;
     add(spinning, 0)->threads_compute = true;
 
-    struct sighting activity = activity_now();
+    struct rank_activity activity = activity_now();
 
     assert_int_equal(activity.state, RANK_BUSY);
     assert_int_equal(activity.waited + activity.still, 0);
@@ -164,7 +164,7 @@ static void computing_is_neither_progress_nor_stillness(void **state)
     (void)state;
     add((struct process_state){.state = THREAD_RUNNING, .computes = true}, 0);
 
-    struct sighting activity = activity_now();
+    struct rank_activity activity = activity_now();
 
     assert_int_equal(activity.state, RANK_BUSY);
     assert_int_equal(activity.still, 0);
@@ -202,7 +202,7 @@ static void a_script_is_represented_by_its_program_and_not_its_logger(void **sta
     add((struct process_state){.state = THREAD_SLEEP, .background = true}, 1)->io_bytes++;
     add(sleeping, 1);
 
-    struct sighting activity = activity_now();
+    struct rank_activity activity = activity_now();
 
     assert_ptr_equal(activity.representative, &now[2]);
     assert_ptr_equal(rank_activity_find_program(now, count), &now[2]);
@@ -246,7 +246,7 @@ static void under_torchrun_the_process_that_does_not_wait_represents_the_rank(vo
     add((struct process_state){.state = THREAD_FUTEX, .communicates = true}, 1);
     add((struct process_state){.state = THREAD_POLL, .cpu = HOUR}, 3);
 
-    struct sighting activity = activity_now();
+    struct rank_activity activity = activity_now();
 
     assert_ptr_equal(activity.representative, &now[2]);
     assert_true(activity.has_waiter);
@@ -259,7 +259,7 @@ static void a_rank_stopped_inside_a_wait_does_not_wait(void **state)
     (void)state;
     add((struct process_state){.state = THREAD_STOPPED, .waits = true}, 0);
 
-    struct sighting activity = activity_now();
+    struct rank_activity activity = activity_now();
 
     assert_int_equal(activity.state, RANK_STOPPED);
     assert_false(activity.has_waiter);

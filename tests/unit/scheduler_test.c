@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/scheduler/hint.h"
+#include "common/scheduler/hints.h"
 #include "common/scheduler/lease_mark.h"
 #include "common/scheduler/totals.h"
 #include "common/text/hostnames.h"
@@ -89,13 +89,13 @@ static void a_mark_counts_only_whole_and_at_the_end(void **state)
 
 static struct totals totals_of_spec(const char *spec, enum strategy strategy)
 {
-    struct request request = {.strategy = strategy};
+    struct bundle_list request = {.strategy = strategy};
 
-    assert_int_equal(request_parse(&request, spec, NULL), 0);
+    assert_int_equal(bundle_list_parse(&request, spec, NULL), 0);
 
     struct totals totals = totals_of(&request);
 
-    request_clear(&request);
+    bundle_list_clear(&request);
     return totals;
 }
 
@@ -114,12 +114,12 @@ static void totals_round_each_bundle_up(void **state)
 
 static void a_request_comes_back_from_its_hint(void **state)
 {
-    struct request sent = {.strategy = STRATEGY_STRICT_SPREAD};
-    struct request received = {0};
+    struct bundle_list sent = {.strategy = STRATEGY_STRICT_SPREAD};
+    struct bundle_list received = {0};
     struct text entry = {0};
     struct hints hints;
 
-    assert_int_equal(request_parse(&sent, "2:role=a:cpu=0.5:seat=1+gpu=2:mem=1.5G", NULL), 0);
+    assert_int_equal(bundle_list_parse(&sent, "2:role=a:cpu=0.5:seat=1+gpu=2:mem=1.5G", NULL), 0);
 
     char *hint = totals_hint(&sent);
 
@@ -130,17 +130,17 @@ static void a_request_comes_back_from_its_hint(void **state)
     assert_int_equal(hints_read(&hints, entries, 5, NULL), 0);
     assert_int_equal(hints.ttl, 90 * SECOND);
     assert_null(hints.avoid);
-    assert_int_equal(hints_request(&hints, &received, NULL), 0);
-    assert_true(request_equal(&sent, &received));
-    request_clear(&sent);
-    request_clear(&received);
+    assert_int_equal(hints_bundles(&hints, &received, NULL), 0);
+    assert_true(bundle_list_equal(&sent, &received));
+    bundle_list_clear(&sent);
+    bundle_list_clear(&received);
     text_clear(&entry);
     free(hint);
 }
 
 static void an_oversized_request_has_no_hint_and_is_refused_as_one(void **state)
 {
-    struct request request = {0};
+    struct bundle_list request = {0};
     struct text entry = {0};
     struct error error;
     struct hints hints;
@@ -148,11 +148,11 @@ static void an_oversized_request_has_no_hint_and_is_refused_as_one(void **state)
     text_add(&entry, HINT_BUNDLES "=pack cpu=1");
     for (int i = 2; entry.length < 2 * HINT_MAX; i++)
         text_add(&entry, "+cpu=%d", i);
-    assert_int_equal(request_parse(&request, strchr(entry.data, ' ') + 1, NULL), 0);
+    assert_int_equal(bundle_list_parse(&request, strchr(entry.data, ' ') + 1, NULL), 0);
     assert_null(totals_hint(&request));
     assert_int_equal(hints_read(&hints, &entry.data, 1, &error), -1);
     assert_string_equal(error.text, "MESH_BUNDLES is too long: the limit is 16384 bytes");
-    request_clear(&request);
+    bundle_list_clear(&request);
     text_clear(&entry);
 }
 

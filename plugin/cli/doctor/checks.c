@@ -43,7 +43,7 @@ bool check_plugin(struct findings *findings, const char *version_line, const cha
                   struct site *site)
 {
     site_init(site);
-    if (!version_line || !(version_line = skip_prefix(version_line, SIGNATURE_START))) {
+    if (!version_line || !(version_line = skip_prefix(version_line, VERSION_PROBE_PREFIX))) {
         findings_add(findings, "plugin", LEVEL_PROBLEM,
                      "put `optional /PATH/TO/spank_mesh.so` in plugstack.conf there. If it has "
                      "that line, build slurm-mesh "
@@ -54,7 +54,7 @@ bool check_plugin(struct findings *findings, const char *version_line, const cha
                      "without the plugin, its state_dir= is not known");
         return false;
     }
-    if (strstr(version_line, "\n" SIGNATURE_START))
+    if (strstr(version_line, "\n" VERSION_PROBE_PREFIX))
         findings_add(findings, "plugin", LEVEL_PROBLEM,
                      "keep one line for it in plugstack.conf and the files that it includes",
                      "Slurm loads spank_mesh.so more than once");
@@ -223,7 +223,7 @@ bool check_state(struct findings *findings, const struct site *site, const char 
 
     if (*site->state_dir && !(own && *own) && !check_site_directory(findings, site->state_dir))
         return false;
-    if (state_folder(&directory, site->state_dir, conf_cluster(), true, &error) < 0 ||
+    if (state_directory(&directory, site->state_dir, conf_cluster(), true, &error) < 0 ||
         try_writing(directory.text, &error) < 0) {
         findings_add(findings, "state", LEVEL_PROBLEM, CURE_STATE, "no records are kept: %s",
                      error.text);

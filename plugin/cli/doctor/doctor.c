@@ -34,7 +34,7 @@ static bool check_this_host(struct doctor *doctor, struct site *site, struct fin
         return false;
     }
     doctor->has_plugin =
-        check_plugin(findings, strstr(output, SIGNATURE_START), PACKAGE_VERSION, site);
+        check_plugin(findings, strstr(output, VERSION_PROBE_PREFIX), PACKAGE_VERSION, site);
     doctor->has_munge = check_munge(findings);
     doctor->has_marker = doctor->has_plugin && check_state(findings, site, doctor->host, &marker) &&
                          file_replace(marker.text, "", 0, false, NULL) == 0;
@@ -42,23 +42,23 @@ static bool check_this_host(struct doctor *doctor, struct site *site, struct fin
     return true;
 }
 
-static void run_checks(const struct call *call, struct doctor *doctor, struct site *site,
+static void run_checks(const struct command_args *args, struct doctor *doctor, struct site *site,
                        json_t *list)
 {
-    struct node_filter filter = {call_flag(call, "partition"), call_flag(call, "nodelist"),
-                                 call_flag(call, "dry-run")};
+    struct node_filter filter = {args_flag(args, "partition"), args_flag(args, "nodelist"),
+                                 args_flag(args, "dry-run")};
     struct findings of_host = {list, doctor->host};
     struct findings of_cluster = {list, NULL};
 
     if (doctor->in_job && !filter.nodelist)
         filter.nodelist = getenv("SLURM_JOB_NODELIST");
-    setenv(ENV_SIGNATURE, "?", 1);
+    setenv(ENV_VERSION_PROBE, "?", 1);
     if (!check_this_host(doctor, site, &of_host))
         return;
 
     bool answers = check_scheduler(&of_cluster);
 
-    if (call_flag(call, "local")) {
+    if (args_flag(args, "local")) {
         check_ptrace(&of_host);
         findings_add(&of_cluster, "nodes", LEVEL_UNCHECKED, "run it without --local",
                      "the nodes, and the ports between them");
@@ -70,29 +70,29 @@ static void run_checks(const struct call *call, struct doctor *doctor, struct si
     }
 }
 
-static int run(const struct call *call)
+static int run(const struct command_args *args)
 {
     char host[HOST_NAME_MAX + 1] = "";
     struct site site = {0};
     struct doctor doctor = {
         .host = host, .site = &site, .in_job = getenv("SLURM_JOB_ID"), .wait = WAIT_DEFAULT};
 
-    if (call_time(call, "wait", SECOND, WAIT_MAX, &doctor.wait) != EXIT_YES)
+    if (args_time(args, "wait", SECOND, WAIT_MAX, &doctor.wait) != EXIT_YES)
         return EXIT_USAGE;
     gethostname(host, sizeof(host) - 1);
     host[strcspn(host, ".")] = '\0';
 
     struct findings findings = {.list = json_array()};
 
-    run_checks(call, &doctor, &site, findings.list);
+    run_checks(args, &doctor, &site, findings.list);
     findings_sort(&findings);
 
     bool healthy = findings_count(&findings, LEVEL_PROBLEM) == 0;
 
-    if (call_flag(call, "json"))
-        call_print_json(json_pack("{si sb sb sO}", "version", 1, "healthy", healthy, "complete",
-                                  findings_count(&findings, LEVEL_UNCHECKED) == 0, "findings",
-                                  findings.list));
+    if (args_flag(args, "json"))
+        command_print_json(json_pack("{si sb sb sO}", "version", 1, "healthy", healthy, "complete",
+                                     findings_count(&findings, LEVEL_UNCHECKED) == 0, "findings",
+                                     findings.list));
     else
         findings_print(&findings);
     json_decref(findings.list);

@@ -26,12 +26,12 @@ static void report_stage(struct node_check *check, json_t *stage)
     size_t i;
 
     json_array_foreach(check->findings.list, i, finding)
-        call_print_json(
+        command_print_json(
             MESSAGE_PACK(doctor_finding, .node = check->node, .check = field_text(finding, "check"),
                          .level = field_text(finding, "level"), .text = field_text(finding, "text"),
                          .cure = json_string_value(json_object_get(finding, "cure"))));
     json_array_clear(check->findings.list);
-    call_print_json(stage);
+    command_print_json(stage);
 }
 
 static void check_site(struct node_check *check)
@@ -40,7 +40,7 @@ static void check_site(struct node_check *check)
     struct path marker;
     struct site site;
 
-    if (!check_plugin(findings, getenv(ENV_SIGNATURE), check->args.version, &site))
+    if (!check_plugin(findings, getenv(ENV_VERSION_PROBE), check->args.version, &site))
         return;
     if (site.ports.low != check->ports.low || site.ports.high != check->ports.high)
         findings_add(
@@ -106,14 +106,14 @@ static void run_checks(struct node_check *check)
         continue;
 }
 
-static int run(const struct call *call)
+static int run(const struct command_args *args)
 {
-    struct node_check check = {.node = getenv("SLURMD_NODENAME"), .doctor_host = call->operands[0]};
-    json_t *json = json_loads(call->operands[1], 0, NULL);
+    struct node_check check = {.node = getenv("SLURMD_NODENAME"), .doctor_host = args->operands[0]};
+    json_t *json = json_loads(args->operands[1], 0, NULL);
 
     if (!check.node || MESSAGE_UNPACK(doctor_args, json, &check.args, NULL) < 0) {
         json_decref(json);
-        return call_fail(EXIT_USAGE, "doctor-node is started by smesh doctor, and not by hand");
+        return command_fail(EXIT_USAGE, "doctor-node is started by smesh doctor, and not by hand");
     }
     setlinebuf(stdout);
     check.findings.list = json_array();

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* smesh top: a live map of the ranks. It polls instead of following each event, so that its cost to
  * the controller does not depend on how fast ranks change. */
-#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 #include <sys/param.h>
@@ -124,7 +123,7 @@ static int print_once(const struct top *top, bool as_json)
         text_add(&text, "%s", i > 0 ? "\n" : "");
         if (render(top, json_array_get(top->meshes, i), terminal_size(), documents, &text, &error) <
             0)
-            status = call_fail(EXIT_USAGE, "%s", error.text);
+            status = command_fail(EXIT_USAGE, "%s", error.text);
     }
     if (status == EXIT_YES && as_json)
         display_json(top->reader.id, documents);
@@ -135,7 +134,7 @@ static int print_once(const struct top *top, bool as_json)
     if (json_array_size(top->meshes) > 0)
         return status;
     describe_no_mesh(top, &error);
-    return call_fail(EXIT_NO, "%s: see `smesh list`", error.text);
+    return command_fail(EXIT_NO, "%s: see `smesh list`", error.text);
 }
 
 /* The mesh on the screen, or the one `ahead` places after it. NULL if there is none. */
@@ -232,25 +231,25 @@ static int watch(struct top *top)
     return EXIT_NO;
 }
 
-static int run(const struct call *call)
+static int run(const struct command_args *args)
 {
-    struct top top = {.reader.name = job_of_operand(call->operands[0]),
-                      .filter = {.name = call_flag(call, "name"), .latest = true},
+    struct top top = {.reader.name = job_of_operand(args->operands[0]),
+                      .filter = {.name = args_flag(args, "name"), .latest = true},
                       .interval = SECOND,
                       .chosen = -1};
-    const char *by = call_flag(call, "by");
-    bool once = call_flag(call, "once") || call_flag(call, "json") || !terminal_is_usable();
+    const char *by = args_flag(args, "by");
+    bool once = args_flag(args, "once") || args_flag(args, "json") || !terminal_is_usable();
     int status;
 
     if (!top.reader.name ||
-        call_time(call, "interval", INTERVAL_MIN, HOUR, &top.interval) != EXIT_YES)
+        args_time(args, "interval", INTERVAL_MIN, HOUR, &top.interval) != EXIT_YES)
         return EXIT_USAGE;
     snprintf(top.by, sizeof(top.by), "%s", by ? by : "node");
     top.events = json_array();
     if (poll_job(&top) < 0)
-        status = call_fail(EXIT_NO, "%s", top.error.text);
+        status = command_fail(EXIT_NO, "%s", top.error.text);
     else if (once || (!top.reader.running && json_array_size(top.meshes) == 0))
-        status = print_once(&top, call_flag(call, "json"));
+        status = print_once(&top, args_flag(args, "json"));
     else
         status = watch(&top);
     job_reader_close(&top.reader);

@@ -25,7 +25,7 @@
 #include "plugin/proto/variables.h"
 #include "plugin/slurm/allocation.h"
 #include "plugin/slurm/job.h"
-#include "plugin/slurm/usage.h"
+#include "plugin/slurm/step.h"
 
 #define POLLS_PER_LIMIT 4
 #define POLL_INTERVAL_MIN (250 * MILLISECOND)
@@ -101,7 +101,7 @@ static void notify_user(const struct idle *idle)
     struct error line;
 
     error_set(&line, "mesh: %s", idle->check.notice.text);
-    allocation_tell(idle->job, line.text);
+    allocation_notify(idle->job, line.text);
 }
 
 static void record_notice(const struct idle *idle)
@@ -123,7 +123,7 @@ static void run_poll(void *arg)
 /* Also asks each node for adopted sessions. That is slow, so it is done only before acting. */
 static void reload_busy_nodes(struct idle *idle)
 {
-    json_t *shells = usage_shell_nodes(idle->job);
+    json_t *shells = step_shell_nodes(idle->job);
 
     json_decref(idle->check.busy);
     idle->check.busy = shells ? allocation_busy_nodes(idle->job, NULL) : NULL;

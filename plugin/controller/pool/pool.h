@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #pragma once
 
-#include "common/pool/ledger.h"
+#include "common/pool/lease_table.h"
 #include "plugin/controller/mesh.h"
 
 /* The job's pool, a service of the controller. The rules are in common/pool; this directory ties

@@ -21,7 +21,7 @@ static void list_nodes(const struct offers *total, const struct lease *lease, st
     bool *used = must(calloc(total->count + 1, sizeof(*used)));
 
     for (uint32_t b = 0; lease->allocs && b < lease->request.bundle_count; b++)
-        used[lease->allocs[b].spot.node] = true;
+        used[lease->allocs[b].location.node] = true;
     for (uint32_t n = 0; n < total->count; n++) {
         if (used[n])
             text_add_item(names, ",", "%s", total->nodes[n].node);
@@ -62,7 +62,7 @@ json_t *pool_pack_lease(const struct pool *pool, const struct lease *lease,
     struct text spec = {0};
     struct text nodes = {0};
 
-    request_format(&lease->request, &spec);
+    bundle_list_format(&lease->request, &spec);
     list_nodes(lease_table_total(pool->table), lease, &nodes);
 
     json_t *json = MESSAGE_PACK(

@@ -122,15 +122,15 @@ static struct lease *find_or_add_lease(struct pool *pool, const struct msg_lease
     const char *exclude = acquire->exclude ? acquire->exclude : "";
     struct lease *lease = lease_table_find(pool->table, id);
     struct exclusion exclusion = {.total = lease_table_total(pool->table)};
-    struct request bundles = {0};
+    struct bundle_list bundles = {0};
     int64_t ttl = NEVER;
 
     if (read_ttl(acquire->ttl, &ttl, error) < 0 || hostnames_check(exclude, error) < 0 ||
         (acquire->strategy && strategy_parse(acquire->strategy, &bundles.strategy, error) < 0) ||
-        request_parse(&bundles, acquire->bundles, error) < 0)
+        bundle_list_parse(&bundles, acquire->bundles, error) < 0)
         return NULL;
     hostnames_visit(exclude, exclude_node, &exclusion);
-    if (lease && !request_equal(&lease->request, &bundles)) {
+    if (lease && !bundle_list_equal(&lease->request, &bundles)) {
         error_set(error, "lease %s was asked for with other bundles", id);
         lease = NULL;
     } else if (lease) {
@@ -141,7 +141,7 @@ static struct lease *find_or_add_lease(struct pool *pool, const struct msg_lease
             lease->data = must(calloc(1, sizeof(struct lease_data)));
     }
     free(exclusion.nodes);
-    request_clear(&bundles);
+    bundle_list_clear(&bundles);
     return lease;
 }
 
@@ -293,7 +293,7 @@ static void show_units(const struct pool *pool, const struct lease *lease, json_
 {
     struct text spec = {0};
 
-    request_describe(&lease->request, &lease_table_total(pool->table)->resources, &spec);
+    bundle_list_describe(&lease->request, &lease_table_total(pool->table)->resources, &spec);
     json_object_set_new(json, "bundles", json_string(text_string(&spec)));
     text_clear(&spec);
 }

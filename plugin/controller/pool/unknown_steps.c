@@ -9,7 +9,7 @@
 #include "plugin/controller/attempt.h"
 #include "plugin/controller/work_queue.h"
 #include "plugin/proto/pool.h"
-#include "plugin/slurm/usage.h"
+#include "plugin/slurm/step.h"
 
 #define POLL_DELAY_MIN (100 * MILLISECOND)
 #define POLL_DELAY_MAX (5 * SECOND)
@@ -25,7 +25,7 @@ struct unknown_steps {
 
 json_t *unknown_steps_list(uint32_t job)
 {
-    return usage_steps_with(job, POOL_STEP_OPTIONS);
+    return step_list_with_options(job, POOL_STEP_OPTIONS);
 }
 
 static bool is_known(const struct pool *pool, uint32_t step)

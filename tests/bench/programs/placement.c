@@ -19,11 +19,11 @@ static int64_t cpu_time(void)
     return clock() * SECOND / CLOCKS_PER_SEC;
 }
 
-static void parse(struct request *request, const char *spec)
+static void parse(struct bundle_list *request, const char *spec)
 {
     struct error error;
 
-    if (request_parse(request, spec, &error) < 0) {
+    if (bundle_list_parse(request, spec, &error) < 0) {
         fprintf(stderr, "%s\n", error.text);
         exit(1);
     }
@@ -32,7 +32,7 @@ static void parse(struct request *request, const char *spec)
 /* `nodes` is a SPEC too, with a bundle for each node. */
 static struct offers offers_of(const char *nodes)
 {
-    struct request sizes = {0};
+    struct bundle_list sizes = {0};
     struct offers offers = {0};
 
     parse(&sizes, nodes);
@@ -43,10 +43,10 @@ static struct offers offers_of(const char *nodes)
 
         struct offer *offer = offers_add(&offers, name, NULL);
 
-        memcpy(offer->amounts, request_group(&sizes, n)->amounts, sizeof(offer->amounts));
+        memcpy(offer->amounts, bundle_list_group(&sizes, n)->amounts, sizeof(offer->amounts));
         offer_set_gpus(offer, offer->amounts[RESOURCE_GPU]);
     }
-    request_clear(&sizes);
+    bundle_list_clear(&sizes);
     return offers;
 }
 
@@ -57,7 +57,7 @@ static int ascending(const void *a, const void *b)
 
 static void time_one(const char *title, const char *spec, enum strategy strategy, const char *nodes)
 {
-    struct request request = {.strategy = strategy};
+    struct bundle_list request = {.strategy = strategy};
     struct offers offers = offers_of(nodes);
     struct placement placement = {0};
     int64_t times[RUNS];
@@ -80,7 +80,7 @@ static void time_one(const char *title, const char *spec, enum strategy strategy
            placement.best ? ", proved best" : "");
     placement_clear(&placement);
     offers_clear(&offers);
-    request_clear(&request);
+    bundle_list_clear(&request);
 }
 
 static void time_large_requests(void)
@@ -147,7 +147,7 @@ static void try_planted(int nodes, int kinds, int percent)
 
     for (int i = 0; i < PLANTINGS; i++) {
         struct placement placement = {0};
-        struct request request = {0};
+        struct bundle_list request = {0};
         struct text spec = {0};
 
         plant(&spec, nodes, kinds, percent);
@@ -160,7 +160,7 @@ static void try_planted(int nodes, int kinds, int percent)
         slowest = MAX(slowest, start);
         best += placement.best;
         placement_clear(&placement);
-        request_clear(&request);
+        bundle_list_clear(&request);
         text_clear(&spec);
     }
     printf(

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* Plays one srun of any size to a job's real controller: its keeper, and an agent for each node.
+/* Plays one srun of any size to a job's real controller: its helper, and an agent for each node.
  *
  *     swarm JOB NODES RANKS-EACH [SETTING=VALUE...]
  *
@@ -25,16 +25,16 @@
 #include "common/wire/field.h"
 #include "plugin/client/reconnect.h"
 #include "plugin/slurm/conf.h"
-#include "tests/bench/programs/crowd.h"
+#include "tests/bench/programs/fake_agents.h"
 
 /* The agents are dealt out to processes, so that the controller runs out of descriptors first. */
-#define CROWDS_MAX 2
+#define GROUPS_MAX 2
 
 struct swarm {
-    struct crowd_plan plan;
+    struct agents_plan plan;
     struct reconnect *reconnect;
-    int orders[CROWDS_MAX];
-    int alive; /* a pipe that ends with the last crowd */
+    int orders[GROUPS_MAX];
+    int alive; /* a pipe that ends with the last group */
 };
 
 static uint32_t number(const char *word)
@@ -70,7 +70,7 @@ static json_t *encode_settings(char **words)
     return text;
 }
 
-static json_t *lay_out(const struct crowd_plan *plan)
+static json_t *lay_out(const struct agents_plan *plan)
 {
     json_t *layout = json_object();
     uint32_t each = plan->ranks_each;
@@ -85,7 +85,7 @@ static json_t *lay_out(const struct crowd_plan *plan)
 
 static void open_mesh(struct swarm *swarm, const char *job, char **settings)
 {
-    struct crowd_plan *plan = &swarm->plan;
+    struct agents_plan *plan = &swarm->plan;
     struct error error;
     json_t *reply;
 
@@ -103,13 +103,13 @@ static void open_mesh(struct swarm *swarm, const char *job, char **settings)
     snprintf(plan->auth.munge_socket, sizeof(plan->auth.munge_socket), "%s", conf_munge_socket());
 }
 
-static void start_crowds(struct swarm *swarm)
+static void start_groups(struct swarm *swarm)
 {
-    struct crowd_plan *plan = &swarm->plan;
+    struct agents_plan *plan = &swarm->plan;
     int alive[2];
     int orders[2];
 
-    plan->stride = plan->node_count < CROWDS_MAX ? plan->node_count : CROWDS_MAX;
+    plan->stride = plan->node_count < GROUPS_MAX ? plan->node_count : GROUPS_MAX;
     if (pipe(alive) < 0)
         err(1, "pipe");
     for (plan->first = 0; plan->first < plan->stride; plan->first++) {
@@ -121,7 +121,7 @@ static void start_crowds(struct swarm *swarm)
             dup2(orders[0], STDIN_FILENO);
             dup2(alive[1], STDOUT_FILENO);
             process_close_from(STDERR_FILENO + 1);
-            crowd_run(plan, STDIN_FILENO);
+            agents_run(plan, STDIN_FILENO);
             _exit(0);
         }
         close(orders[0]);
@@ -131,14 +131,14 @@ static void start_crowds(struct swarm *swarm)
     swarm->alive = alive[0];
 }
 
-static void obey(const struct swarm *swarm, char *line)
+static void run_command(const struct swarm *swarm, char *line)
 {
     const char *verb = strsep(&line, " \n");
-    struct crowd_order order = {.verb = CROWD_START};
+    struct agents_order order = {.verb = AGENTS_START};
     struct error error = {"a file is missing"};
 
     if (strcmp(verb, "fail") == 0) {
-        order.verb = CROWD_FAIL;
+        order.verb = AGENTS_FAIL;
         order.first_rank = number(strsep(&line, " "));
         order.last_rank = number(strsep(&line, " "));
 
@@ -205,13 +205,13 @@ int main(int argc, char **argv)
     setvbuf(stdin, NULL, _IONBF, 0);
     setvbuf(stdout, NULL, _IOLBF, 0);
     open_mesh(&swarm, argv[1], argv + 4);
-    start_crowds(&swarm);
+    start_groups(&swarm);
     puts("open");
     for (;;) {
         relay(&swarm, STDIN_FILENO, INT64_MAX);
         if (!fgets(line, sizeof(line), stdin))
             break;
-        obey(&swarm, line);
+        run_command(&swarm, line);
     }
     close_mesh(&swarm);
     return 0;

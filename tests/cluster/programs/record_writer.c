@@ -34,7 +34,7 @@ int main(int argc, char **argv)
     struct path state;
 
     setvbuf(stdout, NULL, _IOLBF, 0);
-    if (state_folder(&state, "", "c", true, NULL) < 0)
+    if (state_directory(&state, "", "c", true, NULL) < 0)
         return 1;
     if (argc > 1 && strcmp(argv[1], "prune") == 0) {
         prune_records(&state, INT64_MAX);

@@ -26,7 +26,7 @@ int strategy_parse(const char *text, enum strategy *strategy, struct error *erro
 const char *strategy_name(enum strategy strategy);
 
 /* A run of equal bundles. */
-struct group {
+struct bundle_group {
     uint32_t first; /* the index of its first bundle */
     uint32_t count;
     char role[ROLE_SIZE]; /* "" for none */
@@ -35,39 +35,39 @@ struct group {
 
 /* Start from {0}; read the fields and set the strategy freely. The form is canonical: equal
  * neighbours are one group, and `resources` has only names that are asked for, in order. */
-struct request {
+struct bundle_list {
     enum strategy strategy;
     struct resources resources;
-    struct group *groups;
+    struct bundle_group *groups;
     uint32_t group_count;
     uint32_t bundle_count;
     bool empty_head; /* bundle 0 reserves nothing, and runs beside bundle 1 */
 };
 
 /* Frees the groups, and leaves the request empty and usable. */
-void request_clear(struct request *request);
+void bundle_list_clear(struct bundle_list *request);
 
 /* Replaces the bundles by those of a SPEC, and keeps the strategy. Costs O(length of the SPEC). On
  * error nothing is changed, and the message has the position: "group 2, column 14: ...". */
-int request_parse(struct request *request, const char *spec, struct error *error);
+int bundle_list_parse(struct bundle_list *request, const char *spec, struct error *error);
 
 /* Adds the canonical SPEC to `out`. It does not hold the strategy. */
-void request_format(const struct request *request, struct text *out);
+void bundle_list_format(const struct bundle_list *request, struct text *out);
 
 /* The same for people: a resource that is a size in `offered` gets its unit, as in disk=10G. */
-void request_describe(const struct request *request, const struct resources *offered,
-                      struct text *out);
+void bundle_list_describe(const struct bundle_list *request, const struct resources *offered,
+                          struct text *out);
 
 /* Adds what one bundle of `group` reserves, in that form: "cpu=4:disk=10G". */
-void request_describe_group(const struct request *request, const struct group *group,
-                            const struct resources *offered, struct text *out);
+void bundle_list_describe_group(const struct bundle_list *request, const struct bundle_group *group,
+                                const struct resources *offered, struct text *out);
 
 /* The group of a bundle. Costs O(log groups). */
-const struct group *request_group(const struct request *request, uint32_t bundle);
+const struct bundle_group *bundle_list_group(const struct bundle_list *request, uint32_t bundle);
 
 /* The sum of one resource over all bundles. It cannot overflow. */
-int64_t request_total(const struct request *request, int resource);
+int64_t bundle_list_total(const struct bundle_list *request, int resource);
 
 /* Requests that mean the same are equal, and have the same hash on every machine and release. */
-bool request_equal(const struct request *a, const struct request *b);
-uint64_t request_hash(const struct request *request);
+bool bundle_list_equal(const struct bundle_list *a, const struct bundle_list *b);
+uint64_t bundle_list_hash(const struct bundle_list *request);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "common/pool/request.h"
+#include "common/pool/bundle_list.h"
 
 #include <ctype.h>
 #include <endian.h>
@@ -36,13 +36,13 @@ const char *strategy_name(enum strategy strategy)
     return strategy_names[strategy];
 }
 
-void request_clear(struct request *request)
+void bundle_list_clear(struct bundle_list *request)
 {
     free(request->groups);
-    *request = (struct request){0};
+    *request = (struct bundle_list){0};
 }
 
-const struct group *request_group(const struct request *request, uint32_t bundle)
+const struct bundle_group *bundle_list_group(const struct bundle_list *request, uint32_t bundle)
 {
     uint32_t low = 0;
     uint32_t high = request->group_count;
@@ -58,7 +58,7 @@ const struct group *request_group(const struct request *request, uint32_t bundle
     return &request->groups[low];
 }
 
-int64_t request_total(const struct request *request, int resource)
+int64_t bundle_list_total(const struct bundle_list *request, int resource)
 {
     int64_t total = 0;
 
@@ -67,7 +67,7 @@ int64_t request_total(const struct request *request, int resource)
     return total;
 }
 
-bool request_equal(const struct request *a, const struct request *b)
+bool bundle_list_equal(const struct bundle_list *a, const struct bundle_list *b)
 {
     if (a->strategy != b->strategy || a->group_count != b->group_count ||
         a->resources.custom_count != b->resources.custom_count)
@@ -77,8 +77,8 @@ bool request_equal(const struct request *a, const struct request *b)
             return false;
     }
     for (uint32_t g = 0; g < a->group_count; g++) {
-        const struct group *x = &a->groups[g];
-        const struct group *y = &b->groups[g];
+        const struct bundle_group *x = &a->groups[g];
+        const struct bundle_group *y = &b->groups[g];
 
         if (x->count != y->count || strcmp(x->role, y->role) != 0 ||
             memcmp(x->amounts, y->amounts, sizeof(x->amounts)) != 0)
@@ -94,12 +94,12 @@ static uint64_t mix(uint64_t hash, const char *name, int64_t number)
     return XXH64(&portable, sizeof(portable), XXH64(name, strlen(name), hash));
 }
 
-uint64_t request_hash(const struct request *request)
+uint64_t bundle_list_hash(const struct bundle_list *request)
 {
     uint64_t hash = mix(0, strategy_name(request->strategy), request->group_count);
 
     for (uint32_t g = 0; g < request->group_count; g++) {
-        const struct group *group = &request->groups[g];
+        const struct bundle_group *group = &request->groups[g];
 
         hash = mix(hash, group->role, group->count);
         for (int r = 0; r < resources_count(&request->resources); r++)

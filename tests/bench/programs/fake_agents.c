@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-#include "tests/bench/programs/crowd.h"
+#include "tests/bench/programs/fake_agents.h"
 
 #include <err.h>
 #include <signal.h>
@@ -33,7 +33,7 @@ struct rank {
 };
 
 struct agent {
-    struct crowd *crowd;
+    struct agent_group *group;
     uint32_t node;
     struct rank *ranks;
     struct link *link;
@@ -43,8 +43,8 @@ struct agent {
     int64_t clock_due;
 };
 
-struct crowd {
-    const struct crowd_plan *plan;
+struct agent_group {
+    const struct agents_plan *plan;
     struct event_base *base;
     struct event *orders;
     struct agent *agents;
@@ -54,7 +54,7 @@ struct crowd {
     int64_t beat;
 };
 
-static void tell(struct agent *agent, json_t *message)
+static void send_message(struct agent *agent, json_t *message)
 {
     link_send(agent->link, message);
     json_decref(message);
@@ -63,10 +63,10 @@ static void tell(struct agent *agent, json_t *message)
 static json_t *describe(const struct agent *agent, uint32_t local)
 {
     const struct rank *rank = &agent->ranks[local];
-    json_int_t number = (json_int_t)agent->node * agent->crowd->plan->ranks_each + local;
+    json_int_t number = (json_int_t)agent->node * agent->group->plan->ranks_each + local;
     json_t *entry = json_pack("{sI si sI si sI ss* sO*}", "rank", number, "incarnation", 0, "pid",
                               100000 + number, "status", STATUS_RUNNING, "started",
-                              (json_int_t)agent->crowd->started, "stopped",
+                              (json_int_t)agent->group->started, "stopped",
                               rank->stopped ? "it was told to" : NULL, "tail", rank->tail);
 
     if (rank->ended) {
@@ -84,21 +84,21 @@ static void report(struct agent *agent, bool all)
     json_t *entries = json_array();
     bool over = true;
 
-    for (uint32_t i = 0; i < agent->crowd->plan->ranks_each; i++) {
+    for (uint32_t i = 0; i < agent->group->plan->ranks_each; i++) {
         if (all || agent->ranks[i].dirty)
             json_array_append_new(entries, describe(agent, i));
         agent->ranks[i].dirty = false;
         over = over && agent->ranks[i].ended;
     }
-    tell(agent, json_pack("{ss so}", "type", "report", "ranks", entries));
+    send_message(agent, json_pack("{ss so}", "type", "report", "ranks", entries));
     if (over)
-        tell(agent, json_pack("{ss}", "type", "done"));
+        send_message(agent, json_pack("{ss}", "type", "done"));
 }
 
 /* Those of the agent's ranks from `first` to `last` that are alive end as `end` says. */
 static void end_ranks(struct agent *agent, uint32_t first, uint32_t last, struct rank end)
 {
-    uint32_t each = agent->crowd->plan->ranks_each;
+    uint32_t each = agent->group->plan->ranks_each;
     bool any = false;
 
     end.ended = clock_steady();
@@ -119,25 +119,25 @@ static void take_clock(struct agent *agent, const json_t *order)
     json_int_t sent = field_number(order, "sent");
     json_int_t error = (clock_steady() - sent) / 2;
 
-    tell(agent, json_pack("{ss sI sI}", "type", "offset", "offset",
-                          field_number(order, "clock") - sent - error, "error", error));
+    send_message(agent, json_pack("{ss sI sI}", "type", "offset", "offset",
+                                  field_number(order, "clock") - sent - error, "error", error));
 }
 
 static void take_welcome(struct agent *agent, const json_t *order)
 {
-    struct crowd *crowd = agent->crowd;
+    struct agent_group *group = agent->group;
     struct settings settings = {0};
 
     if (settings_decode(&settings, field_text(order, "settings"), NULL) == 0)
-        crowd->beat = board_heartbeat(settings_number(&settings, SETTING_LOST));
+        group->beat = board_heartbeat(settings_number(&settings, SETTING_LOST));
     settings_clear(&settings);
     agent->welcomed = true;
     agent->failures = 0;
     agent->clock_due = 0;
-    timer_arm(agent->timer, crowd->beat);
+    timer_arm(agent->timer, group->beat);
     take_clock(agent, order);
     report(agent, true);
-    tell(agent, json_pack("{ss ss}", "type", "activity", "state", "moving"));
+    send_message(agent, json_pack("{ss ss}", "type", "activity", "state", "moving"));
 }
 
 static void hang_up(struct agent *agent)
@@ -162,8 +162,8 @@ static void on_heard(void *arg, const json_t *message)
         end_ranks(agent, 0, UINT32_MAX, (struct rank){.wait_status = SIGTERM, .stopped = true});
     } else if (field_is(message, "type", "goodbye") || field_is(message, "type", "stranger")) {
         hang_up(agent);
-        if (--agent->crowd->left == 0)
-            event_base_loopbreak(agent->crowd->base);
+        if (--agent->group->left == 0)
+            event_base_loopbreak(agent->group->base);
     }
 }
 
@@ -171,9 +171,10 @@ static void on_opened(void *arg)
 {
     struct agent *agent = arg;
 
-    tell(agent, json_pack("{ss ss si so sI}", "type", "hello", "token", agent->crowd->plan->token,
-                          "attempt", 0, "node", json_sprintf("sim%u", agent->node), "sent",
-                          (json_int_t)clock_steady()));
+    send_message(agent,
+                 json_pack("{ss ss si so sI}", "type", "hello", "token", agent->group->plan->token,
+                           "attempt", 0, "node", json_sprintf("sim%u", agent->node), "sent",
+                           (json_int_t)clock_steady()));
 }
 
 static void on_closed(void *arg, int cause, const char *sentence)
@@ -182,22 +183,22 @@ static void on_closed(void *arg, int cause, const char *sentence)
     int64_t delay = RETRY_FIRST << (agent->failures < 10 ? agent->failures++ : 10);
 
     hang_up(agent);
-    timer_arm(agent->timer, delay < agent->crowd->beat ? delay : agent->crowd->beat);
+    timer_arm(agent->timer, delay < agent->group->beat ? delay : agent->group->beat);
 }
 
 static void dial(struct agent *agent)
 {
     static const struct link_events events = {on_opened, on_heard, on_closed};
-    const struct crowd *crowd = agent->crowd;
+    const struct agent_group *group = agent->group;
     struct error error = {"out of memory"};
     char host[16];
 
     snprintf(host, sizeof(host), "127.0.0.%u", 1 + agent->node / NODES_PER_ADDRESS % 250);
 
-    int fd = tcp_connect(host, crowd->plan->port, 0, &error);
+    int fd = tcp_connect(host, group->plan->port, 0, &error);
 
     if (fd >= 0)
-        agent->link = link_create(crowd->base, fd, &crowd->plan->auth, false, HANDSHAKE_TIMEOUT,
+        agent->link = link_create(group->base, fd, &group->plan->auth, false, HANDSHAKE_TIMEOUT,
                                   &events, agent);
     if (!agent->link)
         errx(1, "%s", error.text);
@@ -212,32 +213,32 @@ static void on_timer(evutil_socket_t fd, short what, void *arg)
         dial(agent);
         return;
     }
-    timer_arm(agent->timer, agent->crowd->beat);
+    timer_arm(agent->timer, agent->group->beat);
     if (now < agent->clock_due) {
-        tell(agent, NULL);
+        send_message(agent, NULL);
         return;
     }
     agent->clock_due = now + CLOCK_INTERVAL;
-    tell(agent, json_pack("{ss sI}", "type", "clock", "sent", (json_int_t)now));
+    send_message(agent, json_pack("{ss sI}", "type", "clock", "sent", (json_int_t)now));
 }
 
 static void on_order(evutil_socket_t fd, short what, void *arg)
 {
-    struct crowd *crowd = arg;
-    struct crowd_order order = {0};
+    struct agent_group *group = arg;
+    struct agents_order order = {0};
     bool ended = read(fd, &order, sizeof(order)) != sizeof(order);
     json_t *tail = json_string(order.tail);
 
     if (ended)
-        event_del(crowd->orders);
-    if (ended && !crowd->started)
-        event_base_loopbreak(crowd->base);
-    if (!crowd->started)
-        crowd->started = clock_steady();
-    for (struct agent *agent = crowd->agents; agent < crowd->agents + crowd->count; agent++) {
+        event_del(group->orders);
+    if (ended && !group->started)
+        event_base_loopbreak(group->base);
+    if (!group->started)
+        group->started = clock_steady();
+    for (struct agent *agent = group->agents; agent < group->agents + group->count; agent++) {
         if (ended)
             end_ranks(agent, 0, UINT32_MAX, (struct rank){0});
-        else if (order.verb == CROWD_START)
+        else if (order.verb == AGENTS_START)
             dial(agent);
         else
             end_ranks(agent, order.first_rank, order.last_rank,
@@ -246,28 +247,28 @@ static void on_order(evutil_socket_t fd, short what, void *arg)
     json_decref(tail);
 }
 
-void crowd_run(const struct crowd_plan *plan, int fd)
+void agents_run(const struct agents_plan *plan, int fd)
 {
-    static struct crowd crowd;
+    static struct agent_group group;
 
-    crowd = (struct crowd){.plan = plan,
-                           .base = event_base_new(),
-                           .agents = calloc(plan->node_count, sizeof(struct agent)),
-                           .beat = SECOND};
-    if (!crowd.base || !crowd.agents)
+    group = (struct agent_group){.plan = plan,
+                                 .base = event_base_new(),
+                                 .agents = calloc(plan->node_count, sizeof(struct agent)),
+                                 .beat = SECOND};
+    if (!group.base || !group.agents)
         errx(1, "out of memory");
     for (uint32_t node = plan->first; node < plan->node_count; node += plan->stride) {
-        struct agent *agent = &crowd.agents[crowd.count++];
+        struct agent *agent = &group.agents[group.count++];
 
-        *agent = (struct agent){.crowd = &crowd,
+        *agent = (struct agent){.group = &group,
                                 .node = node,
                                 .ranks = calloc(plan->ranks_each, sizeof(struct rank)),
-                                .timer = evtimer_new(crowd.base, on_timer, agent)};
+                                .timer = evtimer_new(group.base, on_timer, agent)};
         if (!agent->ranks || !agent->timer)
             errx(1, "out of memory");
     }
-    crowd.left = crowd.count;
-    crowd.orders = event_new(crowd.base, fd, EV_READ | EV_PERSIST, on_order, &crowd);
-    if (!crowd.orders || event_add(crowd.orders, NULL) < 0 || event_base_dispatch(crowd.base) < 0)
+    group.left = group.count;
+    group.orders = event_new(group.base, fd, EV_READ | EV_PERSIST, on_order, &group);
+    if (!group.orders || event_add(group.orders, NULL) < 0 || event_base_dispatch(group.base) < 0)
         errx(1, "cannot run the agents");
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "common/scheduler/hint.h"
+#include "common/scheduler/hints.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -40,7 +40,7 @@ int hints_read(struct hints *hints, char *const *entries, size_t count, struct e
     return 0;
 }
 
-int hints_request(const struct hints *hints, struct request *request, struct error *error)
+int hints_bundles(const struct hints *hints, struct bundle_list *request, struct error *error)
 {
     size_t length = strcspn(hints->bundles, " ");
     const char *spec = hints->bundles + length + (hints->bundles[length] == ' ');
@@ -53,7 +53,7 @@ int hints_request(const struct hints *hints, struct request *request, struct err
         return error_prefix(error, "--mesh-strategy");
     if (hints->resources && offers_add_resources(&none, hints->resources, error) < 0)
         return error_prefix(error, "--mesh-resources");
-    if (request_parse(request, spec, error) < 0)
+    if (bundle_list_parse(request, spec, error) < 0)
         return error_prefix(error, "--mesh-bundles");
     request->strategy = strategy;
     return 0;

@@ -24,7 +24,7 @@ enum lease_state {
 struct lease {
     struct lease *prev, *next; /* oldest first */
     char id[LEASE_ID_SIZE];
-    struct request request;
+    struct bundle_list request;
     enum lease_state state;
     int64_t ttl;                 /* or NEVER */
     int64_t expires;             /* NEVER until it is granted */
@@ -56,19 +56,19 @@ struct lease *lease_table_pending(const struct lease_table *table);
 struct lease *lease_table_next_changed(struct lease_table *table);
 void lease_set_changed(struct lease *lease);
 
-#define LEDGER_NEVER_FITS "the job can never hold these bundles"
+#define LEASE_NEVER_FITS "the job can never hold these bundles"
 
 /* Adds a waiting lease, which takes over `request` and copies `excluded`. A request that the pool
- * could not hold even if it were empty is refused with LEDGER_NEVER_FITS, and changes nothing. */
+ * could not hold even if it were empty is refused with LEASE_NEVER_FITS, and changes nothing. */
 struct lease *lease_table_request(struct lease_table *table, const char *id,
-                                  struct request *request, int64_t ttl, const bool *excluded,
+                                  struct bundle_list *request, int64_t ttl, const bool *excluded,
                                   struct error *error);
 
 /* Adds a lease that an earlier controller had placed: as GRANTED if it has an expiry, else as
  * CLAIMING. Takes over `request` and `allocs`, unless it fails because the pool lacks them. */
 struct lease *lease_table_restore(struct lease_table *table, const char *id,
-                                  struct request *request, struct bundle_alloc *allocs, int64_t ttl,
-                                  int64_t expires, struct error *error);
+                                  struct bundle_list *request, struct bundle_alloc *allocs,
+                                  int64_t ttl, int64_t expires, struct error *error);
 
 /* Replaces the nodes that a lease must not use. If it is on one of them it waits again, at its old
  * position in the queue. Fails like lease_table_request. */

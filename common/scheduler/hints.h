@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #pragma once
 
-#include "common/pool/request.h"
+#include "common/pool/bundle_list.h"
 
 /* Hints carry a job's options from srun, sbatch or salloc to the scheduler plugins, as NAME=VALUE
  * entries in the SPANK environment that Slurm stores with the job. A user can forge them. */
@@ -25,4 +25,4 @@ struct hints {
 int hints_read(struct hints *hints, char *const *entries, size_t count, struct error *error);
 
 /* Replaces `request` by that of `hints->bundles`, and checks `hints->resources`. */
-int hints_request(const struct hints *hints, struct request *request, struct error *error);
+int hints_bundles(const struct hints *hints, struct bundle_list *request, struct error *error);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "common/pool/request_json.h"
+#include "common/pool/bundle_json.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -206,7 +206,7 @@ static int read_strategy(const json_t *value, enum strategy *strategy, struct er
     return value ? strategy_parse(json_string_value(value), strategy, error) : 0;
 }
 
-int request_parse_json(struct request *request, const char *text, struct error *error)
+int bundle_list_parse_json(struct bundle_list *request, const char *text, struct error *error)
 {
     json_t *document = parse_document(text, error);
     struct members members;
@@ -221,21 +221,21 @@ int request_parse_json(struct request *request, const char *text, struct error *
         request->strategy = strategy;
         result = 0;
     }
-    request_clear(&builder.request);
+    bundle_list_clear(&builder.request);
     json_decref(document);
     return result;
 }
 
-static int parse_either(struct request *request, const char *text, struct error *error)
+static int parse_either(struct bundle_list *request, const char *text, struct error *error)
 {
     if (strpbrk(text, "[{"))
-        return request_parse_json(request, text, error);
-    return request_parse(request, text, error);
+        return bundle_list_parse_json(request, text, error);
+    return bundle_list_parse(request, text, error);
 }
 
-static int parse_file(struct request *request, const char *path, struct error *error)
+static int parse_file(struct bundle_list *request, const char *path, struct error *error)
 {
-    char *text = file_read_text(path, REQUEST_FILE_MAX, error);
+    char *text = file_read_text(path, BUNDLE_FILE_MAX, error);
 
     if (!text)
         return -1;
@@ -246,10 +246,10 @@ static int parse_file(struct request *request, const char *path, struct error *e
     return result < 0 ? error_prefix(error, "%s", SANITIZED(path, 200)) : 0;
 }
 
-int request_load(struct request *request, const char *bundles, const char *strategy,
-                 struct error *error)
+int bundle_list_load(struct bundle_list *request, const char *bundles, const char *strategy,
+                     struct error *error)
 {
-    struct request loaded = {0};
+    struct bundle_list loaded = {0};
     enum strategy chosen = STRATEGY_PACK;
 
     if (strategy && strategy_parse(strategy, &chosen, error) < 0)
@@ -259,7 +259,7 @@ int request_load(struct request *request, const char *bundles, const char *strat
         return -1;
     if (strategy)
         loaded.strategy = chosen;
-    request_clear(request);
+    bundle_list_clear(request);
     *request = loaded;
     return 0;
 }

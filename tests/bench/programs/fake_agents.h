@@ -5,7 +5,7 @@
 
 /* Simulated agents. Each has a connection and a munge credential of its own, and sends what a real
  * one does. Node i is named "simI", and has ranks i * ranks_each and up. */
-struct crowd_plan {
+struct agents_plan {
     struct auth_context auth;
     uint16_t port;
     char token[33];
@@ -15,11 +15,11 @@ struct crowd_plan {
     uint32_t stride;
 };
 
-/* An order, as it is written to a crowd's pipe. */
-struct crowd_order {
+/* An order, as it is written to a group's pipe. */
+struct agents_order {
     enum {
-        CROWD_START,
-        CROWD_FAIL
+        AGENTS_START,
+        AGENTS_FAIL
     } verb;
     uint32_t first_rank;
     uint32_t last_rank;
@@ -28,4 +28,4 @@ struct crowd_order {
 
 /* Obeys the orders on `fd`. At their end the live ranks exit with 0. Returns when the controller
  * has said goodbye to every agent. */
-void crowd_run(const struct crowd_plan *plan, int fd);
+void agents_run(const struct agents_plan *plan, int fd);

@@ -10,18 +10,18 @@
 #include <string.h>
 
 #include "common/os/user_json.h"
+#include "common/pool/bundle_json.h"
 #include "common/pool/offers_json.h"
 #include "common/pool/placement.h"
-#include "common/pool/request_json.h"
 
 #define COUNT(array) (sizeof(array) / sizeof(*(array)))
 
-static struct request load(const char *bundles)
+static struct bundle_list load(const char *bundles)
 {
-    struct request request = {0};
+    struct bundle_list request = {0};
     struct error error;
 
-    if (request_load(&request, bundles, NULL, &error) < 0)
+    if (bundle_list_load(&request, bundles, NULL, &error) < 0)
         fail_msg("%s: %s", bundles, error.text);
     return request;
 }
@@ -53,17 +53,17 @@ static void every_spelling_gives_the_canonical_request(void **state)
     };
 
     for (size_t i = 0; i < COUNT(cases); i++) {
-        struct request spelled = load(cases[i][0]);
-        struct request canonical = load(cases[i][1]);
+        struct bundle_list spelled = load(cases[i][0]);
+        struct bundle_list canonical = load(cases[i][1]);
         struct text spec = {0};
 
-        request_format(&spelled, &spec);
+        bundle_list_format(&spelled, &spec);
         assert_string_equal(text_string(&spec), cases[i][1]);
-        assert_true(request_equal(&spelled, &canonical));
-        assert_int_equal(request_hash(&spelled), request_hash(&canonical));
+        assert_true(bundle_list_equal(&spelled, &canonical));
+        assert_int_equal(bundle_list_hash(&spelled), bundle_list_hash(&canonical));
         text_clear(&spec);
-        request_clear(&spelled);
-        request_clear(&canonical);
+        bundle_list_clear(&spelled);
+        bundle_list_clear(&canonical);
     }
 }
 
@@ -77,36 +77,36 @@ static void requests_that_mean_other_things_differ(void **state)
     };
 
     for (size_t i = 0; i < COUNT(cases) * COUNT(cases); i++) {
-        struct request a = load(cases[i / COUNT(cases)]);
-        struct request b = load(cases[i % COUNT(cases)]);
+        struct bundle_list a = load(cases[i / COUNT(cases)]);
+        struct bundle_list b = load(cases[i % COUNT(cases)]);
         bool same = i / COUNT(cases) == i % COUNT(cases);
 
-        assert_int_equal(request_equal(&a, &b), same);
-        assert_int_equal(request_hash(&a) == request_hash(&b), same);
-        request_clear(&a);
-        request_clear(&b);
+        assert_int_equal(bundle_list_equal(&a, &b), same);
+        assert_int_equal(bundle_list_hash(&a) == bundle_list_hash(&b), same);
+        bundle_list_clear(&a);
+        bundle_list_clear(&b);
     }
 }
 
 static void the_hash_never_changes(void **state)
 {
-    struct request request = load("2:role=learner:cpu=4:gpu=1+seat=1");
+    struct bundle_list request = load("2:role=learner:cpu=4:gpu=1+seat=1");
 
-    assert_int_equal(request_hash(&request), UINT64_C(0xd12374b6650f140a));
-    request_clear(&request);
+    assert_int_equal(bundle_list_hash(&request), UINT64_C(0xd12374b6650f140a));
+    bundle_list_clear(&request);
 }
 
 static void totals_are_exact_and_cannot_overflow(void **state)
 {
-    struct request tenths = load("10:cpu=0.1+role=x:gpu=1");
-    struct request huge = load("100000:mem=1P");
+    struct bundle_list tenths = load("10:cpu=0.1+role=x:gpu=1");
+    struct bundle_list huge = load("100000:mem=1P");
 
-    assert_int_equal(request_total(&tenths, RESOURCE_CPU), AMOUNT_ONE);
-    assert_string_equal(request_group(&tenths, 9)->role, "");
-    assert_string_equal(request_group(&tenths, 10)->role, "x");
-    assert_int_equal(request_total(&huge, RESOURCE_MEM) / BUNDLES_MAX, AMOUNT_MAX);
-    request_clear(&tenths);
-    request_clear(&huge);
+    assert_int_equal(bundle_list_total(&tenths, RESOURCE_CPU), AMOUNT_ONE);
+    assert_string_equal(bundle_list_group(&tenths, 9)->role, "");
+    assert_string_equal(bundle_list_group(&tenths, 10)->role, "x");
+    assert_int_equal(bundle_list_total(&huge, RESOURCE_MEM) / BUNDLES_MAX, AMOUNT_MAX);
+    bundle_list_clear(&tenths);
+    bundle_list_clear(&huge);
 }
 
 static void n_bundles_of_one_nth_fit_one_device(void **state)
@@ -121,13 +121,13 @@ static void n_bundles_of_one_nth_fit_one_device(void **state)
                  n % 2 ? "%d:gpu=%.17g:cpu=%.17g" : "[{'count':%d,'GPU':%.17g,'CPU':%.17g}]", n,
                  1.0 / n, 1.0 / n);
 
-        struct request request = load(text);
+        struct bundle_list request = load(text);
 
         assert_int_equal(request.groups[0].amounts[RESOURCE_GPU], AMOUNT_ONE / n);
         if (n <= 200 || n % 500 == 0)
             assert_int_equal(placement_find(&request, &offers, PLACEMENT_STEPS, NULL, NULL),
                              FIT_YES);
-        request_clear(&request);
+        bundle_list_clear(&request);
     }
     offers_clear(&offers);
 }
@@ -169,24 +169,25 @@ static void python_s_forms_read_as_the_json_that_they_mean(void **state)
 
 static void ray_serve_s_keys_are_read_in_any_order(void **state)
 {
-    struct request request = load("{\"placement_group_strategy\": \"SPREAD\", \"num_replicas\": 2,"
-                                  " \"placement_group_bundles\": [{\"CPU\": 1}, {\"GPU\": 1}]}");
+    struct bundle_list request =
+        load("{\"placement_group_strategy\": \"SPREAD\", \"num_replicas\": 2,"
+             " \"placement_group_bundles\": [{\"CPU\": 1}, {\"GPU\": 1}]}");
 
     assert_int_equal(request.strategy, STRATEGY_SPREAD);
     assert_int_equal(request.bundle_count, 2);
-    request_clear(&request);
+    bundle_list_clear(&request);
 }
 
 static void a_chosen_strategy_overrides_that_of_the_file(void **state)
 {
     static const char file[] = "{\"bundles\": [{\"CPU\": 1}], \"strategy\": \"STRICT_SPREAD\"}";
-    struct request request = load(file);
+    struct bundle_list request = load(file);
 
     assert_int_equal(request.strategy, STRATEGY_STRICT_SPREAD);
-    assert_int_equal(request_load(&request, file, "Strict-Pack", NULL), 0);
+    assert_int_equal(bundle_list_load(&request, file, "Strict-Pack", NULL), 0);
     assert_int_equal(request.strategy, STRATEGY_STRICT_PACK);
-    assert_int_equal(request_load(&request, file, "strict", NULL), -1);
-    request_clear(&request);
+    assert_int_equal(bundle_list_load(&request, file, "strict", NULL), -1);
+    bundle_list_clear(&request);
 }
 
 static void bad_requests_are_refused_by_name_and_change_nothing(void **state)
@@ -239,15 +240,15 @@ static void bad_requests_are_refused_by_name_and_change_nothing(void **state)
         {"{\"bundles\":[{\"CPU\":1}],\"strategy\":\"TIGHT\"}", "TIGHT is not a strategy"},
         {"@/no/such/file", "/no/such/file"},
     };
-    struct request request = load("cpu=3");
+    struct bundle_list request = load("cpu=3");
     struct error error;
 
     for (size_t i = 0; i < COUNT(cases); i++) {
-        assert_int_equal(request_load(&request, cases[i][0], NULL, &error), -1);
+        assert_int_equal(bundle_list_load(&request, cases[i][0], NULL, &error), -1);
         assert_error_contains(cases[i][0], &error, cases[i][1]);
-        assert_int_equal(request_total(&request, RESOURCE_CPU), 3 * AMOUNT_ONE);
+        assert_int_equal(bundle_list_total(&request, RESOURCE_CPU), 3 * AMOUNT_ONE);
     }
-    request_clear(&request);
+    bundle_list_clear(&request);
 }
 
 static void offers_read_back_as_they_were_printed(void **state)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "common/pool/ledger.h"
+#include "common/pool/lease_table.h"
 
 #include <search.h>
 #include <stdio.h>
@@ -51,7 +51,7 @@ static void free_lease(struct lease_table *table, struct lease *lease)
     tdelete(lease->id, &table->ids, by_id);
     table->lease_count--;
     bundle_allocs_free(lease->allocs, lease->request.bundle_count);
-    request_clear(&lease->request);
+    bundle_list_clear(&lease->request);
     free(lease->excluded);
     free(lease);
 }
@@ -104,7 +104,7 @@ void lease_set_changed(struct lease *lease)
 }
 
 /* Whether the empty pool would hold a request. */
-static int check_possible(struct lease_table *table, const struct request *request,
+static int check_possible(struct lease_table *table, const struct bundle_list *request,
                           const bool *excluded, struct error *error)
 {
     struct offers *total = &table->total;
@@ -121,7 +121,7 @@ static int check_possible(struct lease_table *table, const struct request *reque
     for (uint32_t n = 0; excluded && n < total->count; n++)
         total->nodes[n].closed = table->scratch[n];
     if (fit == FIT_NO)
-        return error_prefix(error, LEDGER_NEVER_FITS "%s",
+        return error_prefix(error, LEASE_NEVER_FITS "%s",
                             excluded ? " on the nodes that the step may use" : "");
     return fit == FIT_YES ? 0 : -1;
 }
@@ -140,7 +140,7 @@ static int set_excluded(const struct lease_table *table, struct lease *lease, co
     return 0;
 }
 
-static struct lease *add(struct lease_table *table, const char *id, struct request *request,
+static struct lease *add(struct lease_table *table, const char *id, struct bundle_list *request,
                          int64_t ttl, const bool *excluded, struct error *error)
 {
     if (table->lease_count == LEASES_MAX) {
@@ -168,14 +168,14 @@ static struct lease *add(struct lease_table *table, const char *id, struct reque
     error_set(&lease->why, "it has not had its turn yet");
     lease->request = *request;
     lease->ttl = ttl;
-    *request = (struct request){0};
+    *request = (struct bundle_list){0};
     lease_queue_add(&table->queue, lease);
     table->lease_count++;
     return lease;
 }
 
 struct lease *lease_table_request(struct lease_table *table, const char *id,
-                                  struct request *request, int64_t ttl, const bool *excluded,
+                                  struct bundle_list *request, int64_t ttl, const bool *excluded,
                                   struct error *error)
 {
     if (check_possible(table, request, excluded, error) < 0)
@@ -183,7 +183,7 @@ struct lease *lease_table_request(struct lease_table *table, const char *id,
     return add(table, id, request, ttl, excluded, error);
 }
 
-static bool fits_pool(const struct offers *total, const struct request *request,
+static bool fits_pool(const struct offers *total, const struct bundle_list *request,
                       const struct bundle_alloc *allocs)
 {
     for (int r = 0; r < resources_count(&request->resources); r++) {
@@ -192,12 +192,12 @@ static bool fits_pool(const struct offers *total, const struct request *request,
     }
     for (const struct bundle_alloc *alloc = allocs; alloc < allocs + request->bundle_count;
          alloc++) {
-        if (alloc->spot.node >= total->count)
+        if (alloc->location.node >= total->count)
             return false;
 
-        const struct offer *offer = &total->nodes[alloc->spot.node];
+        const struct offer *offer = &total->nodes[alloc->location.node];
 
-        if (offer->gpu_count < GPUS_MAX && alloc->spot.gpus >> offer->gpu_count)
+        if (offer->gpu_count < GPUS_MAX && alloc->location.gpus >> offer->gpu_count)
             return false;
         for (uint32_t s = 0; s < alloc->share_count; s++) {
             if (alloc->shares[s].cpu >= offer->amounts[RESOURCE_CPU] / AMOUNT_ONE)
@@ -208,8 +208,8 @@ static bool fits_pool(const struct offers *total, const struct request *request,
 }
 
 struct lease *lease_table_restore(struct lease_table *table, const char *id,
-                                  struct request *request, struct bundle_alloc *allocs, int64_t ttl,
-                                  int64_t expires, struct error *error)
+                                  struct bundle_list *request, struct bundle_alloc *allocs,
+                                  int64_t ttl, int64_t expires, struct error *error)
 {
     if (!fits_pool(&table->total, request, allocs)) {
         error_set(error, "it holds what the job no longer has");
@@ -230,7 +230,7 @@ struct lease *lease_table_restore(struct lease_table *table, const char *id,
 static bool is_on(const struct lease *lease, const bool *nodes)
 {
     for (uint32_t b = 0; lease->allocs && nodes && b < lease->request.bundle_count; b++) {
-        if (nodes[lease->allocs[b].spot.node])
+        if (nodes[lease->allocs[b].location.node])
             return true;
     }
     return false;
@@ -278,7 +278,7 @@ static void grant_claiming(struct lease_table *table, int64_t now)
         bool holds_nodes = lease->state == LEASE_ENDING && lease->allocs;
 
         for (uint32_t b = 0; holds_nodes && b < lease->request.bundle_count; b++)
-            table->scratch[lease->allocs[b].spot.node] = true;
+            table->scratch[lease->allocs[b].location.node] = true;
     }
     for (lease = table->queue.pending; lease; lease = next) {
         next = lease->next_pending;
@@ -324,7 +324,7 @@ void lease_end(struct lease *lease, const char *why)
 static void mark_busy(const struct lease *lease, int64_t time, int64_t *until)
 {
     for (uint32_t b = 0; lease->allocs && b < lease->request.bundle_count; b++) {
-        uint32_t node = lease->allocs[b].spot.node;
+        uint32_t node = lease->allocs[b].location.node;
 
         until[node] = MAX(until[node], time);
     }
@@ -397,7 +397,7 @@ void lease_table_close_node(struct lease_table *table, uint32_t node, const char
         bool is_there = false;
 
         for (uint32_t b = 0; lease->allocs && b < lease->request.bundle_count; b++)
-            is_there |= lease->allocs[b].spot.node == node;
+            is_there |= lease->allocs[b].location.node == node;
         if (is_there && lease->ttl != NEVER)
             end_because(lease, why);
         if (lease->state == LEASE_WAITING &&
