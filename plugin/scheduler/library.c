@@ -9,7 +9,7 @@
 
 static struct wrapper *wrapper_of(const char *type)
 {
-    return xstarts_with(type, "select/") ? &select_wrapper : &preempt_wrapper;
+    return xstrncmp(type, "select/", strlen("select/")) == 0 ? &select_wrapper : &preempt_wrapper;
 }
 
 static void *load_from(const char *directory, const char *type)
