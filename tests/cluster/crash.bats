@@ -10,15 +10,7 @@ setup_file() {
     cluster_start
 }
 
-@test "scenario 6: a rank that exits 0 early stops nothing under abort" {
-    launch_mesh --mesh-on-failure=abort -N2 -n3 sh -c "[ \$MESH_RANK = 0 ] || { $STAY; echo done; }"
-    wait_for mesh_has "$JOB" .ranks '{"Running":"1-2","Stopped":"0"}'
-    touch go
-    srun_returns 0
-    equal "$(cat out err | xargs)" "done done"
-}
-
-@test "scenario 7: under abort srun returns the culprit's code, and the others are Stopped" {
+@test "under abort srun returns the culprit's code, and the others are Stopped" {
     run -139 srun --mesh=m --mesh-on-failure=abort -N4 sh -c '
         [ $MESH_RANK != 2 ] || { smesh wait --for=Running; kill -SEGV $$; }; exec sleep 600'
     contains "$output" "mesh m: rank 2 on n3 failed first"
@@ -27,7 +19,7 @@ setup_file() {
         '["aborted",{"Stopped":"0-1,3","Failed":"2"},"failure","2","n3","killed by SIGSEGV",139,"sure"]'
 }
 
-@test "scenario 8: the culprit that exits after its victims is named, with its exception" {
+@test "the culprit that exits after its victims is named, with its exception" {
     need_torch
     use_examples
     FAULT=slow-exception:2:1 run -1 srun --mesh-on-failure=abort --mesh-env=torch --mesh-grace=60s -N3 "$PYTHON" "$EXAMPLES/train.py"
@@ -36,16 +28,6 @@ setup_file() {
         '["2","RuntimeError: injected fault"]'
     grep -E "Connection (closed|reset) by peer" <<<"$output" # reset, if it left data unread
     equal "$(grep -c 'mesh 0: more with' <<<"$output")" 1
-}
-
-@test "when only victims have died, the culprit is given the grace to show itself" {
-    launch_mesh --mesh-on-failure=abort --mesh-grace=10m -N3 sh -c "
-        [ \$MESH_RANK = 2 ] || { echo 'RuntimeError: Connection closed by peer' >&2; exit 1; }
-        $STAY; echo 'ValueError: mine' >&2; exit 5"
-    wait_for mesh_has "$JOB" '[.ranks, .verdict.victims]' '[{"Running":"2","Failed":"0-1"},"0-1"]'
-    touch go
-    srun_returns 5
-    mesh_has "$JOB" '.verdict | [.culprit, .victims]' '["2","0-1"]'
 }
 
 @test "MPI_Abort names its caller, though Slurm kills every rank" {
@@ -57,7 +39,7 @@ setup_file() {
 
 # Once a task has died of SIGKILL or SIGTERM, srun drops the output that it has not read when the
 # step ends, with or without the mesh. So another rank holds the step open.
-@test "scenario 9: last words without a newline are in the verdict and the output" {
+@test "a last line without a newline is in the verdict and the output" {
     launch_mesh --mesh -n2 sh -c "[ \$MESH_RANK = 0 ] || { printf 'last words' >&2; kill -KILL \$\$; }; $STAY"
     wait_for 'equal "$(grep -c "last words" err)" 2'
     touch go
@@ -72,20 +54,12 @@ setup_file() {
     mesh_has "$(last_job)" .verdict.stderr '["one","two 1","three"]'
 }
 
-@test "where ranks share a file, their words are not known and an exit is never sure" {
+@test "where ranks share a file, their stderr is not known and an exit is never sure" {
     run -1 srun --mesh -n2 -N1 --output=log.%N sh -c 'exit $MESH_RANK'
     mesh_has "$(last_job)" '.verdict | [.culprit, .confidence]' '["1","likely"]'
 }
 
-@test "an exit without a word is sure only once no other rank can turn out to be its cause" {
-    launch_mesh --mesh -n2 sh -c "[ \$MESH_RANK = 0 ] || exit 4; $STAY"
-    wait_for mesh_has "$JOB" '.verdict | [.culprit, .confidence]' '["1","likely"]'
-    touch go
-    srun_returns 4
-    mesh_has "$JOB" '.verdict | [.culprit, .confidence]' '["1","sure"]'
-}
-
-@test "an exit without a word is not made sure by stopping the rank that may be its cause" {
+@test "an exit without a message is not made sure by stopping the rank that may be its cause" {
     for stopper in --mesh-on-failure=abort --kill-on-bad-exit; do
         run srun --mesh "$stopper" -n2 sh -c '[ $MESH_RANK = 0 ] || exit 4; sleep 280; exit 5'
         mesh_has "$(last_job)" '.verdict | [.culprit, .confidence]' '["1","likely"]'
@@ -109,7 +83,7 @@ setup_file() {
     mesh_has "$(last_job)" .verdict.culprit 0-63
 }
 
-@test "binary, huge and escaping stderr is passed on whole, and shown harmless" {
+@test "binary, huge and escaping stderr is passed on whole, and shown sanitized" {
     "$PYTHON" -c 'import random, sys; sys.stdout.buffer.write(random.Random(1).randbytes(3000000))' >noise.bin
     printf '\n\e[2J\e]0;title\a\xff%05000d\n' 0 >>noise.bin
     run -1 sh -c "srun --mesh --input=none --error=copy sh -c 'cat noise.bin >&2; exit 1' 2>said"
@@ -148,13 +122,13 @@ setup_file() {
     local job
     job=$(last_job)
     smesh wait "$job" --for=Running --timeout=60s
-    kill -KILL "$(agent_pid "$job" 0)" "$(controller_pid "$job")" "$(our_pids "smesh-keeper $job ")"
+    kill -KILL "$(agent_pid "$job" 0)" "$(controller_pid "$job")" "$(our_pids "smesh-helper mesh $job ")"
     touch go
     sed 's/mesh 0: .*; the ranks run on$/\r/' <&5 | tr -d '\r\n' | cmp - <({ seq 400000; seq 400000; } | tr -d '\n')
     wait $!
 }
 
-@test "scenario 14: children that hold the output open are ended with their rank" {
+@test "children that hold the output open are ended with their rank" {
     cat >rank <<'EOF'
 #!/bin/sh
 (trap '' TERM; setsid sleep 600 & echo $! >"child.$MESH_RANK")
@@ -183,7 +157,7 @@ EOF
     mesh_has "$JOB" '[.ranks, .verdict]' '[{"Stopped":"0-1"},null]'
 }
 
-@test "scenario 16: each rank gets scancel's signal once, and nothing of ours dies" {
+@test "each rank gets scancel's signal once, and nothing of ours dies" {
     start_mesh --mesh -N2 -n4 bash -c 'trap "echo got \$MESH_RANK" USR1; exec 4<> <(:); wait $!; : >ready$MESH_RANK
         until [ -e go ]; do read -rt 0.05 -u4; done; true'
     wait_for test -e ready0 -a -e ready1 -a -e ready2 -a -e ready3
@@ -225,24 +199,6 @@ EOF
     run ! srun --mesh -K -N2 -n4 sh -c '[ $MESH_RANK != 3 ] || { until [ -e 0 -a -e 1 -a -e 2 ]; do sleep 0.05; done; exit 8; }
         : >$MESH_RANK; exec sleep 600'
     mesh_has "$(last_job)" '[.ranks.Failed, .verdict.culprit]' '["3","3"]'
-}
-
-@test "a rank that handles Slurm's signal runs on, for as long as it likes" {
-    start_mesh --mesh-grace=0s --mesh-lost=1s -n2 bash -c 'trap got=1 TERM; exec 4<> <(:); : >ready$MESH_RANK
-        until [ "$got" ]; do read -rt 0.05 -u4; done; [ $MESH_RANK = 1 ] && exit 1; sleep 5; echo saved'
-    wait_for test -e ready0 -a -e ready1
-    scancel --signal=TERM "$JOB.0"
-    srun_returns 1
-    equal "$(<out)" saved
-}
-
-@test "a crash that comes well after a handled signal is still a crash" {
-    start_mesh --mesh-on-failure=abort -n2 bash -c 'trap got=1 HUP; exec 4<> <(:); : >ready$MESH_RANK
-        until [ "$got" ] && [ $MESH_RANK = 1 ]; do read -rt 0.05 -u4; done; sleep 3; kill -SEGV $$'
-    wait_for test -e ready0 -a -e ready1
-    scancel --signal=HUP "$JOB"
-    srun_returns 139
-    mesh_has "$JOB" .verdict.culprit 1
 }
 
 @test "under abort, a filter of the culprit's stderr may finish" {

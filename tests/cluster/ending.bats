@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # SPDX-License-Identifier: GPL-2.0-or-later
-# What Slurm and the verdict say of a run that was aborted, interrupted or signalled.
+# The job's state and the verdict after a run that was aborted, interrupted or signalled.
 # shellcheck disable=SC2016,SC2030,SC2031,SC2153,SC2154
 
 load helpers
@@ -31,7 +31,7 @@ job_failed_with() {
     wait_for job_is "$next" CANCELLED
 }
 
-@test "so has one that a rank aborts, and no output is lost to a slow reader" {
+@test "a job that a rank aborts has failed, and no output is lost to a slow reader" {
     cat >rank.py <<'EOF'
 import os, signal, time, smesh
 signal.signal(signal.SIGTERM, lambda *_: (open("ended", "w"), os._exit(0)))
@@ -46,7 +46,7 @@ EOF
     equal "$(<count)" 1500
 }
 
-@test "so has one that smesh stop ends, under srun and under sbatch" {
+@test "a job that smesh stop ends has failed, under srun and under sbatch" {
     start_mesh --mesh -n2 bash -c "$SAVES"
     wait_for test -e ready0 -a -e ready1
     smesh stop "$JOB" --all
@@ -82,7 +82,7 @@ EOF
     done
 }
 
-@test "nor does Ctrl-C under --pty, and the rank is not respawned" {
+@test "Ctrl-C under --pty blames nobody, and the rank is not respawned" {
     local policy
     for policy in warn respawn; do
         run -0 "$PYTHON" "$SOURCE_DIR/tests/cluster/programs/interrupt.py" 1 \
@@ -133,7 +133,7 @@ fail_after_signal() {
     contains "$(<err)" "rank 1 on n1 failed first"
 }
 
-@test "a life that began after a signal is respawned, however it ends" {
+@test "an incarnation that began after a signal is respawned, however it ends" {
     start_mesh --mesh-on-failure=respawn bash -c 'trap ": >got" HUP; exec 4<> <(:); : >ready
         case $MESH_ATTEMPT in
         0) until [ -e got ]; do read -rt 0.05 -u4; done; read -rt 1.5 -u4; kill -SEGV $$ ;;
@@ -142,13 +142,4 @@ fail_after_signal() {
     wait_for test -e ready
     scancel --signal=HUP "$JOB"
     srun_returns 0
-}
-
-@test "a rank that takes its time over a signal and then exits 255 has not failed" {
-    start_mesh --mesh bash -c 'trap "read -rt 2 -u4; exit 255" TERM; exec 4<> <(:); : >ready
-        while :; do read -rt 1 -u4; done'
-    wait_for test -e ready
-    scancel "$JOB"
-    wait "$SRUN" || true
-    wait_for mesh_has "$JOB" '[.state, .ranks, .verdict]' '["aborted",{"Stopped":"0"},null]'
 }

@@ -5,7 +5,7 @@
 #     setup_file() { cluster_start --nodes 2; }
 #     @test "..." { run -0 srun --mesh -N2 true; }
 #
-# Each test starts in an empty folder that all users can write. After it, its jobs are cancelled,
+# Each test starts in an empty directory that all users can write. After it, its jobs are cancelled,
 # and a cluster that it started itself is stopped. A file that defines its own setup, teardown or
 # teardown_file calls test_setup, test_teardown or cluster_stop from there. Benchmarks may source
 # this file too. SANDBOX_PREFIX=DIR tests that installation; without it the checkout is built.
@@ -18,7 +18,7 @@
 #     --conf LINE                  adds a line to slurm.conf, or replaces the one with that key;
 #                                  KEY= leaves that setting out
 #     --smt                        two threads to a core
-#     --accounting                 with slurmdbd; we and the user daemon have the account "project"
+#     --accounting                 with slurmdbd; this user and daemon have the account "project"
 #     --plugin-args WORDS          follow state_dir= and ports= in plugstack.conf
 #     --required, --no-plugin, --no-plugin-on NODE
 #     --slurmctld-wrapper WORDS    go before slurmctld: variables (A=b), a command, or both
@@ -28,7 +28,7 @@
 #     --cgroup                     proctrack/cgroup
 #     --constrain-devices          --cgroup, and opening $CLUSTER_DIR/dev/gpuN gives EPERM if denied
 #     --sluggish                   jobs linger, and ranks start late and unevenly, as on a busy machine
-#   cluster_stop                   ends every process of the cluster and removes its folder
+#   cluster_stop                   ends every process of the cluster and removes its directory
 #   cluster_reset                  cancels all jobs and waits until the nodes are idle
 #   cluster_logs [LINES]           the ends of the daemons' logs
 #   slurmctld_stop, slurmctld_start, slurmctld_restart, slurmctld_pid, munged_stop, munged_start
@@ -45,17 +45,17 @@
 #   node_partition, node_heal NODE;  on_host HOST COMMAND...;  host_address HOST   (with --network)
 #
 # Tests
-#   wait_for [-t SECONDS] COMMAND...   until it succeeds, 60 s at most; a lone word is shell code.
+#   wait_for [-t SECONDS] COMMAND...   until it succeeds, 60 s at most; one argument is shell code.
 #                                      It runs in a subshell, and its output shows only on failure
-#   run ...                            bats' own, but its output lacks Slurm's words on having waited
+#   run ...                            bats' own, but its output lacks Slurm's messages about waiting
 #   without_waiting                    drops the same lines from standard input
 #   job_state JOB;  job_is JOB STATE;  job_comment JOB;  last_job
-#   contains TEXT PART;  lacks TEXT PART;  equal ACTUAL EXPECTED     say what differs
+#   contains TEXT PART;  lacks TEXT PART;  equal ACTUAL EXPECTED     print what differs
 #   as_user USER COMMAND...        as nobody or daemon, who may be unable to read SOURCE_DIR
 #   compile FILE.c [FLAG...]       to $WORK/bin/FILE, which is on PATH; FILE is looked up in
 #                                  tests/cluster/programs, then in the checkout
 #   compile_mpi FILE.c [FLAG...]   the same with MPICH;  compile_openmpi, with Open MPI. Plain mpicc and
-#                                  mpirun may be either: say mpirun.mpich or mpirun.openmpi
+#                                  mpirun may be either: use mpirun.mpich or mpirun.openmpi
 #   slurm_is_at_least RELEASE;  slurm_plugin NAME      the latter prints its path, or fails
 #   use_examples                   copies contrib/examples to $EXAMPLES, which all users can read
 #   PYTHON                         the interpreter that has PyTorch
@@ -70,7 +70,7 @@
 #   need_py_spy                    also puts it on PATH
 #   need_ray;  need_current_torch  for benchmarks: install them with micromamba, and set
 #                                  RAY_PYTHON or CURRENT_TORCH_PYTHON
-#   need_long                      too dear for every run: runs only with SANDBOX_LONG=1
+#   need_long                      too slow for every run: runs only with SANDBOX_LONG=1
 #
 # A test has 300 s, unless its file sets BATS_TEST_TIMEOUT.
 
@@ -80,15 +80,15 @@ source "$(dirname "${BASH_SOURCE[0]}")/../../tests/sandbox/cluster.bash"
 : "${BATS_TEST_TIMEOUT:=300}"
 
 # A job or step holds its CPUs for a moment after its srun has returned. So whether the next one
-# has to wait, and says so, is chance.
-WORDS_ON_WAITING='^(srun|salloc): (Pending job allocation [0-9]+'
-WORDS_ON_WAITING+='|job [0-9]+ (queued and waiting for|has been allocated) resources'
-WORDS_ON_WAITING+='|Waiting for resource configuration|Nodes [^ ]+ are ready for job'
-WORDS_ON_WAITING+='|Job [0-9]+ step creation (temporarily|still) disabled, retrying .*'
-WORDS_ON_WAITING+='|Step created for .*)$'
+# has to wait, and prints a message about that, is chance.
+WAITING_MESSAGES='^(srun|salloc): (Pending job allocation [0-9]+'
+WAITING_MESSAGES+='|job [0-9]+ (queued and waiting for|has been allocated) resources'
+WAITING_MESSAGES+='|Waiting for resource configuration|Nodes [^ ]+ are ready for job'
+WAITING_MESSAGES+='|Job [0-9]+ step creation (temporarily|still) disabled, retrying .*'
+WAITING_MESSAGES+='|Step created for .*)$'
 
 without_waiting() {
-    LC_ALL=C sed -E "/$WORDS_ON_WAITING/d"
+    LC_ALL=C sed -E "/$WAITING_MESSAGES/d"
 }
 
 # drop_waiting TEXT LINES: the names of two of the variables that run sets.

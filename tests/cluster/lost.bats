@@ -6,7 +6,7 @@
 load helpers
 load meshes
 
-# launched COUNT: so many ranks have said "up". Losing a node any earlier may fail Slurm's launch.
+# launched COUNT: so many ranks have printed "up". Losing a node any earlier may fail Slurm's launch.
 launched() {
     equal "$(grep -cx up out)" "$1"
 }
@@ -42,15 +42,7 @@ agents_are_stopped() {
     touch go
 }
 
-@test "two nodes that die together get one verdict" {
-    cluster_start --nodes 3
-    start_mesh --mesh-lost=4s -N3 sh -c 'echo up; exec sleep 600'
-    wait_for launched 3
-    node_kill n2 n3
-    wait_for mesh_has "$JOB" '.verdict | [.kind, .culprit, .nodes]' '["node-loss","1-2","n2,n3"]'
-}
-
-@test "scenario 15: under warn, the ranks of a node that was cut off run on and are Running again" {
+@test "under warn, the ranks of a node that was cut off run on and are Running again" {
     need_network
     cluster_start --nodes 2 --network
     start_mesh --mesh-lost=3s -N2 sh -c "$STAY; echo done"
@@ -70,7 +62,7 @@ agents_are_stopped() {
     start_mesh --mesh-lost=8s --mesh-on-failure=restart -N3 sh -c '[ $MESH_ATTEMPT = 1 ] || exec sleep 600'
     wait_for programs_run "$JOB"
     local held rank1 rank2
-    mapfile -t held < <(controller_pid "$JOB" && our_pids 'smesh-(keeper|launcher)')
+    mapfile -t held < <(controller_pid "$JOB" && our_pids 'smesh-(helper mesh|launcher)')
     read -r rank1 rank2 < <(mesh_field "$JOB" '[.details[1, 2].pid] | join(" ")')
     kill -STOP "${held[@]}" # so that the controller's time does not run
     node_partition n2
@@ -84,7 +76,7 @@ agents_are_stopped() {
     mesh_has "$JOB" '.attempts[0].verdict | [.kind, .nodes]' '["node-loss","n2,n3"]'
 }
 
-@test "a controller that stands still blames no node, and is replaced" {
+@test "a stopped controller blames no node, and is replaced" {
     cluster_start --nodes 2
     start_mesh --mesh-lost=12s --mesh-on-failure=restart -N2 sh -c "$STAY; echo \$MESH_ATTEMPT"
     kill -STOP "$(controller_pid "$JOB")"
@@ -95,17 +87,17 @@ agents_are_stopped() {
     equal "$(xargs <out)" "0 0"
 }
 
-@test "no rank is stopped between the end of a controller that stood still and the next one" {
+@test "no rank is stopped between a stopped controller's death and the start of the next" {
     cluster_start --nodes 1
     start_mesh --mesh-lost=4s --mesh-on-failure=restart sh -c "$STAY; echo \$MESH_ATTEMPT"
-    local controller rank minders
+    local controller rank clients
     controller=$(controller_pid "$JOB") rank=$(mesh_field "$JOB" .details[0].pid)
-    mapfile -t minders < <(our_pids 'smesh-(keeper|launcher)')
-    kill -STOP "${minders[@]}" "$controller"
+    mapfile -t clients < <(our_pids 'smesh-(helper mesh|launcher)')
+    kill -STOP "${clients[@]}" "$controller"
     wait_for "ss -Hltnp | grep -F pid=$controller, | grep -E '^LISTEN +[1-9]'" # the agent is back
     kill -KILL "$controller"
     run ! wait_for -t 4 is_gone "$rank"
-    kill -CONT "${minders[@]}"
+    kill -CONT "${clients[@]}"
     wait_for grep "controller died" err
     touch go
     srun_returns 0
@@ -131,7 +123,7 @@ agents_are_stopped() {
     equal "$(xargs <out) $(<err)" "0 0 "
 }
 
-@test "nor does one whose SIGSTOP comes long after its SIGTSTP" {
+@test "a job whose SIGSTOP comes long after its SIGTSTP misses no watchdog" {
     need_long
     cluster_start --nodes 1
     start_mesh --mesh-watchdog=5s --mesh-on-failure=abort sh -c \

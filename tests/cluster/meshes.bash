@@ -21,8 +21,8 @@ launch_mesh() {
     JOB=$(squeue --noheader --states=all --name="$name" --format=%i)
 }
 
-# programs_run JOB: a rank is Running before it has become its program, and until then Slurm's
-# signals pass it by.
+# programs_run JOB: a rank is Running before it has exec'ed its program, and until then it does
+# not get Slurm's signals.
 programs_run() {
     local names
     names=$(ps -o comm= -p "$(mesh_field "$1" '[.details[].pid] | join(",")')") &&
@@ -90,7 +90,7 @@ comment_writes() {
     grep -c "_slurm_rpc_update_job: complete JobId=$1 " "$CLUSTER_DIR/log/slurmctld.log" || true
 }
 
-# Compiles a program that speaks our protocol, with the parts of common/ that it takes.
+# Compiles a program that speaks our protocol, with the parts of common/ that it needs.
 compile_with_common() {
     compile "$1" -Wno-unused-parameter -Wno-format-truncation -O0 "$SOURCE_DIR"/common/wire/{channel,credential,link,tcp}.c \
         "$SOURCE_DIR"/common/{os/timer,text/error}.c -ljansson -levent_core -lsodium -lmunge

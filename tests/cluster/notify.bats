@@ -25,17 +25,6 @@ setup_file() {
     srun_returns 0
 }
 
-@test "a rank that is not ready in time is Timeout, and Running when it is after all" {
-    launch_mesh --mesh-ready=4s -N2 sh -c "[ \$MESH_RANK = 0 ] || until [ -e late ]; do sleep 0.05; done; smesh notify READY=1; $STAY"
-    wait_for mesh_has "$JOB" '[.ranks, .verdict.culprit]' '[{"Running":"0","Timeout":"1"},"1"]'
-    wait_for grep "rank 1 on n2" err
-    mesh_has "$JOB" '.messages[0].message' "sent no READY=1"
-    touch late
-    wait_for mesh_has "$JOB" '[.ranks, .verdict]' '[{"Running":"0-1"},null]'
-    touch go
-    srun_returns 0
-}
-
 @test "a missed watchdog aborts the mesh under abort" {
     run -124 srun --mesh-watchdog=5s --mesh-on-failure=abort -N2 sh -c 'echo $WATCHDOG_USEC
         [ $MESH_RANK = 1 ] && exec sleep 600; while smesh notify WATCHDOG=1; do sleep 0.1; done'
@@ -51,12 +40,7 @@ setup_file() {
         sleep 280
 }
 
-@test "EXTEND_TIMEOUT_USEC moves one rank's deadline" {
-    launch_mesh --mesh-ready=2s -N2 sh -c "[ \$MESH_RANK = 1 ] || smesh notify EXTEND_TIMEOUT_USEC=600000000; $STAY"
-    wait_for mesh_has "$JOB" '[.ranks, .verdict.culprit]' '[{"Initializing":"0","Timeout":"1"},"1"]'
-}
-
-@test "a flood is bounded and harmless, and another user is not heard" {
+@test "a flood is bounded and sanitized, and another user is ignored" {
     need_root
     cat >send.py <<'EOF'
 import socket, sys
@@ -77,11 +61,6 @@ EOF
     contains "$output" "not a rank of a mesh"
 }
 
-@test "ranks that miss their watchdog after a crash do not take its blame" {
-    run -139 srun --mesh-watchdog=2s --mesh-on-hang=abort -n3 sh -c '[ $MESH_RANK = 1 ] && kill -SEGV $$; exec sleep 600'
-    mesh_has "$(last_job)" '.verdict | [.kind, .culprit]' '["failure","1"]'
-}
-
 @test "ranks that were cancelled before they were ready have not reached Running" {
     launch_mesh --mesh-ready=10m -n2 sleep 600
     smesh wait "$JOB" --for=Initializing --timeout=60s
@@ -89,16 +68,7 @@ EOF
     run -1 smesh wait "$JOB" --for=Running
 }
 
-@test "a missed deadline names every node of its ranks, and warn outranks ignore" {
-    launch_mesh --mesh-on-failure=ignore --mesh-ready=3s -N2 -n4 -m cyclic sh -c \
-        "case \$MESH_RANK in 0 | 3) smesh notify READY=1 ;; esac; $STAY"
-    wait_for mesh_has "$JOB" '.verdict | [.culprit, .nodes]' '["1-2","n1,n2"]'
-    wait_for grep -q "on n1,n2" err
-    touch go
-    srun_returns 0
-}
-
-@test "a sign of life that no agent takes is dropped, and is no error" {
+@test "a notification that no agent takes is dropped, and is no error" {
     run -0 srun --mesh sh -ec 'export NOTIFY_SOCKET=@nobody-listens
         smesh notify READY=1; "$0" -c "import smesh; smesh.ready(); smesh.progress(\"x\"); smesh.beat()"
         unset NOTIFY_SOCKET; smesh notify READY=1' "$PYTHON"

@@ -22,10 +22,10 @@ gone() {
 
 @test "a sandbox that is killed leaves nothing behind, not even a job's daemon" {
     run -137 "$SOURCE_DIR/contrib/mesh-sandbox" run --nodes 1 -- sh -c '
-        echo "$CLUSTER_DIR" >folder
+        echo "$CLUSTER_DIR" >directory
         srun env -i sh -c "setsid sleep 600 <&- >&- 2>&- & echo \$! >daemon"
         kill -KILL $PPID'
-    wait_for test ! -e "$(<folder)"
+    wait_for test ! -e "$(<directory)"
     gone "$(<daemon)"
 }
 

@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # SPDX-License-Identifier: GPL-2.0-or-later
-# The real controller with hundreds of simulated agents. tests/bench/scale.sh has the full size.
+# The real controller with hundreds of fake agents. tests/bench/scale.sh has the full size.
 # shellcheck disable=SC2016,SC2030,SC2031,SC2153,SC2154
 
 load helpers

@@ -10,7 +10,7 @@ setup_file() {
     cluster_start
 }
 
-@test "scenario 3: array elements and a requeued job have records of their own" {
+@test "array elements and a requeued job have records of their own" {
     local job
     job=$(sbatch --parsable --wait --array=1-2 --mesh=same --wrap 'srun sh -c "exit \$((SLURM_ARRAY_TASK_ID - 1))"; true')
     mesh_has "${job}_1" .ranks '{"Stopped":"0"}'
@@ -108,7 +108,7 @@ EOF
     equal "$(smesh events "$JOB" --json | grep -c '"update"')" 1
 }
 
-@test "wrong usage is exit 2, with the cure" {
+@test "wrong usage is exit 2, and says what to do" {
     local words
     for words in 'status' 'status x1' 'status 1 --ranks=3-1' 'status 1 --what' 'wait 1' 'wait 1 --for=Done' \
         'wait 1 --for=Running --timeout=5' 'stop 1' 'update 1' 'notify READY' 'frobnicate'; do

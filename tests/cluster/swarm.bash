@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-# Simulated meshes of any size in a real job: see tests/bench/programs/swarm.c. Needs meshes.bash.
+# Meshes of any size, with fake agents, in a real job: see tests/bench/programs/swarm.c. Needs meshes.bash.
 # shellcheck disable=SC2034
 
 SWARM=$BUILD_DIR/tree/tests/bench/programs/swarm
@@ -11,7 +11,7 @@ need_swarm() {
     if [[ -f $BUILD_DIR/tree/Makefile ]]; then
         { flock 9 && make_in "$BUILD_DIR/tree" -s tests/bench/programs/swarm 9<&-; } 9<"$BUILD_DIR"
     else
-        skip_because "the simulator needs a build of the checkout"
+        skip_because "the fake agents need a build of the checkout"
     fi
 }
 

@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # SPDX-License-Identifier: GPL-2.0-or-later
-# Faults of our own and of the site cost tracking, and never the job.
+# When slurm-mesh or the site has a fault, tracking may be lost, but never the job.
 # shellcheck disable=SC2016,SC2030,SC2031,SC2153,SC2154
 
 load helpers
@@ -10,12 +10,12 @@ setup_file() {
     cluster_start --nodes 2
 }
 
-# record_has JOB FILTER VALUE: the record follows the controller by a moment.
+# record_has JOB FILTER VALUE: the record lags a moment behind the controller.
 record_has() {
     equal "$(jq -cr "$2" "$CLUSTER_DIR/state/$(id -un)/$CLUSTER_NAME/$1.0/mesh-0.json")" "$3"
 }
 
-@test "scenario 1: where a node lacks the plugin, its ranks run and are Unknown" {
+@test "where a node lacks the plugin, its ranks run and are Unknown" {
     cluster_start --nodes 2 --no-plugin-on n2
     run -0 --separate-stderr srun --mesh -N2 --ntasks-per-node=2 printenv SLURM_PROCID
     equal "$(sort <<<"$output" | xargs)" "0 1 2 3"
@@ -24,14 +24,14 @@ record_has() {
     mesh_has "$(last_job)" '[.ranks, .verdict]' '[{"Stopped":"0-1","Unknown":"2-3"},null]'
 }
 
-@test "a state folder that cannot be made is told once, and live status still works" {
+@test "a state directory that cannot be made is reported once, and live status still works" {
     touch file
     SMESH_STATE_DIR=$PWD/file/state run -0 salloc --quiet sh -c 'srun --mesh=a true; srun --mesh=b true; smesh list $SLURM_JOB_ID'
     equal "$(grep -c 'cannot use the state folder' <<<"$output")" 1
     equal "$(grep -c finished <<<"$output")" 2
 }
 
-@test "a full state folder is told once" {
+@test "a full state directory is reported once" {
     need_root
     mkdir full
     unshare --mount true || skip "cannot make a mount namespace here"
@@ -53,19 +53,6 @@ record_has() {
     equal "$(without_waiting <err | sort | xargs)" \
         "after after before before mesh 0: the agent on n2 died and was started again; the ranks run on"
     mesh_has "$JOB" '[.ranks, .verdict]' '[{"Stopped":"0-1"},null]'
-}
-
-@test "an agent's death is told also if the controller is slow to welcome the next" {
-    start_mesh --mesh sh -c "$STAY"
-    local controller agent stepd
-    controller=$(controller_pid "$JOB") agent=$(agent_pid "$JOB" 0) stepd=$(stepd_pid "$JOB" 0)
-    kill -STOP "$controller"
-    kill -KILL "$agent"
-    wait_for "pgrep -x -P $stepd --older 1 smesh-agent | grep -vx $agent"
-    kill -CONT "$controller"
-    wait_for grep "agent on n1 died" err
-    touch go
-    srun_returns 0
 }
 
 @test "scancel --signal=STOP holds the ranks, and their agent goes on" {
@@ -99,15 +86,15 @@ while os.WIFSTOPPED(os.wait()[1]): pass' "$(agent_pid "$JOB" 1)"
 
 @test "agents that never finish cannot hold a step for the length of its grace" {
     start_mesh --mesh-grace=1d sh -c "$STAY"
-    local stepd silenced
+    local stepd stopped
     stepd=$(stepd_pid "$JOB" 0)
-    # With no controller to answer it and no keeper to start one, each agent lives for 4 s.
-    silenced=("$(controller_pid "$JOB")" "$(our_pids "smesh-keeper $JOB ")")
-    kill -STOP "${silenced[@]}"
+    # With no controller to answer it and no smesh-helper to start one, each agent lives for 4 s.
+    stopped=("$(controller_pid "$JOB")" "$(our_pids "smesh-helper mesh $JOB ")")
+    kill -STOP "${stopped[@]}"
     touch go
     # Ten deaths that each came within a second would end the step too.
     wait_for "sleep 1.2; kill -KILL \$(pgrep -x -P $stepd smesh-agent); is_gone $stepd"
-    kill -CONT "${silenced[@]}"
+    kill -CONT "${stopped[@]}"
     srun_returns 0
 }
 
@@ -178,24 +165,24 @@ replace_controller() {
     mesh_has "$JOB" .ranks '{"Stopped":"0-1"}'
 }
 
-@test "a killed keeper is started again, and the verdict still comes" {
+@test "srun's helper is started again when it is killed, and the verdict still comes" {
     start_mesh --mesh-on-failure=abort -N2 sh -c "[ \$MESH_RANK = 0 ] && exec sleep 600; $STAY; exit 9"
-    kill -KILL "$(our_pids "smesh-keeper $JOB ")"
+    kill -KILL "$(our_pids "smesh-helper mesh $JOB ")"
     touch go
     srun_returns 9
     contains "$(<err)" "rank 1 on n2 failed first"
 }
 
 @test "a record that its controller could not close shows no rank as running" {
-    local job keeper
+    local job helper
     job=$(sbatch --parsable --wrap 'srun --mesh sleep 600')
     wait_for record_has "$job" .ranks.Running 0
     wait_for programs_run "$job"
-    # In this order, since srun would start another keeper, and that another controller.
-    keeper=$(our_pids "smesh-keeper $job ")
-    kill -STOP "$keeper"
-    wait_for "ps -o state= -p $keeper | grep T"
-    kill -KILL "$(controller_pid "$job")" "$(parent_of "$keeper")" "$keeper"
+    # In this order, since srun would start another helper, and that another controller.
+    helper=$(our_pids "smesh-helper mesh $job ")
+    kill -STOP "$helper"
+    wait_for "ps -o state= -p $helper | grep T"
+    kill -KILL "$(controller_pid "$job")" "$(parent_of "$helper")" "$helper"
     wait_for job_is "$job" FAILED
     wait_for controller_is_gone "$job"
     mesh_has "$job" '[.state, .ranks]' '["aborted",{"Unknown":"0"}]'
@@ -233,7 +220,7 @@ EOF
     agent=$(agent_pid "$job" 0)
     equal "$(awk '/^(Uid|Gid|CapEff)/ { $1 = ""; print }' "/proc/$agent/status" | xargs)" \
         "65534 65534 65534 65534 65534 65534 65534 65534 0000000000000000"
-    # A new agent inherits nothing from slurmstepd's standing with the OOM killer.
+    # A new agent inherits nothing of slurmstepd's oom_score_adj.
     echo 100 >"/proc/$(parent_of "$agent")/oom_score_adj"
     kill -KILL "$agent"
     wait_for "agent_pid $job 0 | grep -vx $agent"

@@ -15,7 +15,7 @@ AccountingStoragePass=$MUNGE_SOCKET
 END
 }
 
-# It asks for no password, so it listens only on a socket in a folder that is closed to others.
+# MariaDB asks for no password, so it listens only on a socket in a private directory.
 mariadb_start() {
     local data=$1 small=(--innodb-log-file-size=4M --innodb-flush-log-at-trx-commit=0)
     mkdir -m 700 "$data" &&
@@ -27,7 +27,7 @@ mariadb_start() {
     wait_for mariadb --no-defaults --socket="$data/socket" --execute='create database slurm_acct_db'
 }
 
-# We and the user daemon get the account "project". Slurm 26.05 can give none to the user nobody.
+# This user and daemon get the account "project". Slurm 26.05 can give none to the user nobody.
 accounting_start() {
     local data=$CLUSTER_DIR/spool/mariadb enter
     install -m 600 /dev/stdin "$CLUSTER_DIR/etc/slurmdbd.conf" <<END

@@ -1,17 +1,17 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-# Where things are, and how the sandbox speaks and waits.
+# Paths, messages and waiting, for all of the sandbox.
 
 SOURCE_DIR=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd -P)
 export SOURCE_DIR BUILD_DIR=${SANDBOX_BUILD:-$SOURCE_DIR/build}
 export PYTHON=${SANDBOX_PYTHON:-/usr/bin/python3}
 [[ :$PATH: == *:/usr/sbin:* ]] || PATH+=:/usr/sbin:/sbin
 
-say() {
+notice() {
     echo "mesh-sandbox: $*" >&2
 }
 
 die() {
-    say "$@"
+    notice "$@"
     exit 1
 }
 
@@ -62,11 +62,11 @@ logged() {
     mkdir -p "${log%/*}"
     "$@" >"$log" 2>&1 && return
     tail -n 40 "$log" >&2
-    say "that failed: the whole output is in $log"
+    notice "that failed: the whole output is in $log"
     return 1
 }
 
-# wait_for [-t SECONDS] COMMAND...: a lone word is taken as shell code.
+# wait_for [-t SECONDS] COMMAND...: retries until it succeeds. A single argument is shell code.
 wait_for() {
     local wait_limit=60 wait_pause=2 wait_output
     if [[ $1 == -t ]]; then

@@ -2,15 +2,15 @@
 # Builds the checkout in build/tree and installs it in build/prefix.
 
 open_to_all() {
-    local folder=$1
-    while [[ $folder ]]; do
-        [[ $(stat -c %A "$folder") == *[xt] ]] || return
-        folder=${folder%/*}
+    local directory=$1
+    while [[ $directory ]]; do
+        [[ $(stat -c %A "$directory") == *[xt] ]] || return
+        directory=${directory%/*}
     done
 }
 
 # Jobs of other users run the installed programs. Where those cannot reach the checkout, or Slurm
-# could not spell its path, build/prefix is a link to a folder outside.
+# could not spell its path, build/prefix is a link to a directory outside.
 make_prefix() {
     local prefix=$BUILD_DIR/prefix outside
     if [[ -d $prefix ]]; then
@@ -23,7 +23,7 @@ make_prefix() {
     fi
 }
 
-# configure_in FOLDER OPTION...: starts afresh when the options have changed.
+# configure_in DIRECTORY OPTION...: starts afresh when the options have changed.
 configure_in() (
     tree=$1
     shift

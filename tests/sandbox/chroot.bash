@@ -10,7 +10,7 @@ debian_suite() {
     esac
 }
 
-# It takes the mirror and the proxy from this machine.
+# The chroot uses the host's mirror and proxy.
 chroot_create() {
     local root=$1 suite=$2 mirror
     mirror=$(repositories_of base-files | awk '$2 !~ /-/ { print $1; exit }')
@@ -42,7 +42,7 @@ chroot_run() {
     suite=$(debian_suite "$1") && install_packages chroot && mkdir -p "$BUILD_DIR" || return
     shift
     if [[ ! -d $root/src ]]; then
-        say "installing Debian $suite in $root"
+        notice "installing Debian $suite in $root"
         logged "$BUILD_DIR/logs/mmdebstrap.log" chroot_create "$root" "$suite" || return
     fi
     as_root rm -rf "$root"/src/{common,contrib,docs,plugin,tests}

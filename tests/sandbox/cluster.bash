@@ -10,7 +10,7 @@ source "${BASH_SOURCE[0]%/*}/network.bash"
 source "${BASH_SOURCE[0]%/*}/packages.bash"
 source "${BASH_SOURCE[0]%/*}/processes.bash"
 
-# Ports 10000-19999 are dealt out in blocks: slurmctld, then the nodes, then the plugin's range.
+# Ports 10000-19999 are allocated in blocks: slurmctld, then the nodes, then the plugin's range.
 PORT_BLOCK=250
 MAX_NODES=149
 PORT_LOCKS=/tmp/mesh-sandbox-ports
@@ -24,27 +24,27 @@ scheduler_available() {
     installed_library slurm-mesh/scheduler/select_cons_tres.so >/dev/null
 }
 
-# Fails if ASan or valgrind had anything to say of slurmctld, and prints it.
+# Fails if ASan or valgrind has reported on slurmctld, and prints the report.
 sanitizer_is_silent() {
     ! grep -hs . "$CLUSTER_DIR"/log/sanitizer.* >&2
 }
 
-# The warden holds the lock on the cluster's ports, and cleans up if the owner dies without doing so.
-warden() {
-    echo $$ >"$CLUSTER_DIR/run/warden.pid"
+# Holds the lock on the cluster's ports, and stops the cluster if its owner dies without doing so.
+cleaner() {
+    echo $$ >"$CLUSTER_DIR/run/cleaner.pid"
     tail --pid="$1" -f /dev/null 9<&-
-    rm "$CLUSTER_DIR/run/warden.pid"
+    rm "$CLUSTER_DIR/run/cleaner.pid"
     cluster_stop
 }
 
-# Locks the block that starts at CLUSTER_PORT, and hands the lock to a new warden.
+# Locks the block that starts at CLUSTER_PORT, and hands the lock to a new cleaner.
 claim_block() {
     local last=$((CLUSTER_PORT + PORT_BLOCK - 1))
     mkdir -p "$PORT_LOCKS/$CLUSTER_PORT" || return
     {
         # shellcheck disable=SC2016
         flock -n 9 && [[ -z $(ss -Hltn "sport >= :$CLUSTER_PORT and sport <= :$last") ]] &&
-            detach env -u SLURM_CONF bash -c 'source "$0"; warden "$1"' \
+            detach env -u SLURM_CONF bash -c 'source "$0"; cleaner "$1"' \
                 "$SOURCE_DIR/tests/sandbox/cluster.bash" $$ &>/dev/null
     } 9<"$PORT_LOCKS/$CLUSTER_PORT"
 }
@@ -60,14 +60,14 @@ claim_ports() {
         export CLUSTER_PORT=$((10000 + (first + i) % blocks * PORT_BLOCK))
         claim_block || continue
         export CLUSTER_MESH_PORTS=$((CLUSTER_PORT + MAX_NODES + 1))-$((CLUSTER_PORT + PORT_BLOCK - 1))
-        wait_for test -s "$CLUSTER_DIR/run/warden.pid"
+        wait_for test -s "$CLUSTER_DIR/run/cleaner.pid"
         return
     done
-    say "no ports are free between 10000 and 19999: stop some sandboxes"
+    notice "no ports are free between 10000 and 19999: stop some sandboxes"
     return 1
 }
 
-make_cluster_folder() {
+make_cluster_directory() {
     local name
     CLUSTER_DIR=$(mktemp -d /tmp/mesh.XXXXXX) || return
     name=${CLUSTER_DIR#*.}
@@ -80,7 +80,7 @@ make_cluster_folder() {
     done
 }
 
-# Nothing of a real cluster or job that we were started in may reach the private one.
+# The variables of a real cluster or job in which the sandbox runs must not reach the private one.
 export_environment() {
     local device=lo
     [[ -z $CLUSTER_NETWORK ]] || device=eth0
@@ -108,7 +108,7 @@ munged_start() {
 }
 
 munged_stop() {
-    family_kill munged
+    daemon_kill munged
 }
 
 slurmctld_pid() {
@@ -124,11 +124,11 @@ slurmctld_start() {
     wait_for "on_host login ss -Hltn 'sport = :$CLUSTER_PORT' | grep -q ."
 }
 
-# Lets it save its state.
+# SIGTERM lets slurmctld save its state.
 slurmctld_stop() {
     local pid
     pid=$(slurmctld_pid) && signal_all TERM "$pid" && wait_for "! kill -0 $pid" &&
-        family_kill slurmctld
+        daemon_kill slurmctld
 }
 
 slurmctld_restart() {
@@ -143,20 +143,20 @@ node_start() {
 }
 
 node_pids() {
-    family_pids "$@"
+    daemon_pids "$@"
 }
 
 node_freeze() {
-    family_freeze "$@"
+    daemon_freeze "$@"
 }
 
 node_thaw() {
     # shellcheck disable=SC2046
-    signal_all CONT $(family_pids "$@")
+    signal_all CONT $(daemon_pids "$@")
 }
 
 node_kill() {
-    family_kill "$@"
+    daemon_kill "$@"
 }
 
 nodes_idle() {
@@ -196,7 +196,7 @@ parse_cluster_options() {
             --plugin-args=) plugin_args+=" $2" ;;
             --no-plugin-on=) bare_nodes+=("$2") ;;
             --slurmctld-wrapper=) read -ra words <<<"$2" && slurmctld_wrapper+=("${words[@]}") ;;
-            *) say "$1 is not an option of the cluster, or lacks its value" && return 2 ;;
+            *) notice "$1 is not an option of the cluster, or lacks its value" && return 2 ;;
             esac
             shift
             ;;
@@ -208,16 +208,16 @@ parse_cluster_options() {
 check_cluster_options() {
     local list
     if [[ ! $nodes =~ ^[1-9][0-9]{0,2}$ ]] || ((nodes > MAX_NODES)); then
-        say "--nodes takes a number from 1 to $MAX_NODES"
+        notice "--nodes takes a number from 1 to $MAX_NODES"
         return 2
     fi
     if [[ ! $scheduler =~ ^(on|off|asan|valgrind)$ ]]; then
-        say "--scheduler takes on, off, asan or valgrind"
+        notice "--scheduler takes on, off, asan or valgrind"
         return 2
     fi
     for list in "$cpus" "$gpus" "$memory"; do
         [[ ! $list =~ ^(0|[1-9][0-9]*)(,(0|[1-9][0-9]*))*$ ]] || continue
-        say "--cpus, --gpus and --memory take a number, or one for each node: 4 or 4,2,2"
+        notice "--cpus, --gpus and --memory take a number, or one for each node: 4 or 4,2,2"
         return 2
     done
 }
@@ -245,18 +245,18 @@ cluster_start() {
     read -ra common <<<"${SANDBOX_CLUSTER:-}"
     parse_cluster_options "${common[@]}" "$@" && check_cluster_options && build || return
     if [[ $scheduler != off ]] && ! scheduler_available; then
-        say "$SANDBOX_PREFIX has no scheduler plugins: they need Slurm's source"
+        notice "$SANDBOX_PREFIX has no scheduler plugins: they need Slurm's source"
         return 1
     fi
     CLUSTER_NODES=$(seq -s ' ' -f n%g "$nodes")
     export CLUSTER_NODES
     mask=$(umask)
     umask 022
-    if ! { make_cluster_folder && claim_ports && export_environment && write_configuration &&
+    if ! { make_cluster_directory && claim_ports && export_environment && write_configuration &&
         start_daemons; }; then
         cluster_logs 15 >&2
         cluster_stop
-        say "the cluster did not start"
+        notice "the cluster did not start"
         return 1
     fi
     umask "$mask"
@@ -271,17 +271,17 @@ find_cgroups() {
 }
 
 cluster_stop() {
-    local families warden status=0
+    local trees cleaner status=0
     [[ ${CLUSTER_DIR:-} == /tmp/mesh.?????? && -d $CLUSTER_DIR ]] || return 0
-    mapfile -t families < <(find "$CLUSTER_DIR/run" -name '*.family' -printf '%f\n')
+    mapfile -t trees < <(find "$CLUSTER_DIR/run" -name '*.tree' -printf '%f\n')
     # shellcheck disable=SC2016
-    find_cgroups freezer -exec sh -c 'echo THAWED >"$0/freezer.state"' {} \; # or none could be killed
-    family_kill "${families[@]%.family}" && wait_for kill_listed client_pids || return
+    find_cgroups freezer -exec sh -c 'echo THAWED >"$0/freezer.state"' {} \; # SIGKILL waits for this
+    daemon_kill "${trees[@]%.tree}" && wait_for kill_listed client_pids || return
     find_cgroups freezer -delete
     find_cgroups devices -delete
     sanitizer_is_silent || status=1
-    if warden=$(cat "$CLUSTER_DIR/run/warden.pid" 2>/dev/null); then
-        signal_all KILL -- "-$warden"
+    if cleaner=$(cat "$CLUSTER_DIR/run/cleaner.pid" 2>/dev/null); then
+        signal_all KILL -- "-$cleaner"
     fi
     [[ $PWD != "$CLUSTER_DIR"* ]] || cd /
     rm -rf --one-file-system /dev/shm/slurm-mesh.*."$CLUSTER_NAME".* # left by a killed controller

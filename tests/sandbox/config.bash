@@ -37,7 +37,7 @@ PartitionName=main Nodes=ALL Default=YES MaxTime=INFINITE State=UP
 END
 }
 
-# installed_library PATH: where the installation has it. Packages differ in their library folder.
+# installed_library PATH: where the installation has it. Packages differ in their library directory.
 installed_library() {
     compgen -G "$SANDBOX_PREFIX/lib*/$1" || compgen -G "$SANDBOX_PREFIX/lib*/*/$1"
 }
@@ -50,8 +50,8 @@ scheduler_conf() {
     ! slurm_is_at_least 25.05 || echo PreemptMode=CANCEL # the plugin is no longer asked
 }
 
-# Draws out what a busy machine delays now and then: a job's end after its srun has returned, and
-# the start of a rank's program after Slurm has started the rank.
+# Adds two delays that a busy machine has now and then: between srun's return and the job's end, and
+# between Slurm's start of a rank and the start of its program.
 sluggish_conf() {
     printf '#!/bin/sh\nexec /bin/sleep 0.7\n' >"$CLUSTER_DIR/etc/epilog"
     # shellcheck disable=SC2016
@@ -60,9 +60,9 @@ sluggish_conf() {
     printf '%s\n' "Epilog=$CLUSTER_DIR/etc/epilog" "TaskProlog=$CLUSTER_DIR/etc/task-prolog"
 }
 
-# The words that go before slurmctld, one to a line. Under ASan, the plugins' library gives way to
-# a sanitized build of it.
-slurmctld_words() {
+# The command that wraps slurmctld, one argument to a line. Under ASan, a sanitized build replaces
+# the scheduler plugins' library.
+slurmctld_prefix() {
     local log=$CLUSTER_DIR/log/sanitizer
     printf '%s\n' "${slurmctld_wrapper[@]}"
     case $scheduler in
@@ -123,7 +123,7 @@ keep_last_setting() {
     END { for (i = 1; i <= count; i++) if (line[order[i]] !~ /^[A-Za-z]+=$/) print line[order[i]] }'
 }
 
-# Version 2 is used only in the guest, since Slurm takes a part of the machine's own tree for it.
+# cgroup v2 is used only in the guest, since Slurm would take over part of the host's hierarchy.
 write_cgroup_conf() {
     if [[ $cgroup && ${SANDBOX_GUEST:-} ]]; then
         printf '%s\n' CgroupPlugin=cgroup/v2 IgnoreSystemd=yes ConstrainRAMSpace=yes
@@ -137,7 +137,7 @@ write_cgroup_conf() {
     [[ -z $constrain ]] || echo ConstrainDevices=yes >>"$CLUSTER_DIR/etc/cgroup.conf"
 }
 
-# Slurm looks for plugstack.conf beside slurm.conf, so a node can be given a folder without one.
+# Slurm looks for plugstack.conf beside slurm.conf, so a node can be given a directory without one.
 write_plugstack_conf() {
     local library name
     library=$(installed_library 'slurm*/spank_mesh.so') || true
@@ -168,5 +168,5 @@ write_configuration() {
     } | keep_last_setting >"$SLURM_CONF"
     write_cgroup_conf
     write_plugstack_conf
-    slurmctld_words >"$CLUSTER_DIR/etc/slurmctld.wrapper"
+    slurmctld_prefix >"$CLUSTER_DIR/etc/slurmctld.wrapper"
 }

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-# The linters. Each runs in SOURCE_DIR, and fails if it has anything to say.
+# The linters. Each runs in SOURCE_DIR, and fails on any finding.
 
 # lint_files PATTERN...: only those under the paths in LINT_ONLY, if that is set.
 lint_files() {
@@ -33,6 +33,10 @@ lint_clang_tidy() {
     return 1
 }
 
+lint_layout() {
+    "$PYTHON" tests/lint/layout.py
+}
+
 lint_shellcheck() {
     lint_files '*.sh' '*.bash' '*.bats' '*.sbatch' .ci/run contrib/mesh-sandbox |
         xargs -r shellcheck --external-sources --format=gcc
@@ -42,7 +46,7 @@ lint_flake8() {
     lint_files '*.py' | xargs -r "$PYTHON" -m flake8
 }
 
-# Without site packages, so that the verdict does not depend on the PyTorch that is installed.
+# Without site packages, so that the result does not depend on the PyTorch that is installed.
 lint_mypy() {
     lint_files 'contrib/*.py' | sed '/\/tests\//d' |
         MYPYPATH=contrib/python xargs -r "$PYTHON" -m mypy --strict --no-site-packages \

@@ -19,7 +19,7 @@ host_address() {
     fi
 }
 
-# Sets `enter` to the words that run a command on that host.
+# Sets `enter` to the command prefix that runs a program on that host.
 host_entry() {
     enter=(env)
     [[ -z $CLUSTER_NETWORK ]] || enter=("$CLUSTER_DIR/bin/enter" "$1")
@@ -41,7 +41,7 @@ host_create() {
     wait_for test -s "$file"
 }
 
-# The clients that a test calls by name move to the login host, unless they are on a host already.
+# Wrappers run the Slurm commands on the login host, unless their caller is on a host already.
 network_write_commands() {
     local name path
     cat >"$CLUSTER_DIR/bin/enter" <<END

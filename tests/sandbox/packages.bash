@@ -24,7 +24,7 @@ declare -gA PACKAGES=(
     [bench]="hyperfine libroaring-dev"
 )
 
-# What Debian lacks, or has only in an old release.
+# The packages that Debian lacks, or has only in an old release.
 FRAMEWORKS=(python=3.12 pytorch-cpu lightning accelerate 'jaxlib=*=cpu*' jax submitit py-spy
     webdataset)
 
@@ -84,22 +84,22 @@ install_packages() {
     mapfile -t missing < <(missing_packages "$@")
     ((${#missing[@]})) || return 0
     ((EUID == 0)) || have sudo || die "as root, run: apt-get install ${missing[*]}"
-    say "installing Debian's ${missing[*]}"
+    notice "installing Debian's ${missing[*]}"
     logged "$BUILD_DIR/logs/apt.log" as_root bash -c \
         "$(declare -f apt_install_quietly); apt_install_quietly \"\$@\"" - "${missing[@]}" </dev/null
 }
 
 # install_tool NAME PACKAGE...: into build/tools/NAME. Fails quietly without micromamba.
 install_tool() (
-    folder=$BUILD_DIR/tools/$1
+    directory=$BUILD_DIR/tools/$1
     shift
-    [[ ! -f $folder/installed ]] || exit 0
+    [[ ! -f $directory/installed ]] || exit 0
     mkdir -p "$BUILD_DIR/tools" && exec 9<"$BUILD_DIR/tools" && flock 9 || exit
-    [[ ! -f $folder/installed ]] || exit 0
+    [[ ! -f $directory/installed ]] || exit 0
     have micromamba || exit
-    say "installing conda-forge's $* in $folder"
-    logged "$BUILD_DIR/logs/micromamba.log" micromamba create --yes --prefix "$folder" \
-        --override-channels --channel conda-forge "$@" && touch "$folder/installed"
+    notice "installing conda-forge's $* in $directory"
+    logged "$BUILD_DIR/logs/micromamba.log" micromamba create --yes --prefix "$directory" \
+        --override-channels --channel conda-forge "$@" && touch "$directory/installed"
 )
 
 install_frameworks() {
@@ -117,10 +117,10 @@ repositories_of() {
 
 # Uses a list of sources of its own, so it needs no root and changes nothing on the machine.
 download_slurm_source() (
-    folder=$1 version=$2
-    apt=(apt-get -o Dir::Etc::SourceList="$folder/sources.list" -o Dir::Etc::SourceParts=-
-        -o Dir::State::Lists="$folder/lists" -o Dir::Cache="$folder/lists")
-    rm -rf "$folder" && mkdir -p "$folder/lists/partial" && cd "$folder" || exit
+    directory=$1 version=$2
+    apt=(apt-get -o Dir::Etc::SourceList="$directory/sources.list" -o Dir::Etc::SourceParts=-
+        -o Dir::State::Lists="$directory/lists" -o Dir::Cache="$directory/lists")
+    rm -rf "$directory" && mkdir -p "$directory/lists/partial" && cd "$directory" || exit
     repositories_of slurmctld | sed 's/^/deb-src /' >sources.list
     "${apt[@]}" update &&
         { "${apt[@]}" source "slurm-wlm=$version" || "${apt[@]}" source slurm-wlm; } &&
@@ -132,14 +132,14 @@ download_slurm_source() (
 
 # The scheduler plugins are built against the configured source of the installed Slurm.
 fetch_slurm_source() {
-    local folder=$BUILD_DIR/slurm version
+    local directory=$BUILD_DIR/slurm version
     [[ -z ${SANDBOX_SLURM_SOURCE+set} && -z ${SANDBOX_PREFIX:-} ]] || return 0
     if ! slurm_is_debians || ! version=$(dpkg-query -W -f '${source:Version}' slurmctld); then
-        say "Slurm is not Debian's: set SANDBOX_SLURM_SOURCE to build the scheduler plugins"
-    elif [[ $(cat "$folder/version" 2>/dev/null) != "$version" ]]; then
-        say "fetching and configuring the source of Slurm $version"
+        notice "Slurm is not Debian's: set SANDBOX_SLURM_SOURCE to build the scheduler plugins"
+    elif [[ $(cat "$directory/version" 2>/dev/null) != "$version" ]]; then
+        notice "fetching and configuring the source of Slurm $version"
         [[ $(repositories_of slurmctld) ]] || logged "$BUILD_DIR/logs/apt.log" as_root apt-get update
-        logged "$BUILD_DIR/logs/slurm-source.log" download_slurm_source "$folder" "$version" ||
-            say "going on without the scheduler plugins, whose tests will be skipped"
+        logged "$BUILD_DIR/logs/slurm-source.log" download_slurm_source "$directory" "$version" ||
+            notice "going on without the scheduler plugins, whose tests will be skipped"
     fi
 }

@@ -2,7 +2,7 @@
 # Starts, finds and ends the processes of one cluster.
 #
 # Each daemon runs under a subreaper of its own. Whatever it starts stays among that reaper's
-# descendants however often it forks, so a family is exactly what a real host would lose.
+# descendants however often it forks, so its process tree is exactly what a real host would lose.
 
 # Runs a command in a new session, with none of our descriptors but 9.
 detach() (
@@ -17,17 +17,17 @@ detach() (
 daemon_start() {
     local name=$1
     shift
-    rm -f "$CLUSTER_DIR/run/$name.family"
+    rm -f "$CLUSTER_DIR/run/$name.tree"
     # shellcheck disable=SC2016
     detach tini -s -- sh -c 'echo $PPID $$ >"$0"; setsid --fork "$@"; exec sleep infinity' \
-        "$CLUSTER_DIR/run/$name.family" "$@" >>"$CLUSTER_DIR/log/$name.out" 2>&1 9<&-
+        "$CLUSTER_DIR/run/$name.tree" "$@" >>"$CLUSTER_DIR/log/$name.out" 2>&1 9<&-
 }
 
-# family_pids NAME...: the living members, without the reapers.
-family_pids() {
+# daemon_pids NAME...: the live processes, without the reapers.
+daemon_pids() {
     local name files=()
     for name; do
-        [[ ! -s $CLUSTER_DIR/run/$name.family ]] || files+=("$CLUSTER_DIR/run/$name.family")
+        [[ ! -s $CLUSTER_DIR/run/$name.tree ]] || files+=("$CLUSTER_DIR/run/$name.tree")
     done
     ((${#files[@]})) || return 0
     ps -e -o pid=,ppid=,state= | awk '
@@ -41,15 +41,15 @@ family_pids() {
         }' "${files[@]}" -
 }
 
-# signal_all SIGNAL PID...: some may have gone already.
+# signal_all SIGNAL PID...: processes that have exited are no error.
 signal_all() {
     (($# < 2)) || kill -s "$@" 2>/dev/null || true
 }
 
-# Stops all members, and any that they forked meanwhile.
-family_freeze() {
+# Stops all processes of the trees, also those that are forked meanwhile.
+daemon_freeze() {
     local before='' pids
-    while pids=$(family_pids "$@" | sort) && [[ $pids != "$before" ]]; do
+    while pids=$(daemon_pids "$@" | sort) && [[ $pids != "$before" ]]; do
         # shellcheck disable=SC2086
         signal_all STOP $pids
         before=$pids
@@ -66,21 +66,21 @@ kill_listed() {
     [[ -z $pids ]]
 }
 
-# Freezes first, so that no member lives to report the death of another.
-family_kill() {
+# Freezes first, so that no process lives to report the death of another.
+daemon_kill() {
     local name idler
-    family_freeze "$@"
-    wait_for kill_listed family_pids "$@" || return
+    daemon_freeze "$@"
+    wait_for kill_listed daemon_pids "$@" || return
     for name; do
-        [[ -s $CLUSTER_DIR/run/$name.family ]] || continue
-        read -r _ idler <"$CLUSTER_DIR/run/$name.family"
+        [[ -s $CLUSTER_DIR/run/$name.tree ]] || continue
+        read -r _ idler <"$CLUSTER_DIR/run/$name.tree"
         signal_all KILL "$idler"
-        rm "$CLUSTER_DIR/run/$name.family"
+        rm "$CLUSTER_DIR/run/$name.tree"
     done
 }
 
-# What was started from outside with this cluster's slurm.conf, such as srun and its helpers. The
-# calling shell, its ancestors and its subshells are spared.
+# The clients that use this cluster's slurm.conf, such as srun and its helpers. The calling shell, its
+# ancestors and its subshells are left out.
 client_pids() (
     mark=SLURM_CONF=${CLUSTER_DIR:?}/etc/
     unset SLURM_CONF

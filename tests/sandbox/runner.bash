@@ -31,7 +31,7 @@ tally() {
     END { printf "%d passed, %d failed, %d skipped\n", passed, failed, skipped }' "$@"
 }
 
-# Prints one line, then each skip with its reason, and all else that it said if it failed.
+# Prints one line, then each skip with its reason, and the rest of its output if it failed.
 report_suite() {
     local suite=$1 log=$2 seconds=$3 counts
     counts=$(tally "$log")
@@ -80,20 +80,21 @@ longest_first() {
     done | sort --stable --key=1,1nr | cut -d ' ' -f 2
 }
 
-# Cluster tests mostly wait, so several files run at once. What only computes fills the gaps.
+# Cluster tests mostly wait, so several files run at once. Suites that only compute run beside them.
 run_tests() {
     local suites groups builders='^debian|^cluster.packaging'
     suites=$(select_suites "$@" | awk '!seen[$0]++') || exit 2
     # shellcheck disable=SC2086
     groups=$(packages_for $suites)
-    # Beside all else. A test that needs them waits for this.
+    # In the background. A test that needs the frameworks waits for them.
     [[ $groups != *frameworks* ]] || install_frameworks &
     # shellcheck disable=SC2086
     install_packages ${groups//frameworks/} && fetch_slurm_source || exit
-    say "building"
+    notice "building"
     build || exit
     # Even with SANDBOX_PREFIX, these need a tree to compile in.
-    [[ $suites != *lint/clang-tidy* && $suites != *unit/* || -f $BUILD_DIR/tree/paths.h ]] ||
+    [[ $suites != *lint/clang-tidy* && $suites != *unit/* && $suites != *sim/* ]] ||
+        [[ -f $BUILD_DIR/tree/paths.h ]] ||
         logged "$BUILD_DIR/logs/build.log" build_and_install || exit
     mkdir -p "$BUILD_DIR/logs"
     rm -f "$BUILD_DIR"/logs/*.tap

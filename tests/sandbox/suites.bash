@@ -4,7 +4,7 @@
 # What a full run repeats on Debian 13, whose Slurm is newer.
 DEBIAN_13_SUITES=(cluster/{status,crash,pool,respawn,scheduler_bundles})
 
-# These have few tests for the time that they take.
+# These suites take long for their number of tests.
 # shellcheck disable=SC2034
 SLOW_SUITES=(cluster/{differential,checkpoint_crash,kernel,chaos,scale})
 
@@ -18,10 +18,11 @@ list_files() {
     done
 }
 
-# A chroot has no linters, since another release of them would ask for other code.
+# A chroot has no linters, since their other releases have other findings.
 list_suites() {
-    [[ ${SANDBOX_IN_CHROOT:-} ]] || printf 'lint/%s\n' clang-{format,tidy} shellcheck flake8 mypy
+    [[ ${SANDBOX_IN_CHROOT:-} ]] || printf 'lint/%s\n' clang-{format,tidy} layout shellcheck flake8 mypy
     list_files unit _test.c
+    printf 'sim/%s\n' cases random
     [[ -z $(source_files 'contrib/python/tests/*.py') ]] || echo python/smesh
     list_files cluster .bats
     echo matrix/pairs
@@ -75,6 +76,14 @@ suite_unit() {
             TESTS_DIR=$SOURCE_DIR/tests CMOCKA_MESSAGE_OUTPUT=TAP "$program")
 }
 
+# The simulator, under ASan and UBSan.
+suite_sim() {
+    local arguments=("$1")
+    [[ $1 == cases ]] || arguments+=("${SANDBOX_SIM_HISTORIES:-2000}")
+    make_in "$BUILD_DIR/tree" -s tests/sim/sim-asan &&
+        "$BUILD_DIR/tree/tests/sim/sim-asan" "${arguments[@]}"
+}
+
 suite_python() {
     PYTHONPATH=$SANDBOX_PREFIX/share/slurm-mesh/python PYTHONDONTWRITEBYTECODE=1 \
         "$PYTHON" -m pytest -p no:cacheprovider -q -rA contrib/python/tests |
@@ -96,7 +105,7 @@ suite_matrix() {
     fi
 }
 
-# A finding is kept in build/fuzz, and the inputs that it learns there are used by the next run.
+# A finding is kept in build/fuzz, and the next run uses the corpus that has grown there.
 fuzz() {
     local tree=$BUILD_DIR/fuzz seeds=$SOURCE_DIR/tests/fuzz/corpus/$1
     local sanitizers="-fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all"

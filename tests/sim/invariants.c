@@ -62,7 +62,7 @@ void sim_note_outage(struct sim_step *step, int64_t duration)
     step->lost_node |= step->outage >= settings_number(&step->run->settings, SETTING_LOST) / 3;
 }
 
-/* ---- The product's known limits, which docs/testing.md lists. Each takes two faults at once. ----
+/* ---- The product's known limits, which docs/testing.md lists ----
  */
 
 /* Only an agent that has been in contact stops its ranks for having lost contact. */
