@@ -73,8 +73,9 @@ struct agent {
     int64_t continued; /* SIGCONT */
     int64_t cancelled; /* any signal that may end the step */
     int cancel_signal;
-    int64_t terminated;     /* SIGCONT and then SIGTERM, by which Slurm ends a step */
-    int64_t user_signalled; /* SIGUSR1 or SIGUSR2 */
+    int64_t terminated;       /* SIGCONT and then SIGTERM, by which Slurm ends a step */
+    int64_t first_terminated; /* where that was repeated */
+    int64_t user_signalled;   /* SIGUSR1 or SIGUSR2 */
     int user_signal;
 
     /* Each service's private state. */

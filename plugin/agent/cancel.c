@@ -61,6 +61,8 @@ static bool follows_signal(const struct rank *rank)
     /* An incarnation that started later never got the signal. */
     if (rank->incarnation > 0 && rank->started > agent->cancelled && !cancel_is_under_way(agent))
         return false;
+    if (!fatal && cancel_is_under_way(agent) && ended_since(rank, agent->first_terminated) > 0)
+        return true;
     if (fatal == agent->cancel_signal)
         return since > -SECOND;
     /* A rank may get SIGINT before the agent does, and no exit makes Slurm send that signal. */

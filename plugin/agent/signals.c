@@ -10,6 +10,7 @@
 #include "common/os/clock.h"
 #include "common/os/process.h"
 #include "common/os/timer.h"
+#include "plugin/agent/cancel.h"
 #include "plugin/agent/stepd.h"
 #include "plugin/agent/uplink.h"
 
@@ -45,8 +46,11 @@ static void record_cancel(struct agent *agent, int signal)
 
     agent->cancelled = continued ? agent->continued : now;
     agent->cancel_signal = signal;
-    if (continued && signal == SIGTERM)
+    if (continued && signal == SIGTERM) {
+        if (!cancel_is_under_way(agent))
+            agent->first_terminated = now;
         agent->terminated = now;
+    }
     /* Report it now: on Ctrl-C, SIGKILL follows at once, and the next agent would not know. */
     uplink_send(agent, MESSAGE_PACK(signalled, .signal = signal, .time = now));
     for (struct rank *rank = agent->ranks; rank < agent->ranks + agent->rank_count; rank++) {

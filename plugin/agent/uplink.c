@@ -51,20 +51,28 @@ static int64_t lost_timeout(const struct uplink *uplink)
 }
 
 /* SIGTERM comes early enough for the ranks to be gone when the controller gives up on them. */
+static int64_t fence_timeout(const struct uplink *uplink)
+{
+    return lost_timeout(uplink) * 7 / 8;
+}
+
 static void note_contact(struct uplink *uplink)
 {
     uplink->last_contact = clock_steady();
     if (uplink->ever_connected && settings_restart(&uplink->agent->settings))
-        timer_arm(uplink->fence, lost_timeout(uplink) * 7 / 8);
+        timer_arm(uplink->fence, fence_timeout(uplink));
 }
 
 static void on_fence(evutil_socket_t fd, short what, void *arg)
 {
     struct uplink *uplink = arg;
+    int64_t since_resume = clock_steady() - uplink->agent->resumed;
 
-    if (uplink->agent->paused || uplink->agent->resumed > uplink->last_contact ||
+    if (uplink->agent->paused ||
         (uplink->link && !uplink->welcomed && link_reached_host(uplink->link))) {
         note_contact(uplink);
+    } else if (uplink->agent->resumed && since_resume < fence_timeout(uplink)) {
+        timer_arm(uplink->fence, fence_timeout(uplink) - since_resume);
     } else if (!uplink->finishing) {
         uplink->fenced = true;
         SERVICES_CALL(uplink->agent, fence, uplink->agent, "cut off from the controller",
