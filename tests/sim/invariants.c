@@ -65,18 +65,22 @@ void sim_note_outage(struct sim_step *step, int64_t duration)
 /* ---- The product's known limits, which docs/testing.md lists ----
  */
 
-/* Only an agent that has been in contact stops its ranks for having lost contact. */
+/* An agent stops its ranks for lost contact only if it has had contact, and not while it waits for
+ * a host that has accepted its connection. */
 static bool may_outlive_its_attempt(const struct sim_rank *rank)
 {
-    return rank->stepd->forgot_outage;
+    return rank->stepd->misses_outage;
 }
 
 /* Only the agents see Slurm's signals, and one that is killed forgets them. Slurm's SIGKILL, which
  * kills them all, is known only by one controller's hearing from every node within a second. */
-static bool may_miss_cancel(const struct sim_step *step)
+static bool may_miss_cancel(const struct sim_step *step, const json_t *verdict)
 {
+    bool out_of_reach = step->outage || step->lost_node;
+
     return step->agent_killed ||
-           (step->killed_under && (step->outage || step->killed_under != sim_current->pid));
+           (step->cancelled && out_of_reach && !*field_text(verdict, "culprit")) ||
+           (step->killed_under && (out_of_reach || step->killed_under != sim_current->pid));
 }
 
 /* An abort waits neither for lost nodes nor for those that take over 5 s to launch. Their ranks run
@@ -98,6 +102,13 @@ static bool may_seem_lost(const struct sim_step *step)
 static bool is_reopened(const struct sim_step *step)
 {
     return step->closed;
+}
+
+/* A verdict is printed a moment before it is stored. Agents repeat their evidence to the next
+ * controller, but not that of a rank that has been respawned. */
+static bool may_lose_printed_verdict(const struct sim_step *step)
+{
+    return settings_policy(&step->run->settings, SETTING_ON_FAILURE)->respawns;
 }
 
 /* ---- Ranks and devices ---- */
@@ -225,7 +236,7 @@ static void check_verdict(const struct sim_step *step, const json_t *verdict)
                                                          : may_seem_lost(step);
     struct rankset culprit = {0};
 
-    if (failure && may_miss_cancel(step))
+    if (failure && may_miss_cancel(step, verdict))
         return;
     check(step->cancelled ? NO_BLAME_AFTER_CANCEL : NO_VERDICT_WITHOUT_FAULT, has_fault, "%s",
           headline);
@@ -237,6 +248,12 @@ static void check_verdict(const struct sim_step *step, const json_t *verdict)
             check(NO_BLAME_AFTER_CANCEL, !rankset_has(&culprit, rank->number), "%s", headline);
     }
     rankset_clear(&culprit);
+}
+
+static void withdraw_verdict(struct sim_step *step)
+{
+    step->verdict_stored = false;
+    step->verdict_printer = 0;
 }
 
 static void check_event(const json_t *event)
@@ -252,7 +269,7 @@ static void check_event(const json_t *event)
     else if (field_is(event, "event", "abort"))
         step->abort_owner = sim_current->pid;
     else if (field_is(event, "event", "withdrawal"))
-        step->verdict_stored = step->verdict_printed = false;
+        withdraw_verdict(step);
 }
 
 /* Traces the fields of a stored object from one key up to another, since the rest is noise. */
@@ -323,9 +340,9 @@ void sim_note_print(struct sim_step *step, const char *lines)
     if (!step->launched && step->attempt > 0)
         step = step->run->steps[step->attempt - 1];
     if (strstr(lines, "the verdict is withdrawn"))
-        step->verdict_printed = false;
+        step->verdict_printer = 0;
     else if (strstr(lines, "more with `smesh status"))
-        step->verdict_printed = true;
+        step->verdict_printer = sim_job.controller->pid;
 }
 
 /* ---- The end ---- */
@@ -349,7 +366,8 @@ static void check_final_record(const struct sim_run *run)
         const struct sim_step *step = run->steps[attempt];
 
         sim_exercised[NO_BLAME_AFTER_CANCEL] |= step->cancelled && !step->failed;
-        if (step->verdict_printed)
+        if (step->verdict_printer && step->verdict_printer != sim_job.controller->pid &&
+            !may_lose_printed_verdict(step))
             check(TAKEOVER_KEEPS_VERDICT, step->verdict_stored,
                   "srun has printed one for step %u, and the record has none", step->id);
     }

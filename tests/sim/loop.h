@@ -27,6 +27,7 @@ struct sim_host {
     bool frozen;          /* none of its processes runs */
     bool cut_off;         /* no packet gets in or out */
     int outages;          /* how many have begun and not ended */
+    int64_t last_arrival; /* of what it has sent */
 };
 
 struct sim_process {

@@ -66,7 +66,7 @@ struct sim_stepd {
     struct board *board;
     struct sim_socket *bell;
     struct sim_socket *requests;
-    bool forgot_outage; /* its agent was killed while the node was cut off */
+    bool misses_outage; /* its agent was killed during an outage, or was connecting at its start */
     bool ended;         /* srun has stopped waiting for it */
 };
 
@@ -97,11 +97,11 @@ struct sim_step {
     bool closed;        /* its mesh is stored as closed */
     int64_t outage;     /* for how long its nodes have been, in all */
 
-    bool verdict_stored;  /* and not withdrawn since */
-    bool verdict_printed; /* likewise */
-    pid_t verdict_owner;  /* the controller that stored it first */
-    bool abort_stored;    /* in its mesh's document */
-    pid_t abort_owner;    /* the controller that has stored the event of its abort, or 0 */
+    bool verdict_stored;   /* and not withdrawn since */
+    pid_t verdict_printer; /* likewise: the controller that had srun print one, or 0 */
+    pid_t verdict_owner;   /* the controller that stored one first */
+    bool abort_stored;     /* in its mesh's document */
+    pid_t abort_owner;     /* the controller that has stored the event of its abort, or 0 */
 };
 
 /* A lease that stands alone, from `smesh lease acquire`. */

@@ -72,6 +72,12 @@ static void send_to(struct link *link, struct segment model)
 
     *segment = model;
     segment->due = sim_now + sim_delay(LEAST_LATENCY, sim_network.latency);
+    /* All that a node sends takes one route, so none of its connections overtakes another. */
+    if (!link->port && is_remote(link)) {
+        struct sim_host *sender = link->peer->process->host;
+
+        segment->due = sender->last_arrival = MAX(segment->due, sender->last_arrival);
+    }
     DL_APPEND(link->inbox, segment);
     await_arrival(link);
 }
@@ -275,6 +281,15 @@ void sim_reconnect(struct sim_host *host)
     host->cut_off = false;
     for (struct link *link = links; link; link = link->next)
         await_arrival(link);
+}
+
+bool sim_is_in_handshake(const struct sim_process *process)
+{
+    const struct link *link = links;
+
+    while (link && (link->process != process || link->destroyed || link->open || !link->peer))
+        link = link->next;
+    return link;
 }
 
 static void reset(struct link *link)

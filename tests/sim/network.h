@@ -20,6 +20,9 @@ extern struct sim_network sim_network;
 void sim_cut_off(struct sim_host *host);
 void sim_reconnect(struct sim_host *host);
 
+/* Whether the other host has accepted a connection of this process that is not open yet. */
+bool sim_is_in_handshake(const struct sim_process *process);
+
 /* Resets every connection that was made from this host, losing the messages in flight. */
 void sim_reset_connections(const struct sim_host *host);
 

@@ -80,3 +80,16 @@ CASE("no node is lost when a job is resumed, whichever agent reconnects first")
     }
     EXPECT_STORED(run, "{'ranks': {'Running': '0-3'}, 'verdict': null}");
 }
+
+CASE("a node that is cut off just after a resume stops its ranks in time")
+{
+    struct sim_run *run = SRUN("on-failure=restart", .nodes = 2);
+
+    sim_suspend();
+    sim_wait(5 * SECOND);
+    sim_resume();
+    sim_await_sent("agent 0.n2", "{'type': 'paused', 'paused': false}");
+    sim_cut_off_node("n2", HOUR);
+    sim_wait(MINUTE);
+    EXPECT_STORED(run, "{'attempt': 1}");
+}

@@ -86,3 +86,23 @@ CASE("a rank is not blamed for a cancel that its agent did not live to report")
     sim_await_end(run);
     EXPECT_STORED(run, "{'ranks': {'Stopped': '0'}, 'verdict': null}");
 }
+
+CASE("a rank that exits between two cancels is not blamed")
+{
+    struct sim_run *run = SRUN("", .ranks = 2, .program.on_signal = SIGNAL_IS_HANDLED);
+    struct sim_stepd *stepd = RANK(run, 0)->stepd;
+
+    sim_scancel(run);
+    sim_wait(SECOND);
+    sim_signal(stepd->process, SIGSTOP); /* so that the exit is posted late */
+    sim_exit_rank(RANK(run, 0), 1, NULL);
+    sim_wait(MILLISECOND);
+    sim_current = stepd->process;
+    sim_signal(stepd->agent, SIGCONT);
+    sim_signal(stepd->agent, SIGTERM);
+    sim_current = NULL;
+    sim_wait(MILLISECOND);
+    sim_signal(stepd->process, SIGCONT);
+    sim_await_end(run);
+    EXPECT_STORED(run, "{'ranks': {'Stopped': '0-1'}, 'verdict': null}");
+}
