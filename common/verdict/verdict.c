@@ -92,6 +92,19 @@ bool verdict_has_culprit(const struct verdict *verdict)
     return verdict && verdict->culprit.count > 0;
 }
 
+bool verdict_differs(const struct verdict *verdict, const struct verdict *earlier)
+{
+    if (!verdict_is(earlier, verdict->kind))
+        return true;
+    for (size_t i = 0; i < earlier->culprit.count; i++) {
+        struct rankrange range = earlier->culprit.ranges[i];
+
+        if (rankset_next(&verdict->culprit, range.first) <= range.last)
+            return false;
+    }
+    return verdict_has_culprit(verdict);
+}
+
 /* It follows from the tag, so a stored verdict needs no field for it. */
 bool verdict_rests_on(const struct verdict *verdict, enum evidence_kind kind)
 {

@@ -82,6 +82,10 @@ json_t *verdict_encode(const struct verdict *verdict);
 /* A new verdict; or NULL if `json` is null, or lacks a field or has one of the wrong type. */
 struct verdict *verdict_decode(const json_t *json);
 
+/* Whether it is of another kind than `earlier`, which may be NULL, or names none of its culprits.
+ */
+bool verdict_differs(const struct verdict *verdict, const struct verdict *earlier);
+
 /* The policy that applies to a verdict. */
 const struct policy *verdict_policy(const struct verdict *verdict, const struct settings *settings);
 

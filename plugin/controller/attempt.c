@@ -14,7 +14,9 @@
 
 struct allocation {
     struct allocation *next;
-    struct event *timer; /* or NULL */
+    struct event *timer; /* or NULL, as are the next two */
+    struct mesh *mesh;
+    void (*callback)(struct mesh *mesh);
     alignas(max_align_t) char memory[];
 };
 
@@ -35,11 +37,21 @@ void *attempt_alloc(struct mesh *mesh, size_t size)
     return allocation->memory;
 }
 
-struct event *attempt_timer(struct mesh *mesh, event_callback_fn callback)
+static void on_timer(evutil_socket_t fd, short what, void *arg)
 {
-    attempt_alloc(mesh, 0);
-    mesh->services.allocations->timer = must(evtimer_new(mesh->controller->base, callback, mesh));
-    return mesh->services.allocations->timer;
+    const struct allocation *allocation = arg;
+
+    allocation->callback(allocation->mesh);
+}
+
+struct event *attempt_timer(struct mesh *mesh, void (*callback)(struct mesh *mesh))
+{
+    struct allocation *allocation = must(malloc(sizeof(*allocation)));
+    struct event *timer = must(evtimer_new(mesh->controller->base, on_timer, allocation));
+
+    *allocation = (struct allocation){.timer = timer, .mesh = mesh, .callback = callback};
+    LL_PREPEND(mesh->services.allocations, allocation);
+    return timer;
 }
 
 static void mark_unfinished_ranks(struct mesh *mesh)
@@ -74,11 +86,6 @@ void attempt_end_now(struct mesh *mesh)
                   json_pack("{ss ss}", "event", "end", "state", mesh_state_name(mesh)));
     mesh_touch(mesh);
     SERVICES_CALL(controller, attempt_ended, mesh);
-}
-
-static void on_timeout(evutil_socket_t fd, short what, void *arg)
-{
-    attempt_end_now(arg);
 }
 
 static void stop_awaiting(struct mesh *mesh, struct node *node)
@@ -120,10 +127,8 @@ static void end_if_complete(struct mesh *mesh)
         attempt_end_now(mesh);
 }
 
-static void on_review(evutil_socket_t fd, short what, void *arg)
+static void on_review(struct mesh *mesh)
 {
-    struct mesh *mesh = arg;
-
     MESH_EACH_NODE(mesh, node) {
         if (mesh->state != ATTEMPT_RUNNING &&
             (node->liveness == NODE_LOST || node->liveness == NODE_UNTRACKED ||
@@ -186,7 +191,7 @@ void attempt_begin(struct mesh *mesh)
 {
     struct attempt_end *end = mesh->services.end = attempt_alloc(mesh, sizeof(*end));
 
-    end->timeout = attempt_timer(mesh, on_timeout);
+    end->timeout = attempt_timer(mesh, attempt_end_now);
     end->review = attempt_timer(mesh, on_review);
     MESH_EACH_NODE(mesh, node) {
         node->awaited = !node->done;

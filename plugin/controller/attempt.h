@@ -31,9 +31,9 @@ void attempt_end_now(struct mesh *mesh);
 /* Frees all that belongs to the attempt, if there is one. */
 void attempt_free(struct mesh *mesh);
 
-/* Zeroed memory, and a timer whose argument is the mesh. attempt_free frees both. */
+/* Zeroed memory, and a timer. attempt_free frees both. */
 void *attempt_alloc(struct mesh *mesh, size_t size);
-struct event *attempt_timer(struct mesh *mesh, event_callback_fn callback);
+struct event *attempt_timer(struct mesh *mesh, void (*callback)(struct mesh *mesh));
 
 static inline bool attempt_has_ended(const struct mesh *mesh)
 {

@@ -223,14 +223,14 @@ static bool begin_write(struct comment *comment)
     comment->writing_cause = comment->urgent ? CAUSE_REQUIRED : comment->cause;
     comment->cause = CAUSE_CHANGE;
     comment->urgent = false;
-    comment->writing = wanted(comment);
+    comment->writing = must(wanted(comment));
     comment->writing_live = comment->controller->meshes != NULL;
     comment->served = waiters;
 
     bool same = json_equal(comment->writing, comment->written);
 
-    if (!same && comment->writing &&
-        work_queue_add(comment->queue, run_write, end_write, comment) == 0) {
+    if (!same) {
+        work_queue_add(comment->queue, run_write, end_write, comment);
         comment->shows_live |= comment->writing_live;
         return true;
     }
@@ -270,13 +270,8 @@ void comment_write_soon(struct controller *controller)
 static void write_now(struct comment *comment, enum cause cause,
                       void (*done)(bool written, void *arg), void *arg)
 {
-    struct waiter *waiter = malloc(sizeof(*waiter));
+    struct waiter *waiter = must(malloc(sizeof(*waiter)));
 
-    if (!waiter) {
-        if (done)
-            done(false, arg);
-        return;
-    }
     *waiter = (struct waiter){done, arg, NULL};
     LL_APPEND(comment->waiters, waiter);
     comment->cause = MAX(comment->cause, cause);
@@ -340,9 +335,7 @@ static int start(struct controller *controller, struct error *error)
 
     comment->controller = controller;
     comment->finished = json_array();
-    comment->timer = evtimer_new(controller->base, on_timer, comment);
-    if (!comment->timer)
-        return error_errno(error, "cannot keep the Comment");
+    comment->timer = must(evtimer_new(controller->base, on_timer, comment));
     controller->comment = comment;
     /* The job's first controller has written nothing; what a later one finds is not known. */
     if (controller->epoch == 1)

@@ -6,9 +6,9 @@
 #include "common/os/timer.h"
 #include "plugin/controller/attempt.h"
 #include "plugin/controller/comment.h"
-#include "plugin/controller/decision.h"
 #include "plugin/controller/journal.h"
 #include "plugin/controller/peer.h"
+#include "plugin/controller/verdict_printer.h"
 #include "plugin/controller/work_queue.h"
 #include "plugin/slurm/job.h"
 
@@ -65,8 +65,9 @@ static void on_last_comment(bool written, void *arg)
 {
     struct goodbye *last = arg;
 
-    if (!last->exit_code ||
-        work_queue_add(last->controller->slurm, fail_job, queue_goodbye, last) < 0)
+    if (last->exit_code)
+        work_queue_add(last->controller->slurm, fail_job, queue_goodbye, last);
+    else
         queue_goodbye(last);
 }
 
@@ -96,12 +97,11 @@ static void on_done(struct mesh *mesh, struct node *node, const union message *m
     }
 }
 
-static void on_quit(evutil_socket_t fd, short what, void *arg)
+static void on_quit(struct mesh *mesh)
 {
-    struct mesh *mesh = arg;
     int code = mesh->abort.exit_code;
 
-    decision_print(mesh);
+    verdict_printer_flush(mesh);
     if (mesh->srun && mesh->srun_awaited)
         peer_send(mesh->srun, MESSAGE_PACK(quit, .exit_code = code ? code : 1));
 }

@@ -13,9 +13,8 @@ struct deadlines {
     uint32_t reported; /* how many ranks were Timeout at the last report */
 };
 
-static void on_timer(evutil_socket_t fd, short what, void *arg)
+static void on_timer(struct mesh *mesh)
 {
-    struct mesh *mesh = arg;
     struct rankset ranks = {0};
     struct text nodes = {0};
     struct evidence missed = {.kind = EVIDENCE_DEADLINE, .ranks = &ranks};

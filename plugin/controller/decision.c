@@ -1,6 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-#include "plugin/controller/decision.h"
-
+/* Turns an attempt's evidence into its verdict, and applies the policy.
+ *
+ * A crash is judged a short while after its first failure, when the exits that it causes are in. If
+ * only victims have exited by then, the culprit is still alive, and gets the grace period to exit.
+ */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,21 +13,18 @@
 #include "common/hang/diagnosis.h"
 #include "common/os/clock.h"
 #include "common/os/timer.h"
+#include "common/text/prefix.h"
 #include "common/verdict/failure_set.h"
-#include "common/verdict/format.h"
 #include "common/verdict/patterns.h"
 #include "plugin/controller/attempt.h"
 #include "plugin/controller/comment.h"
 #include "plugin/controller/journal.h"
+#include "plugin/controller/verdict_printer.h"
 
 #define GATHER_TIME (250 * MILLISECOND)
 
 /* A restart should be quick, and its verdict can still improve until the ranks have stopped. */
 #define RESTART_GATHER_TIME (100 * MILLISECOND)
-
-/* The verdict of a mesh that is ending waits this long for srun's end, to be the last output. */
-#define PRINT_DELAY (2 * SECOND)
-#define PRINTS_MAX 10
 
 struct decision {
     struct failure_set *failures;
@@ -39,106 +39,11 @@ struct decision {
 
     struct rankset stalled; /* from the latest EVIDENCE_STALL */
     json_t *stalled_stack;
-
-    struct event *print;
-    struct verdict *printed;
-    bool print_due;
-    int print_count;
 };
 
 static const struct policy *on_failure(const struct mesh *mesh)
 {
     return settings_policy(&mesh->settings, SETTING_ON_FAILURE);
-}
-
-/* Whether a verdict is of another kind than an earlier one, or names none of its culprits. */
-static bool differs(const struct verdict *verdict, const struct verdict *earlier)
-{
-    if (!verdict_is(earlier, verdict->kind))
-        return true;
-    for (size_t i = 0; i < earlier->culprit.count; i++) {
-        struct rankrange range = earlier->culprit.ranges[i];
-
-        if (rankset_next(&verdict->culprit, range.first) <= range.last)
-            return false;
-    }
-    return verdict_has_culprit(verdict);
-}
-
-/* The ranks that were signalled on purpose. The caller clears the set. */
-static struct rankset stopped_ranks(const struct mesh *mesh)
-{
-    struct rankset stopped = {0};
-    struct rankrun run;
-
-    for (uint32_t r = 0; rankmap_next_run(mesh->statuses, r, &run); r = run.last + 1) {
-        if (run.value.message &&
-            (run.value.status == STATUS_STOPPING || run.value.status == STATUS_STOPPED))
-            rankset_add(&stopped, run.first, run.last);
-    }
-    return stopped;
-}
-
-/* Whether a respawn is left for some culprit, or the verdict names none. */
-static bool culprit_may_respawn(const struct mesh *mesh)
-{
-    const struct rankset *culprit = &mesh->verdict->culprit;
-    int64_t restarts = settings_number(&mesh->settings, SETTING_RESTARTS);
-
-    for (uint32_t r = rankset_next(culprit, 0); r < mesh->size; r = rankset_next(culprit, r + 1)) {
-        const struct rank *rank = &mesh->ranks[r];
-
-        if (!rank->exit_known || (!rank->task_ended && rank->incarnation < restarts))
-            return true;
-    }
-    return culprit->count == 0;
-}
-
-static void set_printed(struct decision *decision, const struct verdict *verdict)
-{
-    verdict_destroy(decision->printed);
-    decision->printed = verdict_copy(verdict);
-}
-
-void decision_print(struct mesh *mesh)
-{
-    struct decision *decision = mesh->services.decision;
-    const char *job = mesh->controller->job.label;
-    bool due = decision->print_due && mesh->verdict && differs(mesh->verdict, decision->printed);
-
-    decision->print_due = false;
-    if (due && ++decision->print_count == PRINTS_MAX + 1)
-        mesh_print(mesh, "more verdicts follow in `smesh events %s`", job);
-    if (!due || decision->print_count > PRINTS_MAX)
-        return;
-
-    struct rankset stopped = stopped_ranks(mesh);
-    struct text block = {0};
-
-    set_printed(decision, mesh->verdict);
-    verdict_format(mesh->verdict, mesh->name, &stopped, &block);
-    if (on_failure(mesh)->respawns && mesh->verdict->kind == VERDICT_FAILURE &&
-        culprit_may_respawn(mesh))
-        text_add(&block, "mesh %s: a failed rank runs again, up to %s time%s\n", mesh->name,
-                 settings_text(&mesh->settings, SETTING_RESTARTS),
-                 settings_number(&mesh->settings, SETTING_RESTARTS) == 1 ? "" : "s");
-    text_add(&block, "mesh %s: more with `smesh status %s --long`\n", mesh->name, job);
-    mesh_print_lines(mesh, text_string(&block));
-    rankset_clear(&stopped);
-    text_clear(&block);
-}
-
-static void on_print(evutil_socket_t fd, short what, void *arg)
-{
-    decision_print(arg);
-}
-
-static void print_soon(struct mesh *mesh)
-{
-    if (mesh->abort.by || mesh_live_count(mesh) == 0)
-        timer_arm_once(mesh->services.decision->print, PRINT_DELAY);
-    else
-        decision_print(mesh);
 }
 
 /* Does what a row of common/options/policy.h asks for, about the mesh's verdict. It is called again
@@ -153,11 +58,11 @@ static void apply_policy(struct mesh *mesh, const struct policy *policy)
 
     if (mesh->passive)
         return;
-    mesh->services.decision->print_due |= policy->prints;
     if (policy->aborts)
         attempt_abort(mesh, ABORT_BY_VERDICT, reasons[mesh->verdict->kind],
                       mesh->verdict->exit_code);
-    print_soon(mesh);
+    if (policy->prints)
+        verdict_printer_request(mesh);
 }
 
 /* Makes `verdict`, which it takes, the mesh's. */
@@ -176,7 +81,7 @@ static void set_verdict(struct mesh *mesh, struct verdict *verdict)
     }
 
     bool changed = !verdict_equal(verdict, mesh->verdict);
-    bool is_event = differs(verdict, mesh->verdict);
+    bool is_event = verdict_differs(verdict, mesh->verdict);
 
     verdict_destroy(mesh->verdict);
     mesh->verdict = verdict;
@@ -321,7 +226,7 @@ static bool all_ended_by_themselves(const struct mesh *mesh)
     if (mesh_live_count(mesh) > 0)
         return false;
 
-    struct rankset stopped = stopped_ranks(mesh);
+    struct rankset stopped = mesh_stopped_ranks(mesh);
     bool none = stopped.count == 0;
 
     rankset_clear(&stopped);
@@ -346,17 +251,12 @@ static void judge_exits(struct mesh *mesh)
     }
     if (verdict && on_failure(mesh)->respawns) {
         reset_failures(mesh);
-        set_printed(decision, NULL);
+        verdict_printer_set_last(mesh, NULL);
     }
     if (decision->cancelled &&
         (mesh->state == ATTEMPT_CONCLUDING || settings_restart(&mesh->settings)))
         attempt_abort(mesh, ABORT_BY_SLURM, "Slurm ended the step", 0);
     verdict_destroy(verdict);
-}
-
-static void on_gather(evutil_socket_t fd, short what, void *arg)
-{
-    judge_exits(arg);
 }
 
 static void add_exit(struct mesh *mesh, const struct rank_exit *exit)
@@ -383,16 +283,12 @@ static void set_stalled(struct decision *decision, const struct evidence *stall)
 
 static void add_stall(struct mesh *mesh, const struct evidence *stall)
 {
-    struct decision *decision = mesh->services.decision;
-
-    set_stalled(decision, stall);
+    set_stalled(mesh->services.decision, stall);
     if (!mesh->verdict || verdict_has_culprit(mesh->verdict))
         return;
     set_verdict(mesh, must(verdict_copy(mesh->verdict)));
-    if (decision->printed) {
-        decision->print_due = true;
-        print_soon(mesh);
-    }
+    if (verdict_printer_last(mesh))
+        verdict_printer_request(mesh);
 }
 
 /* Takes a verdict that does not rest on exits. Once the mesh is aborted for a culprit, such a
@@ -461,18 +357,16 @@ static bool is_withdrawn_by(const struct verdict *verdict, enum evidence_kind ki
 /* A verdict stands once ranks have been stopped for it. */
 static void withdraw(struct mesh *mesh, const struct evidence *evidence)
 {
-    struct decision *decision = mesh->services.decision;
-
     if (mesh->abort.by || !is_withdrawn_by(mesh->verdict, evidence->kind))
         return;
-    if (verdict_is(decision->printed, mesh->verdict->kind))
+    if (verdict_is(verdict_printer_last(mesh), mesh->verdict->kind))
         mesh_print(mesh, "the verdict is withdrawn: %s", evidence->withdrawn);
     journal_event(mesh->controller, mesh,
                   json_pack("{ss ss}", "event", "withdrawal", "text", evidence->withdrawn));
-    set_stalled(decision, NULL);
+    set_stalled(mesh->services.decision, NULL);
     verdict_destroy(mesh->verdict);
     mesh->verdict = is_excused(mesh) ? NULL : verdict_on_exits(mesh);
-    set_printed(decision, mesh->verdict);
+    verdict_printer_set_last(mesh, mesh->verdict);
     mesh_touch(mesh);
 }
 
@@ -529,7 +423,7 @@ static void add_stored_failures(struct mesh *mesh, bool done)
             .stderr_unseen = true,
         };
 
-        if (value.message && strncmp(value.message, ENDED_BY_SLURM, strlen(ENDED_BY_SLURM)) == 0)
+        if (value.message && starts_with(value.message, ENDED_BY_SLURM))
             decision->cancelled = true;
         if (value.status == STATUS_FAILED && !rank->exit_known &&
             mesh->nodes[rank->node].done == done) {
@@ -544,11 +438,8 @@ static void attempt_began(struct mesh *mesh)
 {
     struct decision *decision = mesh->services.decision = attempt_alloc(mesh, sizeof(*decision));
 
-    decision->gather = attempt_timer(mesh, on_gather);
-    decision->print = attempt_timer(mesh, on_print);
+    decision->gather = attempt_timer(mesh, judge_exits);
     decision->inherited = mesh->verdict && !on_failure(mesh)->respawns;
-    decision->print_due = mesh->abort.by == ABORT_BY_VERDICT;
-    set_printed(decision, mesh->abort.by ? NULL : mesh->verdict);
     reset_failures(mesh);
     if (!attempt_has_ended(mesh))
         add_stored_failures(mesh, true);
@@ -566,7 +457,6 @@ static void attempt_freed(struct mesh *mesh)
 
     failure_set_destroy(decision->failures);
     set_stalled(decision, NULL);
-    set_printed(decision, NULL);
 }
 
 const struct service decision_service = {

@@ -79,11 +79,6 @@ static void withdraw(struct mesh *mesh)
             mesh, &(struct evidence){EVIDENCE_NO_PROGRESS, .withdrawn = "the ranks have moved on"});
 }
 
-static void on_withdrawal(evutil_socket_t fd, short what, void *arg)
-{
-    withdraw(arg);
-}
-
 static void note_progress(struct hangs *hangs)
 {
     if (hangs->silent_since)
@@ -125,9 +120,8 @@ static void warn_if_blind(struct mesh *mesh, const json_t *samples, bool whole)
 
 /* The ranks of an untracked node may be making progress, so there can be no verdict. The warning is
  * given once, when the first verdict could have been due. */
-static void on_untracked_check(evutil_socket_t fd, short what, void *arg)
+static void on_untracked_check(struct mesh *mesh)
 {
-    struct mesh *mesh = arg;
     struct hangs *hangs = mesh->services.hangs;
 
     if (mesh->abort.by || hangs->limit == 0 || attempt_has_ended(mesh))
@@ -202,9 +196,8 @@ static void on_round_done(struct mesh *mesh, json_t *samples, bool whole, void *
         report_hang(mesh, samples);
 }
 
-static void on_next_round(evutil_socket_t fd, short what, void *arg)
+static void on_next_round(struct mesh *mesh)
 {
-    struct mesh *mesh = arg;
     struct hangs *hangs = mesh->services.hangs;
     bool due =
         hangs->stall > 0 && hangs->stall + clock_steady() - hangs->stall_seen >= hangs->limit;
@@ -256,7 +249,7 @@ static void attempt_began(struct mesh *mesh)
 
     mesh->services.hangs = hangs;
     hangs->next_round = attempt_timer(mesh, on_next_round);
-    hangs->withdrawal = attempt_timer(mesh, on_withdrawal);
+    hangs->withdrawal = attempt_timer(mesh, withdraw);
     hangs->untracked_check = attempt_timer(mesh, on_untracked_check);
     hangs->reported = verdict_is(mesh->verdict, VERDICT_HANG);
     hangs->policy = settings_policy(&mesh->settings, SETTING_ON_HANG);

@@ -160,8 +160,7 @@ static void on_timer(evutil_socket_t fd, short what, void *arg)
         (struct usage_check){.job = lease->controller->job.identity.job,
                              .is_due = clock_steady() >= lease->expires,
                              .expects_mark = lease->expired && lease->written == lease->changes};
-    if (work_queue_add(lease->controller->slurm, run_check, end_check, lease) < 0)
-        timer_arm(lease->timer, CHECK_INTERVAL_MAX);
+    work_queue_add(lease->controller->slurm, run_check, end_check, lease);
 }
 
 static json_t *handle_renew(struct controller *controller, struct peer *peer,

@@ -288,12 +288,10 @@ struct work_queue *journal_queue(const struct controller *controller)
 
 void journal_follow(struct controller *controller, struct peer *peer)
 {
-    struct follower *follower = malloc(sizeof(*follower));
+    struct follower *follower = must(malloc(sizeof(*follower)));
 
-    if (follower) {
-        follower->peer = peer;
-        LL_PREPEND(controller->journal->followers, follower);
-    }
+    follower->peer = peer;
+    LL_PREPEND(controller->journal->followers, follower);
 }
 
 static void peer_gone(struct controller *controller, struct peer *peer)
@@ -388,11 +386,10 @@ static int start(struct controller *controller, struct error *error)
     struct journal *journal = must(calloc(1, sizeof(*journal)));
 
     journal->controller = controller;
-    journal->append = evtimer_new(controller->base, on_append, journal);
-    journal->store = evtimer_new(controller->base, on_store, journal);
-    journal->refresh = evtimer_new(controller->base, on_refresh, journal);
-    if (!journal->append || !journal->store || !journal->refresh ||
-        event_base_once(controller->base, -1, EV_TIMEOUT, on_started, journal, NULL) < 0)
+    journal->append = must(evtimer_new(controller->base, on_append, journal));
+    journal->store = must(evtimer_new(controller->base, on_store, journal));
+    journal->refresh = must(evtimer_new(controller->base, on_refresh, journal));
+    if (event_base_once(controller->base, -1, EV_TIMEOUT, on_started, journal, NULL) < 0)
         return error_errno(error, "cannot start the journal");
     controller->journal = journal;
     journal->earlier_local = open_local(journal) ? takeover_read(&journal->local, NULL) : NULL;

@@ -148,9 +148,10 @@ static void on_check(evutil_socket_t fd, short what, void *arg)
         has_srun = has_srun || mesh->srun;
     if (lifetime->owner_pid && kill(lifetime->owner_pid, 0) < 0 && errno == ESRCH)
         end_job(lifetime);
-    else if (has_srun || work_queue_add(lifetime->controller->slurm, run_job_check, end_job_check,
-                                        lifetime) < 0)
+    else if (has_srun)
         timer_arm(lifetime->check, lifetime->check_delay);
+    else
+        work_queue_add(lifetime->controller->slurm, run_job_check, end_job_check, lifetime);
 }
 
 /* A client that reports the job's end is answered by the controller's exit, which closes its

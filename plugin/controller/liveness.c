@@ -150,18 +150,18 @@ static void end_probe(void *arg)
 static void begin_probe(struct mesh *mesh, struct node *node)
 {
     struct liveness_watch *watch = mesh->services.liveness;
-    struct probe *probe = watch->probes < PROBES_MAX ? malloc(sizeof(*probe)) : NULL;
 
-    if (!probe)
+    if (watch->probes >= PROBES_MAX)
         return;
+
+    struct probe *probe = must(malloc(sizeof(*probe)));
+
     *probe = (struct probe){.controller = mesh->controller, .step = mesh->step};
     memcpy(probe->token, mesh->token, sizeof(probe->token));
     snprintf(probe->node, sizeof(probe->node), "%s", node->name);
     node->probed = clock_steady();
-    if (work_queue_add(mesh->controller->slurm, run_probe, end_probe, probe) == 0)
-        watch->probes++;
-    else
-        free(probe);
+    watch->probes++;
+    work_queue_add(mesh->controller->slurm, run_probe, end_probe, probe);
 }
 
 static void mark_lost(struct mesh *mesh, struct node *node, const char *cause)
@@ -272,9 +272,8 @@ static void check_node(struct mesh *mesh, struct node *node, int64_t now, int64_
         mark_lost(mesh, node, NULL);
 }
 
-static void on_timer(evutil_socket_t fd, short what, void *arg)
+static void on_timer(struct mesh *mesh)
 {
-    struct mesh *mesh = arg;
     struct liveness_watch *watch = mesh->services.liveness;
     int64_t lost = lost_after(mesh);
     int64_t period = MIN(lost / 16, SECOND);
@@ -378,8 +377,7 @@ static void attempt_ended(struct mesh *mesh)
                                          .job = mesh->controller->job.identity.job,
                                          .text = SUSPECT_TEXT_SILENT}};
         snprintf(suspect->entry.node, sizeof(suspect->entry.node), "%s", node->name);
-        if (work_queue_add(journal_queue(mesh->controller), store_suspect, free, suspect) < 0)
-            free(suspect);
+        work_queue_add(journal_queue(mesh->controller), store_suspect, free, suspect);
     }
 }
 

@@ -164,6 +164,19 @@ uint32_t mesh_live_count(const struct mesh *mesh)
            rankmap_count(mesh->statuses, STATUS_FAILED);
 }
 
+struct rankset mesh_stopped_ranks(const struct mesh *mesh)
+{
+    struct rankset stopped = {0};
+    struct rankrun run;
+
+    for (uint32_t r = 0; rankmap_next_run(mesh->statuses, r, &run); r = run.last + 1) {
+        if (run.value.message &&
+            (run.value.status == STATUS_STOPPING || run.value.status == STATUS_STOPPED))
+            rankset_add(&stopped, run.first, run.last);
+    }
+    return stopped;
+}
+
 const char *mesh_state_name(const struct mesh *mesh)
 {
     if (mesh->state != ATTEMPT_ENDED)
@@ -213,11 +226,10 @@ static void announce_change(const struct rankvalue *value, const struct rankset 
 
 void mesh_apply(struct mesh *mesh, const struct rankmap *changes)
 {
-    struct rankmap *accepted = rankmap_create();
+    struct rankmap *accepted = must(rankmap_create());
     struct rankrun run;
 
-    for (uint32_t next = 0; accepted && rankmap_next_run(changes, next, &run);
-         next = run.last + 1) {
+    for (uint32_t next = 0; rankmap_next_run(changes, next, &run); next = run.last + 1) {
         for (uint32_t rank = run.first; rank <= run.last && rank < mesh->size; rank++) {
             enum status now = mesh_status(mesh, rank);
 
@@ -225,7 +237,7 @@ void mesh_apply(struct mesh *mesh, const struct rankmap *changes)
                 rankmap_set(accepted, rank, rank, &run.value, NULL);
         }
     }
-    if (accepted && rankmap_next_rank(accepted, 0) != RANK_NONE &&
+    if (rankmap_next_rank(accepted, 0) != RANK_NONE &&
         rankmap_overlay(mesh->statuses, accepted, NULL) == 0) {
         rankmap_invert(accepted, announce_change, mesh);
         mesh_touch(mesh);
@@ -235,10 +247,8 @@ void mesh_apply(struct mesh *mesh, const struct rankmap *changes)
 
 void mesh_mark(struct mesh *mesh, const struct rankset *ranks, const struct rankvalue *value)
 {
-    struct rankmap *changes = rankmap_create();
+    struct rankmap *changes = must(rankmap_create());
 
-    if (!changes)
-        return;
     for (size_t i = 0; i < ranks->count; i++)
         rankmap_set(changes, ranks->ranges[i].first, ranks->ranges[i].last, value, NULL);
     mesh_apply(mesh, changes);

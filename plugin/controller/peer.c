@@ -108,9 +108,8 @@ struct pending_reply *peer_defer_reply(struct peer *peer)
 {
     if (peer->pending)
         peer->pending->peer = NULL;
-    peer->pending = malloc(sizeof(*peer->pending));
-    if (peer->pending)
-        peer->pending->peer = peer;
+    peer->pending = must(malloc(sizeof(*peer->pending)));
+    peer->pending->peer = peer;
     return peer->pending;
 }
 

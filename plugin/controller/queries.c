@@ -123,10 +123,11 @@ static json_t *handle_status(struct controller *controller, struct peer *peer,
     }
     /* What memory alone can answer does not wait for a slow file system. */
     if (json_object_size(query->known) == query->mesh_count ||
-        (query->any_live && message->status.latest) ||
-        work_queue_add(journal_queue(controller), run_status, end_query, query) < 0) {
+        (query->any_live && message->status.latest)) {
         run_status(query);
         end_query(query);
+    } else {
+        work_queue_add(journal_queue(controller), run_status, end_query, query);
     }
     return REPLY_LATER;
 }
@@ -134,12 +135,9 @@ static json_t *handle_status(struct controller *controller, struct peer *peer,
 static json_t *handle_events(struct controller *controller, struct peer *peer,
                              const union message *message, struct error *error)
 {
-    struct query *query = create_query(controller, peer, message);
-
-    if (work_queue_add(journal_queue(controller), run_events, end_query, query) == 0)
-        return REPLY_LATER;
-    end_query(query);
-    return NULL;
+    work_queue_add(journal_queue(controller), run_events, end_query,
+                   create_query(controller, peer, message));
+    return REPLY_LATER;
 }
 
 static json_t *handle_follow(struct controller *controller, struct peer *peer,

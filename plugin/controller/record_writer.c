@@ -132,22 +132,18 @@ static void end_write(void *arg)
 
 void record_writer_add(struct record_writer *writer, const char *name, struct write_request request)
 {
-    struct write *write = request.text && writer->has_record && writer->backlog < BACKLOG_MAX
-                              ? malloc(sizeof(*write))
-                              : NULL;
+    if (request.text && writer->has_record && writer->backlog < BACKLOG_MAX) {
+        struct write *write = must(malloc(sizeof(*write)));
 
-    if (write) {
         *write = (struct write){.writer = writer, .request = request};
         snprintf(write->name, sizeof(write->name), "%s", name);
-        if (work_queue_add(writer->queue, run_write, end_write, write) == 0) {
-            writer->backlog += strlen(request.text);
-            timer_arm_once(writer->stuck, STUCK_TIMEOUT);
-            return;
-        }
+        writer->backlog += strlen(request.text);
+        timer_arm_once(writer->stuck, STUCK_TIMEOUT);
+        work_queue_add(writer->queue, run_write, end_write, write);
+        return;
     }
     if (writer->backlog >= BACKLOG_MAX)
         note_error(writer, "the state folder's file system did not keep up");
-    free(write);
     free(request.text);
     if (request.done)
         request.done(false, request.arg);
@@ -188,8 +184,7 @@ void record_writer_flush(struct record_writer *writer, bool no_timeout, void (*d
     *flush = (struct flush){writer, timeout, done, arg};
     if (!no_timeout)
         timer_arm(timeout, writer->behind ? 0 : FLUSH_TIMEOUT);
-    if (work_queue_add(writer->queue, NULL, on_flushed, flush) < 0)
-        on_flushed(flush);
+    work_queue_add(writer->queue, NULL, on_flushed, flush);
 }
 
 /* On the work queue, before any write. This controller has started without reading an earlier
@@ -228,8 +223,7 @@ static void open_record(struct record_writer *writer, bool expected, json_t **ea
     }
     on_stuck(-1, 0, writer);
     writer->has_record = writer->opening = writer->behind = true;
-    if (work_queue_add(writer->queue, run_late_opening, end_late_opening, writer) < 0)
-        must(NULL);
+    work_queue_add(writer->queue, run_late_opening, end_late_opening, writer);
 }
 
 struct record_writer *record_writer_open(struct controller *controller, bool expected,

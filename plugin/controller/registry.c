@@ -10,9 +10,9 @@
 #include "common/wire/field.h"
 #include "plugin/controller/attempt.h"
 #include "plugin/controller/comment.h"
-#include "plugin/controller/decision.h"
 #include "plugin/controller/journal.h"
 #include "plugin/controller/peer.h"
+#include "plugin/controller/verdict_printer.h"
 #include "plugin/controller/view.h"
 
 #define RECENT_MAX 16
@@ -82,7 +82,7 @@ static void collect_waits(struct mesh *mesh, struct wait **due)
     LL_FOREACH_SAFE(registry->waits, wait, next) {
         if (wait->mesh != mesh)
             continue;
-        decision_print(mesh);
+        verdict_printer_flush(mesh);
         wait->reply = MESSAGE_PACK(closed, .exit_code = mesh->abort.exit_code,
                                    .mesh = wait->wants_view ? view_of_mesh(mesh, VIEW_MESH) : NULL);
         wait->may_end_job = !mesh->launcher_awaited;
@@ -115,7 +115,7 @@ void registry_close(struct mesh *mesh)
     struct wait *due = NULL;
 
     mesh->launcher_awaited = false;
-    decision_print(mesh);
+    verdict_printer_flush(mesh);
     SERVICES_CALL(controller, mesh_closed, mesh);
     journal_event(controller, mesh,
                   json_pack("{ss ss}", "event", "close", "state", mesh_state_name(mesh)));
@@ -178,10 +178,8 @@ static void review_soon(struct controller *controller)
 
 static json_t *await_end(struct mesh *mesh, struct peer *peer, bool wants_view)
 {
-    struct wait *wait = malloc(sizeof(*wait));
+    struct wait *wait = must(malloc(sizeof(*wait)));
 
-    if (!wait)
-        return NULL;
     *wait = (struct wait){.controller = mesh->controller,
                           .mesh = mesh,
                           .pending = peer_defer_reply(peer),
@@ -405,9 +403,9 @@ static int start(struct controller *controller, struct error *error)
     struct registry *registry = must(calloc(1, sizeof(*registry)));
 
     registry->recent = json_object();
-    registry->review = evtimer_new(controller->base, on_review, controller);
+    registry->review = must(evtimer_new(controller->base, on_review, controller));
     controller->registry = registry;
-    return registry->review ? 0 : error_errno(error, "cannot start the registry");
+    return 0;
 }
 
 const struct service registry_service = {

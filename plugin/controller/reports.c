@@ -209,9 +209,8 @@ static void release_held(struct mesh *mesh, bool killed_by_slurm)
     rankmap_destroy(changes);
 }
 
-static void on_hold_timeout(evutil_socket_t fd, short what, void *arg)
+static void on_hold_timeout(struct mesh *mesh)
 {
-    struct mesh *mesh = arg;
     bool agent_missing = false;
 
     MESH_EACH_NODE(mesh, node)
@@ -222,7 +221,7 @@ static void on_hold_timeout(evutil_socket_t fd, short what, void *arg)
         release_held(mesh, false);
 }
 
-/* The SIGKILL was Slurm's if it follows another signal of Slurm's, has left no survivor, or has
+/* The SIGKILL was Slurm's if it follows Slurm's SIGTERM, has left no survivor, or has
  * reached two nodes. */
 static void review_held(struct mesh *mesh)
 {
@@ -230,7 +229,8 @@ static void review_held(struct mesh *mesh)
     size_t count = json_array_size(reports->held);
 
     if (count > 0 &&
-        (reports->killed_by_slurm || clock_wall() - reports->signalled < KILL_WAIT_MAX ||
+        (reports->killed_by_slurm ||
+         (reports->signal == SIGTERM && clock_wall() - reports->signalled < KILL_WAIT_MAX) ||
          count >= mesh_live_count(mesh) ||
          mesh->ranks[held_at(mesh, 0).rank].node !=
              mesh->ranks[held_at(mesh, count - 1).rank].node)) {

@@ -77,10 +77,8 @@ static void sample_survivors(struct mesh *mesh)
                        });
 }
 
-static void on_resample(evutil_socket_t fd, short what, void *arg)
+static void on_resample(struct mesh *mesh)
 {
-    struct mesh *mesh = arg;
-
     if (!mesh->abort.by && mesh_live_count(mesh) > 0)
         sample_survivors(mesh);
 }

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* Orders agents to stop ranks: all of them after an abort, and those that `smesh stop` names. */
+#include "plugin/controller/stop.h"
+
 #include <signal.h>
 #include <utlist.h>
 
@@ -37,7 +38,7 @@ static void stop_on_node(struct node *node, const struct rankset *ranks, const c
     text_clear(&text);
 }
 
-static void stop_ranks(struct mesh *mesh, const struct rankset *ranks, const char *reason)
+static void stop_everywhere(struct mesh *mesh, const struct rankset *ranks, const char *reason)
 {
     MESH_EACH_NODE(mesh, node)
         stop_on_node(node, ranks, reason);
@@ -46,7 +47,7 @@ static void stop_ranks(struct mesh *mesh, const struct rankset *ranks, const cha
 static void attempt_aborted(struct mesh *mesh)
 {
     if (attempt_was_stopped(mesh))
-        stop_ranks(mesh, NULL, mesh->abort.reason);
+        stop_everywhere(mesh, NULL, mesh->abort.reason);
 }
 
 /* Repeats the orders that were given before the agent started, or while it was disconnected. */
@@ -58,33 +59,35 @@ static void node_joined(struct mesh *mesh, struct node *node)
         stop_on_node(node, NULL, mesh->abort.reason);
 }
 
+void stop_ranks(struct mesh *mesh, const struct rankset *ranks, const char *reason)
+{
+    struct partial_stop *stop = attempt_alloc(mesh, sizeof(*stop));
+
+    rankset_add_set(&stop->ranks, ranks);
+    sanitize_string(stop->reason, sizeof(stop->reason), reason);
+    LL_APPEND(mesh->services.stops, stop);
+    stop_everywhere(mesh, ranks, stop->reason);
+}
+
 static int stop_some(struct mesh *mesh, const char *text, const char *reason, struct error *error)
 {
     struct rankset ranks = {0};
+    int result = rankset_parse(&ranks, text, error);
 
-    if (rankset_parse(&ranks, text, error) < 0)
-        return -1;
-    if (rankset_next(&ranks, mesh->size) != RANK_NONE) {
-        error_set(error, "mesh %s has no rank %u: its last is %u", mesh->name,
-                  rankset_next(&ranks, mesh->size), mesh->size - 1);
-        rankset_clear(&ranks);
-        return -1;
-    }
-
-    struct partial_stop *stop = attempt_alloc(mesh, sizeof(*stop));
-
-    stop->ranks = ranks;
-    sanitize_string(stop->reason, sizeof(stop->reason), reason);
-    LL_APPEND(mesh->services.stops, stop);
-    stop_ranks(mesh, &ranks, stop->reason);
-    return 0;
+    if (result == 0 && rankset_next(&ranks, mesh->size) != RANK_NONE)
+        result = error_set(error, "mesh %s has no rank %u: its last is %u", mesh->name,
+                           rankset_next(&ranks, mesh->size), mesh->size - 1);
+    if (result == 0)
+        stop_ranks(mesh, &ranks, reason);
+    rankset_clear(&ranks);
+    return result;
 }
 
 static void stop_all(struct mesh *mesh, const char *reason)
 {
     /* Ranks may have survived Slurm's signal. */
     if (mesh->abort.by == ABORT_BY_SLURM)
-        stop_ranks(mesh, NULL, SANITIZED(reason, ABORT_REASON_SIZE));
+        stop_everywhere(mesh, NULL, SANITIZED(reason, ABORT_REASON_SIZE));
     attempt_abort(mesh, ABORT_BY_USER, reason, EXIT_STOPPED);
 }
 

@@ -8,6 +8,8 @@
 #include <unistd.h>
 #include <utlist.h>
 
+#include "plugin/controller/controller.h"
+
 struct work {
     void (*run)(void *arg);
     void (*done)(void *arg);
@@ -92,17 +94,14 @@ struct work_queue *work_queue_create(struct event_base *base, struct error *erro
     return NULL;
 }
 
-int work_queue_add(struct work_queue *queue, void (*run)(void *arg), void (*done)(void *arg),
-                   void *arg)
+void work_queue_add(struct work_queue *queue, void (*run)(void *arg), void (*done)(void *arg),
+                    void *arg)
 {
-    struct work *item = malloc(sizeof(*item));
+    struct work *item = must(malloc(sizeof(*item)));
 
-    if (!item)
-        return -1;
     *item = (struct work){.run = run, .done = done, .arg = arg};
     pthread_mutex_lock(&queue->lock);
     DL_APPEND(queue->waiting, item);
     pthread_cond_signal(&queue->wanted);
     pthread_mutex_unlock(&queue->lock);
-    return 0;
 }

@@ -10,7 +10,6 @@ struct work_queue;
 
 struct work_queue *work_queue_create(struct event_base *base, struct error *error);
 
-/* Calls `run` on the thread, and then `done` on the loop. Either may be NULL. Returns -1, and calls
- * neither, if memory ran out. */
-int work_queue_add(struct work_queue *queue, void (*run)(void *arg), void (*done)(void *arg),
-                   void *arg);
+/* Calls `run` on the thread, and then `done` on the loop. Either may be NULL. */
+void work_queue_add(struct work_queue *queue, void (*run)(void *arg), void (*done)(void *arg),
+                    void *arg);

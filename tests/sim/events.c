@@ -197,7 +197,7 @@ static void run_item(void *arg)
 }
 
 /* An item has all its effect at the end of its time, so a kill before that loses it. */
-FAKE(int, work_queue_add, struct work_queue *queue, void (*run)(void *), void (*done)(void *),
+FAKE(void, work_queue_add, struct work_queue *queue, void (*run)(void *), void (*done)(void *),
      void *arg)
 {
     struct work_item *item = sim_alloc(sizeof(*item));
@@ -205,7 +205,6 @@ FAKE(int, work_queue_add, struct work_queue *queue, void (*run)(void *), void (*
     *item = (struct work_item){run, done, arg};
     queue->busy_until = MAX(queue->busy_until, sim_now) + (run ? sim_delay(1, sim_work_time) : 1);
     sim_after(sim_current, queue->busy_until - sim_now, run_item, item);
-    return 0;
 }
 
 /* The controller waits for the thread that reads the record, so that can run at once. libFuzzer has

@@ -133,7 +133,8 @@ void alloc_sync_refresh(struct alloc_sync *sync)
         return;
     sync->load_started = now;
     sync->lists_steps = !sync->pool->table && !store_recovered_all(sync->pool->store);
-    sync->loading = work_queue_add(sync->pool->controller->slurm, run_load, end_load, sync) == 0;
+    sync->loading = true;
+    work_queue_add(sync->pool->controller->slurm, run_load, end_load, sync);
 }
 
 bool alloc_sync_defer(struct alloc_sync *sync, struct peer *peer, const union message *message,

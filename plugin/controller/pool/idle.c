@@ -71,8 +71,7 @@ struct idle {
 
 static void call_slurm(struct idle *idle, void (*run)(void *), void (*end)(void *))
 {
-    if (work_queue_add(idle->pool->controller->slurm, run, end, idle) < 0)
-        must(NULL);
+    work_queue_add(idle->pool->controller->slurm, run, end, idle);
 }
 
 static bool has_missed_steps(const struct check *check)

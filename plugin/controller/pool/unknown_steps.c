@@ -113,9 +113,8 @@ static void on_timer(evutil_socket_t fd, short what, void *arg)
 {
     struct unknown_steps *unknown = arg;
 
-    if (!unknown->polling &&
-        work_queue_add(unknown->pool->controller->slurm, run_poll, end_poll, unknown) < 0)
-        must(NULL);
+    if (!unknown->polling)
+        work_queue_add(unknown->pool->controller->slurm, run_poll, end_poll, unknown);
     unknown->polling = true;
 }
 
