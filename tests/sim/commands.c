@@ -438,13 +438,13 @@ static void on_acquire_reply(void *arg, const json_t *reply)
     struct sim_host *hosts[SIM_RANKS_MAX];
 
     if (field_is(view, "state", "waiting")) {
-        lease->safe_until = lease->asked + lease->ttl;
         sim_arm(&lease->wait, ASK_AGAIN);
         return;
     }
     sim_close_session(lease->session);
     if (is_granted(view)) {
         snprintf(lease->id, sizeof(lease->id), "%s", field_text(view, "id"));
+        lease->safe_until = lease->asked + field_seconds(view, "expires_in");
         lease->devices = read_placement(view, hosts);
         sim_check_grant(lease);
     }
@@ -462,7 +462,7 @@ struct sim_lease *sim_smesh_lease_acquire(const char *bundles, int64_t ttl)
 {
     struct sim_lease *lease = sim_alloc(sizeof(*lease));
 
-    *lease = (struct sim_lease){.bundles = bundles, .ttl = ttl, .safe_until = sim_now + ttl};
+    *lease = (struct sim_lease){.bundles = bundles, .ttl = ttl};
     make_token(lease->token);
     lease->session = sim_open_session("smesh lease", NULL, NULL, on_lease_update, lease);
     lease->wait = (struct sim_timer){

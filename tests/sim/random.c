@@ -59,7 +59,7 @@ static struct sim_program any_program(bool can_end_a_wait)
 {
     struct sim_program program = {.notifies = true};
 
-    program.run_time = sim_random(1, 8) * SECOND;
+    program.run_time = sim_random(1, sim_chance(60) ? 5 : 20) * SECOND;
     program.on_signal = sim_chance(50) ? SIGNAL_KILLS : sim_random(0, SIGNAL_MAKES_IT_EXIT);
     program.exit_delay = sim_delay(MILLISECOND, 3 * SECOND);
     program.exit_code = sim_chance(50) ? 0 : 1;
@@ -70,7 +70,7 @@ static struct sim_program any_program(bool can_end_a_wait)
 
 static void start_run(void)
 {
-    const struct sim_lease *lease = sim_chance(40) ? any_lease() : NULL;
+    const struct sim_lease *lease = sim_chance(60) ? any_lease() : NULL;
     struct sim_srun srun = {.lease = lease && *lease->id ? lease : NULL};
     struct text options = {0};
 
@@ -204,19 +204,23 @@ static void suspend(struct sim_rank *unused)
     sim_resume();
 }
 
+static void acquire_lease(void)
+{
+    const char *bundles = any_bundles();
+
+    sim_smesh_lease_acquire(bundles, sim_delay(SECOND, 10 * SECOND));
+}
+
 static void use_pool(void)
 {
     struct sim_lease *lease = any_lease();
 
-    if (sim_chance(40)) {
+    if (sim_chance(30))
         start_run();
-    } else if (lease && sim_chance(30)) {
+    else if (lease && sim_chance(30))
         sim_smesh_lease_release(lease);
-    } else {
-        const char *bundles = any_bundles();
-
-        sim_smesh_lease_acquire(bundles, sim_random(1, 10) * SECOND);
-    }
+    else
+        acquire_lease();
 }
 
 static const struct {
@@ -230,7 +234,7 @@ static const struct {
     {kill_agent, 8},
     {kill_stepd, 1},
     {reset_connections, 8},
-    {cut_off_node, 6},
+    {cut_off_node, 9},
     {freeze_node, 3},
     {kill_node, 1},
     {cancel, 6},
@@ -262,6 +266,10 @@ void sim_play_random_history(void)
     sim_work_time = sim_chance(70) ? 5 * MILLISECOND : 200 * MILLISECOND;
     sim_job.has_local_record = sim_chance(90);
     uses_pool = sim_chance(20);
+    if (uses_pool) {
+        acquire_lease();
+        sim_wait(500 * MILLISECOND);
+    }
     start_run();
     sim_wait(sim_random(0, SECOND));
     for (int64_t left = sim_random(1, 6); left > 0; left--) {
