@@ -92,6 +92,8 @@ comment_writes() {
 
 # Compiles a program that speaks our protocol, with the parts of common/ that it needs.
 compile_with_common() {
-    compile "$1" -Wno-unused-parameter -Wno-format-truncation -O0 "$SOURCE_DIR"/common/wire/{channel,credential,link,tcp}.c \
-        "$SOURCE_DIR"/common/{os/timer,text/error}.c -ljansson -levent_core -lsodium -lmunge
+    compile "$1" -Wno-unused-parameter -Wno-format-truncation -O0 \
+        "$SOURCE_DIR"/common/{wire/{channel,credential,link,tcp},os/{file,timer}}.c \
+        "$SOURCE_DIR"/common/text/{error,sanitize,text,units}.c \
+        -ljansson -levent_core -lsodium -lmunge -lm
 }

@@ -223,6 +223,7 @@ static void check_status(struct sim_step *step, const json_t *event)
               "rank %u.%u goes from %s to %s", step->id, rank->number,
               status_name(rank->stored_status), status_name(status));
         rank->stored_status = status;
+        rank->stepd->reported |= status != STATUS_UNKNOWN;
     }
     rankset_clear(&ranks);
 }

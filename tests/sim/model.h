@@ -66,6 +66,7 @@ struct sim_stepd {
     struct board *board;
     struct sim_socket *bell;
     struct sim_socket *requests;
+    bool reported;      /* the record has had a status from its agent */
     bool misses_outage; /* its agent was killed during an outage, or was connecting at its start */
     bool ended;         /* srun has stopped waiting for it */
 };

@@ -202,7 +202,7 @@ static void reap_agent(void *arg)
 
     if (stepd->agent->wait_status == 0) {
         stepd->last_controller = sim_job.controller;
-        if (sim_job.controller->stopped || stepd->host->last_arrival < stepd->step->launched)
+        if (sim_job.controller->stopped || (stepd->host->cut_off && !stepd->reported))
             note_unheard(stepd->step);
         else if (stepd->board->agent_restarts)
             sim_after(NULL, HOLD_TIME, after_hold, stepd);
