@@ -32,7 +32,7 @@ static const struct pattern patterns[] = {
     {MEANS_NOTHING, "is killed by signal: Terminated", NULL},
 
     /* libsmesh */
-    {MEANS_VICTIM, COLLECTIVE_BROKEN, SYMPTOM_COLLECTIVE},
+    {MEANS_VICTIM, COLLECTIVE_BROKEN, "could not meet"},
     /* gloo */
     {MEANS_VICTIM, "] Timed out waiting", TIMED_OUT},
     {MEANS_VICTIM, "] Read error", CLOSED},

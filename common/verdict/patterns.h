@@ -10,9 +10,6 @@
 #define ABORT_CALLED "called MPI_Abort"
 #define ABORT_FORCED "aborted on an MPI error"
 
-/* The label of a victim in a collective of libsmesh. */
-#define SYMPTOM_COLLECTIVE "could not meet"
-
 /* What a phrase in a line of stderr says about the rank that wrote it. */
 enum meaning {
     MEANS_NOTHING,       /* it may look like an error, but comes with any exit */

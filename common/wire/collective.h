@@ -21,6 +21,10 @@
 /* The start of the error message of a failed collective. Verdicts recognize a victim by it. */
 #define COLLECTIVE_BROKEN "the ranks cannot all meet"
 
+/* The error for a rank that has ended has its number between these two. Verdicts read it there. */
+#define COLLECTIVE_BROKEN_BY COLLECTIVE_BROKEN ": rank "
+#define COLLECTIVE_RANK_ENDED " has ended"
+
 struct collective {
     int64_t number;
     int64_t minimum;

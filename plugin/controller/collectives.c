@@ -52,8 +52,8 @@ static bool find_ended(const struct mesh *mesh, enum status status, struct error
     for (uint32_t rank = 0; rankmap_next_run(mesh->statuses, rank, &run); rank = run.last + 1) {
         for (rank = run.first; run.value.status == status && rank <= run.last; rank++) {
             if (has_synced(mesh, mesh->ranks[rank].node))
-                return error_set(why, COLLECTIVE_BROKEN ": rank %" PRIu32 " has %s", rank,
-                                 status == STATUS_FAILED ? "failed" : "ended");
+                return error_set(why, COLLECTIVE_BROKEN_BY "%" PRIu32 "%s", rank,
+                                 status == STATUS_FAILED ? " has failed" : COLLECTIVE_RANK_ENDED);
         }
     }
     return false;

@@ -15,7 +15,7 @@
 #include "common/os/timer.h"
 #include "common/text/prefix.h"
 #include "common/verdict/failure_set.h"
-#include "common/verdict/patterns.h"
+#include "common/wire/collective.h"
 #include "plugin/controller/attempt.h"
 #include "plugin/controller/comment.h"
 #include "plugin/controller/journal.h"
@@ -105,29 +105,28 @@ static void note_fault(struct mesh *mesh)
     mesh->faulted = true;
 }
 
-/* The first rank to exit 0, if victims then failed in a collective for want of it; or RANK_NONE. If
- * most ranks have finished, it is rather the victims that called one collective too many. */
-static uint32_t find_early_exit(const struct mesh *mesh, const struct verdict *verdict)
+/* The rank that libsmesh's error in these lines of stderr says has ended, or RANK_NONE. */
+static uint32_t find_ended_rank(const json_t *lines)
 {
-    uint32_t first = RANK_NONE;
-    uint32_t count = 0;
-    struct rankvalue value;
+    for (size_t i = json_array_size(lines); i-- > 0;) {
+        char *at = strstr(json_string_value(json_array_get(lines, i)), COLLECTIVE_BROKEN_BY);
+        unsigned long rank = at ? strtoul(at + strlen(COLLECTIVE_BROKEN_BY), &at, 10) : RANK_NONE;
 
-    if (verdict_has_culprit(verdict) ||
-        strcmp(text_string(&verdict->symptom), SYMPTOM_COLLECTIVE) != 0)
-        return RANK_NONE;
-    for (uint32_t r = 0; rankmap_get(mesh->statuses, r, &value); r++) {
-        /* Ranks that were stopped, and nodes that are absent, break collectives too. */
-        if (mesh->nodes[mesh->ranks[r].node].liveness >= NODE_UNTRACKED)
-            return RANK_NONE;
-        if (value.status == STATUS_STOPPED && !value.message &&
-            (count++ == 0 || mesh->ranks[r].ended < mesh->ranks[first].ended))
-            first = r;
+        if (rank < RANK_NONE && starts_with(at, COLLECTIVE_RANK_ENDED))
+            return (uint32_t)rank;
     }
-    if (count == 0 || count > mesh->size / 2 ||
-        mesh->ranks[first].ended > mesh->started + verdict->after + GATHER_TIME)
-        return RANK_NONE;
-    return first;
+    return RANK_NONE;
+}
+
+/* If most ranks have finished, it is rather the victims that called one collective too many. */
+static void blame_early_exit(const struct mesh *mesh, struct verdict *verdict)
+{
+    uint32_t rank = find_ended_rank(verdict->tail);
+    struct rankset finished = mesh_finished_ranks(mesh);
+
+    if (rankset_has(&finished, rank) && rankset_size(&finished) <= mesh->size / 2)
+        evidence_blame_early_exit(verdict, rank, mesh->nodes[mesh->ranks[rank].node].name);
+    rankset_clear(&finished);
 }
 
 static bool lacks_torch_variables(const struct verdict *verdict)
@@ -152,10 +151,9 @@ static bool lacks_torch_variables(const struct verdict *verdict)
 static struct verdict *verdict_on_exits(const struct mesh *mesh)
 {
     struct verdict *verdict = failure_set_verdict(mesh->services.decision->failures);
-    uint32_t early = verdict ? find_early_exit(mesh, verdict) : RANK_NONE;
 
-    if (early != RANK_NONE)
-        evidence_blame_early_exit(verdict, early, mesh->nodes[mesh->ranks[early].node].name);
+    if (verdict && !verdict_has_culprit(verdict))
+        blame_early_exit(mesh, verdict);
     if (verdict && lacks_torch_variables(verdict) &&
         settings_number(&mesh->settings, SETTING_ENV) == RANK_ENV_NONE)
         json_array_insert_new(
@@ -171,7 +169,7 @@ static void reset_failures(struct mesh *mesh)
     failure_set_destroy(decision->failures);
     decision->failures = must(failure_set_create(mesh->started));
     decision->first_failure = 0;
-    decision->policy_applied = false;
+    decision->policy_applied = decision->stderr_lost = false;
 }
 
 /* Whether a verdict on the exits is better than the current one. */

@@ -41,30 +41,24 @@ struct hangs {
     bool silent[];        /* by node */
 };
 
-/* Returns how many ranks have failed or been stopped, and adds those that finished by themselves to
- * `finished`, which may be NULL. */
-static uint32_t count_killed(const struct mesh *mesh, struct rankset *finished)
+/* How many ranks have failed or been stopped. */
+static uint32_t count_killed(const struct mesh *mesh)
 {
-    uint32_t count = 0;
-    struct rankrun run;
+    struct rankset finished = mesh_finished_ranks(mesh);
+    uint32_t count = mesh->size - mesh_live_count(mesh) - rankset_size(&finished);
 
-    for (uint32_t r = 0; rankmap_next_run(mesh->statuses, r, &run); r = run.last + 1) {
-        if (status_is_final(run.value.status) && run.value.message)
-            count += run.last - run.first + 1;
-        else if (run.value.status == STATUS_STOPPED && finished)
-            rankset_add(finished, run.first, run.last);
-    }
+    rankset_clear(&finished);
     return count;
 }
 
 static void report_hang(struct mesh *mesh, const json_t *samples)
 {
     struct hangs *hangs = mesh->services.hangs;
-    struct rankset finished = {0};
+    struct rankset finished = mesh_finished_ranks(mesh);
 
     hangs->reported = true;
     hangs->policy = settings_policy(&mesh->settings, SETTING_ON_HANG);
-    hangs->killed = count_killed(mesh, &finished);
+    hangs->killed = count_killed(mesh);
     event_del(hangs->withdrawal);
     stacks_store(mesh, samples);
     attempt_report(mesh, &(struct evidence){EVIDENCE_NO_PROGRESS, .samples = samples,
@@ -74,7 +68,7 @@ static void report_hang(struct mesh *mesh, const json_t *samples)
 
 static void withdraw(struct mesh *mesh)
 {
-    if (count_killed(mesh, NULL) == mesh->services.hangs->killed)
+    if (count_killed(mesh) == mesh->services.hangs->killed)
         attempt_report(
             mesh, &(struct evidence){EVIDENCE_NO_PROGRESS, .withdrawn = "the ranks have moved on"});
 }
@@ -253,7 +247,7 @@ static void attempt_began(struct mesh *mesh)
     hangs->untracked_check = attempt_timer(mesh, on_untracked_check);
     hangs->reported = verdict_is(mesh->verdict, VERDICT_HANG);
     hangs->policy = settings_policy(&mesh->settings, SETTING_ON_HANG);
-    hangs->killed = count_killed(mesh, NULL);
+    hangs->killed = count_killed(mesh);
 }
 
 const struct service hangs_service = {

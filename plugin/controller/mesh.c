@@ -177,6 +177,18 @@ struct rankset mesh_stopped_ranks(const struct mesh *mesh)
     return stopped;
 }
 
+struct rankset mesh_finished_ranks(const struct mesh *mesh)
+{
+    struct rankset finished = {0};
+    struct rankrun run;
+
+    for (uint32_t r = 0; rankmap_next_run(mesh->statuses, r, &run); r = run.last + 1) {
+        if (run.value.status == STATUS_STOPPED && !run.value.message)
+            rankset_add(&finished, run.first, run.last);
+    }
+    return finished;
+}
+
 const char *mesh_state_name(const struct mesh *mesh)
 {
     if (mesh->state != ATTEMPT_ENDED)

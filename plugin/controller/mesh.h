@@ -150,8 +150,9 @@ void mesh_name_nodes(const struct mesh *mesh, const struct rankset *ranks, struc
 /* How many ranks have not ended, as far as is known. */
 uint32_t mesh_live_count(const struct mesh *mesh);
 
-/* The ranks that were signalled on purpose. The caller clears the set. */
+/* The ranks that were signalled on purpose, and those that exited 0. The caller clears the set. */
 struct rankset mesh_stopped_ranks(const struct mesh *mesh);
+struct rankset mesh_finished_ranks(const struct mesh *mesh);
 
 /* Of the attempt, as users see it: "running", "finished" or "aborted". */
 const char *mesh_state_name(const struct mesh *mesh);

@@ -70,36 +70,23 @@ static void restore_mesh(struct controller *controller, uint32_t id, const json_
     restore_ranks(mesh, json);
 }
 
-/* Whether the verdict in that event was withdrawn by a later one. */
-static bool is_withdrawn(const struct controller *controller, size_t index)
-{
-    const json_t *events = journal_earlier(controller, "events");
-    int64_t step = field_number(json_array_get(events, index), "step");
-
-    for (const json_t *event; (event = json_array_get(events, ++index));) {
-        if (field_is(event, "event", "withdrawal") && field_number(event, "step") == step)
-            return true;
-    }
-    return false;
-}
-
 /* A mesh is stored a moment after it changes, but its events at once. */
-static void replay_events(struct controller *controller)
+static void replay_events(struct mesh *mesh)
 {
+    const json_t *verdict = NULL;
     json_t *event;
     size_t i;
 
-    json_array_foreach(journal_earlier(controller, "events"), i, event) {
-        struct mesh *mesh = mesh_find(controller, field_text(event, "name"));
-
-        if (!mesh || field_number(event, "step") != mesh->step)
+    json_array_foreach(journal_earlier(mesh->controller, "events"), i, event) {
+        if (field_number(event, "step") != mesh->step || !field_is(event, "name", mesh->name))
             continue;
         if (field_is(event, "event", "status"))
             restore_entry(mesh, event);
-        else if (field_is(event, "event", "verdict") && !mesh->verdict &&
-                 !is_withdrawn(controller, i))
-            mesh->verdict = verdict_decode(json_object_get(event, "verdict"));
+        else if (field_is(event, "event", "verdict") || field_is(event, "event", "withdrawal"))
+            verdict = json_object_get(event, "verdict");
     }
+    if (!mesh->verdict)
+        mesh->verdict = verdict_decode(verdict);
 }
 
 static void restore_nodes(struct mesh *mesh)
@@ -131,8 +118,8 @@ void restore_meshes(struct controller *controller)
     json_array_foreach(journal_earlier(controller, "meshes"), i, stored)
         restore_mesh(controller, (uint32_t)field_number(stored, "id"),
                      json_object_get(stored, "view"));
-    replay_events(controller);
     for (struct mesh *mesh = controller->meshes; mesh; mesh = mesh->next) {
+        replay_events(mesh);
         restore_nodes(mesh);
         attempt_begin(mesh);
         mesh_touch(mesh);
