@@ -96,8 +96,7 @@ static int check_flag(const struct command *command, const struct flag *flag, co
     return EXIT_YES;
 }
 
-/* An empty --name= is most likely a variable that is not set, and must not match every mesh.
- */
+/* An empty --name= is most likely a variable that is not set, and must not match every mesh. */
 static int check(const struct command_args *args)
 {
     const struct command *command = args->command;

@@ -79,7 +79,7 @@ const struct setting_info *setting_info(enum setting setting)
     return &table[setting];
 }
 
-static bool spells(const char *typed, const char *key)
+static bool is_spelling_of(const char *typed, const char *key)
 {
     for (; *typed; typed++, key++) {
         if ((*typed == '_' ? '-' : tolower((unsigned char)*typed)) != *key)
@@ -92,8 +92,8 @@ enum setting setting_find(const char *key)
 {
     enum setting setting = 0;
 
-    while (setting < SETTING_COUNT && !spells(key, table[setting].key) &&
-           !spells(key, table[setting].flag))
+    while (setting < SETTING_COUNT && !is_spelling_of(key, table[setting].key) &&
+           !is_spelling_of(key, table[setting].flag))
         setting++;
     return setting;
 }
@@ -121,8 +121,6 @@ static char *trimmed(const char *text)
 int settings_set(struct settings *settings, enum setting setting, const char *text,
                  enum origin origin, struct error *error)
 {
-    int64_t number;
-
     if (strlen(text) > SETTING_TEXT_MAX)
         return error_set(error, "%s is too long: the limit is %d bytes", SANITIZED(text, 48),
                          SETTING_TEXT_MAX);
@@ -132,7 +130,7 @@ int settings_set(struct settings *settings, enum setting setting, const char *te
     if (!copy)
         return error_errno(error, "%s", SANITIZED(text, 48));
 
-    int result = table[setting].parse(copy, &number, error);
+    int result = table[setting].parse(copy, &(int64_t){0}, error);
 
     if (result < 0 || origin < settings->origin[setting]) {
         free(copy);

@@ -69,7 +69,6 @@ static int time_from(const char *text, int64_t least, int64_t *number, struct er
 
 int value_name(const char *text, int64_t *number, struct error *error)
 {
-    *number = 0;
     if (strlen(text) > NAME_MAX_LENGTH || !made_of(text, "._-"))
         return error_set(error, "%s is not a name: use up to %d letters, digits, '.', '_' and '-'",
                          SANITIZED(text, SHOWN), NAME_MAX_LENGTH);
@@ -80,7 +79,6 @@ int value_shape(const char *text, int64_t *number, struct error *error)
 {
     struct shape shape;
 
-    *number = 0;
     return shape_parse(&shape, text, error);
 }
 
@@ -128,7 +126,6 @@ int value_bundles(const char *text, int64_t *number, struct error *error)
     struct bundle_list request = {0};
     int result = *text == '@' ? 0 : bundle_list_parse(&request, text, error);
 
-    *number = 0;
     bundle_list_clear(&request);
     return result < 0 ? error_prefix(error, "%s", SANITIZED(text, SHOWN)) : 0;
 }
@@ -148,7 +145,6 @@ int value_resources(const char *text, int64_t *number, struct error *error)
     struct offers offers = {0};
     int result = offers_add_resources(&offers, text, error);
 
-    *number = 0;
     offers_clear(&offers);
     return result < 0 ? error_prefix(error, "%s", SANITIZED(text, SHOWN)) : 0;
 }
@@ -163,6 +159,5 @@ int value_lease(const char *text, int64_t *number, struct error *error)
 
 int value_hosts(const char *text, int64_t *number, struct error *error)
 {
-    *number = 0;
     return hostnames_check(text, error);
 }

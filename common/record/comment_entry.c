@@ -117,8 +117,7 @@ bool comment_entry_starts(const char *text)
     return false;
 }
 
-/* Adds the entries from `first` on, if they fit in `room`. The longest are shortened first.
- */
+/* Adds the entries from `first` on, if they fit in `room`. The longest are shortened first. */
 static bool add_entries(struct text *out, const json_t *entries, size_t first, size_t room)
 {
     for (size_t longest = LENGTH_MAX;; longest /= 2) {

@@ -23,7 +23,7 @@ enum {
     GROUP_NONE = -3,
 };
 
-struct weighed {
+struct grouped_failure {
     struct failure failure;
     int group;
 };
@@ -89,7 +89,7 @@ static const struct first_failure *choose(const struct failures *failures)
     return own ? own : victim;
 }
 
-static void limit(struct blame *blame, enum confidence most)
+static void limit_confidence(struct blame *blame, enum confidence most)
 {
     if (blame->confidence > most)
         blame->confidence = most;
@@ -114,54 +114,56 @@ static int place_among_others(struct blame *blame, size_t *used, const struct fa
     return (int)i;
 }
 
-/* Weighs a failure with a different cause. Returns whether it could equally be the culprit. */
-static bool weigh_other(struct blame *blame, const struct failure *failure)
+/* For a failure with a different cause. Returns whether it could equally be the culprit. */
+static bool compare_with_other(struct blame *blame, const struct failure *failure)
 {
     const struct first_failure *chosen = blame->chosen;
     bool both_stopped = failure->kind == EXIT_RAISED && chosen->failure.kind == EXIT_RAISED;
 
     if (both_stopped ||
         (failure->kind != EXIT_RAISED && !precedes(&chosen->failure, failure, TIE))) {
-        limit(blame, CONFIDENCE_UNSURE);
+        limit_confidence(blame, CONFIDENCE_UNSURE);
         return true;
     }
     /* The chosen rank may be a victim whose message we do not know, and this one slow to exit. */
     if (!precedes(&chosen->failure, failure, SLOW_EXIT) &&
         (!chosen->cause.crashed || failure->kind == EXIT_ABORTED))
-        limit(blame, CONFIDENCE_LIKELY);
+        limit_confidence(blame, CONFIDENCE_LIKELY);
     return false;
 }
 
-static void weigh_victim(struct blame *blame, const struct failure *failure)
+static void compare_with_victim(struct blame *blame, const struct failure *failure)
 {
     const struct failure *blamed = &blame->chosen->failure;
 
     /* A victim failed before the chosen rank exited, so that is blamed only by elimination. */
     if (failure->kind == EXIT_VICTIM && precedes(failure, blamed, TIE))
-        limit(blame, precedes(failure, blamed, SLOW_EXIT) ? CONFIDENCE_UNSURE : CONFIDENCE_LIKELY);
+        limit_confidence(blame, precedes(failure, blamed, SLOW_EXIT) ? CONFIDENCE_UNSURE
+                                                                     : CONFIDENCE_LIKELY);
 }
 
 /* Assigns each failure to a group. They are in time order. */
-static void weigh(struct blame *blame, const struct failures *failures, struct weighed *all)
+static void assign_groups(struct blame *blame, const struct failures *failures,
+                          struct grouped_failure *all)
 {
     const struct first_failure *chosen = blame->chosen;
     const struct failure *latest = &chosen->failure;
     int64_t pause = chosen->cause.error[0] ? SLOW_EXIT : SILENT_GAP;
     size_t others = 0;
 
-    for (struct weighed *each = all; each < all + failures->count; each++) {
+    for (struct grouped_failure *each = all; each < all + failures->count; each++) {
         const struct failure *failure = &each->failure;
 
         if (failure->kind == EXIT_VICTIM || is_killed_by_abort(failures, failure)) {
             each->group = GROUP_VICTIM;
-            weigh_victim(blame, failure);
+            compare_with_victim(blame, failure);
         } else if (failure->cause_hash == chosen->failure.cause_hash &&
                    !precedes(latest, failure, pause)) {
             each->group = GROUP_CULPRIT;
             latest = failure->time > latest->time ? failure : latest;
             if (failure->rank != chosen->failure.rank)
-                limit(blame, CONFIDENCE_LIKELY);
-        } else if (weigh_other(blame, failure)) {
+                limit_confidence(blame, CONFIDENCE_LIKELY);
+        } else if (compare_with_other(blame, failure)) {
             each->group = place_among_others(blame, &others, failure);
             blame->others[each->group].rival = true;
         } else {
@@ -180,21 +182,21 @@ static int by_rank(const void *a, const void *b)
     return (left->rank > right->rank) - (left->rank < right->rank);
 }
 
-static int enter(struct blame *blame, const struct weighed *weighed)
+static int add_to_group(struct blame *blame, const struct grouped_failure *each)
 {
-    uint32_t rank = weighed->failure.rank;
+    uint32_t rank = each->failure.rank;
 
-    switch (weighed->group) {
+    switch (each->group) {
     case GROUP_NONE:
         return 0;
     case GROUP_VICTIM:
         return rankset_add(&blame->victims, rank, rank);
     case GROUP_CULPRIT:
-        if (json_object_set_new(blame->nodes, weighed->failure.node, json_null()) < 0)
+        if (json_object_set_new(blame->nodes, each->failure.node, json_null()) < 0)
             return -1;
         return rankset_add(&blame->culprit, rank, rank);
     default:
-        return rankset_add(&blame->others[weighed->group].ranks, rank, rank);
+        return rankset_add(&blame->others[each->group].ranks, rank, rank);
     }
 }
 
@@ -225,7 +227,7 @@ int blame_assign(struct blame *blame, const struct failures *failures)
     blame->confidence = confidence_alone(blame->chosen, failures->closed);
     blame->symptom = victim ? victim->cause.symptom : "killed in the abort";
 
-    struct weighed *all = calloc(failures->count, sizeof *all);
+    struct grouped_failure *all = calloc(failures->count, sizeof *all);
     int result = 0;
 
     if (!all)
@@ -233,10 +235,10 @@ int blame_assign(struct blame *blame, const struct failures *failures)
     for (size_t i = 0; i < failures->count; i++)
         all[i].failure = failures->all[i];
     qsort(all, failures->count, sizeof *all, failure_compare);
-    weigh(blame, failures, all);
+    assign_groups(blame, failures, all);
     qsort(all, failures->count, sizeof *all, by_rank);
     for (size_t i = 0; result == 0 && i < failures->count; i++)
-        result = enter(blame, &all[i]);
+        result = add_to_group(blame, &all[i]);
     free(all);
     return result;
 }

@@ -105,7 +105,7 @@ bool verdict_differs(const struct verdict *verdict, const struct verdict *earlie
     return verdict_has_culprit(verdict);
 }
 
-/* It follows from the tag, so a stored verdict needs no field for it. */
+/* The kind of evidence follows from the tag, so a stored verdict needs no field for it. */
 bool verdict_rests_on(const struct verdict *verdict, enum evidence_kind kind)
 {
     static const char *const tags[] = {[EVIDENCE_EXIT] = "",
@@ -196,17 +196,11 @@ const struct policy *verdict_policy(const struct verdict *verdict, const struct 
     const struct policy *on_failure = settings_policy(settings, SETTING_ON_FAILURE);
     const struct policy *on_hang = settings_policy(settings, SETTING_ON_HANG);
 
-    switch (verdict->kind) {
-    case VERDICT_FAILURE:
-        break;
-    case VERDICT_HANG:
+    if (verdict->kind == VERDICT_HANG)
         return verdict_rests_on(verdict, EVIDENCE_NO_PROGRESS) ? on_hang
                                                                : verdict_deadline_policy(settings);
-    case VERDICT_NODE_LOSS:
-        /* If either policy restarts, an agent that is cut off has already stopped its ranks. */
-        return on_hang->restarts ? on_hang : on_failure;
-    }
-    return on_failure;
+    /* If either policy restarts, an agent that is cut off has already stopped its ranks. */
+    return verdict->kind == VERDICT_NODE_LOSS && on_hang->restarts ? on_hang : on_failure;
 }
 
 const char *abort_source_name(enum abort_source by)

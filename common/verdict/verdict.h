@@ -82,8 +82,7 @@ json_t *verdict_encode(const struct verdict *verdict);
 /* A new verdict; or NULL if `json` is null, or lacks a field or has one of the wrong type. */
 struct verdict *verdict_decode(const json_t *json);
 
-/* Whether it is of another kind than `earlier`, which may be NULL, or names none of its culprits.
- */
+/* Whether it is of another kind than `earlier`, which may be NULL, or blames only other ranks. */
 bool verdict_differs(const struct verdict *verdict, const struct verdict *earlier);
 
 /* The policy that applies to a verdict. */

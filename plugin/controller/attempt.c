@@ -14,7 +14,7 @@
 
 struct allocation {
     struct allocation *next;
-    struct event *timer; /* or NULL, as are the next two */
+    struct event *timer; /* NULL for memory; only a timer has a mesh and a callback */
     struct mesh *mesh;
     void (*callback)(struct mesh *mesh);
     alignas(max_align_t) char memory[];
@@ -22,8 +22,8 @@ struct allocation {
 
 /* What the end of the attempt waits for. */
 struct attempt_end {
-    uint32_t awaited; /* how many nodes are */
-    uint32_t done;    /* likewise */
+    uint32_t awaited; /* the number of nodes that are `awaited` */
+    uint32_t done;    /* the number of nodes that are `done` */
     int64_t deadline; /* on the steady clock; 0 while it is ATTEMPT_RUNNING */
     struct event *timeout;
     struct event *review;

@@ -7,7 +7,7 @@
  * decision.c, the user, a rank, the pool and Slurm can abort it. It ends when every node has
  * reported that it is done, or at a deadline. */
 
-/* How the message of a rank that a signal from Slurm has ended begins. */
+/* The start of a rank's status message, if a signal from Slurm has ended the rank. */
 #define ENDED_BY_SLURM "ended by Slurm"
 
 /* Starts the attempt that the mesh has been laid out for, or resumes one that was restored. */

@@ -59,8 +59,7 @@ static bool find_ended(const struct mesh *mesh, enum status status, struct error
     return false;
 }
 
-/* A node without an agent may only be slow to start its ranks, so it gets longer than a lost one.
- */
+/* A node without an agent may only be slow to start its ranks, so its timeout is longer. */
 static bool find_absent(const struct mesh *mesh, struct error *why)
 {
     int64_t timeout = UNTRACKED_TIMEOUT * settings_number(&mesh->settings, SETTING_LOST);
@@ -120,7 +119,7 @@ static bool take_offer(struct mesh *mesh, struct node_offer *offer_of_node, int6
            adopt(collectives, (struct collective){open, collectives->least});
 }
 
-static void on_round(struct mesh *mesh, struct node *node, const union message *message)
+static void on_offer(struct mesh *mesh, struct node *node, const union message *message)
 {
     const struct msg_collective_offer *report = &message->collective_offer;
     struct collectives *collectives = mesh->services.collectives;
@@ -186,7 +185,7 @@ static void attempt_began(struct mesh *mesh)
 }
 
 const struct service collectives_service = {
-    .reports = (const struct report_handler[]){{&msg_collective_offer, on_round},
+    .reports = (const struct report_handler[]){{&msg_collective_offer, on_offer},
                                                {&msg_rank_abort, on_abort},
                                                {0}},
     .attempt_began = attempt_began,

@@ -29,11 +29,6 @@ enum cause {
     CAUSE_REQUIRED,   /* a failure, the job's end or the lease's mark */
 };
 
-/* A burst of writes, and then one for each interval. `clear` is when it is full again. */
-struct budget {
-    int64_t clear;
-};
-
 struct waiter {
     void (*done)(bool written, void *arg);
     void *arg;
@@ -44,11 +39,11 @@ struct comment {
     struct controller *controller;
     struct work_queue *queue;
     struct event *timer;
-    struct budget changes;
-    struct budget ends;
+    int64_t changes_budget; /* see budget_wait */
+    int64_t ends_budget;
     bool urgent;
-    bool shows_live; /* it may be showing a mesh as live */
-    bool contested;  /* the user has been seen to change it */
+    bool shows_live; /* the Comment may be showing a mesh as live */
+    bool user_edits; /* the user has been seen to change the Comment */
     bool warned_no_room;
     enum cause cause; /* of the waiters */
     int failures;
@@ -62,7 +57,7 @@ struct comment {
     json_t *writing;
     enum cause writing_cause;
     bool writing_live;
-    struct waiter *served;
+    struct waiter *writing_waiters;
     bool user_changed;
     enum {
         WRITE_DONE,
@@ -73,18 +68,16 @@ struct comment {
     } outcome;
 };
 
-static int64_t budget_wait(const struct comment *comment, const struct budget *budget)
+/* A budget allows a burst of writes, and then one for each interval. It is kept as the time at
+ * which it is full again. Returns the time until it allows a write. */
+static int64_t budget_wait(const struct comment *comment, int64_t budget)
 {
-    return budget->clear - (BURST - 1) * comment->controller->site.comment_interval -
-           clock_steady();
+    return budget - (BURST - 1) * comment->controller->site.comment_interval - clock_steady();
 }
 
-static void budget_spend(const struct comment *comment, struct budget *budget)
+static void budget_spend(const struct comment *comment, int64_t *budget)
 {
-    int64_t now = clock_steady();
-
-    budget->clear =
-        (budget->clear > now ? budget->clear : now) + comment->controller->site.comment_interval;
+    *budget = MAX(*budget, clock_steady()) + comment->controller->site.comment_interval;
 }
 
 static json_t *comment_entry_of(const struct mesh *mesh)
@@ -93,7 +86,7 @@ static json_t *comment_entry_of(const struct mesh *mesh)
 }
 
 /* {"entries": [...], "mark": WORD}. A mesh of a name that is live again is no longer shown. */
-static json_t *wanted(const struct comment *comment)
+static json_t *wanted_content(const struct comment *comment)
 {
     const struct controller *controller = comment->controller;
     json_t *entries = json_array();
@@ -111,7 +104,7 @@ static json_t *wanted(const struct comment *comment)
     return json_pack("{so ss?}", "entries", entries, "mark", comment->mark);
 }
 
-/* On the work queue, as are the next two. Returns as comment_text_read does. */
+/* On the work queue. Returns as comment_text_read does. */
 static int read_comment(struct comment *comment, char **old)
 {
     free(*old);
@@ -124,7 +117,7 @@ static int read_comment(struct comment *comment, char **old)
     return changed;
 }
 
-/* So that the first write can tell whether the user changes it. */
+/* On the work queue. This lets the first write tell whether the user changes the Comment. */
 static void run_first_read(void *arg)
 {
     char *old = NULL;
@@ -133,6 +126,7 @@ static void run_first_read(void *arg)
     free(old);
 }
 
+/* On the work queue. */
 static void run_write(void *arg)
 {
     struct comment *comment = arg;
@@ -158,7 +152,7 @@ static void run_write(void *arg)
     free(old);
 }
 
-static void release(struct waiter *waiters, bool written)
+static void notify_waiters(struct waiter *waiters, bool written)
 {
     struct waiter *waiter;
     struct waiter *next;
@@ -186,16 +180,16 @@ static void warn_no_room(struct comment *comment)
 static void end_write(void *arg)
 {
     struct comment *comment = arg;
-    struct waiter *served = comment->served;
+    struct waiter *writing_waiters = comment->writing_waiters;
     bool succeeded = comment->outcome == WRITE_DONE;
     bool failed = comment->outcome == WRITE_FAILED || comment->outcome == WRITE_UNMARKED;
 
-    comment->contested = comment->user_changed;
+    comment->user_edits = comment->user_changed;
     if (succeeded)
         comment->shows_live = comment->writing_live && comment->text.has_ours;
     else if (comment->outcome == WRITE_YIELDED)
         comment->shows_live = comment->text.has_ours;
-    else if (comment->contested && comment->writing_cause == CAUSE_REQUIRED)
+    else if (comment->user_edits && comment->writing_cause == CAUSE_REQUIRED)
         comment->urgent = true; /* no other write would make up for it */
     if (comment->outcome == WRITE_UNMARKED)
         warn_no_room(comment);
@@ -204,12 +198,12 @@ static void end_write(void *arg)
     comment->failures = succeeded ? 0 : comment->failures + failed;
     json_decref(comment->writing);
     comment->writing = NULL;
-    comment->served = NULL;
+    comment->writing_waiters = NULL;
     if (comment->waiters)
         begin_write(comment);
     else if (comment->failures <= RETRIES_MAX)
         timer_arm_once(comment->timer, GATHER_DELAY);
-    release(served, succeeded);
+    notify_waiters(writing_waiters, succeeded);
 }
 
 /* Returns whether a write has begun. */
@@ -223,36 +217,34 @@ static bool begin_write(struct comment *comment)
     comment->writing_cause = comment->urgent ? CAUSE_REQUIRED : comment->cause;
     comment->cause = CAUSE_CHANGE;
     comment->urgent = false;
-    comment->writing = must(wanted(comment));
-    comment->writing_live = comment->controller->meshes != NULL;
-    comment->served = waiters;
 
-    bool same = json_equal(comment->writing, comment->written);
+    json_t *content = must(wanted_content(comment));
 
-    if (!same) {
-        work_queue_add(comment->queue, run_write, end_write, comment);
-        comment->shows_live |= comment->writing_live;
-        return true;
+    if (json_equal(content, comment->written)) {
+        json_decref(content);
+        notify_waiters(waiters, true);
+        return false;
     }
-    json_decref(comment->writing);
-    comment->writing = NULL;
-    comment->served = NULL;
-    release(waiters, same);
-    return false;
+    comment->writing = content;
+    comment->writing_live = comment->controller->meshes != NULL;
+    comment->writing_waiters = waiters;
+    comment->shows_live |= comment->writing_live;
+    work_queue_add(comment->queue, run_write, end_write, comment);
+    return true;
 }
 
 static void on_timer(evutil_socket_t fd, short what, void *arg)
 {
     struct comment *comment = arg;
-    int64_t wait = comment->urgent ? 0 : budget_wait(comment, &comment->changes);
+    int64_t wait = comment->urgent ? 0 : budget_wait(comment, comment->changes_budget);
     bool charged = !comment->urgent;
 
-    if (comment->contested && !comment->urgent)
+    if (comment->user_edits && !comment->urgent)
         return;
     if (wait > 0)
         timer_arm(comment->timer, wait);
     else if (begin_write(comment) && charged)
-        budget_spend(comment, &comment->changes);
+        budget_spend(comment, &comment->changes_budget);
 }
 
 static void mesh_changed(struct mesh *mesh)
@@ -288,11 +280,11 @@ void comment_write_at_end(struct controller *controller, void (*done)(bool writt
                           void *arg)
 {
     struct comment *comment = controller->comment;
-    bool affordable = comment->contested ? comment->ends.clear <= clock_steady()
-                                         : budget_wait(comment, &comment->ends) <= 0;
+    bool affordable = comment->user_edits ? comment->ends_budget <= clock_steady()
+                                          : budget_wait(comment, comment->ends_budget) <= 0;
 
     if (affordable)
-        budget_spend(comment, &comment->ends);
+        budget_spend(comment, &comment->ends_budget);
     if (affordable || comment->urgent || comment->shows_live)
         write_now(comment, CAUSE_LIKELY_END, done, arg);
     else
@@ -339,7 +331,7 @@ static int start(struct controller *controller, struct error *error)
     controller->comment = comment;
     /* The job's first controller has written nothing; what a later one finds is not known. */
     if (controller->epoch == 1)
-        comment->written = wanted(comment);
+        comment->written = wanted_content(comment);
     comment->text.inherited = controller->epoch != 1 || controller->job.identity.restarts > 0;
     comment->queue = work_queue_create(controller->base, error);
     if (comment->queue && controller->site.comment_interval)

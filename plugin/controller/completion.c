@@ -106,7 +106,7 @@ static void on_quit(struct mesh *mesh)
         peer_send(mesh->srun, MESSAGE_PACK(quit, .exit_code = code ? code : 1));
 }
 
-/* Where there is a launcher, that ends srun. */
+/* Has srun quit if it would wait for a lost node. A launcher ends its srun by itself. */
 static void attempt_ended(struct mesh *mesh)
 {
     bool all_done = true;

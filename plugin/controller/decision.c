@@ -34,7 +34,7 @@ struct decision {
     bool sampled;          /* the survivors' stacks have been asked for */
     bool policy_applied;   /* to these failures */
     bool cancelled;        /* a signal from Slurm has ended some rank */
-    bool stderr_lost;      /* with an earlier controller, so a failed rank may be a victim */
+    bool stderr_lost;      /* a take-over lost a failed rank's stderr, so it may be a victim */
     int64_t interrupted;   /* when an agent last reported SIGINT, or 0 */
 
     struct rankset stalled; /* from the latest EVIDENCE_STALL */

@@ -11,7 +11,6 @@
 #include "common/wire/field.h"
 #include "plugin/controller/attempt.h"
 #include "plugin/controller/sample_round.h"
-#include "plugin/controller/stacks.h"
 
 #define ROUND_TIMEOUT MINUTE
 #define FAILED_ROUNDS_TO_WARN 3
@@ -60,7 +59,6 @@ static void report_hang(struct mesh *mesh, const json_t *samples)
     hangs->policy = settings_policy(&mesh->settings, SETTING_ON_HANG);
     hangs->killed = count_killed(mesh);
     event_del(hangs->withdrawal);
-    stacks_store(mesh, samples);
     attempt_report(mesh, &(struct evidence){EVIDENCE_NO_PROGRESS, .samples = samples,
                                             .ranks = &finished, .duration = hangs->stall});
     rankset_clear(&finished);
@@ -91,7 +89,7 @@ static bool needs_report(const struct mesh *mesh)
 }
 
 /* Warns once of whatever prevents a verdict, so that the user does not count on getting one. */
-static void warn_if_blind(struct mesh *mesh, const json_t *samples, bool whole)
+static void warn_if_undetectable(struct mesh *mesh, const json_t *samples, bool whole)
 {
     struct hangs *hangs = mesh->services.hangs;
     const json_t *notes = json_object_get(samples, "notes");
@@ -177,7 +175,7 @@ static void on_round_done(struct mesh *mesh, json_t *samples, bool whole, void *
     review(mesh);
     if (!hangs->silent_since)
         return;
-    warn_if_blind(mesh, samples, whole);
+    warn_if_undetectable(mesh, samples, whole);
     hangs->cost = field_number(samples, "cost") / MAX(mesh->node_count, 1);
     hangs->stall = whole ? MIN(sample_set_stall(samples), now - hangs->silent_since) : 0;
     hangs->stall_seen = now;

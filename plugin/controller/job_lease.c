@@ -87,7 +87,7 @@ static void write_comment(struct job_lease *lease, struct pending_reply *pending
     comment_flush(lease->controller, on_written, write);
 }
 
-static void change(struct job_lease *lease, bool expired, const char *text)
+static void set_expired(struct job_lease *lease, bool expired, const char *text)
 {
     struct controller *controller = lease->controller;
     struct lease_mark_word word =
@@ -103,7 +103,7 @@ static void renew(struct job_lease *lease)
 {
     lease->expires = clock_steady() + lease->ttl;
     if (lease->expired)
-        change(lease, false, "the job's lease was renewed");
+        set_expired(lease, false, "the job's lease was renewed");
 }
 
 static void run_check(void *arg)
@@ -145,7 +145,8 @@ static void end_check(void *arg)
         renew(lease);
     else if (check->answered && check->is_due && !lease->expired &&
              clock_steady() >= lease->expires)
-        change(lease, true, "the job's lease expired: a pending job may reclaim its resources");
+        set_expired(lease, true,
+                    "the job's lease expired: a pending job may reclaim its resources");
     lease->was_busy = busy;
     if (lease->written < lease->changes)
         write_comment(lease, NULL);
@@ -182,14 +183,16 @@ static json_t *handle_renew(struct controller *controller, struct peer *peer,
 
 static int start(struct controller *controller, struct error *error)
 {
-    struct job_lease *lease = must(calloc(1, sizeof(*lease)));
+    int64_t ttl = settings_number(&controller->settings, SETTING_TTL);
 
-    lease->ttl = settings_number(&controller->settings, SETTING_TTL);
-    if (!lease->ttl)
+    if (!ttl)
         return 0;
-    lease->controller = controller;
+
+    struct job_lease *lease = must(malloc(sizeof(*lease)));
+
+    /* It starts with a change to write, since an earlier controller may have left its mark. */
+    *lease = (struct job_lease){.controller = controller, .ttl = ttl, .changes = 1};
     lease->timer = must(evtimer_new(controller->base, on_timer, lease));
-    lease->changes = 1; /* an earlier controller may have left its mark */
     controller->job_lease = lease;
     renew(lease);
     timer_arm(lease->timer, 0);
@@ -198,10 +201,8 @@ static int start(struct controller *controller, struct error *error)
 
 static void note_attempt(struct mesh *mesh)
 {
-    struct job_lease *lease = mesh->controller->job_lease;
-
-    if (lease)
-        renew(lease);
+    if (mesh->controller->job_lease)
+        renew(mesh->controller->job_lease);
 }
 
 const struct service job_lease_service = {

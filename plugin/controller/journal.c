@@ -45,7 +45,7 @@ struct journal {
     json_t *earlier;       /* what the last controller left in the record; NULL after the start */
     json_t *earlier_local; /* and in the local one */
 
-    json_t *head;
+    json_t *head; /* job.json */
     struct status_batch batch;
     struct text lines; /* events that have not been queued for writing */
     int64_t sequence;
@@ -61,8 +61,7 @@ static void add_event(struct journal *journal, const struct mesh *mesh, json_t *
     const struct controller *controller = journal->controller;
     int64_t now = clock_wall();
 
-    if (now > journal->last_time)
-        journal->last_time = now;
+    journal->last_time = MAX(journal->last_time, now);
 
     json_t *whole =
         json_pack("{so sI sI sI}", "time", field_from_seconds(journal->last_time), "job",
@@ -155,8 +154,8 @@ void journal_store(struct controller *controller, const char *name, json_t *docu
     json_decref(document);
 }
 
-/* Before every use: systemd removes the folder when the user's last session on the host ends, and
- * then anyone can take its name. */
+/* Call this before every use: systemd removes the directory when the user's last session on the
+ * host ends, and then anyone can take its name. */
 static bool open_local(struct journal *journal)
 {
     const struct job *job = &journal->controller->job;
@@ -286,12 +285,14 @@ struct work_queue *journal_queue(const struct controller *controller)
     return record_writer_queue(controller->journal->writer);
 }
 
-void journal_follow(struct controller *controller, struct peer *peer)
+static json_t *handle_follow(struct controller *controller, struct peer *peer,
+                             const union message *message, struct error *error)
 {
     struct follower *follower = must(malloc(sizeof(*follower)));
 
     follower->peer = peer;
     LL_PREPEND(controller->journal->followers, follower);
+    return json_object();
 }
 
 static void peer_gone(struct controller *controller, struct peer *peer)
@@ -392,7 +393,8 @@ static int start(struct controller *controller, struct error *error)
     if (event_base_once(controller->base, -1, EV_TIMEOUT, on_started, journal, NULL) < 0)
         return error_errno(error, "cannot start the journal");
     controller->journal = journal;
-    journal->earlier_local = open_local(journal) ? takeover_read(&journal->local, NULL) : NULL;
+    if (open_local(journal))
+        journal->earlier_local = takeover_read(&journal->local, &(atomic_uint){0});
     journal->writer =
         record_writer_open(controller, journal->earlier_local, &journal->earlier, error);
     if (!journal->writer)
@@ -409,6 +411,7 @@ static int start(struct controller *controller, struct error *error)
 }
 
 const struct service journal_service = {
+    .requests = (const struct request_handler[]){{&msg_follow, handle_follow}, {0}},
     .start = start,
     .attempt_began = attempt_began,
     .attempt_freed = attempt_freed,

@@ -26,9 +26,6 @@ void journal_seal(struct controller *controller);
 const struct record *journal_record(const struct controller *controller);
 struct work_queue *journal_queue(const struct controller *controller);
 
-/* From now on `peer` is sent each event. */
-void journal_follow(struct controller *controller, struct peer *peer);
-
 /* Stores a document of a service as NAME.json, taking the reference. */
 void journal_store(struct controller *controller, const char *name, json_t *document);
 
@@ -37,8 +34,7 @@ void journal_store_twice(struct controller *controller, const char *name, json_t
 
 /* Adds `entry`, which it takes, to the append log `name`, or restarts that log if it is the
  * `first`. `done` is called in order, but at once if the entry is dropped. The user is not warned
- * of a failure.
- */
+ * of a failure. */
 void journal_log(struct controller *controller, const char *name, char *entry, bool first,
                  void (*done)(bool written, void *arg), void *arg);
 

@@ -56,7 +56,7 @@ static void on_commented(bool written, void *arg)
     on_written(arg);
 }
 
-/* Slurm kills whatever a job leaves running. */
+/* Ends every mesh, since Slurm kills whatever a job leaves running, and seals the record. */
 static void close_all(struct lifetime *lifetime)
 {
     struct controller *controller = lifetime->controller;
@@ -133,8 +133,7 @@ static void end_job_check(void *arg)
         (!lifetime->owner_pid && lifetime->unanswered >= UNANSWERED_MAX &&
          !lifetime->controller->meshes))
         end_job(lifetime);
-    lifetime->check_delay =
-        lifetime->check_delay < CHECK_MAX / 2 ? 2 * lifetime->check_delay : CHECK_MAX;
+    lifetime->check_delay = MIN(2 * lifetime->check_delay, CHECK_MAX);
     timer_arm(lifetime->check, lifetime->check_delay);
 }
 
@@ -223,15 +222,15 @@ static int start(struct controller *controller, struct error *error)
     struct lifetime *lifetime = controller->lifetime;
     struct event *local_socket = event_new(controller->base, lifetime->local_socket,
                                            EV_READ | EV_PERSIST, on_local_socket, lifetime);
-    int owner_pid = lifetime->owner_pid ? process_pidfd(lifetime->owner_pid) : -1;
+    int pidfd = lifetime->owner_pid ? process_pidfd(lifetime->owner_pid) : -1;
 
-    lifetime->check = evtimer_new(controller->base, on_check, lifetime);
-    lifetime->end = evtimer_new(controller->base, on_end, lifetime);
-    if (!local_socket || !lifetime->check || !lifetime->end || event_add(local_socket, NULL) < 0 ||
-        (owner_pid >= 0 &&
-         event_base_once(controller->base, owner_pid, EV_READ, on_owner_exit, lifetime, NULL) < 0))
+    lifetime->check = must(evtimer_new(controller->base, on_check, lifetime));
+    lifetime->end = must(evtimer_new(controller->base, on_end, lifetime));
+    if (!local_socket || event_add(local_socket, NULL) < 0 ||
+        (pidfd >= 0 &&
+         event_base_once(controller->base, pidfd, EV_READ, on_owner_exit, lifetime, NULL) < 0))
         return error_errno(error, "cannot watch the job");
-    lifetime->check_delay = owner_pid >= 0 ? CHECK_MAX : CHECK_FIRST;
+    lifetime->check_delay = pidfd >= 0 ? CHECK_MAX : CHECK_FIRST;
     timer_arm(lifetime->check, lifetime->check_delay);
     return 0;
 }

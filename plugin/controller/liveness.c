@@ -262,8 +262,7 @@ static void check_node(struct mesh *mesh, struct node *node, int64_t now, int64_
         return;
     if (node->liveness == NODE_ALIVE)
         mark_unknown(mesh, node, NODE_SILENT);
-    /* Without an agent its ranks may have finished unseen, so a failed probe would prove nothing.
-     */
+    /* Its ranks may have finished unseen, so a failed probe would prove nothing. */
     if (node->liveness == NODE_UNTRACKED)
         return;
     if (!node->agent && node->probed < node->last_heard)
@@ -352,14 +351,14 @@ static void store_suspect(void *arg)
 {
     const struct new_suspect *suspect = arg;
     const struct controller *controller = suspect->controller;
-    struct path folder;
+    struct path directory;
 
-    if (state_directory(&folder, controller->site.state_dir, controller->job.identity.cluster, true,
-                        NULL) == 0)
-        suspects_add(folder.text, &suspect->entry, NULL);
+    if (state_directory(&directory, controller->site.state_dir, controller->job.identity.cluster,
+                        true, NULL) == 0)
+        suspects_add(directory.text, &suspect->entry, NULL);
 }
 
-/* Makes suspects of the lost nodes. Where there is a launcher, that does it. */
+/* Makes suspects of the lost nodes. A launcher does this by itself. */
 static void attempt_ended(struct mesh *mesh)
 {
     if (mesh->launcher_awaited || mesh->passive ||

@@ -123,7 +123,7 @@ struct mesh {
 /* A mesh with no attempt yet, last in the controller's list. */
 struct mesh *mesh_create(struct controller *controller, uint32_t id, const char *token);
 
-/* Call attempt_free first, here and for the next. */
+/* Call attempt_free before mesh_destroy and before mesh_lay_out. */
 void mesh_destroy(struct mesh *mesh);
 
 /* Replaces the nodes and ranks, which all become NotExist. `layout` is {NODE: RANKS}. After a

@@ -229,12 +229,12 @@ static void on_opened(void *arg)
     on_connection(event_get_fd(peer->controller->server->listener), EV_READ, peer->controller);
 }
 
-static void on_closed(void *arg, int cause, const char *sentence)
+static void on_closed(void *arg, int cause, const char *why)
 {
     destroy(arg);
 }
 
-static void admit(struct controller *controller, int fd)
+static void add_peer(struct controller *controller, int fd)
 {
     static const struct link_events events = {on_opened, on_heard, on_closed};
     struct server *server = controller->server;
@@ -269,7 +269,7 @@ static void on_connection(evutil_socket_t listener, short what, void *arg)
         }
         if (fd < 0)
             return;
-        admit(controller, fd);
+        add_peer(controller, fd);
         if (server->unauthenticated_count > UNAUTHENTICATED_MAX ||
             (server->peer_count > server->peers_max && server->unauthenticated)) {
             destroy(server->unauthenticated);
@@ -302,10 +302,8 @@ static int start(struct controller *controller, struct error *error)
              conf_munge_socket());
     server->peers_max = (int)sysconf(_SC_OPEN_MAX) - SPARE_DESCRIPTORS;
     server->listener =
-        event_new(controller->base, fd, EV_READ | EV_PERSIST, on_connection, controller);
-    server->accept_pause = evtimer_new(controller->base, on_accept_pause, server);
-    if (!server->listener || !server->accept_pause)
-        return error_errno(error, "cannot listen");
+        must(event_new(controller->base, fd, EV_READ | EV_PERSIST, on_connection, controller));
+    server->accept_pause = must(evtimer_new(controller->base, on_accept_pause, server));
     controller->server = server;
     return event_add(server->listener, NULL);
 }

@@ -140,16 +140,8 @@ static json_t *handle_events(struct controller *controller, struct peer *peer,
     return REPLY_LATER;
 }
 
-static json_t *handle_follow(struct controller *controller, struct peer *peer,
-                             const union message *message, struct error *error)
-{
-    journal_follow(controller, peer);
-    return json_object();
-}
-
 const struct service queries_service = {
     .requests = (const struct request_handler[]){{&msg_status, handle_status},
                                                  {&msg_events, handle_events},
-                                                 {&msg_follow, handle_follow},
                                                  {0}},
 };

@@ -21,10 +21,9 @@
 struct record_writer {
     struct controller *controller;
     struct work_queue *queue;
-    struct takeover *takeover;
-    struct record record;
-    bool writable;   /* the queue's thread's: whether `record` is open, */
-    bool superseded; /* and whether a later controller has written to it */
+    struct takeover takeover; /* it holds the record */
+    bool writable;            /* the record is open. Only the queue's thread uses this */
+    bool superseded;          /* a later controller has written to the record. Likewise */
     bool has_record;
     bool opening;
 
@@ -83,7 +82,7 @@ static void on_stuck(evutil_socket_t fd, short what, void *arg)
 static void run_write(void *arg)
 {
     struct write *write = arg;
-    const struct record *record = &write->writer->record;
+    const struct record *record = &write->writer->takeover.record;
 
     write->superseded = write->writer->superseded;
     if (!write->writer->writable || write->superseded) {
@@ -149,7 +148,7 @@ void record_writer_add(struct record_writer *writer, const char *name, struct wr
         request.done(false, request.arg);
 }
 
-static void end_wait(struct flush *flush)
+static void notify_flush_caller(struct flush *flush)
 {
     void (*done)(void *arg) = flush->done;
 
@@ -163,14 +162,14 @@ static void on_flush_timeout(evutil_socket_t fd, short what, void *arg)
     struct flush *flush = arg;
 
     flush->writer->behind = flush->writer->backlog > 0;
-    end_wait(flush);
+    notify_flush_caller(flush);
 }
 
 static void on_flushed(void *arg)
 {
     struct flush *flush = arg;
 
-    end_wait(flush);
+    notify_flush_caller(flush);
     event_free(flush->timeout);
     free(flush);
 }
@@ -192,11 +191,10 @@ void record_writer_flush(struct record_writer *writer, bool no_timeout, void (*d
 static void run_late_opening(void *arg)
 {
     struct record_writer *writer = arg;
-    struct takeover *takeover = writer->takeover;
 
-    takeover_join(takeover);
-    writer->record = takeover->record;
-    writer->writable = takeover->result == 0 && !takeover->found;
+    pthread_join(writer->takeover.thread, NULL);
+    writer->writable = writer->takeover.result == 0 && !writer->takeover.found;
+    json_decref(writer->takeover.found);
 }
 
 static void end_late_opening(void *arg)
@@ -205,40 +203,31 @@ static void end_late_opening(void *arg)
 
     writer->opening = false;
     writer->has_record = writer->writable;
-    takeover_destroy(writer->takeover);
-}
-
-static void open_record(struct record_writer *writer, bool expected, json_t **earlier)
-{
-    struct takeover *takeover = writer->takeover;
-
-    if (takeover_await(takeover, expected)) {
-        writer->record = takeover->record;
-        writer->has_record = writer->writable = takeover->result == 0;
-        *earlier = json_incref(takeover->found);
-        if (!writer->has_record)
-            writer->first_error = takeover->error;
-        takeover_destroy(takeover);
-        return;
-    }
-    on_stuck(-1, 0, writer);
-    writer->has_record = writer->opening = writer->behind = true;
-    work_queue_add(writer->queue, run_late_opening, end_late_opening, writer);
 }
 
 struct record_writer *record_writer_open(struct controller *controller, bool expected,
                                          json_t **earlier, struct error *error)
 {
     struct record_writer *writer = must(calloc(1, sizeof(*writer)));
+    struct takeover *takeover = &writer->takeover;
 
-    writer->controller = controller;
+    takeover->controller = writer->controller = controller;
     if (!(writer->queue = work_queue_create(controller->base, error)) ||
-        !(writer->takeover = takeover_begin(controller, error))) {
+        takeover_begin(takeover, error) < 0) {
         free(writer);
         return NULL;
     }
     writer->stuck = must(evtimer_new(controller->base, on_stuck, writer));
-    open_record(writer, expected, earlier);
+    if (takeover_await(takeover, expected)) {
+        writer->has_record = writer->writable = takeover->result == 0;
+        *earlier = takeover->found;
+        if (!writer->has_record)
+            writer->first_error = takeover->error;
+    } else {
+        on_stuck(-1, 0, writer);
+        writer->has_record = writer->opening = writer->behind = true;
+        work_queue_add(writer->queue, run_late_opening, end_late_opening, writer);
+    }
     return writer;
 }
 
@@ -249,7 +238,7 @@ bool record_writer_has_record(const struct record_writer *writer)
 
 const struct record *record_writer_record(const struct record_writer *writer)
 {
-    return writer->has_record && !writer->opening ? &writer->record : NULL;
+    return writer->has_record && !writer->opening ? &writer->takeover.record : NULL;
 }
 
 struct work_queue *record_writer_queue(const struct record_writer *writer)

@@ -72,12 +72,11 @@ static void answer(struct wait *wait)
         on_written(false, wait);
 }
 
-/* Moves the waits of `mesh` to `due`, with their replies. */
-static void collect_waits(struct mesh *mesh, struct wait **due)
+/* Unlists the waits of `mesh`, and returns them with their replies filled in. */
+static struct wait *collect_waits(struct mesh *mesh)
 {
     struct registry *registry = mesh->controller->registry;
-    struct wait *wait;
-    struct wait *next;
+    struct wait *due = NULL, *wait, *next;
 
     LL_FOREACH_SAFE(registry->waits, wait, next) {
         if (wait->mesh != mesh)
@@ -87,8 +86,9 @@ static void collect_waits(struct mesh *mesh, struct wait **due)
                                    .mesh = wait->wants_view ? view_of_mesh(mesh, VIEW_MESH) : NULL);
         wait->may_end_job = !mesh->launcher_awaited;
         LL_DELETE(registry->waits, wait);
-        LL_PREPEND(*due, wait);
+        LL_PREPEND(due, wait);
     }
+    return due;
 }
 
 static void answer_all(struct wait *due)
@@ -100,8 +100,8 @@ static void answer_all(struct wait *due)
         answer(wait);
 }
 
-/* As text, which takes a tenth of the memory. */
-static void remember(struct registry *registry, const struct mesh *mesh, const char *text)
+/* A closed mesh is kept as text, which takes a tenth of the memory of parsed JSON. */
+static void add_recent(struct registry *registry, const struct mesh *mesh, const char *text)
 {
     json_object_set_new(registry->recent, record_mesh_name(mesh->id).text,
                         json_pack("{ss ss}", "token", mesh->token, "text", text));
@@ -112,7 +112,6 @@ static void remember(struct registry *registry, const struct mesh *mesh, const c
 void registry_close(struct mesh *mesh)
 {
     struct controller *controller = mesh->controller;
-    struct wait *due = NULL;
 
     mesh->launcher_awaited = false;
     verdict_printer_flush(mesh);
@@ -121,10 +120,10 @@ void registry_close(struct mesh *mesh)
                   json_pack("{ss ss}", "event", "close", "state", mesh_state_name(mesh)));
 
     char *text = journal_mesh_last(mesh);
+    struct wait *due = collect_waits(mesh);
 
-    remember(controller->registry, mesh, text);
+    add_recent(controller->registry, mesh, text);
     free(text);
-    collect_waits(mesh, &due);
     attempt_free(mesh);
     mesh_destroy(mesh);
     answer_all(due);
@@ -140,7 +139,6 @@ static void review_mesh(struct mesh *mesh)
     struct registry *registry = mesh->controller->registry;
     bool absent =
         (mesh->srun_awaited && !mesh->srun) || (mesh->launcher_awaited && !mesh->launcher);
-    struct wait *due = NULL;
 
     if (absent && clock_steady() - mesh->disconnected < RETURN_TIMEOUT) {
         timer_arm_once(registry->review, SECOND);
@@ -154,7 +152,9 @@ static void review_mesh(struct mesh *mesh)
         registry_close(mesh);
         return;
     }
-    collect_waits(mesh, &due);
+
+    struct wait *due = collect_waits(mesh);
+
     if (due)
         journal_mesh_now(mesh);
     answer_all(due);
@@ -190,9 +190,8 @@ static json_t *await_end(struct mesh *mesh, struct peer *peer, bool wants_view)
     return REPLY_LATER;
 }
 
-/* A live name is refused if it was given as a flag. An inherited one must not break a script, and
- * gets a suffix.
- */
+/* A name in use is refused if it was given as a flag. An inherited name must not break a script,
+ * and gets a suffix. */
 static int choose_name(struct mesh *mesh, uint32_t step, struct error *error)
 {
     const char *wanted = settings_text(&mesh->settings, SETTING_NAME);
@@ -213,8 +212,8 @@ static int choose_name(struct mesh *mesh, uint32_t step, struct error *error)
     return 0;
 }
 
-static struct mesh *create(struct controller *controller, const struct msg_open *request,
-                           struct error *error)
+static struct mesh *open_mesh(struct controller *controller, const struct msg_open *request,
+                              struct error *error)
 {
     struct mesh *mesh = mesh_create(controller, controller->mesh_count, request->token);
     struct hold *hold;
@@ -236,11 +235,8 @@ static struct mesh *create(struct controller *controller, const struct msg_open 
 
 static void retire_attempt(struct mesh *mesh)
 {
-    struct wait *due = NULL;
-
     attempt_end_now(mesh);
-    collect_waits(mesh, &due);
-    answer_all(due);
+    answer_all(collect_waits(mesh));
     json_array_append_new(mesh->earlier_attempts, view_of_mesh(mesh, VIEW_ATTEMPT));
     mesh->time_lost +=
         clock_wall() - (mesh->verdict ? mesh->started + mesh->verdict->after : mesh->ended);
@@ -295,7 +291,7 @@ static json_t *handle_open(struct controller *controller, struct peer *peer,
     /* A helper that reconnects late must not open its attempt a second time. */
     if (mesh ? request->attempt < mesh->attempt : was_closed(controller, request->token))
         return MESSAGE_PACK(opened, .name = "", .epoch = controller->epoch);
-    if (!mesh && !(mesh = create(controller, request, error)))
+    if (!mesh && !(mesh = open_mesh(controller, request, error)))
         return NULL;
     mesh->srun = peer;
     mesh->srun_awaited = true;

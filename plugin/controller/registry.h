@@ -9,6 +9,5 @@
 /* Closes a mesh whose attempt has ended, whoever still needs it. */
 void registry_close(struct mesh *mesh);
 
-/* The last meshes that were closed, in case the record cannot be read: {"mesh-N": {"text": JSON}}.
- */
+/* The last closed meshes, in case the record cannot be read: {"mesh-N": {"text": JSON}}. */
 const json_t *registry_recent(const struct controller *controller);

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-#include "plugin/controller/stacks.h"
-
+/* Takes the ranks' stacks: for `smesh stacks`, and to find a culprit among the living ranks when
+ * only victims have failed or deadlines were missed. It stores them, and those of a hang. */
 #include "common/hang/diagnosis.h"
 #include "common/os/clock.h"
 #include "common/os/timer.h"
@@ -37,10 +37,16 @@ static json_t *stacks_of(const struct mesh *mesh, const json_t *samples)
     return must(stacks);
 }
 
-void stacks_store(struct mesh *mesh, const json_t *samples)
+static void store_stacks(struct mesh *mesh, const json_t *samples)
 {
     journal_store(mesh->controller, sample_set_document(mesh->id, mesh->attempt).text,
                   stacks_of(mesh, samples));
+}
+
+static void on_evidence(struct mesh *mesh, const struct evidence *evidence)
+{
+    if (evidence->samples)
+        store_stacks(mesh, evidence->samples);
 }
 
 static void on_survivors_sampled(struct mesh *mesh, json_t *samples, bool whole, void *arg)
@@ -49,7 +55,7 @@ static void on_survivors_sampled(struct mesh *mesh, json_t *samples, bool whole,
     struct diagnosis diagnosis = diagnosis_make(samples, mesh->size - live);
 
     if (field_number(samples, "ranks") > 0)
-        stacks_store(mesh, samples);
+        store_stacks(mesh, samples);
     /* Ranks that have exited since they were sampled were victims, and had not stalled. */
     if (whole && !field_flag(samples, "unread") &&
         (mesh->abort.by || field_number(samples, "ranks") == live) &&
@@ -127,6 +133,7 @@ static void attempt_began(struct mesh *mesh)
 const struct service stacks_service = {
     .requests = (const struct request_handler[]){{&msg_stacks, handle_stacks}, {0}},
     .attempt_began = attempt_began,
+    .evidence = on_evidence,
     .culprit_wanted = sample_survivors,
     .mesh_changed = mesh_changed,
 };

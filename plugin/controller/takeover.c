@@ -2,22 +2,14 @@
 #include "plugin/controller/takeover.h"
 
 #include <errno.h>
-#include <stdlib.h>
 
 #include "common/os/clock.h"
 #include "common/record/append_log.h"
 #include "common/wire/field.h"
 
-/* To open the record, and then for each read of a mesh or of events. srun gives its mesh 8 s to
- * open. */
+/* The timeout for opening the record, and then for each read. srun gives its mesh 8 s to open. */
 #define TIMEOUT (2 * SECOND)
 #define TIMEOUT_IF_EXPECTED (4 * SECOND)
-
-static void advance(atomic_uint *progress)
-{
-    if (progress)
-        (*progress)++;
-}
 
 static json_t *read_live_meshes(const struct record *record, uint32_t count, atomic_uint *progress)
 {
@@ -29,7 +21,7 @@ static json_t *read_live_meshes(const struct record *record, uint32_t count, ato
         if (json_object_get(view, "resume"))
             json_array_append_new(meshes, json_pack("{sI sO}", "id", (json_int_t)id, "view", view));
         json_decref(view);
-        advance(progress);
+        (*progress)++;
     }
     return meshes;
 }
@@ -63,7 +55,7 @@ static json_t *read_live_events(const struct record *record, const json_t *meshe
                 json_array_append(kept, event);
         }
         json_decref(events);
-        advance(progress);
+        (*progress)++;
     }
     return kept;
 }
@@ -100,17 +92,10 @@ static void *run(void *arg)
     return NULL;
 }
 
-struct takeover *takeover_begin(const struct controller *controller, struct error *error)
+int takeover_begin(struct takeover *takeover, struct error *error)
 {
-    struct takeover *takeover = must(calloc(1, sizeof(*takeover)));
-
-    takeover->controller = controller;
     errno = pthread_create(&takeover->thread, NULL, run, takeover);
-    if (errno == 0)
-        return takeover;
-    error_errno(error, "cannot start a thread");
-    free(takeover);
-    return NULL;
+    return errno ? error_errno(error, "cannot start a thread") : 0;
 }
 
 bool takeover_await(struct takeover *takeover, bool expected)
@@ -127,15 +112,4 @@ bool takeover_await(struct takeover *takeover, bool expected)
             return false;
         seen = takeover->progress;
     }
-}
-
-void takeover_join(struct takeover *takeover)
-{
-    pthread_join(takeover->thread, NULL);
-}
-
-void takeover_destroy(struct takeover *takeover)
-{
-    json_decref(takeover->found);
-    free(takeover);
 }

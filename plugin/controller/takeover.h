@@ -18,18 +18,15 @@ struct takeover {
     int result;
     struct error error;
     struct record record;
-    json_t *found; /* from takeover_read */
+    json_t *found; /* from takeover_read; the caller takes the reference */
 };
 
-struct takeover *takeover_begin(const struct controller *controller, struct error *error);
+/* Starts the thread. `takeover` must be zeroed but for its `controller`. */
+int takeover_begin(struct takeover *takeover, struct error *error);
 
 /* Waits for as long as it makes progress, with a longer timeout if something is `expected` to be
- * there. Returns whether it is finished. If not, only takeover_join may follow. */
+ * there. Returns whether it is finished. If not, the caller must join `thread`. */
 bool takeover_await(struct takeover *takeover, bool expected);
-void takeover_join(struct takeover *takeover);
-
-/* For one that is finished. */
-void takeover_destroy(struct takeover *takeover);
 
 /* What the next controller needs of a record, or NULL if it is empty:
  *
@@ -39,5 +36,5 @@ void takeover_destroy(struct takeover *takeover);
  *   meshes        {"id", "view"} for each that was live
  *   events        their events, which may be newer than their views
  *
- * It adds to `progress`, which may be NULL, after each read. */
+ * It adds to `progress` after each read. */
 json_t *takeover_read(const struct record *record, atomic_uint *progress);

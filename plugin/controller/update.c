@@ -2,10 +2,8 @@
 /* `smesh update`: changes a live mesh's policy. */
 #include "common/os/clock.h"
 #include "plugin/controller/journal.h"
-#include "plugin/controller/peer.h"
 
-/* Restarts and respawns are arranged at the launch, with a launcher or a supervisor for each rank.
- */
+/* Restarts and respawns are arranged at the launch, by a launcher or the ranks' supervisors. */
 static int check(const struct mesh *mesh, const struct settings *wanted, enum setting setting,
                  struct error *error)
 {

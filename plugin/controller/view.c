@@ -76,11 +76,6 @@ static json_t *settings(const struct mesh *mesh)
     return values;
 }
 
-static json_t *time_or_null(int64_t time)
-{
-    return time ? field_from_seconds(time) : json_null();
-}
-
 static json_t *metrics(const struct mesh *mesh)
 {
     json_int_t respawns = 0;
@@ -91,12 +86,12 @@ static json_t *metrics(const struct mesh *mesh)
         if (!mesh->ranks[i].incarnation && mesh->ranks[i].started > last_start)
             last_start = mesh->ranks[i].started;
     }
-    return json_pack("{so so so sI sI}", "launch_time",
-                     time_or_null(last_start > mesh->started ? last_start - mesh->started : 0),
-                     "run_time",
-                     field_from_seconds((mesh->ended ? mesh->ended : clock_wall()) - mesh->started),
-                     "time_lost", field_from_seconds(mesh->time_lost), "restarts",
-                     (json_int_t)mesh->attempt, "respawns", respawns);
+    return json_pack(
+        "{so so so sI sI}", "launch_time",
+        last_start > mesh->started ? field_from_seconds(last_start - mesh->started) : json_null(),
+        "run_time", field_from_seconds((mesh->ended ? mesh->ended : clock_wall()) - mesh->started),
+        "time_lost", field_from_seconds(mesh->time_lost), "restarts", (json_int_t)mesh->attempt,
+        "respawns", respawns);
 }
 
 static const char *first_progress(const struct mesh *mesh)

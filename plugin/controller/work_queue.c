@@ -5,9 +5,9 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
-#include <unistd.h>
 #include <utlist.h>
 
+#include "common/os/file.h"
 #include "plugin/controller/controller.h"
 
 struct work {
@@ -69,29 +69,20 @@ static void on_wakeup(evutil_socket_t fd, short what, void *arg)
 
 struct work_queue *work_queue_create(struct event_base *base, struct error *error)
 {
-    struct work_queue *queue = malloc(sizeof(*queue));
-    int wakeup = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    struct event *event = queue && wakeup >= 0
-                              ? event_new(base, wakeup, EV_READ | EV_PERSIST, on_wakeup, queue)
-                              : NULL;
+    struct work_queue *queue = must(malloc(sizeof(*queue)));
     pthread_t thread;
 
-    if (event) {
-        *queue = (struct work_queue){.lock = PTHREAD_MUTEX_INITIALIZER,
-                                     .wanted = PTHREAD_COND_INITIALIZER,
-                                     .wakeup = wakeup};
-        errno = pthread_create(&thread, NULL, run_thread, queue);
-        if (errno == 0) {
-            event_add(event, NULL);
-            return queue;
-        }
-        event_free(event);
+    *queue = (struct work_queue){.lock = PTHREAD_MUTEX_INITIALIZER,
+                                 .wanted = PTHREAD_COND_INITIALIZER,
+                                 .wakeup = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+    if (queue->wakeup < 0 || (errno = pthread_create(&thread, NULL, run_thread, queue)) != 0) {
+        error_errno(error, "cannot start a thread");
+        file_close(queue->wakeup);
+        free(queue);
+        return NULL;
     }
-    error_errno(error, "cannot start a thread");
-    if (wakeup >= 0)
-        close(wakeup);
-    free(queue);
-    return NULL;
+    event_add(must(event_new(base, queue->wakeup, EV_READ | EV_PERSIST, on_wakeup, queue)), NULL);
+    return queue;
 }
 
 void work_queue_add(struct work_queue *queue, void (*run)(void *arg), void (*done)(void *arg),
