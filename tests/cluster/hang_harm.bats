@@ -25,9 +25,11 @@ status_of() {
 }
 
 @test "ranks that send large blocks are sampled, and never stopped" {
+    touch hold
     start_mesh -N2 --ntasks-per-node=2 --mesh-hang=8s sender 6 0
     wait_for named_on n1 smesh-sampler
     wait_for named_on n2 smesh-sampler
+    rm hold
     srun_returns 0
     equal "$(cut -d' ' -f3- out | xargs)" "0 0 0 0 0 0 0 0"
 }

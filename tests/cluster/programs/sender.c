@@ -4,9 +4,9 @@
  *
  *     sender SECONDS CALLS
  *
- * For SECONDS it computes between calls, and then makes up the rest of CALLS back to back. With 0
- * for CALLS it only sends. It prints its sends, its writes, how many of those were short, and how
- * often it was stopped while it computed. */
+ * For SECONDS, and for as long as a file named "hold" exists, it computes between calls, and then
+ * makes up the rest of CALLS back to back. With 0 for CALLS it only sends. It prints its sends, its
+ * writes, how many of those were short, and how often it was stopped while it computed. */
 #include <fcntl.h>
 #include <netinet/in.h>
 #include <stdio.h>
@@ -118,7 +118,7 @@ int main(int argc, char **argv)
     check(pipe(ends), "pipe");
     fcntl(ends[1], F_SETPIPE_SZ, 1 << 20);
     start_helper(PIPE, ends);
-    for (int step = 0; time(NULL) < end; step++) {
+    for (int step = 0; time(NULL) < end || access("hold", F_OK) == 0; step++) {
         int writes = least > 0 && time(NULL) % CYCLE_SECONDS == 0;
 
         /* A stop cuts a call short if it comes before the call first has to wait. Pages that must
