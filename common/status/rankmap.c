@@ -21,7 +21,6 @@ struct block {
     uint32_t *codes;     /* NULL if it is uniform */
     uint32_t code;       /* if it is uniform */
     uint16_t boundaries; /* how many pairs of adjacent ranks differ */
-    uint16_t present;    /* how many ranks have a value */
 };
 
 struct rankmap {
@@ -172,13 +171,11 @@ static inline int prepare(struct rankmap *map, struct span *span, const struct r
     return -1;
 }
 
-/* Updates the counts for `ranks` ranks of `block` that lose the code `old`. */
-static inline void recount(struct rankmap *map, struct block *block, uint32_t old, uint32_t ranks)
+/* Updates the counts for `ranks` ranks that lose the code `old`. */
+static inline void recount(struct rankmap *map, uint32_t old, uint32_t ranks)
 {
     map->counts[status_bits_of_code(old)] -= ranks;
-    if (old == CODE_NONE)
-        block->present += ranks;
-    else if (old >= STATUS_CODES)
+    if (old >= STATUS_CODES)
         value_table_unref(&map->values, old, ranks);
 }
 
@@ -195,14 +192,14 @@ static inline void overwrite_run(struct rankmap *map, struct block *block, uint3
         block->boundaries += (codes[end] != code) - (codes[end] != old);
     for (uint32_t i = from; i < end; i++)
         codes[i] = code;
-    recount(map, block, old, end - from);
+    recount(map, old, end - from);
 }
 
 static void apply_to_block(struct rankmap *map, struct block *block, uint32_t from, uint32_t end,
                            uint32_t code)
 {
     if (!block->codes) {
-        recount(map, block, block->code, BLOCK_SIZE);
+        recount(map, block->code, BLOCK_SIZE);
         block->code = code;
         return;
     }
@@ -261,7 +258,8 @@ static size_t max_runs(const struct rankmap *map)
     size_t runs = 1;
 
     for (uint32_t i = 0; i < map->block_count; i++)
-        runs += map->blocks[i].present > 0 ? map->blocks[i].boundaries + 1U : 0;
+        runs += map->blocks[i].codes ? map->blocks[i].boundaries + 1U
+                                     : map->blocks[i].code != CODE_NONE;
     return runs;
 }
 
@@ -301,17 +299,6 @@ bool rankmap_get(const struct rankmap *map, uint32_t rank, struct rankvalue *val
     return code != CODE_NONE;
 }
 
-uint32_t rankmap_count_below(const struct rankmap *map, uint32_t rank)
-{
-    uint32_t count = 0;
-
-    for (uint32_t i = 0; i < rank / BLOCK_SIZE && i < map->block_count; i++)
-        count += map->blocks[i].present;
-    for (uint32_t below = rank - rank % BLOCK_SIZE; below < rank; below++)
-        count += code_at(map, below) != CODE_NONE;
-    return count;
-}
-
 uint32_t rankmap_count(const struct rankmap *map, enum status status)
 {
     return map->counts[status_bits_of_status(status)];
@@ -342,45 +329,16 @@ bool rankvalue_equal(const struct rankvalue *a, const struct rankvalue *b)
                                     : a->message == b->message;
 }
 
-bool rankmap_equal(const struct rankmap *a, const struct rankmap *b)
+uint32_t rankmap_lowest_failed(const struct rankmap *map)
 {
-    struct rankrun left;
-    struct rankrun right;
-    uint32_t rank = 0;
-
-    for (; rankmap_next_run(a, rank, &left); rank = left.last + 1) {
-        if (!rankmap_next_run(b, rank, &right) || left.first != right.first ||
-            left.last != right.last || !rankvalue_equal(&left.value, &right.value))
-            return false;
-    }
-    return rankmap_next_rank(b, rank) == RANK_NONE;
-}
-
-static uint32_t lowest(const struct rankmap *map, bool (*wanted)(enum status))
-{
-    bool is_wanted[STATUS_CODES] = {false};
-    bool any = false;
+    bool any = rankmap_count(map, STATUS_FAILED) + rankmap_count(map, STATUS_TIMEOUT) > 0;
     struct span span;
 
-    for (enum status status = 0; status < STATUS_COUNT; status++) {
-        if (wanted(status) && rankmap_count(map, status) > 0)
-            any = is_wanted[status_bits_of_status(status)] = true;
-    }
     for (uint32_t rank = 0; any && next_span(map, rank, &span); rank = span.last + 1) {
-        if (is_wanted[status_bits_of_code(span.code)])
+        if (status_is_failure(status_of_code(span.code)))
             return span.first;
     }
     return RANK_NONE;
-}
-
-uint32_t rankmap_lowest_failed(const struct rankmap *map)
-{
-    return lowest(map, status_is_failure);
-}
-
-uint32_t rankmap_lowest_terminating(const struct rankmap *map)
-{
-    return lowest(map, status_is_terminating);
 }
 
 int rankmap_by_status(const struct rankmap *map, struct rankset sets[STATUS_COUNT])

@@ -40,9 +40,6 @@ int rankmap_overlay(struct rankmap *map, const struct rankmap *top, struct error
 /* Returns false if `rank` has no value. */
 bool rankmap_get(const struct rankmap *map, uint32_t rank, struct rankvalue *value);
 
-/* How many ranks below `rank` have a value. */
-uint32_t rankmap_count_below(const struct rankmap *map, uint32_t rank);
-
 /* How many ranks have `status`. Costs O(1). */
 uint32_t rankmap_count(const struct rankmap *map, enum status status);
 
@@ -53,11 +50,8 @@ bool rankmap_next_run(const struct rankmap *map, uint32_t from, struct rankrun *
 /* The lowest rank at or above `from` that has a value, or RANK_NONE. */
 uint32_t rankmap_next_rank(const struct rankmap *map, uint32_t from);
 
-bool rankmap_equal(const struct rankmap *a, const struct rankmap *b);
-
-/* The lowest rank that is a failure, or that is terminating; or RANK_NONE. */
+/* The lowest rank that is Failed or Timeout, or RANK_NONE. */
 uint32_t rankmap_lowest_failed(const struct rankmap *map);
-uint32_t rankmap_lowest_terminating(const struct rankmap *map);
 
 /* Fills empty `sets` with the ranks of each status. The caller clears them, also after -1. */
 int rankmap_by_status(const struct rankmap *map, struct rankset sets[STATUS_COUNT]);

@@ -31,11 +31,6 @@ bool status_is_healthy(enum status status)
     return status == STATUS_INITIALIZING || status == STATUS_RUNNING;
 }
 
-bool status_is_terminating(enum status status)
-{
-    return status == STATUS_STOPPING || status == STATUS_STOPPED || status_is_failure(status);
-}
-
 bool status_is_failure(enum status status)
 {
     return status == STATUS_FAILED || status == STATUS_TIMEOUT;

@@ -24,10 +24,9 @@ const char *status_name(enum status status);
 /* The reverse, in any letter case. Returns false if there is no such status. */
 bool status_parse(const char *name, enum status *status);
 
-bool status_is_healthy(enum status status);     /* Initializing, Running */
-bool status_is_terminating(enum status status); /* Stopping, Stopped, Failed, Timeout */
-bool status_is_failure(enum status status);     /* Failed, Timeout */
-bool status_is_final(enum status status);       /* Stopped, Failed: the process is gone */
+bool status_is_healthy(enum status status); /* Initializing, Running */
+bool status_is_failure(enum status status); /* Failed, Timeout */
+bool status_is_final(enum status status);   /* Stopped, Failed: the process is gone */
 
 /* Whether a rank may go from `from` to `to` within one incarnation. A status only moves forward,
  * and nothing follows a final one. Unknown can follow any other status, and the next report

@@ -77,6 +77,20 @@ static struct rankmap *map_of(const uint32_t *runs)
 
 #define MAP(...) map_of((const uint32_t[]){__VA_ARGS__, 0, 0, 0})
 
+static bool maps_equal(const struct rankmap *a, const struct rankmap *b)
+{
+    struct rankrun left;
+    struct rankrun right;
+    uint32_t rank = 0;
+
+    for (; rankmap_next_run(a, rank, &left); rank = left.last + 1) {
+        if (!rankmap_next_run(b, rank, &right) || left.first != right.first ||
+            left.last != right.last || !rankvalue_equal(&left.value, &right.value))
+            return false;
+    }
+    return rankmap_next_rank(b, rank) == RANK_NONE;
+}
+
 static void assert_same_runs(const struct rankmap *map, const uint8_t *naive)
 {
     uint8_t seen[SPAN + 1] = {0};
@@ -93,7 +107,7 @@ static void assert_same_runs(const struct rankmap *map, const uint8_t *naive)
 static void assert_same_answers(const struct rankmap *map, const uint8_t *naive, uint32_t probe)
 {
     uint32_t counts[STATUS_COUNT] = {0};
-    uint32_t failed = RANK_NONE, terminating = RANK_NONE, next = RANK_NONE, below = 0;
+    uint32_t failed = RANK_NONE, next = RANK_NONE;
     struct rankset sets[STATUS_COUNT] = {0};
     struct rankvalue value;
 
@@ -104,10 +118,8 @@ static void assert_same_answers(const struct rankmap *map, const uint8_t *naive,
         if (!naive[rank])
             continue;
         counts[status]++;
-        below += rank < probe;
         next = rank >= probe ? rank : next;
         failed = status_is_failure(status) ? rank : failed;
-        terminating = status_is_terminating(status) ? rank : terminating;
         assert_true(rankset_has(&sets[status], rank));
     }
     for (enum status status = 0; status < STATUS_COUNT; status++) {
@@ -116,10 +128,8 @@ static void assert_same_answers(const struct rankmap *map, const uint8_t *naive,
         rankset_clear(&sets[status]);
     }
     assert_int_equal(rankmap_get(map, probe, &value) ? index_of(&value) : 0, naive[probe]);
-    assert_int_equal(rankmap_count_below(map, probe), below);
     assert_int_equal(rankmap_next_rank(map, probe), next);
     assert_int_equal(rankmap_lowest_failed(map), failed);
-    assert_int_equal(rankmap_lowest_terminating(map), terminating);
 }
 
 struct inversion {
@@ -220,15 +230,13 @@ static void the_overlay_wins_and_gaps_show_through(void **state)
     struct rankmap *both =
         MAP(0, 8, A, 9, 11, B, 15, 19, A, 25, 29, B, 30, 39, C, 40, 49, B, 50, 69, C);
 
-    assert_false(rankmap_equal(map, both));
+    assert_false(maps_equal(map, both));
     assert_int_equal(rankmap_overlay(map, top, NULL), 0);
     assert_int_equal(rankmap_overlay(map, map, NULL), 0);
-    assert_true(rankmap_equal(map, both));
-    assert_int_equal(rankmap_count_below(map, 16), 13);
-    assert_int_equal(rankmap_count_below(map, RANK_NONE), 62);
+    assert_true(maps_equal(map, both));
     set(both, RANK_LIMIT - 1, RANK_LIMIT - 1, A);
-    assert_false(rankmap_equal(map, both));
-    assert_false(rankmap_equal(both, map));
+    assert_false(maps_equal(map, both));
+    assert_false(maps_equal(both, map));
     rankmap_destroy(map);
     rankmap_destroy(top);
     rankmap_destroy(both);
@@ -259,7 +267,7 @@ static bool survives_failure(long nth, const struct rankmap *top)
         top ? rankmap_overlay(map, top, &error) : rankmap_set(map, 5, 9000, &values[4], &error);
 
     allocations_left = -1;
-    assert_int_equal(rankmap_equal(map, before), result < 0);
+    assert_int_equal(maps_equal(map, before), result < 0);
     assert_true(result == 0 || strstr(error.text, "out of memory"));
     set(map, 0, MILLION - 1, A);
     set(before, 0, MILLION - 1, A);

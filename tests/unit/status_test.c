@@ -28,7 +28,6 @@ static void statuses_fall_into_classes(void **state)
     (void)state;
     for (enum status status = 0; status < STATUS_COUNT; status++) {
         assert_int_equal(status_is_healthy(status), ".xx....."[status] == 'x');
-        assert_int_equal(status_is_terminating(status), "...xxxx."[status] == 'x');
         assert_int_equal(status_is_failure(status), ".....xx."[status] == 'x');
         assert_int_equal(status_is_final(status), "....xx.."[status] == 'x');
     }
