@@ -70,12 +70,8 @@ int64_t bundle_list_total(const struct bundle_list *request, int resource)
 bool bundle_list_equal(const struct bundle_list *a, const struct bundle_list *b)
 {
     if (a->strategy != b->strategy || a->group_count != b->group_count ||
-        a->resources.custom_count != b->resources.custom_count)
+        memcmp(a->resources.custom, b->resources.custom, sizeof(a->resources.custom)) != 0)
         return false;
-    for (int i = 0; i < a->resources.custom_count; i++) {
-        if (strcmp(a->resources.custom[i], b->resources.custom[i]) != 0)
-            return false;
-    }
     for (uint32_t g = 0; g < a->group_count; g++) {
         const struct bundle_group *x = &a->groups[g];
         const struct bundle_group *y = &b->groups[g];

@@ -57,26 +57,17 @@ void lease_queue_retry(struct lease_queue *queue, const struct lease *lease)
         other->tried = false;
 }
 
-void lease_queue_set_changed(struct lease *lease)
+void lease_set_changed(struct lease *lease)
 {
     if (!lease->prev_changed)
         DL_APPEND2(lease->queue->changed, lease, prev_changed, next_changed);
 }
 
-static void drop_change(struct lease *lease)
+void lease_queue_clear_changed(struct lease *lease)
 {
     if (lease->prev_changed)
         DL_DELETE2(lease->queue->changed, lease, prev_changed, next_changed);
     lease->prev_changed = NULL;
-}
-
-struct lease *lease_queue_next_changed(struct lease_queue *queue)
-{
-    struct lease *lease = queue->changed;
-
-    if (lease)
-        drop_change(lease);
-    return lease;
 }
 
 static void add_pending(struct lease *lease)
@@ -107,7 +98,7 @@ void lease_queue_add(struct lease_queue *queue, struct lease *lease)
 void lease_queue_remove(struct lease *lease)
 {
     invalidate_reservation(lease->queue, lease);
-    drop_change(lease);
+    lease_queue_clear_changed(lease);
     if (lease->state != LEASE_GRANTED)
         drop_pending(lease);
     DL_DELETE(lease->queue->leases, lease);
@@ -124,7 +115,7 @@ void lease_queue_set_state(struct lease *lease, enum lease_state state)
     lease->state = state;
     lease->tried = false;
     invalidate_reservation(lease->queue, lease);
-    lease_queue_set_changed(lease);
+    lease_set_changed(lease);
 }
 
 void lease_queue_set_expiry(struct lease *lease, int64_t expires, int64_t now)
@@ -133,7 +124,7 @@ void lease_queue_set_expiry(struct lease *lease, int64_t expires, int64_t now)
         invalidate_reservation(lease->queue, lease);
     lease->expires = expires;
     lease->queue->expiry = MIN(lease->queue->expiry, expires);
-    lease_queue_set_changed(lease);
+    lease_set_changed(lease);
 }
 
 bool lease_is_reclaimable(const struct lease *lease, int64_t now)
@@ -163,10 +154,8 @@ static void assume_gone(struct eviction *eviction, const bool *gone)
         const struct lease *holder = eviction->holders[i];
         bool goes = gone && gone[i];
 
-        if (goes && !eviction->subtracted[i])
-            pool_usage_subtract(eviction->pass->usage, &holder->request, holder->allocs);
-        if (!goes && eviction->subtracted[i])
-            pool_usage_add(eviction->pass->usage, &holder->request, holder->allocs);
+        if (goes != eviction->subtracted[i])
+            pool_usage_add(eviction->pass->usage, &holder->request, holder->allocs, goes ? -1 : 1);
         eviction->subtracted[i] = goes;
     }
 }
@@ -254,17 +243,14 @@ static void reclaim_for(struct pass *pass, struct lease *lease)
     free(eviction.subtracted);
 }
 
-/* Applies `change` to the holders that the oldest does not have to wait for. */
-static void for_younger_and_reclaimable(struct pass *pass,
-                                        void (*change)(struct pool_usage *,
-                                                       const struct bundle_list *,
-                                                       const struct bundle_alloc *))
+/* Adds to the usage, times `sign`, the holders that the oldest does not have to wait for. */
+static void add_younger_and_reclaimable(struct pass *pass, int sign)
 {
     bool younger = false;
 
     for (const struct lease *lease = pass->queue->leases; lease; lease = lease->next) {
         if (lease->allocs && (younger || lease_is_reclaimable(lease, pass->now)))
-            change(pass->usage, &lease->request, lease->allocs);
+            pool_usage_add(pass->usage, &lease->request, lease->allocs, sign);
         younger |= lease == pass->oldest;
     }
 }
@@ -281,12 +267,12 @@ static void reserve_for_oldest(struct pass *pass)
         return;
     if (queue->reserved_for != pass->oldest) {
         drop_reservation(queue);
-        for_younger_and_reclaimable(pass, pool_usage_subtract);
+        add_younger_and_reclaimable(pass, -1);
         queue->reserved_for = pass->oldest;
         queue->reserved = allocate(pass, pass->oldest, NULL);
-        for_younger_and_reclaimable(pass, pool_usage_add);
+        add_younger_and_reclaimable(pass, 1);
     } else if (queue->reserved) {
-        pool_usage_add(pass->usage, &pass->oldest->request, queue->reserved);
+        pool_usage_add(pass->usage, &pass->oldest->request, queue->reserved, 1);
     }
     pass->reserved = queue->reserved;
     queue->reserved = NULL;
@@ -334,7 +320,7 @@ bool lease_queue_schedule(struct lease_queue *queue, struct pool_usage *usage, i
             pass.oldest = lease;
     }
     if (pass.reserved) {
-        pool_usage_subtract(usage, &pass.oldest->request, pass.reserved);
+        pool_usage_add(usage, &pass.oldest->request, pass.reserved, -1);
         if (queue->reserved_for)
             queue->reserved = pass.reserved;
         else

@@ -27,9 +27,8 @@ void lease_queue_set_expiry(struct lease *lease, int64_t expires, int64_t now);
 /* Has all waiting leases tried again, because the resources of `lease` (NULL: of any) changed. */
 void lease_queue_retry(struct lease_queue *queue, const struct lease *lease);
 
-/* The first adds a lease to `changed`, unless it is there. The second pops the first lease. */
-void lease_queue_set_changed(struct lease *lease);
-struct lease *lease_queue_next_changed(struct lease_queue *queue);
+/* Removes a lease from `changed`, if it is there. */
+void lease_queue_clear_changed(struct lease *lease);
 
 /* Whether a lease holds resources that another may take: it has expired, or is ending anyway. */
 bool lease_is_reclaimable(const struct lease *lease, int64_t now);

@@ -16,11 +16,10 @@ struct lease_table {
     struct lease_queue queue;
     void *ids; /* a tsearch tree of the leases' ids */
     uint32_t lease_count;
-    int64_t *last_used;      /* for each node, until when removed leases held it */
-    bool *scratch;           /* one for each node */
-    struct error why_paused; /* or "" */
-    bool stopped;
-    struct error why_stopped;
+    int64_t *last_used;       /* for each node, until when removed leases held it */
+    bool *scratch;            /* one for each node */
+    struct error why_paused;  /* or "" */
+    struct error why_stopped; /* or "" */
 };
 
 struct lease_table *lease_table_create(const struct offers *total)
@@ -95,12 +94,11 @@ struct lease *lease_table_pending(const struct lease_table *table)
 
 struct lease *lease_table_next_changed(struct lease_table *table)
 {
-    return lease_queue_next_changed(&table->queue);
-}
+    struct lease *lease = table->queue.changed;
 
-void lease_set_changed(struct lease *lease)
-{
-    lease_queue_set_changed(lease);
+    if (lease)
+        lease_queue_clear_changed(lease);
+    return lease;
 }
 
 /* Whether the empty pool would hold a request. */
@@ -109,7 +107,7 @@ static int check_possible(struct lease_table *table, const struct bundle_list *r
 {
     struct offers *total = &table->total;
 
-    if (table->stopped)
+    if (*table->why_stopped.text)
         return error_set(error, "the pool has stopped: %s", table->why_stopped.text);
     for (uint32_t n = 0; excluded && n < total->count; n++) {
         table->scratch[n] = total->nodes[n].closed;
@@ -222,7 +220,7 @@ struct lease *lease_table_restore(struct lease_table *table, const char *id,
         lease_queue_set_state(lease, expires == NEVER ? LEASE_CLAIMING : LEASE_GRANTED);
         lease_queue_set_expiry(lease, expires, 0);
         lease->allocs = allocs;
-        pool_usage_add(table->usage, &lease->request, allocs);
+        pool_usage_add(table->usage, &lease->request, allocs, 1);
     }
     return lease;
 }
@@ -239,7 +237,7 @@ static bool is_on(const struct lease *lease, const bool *nodes)
 static void free_allocs(struct lease_table *table, struct lease *lease)
 {
     if (lease->allocs)
-        pool_usage_subtract(table->usage, &lease->request, lease->allocs);
+        pool_usage_add(table->usage, &lease->request, lease->allocs, -1);
     bundle_allocs_free(lease->allocs, lease->request.bundle_count);
     lease->allocs = NULL;
     lease_queue_retry(&table->queue, lease);
@@ -343,14 +341,14 @@ int lease_table_offers(struct lease_table *table, int64_t now, struct offers *of
 
     DL_FOREACH(table->queue.leases, lease) {
         if (lease_is_reclaimable(lease, now))
-            pool_usage_subtract(table->usage, &lease->request, lease->allocs);
+            pool_usage_add(table->usage, &lease->request, lease->allocs, -1);
     }
 
     int result = offers_copy(offers, pool_usage_offers(table->usage, NULL));
 
     DL_FOREACH(table->queue.leases, lease) {
         if (lease_is_reclaimable(lease, now))
-            pool_usage_add(table->usage, &lease->request, lease->allocs);
+            pool_usage_add(table->usage, &lease->request, lease->allocs, 1);
     }
     for (uint32_t n = 0; result == 0 && *table->why_paused.text && n < offers->count; n++) {
         memset(offers->nodes[n].amounts, 0, sizeof(offers->nodes[n].amounts));
@@ -410,7 +408,6 @@ void lease_table_close_node(struct lease_table *table, uint32_t node, const char
 
 void lease_table_stop(struct lease_table *table, const char *why)
 {
-    table->stopped = true;
     error_set(&table->why_stopped, "%s", why);
     for (uint32_t n = 0; n < table->total.count; n++)
         table->total.nodes[n].closed = true;

@@ -5,8 +5,6 @@
 #include <string.h>
 #include <sys/param.h>
 
-#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
-
 static int64_t whole_part(int64_t amount)
 {
     return amount - amount % AMOUNT_ONE;
@@ -251,10 +249,8 @@ uint32_t packing_fit_count(struct packing *packing, struct bin *bin, const struc
     uint32_t fits = 0;
 
     packing->budget.spent++;
-    for (int d = 0; d < packing->dimensions; d++) {
-        if (bin->free[d] < kind->need[d])
-            return 0;
-    }
+    if (!packing_covers(packing, bin->free, kind))
+        return 0;
     for (int d = 0; d < packing->dimensions; d++) {
         if (most * kind->need[d] > bin->free[d])
             most = (uint32_t)(bin->free[d] / kind->need[d]);

@@ -15,6 +15,7 @@
 #define BOUNDED_KINDS_MAX 64
 
 #define NO_INDEX UINT32_MAX
+#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
 struct kind {
     int64_t need[DIMENSIONS_MAX];
@@ -76,6 +77,17 @@ int64_t packing_offered(const struct packing *packing, const struct offer *offer
 /* Empties the bins, and lets each take at most `max_load` items. */
 void packing_reset(struct packing *packing, uint32_t max_load);
 
+/* Whether `free` has room for one item of a kind, in every dimension. */
+static inline bool packing_covers(const struct packing *packing, const int64_t *free,
+                                  const struct kind *kind)
+{
+    for (int d = 0; d < packing->dimensions; d++) {
+        if (free[d] < kind->need[d])
+            return false;
+    }
+    return true;
+}
+
 /* How many more items of a kind fit in a bin, up to `most`. */
 uint32_t packing_fit_count(struct packing *packing, struct bin *bin, const struct kind *kind,
                            uint32_t most);
@@ -94,23 +106,24 @@ bool packing_bins_alike(const struct packing *packing, const struct bin *a, cons
 /* The load of the heaviest bin. */
 uint32_t packing_max_load(const struct packing *packing);
 
-/* The solvers. Those that place start from empty bins, and return whether all items were placed. */
+/* The solvers. Those with a `max_load` call packing_reset, and return whether they placed all. */
 
 /* packing_greedy.c: puts each item in the first of `bins` that has room. */
-bool packing_first_fit(struct packing *packing, uint32_t bins);
+bool packing_first_fit(struct packing *packing, uint32_t bins, uint32_t max_load);
 
 /* packing_greedy.c: puts each item in the bin that has the fewest items, or is the least full. */
 enum load_measure {
     LOAD_BY_COUNT,
     LOAD_BY_FULLNESS
 };
-bool packing_least_loaded(struct packing *packing, uint32_t bins, enum load_measure by);
+bool packing_least_loaded(struct packing *packing, uint32_t bins, uint32_t max_load,
+                          enum load_measure by);
 
-/* packing_value_correction.c: fills the first `bins` in several rounds. It resets them itself. */
+/* packing_value_correction.c: fills the first `bins` in several rounds. */
 bool packing_value_correction(struct packing *packing, uint32_t bins, uint32_t max_load);
 
 /* packing_search.c: tries every way of using at most `bins` of all the bins. */
-enum fit packing_search(struct packing *packing, uint32_t bins);
+enum fit packing_search(struct packing *packing, uint32_t bins, uint32_t max_load);
 
 /* packing_balance.c: moves items, placed or not, towards the bins with fewer than `below` items.
  * With `below` at 1 it is exact: no placement uses more bins. False if it could not finish. */

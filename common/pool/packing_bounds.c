@@ -216,10 +216,7 @@ void packing_explain_failure(const struct packing *packing, enum fit fit, struct
 
 static int descending(const void *left, const void *right)
 {
-    int64_t a = *(const int64_t *)left;
-    int64_t b = *(const int64_t *)right;
-
-    return (a < b) - (a > b);
+    return COMPARE(*(const int64_t *)right, *(const int64_t *)left);
 }
 
 /* How many of the largest `amounts`, one for each bin, add up to `wanted`. */

@@ -13,22 +13,13 @@ struct row_max {
     int64_t free[DIMENSIONS_MAX];
 };
 
-static bool covers(const struct packing *packing, const int64_t *free, const int64_t *need)
-{
-    for (int d = 0; d < packing->dimensions; d++) {
-        if (free[d] < need[d])
-            return false;
-    }
-    return true;
-}
-
 static void fill_row(struct packing *packing, struct kind *kind, struct bin *bin,
                      const struct bin *end, struct row_max *row_max)
 {
     struct row_max found = {.known = true};
 
     packing->budget.spent++;
-    if (row_max->known && !covers(packing, row_max->free, kind->need))
+    if (row_max->known && !packing_covers(packing, row_max->free, kind))
         return;
     for (; bin < end; bin++) {
         uint32_t count = packing_fit_count(packing, bin, kind, kind->left);
@@ -43,10 +34,11 @@ static void fill_row(struct packing *packing, struct kind *kind, struct bin *bin
     *row_max = found;
 }
 
-bool packing_first_fit(struct packing *packing, uint32_t bins)
+bool packing_first_fit(struct packing *packing, uint32_t bins, uint32_t max_load)
 {
     struct row_max *row_maxes = calloc(bins / ROW + 1, sizeof(*row_maxes));
 
+    packing_reset(packing, max_load);
     for (uint32_t k = 0; row_maxes && k < packing->kind_count; k++) {
         struct kind *kind = &packing->kinds[k];
 
@@ -141,10 +133,12 @@ static void place_kind(struct packing *packing, struct heap *heap, struct kind *
     }
 }
 
-bool packing_least_loaded(struct packing *packing, uint32_t bins, enum load_measure by)
+bool packing_least_loaded(struct packing *packing, uint32_t bins, uint32_t max_load,
+                          enum load_measure by)
 {
     struct heap heap = {calloc(bins, sizeof(*heap.entries)), bins, &packing->budget};
 
+    packing_reset(packing, max_load);
     if (!heap.entries)
         return false;
     for (uint32_t b = 0; b < bins; b++)

@@ -217,7 +217,7 @@ static enum fit run(struct search *search)
     return budget_is_spent(&packing->budget) ? FIT_UNKNOWN : FIT_NO;
 }
 
-enum fit packing_search(struct packing *packing, uint32_t bins)
+enum fit packing_search(struct packing *packing, uint32_t bins, uint32_t max_load)
 {
     size_t suffixes = (size_t)packing->bin_count + 1;
     struct search search = {
@@ -230,6 +230,7 @@ enum fit packing_search(struct packing *packing, uint32_t bins)
     };
     enum fit fit = FIT_UNKNOWN;
 
+    packing_reset(packing, max_load);
     if (search.suffixes && search.slots && search.failures && search.frames) {
         sum_suffixes(&search);
         fit = run(&search);

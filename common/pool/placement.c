@@ -30,19 +30,6 @@ static void save_solution(struct solution *solution, struct packing *packing)
     packing->budget.spent += packing->item_count / 8 + packing->bin_count;
 }
 
-static bool first_fit(struct packing *packing, uint32_t bins, uint32_t max_load)
-{
-    packing_reset(packing, max_load);
-    return packing_first_fit(packing, bins);
-}
-
-static bool least_loaded(struct packing *packing, uint32_t bins, uint32_t max_load,
-                         enum load_measure by)
-{
-    packing_reset(packing, max_load);
-    return packing_least_loaded(packing, bins, by);
-}
-
 /* Limits the budget to 1/`parts` of what is left. Returns the old limit, to restore. */
 static int64_t limit_to_fraction(struct budget *budget, int64_t parts)
 {
@@ -56,10 +43,7 @@ static int64_t limit_to_fraction(struct budget *budget, int64_t parts)
 static enum fit search(struct packing *packing, uint32_t bins, uint32_t max_load)
 {
     int64_t limit = limit_to_fraction(&packing->budget, SHORT_SEARCH_SHARE);
-
-    packing_reset(packing, max_load);
-
-    enum fit fit = packing_search(packing, bins);
+    enum fit fit = packing_search(packing, bins, max_load);
 
     packing->budget.limit = limit;
     if (fit != FIT_UNKNOWN)
@@ -69,17 +53,14 @@ static enum fit search(struct packing *packing, uint32_t bins, uint32_t max_load
     bool filled = packing_value_correction(packing, bins, max_load);
 
     packing->budget.limit = limit;
-    if (filled)
-        return FIT_YES;
-    packing_reset(packing, max_load);
-    return packing_search(packing, bins);
+    return filled ? FIT_YES : packing_search(packing, bins, max_load);
 }
 
 /* Finds any placement in at most `bins` bins, with at most `max_load` items in each. */
 static enum fit place(struct packing *packing, uint32_t bins, uint32_t max_load)
 {
-    if (first_fit(packing, bins, max_load) ||
-        least_loaded(packing, bins, max_load, LOAD_BY_FULLNESS))
+    if (packing_first_fit(packing, bins, max_load) ||
+        packing_least_loaded(packing, bins, max_load, LOAD_BY_FULLNESS))
         return FIT_YES;
     return search(packing, bins, max_load);
 }
@@ -90,7 +71,7 @@ static enum fit place_first(struct packing *packing)
     uint32_t bins = packing->bin_count;
 
     if (strategy == STRATEGY_STRICT_SPREAD) {
-        if (first_fit(packing, bins, 1))
+        if (packing_first_fit(packing, bins, 1))
             return FIT_YES;
 
         bool finished = packing_balance(packing, 1);
@@ -100,7 +81,7 @@ static enum fit place_first(struct packing *packing)
     if (strategy == STRATEGY_SPREAD) {
         /* This can be slow if few bins have room, so leave budget for the other solvers. */
         int64_t limit = limit_to_fraction(&packing->budget, 2);
-        bool placed = least_loaded(packing, bins, BUNDLES_MAX, LOAD_BY_COUNT);
+        bool placed = packing_least_loaded(packing, bins, BUNDLES_MAX, LOAD_BY_COUNT);
 
         packing->budget.limit = limit;
         if (placed)
@@ -123,7 +104,7 @@ static void improve_packing(struct packing *packing, struct solution *solution)
     for (uint32_t low = fewest; low < solution->used && !budget_is_spent(&packing->budget);) {
         uint32_t bins = low + (solution->used - low) / 2;
 
-        if (least_loaded(packing, bins, BUNDLES_MAX, LOAD_BY_FULLNESS))
+        if (packing_least_loaded(packing, bins, BUNDLES_MAX, LOAD_BY_FULLNESS))
             save_solution(solution, packing);
         else
             low = bins + 1;
@@ -164,10 +145,7 @@ static void improve_spreading(struct packing *packing, struct solution *solution
 
 static int by_number(const void *left, const void *right)
 {
-    uint32_t a = *(const uint32_t *)left;
-    uint32_t b = *(const uint32_t *)right;
-
-    return (a > b) - (a < b);
+    return COMPARE(*(const uint32_t *)left, *(const uint32_t *)right);
 }
 
 static bool are_alike(const struct packing *packing, const struct offer *a, const struct offer *b)

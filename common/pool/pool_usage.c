@@ -83,8 +83,8 @@ const struct offers *pool_usage_offers(struct pool_usage *usage, const bool *exc
     return &usage->free;
 }
 
-static void add_allocs(struct pool_usage *usage, const struct bundle_list *request,
-                       const struct bundle_alloc *allocs, int sign)
+void pool_usage_add(struct pool_usage *usage, const struct bundle_list *request,
+                    const struct bundle_alloc *allocs, int sign)
 {
     int in_pool[RESOURCES_MAX];
     int resources = resources_count(&request->resources);
@@ -106,18 +106,6 @@ static void add_allocs(struct pool_usage *usage, const struct bundle_list *reque
             used->cpus[alloc->shares[s].cpu] += sign * alloc->shares[s].amount;
         used->changed = true;
     }
-}
-
-void pool_usage_add(struct pool_usage *usage, const struct bundle_list *request,
-                    const struct bundle_alloc *allocs)
-{
-    add_allocs(usage, request, allocs, 1);
-}
-
-void pool_usage_subtract(struct pool_usage *usage, const struct bundle_list *request,
-                         const struct bundle_alloc *allocs)
-{
-    add_allocs(usage, request, allocs, -1);
 }
 
 static bool add_share(struct bundle_alloc *alloc, struct node_usage *used, uint32_t cpu,
@@ -208,7 +196,7 @@ struct bundle_alloc *pool_usage_allocate(struct pool_usage *usage,
         bundle_allocs_free(allocs, request->bundle_count);
         return NULL;
     }
-    pool_usage_add(usage, request, allocs);
+    pool_usage_add(usage, request, allocs, 1);
     return allocs;
 }
 

@@ -33,10 +33,8 @@ struct bundle_alloc *pool_usage_allocate(struct pool_usage *usage,
                                          const struct bundle_list *request,
                                          const struct location *locations);
 
-/* Count a lease's resources as used, or as free. */
+/* Adds a lease's resources to the usage if `sign` is 1, and subtracts them if it is -1. */
 void pool_usage_add(struct pool_usage *usage, const struct bundle_list *request,
-                    const struct bundle_alloc *allocs);
-void pool_usage_subtract(struct pool_usage *usage, const struct bundle_list *request,
-                         const struct bundle_alloc *allocs);
+                    const struct bundle_alloc *allocs, int sign);
 
 void bundle_allocs_free(struct bundle_alloc *allocs, uint32_t count);

@@ -109,8 +109,10 @@ int resources_add(struct resources *resources, const char *name, struct error *e
     return RESOURCE_CUSTOM + resources->custom_count++;
 }
 
-static int convert(double number, bool is_size, int64_t *amount, struct error *error)
+int amount_from_number(double number, int resource, int64_t *amount, struct error *error)
 {
+    bool is_size = resource == RESOURCE_MEM;
+
     if (isnan(number))
         return error_set(error, "is not a number");
     if (number < 0)
@@ -128,11 +130,6 @@ static int convert(double number, bool is_size, int64_t *amount, struct error *e
         return error_set(error, "is too small: the least amount is 0.0001");
     *amount = rounded == 0 && number > 0 ? 1 : rounded;
     return 0;
-}
-
-int amount_from_number(double number, int resource, int64_t *amount, struct error *error)
-{
-    return convert(number, resource == RESOURCE_MEM, amount, error);
 }
 
 /* Digits with at most one point, and perhaps an exponent. strtod would follow the locale. */
@@ -165,7 +162,6 @@ static bool read_number(const char *text, double *number)
 int amount_parse(const char *text, int resource, int64_t *amount, struct error *error)
 {
     bool takes_size = resource != RESOURCE_CPU && resource != RESOURCE_GPU;
-    bool is_size = resource == RESOURCE_MEM;
     const char *digits = text + (*text == '-');
     struct error fault;
     uint64_t bytes;
@@ -174,13 +170,13 @@ int amount_parse(const char *text, int resource, int64_t *amount, struct error *
     if (!read_number(digits, &number)) {
         if (!takes_size || size_parse(digits, &bytes, NULL) < 0)
             return error_set(error, "%s is not a number: write it like %s", SANITIZED(text, SHOWN),
-                             is_size      ? "512M or 1.5G, up to 1P"
-                             : takes_size ? "2, 0.5 or 100G"
-                                          : "2 or 0.5");
+                             resource == RESOURCE_MEM ? "512M or 1.5G, up to 1P"
+                             : takes_size             ? "2, 0.5 or 100G"
+                                                      : "2 or 0.5");
         number = (double)bytes / MEBIBYTE;
-        is_size = true;
+        resource = RESOURCE_MEM; /* to round it as a size */
     }
-    if (convert(digits == text ? number : -number, is_size, amount, &fault) < 0)
+    if (amount_from_number(digits == text ? number : -number, resource, amount, &fault) < 0)
         return error_set(error, "%s %s", SANITIZED(text, SHOWN), fault.text);
     return 0;
 }

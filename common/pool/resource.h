@@ -26,7 +26,7 @@ enum {
 /* The names of resources. Start from {0}, which knows cpu, mem and gpu. */
 struct resources {
     int custom_count;
-    char custom[RESOURCES_MAX - RESOURCE_CUSTOM][RESOURCE_NAME_SIZE];
+    char custom[RESOURCES_MAX - RESOURCE_CUSTOM][RESOURCE_NAME_SIZE]; /* padded with zeros */
     uint16_t sizes; /* a bit for each custom one that was written with a unit, as in disk=100G */
 };
 
