@@ -179,12 +179,11 @@ int existing_files_find(struct context *ctx, struct fault *fault)
     struct search search = {.ctx = ctx,
                             .sorter = sorter_new(&names, SORTER_MEMORY_MIN, fault),
                             .file.shard = EXISTING_UNPLANNED};
-    bool sorted = search.sorter && add_plan(&search, fault) == 0 &&
-                  add_manifest(&search, fault) == 0 && add_dir(&search, fault) == 0 &&
-                  sorter_flush(search.sorter, fault) == 0;
+    bool added = search.sorter && add_plan(&search, fault) == 0 &&
+                 add_manifest(&search, fault) == 0 && add_dir(&search, fault) == 0;
 
-    sorter_free(search.sorter);
-    if (!sorted || match_names(&search, &names, fault) < 0)
+    if (sorter_finish(search.sorter, added ? 0 : -1, fault) < 0 ||
+        match_names(&search, &names, fault) < 0)
         return -1;
     return ctx->has_manifest && search.adds ? existing_files_note_change(ctx, fault) : 0;
 }

@@ -2,8 +2,6 @@
 #include "contrib/reshard/fault.h"
 
 #include <errno.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <string.h>
 
 char *fault_show(char out[SHOWN_SIZE], const char *name)
@@ -16,17 +14,6 @@ char *fault_show(char out[SHOWN_SIZE], const char *name)
         return sanitize_string(out, SHOWN_SIZE, name);
     sanitize_string(mempcpy(out, cut, strlen(cut)), room, name + length - (room - 1));
     return out;
-}
-
-int fault_input(struct fault *fault, const char *format, ...)
-{
-    va_list args;
-
-    va_start(args, format);
-    vsnprintf(fault->error.text, sizeof(fault->error.text), format, args);
-    va_end(args);
-    fault->bad_input = true;
-    return -1;
 }
 
 int fault_system(struct fault *fault, const char *verb, const char *path)

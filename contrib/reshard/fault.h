@@ -21,7 +21,7 @@ struct fault {
 };
 
 /* For an error in the user's data or settings. Returns -1. */
-int fault_input(struct fault *fault, const char *format, ...) __attribute__((format(printf, 2, 3)));
+#define fault_input(fault, ...) ((fault)->bad_input = true, error_set(&(fault)->error, __VA_ARGS__))
 
 /* "cannot VERB PATH", with the text of errno, and advice if the disk is full. Returns -1. */
 int fault_system(struct fault *fault, const char *verb, const char *path);

@@ -2,9 +2,6 @@
 /* The file formats of shards, told from a file's name or its first bytes. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
-
 enum format {
     FORMAT_TAR,
     FORMAT_GZIP,

@@ -16,7 +16,6 @@ enum place {
     PLACE_INPUT,    /* the input shard itself */
     PLACE_UNPACKED, /* a work file with the shard as plain tar */
     PLACE_LINKS,    /* a work file with the shard's hard links as files of their own */
-    PLACE_COUNT
 };
 
 struct extent {

@@ -25,7 +25,6 @@ struct joiner {
     join_visitor *visit;
     void *arg;
     size_t tildes;
-    struct seen *seen;
     uint64_t same_name; /* records so far that have `name` */
     uint64_t renamed;
     uint64_t duplicates;
@@ -37,6 +36,8 @@ struct joiner {
     size_t used;
     struct index_entry files[FILES_MAX];
     char texts[TEXTS_MAX];
+
+    struct seen seen[]; /* for each input */
 };
 
 static const char *input_of(const struct joiner *joiner, const struct index_entry *file)
@@ -311,12 +312,10 @@ int join_records(struct context *ctx, size_t memory, join_visitor *visit, void *
                  struct fault *fault)
 {
     struct sorted_runs scratch = {.prefix = work_dir_path(&ctx->work, "index-merged")};
-    struct joiner *joiner = calloc(1, sizeof(*joiner));
+    struct joiner *joiner = calloc(1, sizeof(*joiner) + ctx->inputs.count * sizeof(struct seen));
 
-    if (!joiner || !(joiner->seen = calloc(ctx->inputs.count, sizeof(struct seen)))) {
-        free(joiner);
+    if (!joiner)
         return fault_system(fault, "sort", "the index");
-    }
     joiner->ctx = ctx;
     joiner->visit = visit;
     joiner->arg = arg;
@@ -331,7 +330,6 @@ int join_records(struct context *ctx, size_t memory, join_visitor *visit, void *
     context_count(ctx, "duplicates", joiner->duplicates);
     context_count(ctx, "renamed", joiner->renamed);
     merge_free(index);
-    free(joiner->seen);
     free(joiner);
     return result;
 }

@@ -46,8 +46,9 @@ static char *unquote(char *field)
     return field;
 }
 
-/* The first one of these characters that is outside quotes and braces. */
-static char *find_separator(char *line, const char *separators)
+/* The first separator outside quotes and braces. Neither protects a tab, since programs that write
+ * tabs seldom quote. */
+static char *find_column_end(char *line, char separator)
 {
     bool quoted = false;
     bool braced = false;
@@ -55,16 +56,10 @@ static char *find_separator(char *line, const char *separators)
     for (char *at = line; *at; at++) {
         quoted ^= *at == '"';
         braced = *at == '{' || (braced && *at != '}');
-        if (!quoted && !braced && strchr(separators, *at))
+        if (*at == separator && (separator == '\t' || (!quoted && !braced)))
             return at;
     }
     return NULL;
-}
-
-/* Quotes do not protect a tab, since programs that write tabs seldom quote. */
-static char *find_column_end(char *line, const char *separator)
-{
-    return *separator == '\t' ? strchr(line, '\t') : find_separator(line, separator);
 }
 
 /* Splits the line at the first kind of separator that it has, if any. */
@@ -73,13 +68,13 @@ static int split_line(char *line, struct mapping *mapping, struct error *error)
     static const char *const separators[] = {"\t", ";", ",", " "};
 
     for (size_t i = 0; i < sizeof(separators) / sizeof(separators[0]); i++) {
-        char *gap = find_column_end(line, separators[i]);
+        char *gap = find_column_end(line, *separators[i]);
 
         if (!gap)
             continue;
 
         char *rest = line_trim(gap + strspn(gap, separators[i]));
-        char *extra = find_column_end(rest, separators[i]);
+        char *extra = find_column_end(rest, *separators[i]);
 
         if (extra)
             return error_set(error,

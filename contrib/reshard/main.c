@@ -27,7 +27,6 @@ struct run {
     struct progress_monitor monitor;
     struct fault fault;
     bool barrier_failed; /* whether the fault came from a barrier */
-    bool phases_done;    /* whether all ranks have passed the last phase's barrier */
 };
 
 static const struct flag own_flags[] = {
@@ -151,11 +150,9 @@ static int run_phase(struct run *run, const char *name,
 static int run_phases(struct run *run)
 {
     if (prepare(run) < 0 || run_phase(run, "extract", phase_extract) < 0 ||
-        run_phase(run, "sort", phase_sort) < 0 || run_phase(run, "check", phase_check) < 0 ||
-        (!run->ctx.spec->dry_run && run_phase(run, "create", phase_create) < 0))
+        run_phase(run, "sort", phase_sort) < 0 || run_phase(run, "check", phase_check) < 0)
         return -1;
-    run->phases_done = true;
-    return 0;
+    return run->ctx.spec->dry_run ? 0 : run_phase(run, "create", phase_create);
 }
 
 /* All ranks wait for the commit, since each may go on to a command that reads the shards. */
@@ -169,7 +166,8 @@ static int commit_and_report(struct run *run)
     smesh_progress("done");
     if (ctx->rank != 0)
         return 0;
-    return (args_flag(run->args, "json") ? manifest_print : manifest_summarize)(ctx, &run->fault);
+    return args_flag(run->args, "json") ? manifest_print(ctx, stdout, &run->fault)
+                                        : manifest_summarize(ctx, &run->fault);
 }
 
 /* Only the rank that creates the abort marker reports its error, since later errors follow from the
@@ -213,7 +211,7 @@ static int run_with_monitor(struct run *run)
     int status = result == 0 && commit_and_report(run) == 0 ? EXIT_YES : fail_run(run);
 
     /* The last phase's barrier has already shown that no rank uses the work directory. */
-    if (!run->phases_done)
+    if (result < 0)
         work_dir_leave(&run->ctx.work, run->ctx.rank, run->ctx.size);
     else if (run->ctx.rank == 0)
         work_dir_leave(&run->ctx.work, 0, 0);

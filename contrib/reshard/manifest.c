@@ -74,7 +74,7 @@ static void print_entry(FILE *out, const struct shard_cursor *cursor)
     json_decref(entry);
 }
 
-static int write_manifest(const struct context *ctx, FILE *out, struct fault *fault)
+int manifest_print(const struct context *ctx, FILE *out, struct fault *fault)
 {
     json_t *head =
         json_pack("{s:i,s:o,s:o,s:o,s:i,s:i,s:O,s:o}", "version", MANIFEST_VERSION, "spec",
@@ -108,18 +108,13 @@ int manifest_save(const struct context *ctx, const char *draft, struct fault *fa
     if (!out)
         return fault_system(fault, "write", path);
 
-    int result = write_manifest(ctx, out, fault);
+    int result = manifest_print(ctx, out, fault);
 
     if (result == 0 && (fflush(out) != 0 || ferror(out) || fsync(fileno(out)) < 0))
         result = fault_system(fault, "write", path);
     if (fclose(out) != 0 && result == 0)
         result = fault_system(fault, "write", path);
     return result;
-}
-
-int manifest_print(const struct context *ctx, struct fault *fault)
-{
-    return write_manifest(ctx, stdout, fault);
 }
 
 static void print_row(FILE *out, const struct shard_cursor *cursor)

@@ -9,8 +9,8 @@
 /* Writes the manifest to a work file, and syncs that. */
 int manifest_save(const struct context *ctx, const char *draft, struct fault *fault);
 
-/* Prints the manifest on stdout. In a dry run it has estimated sizes, and no checksums. */
-int manifest_print(const struct context *ctx, struct fault *fault);
+/* Prints the manifest. In a dry run it has estimated sizes, and no checksums. */
+int manifest_print(const struct context *ctx, FILE *out, struct fault *fault);
 
 /* Prints a one-line summary, and in a dry run a table of the shards before it. */
 int manifest_summarize(const struct context *ctx, struct fault *fault);

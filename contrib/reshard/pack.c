@@ -68,7 +68,6 @@ static la_ssize_t on_write(struct archive *archive, void *data, const void *byte
     unsigned char start[ZSTD_FLAGS_AT + 1];
     size_t done = 0;
 
-    (void)archive;
     if (packer->content && packer->size == 0 && count >= sizeof(start)) {
         done = sizeof(start);
         memcpy(start, bytes, done);
@@ -92,7 +91,6 @@ static la_ssize_t on_read(struct archive *archive, void *data, const void **bloc
     struct packer *packer = data;
     ssize_t count = slice_reader_read(packer->reader, block, packer->fault);
 
-    (void)archive;
     packer->failed |= count < 0;
     return count;
 }

@@ -260,10 +260,7 @@ static int extract_thread(struct thread_pool *pool, void *arg, struct fault *fau
 
     for (uint64_t input; result == 0 && thread_pool_next(pool, &input);)
         result = extract_shard(phase, sorter, (uint32_t)input, fault);
-    if (result == 0)
-        result = sorter_flush(sorter, fault);
-    sorter_free(sorter);
-    return result;
+    return sorter_finish(sorter, result, fault);
 }
 
 static struct share find_share(const struct context *ctx)

@@ -190,11 +190,9 @@ static int sort_records(struct sort_phase *phase, struct sorted_runs *runs, stru
     int result = -1;
 
     phase->sorter = sorter_new(runs, memory / 4 * 3, fault);
-    if (phase->sorter && join_records(phase->ctx, memory / 4, add_record, phase, fault) == 0 &&
-        check_keymap(phase, fault) == 0)
-        result = sorter_flush(phase->sorter, fault);
-    sorter_free(phase->sorter);
-    return result;
+    if (phase->sorter && join_records(phase->ctx, memory / 4, add_record, phase, fault) == 0)
+        result = check_keymap(phase, fault);
+    return sorter_finish(phase->sorter, result, fault);
 }
 
 static int split_items(struct merge *merge, struct work_file *pieces, struct work_file *names,

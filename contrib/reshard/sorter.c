@@ -112,9 +112,12 @@ int sorter_flush(struct sorter *sorter, struct fault *fault)
     return work_file_finish(run, result, fault);
 }
 
-void sorter_free(struct sorter *sorter)
+int sorter_finish(struct sorter *sorter, int result, struct fault *fault)
 {
+    if (result == 0)
+        result = sorter_flush(sorter, fault);
     free(sorter);
+    return result;
 }
 
 /* A run that is being read, and its least unread item. */

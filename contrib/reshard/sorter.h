@@ -6,7 +6,6 @@
 #include <stddef.h>
 
 #include "contrib/reshard/progress.h"
-#include "contrib/reshard/template.h"
 
 #define SORTER_ITEM_MAX 8192
 #define SORTER_MEMORY_MIN ((size_t)512 * 1024)
@@ -24,9 +23,11 @@ struct sorter;
 struct sorter *sorter_new(struct sorted_runs *runs, size_t memory, struct fault *fault);
 int sorter_add(struct sorter *sorter, const void *item, size_t size, struct fault *fault);
 
-/* Writes the items that are still in memory as a last run. */
+/* Writes the items that are still in memory as a run. */
 int sorter_flush(struct sorter *sorter, struct fault *fault);
-void sorter_free(struct sorter *sorter);
+
+/* Flushes the sorter if `result` is 0, and frees it; it may be NULL otherwise. Returns 0 or -1. */
+int sorter_finish(struct sorter *sorter, int result, struct fault *fault);
 
 struct merge;
 

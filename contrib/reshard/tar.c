@@ -56,7 +56,6 @@ static la_ssize_t on_read(struct archive *archive, void *data, const void **bloc
     struct tar *tar = data;
     ssize_t count = pread(tar->fd, tar->buffer, tar->stride, (off_t)tar->offset);
 
-    (void)archive;
     if (count < 0) {
         tar->failure = errno;
         return -1;
@@ -76,7 +75,6 @@ static la_int64_t on_skip(struct archive *archive, void *data, la_int64_t wanted
     uint64_t left = tar->offset < tar->size ? tar->size - tar->offset : 0;
     uint64_t skipped = (uint64_t)wanted < left ? (uint64_t)wanted : left;
 
-    (void)archive;
     tar->offset += skipped;
     if (skipped > READ_MIN)
         tar->stride = READ_MIN;

@@ -47,7 +47,6 @@ static int append(struct temp_tar *tar, const void *bytes, size_t count)
 
 static la_ssize_t on_write(struct archive *archive, void *data, const void *bytes, size_t count)
 {
-    (void)archive;
     return append(data, bytes, count) < 0 ? -1 : (la_ssize_t)count;
 }
 

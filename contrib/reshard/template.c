@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/text/prefix.h"
 #include "contrib/reshard/fault.h"
 
 #define DIGITS_MAX 18
@@ -22,40 +23,32 @@ struct choice {
     int width;
 };
 
-/* Reads a number, and widens `width` if the number is padded with zeros. */
-static bool read_number(const char **text, int64_t *number, int *width)
+/* Reads `prefix` and a number, and widens `width` if the number is padded with zeros. */
+static bool read_number(const char **text, const char *prefix, int64_t *number, int *width)
 {
-    int digits = (int)strspn(*text, "0123456789");
+    const char *start = skip_prefix(*text, prefix);
+    int digits = start ? (int)strspn(start, "0123456789") : 0;
 
     if (digits == 0 || digits > DIGITS_MAX)
         return false;
-    if (**text == '0' && digits > *width)
+    if (*start == '0' && digits > *width)
         *width = digits;
-    *number = strtoll(*text, NULL, 10);
-    *text += digits;
-    return true;
-}
-
-static bool read_dots(const char **text)
-{
-    if (strncmp(*text, "..", 2) != 0)
-        return false;
-    *text += 2;
+    *number = strtoll(start, NULL, 10);
+    *text = start + digits;
     return true;
 }
 
 static void read_range(struct choice *choice)
 {
-    const char *text = choice->open + 1;
+    const char *text = choice->open;
     int64_t step = 1;
     int64_t last;
 
     choice->is_range = true;
-    if (!read_number(&text, &choice->first, &choice->width) || !read_dots(&text) ||
-        !read_number(&text, &last, &choice->width))
+    if (!read_number(&text, "{", &choice->first, &choice->width) ||
+        !read_number(&text, "..", &last, &choice->width))
         return;
-    if (read_dots(&text) && !read_number(&text, &step, &(int){0}))
-        return;
+    read_number(&text, "..", &step, &(int){0}); /* optional */
     if (text != choice->close || step == 0)
         return;
     choice->step = last < choice->first ? -step : step;

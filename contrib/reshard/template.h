@@ -4,9 +4,7 @@
  * nor "," are plain text. The list is never held in memory. */
 #pragma once
 
-#include <limits.h>
 #include <stdbool.h>
-#include <stddef.h>
 #include <stdint.h>
 
 #include "common/os/path.h"

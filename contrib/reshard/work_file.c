@@ -2,6 +2,7 @@
 #include "contrib/reshard/work_file.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -81,9 +82,9 @@ int work_file_seek(struct work_file *file, uint64_t offset, struct fault *fault)
 int work_file_read_at(struct work_file *file, uint64_t index, void *element, size_t size,
                       struct fault *fault)
 {
-    return work_file_seek(file, index * size, fault) < 0
-               ? -1
-               : work_file_read_exact(file, element, size, fault);
+    if (work_file_seek(file, index * size, fault) < 0)
+        return -1;
+    return work_file_read_exact(file, element, size, fault);
 }
 
 int work_file_finish(struct work_file *file, int result, struct fault *fault)

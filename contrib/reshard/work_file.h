@@ -2,10 +2,9 @@
 /* A buffered work file that one thread writes or reads in sequence. Errors name the file. */
 #pragma once
 
-#include <stdio.h>
+#include <stdint.h>
 
 #include "contrib/reshard/fault.h"
-#include "contrib/reshard/template.h"
 
 #define WORK_FILE_BUFFER ((size_t)64 * 1024)
 

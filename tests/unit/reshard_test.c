@@ -274,7 +274,7 @@ static void the_external_sort_agrees_with_qsort_and_leaves_no_file(void **state)
     }
     assert_int_equal(merge_next(merge, &item, &size, &fault), 0);
     merge_free(merge);
-    sorter_free(sorter);
+    assert_int_equal(sorter_finish(sorter, 0, &fault), 0);
     assert_int_equal(rmdir(dir), 0);
 }
 
