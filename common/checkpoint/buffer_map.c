@@ -64,13 +64,10 @@ static int check_region(const char *noun, const struct buffer *buffer, struct er
 
 static void remove_buffer(struct buffer_map *buffers, struct buffer *buffer)
 {
-    int saved = errno;
-
     if (buffer->size > 0)
         tdelete(buffer, &buffers->by_address, compare_addresses);
     tdelete(buffer, &buffers->by_name, compare_names);
     free(buffer);
-    errno = saved;
 }
 
 /* The buffer must overlap no other. */
@@ -100,7 +97,6 @@ static struct buffer *insert(struct buffer_map *buffers, const struct buffer *bu
 
 static void keep_node(void *buffer)
 {
-    (void)buffer;
 }
 
 void buffer_map_clear(struct buffer_map *buffers)
@@ -159,7 +155,7 @@ int buffer_map_add_state(struct buffer_map *buffers, struct state state, void *d
         return -1;
     if (add_inside(buffers, &state, &region, container, error) == 0)
         return 0;
-    remove_buffer(buffers, container);
+    KEEP_ERRNO(remove_buffer(buffers, container));
     return -1;
 }
 

@@ -57,7 +57,6 @@ static int add_range(struct byteplan *plan, const struct state *state, struct by
         next[-1].size += range.size;
     else
         buffer->ranges[buffer->count++] = range;
-    buffer->size += range.size;
     plan->size += range.size;
     return 0;
 }

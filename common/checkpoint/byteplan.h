@@ -25,7 +25,6 @@ struct bytebuffer {
     const char *name;
     struct byterange *ranges;
     size_t count;
-    uint64_t size;
 };
 
 /* A plan borrows its names from the layout. */

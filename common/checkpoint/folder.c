@@ -212,12 +212,11 @@ int64_t folder_count_parts(const struct folder *folder, struct entry entry, uint
     return errno ? -1 : count;
 }
 
-int folder_mark(const struct folder *folder, struct entry entry)
+void folder_mark(const struct folder *folder, struct entry entry)
 {
-    int fd =
-        open(path_below(folder, entry, MARK).text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    struct path mark = path_below(folder, entry, MARK);
 
-    return fd < 0 ? -1 : close(fd);
+    file_close(open(mark.text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
 }
 
 int folder_is_marked(const struct folder *folder, struct entry entry)

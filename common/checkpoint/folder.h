@@ -65,7 +65,7 @@ int64_t folder_count_parts(const struct folder *folder, struct entry entry, uint
 
 /* A marker file records that a boundary had all its parts, so that a later loss counts as
  * damage. */
-int folder_mark(const struct folder *folder, struct entry entry);
+void folder_mark(const struct folder *folder, struct entry entry);
 int folder_is_marked(const struct folder *folder, struct entry entry); /* 1, 0 or -1 */
 
 /* Creates the directory of a boundary or growth entry, unless it exists. */

@@ -4,7 +4,6 @@
 #include <endian.h>
 #include <inttypes.h>
 #include <search.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -62,7 +61,6 @@ struct layout *layout_new(void)
 
 static void keep_node(void *state)
 {
-    (void)state;
 }
 
 void layout_free(struct layout *layout)

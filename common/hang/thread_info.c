@@ -71,8 +71,7 @@ static bool read_page(pid_t pid, pid_t tid, const char *name, struct page *page)
     int fd = open(path_of(pid, tid, name).text, O_RDONLY | O_CLOEXEC);
     ssize_t count = fd < 0 ? -1 : read(fd, page->text, sizeof(page->text) - 1);
 
-    if (fd >= 0)
-        close(fd);
+    file_close(fd);
     page->text[count > 0 ? count : 0] = '\0';
     return count > 0;
 }

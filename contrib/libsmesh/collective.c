@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "common/os/abstract.h"
 #include "common/os/file.h"
 #include "common/text/sanitize.h"
 #include "common/wire/collective.h"
@@ -26,15 +27,6 @@ static struct collective last;
 static struct error broken; /* why a collective failed; all later ones fail too */
 static atomic_bool aborted;
 
-static bool is_trusted(int fd)
-{
-    struct ucred peer;
-    socklen_t size = sizeof(peer);
-
-    return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
-           (peer.uid == 0 || peer.uid == geteuid() || peer.uid == UID_UNMAPPED);
-}
-
 /* Returns 0 with a final reply, or -1. errno EAGAIN means that the caller should reconnect. */
 static int exchange(int fd, const struct collective_packet *request,
                     struct collective_packet *reply, int *idle_polls)
@@ -43,7 +35,7 @@ static int exchange(int fd, const struct collective_packet *request,
 
     if (connect(fd, (const struct sockaddr *)&to->name, to->length) < 0)
         return -1;
-    if (!is_trusted(fd)) {
+    if (!abstract_peer_is(fd, geteuid()) && !abstract_peer_is(fd, UID_UNMAPPED)) {
         errno = EPERM;
         return -1;
     }

@@ -20,11 +20,6 @@ struct draft {
     int fd;
 };
 
-static struct path deed_path(const struct folder *folder, int64_t epoch)
-{
-    return folder_path(folder, (struct entry){.kind = ENTRY_DEED, .epoch = epoch});
-}
-
 int64_t ownership_new_token(void)
 {
     uint64_t random = 0;
@@ -185,6 +180,7 @@ static int publish(struct ownership *ownership, const struct draft *draft,
                    const struct boundary_list *list, const struct folder *folder,
                    const struct boundary *restored)
 {
+    struct path path = folder_path(folder, (struct entry){ENTRY_DEED, ownership->epoch, 0});
     struct deed deed = {
         .epoch = ownership->epoch,
         .token = ownership->token,
@@ -199,7 +195,7 @@ static int publish(struct ownership *ownership, const struct draft *draft,
 
     bool done = inherit(&deed, ownership, list, folder, restored) == 0 &&
                 write_deed(draft->fd, &deed) == 0 &&
-                link_exclusive(draft->path.text, deed_path(folder, ownership->epoch).text) == 0;
+                link_exclusive(draft->path.text, path.text) == 0;
 
     deed_clear(&deed);
     if (!done)

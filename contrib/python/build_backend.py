@@ -35,9 +35,9 @@ Classifier: Typing :: Typed
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent.parent
 LIBRARY_SOURCES = (
-    "contrib/libsmesh/*.c", "common/checkpoint/*.c", "common/os/clock.c", "common/os/file.c",
-    "common/os/path.c", "common/text/error.c", "common/text/sanitize.c", "common/text/text.c",
-    "common/text/units.c",
+    "contrib/libsmesh/*.c", "common/checkpoint/*.c", "common/os/abstract.c", "common/os/clock.c",
+    "common/os/file.c", "common/os/path.c", "common/text/error.c", "common/text/sanitize.c",
+    "common/text/text.c", "common/text/units.c",
 )
 
 

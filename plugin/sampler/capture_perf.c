@@ -12,6 +12,7 @@
 #include <linux/perf_event.h>
 
 #include "common/os/clock.h"
+#include "common/os/file.h"
 #include "plugin/sampler/capture.h"
 
 /* Of the thread's CPU time. A thread that yields as it spins may get only microseconds a turn. */
@@ -138,11 +139,9 @@ int capture_perf(pid_t pid, const struct thread_info *info, int64_t timeout,
     int result = ring == MAP_FAILED
                      ? -1
                      : await_sample(pid, info, fd, ring, clock_steady() + timeout, capture);
-    int cause = errno;
 
     if (ring != MAP_FAILED)
         munmap(ring, size);
-    close(fd);
-    errno = cause;
+    file_close(fd);
     return result;
 }

@@ -8,8 +8,6 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
-#include <uthash.h>
-
 #include "common/os/clock.h"
 #include "common/text/sanitize.h"
 #include "plugin/proto/messages.h"
@@ -22,17 +20,17 @@
 
 /* A rank's processes at one moment. The two arrays are parallel. */
 struct rank_sample {
+    pid_t pid;
     int64_t time;
     size_t count;
     struct process_state *processes;
     struct process_sample *samples;
 };
 
-/* A rank's last sample is kept, to tell what has moved since. */
-struct sampled_rank {
-    pid_t pid;
-    struct rank_sample last;
-    UT_hash_handle hh;
+/* The samples of one round. They are kept until the next, to tell what has moved since. */
+struct round {
+    size_t count;
+    struct rank_sample *ranks;
 };
 
 static void rank_sample_clear(struct rank_sample *rank)
@@ -53,12 +51,13 @@ static size_t rank_sample_find(const struct rank_sample *rank, pid_t pid)
     return i;
 }
 
-static struct rank_sample rank_sample_take(pid_t root, const struct rank_sample *last,
+static struct rank_sample rank_sample_take(const struct rank_sample *last,
                                            const struct sample_options *options)
 {
     static struct process_state listed[RANK_PROCESSES_MAX];
-    size_t count = thread_info_list_processes(root, listed);
+    size_t count = thread_info_list_processes(last->pid, listed);
     struct rank_sample now = {
+        .pid = last->pid,
         .processes = calloc(count + 1, sizeof(*now.processes)),
         .samples = calloc(count + 1, sizeof(*now.samples)),
     };
@@ -129,18 +128,18 @@ static void report_rank(uint32_t rank, const struct rank_activity *activity,
         sample_set_add_note(set, NOTE_PY_SPY);
 }
 
-/* Adds a sample of the rank to `set`. A rank that has just ended counts as progress. */
-static void sample_rank(uint32_t number, struct sampled_rank *rank,
+/* Replaces `last` by a new sample, and adds that to `set`. A rank that has ended is progress. */
+static void sample_rank(uint32_t number, struct rank_sample *last,
                         const struct sample_options *options, json_t *set)
 {
     int64_t cpu = cpu_used();
-    struct rank_sample now = rank_sample_take(rank->pid, &rank->last, options);
+    struct rank_sample now = rank_sample_take(last, options);
 
     /* A first sample has symbols to look up, so it does not predict the cost of the next. */
-    int64_t cost = rank->last.count ? cpu_used() - cpu : 0;
+    int64_t cost = last->count ? cpu_used() - cpu : 0;
 
-    rank_sample_clear(&rank->last);
-    rank->last = now;
+    rank_sample_clear(last);
+    *last = now;
     if (now.count == 0) {
         sample_set_add_progress(set);
         return;
@@ -163,70 +162,58 @@ static void sample_rank(uint32_t number, struct sampled_rank *rank,
         report_threads(number, &now.samples[i], &now.samples[i] == representative, set);
 }
 
-/* Removes the rank from `table`, or creates it. */
-static struct sampled_rank *take_rank(struct sampled_rank **table, pid_t pid)
+/* Moves a rank's sample out of `round`. The result is empty if there is none. */
+static struct rank_sample round_remove(struct round *round, pid_t pid)
 {
-    struct sampled_rank *rank;
+    for (size_t i = 0; i < round->count; i++) {
+        struct rank_sample rank = round->ranks[i];
 
-    HASH_FIND_INT(*table, &pid, rank);
-    if (rank)
-        HASH_DEL(*table, rank);
-    else if (!(rank = calloc(1, sizeof(*rank))))
-        exit(EXIT_FAILURE);
-    rank->pid = pid;
-    return rank;
-}
-
-static void free_ranks(struct sampled_rank *table)
-{
-    struct sampled_rank *rank = table;
-
-    HASH_CLEAR(hh, table);
-    while (rank) {
-        struct sampled_rank *next = rank->hh.next;
-
-        rank_sample_clear(&rank->last);
-        free(rank);
-        rank = next;
+        if (rank.pid == pid) {
+            round->ranks[i] = (struct rank_sample){0};
+            return rank;
+        }
     }
+    return (struct rank_sample){.pid = pid};
 }
 
-/* Returns the table of the ranks that were asked for, and frees the rest of `table`. */
-static struct sampled_rank *serve(const struct msg_sampler_request *request,
-                                  struct sampled_rank *table)
+static void round_clear(struct round *round)
 {
-    struct sampled_rank *asked = NULL;
+    for (size_t i = 0; i < round->count; i++)
+        rank_sample_clear(&round->ranks[i]);
+    free(round->ranks);
+}
+
+/* Samples the ranks, prints the reply, and replaces `last` by the new round. */
+static void serve(const struct msg_sampler_request *request, struct round *last)
+{
+    size_t count = json_array_size(request->ranks);
+    struct round now = {count, calloc(count + 1, sizeof(*now.ranks))};
     struct sample_options options = {(enum sample_detail)request->detail, request->limit,
                                      request->gentle};
     json_t *set = sample_set_create();
     json_t *reply = MESSAGE_PACK(sampler_reply, .round = request->round);
-    json_t *pair;
-    size_t i;
 
-    json_array_foreach(request->ranks, i, pair) {
+    for (size_t i = 0; i < count; i++) {
         json_int_t number;
         pid_t pid;
 
-        if (json_unpack(pair, "[Ii]", &number, &pid) < 0)
+        if (!now.ranks || json_unpack(json_array_get(request->ranks, i), "[Ii]", &number, &pid) < 0)
             exit(EXIT_FAILURE);
-
-        struct sampled_rank *rank = take_rank(&table, pid);
-
-        HASH_ADD_INT(asked, pid, rank);
-        sample_rank((uint32_t)number, rank, &options, set);
+        now.ranks[i] = round_remove(last, pid);
+        sample_rank((uint32_t)number, &now.ranks[i], &options, set);
     }
     json_object_update(reply, set);
     json_dumpf(reply, stdout, JSON_COMPACT);
     putchar('\n');
     json_decref(reply);
     json_decref(set);
-    free_ranks(table);
-    return asked;
+    round_clear(last);
+    *last = now;
 }
 
 int main(void)
 {
-    struct sampled_rank *table = NULL;
+    struct round last = {0};
     char *line = NULL;
     size_t room = 0;
 
@@ -238,10 +225,10 @@ int main(void)
 
         if (MESSAGE_UNPACK(sampler_request, json, &request, NULL) < 0)
             exit(EXIT_FAILURE);
-        table = serve(&request, table);
+        serve(&request, &last);
         json_decref(json);
     }
-    free_ranks(table);
+    round_clear(&last);
     free(line);
     return EXIT_SUCCESS;
 }

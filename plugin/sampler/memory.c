@@ -13,6 +13,7 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include "common/os/file.h"
 #include "common/os/path.h"
 #include "common/os/procfs.h"
 
@@ -50,8 +51,7 @@ static void read_page_map(pid_t pid, uint64_t first, size_t count, uint64_t *ent
 
     if (fd < 0 || pread(fd, entries, size, (off_t)(first * sizeof(*entries))) != (ssize_t)size)
         memset(entries, 0xff, size);
-    if (fd >= 0)
-        close(fd);
+    file_close(fd);
 }
 
 uint64_t memory_hash_range(uint64_t hash, pid_t pid, uint64_t address, uint64_t count)

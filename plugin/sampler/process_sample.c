@@ -287,7 +287,6 @@ void process_sample_clear(struct process_sample *sample)
     free(sample->threads);
     memory_history_destroy(sample->history);
     json_decref(sample->python);
-    *sample = (struct process_sample){0};
 }
 
 void process_sample_read_python(struct process_sample *sample)

@@ -15,7 +15,7 @@
 
 #define STALL (10 * MINUTE)
 
-static void add_rank(json_t *survey, uint32_t rank, char letter)
+static void add_rank(json_t *samples, uint32_t rank, char letter)
 {
     struct rank_activity activity = {.state = RANK_BLOCKED, .still = STALL};
     json_t *stack = json_pack("[s#]", &letter, 1);
@@ -26,16 +26,16 @@ static void add_rank(json_t *survey, uint32_t rank, char letter)
         activity = (struct rank_activity){.state = RANK_BUSY};
     else if (letter == 't')
         activity.state = RANK_STOPPED;
-    sample_set_add_rank(survey, rank, &activity, json_string_value(json_array_get(stack, 0)), stack,
-                        0);
+    sample_set_add_rank(samples, rank, &activity, json_string_value(json_array_get(stack, 0)),
+                        stack, 0);
     json_decref(stack);
 }
 
 /* A letter for each rank, which is also its stack: w and v wait, c computes, t is stopped, a dot
  * has finished, and any other is blocked. Each rank comes from a node of its own. */
-static json_t *survey_of(const char *ranks, struct rankset *finished)
+static json_t *samples_of(const char *ranks, struct rankset *finished)
 {
-    json_t *survey = sample_set_create();
+    json_t *samples = sample_set_create();
 
     for (uint32_t rank = 0; ranks[rank]; rank++) {
         json_t *node = sample_set_create();
@@ -44,31 +44,31 @@ static json_t *survey_of(const char *ranks, struct rankset *finished)
             rankset_add(finished, rank, rank);
         else
             add_rank(node, rank, ranks[rank]);
-        sample_set_merge(survey, node);
+        sample_set_merge(samples, node);
         json_decref(node);
     }
-    return survey;
+    return samples;
 }
 
 static json_t *verdict_of(const char *ranks)
 {
     struct rankset finished = {0};
-    json_t *survey = survey_of(ranks, &finished);
-    struct diagnosis diagnosis = diagnosis_make(survey, rankset_size(&finished));
+    json_t *samples = samples_of(ranks, &finished);
+    struct diagnosis diagnosis = diagnosis_make(samples, rankset_size(&finished));
     struct evidence hang = {
-        .samples = survey, .ranks = &finished, .nodes = "n1", .duration = STALL};
+        .samples = samples, .ranks = &finished, .nodes = "n1", .duration = STALL};
     struct verdict *verdict =
-        sample_set_stall(survey) == STALL ? diagnosis_verdict(&diagnosis, &hang, 0) : NULL;
+        sample_set_stall(samples) == STALL ? diagnosis_verdict(&diagnosis, &hang, 0) : NULL;
     json_t *json = verdict_encode(verdict);
 
     verdict_destroy(verdict);
     rankset_clear(&diagnosis.culprit);
     rankset_clear(&finished);
-    json_decref(survey);
+    json_decref(samples);
     return json;
 }
 
-static void the_odd_ranks_are_named(void **state)
+static void the_outliers_are_named(void **state)
 {
     static const char *const cases[][4] = {
         /* ranks, culprit, victims, confidence */
@@ -105,17 +105,17 @@ static void ranks_that_compute_are_not_hung(void **state)
     assert_null(verdict_of("...."));
 }
 
-static void one_ranks_progress_clears_the_mesh(void **state)
+static void progress_on_one_rank_rules_out_a_hang(void **state)
 {
-    json_t *survey = survey_of("wwsw", NULL);
+    json_t *samples = samples_of("wwsw", NULL);
     json_t *node = sample_set_create();
 
     (void)state;
     sample_set_add_progress(node);
-    sample_set_merge(survey, node);
-    assert_int_equal(sample_set_stall(survey), 0);
+    sample_set_merge(samples, node);
+    assert_int_equal(sample_set_stall(samples), 0);
     json_decref(node);
-    json_decref(survey);
+    json_decref(samples);
 }
 
 static void headlines_state_facts(void **state)
@@ -151,20 +151,20 @@ static void a_verdict_on_a_thousand_ranks_is_short(void **state)
     json_decref(verdict);
 }
 
-static void a_malformed_survey_adds_nothing(void **state)
+static void malformed_samples_add_nothing(void **state)
 {
-    json_t *survey = sample_set_create();
+    json_t *samples = sample_set_create();
     json_t *empty = sample_set_create();
     json_t *bad = json_pack("{s:[i, {s:s, s:[]}, {s:s}], s:s, s:[n], s:i}", "groups", 1, "ranks",
                             "x", "stack", "ranks", "1", "threads", "", "notes", "ranks", -1);
 
     (void)state;
-    sample_set_merge(survey, bad);
-    sample_set_merge(survey, NULL);
-    assert_true(json_equal(survey, empty));
+    sample_set_merge(samples, bad);
+    sample_set_merge(samples, NULL);
+    assert_true(json_equal(samples, empty));
     json_decref(bad);
     json_decref(empty);
-    json_decref(survey);
+    json_decref(samples);
 }
 
 static void a_small_mesh_is_named_on_time_after_enough_rounds(void **state)
@@ -183,7 +183,7 @@ static void a_small_mesh_is_named_on_time_after_enough_rounds(void **state)
     }
 }
 
-static void large_or_dear_meshes_are_sampled_less(void **state)
+static void large_or_costly_meshes_are_sampled_less(void **state)
 {
     (void)state;
     assert_int_equal(timing_next_round(STALL, 8, MILLISECOND, 0), 3 * SECOND);
@@ -195,14 +195,14 @@ static void large_or_dear_meshes_are_sampled_less(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(the_odd_ranks_are_named),
+        cmocka_unit_test(the_outliers_are_named),
         cmocka_unit_test(ranks_that_compute_are_not_hung),
-        cmocka_unit_test(one_ranks_progress_clears_the_mesh),
+        cmocka_unit_test(progress_on_one_rank_rules_out_a_hang),
         cmocka_unit_test(headlines_state_facts),
         cmocka_unit_test(a_verdict_on_a_thousand_ranks_is_short),
-        cmocka_unit_test(a_malformed_survey_adds_nothing),
+        cmocka_unit_test(malformed_samples_add_nothing),
         cmocka_unit_test(a_small_mesh_is_named_on_time_after_enough_rounds),
-        cmocka_unit_test(large_or_dear_meshes_are_sampled_less),
+        cmocka_unit_test(large_or_costly_meshes_are_sampled_less),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
