@@ -378,8 +378,6 @@ void sim_end_job(void)
 {
     for (const struct sim_run *run = sim_runs; run; run = run->next)
         sim_await_end(run);
-    if (sim_job.script->dead)
-        return;
     sim_need_controller();
     sim_signal(sim_job.controller, SIGCONT);
     sim_exit(sim_job.script, 0);

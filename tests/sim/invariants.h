@@ -44,5 +44,5 @@ void sim_check_grant(const struct sim_lease *lease);
 /* Lets time pass until the run has ended. */
 void sim_await_end(const struct sim_run *run);
 
-/* Waits for all runs, ends the job, and checks the final record; unless that has been done. */
+/* Waits for all runs, ends the job, and checks the final record. */
 void sim_end_job(void);

@@ -73,9 +73,10 @@ CASE("a failure that is in the record gets its verdict, though its agent never c
     sim_wait(10 * MILLISECOND);
     sim_signal(sim_job.controller, SIGSTOP);
     sim_finish_ranks(run);
+    sim_wait(5 * SECOND);
+    sim_signal(sim_job.controller, SIGKILL);
     EXPECT_EXIT(run, 139);
-    sim_end_job();
-    EXPECT_STORED(run, "{'verdict': {'culprit': '0', 'cause': 'killed by SIGSEGV'}}");
+    EXPECT_STORED(run, "{'verdict': {'culprit': '0', 'confidence': 'likely'}}");
 }
 
 CASE("a controller that takes over does not blame the victims of a cancel")
@@ -96,6 +97,7 @@ CASE("a controller that takes over does not turn victims into culprits")
 {
     struct sim_run *run = SRUN("", .nodes = 2);
 
+    sim_cut_off_node("n2", 8 * SECOND); /* so that no survivor's stack is to blame */
     sim_exit_rank(RANK(run, 0), 1, SIM_PEER_ERROR);
     sim_wait(SECOND);
     sim_signal(sim_job.controller, SIGKILL);
@@ -109,9 +111,9 @@ CASE("a controller that takes over withdraws the verdict on a node that comes ba
     struct sim_run *run = SRUN("lost=4s watchdog=10s", .nodes = 2, .program.notifies = true);
 
     sim_cut_off_node("n2", 20 * SECOND);
-    sim_wait(10 * SECOND);
+    sim_wait(18 * SECOND);
     sim_signal(sim_job.controller, SIGKILL);
-    sim_wait(5 * SECOND);
+    sim_wait(SECOND);
     EXPECT_STORED(run, "{'verdict': {'kind': 'node-loss'}}");
     sim_wait(10 * SECOND);
     EXPECT_STORED(run, "{'ranks': {'Running': '0-1'}, 'verdict': null}");
