@@ -66,7 +66,7 @@ static uint32_t count_nodes_at_least(const struct offers *cluster, const struct 
     return count;
 }
 
-static bool place_on_copies(const struct bundle_list *request, const struct offers *cluster,
+static bool place_on_copies(const struct bundle_list *bundles, const struct offers *cluster,
                             const struct offer *size, uint32_t count, struct placement *placement)
 {
     struct offers copies = {
@@ -77,24 +77,24 @@ static bool place_on_copies(const struct bundle_list *request, const struct offe
         copies.nodes[n] = *size;
 
     bool placed = copies.nodes &&
-                  placement_find(request, &copies, STEPS_PER_SIZE, placement, &why) == FIT_YES;
+                  placement_find(bundles, &copies, STEPS_PER_SIZE, placement, &why) == FIT_YES;
 
     offers_clear(&copies);
     return placed;
 }
 
 /* Sets each amount to the most that the placement uses on any of its `count` nodes. */
-static bool set_amounts(const struct bundle_list *request, const struct placement *placement,
+static bool set_amounts(const struct bundle_list *bundles, const struct placement *placement,
                         uint32_t count, int64_t mem_per_cpu, struct footprint *footprint)
 {
     struct load *loads = calloc(count, sizeof(*loads));
-    bool has_mem = bundle_list_total(request, RESOURCE_MEM) > 0;
+    bool has_mem = bundle_list_total(bundles, RESOURCE_MEM) > 0;
 
     if (!loads)
         return false;
     footprint->cpus = 1;
-    for (uint32_t b = 0; b < request->bundle_count; b++) {
-        const int64_t *amounts = bundle_list_group(request, b)->amounts;
+    for (uint32_t b = 0; b < bundles->bundle_count; b++) {
+        const int64_t *amounts = bundle_list_group(bundles, b)->amounts;
         struct load *load = &loads[placement->locations[b].node];
 
         load->cpu += amounts[RESOURCE_CPU];
@@ -110,30 +110,30 @@ static bool set_amounts(const struct bundle_list *request, const struct placemen
     return true;
 }
 
-static bool fit_size(const struct bundle_list *request, const struct offers *cluster,
+static bool fit_size(const struct bundle_list *bundles, const struct offers *cluster,
                      const struct offer *size, const struct footprint_limits *limits,
                      struct footprint *footprint)
 {
     uint32_t available = MIN(count_nodes_at_least(cluster, size), limits->max_nodes);
     struct placement placement = {0};
     struct placement balanced = {0};
-    struct bundle_list spread = *request;
+    struct bundle_list spread = *bundles;
 
     if (available < MAX(limits->nodes, 1) + limits->spares)
         return false;
 
     uint32_t count =
-        limits->nodes ? limits->nodes : MIN(available - limits->spares, request->bundle_count);
+        limits->nodes ? limits->nodes : MIN(available - limits->spares, bundles->bundle_count);
 
-    if (!place_on_copies(request, cluster, size, count, &placement))
+    if (!place_on_copies(bundles, cluster, size, count, &placement))
         return false;
     *footprint = (struct footprint){.nodes = limits->nodes ? limits->nodes : placement.nodes_used};
     /* Every node is allocated as much as the fullest needs, so balance the bundles across them. */
     spread.strategy = STRATEGY_SPREAD;
 
-    bool is_balanced = request->strategy == STRATEGY_PACK &&
+    bool is_balanced = bundles->strategy == STRATEGY_PACK &&
                        place_on_copies(&spread, cluster, size, footprint->nodes, &balanced);
-    bool measured = set_amounts(request, is_balanced ? &balanced : &placement, count,
+    bool measured = set_amounts(bundles, is_balanced ? &balanced : &placement, count,
                                 limits->mem_per_cpu, footprint);
 
     footprint->mem = MIN(footprint->mem, size->amounts[RESOURCE_MEM] / AMOUNT_ONE);
@@ -151,7 +151,7 @@ static bool is_better(const struct footprint *a, const struct footprint *b, enum
     return a->cpus != b->cpus ? a->cpus < b->cpus : a->mem < b->mem;
 }
 
-bool footprint_find(const struct bundle_list *request, const struct offers *cluster,
+bool footprint_find(const struct bundle_list *bundles, const struct offers *cluster,
                     const struct footprint_limits *limits, struct footprint *footprint)
 {
     struct node_sizes sizes = {0};
@@ -161,8 +161,8 @@ bool footprint_find(const struct bundle_list *request, const struct offers *clus
     for (int i = 0; i < sizes.count; i++) {
         struct footprint candidate;
 
-        if (fit_size(request, cluster, &sizes.of[i], limits, &candidate) &&
-            (!found || is_better(&candidate, footprint, request->strategy))) {
+        if (fit_size(bundles, cluster, &sizes.of[i], limits, &candidate) &&
+            (!found || is_better(&candidate, footprint, bundles->strategy))) {
             *footprint = candidate;
             found = true;
         }

@@ -21,5 +21,5 @@ struct footprint_limits {
 
 /* Finds the footprint with the fewest nodes, or for `spread` the most, that the available nodes of
  * `cluster` can provide. Returns false if it finds none. */
-bool footprint_find(const struct bundle_list *request, const struct offers *cluster,
+bool footprint_find(const struct bundle_list *bundles, const struct offers *cluster,
                     const struct footprint_limits *limits, struct footprint *footprint);

@@ -11,16 +11,10 @@
 
 #define CGROUP_FILE_MAX 16384
 
-static const char *next_line(const char *line)
-{
-    line += strcspn(line, "\n");
-    return line + (*line == '\n');
-}
-
 /* A line is "ID:CONTROLLER:NAME", with an empty controller for v2. */
 static bool find_name(const char *text, const char *controller, struct cgroup *cgroup)
 {
-    for (const char *line = text; *line; line = next_line(line)) {
+    for (const char *line = text; *line; line = skip_line(line)) {
         const char *name = skip_prefix(line + strspn(line, "0123456789"), ":");
 
         if (name && (name = skip_prefix(name, controller)) && (name = skip_prefix(name, ":")))
@@ -79,7 +73,7 @@ bool cgroup_is_frozen(pid_t pid)
 
 static bool is_in_or_below(const char *text, const char *cgroup_line, size_t length)
 {
-    for (const char *line = text; *line; line = next_line(line)) {
+    for (const char *line = text; *line; line = skip_line(line)) {
         if (strncmp(line, cgroup_line, length) == 0 && strchr("/\n", line[length]))
             return true;
     }
@@ -88,7 +82,7 @@ static bool is_in_or_below(const char *text, const char *cgroup_line, size_t len
 
 bool cgroup_texts_same_step(const char *first, const char *second)
 {
-    for (const char *line = first; *line; line = next_line(line)) {
+    for (const char *line = first; *line; line = skip_line(line)) {
         const char *step = memmem(line, strcspn(line, "\n"), "/step_", strlen("/step_"));
 
         if (step &&

@@ -29,6 +29,9 @@ int file_sync_directory(const char *path);
 /* Writes all the bytes, even if `fd` is non-blocking. Returns 0, or -1 with errno set. */
 int file_write_all(int fd, const void *bytes, size_t count);
 
+/* Maps new shared memory, whose size is sealed, and stores its descriptor. NULL with errno set. */
+void *file_map_memory(const char *name, size_t size, int *fd);
+
 /* Both skip a descriptor that is -1, and keep errno. */
 void file_close(int fd);
 void file_close_all(const int *fds, size_t count);

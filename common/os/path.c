@@ -3,6 +3,7 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 
 struct path path_format(const char *format, ...)
 {
@@ -13,4 +14,11 @@ struct path path_format(const char *format, ...)
     vsnprintf(path.text, sizeof(path.text), format, args);
     va_end(args);
     return path;
+}
+
+struct path path_beside(const char *file, const char *name)
+{
+    const char *slash = *name == '/' ? NULL : strrchr(file, '/');
+
+    return path_format("%.*s%s", slash ? (int)(slash + 1 - file) : 0, file, name);
 }

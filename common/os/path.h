@@ -11,3 +11,6 @@ struct path {
 
 /* A path that does not fit is cut short, so bound the parts that users supply. */
 struct path path_format(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* Resolves `name`, unless it is absolute, against the directory that contains `file`. */
+struct path path_beside(const char *file, const char *name);

@@ -34,16 +34,6 @@ bool process_read(pid_t pid, struct process *process)
     return found;
 }
 
-static size_t add_children_from_file(const char *path, pid_t *pids, size_t count, size_t max)
-{
-    char *list = file_read(path, 1 << 20, NULL, NULL);
-
-    if (list)
-        count += procfs_children(list, pids + count, max - count);
-    free(list);
-    return count;
-}
-
 /* Each thread has a file of the children that it forked. On a kernel without those files, scan all
  * of /proc. */
 static size_t add_children(pid_t parent, bool has_children_files, pid_t *pids, size_t count,
@@ -61,8 +51,12 @@ static size_t add_children(pid_t parent, bool has_children_files, pid_t *pids, s
         struct process process;
 
         if (id > 0 && has_children_files) {
-            snprintf(path, sizeof(path), "/proc/%d/task/%d/children", parent, id);
-            count = add_children_from_file(path, pids, count, max);
+            snprintf(path, sizeof(path), "task/%d/children", id);
+
+            char *list = process_file(parent, path, 1 << 20, NULL);
+
+            count += procfs_children(list ? list : "", pids + count, max - count);
+            free(list);
         } else if (id > 0 && process_read(id, &process) && process.parent == parent) {
             pids[count++] = id;
         }

@@ -36,13 +36,6 @@ static size_t read_numbers(const char *text, int base, uint64_t *numbers, size_t
     return count;
 }
 
-static const char *next_line(const char *line)
-{
-    const char *end = strchr(line, '\n');
-
-    return end ? end + 1 : NULL;
-}
-
 /* The name may contain spaces and parentheses, so count the other fields from the last ")". */
 bool procfs_stat(const char *text, struct process *process)
 {
@@ -99,7 +92,7 @@ bool procfs_schedstat(const char *text, int64_t *cpu, uint64_t *slices)
 
 uint64_t procfs_count(const char *text, const char *label)
 {
-    for (const char *line = text; line; line = next_line(line)) {
+    for (const char *line = text; *line; line = skip_line(line)) {
         if (starts_with(line, label))
             return strtoull(line + strlen(label), NULL, 10);
     }

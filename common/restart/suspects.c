@@ -18,17 +18,13 @@
 #define LOCK_RETRY (5 * MILLISECOND)
 #define SHOWN 256
 
-int suspects_load(struct suspect_list *suspects, const char *folder, struct error *error)
+int suspects_load(struct suspect_list *suspects, const char *directory, struct error *error)
 {
-    struct path path = path_format("%s/suspects", folder);
-
-    if (access(path.text, F_OK) < 0 && errno == ENOENT)
-        return 0;
-
+    struct path path = path_format("%s/suspects", directory);
     char *text = file_read_text(path.text, FILE_MAX, error);
 
     if (!text)
-        return -1;
+        return errno == ENOENT ? 0 : -1;
 
     int result = suspect_list_parse(suspects, text, error);
 
@@ -41,9 +37,9 @@ int suspects_load(struct suspect_list *suspects, const char *folder, struct erro
 
 /* Takes the writers' lock, or goes on without it: its owner may be on a frozen node, and some file
  * systems have no locks. At worst one entry is lost. */
-static int lock(const char *folder)
+static int lock(const char *directory)
 {
-    struct path path = path_format("%s/suspects.lock", folder);
+    struct path path = path_format("%s/suspects.lock", directory);
     int fd = open(path.text, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     int64_t deadline = clock_steady() + LOCK_TIMEOUT;
 
@@ -53,9 +49,9 @@ static int lock(const char *folder)
     return fd;
 }
 
-static int store(const struct suspect_list *suspects, const char *folder, struct error *error)
+static int store(const struct suspect_list *suspects, const char *directory, struct error *error)
 {
-    struct path path = path_format("%s/suspects", folder);
+    struct path path = path_format("%s/suspects", directory);
     struct text text = {0};
 
     suspect_list_format(suspects, &text);
@@ -67,42 +63,41 @@ static int store(const struct suspect_list *suspects, const char *folder, struct
     return result;
 }
 
-int suspects_add(const char *folder, const struct suspect_entry *evidence, struct error *error)
+int suspects_add(const char *directory, const struct suspect_entry *evidence, struct error *error)
 {
     struct suspect_list suspects = {0};
-    int lock_fd = lock(folder);
-    int result = suspects_load(&suspects, folder, error);
+    int lock_fd = lock(directory);
+    int result = suspects_load(&suspects, directory, error);
 
     if (result == 0) {
         suspect_list_fade(&suspects, evidence->time);
         result = suspect_list_add(&suspects, evidence) < 0 ? error_set(error, "out of memory")
-                                                           : store(&suspects, folder, error);
+                                                           : store(&suspects, directory, error);
     }
     suspect_list_clear(&suspects);
-    if (lock_fd >= 0)
-        close(lock_fd);
+    file_close(lock_fd);
     return result;
 }
 
-int suspects_forget(const char *folder, struct error *error)
+int suspects_forget(const char *directory, struct error *error)
 {
-    struct path path = path_format("%s/suspects", folder);
+    struct path path = path_format("%s/suspects", directory);
 
     if (unlink(path.text) < 0 && errno != ENOENT)
         return error_errno(error, "cannot remove %s", SANITIZED(path.text, SHOWN));
     return 0;
 }
 
-void suspects_hosts(const char *folder, int64_t now, struct text *out)
+void suspects_hosts(const char *directory, int64_t now, size_t size, struct text *out)
 {
     struct suspect_list suspects = {0};
     const char *previous = "";
 
-    suspects_load(&suspects, folder, NULL);
+    suspects_load(&suspects, directory, NULL);
     for (size_t i = 0; i < suspects.count; i++) {
         const char *node = suspects.evidence[i].node;
 
-        if (strcmp(node, previous) != 0 &&
+        if (strcmp(node, previous) != 0 && out->length + strlen(",") + strlen(node) < size &&
             suspect_list_score(&suspects, node, now) >= SUSPECT_THRESHOLD)
             text_add_item(out, ",", "%s", node);
         previous = node;

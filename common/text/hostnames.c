@@ -2,7 +2,6 @@
 #include "common/text/hostnames.h"
 
 #include <ctype.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
 

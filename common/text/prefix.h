@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #pragma once
 
-/* Tests how a string starts. */
+/* Steps through text: over a prefix, or to the next line. */
 
 #include <stdbool.h>
 #include <string.h>
@@ -15,4 +15,11 @@ static inline bool starts_with(const char *string, const char *prefix)
 static inline const char *skip_prefix(const char *string, const char *prefix)
 {
     return starts_with(string, prefix) ? string + strlen(prefix) : NULL;
+}
+
+/* The start of the line after `line`, or the end of the text. */
+static inline const char *skip_line(const char *line)
+{
+    line += strcspn(line, "\n");
+    return line + (*line == '\n');
 }

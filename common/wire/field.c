@@ -32,6 +32,15 @@ json_t *field_at(const json_t *object, const char *key, size_t index)
     return json_array_get(json_object_get(object, key), index);
 }
 
+bool field_any_is(const json_t *array, const char *key, const char *text)
+{
+    for (size_t i = 0; i < json_array_size(array); i++) {
+        if (field_is(json_array_get(array, i), key, text))
+            return true;
+    }
+    return false;
+}
+
 int64_t field_seconds(const json_t *object, const char *key)
 {
     return field_to_microseconds(json_object_get(object, key));
@@ -61,4 +70,14 @@ json_t *field_from_ranks(const struct rankset *ranks)
 
     text_clear(&text);
     return string;
+}
+
+void field_add_ranks(json_t *object, const char *key, uint32_t first, uint32_t last)
+{
+    struct rankset ranks = {0};
+
+    rankset_parse(&ranks, field_text(object, key), NULL);
+    rankset_add(&ranks, first, last);
+    json_object_set_new(object, key, field_from_ranks(&ranks));
+    rankset_clear(&ranks);
 }

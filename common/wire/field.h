@@ -17,6 +17,9 @@ int64_t field_number(const json_t *object, const char *key);
 bool field_flag(const json_t *object, const char *key);
 bool field_is(const json_t *object, const char *key, const char *text);
 
+/* Whether field_is holds for any object in the array. */
+bool field_any_is(const json_t *array, const char *key, const char *text);
+
 /* An element of the array in that field, or NULL. */
 json_t *field_at(const json_t *object, const char *key, size_t index);
 
@@ -25,4 +28,6 @@ int64_t field_seconds(const json_t *object, const char *key);
 int64_t field_to_microseconds(const json_t *value);
 json_t *field_from_seconds(int64_t microseconds);
 
+/* Sets of ranks are text such as "0-3,7". */
 json_t *field_from_ranks(const struct rankset *ranks);
+void field_add_ranks(json_t *object, const char *key, uint32_t first, uint32_t last);

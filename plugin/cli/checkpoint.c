@@ -24,7 +24,7 @@ static const char *const status_names[] = {
 };
 
 /* The totals over the parts of one boundary. */
-struct totals {
+struct part_totals {
     struct rankset good;
     json_t *problems;
     json_t *states; /* those of the lowest good rank */
@@ -52,14 +52,14 @@ static json_t *describe_states(const struct layout *layout)
     return states;
 }
 
-static void add_problem(struct totals *totals, const struct error *error)
+static void add_problem(struct part_totals *totals, const struct error *error)
 {
     if (json_array_size(totals->problems) < PROBLEMS_SHOWN)
         json_array_append_new(totals->problems,
                               json_string(SANITIZED(error->text, sizeof(error->text))));
 }
 
-static void count_good(struct totals *totals, const struct part_header *header)
+static void count_good(struct part_totals *totals, const struct part_header *header)
 {
     struct byteplan plan;
 
@@ -77,7 +77,7 @@ static void count_good(struct totals *totals, const struct part_header *header)
 }
 
 /* Only a committed boundary is expected to have all its parts. */
-static void count_bad(struct totals *totals, bool committed, const struct error *error)
+static void count_bad(struct part_totals *totals, bool committed, const struct error *error)
 {
     totals->bad_parts++;
     if (!committed)
@@ -89,7 +89,7 @@ static void count_bad(struct totals *totals, bool committed, const struct error 
     add_problem(totals, error);
 }
 
-static void count_part(struct totals *totals, const struct folder *folder,
+static void count_part(struct part_totals *totals, const struct folder *folder,
                        const struct boundary_info *info, uint32_t rank, bool verify)
 {
     bool committed = info->status == BOUNDARY_COMMITTED;
@@ -114,7 +114,7 @@ static json_t *describe_boundary(const struct folder *folder, const struct bound
                                  bool verify)
 {
     const struct boundary *boundary = &info->boundary;
-    struct totals totals = {.problems = json_array()};
+    struct part_totals totals = {.problems = json_array()};
 
     for (uint32_t rank = 0; rank < boundary->size && totals.bad_parts < BAD_PARTS_MAX; rank++)
         count_part(&totals, folder, info, rank, verify);
@@ -286,8 +286,9 @@ static json_t *read_report(const struct folder *folder, bool verify, struct erro
     return report;
 }
 
-static int inspect(const struct command_args *args, bool verify)
+static int run(const struct command_args *args)
 {
+    bool verify = args->command == &checkpoint_verify_command;
     struct folder folder;
     struct error error;
     json_t *report = folder_open(&folder, args->operands[0], false, &error) < 0
@@ -311,16 +312,6 @@ static int inspect(const struct command_args *args, bool verify)
     return verify && wrong ? EXIT_NO : EXIT_YES;
 }
 
-static int run_inspect(const struct command_args *args)
-{
-    return inspect(args, false);
-}
-
-static int run_verify(const struct command_args *args)
-{
-    return inspect(args, true);
-}
-
 const struct command checkpoint_inspect_command = {
     .name = "checkpoint inspect",
     .operands = "DIR",
@@ -330,7 +321,7 @@ const struct command checkpoint_inspect_command = {
     .flags = (const struct flag[]){{"states", NULL, "list rank 0's states at the newest boundary"},
                                    FLAGS_TABLE,
                                    {0}},
-    .run = run_inspect,
+    .run = run,
 };
 
 const struct command checkpoint_verify_command = {
@@ -340,5 +331,5 @@ const struct command checkpoint_verify_command = {
     .least_operands = 1,
     .most_operands = 1,
     .flags = (const struct flag[]){FLAGS_TABLE, {0}},
-    .run = run_verify,
+    .run = run,
 };

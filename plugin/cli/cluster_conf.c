@@ -61,9 +61,3 @@ void cluster_conf_load(void)
     conf_load();
     restore_stderr();
 }
-
-int cluster_conf_state(struct path *state, struct error *error)
-{
-    cluster_conf_load();
-    return conf_state(state, error);
-}

@@ -260,15 +260,6 @@ void display_heading(uint32_t job, const json_t *mesh, struct text *out)
         text_add(out, ", %d respawned", (int)field_number(metrics, "respawns"));
 }
 
-static void print_heading(uint32_t job, const json_t *mesh)
-{
-    struct text heading = {0};
-
-    display_heading(job, mesh, &heading);
-    puts(SANITIZED(text_string(&heading), LINE_SIZE));
-    text_clear(&heading);
-}
-
 static void print_line(const json_t *mesh, const char *label, const char *text)
 {
     if (text && *text)
@@ -328,6 +319,7 @@ static void print_text(const struct command_args *args, uint32_t job, const json
                                        "COORDINATES", "START", "END",    "MESSAGE", NULL};
     struct table table = {.headers = args_flag(args, "long") ? full : brief};
     bool bare = args_flag(args, "parsable2") || args_flag(args, "noheader");
+    struct text heading = {0};
     json_t *mesh;
     size_t i;
 
@@ -337,7 +329,9 @@ static void print_text(const struct command_args *args, uint32_t job, const json
             continue;
         if (i > 0)
             putchar('\n');
-        print_heading(job, mesh);
+        display_heading(job, mesh, &heading);
+        puts(SANITIZED(text_string(&heading), LINE_SIZE));
+        text_clear(&heading);
         table_print(&table, args);
         print_footer(mesh, args_flag(args, "long"));
     }

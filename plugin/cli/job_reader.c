@@ -11,6 +11,7 @@
 #include "common/status/status.h"
 #include "common/wire/field.h"
 #include "plugin/cli/cluster_conf.h"
+#include "plugin/slurm/conf.h"
 
 /* Each search for a controller asks slurmctld, so back off while the job is pending. */
 #define RETRY_FIRST (50 * MILLISECOND)
@@ -56,7 +57,7 @@ static void find_record(struct job_reader *reader, const struct identity *run, i
     else
         snprintf(name, sizeof(name), "%.*s", (int)strcspn(reader->name, "+"), reader->name);
 
-    json_t *heads = cluster_conf_state(&state, NULL) == 0 ? record_list(&state, name) : NULL;
+    json_t *heads = conf_state(&state, false, NULL) == 0 ? record_list(&state, name) : NULL;
     json_t *head;
     size_t i;
 
@@ -82,7 +83,7 @@ int job_reader_open(struct job_reader *reader, struct error *error)
                                   .running = true,
                                   .retry_delay = reader->retry_delay};
     if (reader->session) {
-        reader->id = session_identity(reader->session)->job;
+        reader->id = session_endpoint(reader->session)->identity.job;
         return 0;
     }
     if (errno == EACCES)
@@ -113,7 +114,7 @@ void job_reader_close(struct job_reader *reader)
 const struct record *job_reader_record(struct job_reader *reader)
 {
     if (reader->session && !reader->has_record)
-        find_record(reader, session_identity(reader->session), 0);
+        find_record(reader, &session_endpoint(reader->session)->identity, 0);
     return reader->has_record ? &reader->record : NULL;
 }
 

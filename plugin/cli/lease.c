@@ -30,11 +30,10 @@ static json_t *unpack_lease(json_t *reply, struct msg_lease *lease, struct error
 
     if (!unpack_reply(reply, &msg_lease_reply, &body, error))
         return NULL;
-    if (unpack_reply(json_incref(body.lease), &msg_lease, lease, error)) {
-        json_decref(body.lease);
+    if (MESSAGE_UNPACK(lease, body.lease, lease, error) == 0)
         return reply;
-    }
     json_decref(reply);
+    errno = EINVAL;
     return NULL;
 }
 
@@ -112,7 +111,7 @@ static int run_acquire(const struct command_args *args)
 
     if (args_time(args, "ttl", MILLISECOND, DURATION_MAX, &ttl) == EXIT_YES &&
         args_time(args, "timeout", 0, DURATION_MAX, &timeout) == EXIT_YES &&
-        pool_read_request(args, &bundles) == EXIT_YES && (job = job_of_flag(args))) {
+        pool_read_bundles(args, &bundles) == EXIT_YES && (job = job_of_flag(args))) {
         randombytes_buf(bytes, sizeof(bytes));
         sodium_bin2hex(token, sizeof(token), bytes, sizeof(bytes));
         bundle_list_format(&bundles, &spec);

@@ -8,6 +8,7 @@
 #include "plugin/cli/display.h"
 #include "plugin/cli/job_reader.h"
 #include "plugin/cli/table.h"
+#include "plugin/slurm/conf.h"
 
 #define RECENT_JOBS 20
 
@@ -41,13 +42,12 @@ static int add_job(json_t *rows, const char *job, struct error *error)
     return meshes ? 0 : -1;
 }
 
-/* Lists the most recent records, and then the running jobs, whose records may be on another
- * host. */
+/* Lists the latest records, and then the running jobs, whose records may be on another host. */
 static void add_all(json_t *rows, bool all)
 {
     struct path state;
     struct error error;
-    json_t *heads = cluster_conf_state(&state, NULL) == 0 ? record_list(&state, NULL) : NULL;
+    json_t *heads = conf_state(&state, false, NULL) == 0 ? record_list(&state, NULL) : NULL;
     json_t *running = job_list_running(getuid());
     size_t count = json_array_size(heads);
     const char *label;
@@ -105,6 +105,7 @@ static int run(const struct command_args *args)
     json_t *rows = json_array();
     int status = EXIT_YES;
 
+    cluster_conf_load();
     if (!job)
         add_all(rows, args_flag(args, "all"));
     else if (add_job(rows, job, &error) < 0)

@@ -18,7 +18,7 @@
 #define STEPS_MAX (1000 * PLACEMENT_STEPS)
 
 struct plan {
-    struct bundle_list request;
+    struct bundle_list bundles;
     struct offers offers;
     struct placement placement;
     enum fit fit;
@@ -69,7 +69,7 @@ static bool fits_without(const bool *reclaimed, void *arg)
 
     expired_jobs_release(&plan->expired, reclaimed, &offers);
     fits =
-        fits && placement_find(&plan->request, &offers, plan->budget, &placement, NULL) == FIT_YES;
+        fits && placement_find(&plan->bundles, &offers, plan->budget, &placement, NULL) == FIT_YES;
     if (fits) {
         placement_clear(&plan->placement);
         plan->placement = placement;
@@ -91,36 +91,30 @@ static void plan_reclaim(struct plan *plan)
     }
 }
 
-static json_t *reclaimed_jobs(const struct plan *plan)
-{
-    json_t *jobs = json_array();
-
-    for (size_t i = 0; i < plan->expired.count; i++) {
-        if (plan->reclaims[i])
-            json_array_append_new(jobs, json_integer(plan->expired.jobs[i].id));
-    }
-    return jobs;
-}
-
 static void print_json(const struct plan *plan)
 {
     json_t *document =
         json_pack("{si so ss so}", "version", 1, "feasible",
                   plan->fit == FIT_UNKNOWN ? json_null() : json_boolean(plan->fit == FIT_YES),
-                  "strategy", strategy_name(plan->request.strategy), "hash",
-                  json_sprintf("%016" PRIx64, bundle_list_hash(&plan->request)));
+                  "strategy", strategy_name(plan->bundles.strategy), "hash",
+                  json_sprintf("%016" PRIx64, bundle_list_hash(&plan->bundles)));
 
     if (plan->fit == FIT_YES) {
         json_object_set_new(document, "nodes_used", json_integer(plan->placement.nodes_used));
         json_object_set_new(document, "best", json_boolean(plan->placement.best));
         json_object_set_new(
             document, "placement",
-            placement_to_json(&plan->request, &plan->offers, plan->placement.locations));
+            placement_to_json(&plan->bundles, &plan->offers, plan->placement.locations));
     } else {
         json_object_set_new(document, "reason", json_string(plan->why.text));
     }
     if (plan->reclaims)
-        json_object_set_new(document, "reclaims", reclaimed_jobs(plan));
+        json_object_set_new(document, "reclaims", json_array());
+    for (size_t i = 0; plan->reclaims && i < plan->expired.count; i++) {
+        if (plan->reclaims[i])
+            json_array_append_new(json_object_get(document, "reclaims"),
+                                  json_integer(plan->expired.jobs[i].id));
+    }
     command_print_json(document);
 }
 
@@ -128,7 +122,7 @@ static void print_json(const struct plan *plan)
  * bundle. */
 static uint32_t add_row(struct table *table, const struct plan *plan, uint32_t first)
 {
-    const struct bundle_group *group = bundle_list_group(&plan->request, first);
+    const struct bundle_group *group = bundle_list_group(&plan->bundles, first);
     const struct location *locations = plan->placement.locations;
     struct rankset devices = {0};
     struct text text = {0};
@@ -147,7 +141,7 @@ static uint32_t add_row(struct table *table, const struct plan *plan, uint32_t f
     rankset_format(&devices, &text);
     table_add(table, "%s", text.length ? text_string(&text) : "-");
     text_clear(&text);
-    bundle_list_describe_group(&plan->request, group, &plan->offers.resources, &text);
+    bundle_list_describe_group(&plan->bundles, group, &plan->offers.resources, &text);
     table_add(table, "%s", text.length ? text_string(&text) : "-");
     text_clear(&text);
     rankset_clear(&devices);
@@ -159,7 +153,7 @@ static void print_table(const struct plan *plan, const struct command_args *args
     struct table table = {.headers =
                               (const char *[]){"BUNDLES", "ROLE", "NODE", "GPUS", "EACH", NULL}};
 
-    for (uint32_t bundle = 0; bundle < plan->request.bundle_count;)
+    for (uint32_t bundle = 0; bundle < plan->bundles.bundle_count;)
         bundle = add_row(&table, plan, bundle);
     table_print(&table, args);
     for (size_t i = 0; plan->reclaims && i < plan->expired.count; i++) {
@@ -172,7 +166,7 @@ static void print_table(const struct plan *plan, const struct command_args *args
 static int make_plan(struct plan *plan, const struct command_args *args)
 {
     const char *steps = args_flag(args, "steps");
-    int status = pool_read_request(args, &plan->request);
+    int status = pool_read_bundles(args, &plan->bundles);
 
     if (status == EXIT_YES && steps &&
         count_parse(steps, 1, STEPS_MAX, &plan->budget, &plan->why) < 0)
@@ -180,7 +174,7 @@ static int make_plan(struct plan *plan, const struct command_args *args)
     if (status != EXIT_YES || (status = read_offers(args, plan)) != EXIT_YES)
         return status;
     plan->fit =
-        placement_find(&plan->request, &plan->offers, plan->budget, &plan->placement, &plan->why);
+        placement_find(&plan->bundles, &plan->offers, plan->budget, &plan->placement, &plan->why);
     if (plan->fit == FIT_NO && plan->expired.count > 0)
         plan_reclaim(plan);
     if (args_flag(args, "json"))
@@ -202,7 +196,7 @@ static int run(const struct command_args *args)
     expired_jobs_clear(&plan.expired);
     placement_clear(&plan.placement);
     offers_clear(&plan.offers);
-    bundle_list_clear(&plan.request);
+    bundle_list_clear(&plan.bundles);
     return status;
 }
 

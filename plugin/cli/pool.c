@@ -16,7 +16,7 @@
 #include "plugin/slurm/hosts.h"
 #include "plugin/slurm/partition_nodes.h"
 
-int pool_read_request(const struct command_args *args, struct bundle_list *request)
+int pool_read_bundles(const struct command_args *args, struct bundle_list *list)
 {
     const char *bundles = args_flag(args, "bundles");
     const char *strategy = args_flag(args, "strategy");
@@ -25,9 +25,9 @@ int pool_read_request(const struct command_args *args, struct bundle_list *reque
     if (!bundles)
         return command_fail(EXIT_USAGE, "%s needs --bundles, such as --bundles=2:cpu=4:gpu=1",
                             args->command->name);
-    if (strategy && strategy_parse(strategy, &request->strategy, &error) < 0)
+    if (strategy && strategy_parse(strategy, &list->strategy, &error) < 0)
         return command_fail(EXIT_USAGE, "--strategy=%s", error.text);
-    if (bundle_list_load(request, bundles, strategy, &error) < 0)
+    if (bundle_list_load(list, bundles, strategy, &error) < 0)
         return command_fail(EXIT_USAGE, "--bundles: %s", error.text);
     return EXIT_YES;
 }
@@ -76,7 +76,7 @@ int pool_prepare(const char *job, struct error *error)
                              loaded.batch ? "script" : "salloc");
         }
         pass_on_settings(&loaded);
-        session = session_start(job, 0, error);
+        session = session_start(job, 0, SESSION_ANY_RUN, error);
     }
     session_close(session);
     return session ? 0 : -1;

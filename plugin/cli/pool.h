@@ -21,7 +21,7 @@
     }
 
 /* Reads --bundles and --strategy. Returns EXIT_YES, or prints the error and returns EXIT_USAGE. */
-int pool_read_request(const struct command_args *args, struct bundle_list *request);
+int pool_read_bundles(const struct command_args *args, struct bundle_list *list);
 
 /* Starts the job's controller if there is none and this is the host where it belongs. errno is
  * ESRCH if there is none and it belongs on another host. */

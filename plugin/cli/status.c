@@ -5,18 +5,6 @@
 #include "plugin/cli/display.h"
 #include "plugin/cli/job_reader.h"
 
-static bool any_is_running(json_t *meshes)
-{
-    json_t *mesh;
-    size_t i;
-
-    json_array_foreach(meshes, i, mesh) {
-        if (field_is(mesh, "state", "running"))
-            return true;
-    }
-    return false;
-}
-
 static int show(const struct command_args *args, const char *job, const struct rankset *only)
 {
     struct mesh_filter filter = {.name = args_flag(args, "name"),
@@ -27,7 +15,7 @@ static int show(const struct command_args *args, const char *job, const struct r
         job_reader_open(&reader, &error) == 0 ? job_reader_meshes(&reader, &filter, &error) : NULL;
     int status = EXIT_YES;
 
-    if (!reader.session && any_is_running(meshes))
+    if (!reader.session && field_any_is(meshes, "state", "running"))
         command_fail(EXIT_YES,
                      "the controller of job %s cannot be reached, so this is its record, "
                      "which may be out of date",

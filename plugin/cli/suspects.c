@@ -10,6 +10,7 @@
 #include "plugin/cli/cluster_conf.h"
 #include "plugin/cli/commands.h"
 #include "plugin/cli/table.h"
+#include "plugin/slurm/conf.h"
 
 struct listing {
     struct suspect_list suspects;
@@ -93,7 +94,8 @@ static int run(const struct command_args *args)
     struct path state;
     struct error error;
 
-    if (cluster_conf_state(&state, &error) < 0) {
+    cluster_conf_load();
+    if (conf_state(&state, false, &error) < 0) {
         if (errno != ENOENT)
             return command_fail(EXIT_NO, "%s", error.text);
     } else if ((args_flag(args, "clear") && suspects_forget(state.text, &error) < 0) ||

@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #pragma once
 
-#include <stddef.h>
-
 #include "common/options/command.h"
 
 /* A table of text, printed aligned or as --noheader and --parsable2 ask. */

@@ -35,19 +35,6 @@ static enum reachability reachability_of_status(enum status status, enum status 
     return status_may_follow(status, goal, false) ? POSSIBLE : IMPOSSIBLE;
 }
 
-/* A rank that was stopped on purpose may never have been ready. */
-static bool was_stopped(const json_t *mesh)
-{
-    json_t *entry;
-    size_t i;
-
-    json_array_foreach(json_object_get(mesh, "messages"), i, entry) {
-        if (field_is(entry, "status", "Stopping") || field_is(entry, "status", "Stopped"))
-            return true;
-    }
-    return false;
-}
-
 static bool may_run_again(const json_t *settings)
 {
     for (const struct policy *policy = policy_table; policy < policy_table + POLICY_COUNT;
@@ -64,13 +51,17 @@ static enum reachability reachability_of_mesh(const json_t *mesh, enum status go
 {
     bool running = field_is(mesh, "state", "running");
     bool again = running && may_run_again(json_object_get(mesh, "settings"));
+    const json_t *messages = json_object_get(mesh, "messages");
     enum reachability worst = REACHED;
 
     for (enum status status = 0; status < STATUS_COUNT; status++) {
         if (json_object_get(json_object_get(mesh, "ranks"), status_name(status)))
             worst = MAX(worst, reachability_of_status(status, goal));
     }
-    if (worst == REACHED && goal < STATUS_STOPPING && was_stopped(mesh))
+    /* A rank that was stopped on purpose may never have been ready. */
+    if (worst == REACHED && goal < STATUS_STOPPING &&
+        (field_any_is(messages, "status", "Stopping") ||
+         field_any_is(messages, "status", "Stopped")))
         worst = IMPOSSIBLE;
     /* If another attempt will follow, the ranks have not reached anything yet. */
     if (again && (worst == IMPOSSIBLE ||

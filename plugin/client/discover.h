@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #pragma once
 
-#include "common/wire/channel.h"
+#include "common/wire/identity.h"
 #include "plugin/slurm/job.h"
 
 /* Finds or starts a job's controller on this host. */

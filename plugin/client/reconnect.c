@@ -3,7 +3,9 @@
 
 #include <errno.h>
 #include <poll.h>
+#include <signal.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "common/os/clock.h"
 
@@ -17,7 +19,7 @@
 struct reconnect {
     char job[32];
     pid_t owner_pid;
-    int64_t restarts; /* the job's restart count at the first connection; -1 before that */
+    int64_t restarts; /* the job's restart count at the first connection, or SESSION_ANY_RUN */
     json_t *opening;
     json_t *reopened; /* the latest reply to `opening`, until reconnect_receive returns it */
     struct session *session;
@@ -32,8 +34,7 @@ static void disconnect(struct reconnect *reconnect)
     session_close(reconnect->session);
     reconnect->session = NULL;
     reconnect->next_action = clock_steady() + reconnect->retry_delay;
-    reconnect->retry_delay =
-        reconnect->retry_delay < RETRY_MAX / 2 ? 2 * reconnect->retry_delay : RETRY_MAX;
+    reconnect->retry_delay = MIN(2 * reconnect->retry_delay, RETRY_MAX);
 }
 
 static json_t *connect_and_open(struct reconnect *reconnect, struct error *error)
@@ -41,9 +42,7 @@ static json_t *connect_and_open(struct reconnect *reconnect, struct error *error
     json_t *reply = NULL;
 
     reconnect->session =
-        reconnect->restarts >= 0
-            ? session_resume(reconnect->job, reconnect->owner_pid, reconnect->restarts, error)
-            : session_start(reconnect->job, reconnect->owner_pid, error);
+        session_start(reconnect->job, reconnect->owner_pid, reconnect->restarts, error);
     if (reconnect->session)
         reply =
             session_call(reconnect->session, json_incref(reconnect->opening), OPEN_TIMEOUT, error);
@@ -51,7 +50,7 @@ static json_t *connect_and_open(struct reconnect *reconnect, struct error *error
         disconnect(reconnect);
         return NULL;
     }
-    reconnect->restarts = session_identity(reconnect->session)->restarts;
+    reconnect->restarts = session_endpoint(reconnect->session)->identity.restarts;
     reconnect->next_action = clock_steady() + PING_INTERVAL;
     reconnect->missed_pings = 0;
     return reply;
@@ -70,8 +69,11 @@ static void ping_or_reconnect(struct reconnect *reconnect)
     reconnect->next_action = reconnect->pinged + PING_INTERVAL;
     reconnect->retry_delay = RETRY_FIRST;
     if (reconnect->missed_pings == MISSED_PINGS_MAX) {
-        session_kill(reconnect->session);
-        reconnect->session = NULL;
+        pid_t pid = session_endpoint(reconnect->session)->pid;
+
+        /* A hung controller on this host would keep another from taking its place. */
+        if (pid > 0)
+            kill(pid, SIGKILL);
         disconnect(reconnect);
     }
 }
@@ -86,8 +88,10 @@ struct reconnect *reconnect_open(const char *job, pid_t owner_pid, json_t *reque
         json_decref(request);
         return NULL;
     }
-    *reconnect = (struct reconnect){
-        .owner_pid = owner_pid, .restarts = -1, .opening = request, .retry_delay = RETRY_FIRST};
+    *reconnect = (struct reconnect){.owner_pid = owner_pid,
+                                    .restarts = SESSION_ANY_RUN,
+                                    .opening = request,
+                                    .retry_delay = RETRY_FIRST};
     snprintf(reconnect->job, sizeof(reconnect->job), "%s", job);
     /* The controller that was found may be dying. */
     for (int tries = 1; !(*reply = connect_and_open(reconnect, error)); tries++) {
@@ -154,7 +158,7 @@ bool reconnect_is_reopened(const json_t *message)
 json_t *reconnect_receive(struct reconnect *reconnect, int wake, int64_t deadline)
 {
     for (;;) {
-        int64_t until = deadline < reconnect->next_action ? deadline : reconnect->next_action;
+        int64_t until = MIN(deadline, reconnect->next_action);
         json_t *message = reconnect->reopened;
 
         reconnect->reopened = NULL;

@@ -10,9 +10,10 @@
 #include <unistd.h>
 
 #include "common/os/clock.h"
+#include "common/os/file.h"
+#include "common/wire/channel.h"
 #include "common/wire/ports.h"
 #include "common/wire/tcp.h"
-#include "plugin/client/discover.h"
 #include "plugin/proto/messages.h"
 #include "plugin/slurm/conf.h"
 
@@ -218,16 +219,34 @@ struct session *session_find(const char *job, struct error *error)
     return here ? connect_to(&endpoint, error) : probe(&loaded, error);
 }
 
-struct session *session_resume(const char *job, pid_t owner_pid, int64_t restarts,
-                               struct error *error)
+/* After a requeue, the previous run's controller may still be exiting. */
+static void await_previous_run(const char *job)
 {
+    const char *current_job = getenv("SLURM_JOB_ID");
+    const char *count = getenv("SLURM_RESTART_COUNT");
+    int64_t deadline = clock_steady() + TIMEOUT;
+    struct endpoint endpoint;
+
+    while (count && current_job && strcmp(current_job, job) == 0 && clock_steady() < deadline &&
+           discover_local(&endpoint, (uint32_t)strtoul(job, NULL, 10)) == 0 &&
+           endpoint.identity.restarts < strtoul(count, NULL, 10))
+        poll(NULL, 0, 50);
+}
+
+struct session *session_start(const char *job, pid_t owner_pid, int64_t restarts,
+                              struct error *error)
+{
+    if (restarts == SESSION_ANY_RUN)
+        await_previous_run(job);
+
     struct endpoint endpoint = {0};
     struct job loaded = {0};
     int here = locate(job, &endpoint, &loaded, error);
 
     if (here < 0)
         return NULL;
-    if (restarts >= 0 && (here ? endpoint.identity : loaded.identity).restarts != restarts) {
+    if (restarts != SESSION_ANY_RUN &&
+        (here ? endpoint.identity : loaded.identity).restarts != restarts) {
         error_set(error, "job %s has been requeued", job);
         errno = ESRCH;
         return NULL;
@@ -245,34 +264,13 @@ struct session *session_resume(const char *job, pid_t owner_pid, int64_t restart
     return connect_to(&endpoint, error);
 }
 
-/* After a requeue, the previous run's controller may still be exiting. */
-static void await_previous_run(const char *job)
-{
-    const char *current_job = getenv("SLURM_JOB_ID");
-    const char *count = getenv("SLURM_RESTART_COUNT");
-    int64_t deadline = clock_steady() + TIMEOUT;
-    struct endpoint endpoint;
-
-    while (count && current_job && strcmp(current_job, job) == 0 && clock_steady() < deadline &&
-           discover_local(&endpoint, (uint32_t)strtoul(job, NULL, 10)) == 0 &&
-           endpoint.identity.restarts < strtoul(count, NULL, 10))
-        poll(NULL, 0, 50);
-}
-
-struct session *session_start(const char *job, pid_t owner_pid, struct error *error)
-{
-    await_previous_run(job);
-    return session_resume(job, owner_pid, -1, error);
-}
-
 void session_close(struct session *session)
 {
     int saved = errno;
 
     if (!session)
         return;
-    if (session->fd >= 0)
-        close(session->fd);
+    file_close(session->fd);
     channel_destroy(session->channel);
     if (session->in)
         evbuffer_free(session->in);
@@ -283,32 +281,15 @@ void session_close(struct session *session)
     errno = saved;
 }
 
-const struct identity *session_identity(const struct session *session)
+const struct endpoint *session_endpoint(const struct session *session)
 {
-    return &session->endpoint.identity;
-}
-
-const char *session_host(const struct session *session)
-{
-    return session->endpoint.host;
-}
-
-uint16_t session_port(const struct session *session)
-{
-    return session->endpoint.port;
+    return &session->endpoint;
 }
 
 int64_t session_ping(struct session *session)
 {
     channel_write(session->channel, NULL, NULL);
     return session->last_received;
-}
-
-void session_kill(struct session *session)
-{
-    if (session->endpoint.pid > 0)
-        kill(session->endpoint.pid, SIGKILL);
-    session_close(session);
 }
 
 json_t *session_call(struct session *session, json_t *request, int64_t timeout, struct error *error)

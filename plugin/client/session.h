@@ -4,6 +4,7 @@
 #include <jansson.h>
 
 #include "common/text/error.h"
+#include "plugin/client/discover.h"
 #include "plugin/slurm/job.h"
 
 /* A blocking, authenticated connection to a job's controller. */
@@ -14,27 +15,18 @@ struct session;
 struct session *session_find(const char *job, struct error *error);
 
 /* The same, but starts the controller on this host if the job runs and has none. `owner_pid` is the
- * process that exits with the job, or 0 to look for it among the caller's ancestors. */
-struct session *session_start(const char *job, pid_t owner_pid, struct error *error);
-
-/* The same, for a client whose last session was with the job's run number `restarts`. If the job
- * has been requeued since, it fails with errno ESRCH. -1 accepts any run. */
-struct session *session_resume(const char *job, pid_t owner_pid, int64_t restarts,
-                               struct error *error);
+ * process that exits with the job, or 0 to look for it among the caller's ancestors. `restarts` is
+ * the job's restart count in an earlier session: if it has been requeued since, errno is ESRCH. */
+#define SESSION_ANY_RUN (-1)
+struct session *session_start(const char *job, pid_t owner_pid, int64_t restarts,
+                              struct error *error);
 
 void session_close(struct session *session);
 
-const struct identity *session_identity(const struct session *session);
-
-/* Where the controller is. The host is "" for this host. */
-const char *session_host(const struct session *session);
-uint16_t session_port(const struct session *session);
+const struct endpoint *session_endpoint(const struct session *session);
 
 /* Asks for a heartbeat. Returns the time, on the steady clock, when data last arrived. */
 int64_t session_ping(struct session *session);
-
-/* Closes the session, and kills a controller on this host, so that another can take its place. */
-void session_kill(struct session *session);
 
 /* Sends a request from MESSAGE_PACK, whose reference it takes, and returns the reply for
  * MESSAGE_UNPACK. Returns NULL with errno EINVAL if the controller refused, ETIMEDOUT on a timeout,

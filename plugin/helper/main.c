@@ -8,6 +8,7 @@
 
 #include "common/os/clock.h"
 #include "common/restart/suspects.h"
+#include "common/scheduler/hints.h"
 #include "plugin/helper/modes.h"
 #include "plugin/proto/helper.h"
 #include "plugin/slurm/conf.h"
@@ -19,8 +20,8 @@ static void add_suspects(struct text *answer)
 {
     struct path directory;
 
-    if (conf_state(&directory, NULL) == 0)
-        suspects_hosts(directory.text, clock_wall(), answer);
+    if (conf_state(&directory, false, NULL) == 0)
+        suspects_hosts(directory.text, clock_wall(), HINT_MAX, answer);
 }
 
 static void add_why_no_reclaim(struct text *answer)

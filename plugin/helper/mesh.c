@@ -65,15 +65,15 @@ static void send_ticket(struct helper *helper)
     struct site site;
 
     if (helper->reconnect) {
-        const struct session *session = reconnect_session(helper->reconnect);
+        const struct endpoint *endpoint = session_endpoint(reconnect_session(helper->reconnect));
 
         conf_site(&site);
         site_clear(&site);
         ticket->tracked = true;
-        ticket->identity = *session_identity(session);
-        ticket->port = session_port(session);
+        ticket->identity = endpoint->identity;
+        ticket->port = endpoint->port;
         ticket->ports = site.ports;
-        snprintf(ticket->controller, sizeof(ticket->controller), "%s", session_host(session));
+        snprintf(ticket->controller, sizeof(ticket->controller), "%s", endpoint->host);
         snprintf(ticket->munge_socket, sizeof(ticket->munge_socket), "%s", conf_munge_socket());
     }
     ticket_encode(ticket, &text);
@@ -125,7 +125,6 @@ static void add_to_role(json_t *by_role, const json_t *component, const char *gr
                         uint32_t first, uint32_t count)
 {
     int64_t group = field_number(component, "group");
-    struct rankset ranks = {0};
     char role[ROLE_SIZE];
     char key[32];
 
@@ -141,19 +140,8 @@ static void add_to_role(json_t *by_role, const json_t *component, const char *gr
 
     json_t *entry = json_object_get(by_role, role);
 
-    rankset_parse(&ranks, field_text(entry, "ranks"), NULL);
-    rankset_add(&ranks, first, first + count - 1);
-    json_object_set_new(entry, "ranks", field_from_ranks(&ranks));
+    field_add_ranks(entry, "ranks", first, first + count - 1);
     json_object_update(json_object_get(entry, "nodes"), json_object_get(component, "layout"));
-    rankset_clear(&ranks);
-}
-
-static void add_hosts(struct text *out, const json_t *nodes)
-{
-    json_t *hosts = hosts_compress(nodes);
-
-    text_add(out, "%s;", hosts ? json_string_value(hosts) : "");
-    json_decref(hosts);
 }
 
 /* Clears `value`. */
@@ -189,13 +177,15 @@ static json_t *merge_components(const struct ticket *ticket, const char *group_r
         text_add(&component_list, "%" PRId64 " %" PRId64 " %" PRIu32 " %zu ",
                  field_number(component, "job"), field_number(component, "group"), count,
                  json_object_size(nodes));
-        add_hosts(&component_list, nodes);
+        hosts_format(nodes, &component_list);
+        text_add(&component_list, ";");
         add_to_role(by_role, component, group_roles, first, count);
         first += count;
     }
     json_object_foreach(by_role, role, value) {
         text_add(&role_list, "%s %s ", role, field_text(value, "ranks"));
-        add_hosts(&role_list, json_object_get(value, "nodes"));
+        hosts_format(json_object_get(value, "nodes"), &role_list);
+        text_add(&role_list, ";");
     }
     send_variable(ENV_HET_COMPONENTS, &component_list);
     send_variable(ENV_ROLES, &role_list);

@@ -3,7 +3,6 @@
 
 #include <inttypes.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include "common/os/file.h"
 #include "common/wire/field.h"
@@ -13,23 +12,12 @@
 #include "plugin/slurm/hosts.h"
 #include "plugin/slurm/scontrol.h"
 
-/* Adds a rank to the rank set that `sets` holds as text under `key`. */
-static void add_rank(json_t *sets, const char *key, uint32_t rank)
-{
-    struct rankset ranks = {0};
-
-    rankset_parse(&ranks, field_text(sets, key), NULL);
-    rankset_add(&ranks, rank, rank);
-    json_object_set_new(sets, key, field_from_ranks(&ranks));
-    rankset_clear(&ranks);
-}
-
 json_t *binding_layout(const struct binding *binding)
 {
     json_t *layout = json_object();
 
     for (uint32_t rank = 0; rank < binding->ranks; rank++)
-        add_rank(layout, binding->bundles[rank].node, rank);
+        field_add_ranks(layout, binding->bundles[rank].node, rank, rank);
     return layout;
 }
 
@@ -48,13 +36,12 @@ static void export_roles(const struct binding *binding, struct cmdline *srun)
         if (!json_object_get(nodes, role))
             json_object_set_new(nodes, role, json_object());
         json_object_set_new(json_object_get(nodes, role), binding->bundles[rank].node, json_true());
-        add_rank(ranks, role, rank);
+        field_add_ranks(ranks, role, rank, rank);
     }
     json_object_foreach(nodes, role, value) {
-        json_t *hosts = hosts_compress(value);
-
-        text_add(&roles, "%s %s %s;", role, field_text(ranks, role), json_string_value(hosts));
-        json_decref(hosts);
+        text_add(&roles, "%s %s ", role, field_text(ranks, role));
+        hosts_format(value, &roles);
+        text_add(&roles, ";");
     }
     cmdline_putenv(srun, ENV_ROLES "=%s", text_string(&roles));
     text_clear(&roles);
@@ -215,8 +202,7 @@ static int write_hostfile(const struct binding *binding, struct error *error)
         text_add(&lines, "%s\n", binding->bundles[rank].node);
     if (fd < 0 || lines.failed || file_write_all(fd, lines.data, lines.length) < 0) {
         error_errno(error, "cannot list the ranks' nodes");
-        if (fd >= 0)
-            close(fd);
+        file_close(fd);
         fd = -1;
     }
     text_clear(&lines);

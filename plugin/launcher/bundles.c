@@ -26,19 +26,19 @@ struct grant {
 };
 
 /* A strategy in the bundles' file overrides a --mesh-strategy of lower precedence. */
-static int load_request(struct bundle_source *source, const struct settings *settings,
-                        struct error *error)
+static int load_list(struct bundle_source *source, const struct settings *settings,
+                     struct error *error)
 {
     const char *strategy = settings_text(settings, SETTING_STRATEGY);
     bool overrides = settings->origin[SETTING_STRATEGY] >= settings->origin[SETTING_BUNDLES];
     struct text spec = {0};
 
-    if (bundle_list_load(&source->request, settings_text(settings, SETTING_BUNDLES),
+    if (bundle_list_load(&source->list, settings_text(settings, SETTING_BUNDLES),
                          overrides ? strategy : NULL, error) < 0)
         return error_prefix(error, "--mesh-bundles");
-    if (source->request.strategy == STRATEGY_PACK)
-        strategy_parse(strategy, &source->request.strategy, NULL);
-    bundle_list_format(&source->request, &spec);
+    if (source->list.strategy == STRATEGY_PACK)
+        strategy_parse(strategy, &source->list.strategy, NULL);
+    bundle_list_format(&source->list, &spec);
     source->spec = text_take(&spec);
     return source->spec ? 0 : error_set(error, "out of memory");
 }
@@ -52,7 +52,7 @@ int bundles_load(struct launcher *launcher, struct error *error)
         return 0;
     if (launcher->tool != TOOL_SRUN || !lease ||
         settings->origin[SETTING_LEASE] < settings->origin[SETTING_BUNDLES])
-        return load_request(&launcher->bundles, settings, error);
+        return load_list(&launcher->bundles, settings, error);
     if (settings->origin[SETTING_LEASE] == settings->origin[SETTING_BUNDLES])
         return error_set(error, "a lease has its bundles already: give --mesh-lease or "
                                 "--mesh-bundles, not both");
@@ -65,14 +65,14 @@ int bundles_load(struct launcher *launcher, struct error *error)
 
 void bundles_clear(struct bundle_source *source)
 {
-    bundle_list_clear(&source->request);
+    bundle_list_clear(&source->list);
     free(source->spec);
     *source = (struct bundle_source){0};
 }
 
 int bundles_check_tasks(const struct bundle_source *source, const char *tasks, struct error *error)
 {
-    uint32_t count = source->request.bundle_count;
+    uint32_t count = source->list.bundle_count;
 
     if (!tasks || source->lease || strtoul(tasks, NULL, 10) == count)
         return 0;
@@ -120,7 +120,7 @@ static json_t *pack_request(const struct launcher *launcher, const json_t *exclu
 
     json_t *request = MESSAGE_PACK(
         lease_acquire, .token = launcher->token, .name = launcher->name, .bundles = source->spec,
-        .strategy = strategy_name(source->request.strategy), .exclude = text_string(&names));
+        .strategy = strategy_name(source->list.strategy), .exclude = text_string(&names));
 
     text_clear(&names);
     return request;

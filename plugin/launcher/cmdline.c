@@ -87,7 +87,7 @@ static const char *const letters[] = {
     [TOOL_SALLOC] = LETTERS,
 };
 
-/* An option, a word of the command, or a change to the environment. */
+/* An option, or a change to the environment. */
 struct item {
     struct item *prev, *next;
     char *word; /* "--nodes=2", "-o", "NAME=VALUE"; or "NAME", to unset it */
@@ -96,13 +96,13 @@ struct item {
 struct cmdline {
     const char *program;
     struct item *options;
-    struct item *command;
+    const char *const *command;
     struct item *variables;
     bool failed;
 };
 
 __attribute__((format(printf, 3, 0))) static void
-vappend(struct cmdline *cmdline, struct item **list, const char *format, va_list arguments)
+append(struct cmdline *cmdline, struct item **list, const char *format, va_list arguments)
 {
     struct item *item = calloc(1, sizeof(*item));
 
@@ -112,16 +112,6 @@ vappend(struct cmdline *cmdline, struct item **list, const char *format, va_list
         return;
     }
     DL_APPEND(*list, item);
-}
-
-__attribute__((format(printf, 3, 4))) static void
-append(struct cmdline *cmdline, struct item **list, const char *format, ...)
-{
-    va_list arguments;
-
-    va_start(arguments, format);
-    vappend(cmdline, list, format, arguments);
-    va_end(arguments);
 }
 
 /* Known options are stored as --NAME or --NAME=VALUE. Returns NULL if `item` is not `name`. */
@@ -158,16 +148,14 @@ static const char *canonical_name(const struct option *option)
 
 static void add_parsed_option(struct cmdline *cmdline, const struct option *option, int letter)
 {
-    struct item **list = &cmdline->options;
-
     if (option && optarg)
-        append(cmdline, list, "--%s=%s", canonical_name(option), optarg);
+        cmdline_add(cmdline, "--%s=%s", canonical_name(option), optarg);
     else if (option)
-        append(cmdline, list, "--%s", option->name);
+        cmdline_add(cmdline, "--%s", option->name);
     else
-        append(cmdline, list, "-%c%s", letter, optarg ? optarg : "");
+        cmdline_add(cmdline, "-%c%s", letter, optarg ? optarg : "");
     if (!option && optarg && !*optarg)
-        append(cmdline, list, "%s", "");
+        cmdline_add(cmdline, "%s", "");
 }
 
 /* An unknown long option is copied unchanged, and so is its value if that is a separate word. Slurm
@@ -185,7 +173,7 @@ static void parse_options(struct cmdline *cmdline, enum tool tool, char *const *
         if (letter == -1)
             return;
         if (letter == '?' || letter == 1)
-            append(cmdline, &cmdline->options, "%s", argv[optind - 1]);
+            cmdline_add(cmdline, "%s", argv[optind - 1]);
         else
             add_parsed_option(cmdline, index >= 0 ? &table[index] : find_by_letter(table, letter),
                               letter);
@@ -194,13 +182,10 @@ static void parse_options(struct cmdline *cmdline, enum tool tool, char *const *
 
 static struct cmdline *create(const char *program, const char *const *command)
 {
-    struct cmdline *cmdline = calloc(1, sizeof(*cmdline));
+    struct cmdline *cmdline = malloc(sizeof(*cmdline));
 
-    if (!cmdline)
-        return NULL;
-    cmdline->program = program;
-    for (; command && *command; command++)
-        append(cmdline, &cmdline->command, "%s", *command);
+    if (cmdline)
+        *cmdline = (struct cmdline){.program = program, .command = command};
     return cmdline;
 }
 
@@ -261,38 +246,28 @@ struct cmdline *cmdline_create_like(const struct cmdline *cmdline, const char *c
     return create(cmdline->program, command);
 }
 
-static void copy_list(struct cmdline *copy, struct item **to, const struct item *from)
-{
-    for (; from; from = from->next)
-        append(copy, to, "%s", from->word);
-}
-
 struct cmdline *cmdline_copy(const struct cmdline *cmdline)
 {
-    struct cmdline *copy = create(cmdline->program, NULL);
+    struct cmdline *copy = create(cmdline->program, cmdline->command);
 
     if (!copy)
         return NULL;
     copy->failed = cmdline->failed;
-    copy_list(copy, &copy->options, cmdline->options);
-    copy_list(copy, &copy->command, cmdline->command);
-    copy_list(copy, &copy->variables, cmdline->variables);
+    for (const struct item *item = cmdline->options; item; item = item->next)
+        cmdline_add(copy, "%s", item->word);
+    for (const struct item *item = cmdline->variables; item; item = item->next)
+        cmdline_putenv(copy, "%s", item->word);
     return copy;
-}
-
-static void free_list(struct item *list)
-{
-    while (list)
-        remove_item(&list, list);
 }
 
 void cmdline_destroy(struct cmdline *cmdline)
 {
     if (!cmdline)
         return;
-    free_list(cmdline->options);
-    free_list(cmdline->command);
-    free_list(cmdline->variables);
+    while (cmdline->options)
+        remove_item(&cmdline->options, cmdline->options);
+    while (cmdline->variables)
+        remove_item(&cmdline->variables, cmdline->variables);
     free(cmdline);
 }
 
@@ -326,13 +301,9 @@ int64_t cmdline_number(const char *value, char **end)
     return MIN(MAX(number, 0), INT32_MAX / unit) * unit;
 }
 
-const char *cmdline_command_word(const struct cmdline *cmdline, int index)
+const char *const *cmdline_command(const struct cmdline *cmdline)
 {
-    const struct item *item = cmdline->command;
-
-    while (item && index-- > 0)
-        item = item->next;
-    return item ? item->word : NULL;
+    return cmdline->command;
 }
 
 void cmdline_remove(struct cmdline *cmdline, const char *name)
@@ -351,7 +322,7 @@ void cmdline_add(struct cmdline *cmdline, const char *format, ...)
     va_list arguments;
 
     va_start(arguments, format);
-    vappend(cmdline, &cmdline->options, format, arguments);
+    append(cmdline, &cmdline->options, format, arguments);
     va_end(arguments);
 }
 
@@ -366,7 +337,7 @@ void cmdline_putenv(struct cmdline *cmdline, const char *format, ...)
     va_list arguments;
 
     va_start(arguments, format);
-    vappend(cmdline, &cmdline->variables, format, arguments);
+    append(cmdline, &cmdline->variables, format, arguments);
     va_end(arguments);
 }
 
@@ -375,38 +346,32 @@ void cmdline_unsetenv(struct cmdline *cmdline, const char *name)
     cmdline_putenv(cmdline, "%.*s", (int)strcspn(name, "="), name);
 }
 
-static char **copy_words(char **word, const struct item *item)
-{
-    for (; item; item = item->next)
-        *word++ = item->word;
-    return word;
-}
-
 int cmdline_exec(const struct cmdline *cmdline, struct error *error)
 {
     const struct item *item;
     size_t options;
-    size_t words;
+    size_t words = 0;
+    size_t used = 0;
 
     DL_COUNT(cmdline->options, item, options);
-    DL_COUNT(cmdline->command, item, words);
+    while (cmdline->command[words])
+        words++;
 
-    char **argv = cmdline->failed ? NULL : calloc(options + words + 3, sizeof(*argv));
+    const char **argv = cmdline->failed ? NULL : calloc(options + words + 3, sizeof(*argv));
 
     if (!argv)
         return error_set(error, "out of memory");
-    argv[0] = (char *)cmdline->program;
-
-    char **word = copy_words(argv + 1, cmdline->options);
-
-    if (cmdline->command && *cmdline->command->word == '-')
-        *word++ = "--";
-    copy_words(word, cmdline->command);
+    argv[used++] = cmdline->program;
+    for (item = cmdline->options; item; item = item->next)
+        argv[used++] = item->word;
+    if (words > 0 && *cmdline->command[0] == '-')
+        argv[used++] = "--";
+    memcpy(argv + used, cmdline->command, words * sizeof(*argv));
 
     /* glibc's putenv removes a variable that is given without a value. */
     for (item = cmdline->variables; item; item = item->next)
         putenv(item->word);
-    execv(cmdline->program, argv);
+    execv(cmdline->program, (char *const *)argv);
     error_errno(error, "cannot run %s", SANITIZED(cmdline->program, 256));
     free(argv);
     return -1;

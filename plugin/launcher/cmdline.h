@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #pragma once
 
-#include <stdbool.h>
 #include <stdint.h>
 
 #include "common/text/error.h"
@@ -14,7 +13,8 @@ enum tool {
 
 /* An editable command line of srun, sbatch or salloc, with changes to its environment. Options are
  * addressed by their long names, however the user spelled them; cmdline.c lists the known names.
- * Running out of memory is remembered, and reported by cmdline_exec. */
+ * The words of the command are borrowed, and must outlive it and its copies. Running out of memory
+ * is remembered, and reported by cmdline_exec. */
 struct cmdline;
 
 /* `argv` is a line that Slurm has accepted, whose command or script starts at `command`. */
@@ -42,8 +42,8 @@ const char *cmdline_value_or_env(const struct cmdline *cmdline, const char *name
  * `end`, unless it is NULL, gets the rest of the value. */
 int64_t cmdline_number(const char *value, char **end);
 
-/* Word `index` of the command, or NULL past its end. */
-const char *cmdline_command_word(const struct cmdline *cmdline, int index);
+/* The words of the command or script, which end with NULL. */
+const char *const *cmdline_command(const struct cmdline *cmdline);
 
 void cmdline_remove(struct cmdline *cmdline, const char *name);
 

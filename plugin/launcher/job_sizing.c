@@ -22,7 +22,7 @@
 
 struct sizing {
     struct launcher *launcher;
-    const struct bundle_list *request;
+    const struct bundle_list *bundles;
     const char *partitions; /* the first of these is being tried; NULL for the default */
     struct partition_nodes partition;
     bool nodes_hidden; /* by PrivateData, so `partition` comes from assume_nodes */
@@ -108,7 +108,7 @@ static void limit_node(const struct sizing *sizing, struct offer *node)
 static int assume_nodes(struct sizing *sizing, const json_t *named, struct error *error)
 {
     int64_t count =
-        MAX(cmdline_number(option(sizing, "nodes"), NULL), sizing->request->bundle_count) +
+        MAX(cmdline_number(option(sizing, "nodes"), NULL), sizing->bundles->bundle_count) +
         launcher_spares(sizing->launcher) + (int64_t)json_array_size(named);
 
     offers_clear(&sizing->partition.offers);
@@ -175,11 +175,11 @@ static int place_bundles(struct sizing *sizing, struct placement *placement, str
 {
     struct offers *offers = &sizing->partition.offers;
 
-    if (placement_find(sizing->request, offers, PLACEMENT_STEPS, placement, error) == FIT_YES)
+    if (placement_find(sizing->bundles, offers, PLACEMENT_STEPS, placement, error) == FIT_YES)
         return 0;
     for (uint32_t n = 0; n < offers->count; n++)
         offers->nodes[n].closed = false;
-    if (placement_find(sizing->request, offers, PLACEMENT_STEPS, placement, error) == FIT_YES)
+    if (placement_find(sizing->bundles, offers, PLACEMENT_STEPS, placement, error) == FIT_YES)
         return 0;
     return error_prefix(error, "no job with these options can hold the bundles");
 }
@@ -187,17 +187,17 @@ static int place_bundles(struct sizing *sizing, struct placement *placement, str
 /* Whether the ranks can open their GPUs only if the nodes' GPU counts match. */
 static bool needs_matching_gpus(const struct sizing *sizing)
 {
-    const struct bundle_list *request = sizing->request;
+    const struct bundle_list *bundles = sizing->bundles;
 
-    return bundle_list_total(request, RESOURCE_GPU) > 0 && request->bundle_count > 1 &&
-           request->strategy != STRATEGY_STRICT_PACK && scontrol_devices_are_constrained();
+    return bundle_list_total(bundles, RESOURCE_GPU) > 0 && bundles->bundle_count > 1 &&
+           bundles->strategy != STRATEGY_STRICT_PACK && scontrol_devices_are_constrained();
 }
 
 static bool has_matching_gpus(const struct sizing *sizing, const struct placement *placement)
 {
     const struct offer *nodes = sizing->partition.offers.nodes;
 
-    for (uint32_t b = 1; b < sizing->request->bundle_count; b++) {
+    for (uint32_t b = 1; b < sizing->bundles->bundle_count; b++) {
         if (!binding_gpu_counts_match(nodes[placement->locations[0].node].gpu_count,
                                       nodes[placement->locations[b].node].gpu_count))
             return false;
@@ -210,7 +210,7 @@ static bool has_matching_gpus(const struct sizing *sizing, const struct placemen
  * if the job has no per-node GRES. A variable says so, since Slurm 24.11 forgets --gres=none. */
 static bool size_by_totals(struct sizing *sizing, struct cmdline *job)
 {
-    struct totals totals = totals_of(sizing->request);
+    struct totals totals = totals_of(sizing->bundles);
     bool holds_gpus = sizing->launcher->tool == TOOL_SRUN && totals.gpus;
 
     if (sizing->limits.spares || sizing->launcher->advisory || sizing->own_gpus ||
@@ -218,7 +218,7 @@ static bool size_by_totals(struct sizing *sizing, struct cmdline *job)
         needs_matching_gpus(sizing))
         return false;
 
-    char *hint = totals_hint(sizing->request);
+    char *hint = totals_hint(sizing->bundles);
 
     if (!hint)
         return false;
@@ -234,7 +234,7 @@ static bool size_by_totals(struct sizing *sizing, struct cmdline *job)
     if (holds_gpus)
         cmdline_putenv(job, "SLURM_STEP_GRES=none");
     if (sizing->launcher->tool == TOOL_SRUN &&
-        totals.cpus * AMOUNT_ONE > bundle_list_total(sizing->request, RESOURCE_CPU))
+        totals.cpus * AMOUNT_ONE > bundle_list_total(sizing->bundles, RESOURCE_CPU))
         text_add(&sizing->options, "--overcommit ");
     free(hint);
     return true;
@@ -248,7 +248,7 @@ static void add_node_count(struct sizing *sizing, uint32_t count)
     if (option(sizing, "ntasks"))
         text_add(
             &sizing->options, "--ntasks=%" PRIu32 " ",
-            MAX(count, sizing->launcher->tool == TOOL_SRUN ? 0 : sizing->request->bundle_count));
+            MAX(count, sizing->launcher->tool == TOOL_SRUN ? 0 : sizing->bundles->bundle_count));
 }
 
 /* Slurm rounds --mincpus down to whole tasks. In a job with GPUs, any option about tasks makes it
@@ -282,7 +282,7 @@ static bool size_by_footprint(struct sizing *sizing)
     const char *gres = gres_option(sizing);
     struct footprint footprint;
 
-    if (!footprint_find(sizing->request, &sizing->partition.offers, &sizing->limits, &footprint))
+    if (!footprint_find(sizing->bundles, &sizing->partition.offers, &sizing->limits, &footprint))
         return false;
     if (per_cpu)
         footprint.cpus = MAX(footprint.cpus, howmany(footprint.mem, per_cpu));
@@ -325,19 +325,18 @@ static int size_by_whole_nodes(struct sizing *sizing, const struct placement *pl
 
     json_t *nodes = json_object();
 
-    for (uint32_t b = 0; b < sizing->request->bundle_count; b++)
+    for (uint32_t b = 0; b < sizing->bundles->bundle_count; b++)
         json_object_set_new(
             nodes, sizing->partition.offers.nodes[placement->locations[b].node].node, json_true());
-
-    json_t *list = hosts_compress(nodes);
-
     add_node_count(sizing, MAX(placement->nodes_used, limits->nodes));
-    if (!option(sizing, "nodelist"))
-        text_add(&sizing->options, "--nodelist=%s ", json_string_value(list));
+    if (!option(sizing, "nodelist")) {
+        text_add(&sizing->options, "--nodelist=");
+        hosts_format(nodes, &sizing->options);
+        text_add(&sizing->options, " ");
+    }
     text_add(&sizing->options, "--exclusive ");
-    if (bundle_list_total(sizing->request, RESOURCE_MEM) > 0 && !has_memory_option(sizing))
+    if (bundle_list_total(sizing->bundles, RESOURCE_MEM) > 0 && !has_memory_option(sizing))
         text_add(&sizing->options, "--mem=0 ");
-    json_decref(list);
     json_decref(nodes);
     return 0;
 }
@@ -355,7 +354,7 @@ static int check_ratios(const struct sizing *sizing, struct error *error)
 
     for (size_t i = 0; !sizing->launcher->advisory && i < sizeof(ratios) / sizeof(*ratios); i++) {
         if (option(sizing, ratios[i].name) &&
-            bundle_list_total(sizing->request, ratios[i].resource))
+            bundle_list_total(sizing->bundles, ratios[i].resource))
             return error_set(error, "the bundles say what each rank gets: leave out --%s",
                              ratios[i].name);
     }
@@ -367,7 +366,7 @@ static bool needs_more_nodes(const struct sizing *sizing, const struct placement
 {
     const char *nodes = option(sizing, "nodes");
 
-    return nodes && !strchr(nodes, '-') && sizing->request->strategy != STRATEGY_SPREAD &&
+    return nodes && !strchr(nodes, '-') && sizing->bundles->strategy != STRATEGY_SPREAD &&
            placement->nodes_used > sizing->limits.nodes;
 }
 
@@ -413,8 +412,8 @@ static int inline_bundle_file(const struct launcher *launcher, struct cmdline *j
                          "together, or give the file to srun",
                          SETTING_TEXT_MAX);
     cmdline_add(job, "--mesh-bundles=%s", source->spec);
-    if (source->request.strategy != STRATEGY_PACK)
-        cmdline_add(job, "--mesh-strategy=%s", strategy_name(source->request.strategy));
+    if (source->list.strategy != STRATEGY_PACK)
+        cmdline_add(job, "--mesh-strategy=%s", strategy_name(source->list.strategy));
     return 0;
 }
 
@@ -436,7 +435,7 @@ static void add_options(struct sizing *sizing, struct cmdline *job)
 
 int job_sizing_apply(struct launcher *launcher, struct cmdline *job, struct error *error)
 {
-    struct sizing sizing = {.launcher = launcher, .request = &launcher->bundles.request};
+    struct sizing sizing = {.launcher = launcher, .bundles = &launcher->bundles.list};
     int result = -1;
 
     if (bundles_load(launcher, error) < 0)

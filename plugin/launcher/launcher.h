@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #pragma once
 
-#include "common/options/site.h"
+#include "common/options/settings.h"
 #include "common/pool/bundle_list.h"
 #include "plugin/client/reconnect.h"
 #include "plugin/launcher/cmdline.h"
@@ -13,9 +13,9 @@
 
 /* What the step runs on: bundles of its own, or an existing lease. */
 struct bundle_source {
-    const char *lease;          /* the id of --mesh-lease, or NULL */
-    struct bundle_list request; /* empty with a lease */
-    char *spec;                 /* the canonical form of `request` */
+    const char *lease;       /* the id of --mesh-lease, or NULL */
+    struct bundle_list list; /* empty with a lease */
+    char *spec;              /* the canonical form of `list` */
 };
 
 struct launcher {

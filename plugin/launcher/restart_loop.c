@@ -268,7 +268,8 @@ static int hold_mesh(struct launcher *launcher, struct error *error)
     json_decref(reply);
     if (!launcher->reconnect)
         return -1;
-    launcher->requeues = session_identity(reconnect_session(launcher->reconnect))->restarts;
+    launcher->requeues =
+        session_endpoint(reconnect_session(launcher->reconnect))->identity.restarts;
     return 0;
 }
 

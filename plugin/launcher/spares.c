@@ -183,10 +183,8 @@ static int add_nodes(const struct launcher *launcher, const struct job_status *j
 /* The command's words, and the environment without Slurm's variables. */
 static void collect_arguments(const struct launcher *launcher, struct text *text)
 {
-    const char *word;
-
-    for (int i = 0; (word = cmdline_command_word(launcher->original, i)); i++)
-        text_add(text, "%s ", word);
+    for (const char *const *word = cmdline_command(launcher->original); *word; word++)
+        text_add(text, "%s ", *word);
     for (char **entry = environ; *entry; entry++) {
         if (!starts_with(*entry, "SLURM_"))
             text_add(text, "\n%s", *entry);

@@ -8,6 +8,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "common/os/file.h"
+
 void stdin_replay_init(struct stdin_replay *replay)
 {
     struct stat status = {0};
@@ -28,8 +30,7 @@ static bool wait_ready(const struct stdin_replay *replay, int fd, short events)
 {
     struct pollfd fds[] = {{.fd = fd, .events = events}, {.fd = replay->stop, .events = POLLIN}};
 
-    while (poll(fds, 2, -1) < 0 && errno == EINTR)
-        ;
+    TEMP_FAILURE_RETRY(poll(fds, 2, -1));
     return !fds[1].revents;
 }
 
@@ -87,12 +88,10 @@ int stdin_replay_begin(struct stdin_replay *replay, struct error *error)
         errno = pthread_create(&replay->thread, NULL, copy_input, replay);
         if (errno == 0)
             return replay->pipe[0];
-        close(replay->pipe[0]);
-        close(replay->pipe[1]);
+        file_close_all(replay->pipe, 2);
     }
     error_errno(error, "cannot pass on standard input");
-    if (replay->stop >= 0)
-        close(replay->stop);
+    file_close(replay->stop);
     return -1;
 }
 

@@ -47,6 +47,7 @@ static void add_cpus_variable(json_t *working, struct text *out)
 static void hide_spares(const struct mesh_nodes *mesh, const json_t *cpus, struct text *variables)
 {
     json_t *working = json_object();
+    struct text list = {0};
     bool all_known = true;
 
     for (size_t i = 0; i < mesh->set.count; i++) {
@@ -57,16 +58,14 @@ static void hide_spares(const struct mesh_nodes *mesh, const json_t *cpus, struc
         json_object_set_new(working, node, json_integer(field_number(cpus, node)));
         all_known = all_known && field_number(cpus, node);
     }
-
-    bool hides = mesh->shrunk || json_object_size(working) < mesh->set.count;
-    json_t *list = hides ? hosts_compress(working) : NULL;
-
-    if (list)
+    if (mesh->shrunk || json_object_size(working) < mesh->set.count)
+        hosts_format(working, &list);
+    if (list.length)
         text_add(variables, "SLURM_JOB_NODELIST=%s SLURM_NODELIST=%s SLURM_JOB_NUM_NODES=%zu",
-                 json_string_value(list), json_string_value(list), json_object_size(working));
-    if (list && all_known)
+                 list.data, list.data, json_object_size(working));
+    if (list.length && all_known)
         add_cpus_variable(working, variables);
-    json_decref(list);
+    text_clear(&list);
     json_decref(working);
 }
 
@@ -90,6 +89,7 @@ static bool lacks_cpus(const struct mesh_nodes *mesh, const json_t *cpus,
 static void exclude_others(const struct mesh_nodes *mesh, struct cmdline *srun)
 {
     json_t *others = json_object();
+    struct text list = {0};
 
     for (size_t i = 0; i < mesh->set.count; i++) {
         const struct node *node = &mesh->set.nodes[i];
@@ -97,16 +97,15 @@ static void exclude_others(const struct mesh_nodes *mesh, struct cmdline *srun)
         if (mesh->replaced ? !json_object_get(mesh->layout, node->name) : !node->working)
             json_object_set_new(others, node->name, json_true());
     }
-    if (json_object_size(others) > 0 && cmdline_value(srun, "exclude"))
-        hosts_add(others, cmdline_value(srun, "exclude"));
-
-    json_t *list = json_object_size(others) > 0 ? hosts_compress(others) : NULL;
-
-    if (list)
-        cmdline_add(srun, "--exclude=%s", json_string_value(list));
+    if (json_object_size(others) > 0) {
+        if (cmdline_value(srun, "exclude"))
+            hosts_add(others, cmdline_value(srun, "exclude"));
+        hosts_format(others, &list);
+        cmdline_add(srun, "--exclude=%s", text_string(&list));
+    }
     if (mesh->replaced)
         cmdline_remove(srun, "nodelist");
-    json_decref(list);
+    text_clear(&list);
     json_decref(others);
 }
 

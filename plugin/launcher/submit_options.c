@@ -13,15 +13,18 @@
 
 struct cmdline *submit_options_read_script(const struct launcher *launcher)
 {
-    const char *path = cmdline_command_word(launcher->original, 0);
+    const char *path = cmdline_command(launcher->original)[0];
     bool has_script = launcher->tool == TOOL_SBATCH && !launcher->advisory && path;
     char *script = has_script ? file_read(path, SCRIPT_MAX, NULL, NULL) : NULL;
-    char *words[DIRECTIVE_WORDS_MAX + 2] = {"sbatch"};
+    static char *words[DIRECTIVE_WORDS_MAX + 2] = {"sbatch"}; /* borrowed by the result */
 
     if (!script)
         return NULL;
 
     int count = 1 + cmdline_split_directives(script, words + 1);
+
+    words[count] = NULL;
+
     struct cmdline *directives = cmdline_parse(TOOL_SBATCH, words[0], words, count);
 
     free(script);
@@ -74,17 +77,16 @@ void submit_options_inline_hostfile(struct cmdline *cmdline, const char *option)
     const char *path = cmdline_value(cmdline, option);
     char *text = path && strchr(path, '/') ? file_read_text(path, HOSTFILE_MAX, NULL) : NULL;
     json_t *nodes = json_object();
+    struct text list = {0};
 
     for (char *rest = text; rest;)
         add_hostfile_line(nodes, strsep(&rest, "\n"));
-
-    json_t *list = json_object_size(nodes) > 0 ? hosts_compress(nodes) : NULL;
-
-    if (list) {
+    if (json_object_size(nodes) > 0) {
+        hosts_format(nodes, &list);
         cmdline_remove(cmdline, option);
-        cmdline_add(cmdline, "--%s=%s", option, json_string_value(list));
+        cmdline_add(cmdline, "--%s=%s", option, text_string(&list));
     }
-    json_decref(list);
+    text_clear(&list);
     json_decref(nodes);
     free(text);
 }

@@ -8,7 +8,6 @@
 
 #include "common/os/clock.h"
 #include "common/os/spawn.h"
-#include "common/record/state.h"
 #include "common/restart/suspects.h"
 #include "plugin/proto/launcher.h"
 #include "plugin/slurm/conf.h"
@@ -70,9 +69,10 @@ void suspects_child_add(const struct launcher *launcher, const char *node,
 static int print_list(struct suspect_list *suspects, struct error *error)
 {
     struct text text = {0};
-    struct path folder;
+    struct path directory;
 
-    if (conf_state(&folder, NULL) == 0 && suspects_load(suspects, folder.text, error) < 0)
+    if (conf_state(&directory, false, NULL) == 0 &&
+        suspects_load(suspects, directory.text, error) < 0)
         return -1;
     suspect_list_format(suspects, &text);
     fputs(text_string(&text), stdout);
@@ -82,15 +82,11 @@ static int print_list(struct suspect_list *suspects, struct error *error)
 
 static int add_entry(struct suspect_list *suspects, char *text, struct error *error)
 {
-    struct path folder;
-    struct site site;
+    struct path directory;
 
-    conf_site(&site);
-    site_clear(&site); /* which keeps state_dir */
-    if (suspect_list_parse(suspects, text, error) < 0 ||
-        state_directory(&folder, site.state_dir, conf_cluster(), true, error) < 0)
+    if (suspect_list_parse(suspects, text, error) < 0 || conf_state(&directory, true, error) < 0)
         return -1;
-    return suspects->count ? suspects_add(folder.text, suspects->evidence, error) : 0;
+    return suspects->count ? suspects_add(directory.text, suspects->evidence, error) : 0;
 }
 
 int suspects_child_main(int argc, char **argv)

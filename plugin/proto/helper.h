@@ -18,8 +18,7 @@
  *
  * smesh-helper query suspects|avoid|reclaim
  *     Answers HELPER_DONE with the user's suspect nodes, or with the reason why the scheduler
- * cannot avoid nodes or reclaim a job, which is empty if it can. It exits after
- * HELPER_QUERY_SECONDS. */
+ * cannot avoid nodes or reclaim a job ("" if it can). It exits after HELPER_QUERY_SECONDS. */
 #define HELPER_PROGRAM MESH_LIBEXECDIR "/smesh-helper"
 #define HELPER_FD 3
 #define HELPER_QUERY_SECONDS 2

@@ -105,14 +105,6 @@ const char *conf_munge_socket(void)
     return munge_socket;
 }
 
-/* Resolves `name` against the directory of the file `base`. */
-static struct path resolve(const char *base, const char *name)
-{
-    const char *slash = *name == '/' ? NULL : strrchr(base, '/');
-
-    return path_format("%.*s%s", slash ? (int)(slash + 1 - base) : 0, base, name);
-}
-
 static bool read_plugstack(struct site *site, const char *pattern, int depth, int *files_read);
 
 static bool read_line(struct site *site, const char *path, char *line, int depth, int *files_read)
@@ -128,7 +120,7 @@ static bool read_line(struct site *site, const char *path, char *line, int depth
         return false;
     if (strcasecmp(kind, "include") == 0)
         return depth < INCLUDE_DEPTH_MAX &&
-               read_plugstack(site, resolve(path, name).text, depth + 1, files_read);
+               read_plugstack(site, path_beside(path, name).text, depth + 1, files_read);
     if (strcmp(basename(name), "spank_mesh.so") != 0)
         return false;
     site_set_line(site, rest);
@@ -166,7 +158,7 @@ bool conf_site(struct site *site)
 
     char *default_path = slurm_get_extra_conf_path("plugstack.conf");
     const char *base = slurm_conf.slurm_conf ? slurm_conf.slurm_conf : "";
-    struct path path = slurm_conf.plugstack ? resolve(base, slurm_conf.plugstack)
+    struct path path = slurm_conf.plugstack ? path_beside(base, slurm_conf.plugstack)
                                             : path_format("%s", default_path);
 
     slurm_xfree((void **)&default_path);
@@ -180,13 +172,13 @@ bool conf_nodes_are_private(void)
            (slurm_conf.private_data & (PRIVATE_DATA_NODES | PRIVATE_DATA_PARTITIONS));
 }
 
-int conf_state(struct path *state, struct error *error)
+int conf_state(struct path *state, bool create, struct error *error)
 {
     struct site site;
 
     conf_site(&site);
     site_clear(&site);
-    return state_directory(state, site.state_dir, conf_cluster(), false, error);
+    return state_directory(state, site.state_dir, conf_cluster(), create, error);
 }
 
 int conf_node_address(const char *node, char *address, size_t size, struct error *error)

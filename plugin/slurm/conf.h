@@ -8,7 +8,7 @@
 #include "common/options/site.h"
 #include "common/record/state.h"
 
-/* Reads slurm.conf, once. Every function in this directory calls it first. */
+/* Reads slurm.conf, once. The functions of this directory call it as needed. */
 void conf_load(void);
 
 /* The file that SLURM_CONF names, or NULL. It reads nothing. */
@@ -24,8 +24,9 @@ bool conf_nodes_are_private(void);
 /* Fills in `site` from the plugin's line in plugstack.conf. Returns false if there is none. */
 bool conf_site(struct site *site);
 
-/* The user's state directory for this cluster. errno is ENOENT if there is none yet. */
-int conf_state(struct path *state, struct error *error);
+/* The state directory of this user and cluster. Without `create`, errno is ENOENT if it is missing.
+ */
+int conf_state(struct path *state, bool create, struct error *error);
 
 /* A node's NodeAddr, from slurmctld, since a node's name need not resolve. */
 int conf_node_address(const char *node, char *address, size_t size, struct error *error);

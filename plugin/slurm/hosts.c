@@ -43,7 +43,7 @@ bool hosts_has(const json_t *names, const char *name)
     return false;
 }
 
-json_t *hosts_compress(const json_t *nodes)
+void hosts_format(const json_t *nodes, struct text *out)
 {
     hostlist_ptr hosts = slurm_hostlist_create(NULL);
     size_t size = 16;
@@ -55,16 +55,14 @@ json_t *hosts_compress(const json_t *nodes)
         size += strlen(node) + 3;
     }
 
-    char *text = calloc(size, 1);
+    char *list = calloc(size, 1);
 
-    if (text)
-        slurm_hostlist_ranged_string(hosts, size, text);
-
-    json_t *list = json_string(text);
-
-    free(text);
+    if (list) {
+        slurm_hostlist_ranged_string(hosts, size, list);
+        text_add(out, "%s", list);
+    }
+    free(list);
     slurm_hostlist_destroy(hosts);
-    return list;
 }
 
 /* Only this host's own addresses can be bound. */

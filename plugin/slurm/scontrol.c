@@ -26,13 +26,10 @@
 static struct path find_scontrol(void)
 {
     Dl_info library;
-    const char *slash =
-        dladdr((void *)slurm_load_job, &library) ? strrchr(library.dli_fname, '/') : NULL;
     struct path path = {""};
 
-    if (slash)
-        path = path_format("%.*s/../bin/scontrol", (int)(slash - library.dli_fname),
-                           library.dli_fname);
+    if (dladdr((void *)slurm_load_job, &library) && strchr(library.dli_fname, '/'))
+        path = path_beside(library.dli_fname, "../bin/scontrol");
     return access(path.text, X_OK) == 0 ? path : (struct path){"scontrol"};
 }
 
@@ -80,23 +77,19 @@ static int add_nodes(struct offers *offers, const char *line, struct error *erro
     return result;
 }
 
-int scontrol_parse_job(const char *text, uint32_t job, struct offers *offers, struct error *error)
+int scontrol_parse_job(char *text, uint32_t job, struct offers *offers, struct error *error)
 {
     bool is_ours = false;
     bool found = false;
-    char *lines = strdup(text);
     int result = 0;
 
-    if (!lines)
-        return error_set(error, "memory ran out");
-    for (char *rest = lines, *line; result == 0 && (line = strsep(&rest, "\n"));) {
+    for (char *line; result == 0 && (line = strsep(&text, "\n"));) {
         if (starts_with(line, "JobId="))
             is_ours = strtoul(line + strlen("JobId="), NULL, 10) == job;
         else if (is_ours && starts_with(line, NODES_LINE))
             result = add_nodes(offers, line, error);
         found |= is_ours;
     }
-    free(lines);
     if (!found)
         return error_set(error, "scontrol shows no job %" PRIu32 ", or is not on the PATH", job);
     if (result < 0)
@@ -124,7 +117,7 @@ int scontrol_load_job(uint32_t job, struct offers *offers, struct error *error)
     else if (output.failed || output.length >= OUTPUT_MAX)
         result = error_set(error, "cannot hold what scontrol shows of job %s", id);
     else
-        result = scontrol_parse_job(text_string(&output), job, offers, error);
+        result = scontrol_parse_job(output.data, job, offers, error);
     text_clear(&output);
     return result;
 }

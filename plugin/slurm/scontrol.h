@@ -9,8 +9,8 @@
 int scontrol_load_job(uint32_t job, struct offers *offers, struct error *error);
 
 /* The same from that command's output, which may also show the job's other components, or the
- * other elements of its array. */
-int scontrol_parse_job(const char *text, uint32_t job, struct offers *offers, struct error *error);
+ * other elements of its array. It modifies `text`, which may be NULL. */
+int scontrol_parse_job(char *text, uint32_t job, struct offers *offers, struct error *error);
 
 /* Whether, in the output of `scontrol show config`, the value of `key` contains `word`. */
 bool scontrol_config_has(const char *config, const char *key, const char *word);

@@ -55,8 +55,7 @@ static void stop_proxy(struct agent_signals *signals)
         kill(signals->proxy, SIGKILL);
         spawn_wait(signals->proxy, clock_steady() + PROXY_TIMEOUT, NULL);
     }
-    if (signals->proxy_fd >= 0)
-        close(signals->proxy_fd);
+    file_close(signals->proxy_fd);
     signals->proxy = 0;
     signals->proxy_fd = -1;
 }

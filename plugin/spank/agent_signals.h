@@ -7,10 +7,10 @@
 /* The agent learns of a cancel or a suspension by receiving the step's signals. In two cases Slurm
  * would not send them to it, and this module makes up for that:
  *
- * - Under cgroup v1, Slurm signals only the step's freezer cgroup, and slurmstepd stays in the
- * job's cgroup above it. So the agent is moved into the step's cgroup.
+ * - Under cgroup v1, Slurm signals only the step's freezer cgroup, and slurmstepd stays in
+ *   the job's cgroup above it. So the agent is moved into the step's cgroup.
  * - The agent cannot join the tasks' process group under proctrack/pgid, nor run in a frozen
- * cgroup. So a proxy process stands in for it there, and reports each signal.
+ *   cgroup. So a proxy process takes its place there, and reports each signal.
  *
  * In all calls `agent` is 0 if none is running, and `must_run` is false during a suspension. */
 struct agent_signals {

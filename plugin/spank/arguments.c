@@ -7,20 +7,14 @@
 
 #include "common/text/prefix.h"
 
-static int count;
-static char **words;
+int argument_count;
+char **arguments;
 
 /* glibc gives the program's arguments to a library's constructors. */
 __attribute__((constructor)) static void save_arguments(int argc, char **argv)
 {
-    count = argc;
-    words = argv;
-}
-
-char **arguments_all(int *argc)
-{
-    *argc = count;
-    return words;
+    argument_count = argc;
+    arguments = argv;
 }
 
 const char *arguments_find(const char *name, char letter)
@@ -28,9 +22,9 @@ const char *arguments_find(const char *name, char letter)
     size_t length = strlen(name);
     const char *found = NULL;
 
-    for (int i = 1; i < optind && i < count; i++) {
-        const char *word = words[i];
-        const char *next = i + 1 < count ? words[i + 1] : "";
+    for (int i = 1; i < optind && i < argument_count; i++) {
+        const char *word = arguments[i];
+        const char *next = i + 1 < argument_count ? arguments[i + 1] : "";
 
         if (starts_with(word, "--") && starts_with(word + 2, name) && strchr("=", word[2 + length]))
             found = word[2 + length] ? word + 3 + length : next;
@@ -42,8 +36,8 @@ const char *arguments_find(const char *name, char letter)
 
 bool arguments_have_prefix(const char *prefix, int end)
 {
-    for (int i = 1; i < end && i < count; i++) {
-        if (starts_with(words[i], prefix))
+    for (int i = 1; i < end && i < argument_count; i++) {
+        if (starts_with(arguments[i], prefix))
             return true;
     }
     return false;
@@ -56,8 +50,8 @@ bool arguments_make_job(void)
 
 bool arguments_are_heterogeneous(void)
 {
-    for (int i = 1; i < count; i++) {
-        if (strcmp(words[i], ":") == 0)
+    for (int i = 1; i < argument_count; i++) {
+        if (strcmp(arguments[i], ":") == 0)
             return true;
     }
     return false;

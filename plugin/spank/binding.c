@@ -19,9 +19,9 @@
 
 void binding_init(void)
 {
-    if (arguments_have_prefix("--multi-prog", ARGUMENTS_ALL) &&
-        (arguments_have_prefix("--mesh-bundles", ARGUMENTS_ALL) ||
-         arguments_have_prefix("--mesh-lease", ARGUMENTS_ALL) || getenv("SMESH_BUNDLES") ||
+    if (arguments_have_prefix("--multi-prog", argument_count) &&
+        (arguments_have_prefix("--mesh-bundles", argument_count) ||
+         arguments_have_prefix("--mesh-lease", argument_count) || getenv("SMESH_BUNDLES") ||
          getenv("SLURM_SPANK__SLURM_SPANK_OPTION_mesh_mesh_bundles"))) {
         unsetenv("SLURM_NTASKS");
         unsetenv("SLURM_NPROCS");

@@ -8,6 +8,7 @@
 
 #include "config.h"
 #include "plugin/proto/variables.h"
+#include "plugin/spank/helper.h"
 #include "plugin/spank/options.h"
 #include "plugin/spank/srun.h"
 #include "plugin/spank/step_env.h"
@@ -19,10 +20,12 @@ SPANK_PLUGIN(mesh, 1)
  * calls each hook once for each line. Only the first call counts. */
 static unsigned lines;
 
-static bool is_repeat(unsigned *calls)
-{
-    return lines > 1 && (*calls)++ % lines != 0;
-}
+/* Each use counts the calls of its own hook. */
+#define IS_REPEAT()                                                                                \
+    __extension__({                                                                                \
+        static unsigned calls;                                                                     \
+        lines > 1 && calls++ % lines != 0;                                                         \
+    })
 
 static bool is_command(void)
 {
@@ -62,9 +65,7 @@ int slurm_spank_init(spank_t spank, int argc, char **argv)
 
 int slurm_spank_init_post_opt(spank_t spank, int argc, char **argv)
 {
-    static unsigned calls;
-
-    if (is_repeat(&calls))
+    if (IS_REPEAT())
         return 0;
     if (is_command())
         srun_init_post_opt(spank);
@@ -75,18 +76,14 @@ int slurm_spank_init_post_opt(spank_t spank, int argc, char **argv)
 
 int slurm_spank_local_user_init(spank_t spank, int argc, char **argv)
 {
-    static unsigned calls;
-
-    if (!is_repeat(&calls))
+    if (!IS_REPEAT())
         srun_local_user_init(spank);
     return 0;
 }
 
 int slurm_spank_user_init(spank_t spank, int argc, char **argv)
 {
-    static unsigned calls;
-
-    if (is_repeat(&calls))
+    if (IS_REPEAT())
         return 0;
     answer_version_probe(spank, argc, argv);
     stepd_user_init(spank);
@@ -95,37 +92,29 @@ int slurm_spank_user_init(spank_t spank, int argc, char **argv)
 
 int slurm_spank_task_post_fork(spank_t spank, int argc, char **argv)
 {
-    static unsigned calls;
-
-    if (!is_repeat(&calls))
+    if (!IS_REPEAT())
         stepd_task_post_fork(spank);
     return 0;
 }
 
 int slurm_spank_task_init(spank_t spank, int argc, char **argv)
 {
-    static unsigned calls;
-
-    return is_repeat(&calls) ? 0 : stepd_task_init(spank);
+    return IS_REPEAT() ? 0 : stepd_task_init(spank);
 }
 
 int slurm_spank_task_exit(spank_t spank, int argc, char **argv)
 {
-    static unsigned calls;
-
-    if (!is_repeat(&calls))
+    if (!IS_REPEAT())
         stepd_task_exit(spank);
     return 0;
 }
 
 int slurm_spank_exit(spank_t spank, int argc, char **argv)
 {
-    static unsigned calls;
-
-    if (is_repeat(&calls))
+    if (IS_REPEAT())
         return 0;
     if (spank_context() == S_CTX_LOCAL)
-        srun_exit();
+        helper_close_mesh();
     else if (spank_context() == S_CTX_REMOTE)
         stepd_exit();
     return 0;

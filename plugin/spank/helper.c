@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "common/os/clock.h"
+#include "common/os/file.h"
 #include "common/os/spawn.h"
 #include "plugin/proto/variables.h"
 #include "plugin/spank/options.h"
@@ -53,12 +54,10 @@ static int start_helper(char *const *argv, char **environment, bool attached)
                                               .fds = fds,
                                               .fd_count = HELPER_FD + 1,
                                               .orphan = !attached});
-    int cause = errno;
 
-    close(pair[1]);
+    file_close(pair[1]);
     if (pid < 0)
-        close(pair[0]);
-    errno = cause;
+        file_close(pair[0]);
     return pid < 0 ? -1 : pair[0];
 }
 

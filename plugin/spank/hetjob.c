@@ -36,7 +36,7 @@ static void add_word(struct text *words, const char *word)
 
 static bool may_have_components(void)
 {
-    return arguments_have_prefix("--het-group", ARGUMENTS_ALL) || arguments_are_heterogeneous();
+    return arguments_have_prefix("--het-group", argument_count) || arguments_are_heterogeneous();
 }
 
 void hetjob_init(void)
@@ -76,11 +76,11 @@ static void read_groups(struct rankset *groups, const char *list)
     free(plain);
 }
 
-static bool fits_slurm_options(const struct bundle_list *request)
+static bool fits_slurm_options(const struct bundle_list *bundles)
 {
-    const int64_t *amounts = request->groups[0].amounts;
+    const int64_t *amounts = bundles->groups[0].amounts;
 
-    return request->group_count == 1 && request->resources.custom_count == 0 &&
+    return bundles->group_count == 1 && bundles->resources.custom_count == 0 &&
            amounts[RESOURCE_CPU] % AMOUNT_ONE == 0 && amounts[RESOURCE_GPU] % AMOUNT_ONE == 0;
 }
 
@@ -94,21 +94,21 @@ static void add_count(const char *option, int64_t count)
 
 static void add_bundles(const char *spec, const char *tasks, const struct rankset *groups)
 {
-    struct bundle_list request = {0};
+    struct bundle_list bundles = {0};
 
-    if (bundle_list_parse(&request, spec, NULL) < 0 || !fits_slurm_options(&request))
+    if (bundle_list_parse(&bundles, spec, NULL) < 0 || !fits_slurm_options(&bundles))
         options_refuse("component %" PRIu32
                        ": --mesh-bundles must be one group with whole CPUs and "
                        "GPUs here, such as 8:role=actor:cpu=2: for more, leave out \":\" and use "
                        "--multi-prog",
                        hetjob.index);
-    if (tasks && strtoul(tasks, NULL, 10) != request.bundle_count)
+    if (tasks && strtoul(tasks, NULL, 10) != bundles.bundle_count)
         options_refuse("component %" PRIu32 ": -n disagrees with --mesh-bundles, which has %" PRIu32
                        ", one for each rank: leave out -n",
-                       hetjob.index, request.bundle_count);
+                       hetjob.index, bundles.bundle_count);
 
-    const struct bundle_group *group = &request.groups[0];
-    int64_t cpus = totals_bundle_cpus(&request, group);
+    const struct bundle_group *group = &bundles.groups[0];
+    int64_t cpus = totals_bundle_cpus(&bundles, group);
 
     add_word(&hetjob.words, "--mesh");
     add_count("ntasks", group->count);
@@ -118,7 +118,7 @@ static void add_bundles(const char *spec, const char *tasks, const struct rankse
     for (uint32_t g = rankset_next(groups, 0); *group->role && g != RANK_NONE;
          g = rankset_next(groups, g + 1))
         text_add(&hetjob.roles, "%" PRIu32 "=%s ", g, group->role);
-    bundle_list_clear(&request);
+    bundle_list_clear(&bundles);
 }
 
 /* A component without its own --export takes it from the environment, or from the previous one. */
@@ -204,8 +204,7 @@ static bool add_component(char **words, int count, const struct rankset *groups)
 bool hetjob_collect(bool is_mesh)
 {
     struct rankset groups = {0};
-    int count;
-    char **words = arguments_all(&count) + hetjob.start;
+    char **words = arguments + hetjob.start;
 
     if (!may_have_components() || getenv(ENV_HET_ROLES))
         return false;
@@ -213,7 +212,7 @@ bool hetjob_collect(bool is_mesh)
 
     bool single = hetjob.index == 0 && rankset_size(&groups) == 1 && !arguments_are_heterogeneous();
     bool last = single || (++hetjob.passes == rankset_size(&groups) &&
-                           add_component(words, count - hetjob.start, &groups));
+                           add_component(words, argument_count - hetjob.start, &groups));
 
     rankset_clear(&groups);
     if (last && is_mesh && !single)

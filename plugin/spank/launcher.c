@@ -23,8 +23,6 @@
 #define ADVICE_TIMEOUT (8 * SECOND)
 #define ADVICE_MAX 16384
 
-static char **arguments;
-static int argument_count;
 static bool set_no_kill; /* SBATCH_NO_KILL is ours, and not the user's */
 
 /* Returns "srun", "sbatch" or "salloc", and stores this program's path. */
@@ -68,7 +66,6 @@ void launcher_init(void)
 {
     char program[PATH_MAX];
 
-    arguments = arguments_all(&argument_count);
     set_no_kill = spank_context() == S_CTX_ALLOCATOR && guess_script() == argument_count &&
                   arguments_have_prefix("--mesh-spares", argument_count) &&
                   !arguments_have_prefix("--mesh-spares=0", argument_count) &&

@@ -203,14 +203,11 @@ static void warn_if_given(enum setting setting, const char *reason)
 
 static bool is_known_variable(const char *name)
 {
-    static const char *const others[] = {"SMESH_MESH", "SMESH_NO_MESH", "SMESH_STATE_DIR",
-                                         "SMESH_LIBRARY"};
-    bool known = false;
+    bool known = strcmp(name, "SMESH_MESH") == 0 || strcmp(name, "SMESH_NO_MESH") == 0 ||
+                 strcmp(name, "SMESH_STATE_DIR") == 0 || strcmp(name, "SMESH_LIBRARY") == 0;
 
     for (enum setting setting = 0; setting < SETTING_COUNT; setting++)
         known = known || strcmp(name, setting_info(setting)->variable) == 0;
-    for (size_t i = 0; i < sizeof(others) / sizeof(*others); i++)
-        known = known || strcmp(name, others[i]) == 0;
     return known;
 }
 

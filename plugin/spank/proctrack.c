@@ -31,8 +31,7 @@ static bool means_yes(const char *value)
 static void read_setting(const char *parent, const char *name, int depth, bool *setting)
 {
     static const char separators[] = " \t\r=\"";
-    const char *slash = *name == '/' ? NULL : strrchr(parent, '/');
-    struct path path = path_format("%.*s%s", slash ? (int)(slash + 1 - parent) : 0, parent, name);
+    struct path path = path_beside(parent, name);
     char *text = depth < INCLUDE_DEPTH_MAX ? file_read(path.text, FILE_MAX, NULL, NULL) : NULL;
 
     for (char *lines = text, *line; (line = strsep(&lines, "\n"));) {

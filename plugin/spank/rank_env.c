@@ -30,6 +30,8 @@
 /* Slurm starts a node's tasks together, so this expires only if another task failed to start. */
 #define OTHER_TASK_TIMEOUT (2 * SECOND)
 
+#define NAME_SIZE 64
+
 enum ownership {
     OURS,     /* listed in our_names */
     IF_UNSET, /* the user's value is kept */
@@ -78,7 +80,7 @@ static bool wants_torch(const struct board *board, const struct settings *settin
     return !board->passive && settings_number(settings, SETTING_ENV) == RANK_ENV_TORCH;
 }
 
-/* The first call sets it, and the later ones keep it. */
+/* Sets MASTER_ADDR unless it is set, so of several hosts the first one counts. */
 static void set_master(const char *host, void *spank)
 {
     set(spank, IF_UNSET, "MASTER_ADDR", "%s", host);
@@ -99,20 +101,15 @@ static bool port_is_taken(uint16_t port)
     return taken;
 }
 
-/* libsmesh compares MESH_STEP with these two, which differ between heterogeneous components. */
-static void set_step(spank_t spank)
+static void set_rank(spank_t spank, const struct board *board, uint32_t rank, uint32_t local)
 {
     char job[16] = "";
     char step[16] = "";
 
+    /* libsmesh compares MESH_STEP with these two, which differ between heterogeneous components. */
     spank_getenv(spank, "SLURM_JOB_ID", job, sizeof(job));
     spank_getenv(spank, "SLURM_STEP_ID", step, sizeof(step));
     set(spank, OURS, ENV_MESH_STEP, "%s.%s", job, step);
-}
-
-static void set_rank(spank_t spank, const struct board *board, uint32_t rank, uint32_t local)
-{
-    set_step(spank);
     set(spank, OURS, ENV_MESH_RANK, "%u", rank);
     if (*board->sockets && !board->passive) {
         set(spank, OURS, ENV_MESH_AGENT, "@%s", board->sockets);
@@ -225,30 +222,25 @@ void rank_env_set_for_step(spank_t spank, struct board *board, const struct sett
     malloc_trim(0);
 }
 
+/* The variable for a dimension or a role: "MESH_HOSTS_" and "my-role" give MESH_HOSTS_MY_ROLE. */
+static const char *name_variable(char name[NAME_SIZE], const char *prefix, const char *suffix)
+{
+    snprintf(name, NAME_SIZE, "%s%s", prefix, suffix);
+    for (char *c = name; *c; c++)
+        *c = (char)(*c == '-' ? '_' : toupper((unsigned char)*c));
+    return name;
+}
+
 static void set_coordinates(spank_t spank, const char *text, uint32_t size, uint32_t rank)
 {
     struct shape shape;
+    char name[NAME_SIZE];
 
     if (!text || shape_fit(&shape, text, size, NULL) < 0)
         return;
-    for (size_t i = 0; i < shape.count; i++) {
-        char name[64];
-
-        snprintf(name, sizeof(name), ENV_MESH_COORD_PREFIX "%s", shape.dimensions[i].name);
-        for (char *c = name; *c; c++)
-            *c = (char)toupper((unsigned char)*c);
-        set(spank, OURS, name, "%u", shape_coordinate(&shape, rank, i));
-    }
-}
-
-static void set_hosts(spank_t spank, const char *role, const char *hosts)
-{
-    char name[64];
-
-    snprintf(name, sizeof(name), ENV_MESH_HOSTS_PREFIX "%s", role);
-    for (char *c = name; *c; c++)
-        *c = (char)(*c == '-' ? '_' : toupper((unsigned char)*c));
-    spank_setenv(spank, name, hosts, 1);
+    for (size_t i = 0; i < shape.count; i++)
+        set(spank, OURS, name_variable(name, ENV_MESH_COORD_PREFIX, shape.dimensions[i].name), "%u",
+            shape_coordinate(&shape, rank, i));
 }
 
 static uint32_t count_below(const struct rankset *ranks, uint32_t rank)
@@ -264,6 +256,7 @@ static void set_roles(spank_t spank, uint32_t rank)
 {
     char *roles = step_env_copy(spank, ENV_ROLES);
     struct rankset ranks = {0};
+    char name[NAME_SIZE];
 
     for (char *rest = roles, *entry; (entry = strsep(&rest, ";"));) {
         const char *role = strsep(&entry, " ");
@@ -271,7 +264,7 @@ static void set_roles(spank_t spank, uint32_t rank)
 
         if (!entry || rankset_parse(&ranks, members, NULL) < 0)
             continue;
-        set_hosts(spank, role, entry);
+        spank_setenv(spank, name_variable(name, ENV_MESH_HOSTS_PREFIX, role), entry, 1);
         if (rankset_has(&ranks, rank)) {
             spank_setenv(spank, ENV_MESH_ROLE, role, 1);
             set(spank, OURS, ENV_MESH_ROLE_RANK, "%u", count_below(&ranks, rank));

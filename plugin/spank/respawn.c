@@ -9,11 +9,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "common/os/file.h"
 #include "common/os/process.h"
 #include "paths.h"
 #include "plugin/proto/variables.h"
@@ -75,25 +75,18 @@ struct respawn *respawn_create(spank_t spank, struct board *board, uint32_t rest
     if (proctrack_signals_process_group() && !thread_start(&reaper, reap_orphans, &respawn))
         return NULL;
 
-    struct supervisor_shared *shared = MAP_FAILED;
-    size_t size = sizeof(*shared) + board->slot_count * sizeof(*shared->ranks);
-    int fd = memfd_create("slurm-mesh-respawn", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    size_t size = sizeof(*respawn.shared) + board->slot_count * sizeof(*respawn.shared->ranks);
+    struct supervisor_shared *shared =
+        file_map_memory("slurm-mesh-respawn", size, &respawn.shared_fd);
 
-    if (fd >= 0 && ftruncate(fd, (off_t)size) == 0 &&
-        fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW) == 0)
-        shared = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    if (shared == MAP_FAILED) {
-        if (fd >= 0)
-            close(fd);
+    if (!shared)
         return NULL;
-    }
     snprintf(shared->socket, sizeof(shared->socket), "%s" RESPAWN_SOCKET, board->sockets);
     shared->stepd = respawn.stepd;
     shared->signals_only_tasks = proctrack_signals_only_tasks();
     shared->signals_only_group = proctrack_signals_process_group();
     shared->restarts = restarts;
     respawn.shared = shared;
-    respawn.shared_fd = fd;
     respawn.program_fd = open(MESH_LIBEXECDIR "/" SUPERVISOR_NAME, O_PATH | O_CLOEXEC);
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     return &respawn;

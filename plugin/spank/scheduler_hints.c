@@ -4,7 +4,6 @@
 #include <glob.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "common/os/spawn.h"
@@ -91,9 +90,7 @@ static const char *find_suspects(const struct site *site, struct helper_packet *
 
     if (any < 0 || (any && !helper_query("suspects", answer)))
         slurm_spank_log("mesh: the state folder does not answer, so suspect nodes are not avoided");
-    return any > 0 && strlen(answer->text) < HINT_MAX && hostnames_check(answer->text, NULL) == 0
-               ? answer->text
-               : "";
+    return any > 0 && hostnames_check(answer->text, NULL) == 0 ? answer->text : "";
 }
 
 /* An srun inherits the hints of the job that it runs in, so an empty hint must be unset. */

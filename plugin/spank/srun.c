@@ -81,16 +81,15 @@ static uint32_t requested_ranks(void)
 
 static void decide_step(struct options *options)
 {
-    bool interactive = arguments_find("pty", 0) || arguments_find("interactive", 0);
+    /* The shell that salloc opens on a node is like a batch script, and is never a rank. */
+    bool shell = arguments_find("interactive", 0);
     uint32_t ranks = requested_ranks();
 
     step.own_job = arguments_make_job();
-    step.passive = options->choice == MESH_IF_DEFAULT && options->site.default_on && !interactive;
-    step.settings = options->choice == MESH_WANTED || step.passive ? &options->settings : NULL;
-    /* The shell that salloc opens on a node takes the place of a batch script, and is never a rank.
-     */
-    if (arguments_find("interactive", 0))
-        step.settings = NULL;
+    step.passive = options->choice == MESH_IF_DEFAULT && options->site.default_on && !shell &&
+                   !arguments_find("pty", 0);
+    step.settings =
+        (options->choice == MESH_WANTED && !shell) || step.passive ? &options->settings : NULL;
     unsetenv(ENV_SETTINGS);
     unsetenv(ENV_PASSIVE);
     if (!step.settings)
@@ -165,7 +164,6 @@ void srun_init_post_opt(spank_t spank)
 
 void srun_local_user_init(spank_t spank)
 {
-
     launcher_step_granted();
     job_options_step(spank);
     if (!step.settings)
@@ -174,9 +172,4 @@ void srun_local_user_init(spank_t spank)
         check_shape(step.settings, step_item(spank, S_JOB_TOTAL_TASK_COUNT));
     export_settings(step.settings);
     helper_open_mesh(spank, step.passive, step.own_job);
-}
-
-void srun_exit(void)
-{
-    helper_close_mesh();
 }

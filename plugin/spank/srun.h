@@ -13,5 +13,3 @@ void srun_init_post_opt(spank_t spank);
 
 /* Only in srun, once the step exists: opens the mesh. */
 void srun_local_user_init(spank_t spank);
-
-void srun_exit(void);

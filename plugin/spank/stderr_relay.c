@@ -201,8 +201,7 @@ struct stderr_relay *stderr_relay_start(struct board *board, uint32_t count)
                    &(struct timeval){.tv_sec = ANSWER_TIMEOUT_S}, sizeof(struct timeval));
         if (thread_start(&relay->thread, run_thread, relay))
             return relay;
-        close(pair[0]);
-        close(pair[1]);
+        file_close_all(pair, 2);
     }
     free(polls);
     free(relay);
@@ -236,8 +235,7 @@ void stderr_relay_attach(const struct stderr_relay *relay, struct slot *slot, ui
     if (!S_ISFIFO(error.st_mode) || error.st_ino == output.st_ino || pipe2(ends, O_CLOEXEC) < 0)
         return;
     slot->relayed = send_descriptors(relay, local, ends[0]) && dup2(ends[1], STDERR_FILENO) >= 0;
-    close(ends[0]);
-    close(ends[1]);
+    file_close_all(ends, 2);
 }
 
 void stderr_relay_drain(const struct stderr_relay *relay, uint32_t local)

@@ -6,7 +6,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -48,27 +47,6 @@ static struct {
     const char *error;       /* logged in user_init, when slurmstepd's log reaches srun */
     uint32_t exits;
 } step;
-
-/* Returns the board's descriptor, sealed against writes. Before Linux 5.1 that seal is missing and
- * the user can write, so root reads no size or index from the board once the agent runs. */
-static int map_board(uint32_t slot_count)
-{
-    size_t size = board_size(slot_count);
-    int fd = memfd_create("slurm-mesh", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    void *memory = MAP_FAILED;
-
-    if (fd >= 0 && ftruncate(fd, (off_t)size) == 0)
-        memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    if (memory == MAP_FAILED) {
-        if (fd >= 0)
-            close(fd);
-        return -1;
-    }
-    fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW);
-    fcntl(fd, F_ADD_SEALS, F_SEAL_FUTURE_WRITE);
-    step.board = memory;
-    return fd;
-}
 
 /* Without a ticket the ranks still get their variables. */
 static void fill_ticket(spank_t spank, struct ticket *ticket)
@@ -141,19 +119,24 @@ static void post_exit(uint32_t local, int wait_status)
 
 static void start_tracking(spank_t spank)
 {
-    int board_fd = map_board(step_item(spank, S_JOB_LOCAL_TASK_COUNT));
+    uint32_t slot_count = step_item(spank, S_JOB_LOCAL_TASK_COUNT);
+    int board_fd;
 
-    if (board_fd < 0) {
+    step.board = file_map_memory("slurm-mesh", board_size(slot_count), &board_fd);
+    if (!step.board) {
         step.error = "this node is short of memory or descriptors, so its ranks run untracked";
         return;
     }
+    /* Seal the board against writes. Before Linux 5.1 that fails and the user can write, so root
+     * reads no size or index from the board once the agent runs. */
+    fcntl(board_fd, F_ADD_SEALS, F_SEAL_FUTURE_WRITE);
     fill_board(spank, step.board);
     if (step.board->ticket.tracked)
         step.monitor = agent_monitor_create(spank, step.board, board_fd,
                                             settings_number(&step.settings, SETTING_LOST));
     close(board_fd);
     if (step.monitor && !step.board->passive)
-        step.relay = stderr_relay_start(step.board, step_item(spank, S_JOB_LOCAL_TASK_COUNT));
+        step.relay = stderr_relay_start(step.board, slot_count);
     if (!settings_policy(&step.settings, SETTING_ON_FAILURE)->respawns)
         return;
     step.respawn = respawn_create(spank, step.board,

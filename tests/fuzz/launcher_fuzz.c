@@ -56,9 +56,10 @@ void __wrap_hosts_add(json_t *nodes, const char *hostlist)
     hostnames_visit(hostlist, add_name, nodes);
 }
 
-json_t *__wrap_hosts_compress(const json_t *nodes)
+void __wrap_hosts_format(const json_t *nodes, struct text *out)
 {
-    return json_string(json_object_iter_key(json_object_iter((json_t *)nodes)));
+    if (json_object_size(nodes) > 0)
+        text_add(out, "%s", json_object_iter_key(json_object_iter((json_t *)nodes)));
 }
 
 struct scheduler_features __wrap_scheduler_features_load(void)

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/record/state.h"
 #include "plugin/cli/commands.h"
 #include "plugin/client/session.h"
 #include "plugin/slurm/conf.h"
@@ -41,9 +42,9 @@ const char *__wrap_conf_cluster(void)
     return DOCUMENT_CLUSTER;
 }
 
-int __wrap_conf_state(struct path *state, struct error *error)
+int __wrap_conf_state(struct path *state, bool create, struct error *error)
 {
-    return state_directory(state, "", DOCUMENT_CLUSTER, false, error);
+    return state_directory(state, "", DOCUMENT_CLUSTER, create, error);
 }
 
 /* The output must contain no terminal control characters. */

@@ -60,7 +60,7 @@ static void read_as_options(const char *text)
 
     cmdline_remove(cmdline, "nodes");
     assert(!cmdline_value(cmdline, "nodes"));
-    assert(strcmp(cmdline_command_word(cmdline, 0), argv[argc - 1]) == 0);
+    assert(strcmp(cmdline_command(cmdline)[0], argv[argc - 1]) == 0);
     cmdline_destroy(cmdline);
     read_as_smesh(argc, argv);
     free(words);

@@ -123,8 +123,10 @@ static void read_as_pool(void)
 {
     struct offers offers = {0};
     struct rankset devices = {0};
+    char *text = strdup(input);
 
-    scontrol_parse_job(input, 42, &offers, &(struct error){""});
+    scontrol_parse_job(text, 42, &offers, &(struct error){""});
+    free(text);
     for (uint32_t n = 0; n < offers.count; n++) {
         for (int r = 0; r < RESOURCE_CUSTOM; r++)
             assert(offers.nodes[n].amounts[r] >= 0 && offers.nodes[n].amounts[r] <= AMOUNT_MAX);

@@ -47,8 +47,8 @@ static void an_option_is_found_however_it_is_spelled(void **state)
     assert_string_equal(cmdline_value(srun, "nodelist"), "a");
     assert_string_equal(cmdline_value(srun, "exclusive"), "");
     assert_null(cmdline_value(srun, "time"));
-    assert_string_equal(cmdline_command_word(srun, 2), "b");
-    assert_null(cmdline_command_word(srun, 3));
+    assert_string_equal(cmdline_command(srun)[2], "b");
+    assert_null(cmdline_command(srun)[3]);
     cmdline_destroy(srun);
     assert_words(PARSE(TOOL_SRUN, 4, "--tasks-per-node", "2", "--cpu_bind=none", "a"),
                  "--ntasks-per-node=2 --cpu-bind=none a\n");

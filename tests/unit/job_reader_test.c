@@ -12,21 +12,22 @@
 
 #include "plugin/cli/cluster_conf.h"
 #include "plugin/cli/job_reader.h"
+#include "plugin/slurm/conf.h"
 
 struct session {
-    struct identity identity;
+    struct endpoint endpoint;
 };
 
 struct session *session_find(const char *job, struct error *error)
 {
-    static struct session session = {{.job = 4217}};
+    static struct session session = {{.identity.job = 4217}};
 
     return &session;
 }
 
-const struct identity *session_identity(const struct session *session)
+const struct endpoint *session_endpoint(const struct session *session)
 {
-    return &session->identity;
+    return &session->endpoint;
 }
 
 json_t *session_call(struct session *session, json_t *request, int64_t timeout, struct error *error)
@@ -59,7 +60,7 @@ void cluster_conf_load(void)
 {
 }
 
-int cluster_conf_state(struct path *state, struct error *error)
+int conf_state(struct path *state, bool create, struct error *error)
 {
     *state = path_format("%s/samples/record-1", getenv("TESTS_DIR"));
     return 0;

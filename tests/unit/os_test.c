@@ -73,6 +73,13 @@ static void a_path_never_overflows(void **state)
     assert_int_equal(strlen(path_format("%*s", 2 * PATH_MAX, "").text), PATH_MAX - 1);
 }
 
+static void a_relative_name_is_resolved_beside_a_file(void **state)
+{
+    assert_string_equal(path_beside("/etc/slurm/slurm.conf", "a.conf").text, "/etc/slurm/a.conf");
+    assert_string_equal(path_beside("/etc/slurm/slurm.conf", "/a.conf").text, "/a.conf");
+    assert_string_equal(path_beside("slurm.conf", "a.conf").text, "a.conf");
+}
+
 static void a_controller_is_in_v2_unless_v1_has_it(void **state)
 {
     struct cgroup cgroup;
@@ -107,6 +114,7 @@ int main(void)
         cmocka_unit_test(a_child_that_outlasts_its_timeout_is_killed),
         cmocka_unit_test(waiting_ends_at_the_deadline_or_with_the_child),
         cmocka_unit_test(a_path_never_overflows),
+        cmocka_unit_test(a_relative_name_is_resolved_beside_a_file),
         cmocka_unit_test(a_controller_is_in_v2_unless_v1_has_it),
         cmocka_unit_test(a_step_is_identified_by_its_whole_path),
     };

@@ -89,8 +89,13 @@ static void the_sample_of_version_1_is_read(void **state)
 
     (void)state;
     text_add(&folder, "%s/samples/suspects-1", getenv("TESTS_DIR"));
-    suspects_hosts(text_string(&folder), THEN, &hosts);
+    suspects_hosts(text_string(&folder), THEN, sizeof("n2,n10"), &hosts);
     assert_string_equal(text_string(&hosts), "n2,n10");
+    text_clear(&hosts);
+
+    /* A list that is too long loses whole names. */
+    suspects_hosts(text_string(&folder), THEN, sizeof("n2,n1"), &hosts);
+    assert_string_equal(text_string(&hosts), "n2");
     text_clear(&folder);
     text_clear(&hosts);
 }

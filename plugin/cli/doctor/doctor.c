@@ -57,17 +57,16 @@ static void run_checks(const struct command_args *args, struct doctor *doctor, s
         return;
 
     bool answers = check_scheduler(&of_cluster);
+    bool local = args_flag(args, "local");
 
-    if (args_flag(args, "local")) {
+    if (local)
         check_ptrace(&of_host);
-        findings_add(&of_cluster, "nodes", LEVEL_UNCHECKED, "run it without --local",
-                     "the nodes, and the ports between them");
-    } else if (!answers) {
-        findings_add(&of_cluster, "nodes", LEVEL_UNCHECKED, "mend Slurm first",
-                     "the nodes, and the ports between them");
-    } else {
+    if (answers && !local)
         node_batches_run(doctor, &filter, &of_cluster);
-    }
+    else
+        findings_add(&of_cluster, "nodes", LEVEL_UNCHECKED,
+                     local ? "run it without --local" : "mend Slurm first",
+                     "the nodes, and the ports between them");
 }
 
 static int run(const struct command_args *args)

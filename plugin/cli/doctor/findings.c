@@ -24,7 +24,7 @@ static const struct {
     [LEVEL_PROBLEM] = {"problem", "Failed"},
 };
 
-static enum level parse_level(const char *name)
+enum level findings_parse_level(const char *name)
 {
     enum level level = LEVEL_OK;
 
@@ -35,7 +35,7 @@ static enum level parse_level(const char *name)
 
 static enum level level_of(const json_t *finding)
 {
-    return parse_level(field_text(finding, "level"));
+    return findings_parse_level(field_text(finding, "level"));
 }
 
 static json_t *find(const struct findings *findings, const char *check, enum level level,
@@ -75,12 +75,6 @@ void findings_add(struct findings *findings, const char *check, enum level level
     if (findings->host)
         json_array_append_new(json_object_get(finding, "hosts"),
                               json_string(SANITIZED(findings->host, 256)));
-}
-
-void findings_merge(struct findings *findings, const struct msg_doctor_finding *finding)
-{
-    findings_add(findings, finding->check, parse_level(finding->level), finding->cure, "%s",
-                 finding->text);
 }
 
 size_t findings_count(const struct findings *findings, enum level level)

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #pragma once
 
-/* Collects, sorts and prints the results of doctor's checks. */
+#include <jansson.h>
 
-#include "plugin/proto/messages.h"
+/* Collects, sorts and prints the results of doctor's checks. */
 
 enum level {
     LEVEL_OK,
@@ -23,8 +23,8 @@ struct findings {
 void findings_add(struct findings *findings, const char *check, enum level level, const char *cure,
                   const char *format, ...) __attribute__((format(printf, 5, 6)));
 
-/* Adds a finding from a node. */
-void findings_merge(struct findings *findings, const struct msg_doctor_finding *finding);
+/* An unknown name is LEVEL_PROBLEM. */
+enum level findings_parse_level(const char *name);
 
 size_t findings_count(const struct findings *findings, enum level level);
 

@@ -9,6 +9,7 @@
 #include "plugin/cli/commands.h"
 #include "plugin/cli/doctor/checks.h"
 #include "plugin/cli/doctor/port_check.h"
+#include "plugin/proto/messages.h"
 #include "plugin/proto/variables.h"
 
 struct node_check {

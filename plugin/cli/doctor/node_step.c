@@ -11,6 +11,7 @@
 #include "plugin/cli/doctor/checks.h"
 #include "plugin/cli/doctor/port_check.h"
 #include "plugin/cli/doctor/slurm_command.h"
+#include "plugin/proto/messages.h"
 
 #define STAGE_TIMEOUT (20 * SECOND)
 
@@ -115,7 +116,8 @@ static void parse_line(struct node_step *step, const char *line)
         json_object_set(step->stages, stage.node, json);
     else if (MESSAGE_UNPACK(doctor_finding, json, &finding, NULL) == 0 &&
              json_object_get(step->nodes, finding.node))
-        findings_merge(&(struct findings){step->findings->list, finding.node}, &finding);
+        findings_add(&(struct findings){step->findings->list, finding.node}, finding.check,
+                     findings_parse_level(finding.level), finding.cure, "%s", finding.text);
     json_decref(json);
 }
 

@@ -7,7 +7,7 @@
 #include "common/options/site.h"
 #include "plugin/cli/doctor/findings.h"
 
-/* What doctor has found out about its own host. */
+/* Doctor's options, and what it has found out about its own host. */
 struct doctor {
     const char *host; /* the doctor's own */
     const struct site *site;

@@ -3,7 +3,7 @@
 
 #include <stddef.h>
 
-#include "common/options/site.h"
+#include "common/wire/ports.h"
 #include "plugin/cli/doctor/findings.h"
 
 /* Checks that hosts can connect to each other on the site's ports=. */

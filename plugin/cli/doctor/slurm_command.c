@@ -14,6 +14,7 @@
 
 #include "common/os/clock.h"
 #include "common/os/spawn.h"
+#include "common/text/prefix.h"
 
 #define TIMEOUT (15 * SECOND)
 #define GRACE (5 * SECOND)
@@ -27,7 +28,7 @@ static int check_exit(const char *name, bool in_time, int status, const char *ou
 {
     if (!in_time)
         return error_set(error, "%s got no answer in time", name);
-    for (const char *line = output; status != 0 && *line; line += *line == '\n') {
+    for (const char *line = output; status != 0 && *line; line = skip_line(line)) {
         const char *end = strchrnul(line, '\n');
         const char *mark = memmem(line, (size_t)(end - line), ERROR_MARK, strlen(ERROR_MARK));
 
@@ -36,7 +37,6 @@ static int check_exit(const char *name, bool in_time, int status, const char *ou
             return error_set(error, "%s failed: %.*s", name, (int)MIN(end - mark, ERROR_SHOWN),
                              mark);
         }
-        line = end;
     }
     return status == 0 ? 0 : error_set(error, "%s failed", name);
 }

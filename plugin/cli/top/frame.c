@@ -38,15 +38,6 @@ static uint32_t count_lines(const struct text *text)
     return count;
 }
 
-static void add_heading(const struct frame *frame, uint32_t width, struct text *out)
-{
-    struct text heading = {0};
-
-    display_heading(frame->job, frame->mesh, &heading);
-    frame_line(out, width, "", "%s", text_string(&heading));
-    text_clear(&heading);
-}
-
 static bool is_quote(const char *line)
 {
     return line && starts_with(line, QUOTE);
@@ -103,11 +94,13 @@ static void add_event(json_t *event, uint32_t width, struct text *out)
 void frame_draw(const struct frame *frame, struct screen_size screen, struct text *out)
 {
     size_t events = json_array_size(frame->events);
+    struct text heading = {0};
     struct text head = {0};
     struct text map = {0};
     struct text verdict = {0};
 
-    add_heading(frame, screen.width, &head);
+    display_heading(frame->job, frame->mesh, &heading);
+    frame_line(&head, screen.width, "", "%s", text_string(&heading));
     chart_legend(frame->grouping, screen.width, &head);
     add_verdict(frame->mesh, (struct screen_size){screen.width, screen.height / 4}, &verdict);
 
@@ -128,6 +121,7 @@ void frame_draw(const struct frame *frame, struct screen_size screen, struct tex
         text_add(out, "\n");
     for (size_t i = events - MIN(events, (size_t)MAX(spare, 0)); i < events; i++)
         add_event(json_array_get(frame->events, i), screen.width, out);
+    text_clear(&heading);
     text_clear(&head);
     text_clear(&map);
     text_clear(&verdict);

@@ -54,8 +54,7 @@ static struct grouped_rank *list_ranks(const json_t *mesh, uint32_t size)
     }
     rankset_clear(&ranks);
 
-    /* After a restart the verdict belongs to an earlier attempt, and its culprit is running
-     * again. */
+    /* After a restart the verdict is an earlier attempt's, and its culprit is running again. */
     struct verdict *verdict = verdict_decode(json_object_get(mesh, "verdict"));
 
     for (uint32_t r = 0; r < size; r++) {

@@ -99,8 +99,8 @@ int main(void)
     struct endpoint endpoint;
     struct error error = {"run this inside a job"};
 
-    if (!job || !(session = session_start(job, 0, &error)) ||
-        discover_local(&endpoint, session_identity(session)->job) < 0 ||
+    if (!job || !(session = session_start(job, 0, SESSION_ANY_RUN, &error)) ||
+        discover_local(&endpoint, session_endpoint(session)->identity.job) < 0 ||
         clock_getcpuclockid(endpoint.pid, &controller_clock) != 0) {
         fprintf(stderr, "%s\n", error.text);
         return 1;

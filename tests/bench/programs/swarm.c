@@ -98,8 +98,8 @@ static void open_mesh(struct swarm *swarm, const char *job, char **settings)
     if (!(swarm->reconnect = reconnect_open(job, 0, greeting, &reply, &error)))
         errx(1, "%s", error.text);
     json_decref(reply);
-    plan->auth.identity = *session_identity(reconnect_session(swarm->reconnect));
-    plan->port = session_port(reconnect_session(swarm->reconnect));
+    plan->auth.identity = session_endpoint(reconnect_session(swarm->reconnect))->identity;
+    plan->port = session_endpoint(reconnect_session(swarm->reconnect))->port;
     snprintf(plan->auth.munge_socket, sizeof(plan->auth.munge_socket), "%s", conf_munge_socket());
 }
 
