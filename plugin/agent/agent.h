@@ -14,9 +14,9 @@
  *
  *     stop  respawn  sd_notify  collectives  sampler
  *     ranks  progress
- *     signals  cancel
- *     uplink  tail
- *     stepd
+ *     signals
+ *     uplink  cancel
+ *     stepd  tail
  *
  * Times are on the steady clock, and 0 for what has not happened. */
 

@@ -8,7 +8,6 @@
 #include "common/os/clock.h"
 #include "common/os/wait_status.h"
 #include "common/verdict/stderr_scan.h"
-#include "plugin/agent/signals.h"
 #include "plugin/agent/tail.h"
 
 /* When Slurm signals a step, a rank may get the signal, and die, before the agent gets it. */

@@ -5,6 +5,9 @@
 
 /* Decides whether a rank's exit was caused by a signal from Slurm, or is a failure of its own. */
 
+/* To end a step, Slurm sends SIGCONT to all its processes, and within this time SIGTERM. */
+#define SIGCONT_LEAD SECOND
+
 /* Whether Slurm has begun to end the step, as on scancel or at a time limit. `scancel --signal`
  * does not count. */
 bool cancel_is_under_way(const struct agent *agent);

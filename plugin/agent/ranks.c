@@ -187,8 +187,7 @@ static void close_pidfd(struct rank *rank)
 
     timer_free(rank->pidfd);
     rank->pidfd = NULL;
-    if (fd >= 0)
-        close(fd);
+    file_close(fd);
 }
 
 /* slurmstepd reports deaths that come close together late and out of order. A pidfd does not. */

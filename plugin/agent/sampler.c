@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* Answers the controller's `sample` messages through smesh-sampler, which runs only while samples
  * are asked for. plugin/proto/sampler.def has the protocol. */
-#include <errno.h>
 #include <event2/buffer.h>
 #include <poll.h>
 #include <signal.h>
@@ -13,6 +12,7 @@
 
 #include "common/hang/sample_set.h"
 #include "common/os/clock.h"
+#include "common/os/file.h"
 #include "common/os/spawn.h"
 #include "common/os/timer.h"
 #include "paths.h"
@@ -136,12 +136,10 @@ static int start_sampler(struct sampler *sampler)
         .fds = (int[]){ends[1], ends[1], -1},
         .fd_count = 3,
     });
-    int cause = errno;
 
-    close(ends[1]);
+    file_close(ends[1]);
     if (pid < 0) {
-        close(ends[0]);
-        errno = cause;
+        file_close(ends[0]);
         return -1;
     }
     sampler->pid = pid;

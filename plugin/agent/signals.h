@@ -6,8 +6,5 @@
 /* The agent gets every signal that Slurm sends the step, and so learns of a cancel or a suspension.
  * This module records those signals in struct agent, and reports them to the controller. */
 
-/* To end a step, Slurm sends SIGCONT to all its processes, and within this time SIGTERM. */
-#define SIGCONT_LEAD SECOND
-
 /* Reads the pending signals, so that struct agent is up to date. */
 void signals_read(struct agent *agent);

@@ -82,9 +82,10 @@ json_t *pool_pack_lease(const struct pool *pool, const struct lease *lease,
 static void end_wait(struct pool *pool, struct lease_user *user)
 {
     if (user->waiting && user->peer)
-        store_hold_message(
+        store_hold(
             pool->store, user->peer,
-            MESSAGE_PACK(lease_update, .lease = pool_pack_lease(pool, user->lease, user, true)));
+            MESSAGE_PACK(lease_update, .lease = pool_pack_lease(pool, user->lease, user, true)),
+            peer_send);
     user->waiting = false;
 }
 

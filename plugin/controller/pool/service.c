@@ -84,7 +84,7 @@ static struct lease *find_live(const struct pool *pool, const char *id, struct e
 
 static json_t *reply_when_stored(struct pool *pool, struct peer *peer, json_t *reply)
 {
-    store_hold_reply(pool->store, peer, reply);
+    store_hold(pool->store, peer, reply, peer_reply);
     store_flush(pool->store);
     return REPLY_LATER;
 }

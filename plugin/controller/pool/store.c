@@ -15,7 +15,6 @@
 #include "common/pool/lease_json.h"
 #include "common/wire/field.h"
 #include "plugin/controller/journal.h"
-#include "plugin/controller/peer.h"
 
 #define LOG_NAME "pool"
 #define END_REASONS_KEPT 32
@@ -261,23 +260,14 @@ const char *store_end_reason(const struct store *store, const char *id)
     return json_string_value(json_object_get(store->end_reasons, id));
 }
 
-static void hold(struct store *store, struct held fields)
+void store_hold(struct store *store, struct peer *peer, json_t *message,
+                void (*send)(struct peer *peer, json_t *message))
 {
     struct held *held = must(malloc(sizeof(*held)));
 
-    *held = fields;
-    held->flush = store->flushes_begun + 1;
+    *held = (struct held){
+        .peer = peer, .message = message, .send = send, .flush = store->flushes_begun + 1};
     DL_APPEND(store->held, held);
-}
-
-void store_hold_reply(struct store *store, struct peer *peer, json_t *reply)
-{
-    hold(store, (struct held){.peer = peer, .message = reply, .send = peer_reply});
-}
-
-void store_hold_message(struct store *store, struct peer *peer, json_t *message)
-{
-    hold(store, (struct held){.peer = peer, .message = message, .send = peer_send});
 }
 
 static void remove_held(struct store *store, struct held *held)

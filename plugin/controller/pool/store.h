@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #pragma once
 
+#include "plugin/controller/peer.h"
 #include "plugin/controller/pool/pool.h"
 
 /* Stores the leases that hold resources, for the next controller. They go to both the job's record
@@ -26,13 +27,12 @@ void store_save(struct store *store);
 void store_remove(struct store *store, const struct lease *lease, const char *why);
 const char *store_end_reason(const struct store *store, const char *id);
 
-/* No client is told of a lease that the next controller would not find. So these two queue their
- * JSON, whose reference they take, and store_flush sends it in order once all that has been saved
- * is written. If neither record could be written, a reply becomes an error and a message is
- * dropped.
- */
-void store_hold_reply(struct store *store, struct peer *peer, json_t *reply);
-void store_hold_message(struct store *store, struct peer *peer, json_t *message);
+/* No client is told of a lease that the next controller would not find. So this queues `message`,
+ * whose reference it takes, and store_flush sends it in order once all that has been saved is
+ * written. `send` is peer_reply or peer_send. If neither record could be written, a reply becomes
+ * an error and any other message is dropped. */
+void store_hold(struct store *store, struct peer *peer, json_t *message,
+                void (*send)(struct peer *peer, json_t *message));
 void store_flush(struct store *store);
 
 void store_peer_gone(struct store *store, const struct peer *peer);
