@@ -5,7 +5,6 @@
 
 #include "common/os/clock.h"
 #include "common/pool/offers_json.h"
-#include "common/text/hostnames.h"
 #include "common/text/sanitize.h"
 #include "common/wire/field.h"
 #include "plugin/controller/journal.h"
@@ -49,21 +48,24 @@ static int read_ttl(struct maybe_number field, int64_t *ttl, struct error *error
     return 0;
 }
 
-struct exclusion {
-    const struct offers *total;
-    bool *nodes; /* NULL until a node of the pool is named */
-};
-
-static void exclude_node(const char *name, void *arg)
+/* A new flag for each node of the pool, or NULL if `names` has none of them. These are Slurm's own
+ * names, which may hold characters that hostnames_check refuses in a user's list. */
+static bool *find_excluded(const struct pool *pool, const char *names)
 {
-    struct exclusion *exclusion = arg;
-    int n = offers_find(exclusion->total, name);
+    const struct offers *total = lease_table_total(pool->table);
+    char *copy = names ? must(strdup(names)) : NULL;
+    bool *excluded = NULL;
 
-    if (n < 0)
-        return;
-    if (!exclusion->nodes)
-        exclusion->nodes = must(calloc(exclusion->total->count, sizeof(bool)));
-    exclusion->nodes[n] = true;
+    for (char *rest = copy; rest;) {
+        int n = offers_find(total, strsep(&rest, ","));
+
+        if (n >= 0 && !excluded)
+            excluded = must(calloc(total->count, sizeof(*excluded)));
+        if (n >= 0)
+            excluded[n] = true;
+    }
+    free(copy);
+    return excluded;
 }
 
 /* Fails for a lease that is ending, as for one that is gone. */
@@ -119,28 +121,28 @@ static struct lease *find_or_add_lease(struct pool *pool, const struct msg_lease
                                        struct error *error)
 {
     const char *id = id_of(acquire->token);
-    const char *exclude = acquire->exclude ? acquire->exclude : "";
     struct lease *lease = lease_table_find(pool->table, id);
-    struct exclusion exclusion = {.total = lease_table_total(pool->table)};
     struct bundle_list bundles = {0};
     int64_t ttl = NEVER;
 
-    if (read_ttl(acquire->ttl, &ttl, error) < 0 || hostnames_check(exclude, error) < 0 ||
+    if (read_ttl(acquire->ttl, &ttl, error) < 0 ||
         (acquire->strategy && strategy_parse(acquire->strategy, &bundles.strategy, error) < 0) ||
         bundle_list_parse(&bundles, acquire->bundles, error) < 0)
         return NULL;
-    hostnames_visit(exclude, exclude_node, &exclusion);
+
+    bool *excluded = find_excluded(pool, acquire->exclude);
+
     if (lease && !bundle_list_equal(&lease->request, &bundles)) {
         error_set(error, "lease %s was asked for with other bundles", id);
         lease = NULL;
     } else if (lease) {
-        lease = lease_table_exclude(pool->table, lease, exclusion.nodes, error) < 0 ? NULL : lease;
+        lease = lease_table_exclude(pool->table, lease, excluded, error) < 0 ? NULL : lease;
     } else {
-        lease = lease_table_request(pool->table, id, &bundles, ttl, exclusion.nodes, error);
+        lease = lease_table_request(pool->table, id, &bundles, ttl, excluded, error);
         if (lease)
             lease->data = must(calloc(1, sizeof(struct lease_data)));
     }
-    free(exclusion.nodes);
+    free(excluded);
     bundle_list_clear(&bundles);
     return lease;
 }
