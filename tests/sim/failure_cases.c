@@ -103,3 +103,39 @@ CASE("a respawned rank that was killed together with its agent does not stay Fai
     EXPECT_EXIT(run, 0);
     EXPECT_STORED(run, "{'ranks': {'Stopped': '0-1'}}");
 }
+
+CASE("a rank that exits 0 is blamed if libsmesh's error names it")
+{
+    struct sim_run *run = SRUN("", .ranks = 4);
+
+    sim_exit_rank(RANK(run, 2), 0, NULL);
+    sim_exit_rank(RANK(run, 0), 1, "barrier: the ranks cannot all meet: rank 2 has ended");
+    sim_wait(SECOND);
+    EXPECT_STORED(run, "{'verdict': {'culprit': '2', 'tag': 'exit 0', 'victims': '0'}}");
+}
+
+CASE("a rank that exits 0 is not blamed for a collective that a stopped rank broke")
+{
+    struct sim_run *run = SRUN("", .ranks = 4);
+
+    sim_smesh_stop(run, "3");
+    sim_wait(SECOND);
+    sim_exit_rank(RANK(run, 2), 0, NULL);
+    for (int rank = 0; rank < 2; rank++)
+        sim_exit_rank(RANK(run, rank), 1, "barrier: the ranks cannot all meet: rank 3 has ended");
+    sim_wait(SECOND);
+    EXPECT_STORED(run, "{'verdict': {'culprit': '', 'victims': '0-1'}}");
+}
+
+CASE("under respawn, a failure that a take-over found in the record hides no later one")
+{
+    struct sim_run *run = SRUN("on-failure=respawn restarts=0", .nodes = 3);
+
+    sim_exit_rank(RANK(run, 0), 3, NULL);
+    sim_wait(5 * SECOND);
+    sim_signal(sim_job.controller, SIGKILL);
+    sim_wait(5 * SECOND);
+    sim_exit_rank(RANK(run, 1), 4, NULL);
+    sim_wait(SECOND);
+    EXPECT_STORED(run, "{'verdict': {'culprit': '1', 'exit_code': 4}}");
+}
