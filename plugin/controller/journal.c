@@ -28,7 +28,7 @@
 
 struct follower {
     struct peer *peer;
-    struct follower *next;
+    struct follower *prev, *next;
 };
 
 /* A status event that more ranks may still join, until this turn of the loop ends. */
@@ -291,7 +291,7 @@ static json_t *handle_follow(struct controller *controller, struct peer *peer,
     struct follower *follower = must(malloc(sizeof(*follower)));
 
     follower->peer = peer;
-    LL_PREPEND(controller->journal->followers, follower);
+    DL_APPEND(controller->journal->followers, follower);
     return json_object();
 }
 
@@ -299,9 +299,9 @@ static void peer_gone(struct controller *controller, struct peer *peer)
 {
     struct follower *follower, *next;
 
-    LL_FOREACH_SAFE(controller->journal->followers, follower, next) {
+    DL_FOREACH_SAFE(controller->journal->followers, follower, next) {
         if (follower->peer == peer) {
-            LL_DELETE(controller->journal->followers, follower);
+            DL_DELETE(controller->journal->followers, follower);
             free(follower);
         }
     }
@@ -385,6 +385,7 @@ static void on_started(evutil_socket_t fd, short what, void *arg)
 static int start(struct controller *controller, struct error *error)
 {
     struct journal *journal = must(calloc(1, sizeof(*journal)));
+    atomic_uint progress = 0;
 
     journal->controller = controller;
     journal->append = must(evtimer_new(controller->base, on_append, journal));
@@ -394,7 +395,7 @@ static int start(struct controller *controller, struct error *error)
         return error_errno(error, "cannot start the journal");
     controller->journal = journal;
     if (open_local(journal))
-        journal->earlier_local = takeover_read(&journal->local, &(atomic_uint){0});
+        journal->earlier_local = takeover_read(&journal->local, &progress);
     journal->writer =
         record_writer_open(controller, journal->earlier_local, &journal->earlier, error);
     if (!journal->writer)

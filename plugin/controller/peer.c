@@ -285,7 +285,7 @@ static void on_accept_pause(evutil_socket_t fd, short what, void *arg)
 
 static int start(struct controller *controller, struct error *error)
 {
-    struct server *server = must(calloc(1, sizeof(*server)));
+    struct server *server = controller->server = must(calloc(1, sizeof(*server)));
     struct port_range ports = controller->site.ports;
     int fd = -1;
 
@@ -304,7 +304,6 @@ static int start(struct controller *controller, struct error *error)
     server->listener =
         must(event_new(controller->base, fd, EV_READ | EV_PERSIST, on_connection, controller));
     server->accept_pause = must(evtimer_new(controller->base, on_accept_pause, server));
-    controller->server = server;
     return event_add(server->listener, NULL);
 }
 

@@ -24,7 +24,7 @@
 struct hold {
     char token[MESH_TOKEN_SIZE];
     struct peer *peer;
-    struct hold *next;
+    struct hold *prev, *next;
 };
 
 /* A request that is answered when its mesh's attempt has ended and is stored. */
@@ -42,6 +42,7 @@ struct registry {
     struct hold *holds;
     struct wait *waits;
     json_t *recent;
+    json_t *closed_steps; /* by earlier controllers, which store no closed mesh's token */
     struct event *review;
 };
 
@@ -226,7 +227,7 @@ static struct mesh *open_mesh(struct controller *controller, const struct msg_op
     controller->mesh_count++;
     mesh->passive = request->passive;
     mesh->launcher_awaited = request->launched;
-    LL_FOREACH(controller->registry->holds, hold) {
+    DL_FOREACH(controller->registry->holds, hold) {
         if (strcmp(hold->token, mesh->token) == 0)
             mesh->launcher = hold->peer;
     }
@@ -270,13 +271,18 @@ static int open_attempt(struct mesh *mesh, const struct msg_open *request, struc
     return 0;
 }
 
-static bool was_closed(const struct controller *controller, const char *token)
+static bool was_closed(const struct registry *registry, const struct msg_open *request)
 {
     const char *name;
     json_t *closed;
+    size_t i;
 
-    json_object_foreach(controller->registry->recent, name, closed) {
-        if (field_is(closed, "token", token))
+    json_object_foreach(registry->recent, name, closed) {
+        if (field_is(closed, "token", request->token))
+            return true;
+    }
+    json_array_foreach(registry->closed_steps, i, closed) {
+        if (json_integer_value(closed) == request->step)
             return true;
     }
     return false;
@@ -289,7 +295,7 @@ static json_t *handle_open(struct controller *controller, struct peer *peer,
     struct mesh *mesh = mesh_find_token(controller, request->token);
 
     /* A helper that reconnects late must not open its attempt a second time. */
-    if (mesh ? request->attempt < mesh->attempt : was_closed(controller, request->token))
+    if (mesh ? request->attempt < mesh->attempt : was_closed(controller->registry, request))
         return MESSAGE_PACK(opened, .name = "", .epoch = controller->epoch);
     if (!mesh && !(mesh = open_mesh(controller, request, error)))
         return NULL;
@@ -332,7 +338,7 @@ static json_t *handle_hold(struct controller *controller, struct peer *peer,
 
     hold->peer = peer;
     snprintf(hold->token, sizeof(hold->token), "%s", message->hold.token);
-    LL_APPEND(controller->registry->holds, hold);
+    DL_APPEND(controller->registry->holds, hold);
     if (mesh) {
         mesh->launcher = peer;
         mesh->launcher_awaited = true;
@@ -366,9 +372,9 @@ static void peer_gone(struct controller *controller, struct peer *peer)
 {
     struct hold *hold, *next;
 
-    LL_FOREACH_SAFE(controller->registry->holds, hold, next) {
+    DL_FOREACH_SAFE(controller->registry->holds, hold, next) {
         if (hold->peer == peer) {
-            LL_DELETE(controller->registry->holds, hold);
+            DL_DELETE(controller->registry->holds, hold);
             free(hold);
         }
     }
@@ -399,6 +405,7 @@ static int start(struct controller *controller, struct error *error)
     struct registry *registry = must(calloc(1, sizeof(*registry)));
 
     registry->recent = json_object();
+    registry->closed_steps = json_incref(journal_earlier(controller, "closed_steps"));
     registry->review = must(evtimer_new(controller->base, on_review, controller));
     controller->registry = registry;
     return 0;

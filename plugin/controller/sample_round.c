@@ -11,7 +11,7 @@
 #include "plugin/controller/peer.h"
 
 struct sample_round {
-    struct sample_round *next;
+    struct sample_round *prev, *next;
     struct mesh *mesh;
     struct sample_request request;
     int64_t id;
@@ -42,12 +42,12 @@ static void note_missing(struct sample_round *round, const struct node *node, co
                  SANITIZED(node->name, 64), SANITIZED(why, 300));
 }
 
-static void finish(struct sample_round *round)
+static void finish(struct mesh *mesh, struct sample_round *round)
 {
     struct text note = {0};
 
-    LL_DELETE(round->mesh->services.rounds, round);
-    MESH_EACH_NODE(round->mesh, node) {
+    DL_DELETE(mesh->services.rounds, round);
+    MESH_EACH_NODE(mesh, node) {
         if (*awaits(round, node))
             note_missing(round, node, "it did not answer in time");
     }
@@ -59,13 +59,15 @@ static void finish(struct sample_round *round)
     if (round->missing > 0)
         sample_set_add_note(round->samples, text_string(&note));
     text_clear(&note);
-    round->request.done(round->mesh, round->samples, round->missing == 0, round->request.arg);
+    round->request.done(mesh, round->samples, round->missing == 0, round->request.arg);
     destroy(round);
 }
 
 static void on_deadline(evutil_socket_t fd, short what, void *arg)
 {
-    finish(arg);
+    struct sample_round *round = arg;
+
+    finish(round->mesh, round);
 }
 
 static void ask_nodes(struct sample_round *round)
@@ -102,7 +104,7 @@ void sample_round_begin(struct mesh *mesh, const struct sample_request *request)
     round->request = *request;
     round->deadline = must(evtimer_new(controller->base, on_deadline, round));
     round->samples = must(sample_set_create());
-    LL_APPEND(mesh->services.rounds, round);
+    DL_APPEND(mesh->services.rounds, round);
     ask_nodes(round);
     timer_arm(round->deadline, round->awaited ? request->timeout : 0);
 }
@@ -111,9 +113,9 @@ void sample_round_cancel(struct mesh *mesh, const void *arg)
 {
     struct sample_round *round, *next;
 
-    LL_FOREACH_SAFE(mesh->services.rounds, round, next) {
+    DL_FOREACH_SAFE(mesh->services.rounds, round, next) {
         if (round->request.arg == arg) {
-            LL_DELETE(mesh->services.rounds, round);
+            DL_DELETE(mesh->services.rounds, round);
             destroy(round);
         }
     }
@@ -152,7 +154,7 @@ static void node_changed(struct mesh *mesh, struct node *node)
 static void finish_all(struct mesh *mesh)
 {
     while (mesh->services.rounds)
-        finish(mesh->services.rounds);
+        finish(mesh, mesh->services.rounds);
 }
 
 static void peer_gone(struct controller *controller, struct peer *peer)

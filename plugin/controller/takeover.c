@@ -11,7 +11,9 @@
 #define TIMEOUT (2 * SECOND)
 #define TIMEOUT_IF_EXPECTED (4 * SECOND)
 
-static json_t *read_live_meshes(const struct record *record, uint32_t count, atomic_uint *progress)
+/* Returns the live meshes, and adds the step of each closed mesh to `closed_steps`. */
+static json_t *read_meshes(const struct record *record, uint32_t count, json_t *closed_steps,
+                           atomic_uint *progress)
 {
     json_t *meshes = json_array();
 
@@ -20,6 +22,8 @@ static json_t *read_live_meshes(const struct record *record, uint32_t count, ato
 
         if (json_object_get(view, "resume"))
             json_array_append_new(meshes, json_pack("{sI sO}", "id", (json_int_t)id, "view", view));
+        else
+            json_array_append(closed_steps, json_object_get(view, "step"));
         json_decref(view);
         (*progress)++;
     }
@@ -68,12 +72,13 @@ json_t *takeover_read(const struct record *record, atomic_uint *progress)
     if (!head && count == 0)
         return NULL;
 
-    json_t *meshes = read_live_meshes(record, count, progress);
+    json_t *closed_steps = json_array();
+    json_t *meshes = read_meshes(record, count, closed_steps, progress);
 
-    return json_pack("{so* so* so sI so so}", "job", head, "options",
+    return json_pack("{so* so* so sI so so so}", "job", head, "options",
                      record_load(record, "options", NULL), "pool", append_log_read(record, "pool"),
-                     "mesh_count", (json_int_t)count, "meshes", meshes, "events",
-                     read_live_events(record, meshes, progress));
+                     "mesh_count", (json_int_t)count, "meshes", meshes, "closed_steps",
+                     closed_steps, "events", read_live_events(record, meshes, progress));
 }
 
 static void *run(void *arg)

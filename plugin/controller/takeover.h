@@ -35,6 +35,7 @@ bool takeover_await(struct takeover *takeover, bool expected);
  *   mesh_count    as record_mesh_count
  *   meshes        {"id", "view"} for each that was live
  *   events        their events, which may be newer than their views
+ *   closed_steps  the last step of each mesh that was closed
  *
  * It adds to `progress` after each read. */
 json_t *takeover_read(const struct record *record, atomic_uint *progress);

@@ -97,13 +97,6 @@ static bool may_seem_lost(const struct sim_step *step)
     return step->lost_node || step->unheard;
 }
 
-/* A controller knows only the live meshes of its predecessor. If that dies between closing a mesh
- * and saying so, srun opens the mesh once more, with no ranks left to report. */
-static bool is_reopened(const struct sim_step *step)
-{
-    return step->closed;
-}
-
 /* A verdict is printed a moment before it is stored. Agents repeat their evidence to the next
  * controller, but not that of a rank that has been respawned. */
 static bool may_lose_printed_verdict(const struct sim_step *step)
@@ -261,7 +254,7 @@ static void check_event(const json_t *event)
 {
     struct sim_step *step = json_object_get(event, "step") ? find_step(event) : NULL;
 
-    if (!step || is_reopened(step))
+    if (!step)
         return;
     if (field_is(event, "event", "status"))
         check_status(step, event);
@@ -320,8 +313,8 @@ static void on_document(const char *text)
     struct sim_step *step = find_step(document);
 
     trace_part("stores", text, "\"step\"", ",\"started\"");
-    if (is_reopened(step))
-        return;
+    if (step->closed)
+        sim_fail("step %u is stored again after its mesh was closed", step->id);
     for (size_t i = 0; i < json_array_size(attempts); i++)
         check_attempt(json_array_get(attempts, i), i + 1 == json_array_size(attempts));
     step->closed = !json_object_get(document, "resume");

@@ -172,3 +172,16 @@ CASE("a verdict that has reached only the events survives a take-over")
     sim_wait(SECOND);
     EXPECT_STORED(run, "{'verdict': {'culprit': '0'}}");
 }
+
+CASE("a mesh is recorded once, though its controller dies between closing it and replying to srun")
+{
+    struct sim_run *run = SRUN("");
+
+    sim_finish_ranks(run);
+    while (!sim_step_of(run)->closed)
+        EXPECT(sim_step(sim_now + SECOND));
+    sim_signal(sim_job.controller, SIGKILL);
+    EXPECT_EXIT(run, 0);
+    EXPECT_SENT("srun", "{'type': 'reply', 'name': '', 'epoch': 2}");
+    EXPECT(sim_count_events("{'event': 'start'}") == 1);
+}
