@@ -53,7 +53,7 @@ static struct buffer *find_overlap(const struct buffer_map *buffers, const struc
 
 static int check_region(const char *noun, const struct buffer *buffer, struct error *error)
 {
-    if (layout_check_name(noun, buffer->name, error) < 0)
+    if (state_list_check_name(noun, buffer->name, error) < 0)
         return -1;
     if (!buffer->data && buffer->size > 0)
         return REFUSE(error, "%s '%s' is at NULL", noun, buffer->name);
@@ -112,7 +112,7 @@ int buffer_map_add_buffer(struct buffer_map *buffers, const char *name, void *da
     struct buffer buffer = {name, data, size, .declared = true};
 
     if (check_region("buffer", &buffer, error) < 0 ||
-        layout_check_open(buffers->layout, name, error) < 0)
+        state_list_check_open(buffers->state_list, name, error) < 0)
         return -1;
 
     const struct buffer *other = find_overlap(buffers, &buffer);
@@ -129,12 +129,12 @@ static int add_inside(struct buffer_map *buffers, struct state *state, const str
     if (start_of(region) >= start_of(container) && end_of(region) <= end_of(container)) {
         state->buffer = container->name;
         state->offset = start_of(region) - start_of(container);
-        return layout_add(buffers->layout, state, error);
+        return state_list_add(buffers->state_list, state, error);
     }
     if (container->declared)
         return REFUSE(error, "state '%s' reaches past its buffer '%s', which has %zu bytes",
                       state->name, container->name, container->size);
-    return REFUSE(error, LAYOUT_OVERLAP, container->name, state->name);
+    return REFUSE(error, STATE_LIST_OVERLAP, container->name, state->name);
 }
 
 int buffer_map_add_state(struct buffer_map *buffers, struct state state, void *data,
@@ -143,7 +143,7 @@ int buffer_map_add_state(struct buffer_map *buffers, struct state state, void *d
     struct buffer region = {.name = state.name, .data = data, .size = state.size};
 
     if (check_region("state", &region, error) < 0 ||
-        layout_check_open(buffers->layout, state.name, error) < 0)
+        state_list_check_open(buffers->state_list, state.name, error) < 0)
         return -1;
 
     struct buffer *container = find_overlap(buffers, &region);
@@ -171,7 +171,7 @@ int buffer_map_move(struct buffer_map *buffers, const char *name, void *data, si
     if (!buffer)
         return REFUSE(error, "there is no buffer '%s' to move", name);
     /* This leaves by_address out of order. Only adding uses that tree, so forbid adding. */
-    layout_seal(buffers->layout);
+    state_list_seal(buffers->state_list);
     buffer->data = data;
     buffer->size = size;
     return 0;
@@ -184,7 +184,7 @@ char *buffer_map_locate(const struct buffer_map *buffers, const struct byteplan 
     const struct byterange *last = &planned->ranges[planned->count - 1];
     const struct buffer *buffer = find_named(buffers, planned->name);
 
-    if (!buffer || plan->fingerprint != layout_fingerprint(buffers->layout))
+    if (!buffer || plan->fingerprint != state_list_fingerprint(buffers->state_list))
         REFUSE(error, "the plan for buffer '%s' is of another layout", planned->name);
     else if (last->offset + last->size > buffer->size)
         REFUSE(error,
@@ -228,7 +228,7 @@ int buffer_map_check(const struct buffer_map *buffers, struct byteplan_scope sco
                      const char *copy, struct error *error)
 {
     struct byteplan plan;
-    int result = byteplan_make(&plan, buffers->layout, scope, error);
+    int result = byteplan_make(&plan, buffers->state_list, scope, error);
 
     for (size_t i = 0; result == 0 && i < plan.count; i++) {
         const char *data = buffer_map_locate(buffers, &plan, i, error);

@@ -6,7 +6,7 @@
 
 /* Start from {.layout = ...}; the layout is borrowed. */
 struct buffer_map {
-    struct layout *layout;
+    struct state_list *state_list;
     void *by_name;
     void *by_address; /* as they were added; no two of these overlap */
 };

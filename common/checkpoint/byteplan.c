@@ -61,11 +61,11 @@ static int add_range(struct byteplan *plan, const struct state *state, struct by
     return 0;
 }
 
-static int add_states(struct byteplan *plan, const struct layout *layout,
+static int add_states(struct byteplan *plan, const struct state_list *state_list,
                       const struct byteplan_scope *scope, struct error *error)
 {
-    for (size_t i = 0; i < layout_count(layout); i++) {
-        const struct state *state = layout_state(layout, i);
+    for (size_t i = 0; i < state_list_count(state_list); i++) {
+        const struct state *state = state_list_at(state_list, i);
         struct byterange range = {0};
 
         if (state->size == 0 ||
@@ -77,11 +77,11 @@ static int add_states(struct byteplan *plan, const struct layout *layout,
     return 0;
 }
 
-int byteplan_make(struct byteplan *plan, const struct layout *layout, struct byteplan_scope scope,
-                  struct error *error)
+int byteplan_make(struct byteplan *plan, const struct state_list *state_list,
+                  struct byteplan_scope scope, struct error *error)
 {
     *plan = (struct byteplan){0};
-    if (!layout_is_sealed(layout))
+    if (!state_list_is_sealed(state_list))
         return REFUSE(error, "only a sealed layout has a plan");
     if (scope.boundary < 1)
         return REFUSE(error, "boundary %" PRId64 " cannot be saved: boundaries count from 1",
@@ -90,11 +90,11 @@ int byteplan_make(struct byteplan *plan, const struct layout *layout, struct byt
         return REFUSE(error,
                       "boundary %" PRId64 " does not follow %" PRId64 ": boundaries must rise",
                       scope.boundary, scope.since);
-    plan->fingerprint = layout_fingerprint(layout);
-    plan->buffers = reallocarray(NULL, layout_count(layout) + 1, sizeof(*plan->buffers));
-    plan->ranges = reallocarray(NULL, layout_count(layout) + 1, sizeof(*plan->ranges));
+    plan->fingerprint = state_list_fingerprint(state_list);
+    plan->buffers = reallocarray(NULL, state_list_count(state_list) + 1, sizeof(*plan->buffers));
+    plan->ranges = reallocarray(NULL, state_list_count(state_list) + 1, sizeof(*plan->ranges));
 
-    int result = plan->buffers && plan->ranges ? add_states(plan, layout, &scope, error)
+    int result = plan->buffers && plan->ranges ? add_states(plan, state_list, &scope, error)
                                                : error_errno(error, "cannot plan a checkpoint");
 
     if (result < 0)

@@ -2,7 +2,7 @@
 /* Which bytes of a layout one save covers, and where each goes in the packed copy on disk. */
 #pragma once
 
-#include "common/checkpoint/layout.h"
+#include "common/checkpoint/state_list.h"
 
 struct byteplan_scope {
     enum {
@@ -38,8 +38,8 @@ struct byteplan {
 
 /* Plans for a sealed layout, in O(states). Fails with errno EINVAL and `plan` empty on a boundary
  * below 1, a growing state past its end, or an overflow. */
-int byteplan_make(struct byteplan *plan, const struct layout *layout, struct byteplan_scope scope,
-                  struct error *error);
+int byteplan_make(struct byteplan *plan, const struct state_list *state_list,
+                  struct byteplan_scope scope, struct error *error);
 
 /* Frees what the plan holds, and leaves it empty. */
 void byteplan_clear(struct byteplan *plan);

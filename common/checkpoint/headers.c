@@ -26,11 +26,11 @@ static void get_boundary(struct envelope *in, struct boundary *boundary)
     boundary->size = (uint32_t)envelope_get(in, 1, INT32_MAX);
 }
 
-static void put_layout(struct text *out, const struct layout *layout)
+static void put_layout(struct text *out, const struct state_list *state_list)
 {
-    envelope_put(out, layout_count(layout));
-    for (size_t i = 0; i < layout_count(layout); i++) {
-        const struct state *state = layout_state(layout, i);
+    envelope_put(out, state_list_count(state_list));
+    for (size_t i = 0; i < state_list_count(state_list); i++) {
+        const struct state *state = state_list_at(state_list, i);
 
         envelope_put_string(out, state->name);
         envelope_put_string(out, state->buffer);
@@ -39,14 +39,14 @@ static void put_layout(struct text *out, const struct layout *layout)
         envelope_put(out, state->size);
         envelope_put(out, state->stride);
     }
-    envelope_put(out, layout_fingerprint(layout));
+    envelope_put(out, state_list_fingerprint(state_list));
 }
 
 /* This and get_segments fail only if memory runs out. Invalid data sets `in->bad`. */
 static int get_layout(struct envelope *in, struct part_header *header)
 {
-    header->layout = layout_new();
-    if (!header->layout)
+    header->state_list = state_list_new();
+    if (!header->state_list)
         return -1;
     for (size_t left = envelope_get_count(in, ITEM_SIZE); left > 0 && !in->bad; left--) {
         struct state state;
@@ -57,14 +57,14 @@ static int get_layout(struct envelope *in, struct part_header *header)
         state.offset = envelope_get(in, 0, INT64_MAX);
         state.size = envelope_get(in, 0, INT64_MAX);
         state.stride = envelope_get(in, 0, INT64_MAX);
-        if (layout_add(header->layout, &state, NULL) == 0)
+        if (state_list_add(header->state_list, &state, NULL) == 0)
             continue;
         if (errno == ENOMEM)
             return -1;
         in->bad = true;
     }
-    layout_seal(header->layout);
-    in->bad |= envelope_get(in, 0, UINT64_MAX) != layout_fingerprint(header->layout);
+    state_list_seal(header->state_list);
+    in->bad |= envelope_get(in, 0, UINT64_MAX) != state_list_fingerprint(header->state_list);
     return 0;
 }
 
@@ -88,8 +88,8 @@ static int get_segments(struct envelope *in, struct part_header *header)
 
     bool grows = false;
 
-    for (size_t i = 0; i < layout_count(header->layout); i++)
-        grows |= layout_state(header->layout, i)->stride > 0;
+    for (size_t i = 0; i < state_list_count(header->state_list); i++)
+        grows |= state_list_at(header->state_list, i)->stride > 0;
     in->bad |= reached != (grows ? header->boundary.number : 0);
     return 0;
 }
@@ -103,7 +103,7 @@ void part_header_encode(const struct part_header *header, struct text *out)
     envelope_put(out, header->label_hash);
     envelope_put_string(out, header->label);
     envelope_put(out, header->checksum);
-    put_layout(out, header->layout);
+    put_layout(out, header->state_list);
     envelope_put(out, header->segment_count);
     for (size_t i = 0; i < header->segment_count; i++) {
         envelope_put(out, (uint64_t)header->segments[i].epoch);
@@ -140,7 +140,7 @@ int part_header_decode(struct part_header *header, const char *bytes, size_t cou
 void part_header_clear(struct part_header *header)
 {
     KEEP_ERRNO(free(header->segments));
-    layout_free(header->layout);
+    state_list_free(header->state_list);
     *header = (struct part_header){0};
 }
 

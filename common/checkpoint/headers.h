@@ -2,7 +2,7 @@
 /* The two headers of docs/checkpoint-format.md: that of a part, and the deed. */
 #pragma once
 
-#include "common/checkpoint/layout.h"
+#include "common/checkpoint/state_list.h"
 #include "common/text/text.h"
 
 /* A folder's epoch rises each time that a mesh takes ownership of the folder. */
@@ -40,7 +40,7 @@ struct part_header {
     uint64_t checksum;           /* of the whole states, which follow the header */
     struct segment *segments;    /* where the growing states are, oldest first */
     size_t segment_count;
-    struct layout *layout;
+    struct state_list *state_list;
 };
 
 /* The encoded length does not depend on the values of numbers. */

@@ -116,7 +116,7 @@ static int read_copy(struct reader *reader, FILE *file, struct byteplan_scope sc
 {
     struct byteplan plan;
 
-    if (byteplan_make(&plan, reader->header->layout, scope, error) < 0)
+    if (byteplan_make(&plan, reader->header->state_list, scope, error) < 0)
         return errno == EINVAL ? FAIL_WITH(error, EBADMSG, "its boundaries make no sense") : -1;
     XXH3_64bits_reset_withSeed(&reader->sum, *checksum);
 

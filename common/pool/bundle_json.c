@@ -8,7 +8,7 @@
 #include <strings.h>
 
 #include "common/os/file.h"
-#include "common/os/user_json.h"
+#include "common/os/lenient_json.h"
 #include "common/pool/bundle_builder.h"
 #include "common/text/prefix.h"
 #include "common/text/sanitize.h"
@@ -184,7 +184,7 @@ static int read_members(struct members *members, json_t *document, struct error 
 static json_t *parse_document(const char *text, struct error *error)
 {
     struct error fault;
-    json_t *document = user_json_parse(text, &fault);
+    json_t *document = lenient_json_parse(text, &fault);
 
     if (document)
         return document;

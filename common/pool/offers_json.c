@@ -4,7 +4,7 @@
 #include <string.h>
 #include <strings.h>
 
-#include "common/os/user_json.h"
+#include "common/os/lenient_json.h"
 
 #define OFFERS_VERSION 1
 
@@ -196,10 +196,10 @@ static int check_keys(const json_t *document, struct error *error)
     static const char *const of_entry[] = {"node", "resources", "gpus", "cpu_scraps", NULL};
     const json_t *list = json_is_array(document) ? document : json_object_get(document, "offers");
 
-    if (user_json_check_keys(document, of_document, error) < 0)
+    if (lenient_json_check_keys(document, of_document, error) < 0)
         return -1;
     for (size_t i = 0; i < json_array_size(list); i++) {
-        if (user_json_check_keys(json_array_get(list, i), of_entry, error) < 0)
+        if (lenient_json_check_keys(json_array_get(list, i), of_entry, error) < 0)
             return error_prefix(error, "entry %zu of the list", i + 1);
     }
     return 0;
@@ -207,7 +207,7 @@ static int check_keys(const json_t *document, struct error *error)
 
 int offers_parse_json(struct offers *offers, const char *text, struct error *error)
 {
-    json_t *document = user_json_parse(text, error);
+    json_t *document = lenient_json_parse(text, error);
     int result = document && check_keys(document, error) == 0
                      ? offers_from_json(offers, document, error)
                      : -1;

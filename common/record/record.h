@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "common/record/state.h"
+#include "common/record/state_directory.h"
 #include "common/wire/identity.h"
 
 /* A record is the directory JOB.RESTARTS in the state directory, which holds

@@ -13,7 +13,7 @@
 #define HASH_NONFATAL_OOM 1
 #include <uthash.h>
 
-#include "common/status/value_table.h"
+#include "common/status/interned_values.h"
 
 #define BLOCK_SIZE 2048U
 
@@ -27,7 +27,7 @@ struct rankmap {
     struct block *blocks;
     uint32_t block_count;
     uint32_t counts[STATUS_CODES]; /* indexed by a code's status bits; slot 0 is meaningless */
-    struct value_table values;
+    struct interned_values values;
 };
 
 struct span {
@@ -48,7 +48,7 @@ void rankmap_destroy(struct rankmap *map)
     for (uint32_t i = 0; i < map->block_count; i++)
         free(map->blocks[i].codes);
     free(map->blocks);
-    value_table_clear(&map->values);
+    interned_values_clear(&map->values);
     free(map);
 }
 
@@ -163,7 +163,7 @@ static inline int prepare(struct rankmap *map, struct span *span, const struct r
     if (span->last / BLOCK_SIZE >= map->block_count && grow(map, span->last) < 0)
         return -1;
     if (allow_boundary(map, span->first) == 0 && allow_boundary(map, span->last + 1) == 0) {
-        span->code = value_table_ref(&map->values, value, span->last - span->first + 1);
+        span->code = interned_values_ref(&map->values, value, span->last - span->first + 1);
         if (span->code != CODE_NONE)
             return 0;
     }
@@ -176,7 +176,7 @@ static inline void recount(struct rankmap *map, uint32_t old, uint32_t ranks)
 {
     map->counts[status_bits_of_code(old)] -= ranks;
     if (old >= STATUS_CODES)
-        value_table_unref(&map->values, old, ranks);
+        interned_values_unref(&map->values, old, ranks);
 }
 
 /* Overwrites the indexes from `from` up to `end`, which all hold the same code. */
@@ -282,7 +282,7 @@ int rankmap_overlay(struct rankmap *map, const struct rankmap *top, struct error
         if (ready)
             apply(map, &spans[i]);
         else
-            value_table_unref(&map->values, spans[i].code, spans[i].last - spans[i].first + 1);
+            interned_values_unref(&map->values, spans[i].code, spans[i].last - spans[i].first + 1);
     }
     for (size_t i = 0; i < count; i++)
         compact(map, &spans[i]);
@@ -295,7 +295,7 @@ bool rankmap_get(const struct rankmap *map, uint32_t rank, struct rankvalue *val
     uint32_t code = code_at(map, rank);
 
     if (code != CODE_NONE)
-        *value = value_table_get(&map->values, code);
+        *value = interned_values_get(&map->values, code);
     return code != CODE_NONE;
 }
 
@@ -310,7 +310,7 @@ bool rankmap_next_run(const struct rankmap *map, uint32_t from, struct rankrun *
 
     if (!next_span(map, from, &span))
         return false;
-    *run = (struct rankrun){span.first, span.last, value_table_get(&map->values, span.code)};
+    *run = (struct rankrun){span.first, span.last, interned_values_get(&map->values, span.code)};
     return true;
 }
 
@@ -392,7 +392,7 @@ int rankmap_invert(const struct rankmap *map, rankmap_visitor *visit, void *arg)
     HASH_CLEAR(hh, groups);
     while (group) {
         struct group *next = group->hh.next;
-        struct rankvalue value = value_table_get(&map->values, group->code);
+        struct rankvalue value = interned_values_get(&map->values, group->code);
 
         if (result == 0)
             visit(&value, &group->ranks, arg);

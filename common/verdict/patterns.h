@@ -30,7 +30,7 @@ enum meaning {
 struct pattern {
     enum meaning meaning;
     const char *phrase; /* of four bytes or more; it matches in any letter case */
-    const char *label;  /* of a victim or an abort, for people */
+    const char *label;  /* for people; a victim or an abort must have one */
 };
 
 /* Of the patterns in `line`, the one that comes first in the table; or NULL. `after` is set to what

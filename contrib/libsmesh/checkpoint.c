@@ -29,17 +29,17 @@ static int check_usable(const smesh_checkpoint *checkpoint)
 static smesh_checkpoint *create(const char *label)
 {
     smesh_checkpoint *checkpoint = calloc(1, sizeof(*checkpoint));
-    struct layout *layout = layout_new();
+    struct state_list *state_list = state_list_new();
 
-    if (!checkpoint || !layout) {
+    if (!checkpoint || !state_list) {
         free(checkpoint);
-        layout_free(layout);
+        state_list_free(state_list);
         return NULL;
     }
     checkpoint->pid = getpid();
     checkpoint->keep = KEEP_DEFAULT;
-    checkpoint->buffers.layout = layout;
-    checkpoint->header.layout = layout;
+    checkpoint->buffers.state_list = state_list;
+    checkpoint->header.state_list = state_list;
     checkpoint->header.rank = (uint32_t)smesh_rank();
     checkpoint->header.label_hash = XXH3_64bits(label, strlen(label));
     sanitize_string(checkpoint->header.label, sizeof(checkpoint->header.label), label);
@@ -107,7 +107,7 @@ int64_t smesh_checkpoint_restore(smesh_checkpoint *checkpoint)
     if (checkpoint->begun)
         return FAIL(EINVAL, "a checkpoint is restored once, before its first save: to go back, "
                             "close it and open it again");
-    layout_seal(checkpoint->buffers.layout);
+    state_list_seal(checkpoint->buffers.state_list);
     if (restore_newest(checkpoint, last_error()) < 0)
         return -1;
     checkpoint->begun = true;
@@ -125,7 +125,7 @@ int smesh_checkpoint_save(smesh_checkpoint *checkpoint, int64_t boundary)
                     "%s holds boundary %" PRId64 " already: restore it before saving, or use "
                     "another folder",
                     checkpoint->folder.shown, checkpoint->ownership.newest.number);
-    layout_seal(checkpoint->buffers.layout);
+    state_list_seal(checkpoint->buffers.state_list);
     if (writer_finish(checkpoint, last_error()) < 0 ||
         writer_start(checkpoint, boundary, last_error()) < 0)
         return -1;

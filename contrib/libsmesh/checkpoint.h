@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: MIT */
-/* An open checkpoint: the private state that checkpoint.c, restore.c and writer.c share. */
+/* An open checkpoint: the private state that checkpoint.c, restore.c and save.c share. */
 #pragma once
 
 #include <pthread.h>
 #include <sys/types.h>
 
 #include "common/checkpoint/buffer_map.h"
-#include "contrib/libsmesh/ownership.h"
+#include "contrib/libsmesh/folder_ownership.h"
 #include "contrib/libsmesh/smesh.h"
 
 /* The memory that holds a copy of the states while they are written. It is reused for each save,

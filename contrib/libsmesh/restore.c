@@ -46,7 +46,7 @@ static int check_part(const struct smesh_checkpoint *checkpoint, const struct bo
         return -1;
     if (saved->label_hash != ours->label_hash)
         return REFUSE(error, "its label was '%s', and is '%s' here", saved->label, ours->label);
-    if (layout_compare(saved->layout, ours->layout, error) < 0)
+    if (state_list_compare(saved->state_list, ours->state_list, error) < 0)
         return error_prefix(error, "it has another layout");
     if (buffer_map_check(&checkpoint->buffers, scope, NULL, error) < 0)
         return -1;

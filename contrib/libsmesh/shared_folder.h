@@ -2,7 +2,7 @@
 /* Collectives that give all ranks the same view of a checkpoint folder, without owning it. */
 #pragma once
 
-#include "contrib/libsmesh/ownership.h"
+#include "contrib/libsmesh/folder_ownership.h"
 
 /* Creates the folder if needed, checks that all ranks see the same one, and fills in
  * `ownership`. */

@@ -9,13 +9,15 @@ _smesh_jobs() {
     timeout 2 squeue --me --noheader --format=%i 2>/dev/null
 }
 
+# _smesh_values OPTION PROGRAM
 _smesh_values() {
     case $1 in
     --job) _smesh_jobs ;;
     --for) echo Initializing Running Stopping Stopped Failed Timeout Unknown ;;
     --strategy) echo pack spread strict-pack strict-spread ;;
-    --on-failure) echo ignore warn abort restart respawn ;;
-    --on-hang) echo warn abort restart ;;
+    --on-failure | --on-hang)
+        "$2" update --help | sed -En "/^ +$1=/ { s/.*: //; s/,| or / /g; p }"
+        ;;
     --duplicates | --missing) echo ignore warn abort ;;
     --order) echo name none shuffle md5 content ;;
     esac
@@ -44,9 +46,9 @@ _smesh_choices() {
 _smesh() {
     local words=("${COMP_WORDS[@]:0:COMP_CWORD+1}") current=${COMP_WORDS[COMP_CWORD]} choices
     if [[ $current == = ]]; then
-        choices=$(_smesh_values "${words[-2]}") current=
+        choices=$(_smesh_values "${words[-2]}" "${words[0]}") current=
     elif [[ ${words[-2]} == = ]]; then
-        choices=$(_smesh_values "${words[-3]}")
+        choices=$(_smesh_values "${words[-3]}" "${words[0]}")
     else
         choices=$(_smesh_choices "${words[@]}" 2>/dev/null)
     fi

@@ -4,7 +4,7 @@
 
 #include <sys/stat.h>
 
-#include "contrib/reshard/fault.h"
+#include "contrib/reshard/reshard_error.h"
 #include "contrib/reshard/spec.h"
 
 struct context;

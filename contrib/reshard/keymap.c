@@ -6,9 +6,9 @@
 #include <string.h>
 
 #include "common/text/units.h"
-#include "contrib/reshard/fault.h"
 #include "contrib/reshard/line.h"
 #include "contrib/reshard/member_name.h"
+#include "contrib/reshard/reshard_error.h"
 #include "contrib/reshard/template.h"
 
 #define TEMPLATE_MAX 200

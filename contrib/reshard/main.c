@@ -8,7 +8,7 @@
 #include <string.h>
 #include <sys/resource.h>
 
-#include "common/options/command.h"
+#include "common/options/subcommand.h"
 #include "common/os/clock.h"
 #include "common/os/file.h"
 #include "common/text/prefix.h"

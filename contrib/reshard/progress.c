@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "common/options/command.h"
+#include "common/options/subcommand.h"
 #include "common/os/clock.h"
 #include "contrib/libsmesh/smesh.h"
 

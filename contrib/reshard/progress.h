@@ -9,7 +9,7 @@
 #include <stdint.h>
 
 #include "common/os/path.h"
-#include "contrib/reshard/fault.h"
+#include "contrib/reshard/reshard_error.h"
 
 struct progress {
     _Atomic(const char *) phase;

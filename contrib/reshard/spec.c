@@ -6,10 +6,10 @@
 #include <string.h>
 #include <strings.h>
 
-#include "common/os/user_json.h"
+#include "common/os/lenient_json.h"
 #include "common/text/prefix.h"
 #include "common/text/units.h"
-#include "contrib/reshard/fault.h"
+#include "contrib/reshard/reshard_error.h"
 
 #define SPEC_FILE_MAX ((size_t)1024 * 1024)
 #define DESCRIPTION_MAX 4096
@@ -353,7 +353,7 @@ static int load_setting(struct spec *spec, const char *key, const json_t *value,
 
 int spec_load(struct spec *spec, const char *path, struct error *error)
 {
-    json_t *document = user_json_load(path, SPEC_FILE_MAX, error);
+    json_t *document = lenient_json_load(path, SPEC_FILE_MAX, error);
     const json_t *version = json_object_get(document, "version");
     const char *key;
     json_t *value;

@@ -4,7 +4,7 @@
 
 #include <jansson.h>
 
-#include "common/options/command.h"
+#include "common/options/subcommand.h"
 #include "contrib/reshard/format.h"
 #include "contrib/reshard/sort_key.h"
 #include "contrib/reshard/template.h"

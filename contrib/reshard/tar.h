@@ -8,7 +8,7 @@
 #include <stdint.h>
 
 #include "common/text/text.h"
-#include "contrib/reshard/fault.h"
+#include "contrib/reshard/reshard_error.h"
 
 #define TAR_BLOCK 512
 #define TAR_END_SIZE ((uint64_t)2 * TAR_BLOCK)

@@ -8,7 +8,7 @@
 #include <string.h>
 
 #include "common/text/prefix.h"
-#include "contrib/reshard/fault.h"
+#include "contrib/reshard/reshard_error.h"
 
 #define DIGITS_MAX 18
 

@@ -2,7 +2,7 @@
 /* The hidden directory beside the output through which the ranks of one attempt pass files. */
 #pragma once
 
-#include "contrib/reshard/fault.h"
+#include "contrib/reshard/reshard_error.h"
 #include "contrib/reshard/spec.h"
 
 struct work_dir {

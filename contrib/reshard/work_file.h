@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-#include "contrib/reshard/fault.h"
+#include "contrib/reshard/reshard_error.h"
 
 #define WORK_FILE_BUFFER ((size_t)64 * 1024)
 

@@ -36,12 +36,12 @@ struct part_totals {
     bool unreadable;
 };
 
-static json_t *describe_states(const struct layout *layout)
+static json_t *describe_states(const struct state_list *state_list)
 {
     json_t *states = json_array();
 
-    for (size_t i = 0; i < layout_count(layout); i++) {
-        const struct state *state = layout_state(layout, i);
+    for (size_t i = 0; i < state_list_count(state_list); i++) {
+        const struct state *state = state_list_at(state_list, i);
 
         json_array_append_new(
             states, json_pack("{ss ss ss ss sI sI sI}", "name", state->name, "kind",
@@ -64,14 +64,14 @@ static void count_good(struct part_totals *totals, const struct part_header *hea
     struct byteplan plan;
 
     rankset_add(&totals->good, header->rank, header->rank);
-    byteplan_make(&plan, header->layout,
+    byteplan_make(&plan, header->state_list,
                   (struct byteplan_scope){.boundary = header->boundary.number}, NULL);
     totals->bytes += plan.size;
     byteplan_clear(&plan);
     if (header->saved > totals->saved)
         totals->saved = header->saved;
     if (!totals->states) {
-        totals->states = describe_states(header->layout);
+        totals->states = describe_states(header->state_list);
         sanitize_string(totals->label, sizeof(totals->label), header->label);
     }
 }

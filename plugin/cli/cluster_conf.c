@@ -7,7 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "common/options/command.h"
+#include "common/options/subcommand.h"
 #include "plugin/slurm/conf.h"
 
 /* The real stderr while it is redirected to /dev/null for libslurm; else -1. */

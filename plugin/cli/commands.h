@@ -3,7 +3,7 @@
 
 /* The subcommands of smesh. */
 
-#include "common/options/command.h"
+#include "common/options/subcommand.h"
 
 extern const struct command list_command;
 extern const struct command status_command;

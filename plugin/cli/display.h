@@ -3,7 +3,7 @@
 
 /* Formats meshes and events for the user. Text that is added to `out` is not yet sanitized. */
 
-#include "common/options/command.h"
+#include "common/options/subcommand.h"
 #include "common/status/rankset.h"
 #include "common/text/units.h"
 

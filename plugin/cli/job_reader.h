@@ -3,7 +3,7 @@
 
 /* Reads a job's meshes and events: from its controller, or from its record if there is none. */
 
-#include "common/options/command.h"
+#include "common/options/subcommand.h"
 #include "common/record/record.h"
 #include "plugin/client/session.h"
 #include "plugin/proto/messages.h"

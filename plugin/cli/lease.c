@@ -10,7 +10,7 @@
 #include "common/text/sanitize.h"
 #include "plugin/cli/commands.h"
 #include "plugin/cli/job_reader.h"
-#include "plugin/cli/pool.h"
+#include "plugin/cli/pool_client.h"
 #include "plugin/cli/table.h"
 #include "plugin/client/reconnect.h"
 

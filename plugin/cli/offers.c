@@ -8,17 +8,18 @@
 #include "common/pool/offers_json.h"
 #include "plugin/cli/commands.h"
 #include "plugin/cli/job_reader.h"
-#include "plugin/cli/pool.h"
+#include "plugin/cli/pool_client.h"
 #include "plugin/cli/table.h"
-#include "plugin/slurm/expired_jobs.h"
+#include "plugin/slurm/reclaimable_jobs.h"
 
 /* Adds the cells for what expired leases hold on a node, and their job ids. */
-static void add_expired(struct table *table, const struct expired_jobs *expired, const char *node)
+static void add_expired(struct table *table, const struct reclaimable_jobs *expired,
+                        const char *node)
 {
     int64_t amounts[RESOURCE_CUSTOM] = {0};
     struct text jobs = {0};
 
-    for (const struct expired_job *job = expired->jobs; job < expired->jobs + expired->count;
+    for (const struct reclaimable_job *job = expired->jobs; job < expired->jobs + expired->count;
          job++) {
         int n = offers_find(&job->held, node);
 
@@ -34,12 +35,12 @@ static void add_expired(struct table *table, const struct expired_jobs *expired,
     text_clear(&jobs);
 }
 
-static void print_json(const struct offers *offers, const struct expired_jobs *expired)
+static void print_json(const struct offers *offers, const struct reclaimable_jobs *expired)
 {
     json_t *document = offers_to_json(offers);
     json_t *list = json_array();
 
-    for (const struct expired_job *job = expired->jobs; job < expired->jobs + expired->count;
+    for (const struct reclaimable_job *job = expired->jobs; job < expired->jobs + expired->count;
          job++) {
         json_t *held = offers_to_json(&job->held);
 
@@ -54,7 +55,7 @@ static void print_json(const struct offers *offers, const struct expired_jobs *e
     command_print_json(document);
 }
 
-static void print_table(const struct offers *offers, const struct expired_jobs *expired,
+static void print_table(const struct offers *offers, const struct reclaimable_jobs *expired,
                         const struct command_args *args)
 {
     static const char *const more[] = {"EXPIRED_CPU", "EXPIRED_MEM", "EXPIRED_GPU", "EXPIRED_JOBS"};
@@ -89,7 +90,7 @@ static int run(const struct command_args *args)
     const char *operand = args->operand_count ? args->operands[0] : NULL;
     bool cluster = args_flag(args, "cluster");
     struct offers offers = {0};
-    struct expired_jobs expired = {0};
+    struct reclaimable_jobs expired = {0};
     struct error error;
     int status = EXIT_YES;
 
@@ -105,13 +106,13 @@ static int run(const struct command_args *args)
     if (!cluster && !job)
         return EXIT_USAGE;
     if (pool_load_offers(job, args_flag(args, "total"), &offers, &error) < 0 ||
-        (cluster && expired_jobs_load(&expired, &error) < 0))
+        (cluster && reclaimable_jobs_load(&expired, &error) < 0))
         status = command_fail(EXIT_NO, "%s", error.text);
     else if (args_flag(args, "json"))
         print_json(&offers, &expired);
     else
         print_table(&offers, &expired, args);
-    expired_jobs_clear(&expired);
+    reclaimable_jobs_clear(&expired);
     offers_clear(&offers);
     return status;
 }

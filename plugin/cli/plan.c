@@ -11,9 +11,9 @@
 #include "common/status/rankset.h"
 #include "plugin/cli/commands.h"
 #include "plugin/cli/job_reader.h"
-#include "plugin/cli/pool.h"
+#include "plugin/cli/pool_client.h"
 #include "plugin/cli/table.h"
-#include "plugin/slurm/expired_jobs.h"
+#include "plugin/slurm/reclaimable_jobs.h"
 
 #define STEPS_MAX (1000 * PLACEMENT_STEPS)
 
@@ -24,8 +24,8 @@ struct plan {
     enum fit fit;
     struct error why;
     int64_t budget;
-    struct expired_jobs expired; /* on the cluster */
-    bool *reclaims;              /* for each expired job, whether it must be reclaimed; or NULL */
+    struct reclaimable_jobs expired; /* on the cluster */
+    bool *reclaims; /* for each expired job, whether it must be reclaimed; or NULL */
 };
 
 static int read_offers_file(const char *path, struct offers *offers)
@@ -55,7 +55,7 @@ static int read_offers(const struct command_args *args, struct plan *plan)
     if ((job || (!cluster && getenv("SLURM_JOB_ID"))) && !(job = job_of_operand(job)))
         return EXIT_USAGE;
     if (pool_load_offers(job, false, &plan->offers, &error) < 0 ||
-        (!job && expired_jobs_load(&plan->expired, &error) < 0))
+        (!job && reclaimable_jobs_load(&plan->expired, &error) < 0))
         return command_fail(EXIT_NO, "%s", error.text);
     return EXIT_YES;
 }
@@ -67,7 +67,7 @@ static bool fits_without(const bool *reclaimed, void *arg)
     struct offers offers = {0};
     bool fits = offers_copy(&offers, &plan->offers) == 0;
 
-    expired_jobs_release(&plan->expired, reclaimed, &offers);
+    reclaimable_jobs_release(&plan->expired, reclaimed, &offers);
     fits =
         fits && placement_find(&plan->bundles, &offers, plan->budget, &placement, NULL) == FIT_YES;
     if (fits) {
@@ -193,7 +193,7 @@ static int run(const struct command_args *args)
     int status = make_plan(&plan, args);
 
     free(plan.reclaims);
-    expired_jobs_clear(&plan.expired);
+    reclaimable_jobs_clear(&plan.expired);
     placement_clear(&plan.placement);
     offers_clear(&plan.offers);
     bundle_list_clear(&plan.bundles);

@@ -5,7 +5,7 @@
 #include <math.h>
 
 #include "common/os/clock.h"
-#include "common/restart/suspects.h"
+#include "common/restart/suspect_file.h"
 #include "common/wire/field.h"
 #include "plugin/cli/cluster_conf.h"
 #include "plugin/cli/commands.h"
@@ -98,8 +98,8 @@ static int run(const struct command_args *args)
     if (conf_state(&state, false, &error) < 0) {
         if (errno != ENOENT)
             return command_fail(EXIT_NO, "%s", error.text);
-    } else if ((args_flag(args, "clear") && suspects_forget(state.text, &error) < 0) ||
-               suspects_load(&listing.suspects, state.text, &error) < 0) {
+    } else if ((args_flag(args, "clear") && suspect_file_forget(state.text, &error) < 0) ||
+               suspect_file_load(&listing.suspects, state.text, &error) < 0) {
         return command_fail(EXIT_NO, "%s", error.text);
     }
     suspect_list_fade(&listing.suspects, listing.now);

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #pragma once
 
-#include "common/options/command.h"
+#include "common/options/subcommand.h"
 
 /* A table of text, printed aligned or as --noheader and --parsable2 ask. */
 struct table {

@@ -8,8 +8,8 @@
 
 #include "common/os/clock.h"
 #include "common/os/timer.h"
-#include "common/record/state.h"
-#include "common/restart/suspects.h"
+#include "common/record/state_directory.h"
+#include "common/restart/suspect_file.h"
 #include "plugin/controller/attempt.h"
 #include "plugin/controller/journal.h"
 #include "plugin/controller/peer.h"
@@ -355,7 +355,7 @@ static void store_suspect(void *arg)
 
     if (state_directory(&directory, controller->site.state_dir, controller->job.identity.cluster,
                         true, NULL) == 0)
-        suspects_add(directory.text, &suspect->entry, NULL);
+        suspect_file_add(directory.text, &suspect->entry, NULL);
 }
 
 /* Makes suspects of the lost nodes. A launcher does this by itself. */

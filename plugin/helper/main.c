@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "common/os/clock.h"
-#include "common/restart/suspects.h"
+#include "common/restart/suspect_file.h"
 #include "common/scheduler/hints.h"
 #include "plugin/helper/modes.h"
 #include "plugin/proto/helper.h"
@@ -21,7 +21,7 @@ static void add_suspects(struct text *answer)
     struct path directory;
 
     if (conf_state(&directory, false, NULL) == 0)
-        suspects_hosts(directory.text, clock_wall(), HINT_MAX, answer);
+        suspect_file_hosts(directory.text, clock_wall(), HINT_MAX, answer);
 }
 
 static void add_why_no_reclaim(struct text *answer)

@@ -12,7 +12,7 @@
 #include "common/scheduler/totals.h"
 #include "plugin/launcher/binding.h"
 #include "plugin/launcher/bundles.h"
-#include "plugin/launcher/submit_options.h"
+#include "plugin/launcher/implicit_options.h"
 #include "plugin/proto/variables.h"
 #include "plugin/slurm/conf.h"
 #include "plugin/slurm/hosts.h"

@@ -12,11 +12,11 @@
 
 #include "common/text/units.h"
 #include "plugin/launcher/batch_host_watch.h"
+#include "plugin/launcher/implicit_options.h"
 #include "plugin/launcher/job_sizing.h"
 #include "plugin/launcher/own_job.h"
 #include "plugin/launcher/restart_loop.h"
 #include "plugin/launcher/spares.h"
-#include "plugin/launcher/submit_options.h"
 #include "plugin/launcher/suspects_child.h"
 #include "plugin/proto/variables.h"
 #include "plugin/slurm/conf.h"
@@ -52,7 +52,7 @@ static int submit(struct launcher *launcher)
     struct cmdline *request = cmdline_copy(launcher->original);
     struct error error;
 
-    launcher->directives = submit_options_read_script(launcher);
+    launcher->directives = implicit_options_read_script(launcher);
 
     int result = spares_check_job(launcher, &error) < 0 ? -1 : size_job(launcher, request, &error);
 
@@ -160,10 +160,10 @@ static int read_arguments(struct launcher *launcher, int argc, char **argv)
 
     if (!original)
         return -1;
-    submit_options_inline_hostfile(original, "exclude");
+    implicit_options_inline_hostfile(original, "exclude");
     /* Without bundles, the order of this file's lines may be the order of the ranks. */
     if (launcher_has_bundles(launcher))
-        submit_options_inline_hostfile(original, "nodelist");
+        implicit_options_inline_hostfile(original, "nodelist");
     launcher->original = original;
     return 0;
 }

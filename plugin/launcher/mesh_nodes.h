@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/restart/node_set.h"
-#include "common/restart/rendezvous.h"
+#include "common/restart/rendezvous_check.h"
 #include "plugin/launcher/attempt.h"
 #include "plugin/slurm/job.h"
 

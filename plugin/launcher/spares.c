@@ -9,10 +9,10 @@
 #include <unistd.h>
 
 #include "common/os/clock.h"
-#include "common/restart/node_counts.h"
+#include "common/restart/spare_sizing.h"
 #include "common/text/prefix.h"
 #include "common/text/sanitize.h"
-#include "plugin/launcher/submit_options.h"
+#include "plugin/launcher/implicit_options.h"
 #include "plugin/launcher/suspects_child.h"
 #include "plugin/slurm/allocation.h"
 #include "plugin/slurm/hosts.h"
@@ -111,10 +111,10 @@ int spares_check_job(struct launcher *launcher, struct error *error)
 
     if (!job.nodes)
         return 0;
-    return drop_if_inherited(launcher,
-                             node_counts_for_step(&step, &(struct node_counts){0}, &job,
-                                                  launcher_spares(launcher), error),
-                             error);
+    return drop_if_inherited(
+        launcher,
+        spare_sizing_step(&step, &(struct node_counts){0}, &job, launcher_spares(launcher), error),
+        error);
 }
 
 /* By default Slurm fills the first node and gives each other one task, too few for a spare. */
@@ -140,7 +140,7 @@ static int enlarge_job(const struct launcher *launcher, struct cmdline *request,
     if (cmdline_value(request, "gpus"))
         return error_set(error, "--gpus does not say how many GPUs a spare needs: use "
                                 "--gpus-per-node or --gpus-per-task with --mesh-spares");
-    if (node_counts_for_job(&job, &own, launcher_spares(launcher), error) < 0)
+    if (spare_sizing_job(&job, &own, launcher_spares(launcher), error) < 0)
         return -1;
     /* The site's spares are optional, so that the job never exceeds what the cluster can hold. */
     if (launcher->settings.origin[SETTING_SPARES] == ORIGIN_SITE)
@@ -284,7 +284,7 @@ static int check_counts(const struct launcher *launcher, const char *arguments,
     struct rendezvous_arg count;
 
     /* Such a step may be there to set up all the job's nodes. */
-    if (is_inherited(launcher) && node_counts_need_spares(own, job, launcher_spares(launcher)))
+    if (is_inherited(launcher) && spare_sizing_needs_all(own, job, launcher_spares(launcher)))
         return error_set(error, "its own -N or -n leaves no room for them: without those, it takes "
                                 "all the working nodes");
     if (own->nodes || own->tasks || launcher->own_job ||
@@ -310,7 +310,7 @@ static void limit_site_spares(struct launcher *launcher, const struct node_set *
     char number[24];
 
     if (!launcher->own_job || launcher->settings.origin[SETTING_SPARES] != ORIGIN_SITE ||
-        launcher_has_bundles(launcher) || node_counts_for_job(&working, &own, 0, NULL) < 0)
+        launcher_has_bundles(launcher) || spare_sizing_job(&working, &own, 0, NULL) < 0)
         return;
 
     int64_t extra = (int64_t)set->count - working.nodes;
@@ -388,7 +388,7 @@ static int reserve_spares(const struct launcher *launcher, const char *arguments
     if (!bundles && (check_counts(launcher, arguments, &own, &job, error) < 0 ||
                      check_gpus(launcher, &own, error) < 0))
         return -1;
-    if (node_counts_for_step(&step, &own, &job, launcher_spares(launcher), error) < 0 ||
+    if (spare_sizing_step(&step, &own, &job, launcher_spares(launcher), error) < 0 ||
         pick_spares(launcher, mesh, launcher_spares(launcher) - gone, error) < 0)
         return -1;
     mesh->shrunk = gone > 0;

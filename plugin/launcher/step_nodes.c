@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "common/restart/node_counts.h"
+#include "common/restart/spare_sizing.h"
 #include "common/wire/field.h"
 #include "plugin/launcher/bundles.h"
 #include "plugin/proto/variables.h"
@@ -21,7 +21,7 @@ static json_t *read_cpus(const struct launcher *launcher, const struct node_set 
         json_array_append_new(nodes, json_string(set->nodes[i].name));
     for (size_t i = 0; i < json_array_size(nodes); i++)
         json_object_set_new(cpus, json_string_value(json_array_get(nodes, i)),
-                            json_integer(node_counts_cpus(getenv("SLURM_JOB_CPUS_PER_NODE"), i)));
+                            json_integer(spare_sizing_cpus(getenv("SLURM_JOB_CPUS_PER_NODE"), i)));
     json_decref(nodes);
     return cpus;
 }

@@ -8,7 +8,7 @@
 
 #include "common/os/clock.h"
 #include "common/os/spawn.h"
-#include "common/restart/suspects.h"
+#include "common/restart/suspect_file.h"
 #include "plugin/proto/launcher.h"
 #include "plugin/slurm/conf.h"
 
@@ -72,7 +72,7 @@ static int print_list(struct suspect_list *suspects, struct error *error)
     struct path directory;
 
     if (conf_state(&directory, false, NULL) == 0 &&
-        suspects_load(suspects, directory.text, error) < 0)
+        suspect_file_load(suspects, directory.text, error) < 0)
         return -1;
     suspect_list_format(suspects, &text);
     fputs(text_string(&text), stdout);
@@ -86,7 +86,7 @@ static int add_entry(struct suspect_list *suspects, char *text, struct error *er
 
     if (suspect_list_parse(suspects, text, error) < 0 || conf_state(&directory, true, error) < 0)
         return -1;
-    return suspects->count ? suspects_add(directory.text, suspects->evidence, error) : 0;
+    return suspects->count ? suspect_file_add(directory.text, suspects->evidence, error) : 0;
 }
 
 int suspects_child_main(int argc, char **argv)

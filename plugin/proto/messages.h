@@ -16,6 +16,7 @@
  *         NULLABLE(OBJECT, mesh)     the same, but it is sent as null
  *     END
  *
+ * FIELD(presence, kind, member, key) is the long form, for a key that differs from the member.
  * BODY(name) declares a reply, or an object inside a message, which has no type of its own.
  *
  * After an upgrade, programs of two releases meet in one job. So a type or a key is never renamed,

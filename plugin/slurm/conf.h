@@ -6,7 +6,7 @@
 #include <stddef.h>
 
 #include "common/options/site.h"
-#include "common/record/state.h"
+#include "common/record/state_directory.h"
 
 /* Reads slurm.conf, once. The functions of this directory call it as needed. */
 void conf_load(void);

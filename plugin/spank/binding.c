@@ -11,7 +11,7 @@
 #include "common/os/file.h"
 #include "common/os/path.h"
 #include "plugin/proto/variables.h"
-#include "plugin/spank/arguments.h"
+#include "plugin/spank/srun_argv.h"
 #include "plugin/spank/step_env.h"
 
 #define CPUS_MAX 8192
@@ -19,9 +19,9 @@
 
 void binding_init(void)
 {
-    if (arguments_have_prefix("--multi-prog", argument_count) &&
-        (arguments_have_prefix("--mesh-bundles", argument_count) ||
-         arguments_have_prefix("--mesh-lease", argument_count) || getenv("SMESH_BUNDLES") ||
+    if (srun_argv_has_prefix("--multi-prog", argument_count) &&
+        (srun_argv_has_prefix("--mesh-bundles", argument_count) ||
+         srun_argv_has_prefix("--mesh-lease", argument_count) || getenv("SMESH_BUNDLES") ||
          getenv("SLURM_SPANK__SLURM_SPANK_OPTION_mesh_mesh_bundles"))) {
         unsetenv("SLURM_NTASKS");
         unsetenv("SLURM_NPROCS");

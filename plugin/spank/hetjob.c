@@ -13,8 +13,8 @@
 #include "common/text/hostnames.h"
 #include "common/text/prefix.h"
 #include "plugin/proto/variables.h"
-#include "plugin/spank/arguments.h"
 #include "plugin/spank/options.h"
+#include "plugin/spank/srun_argv.h"
 #include "plugin/spank/step_env.h"
 
 static struct {
@@ -36,7 +36,7 @@ static void add_word(struct text *words, const char *word)
 
 static bool may_have_components(void)
 {
-    return arguments_have_prefix("--het-group", argument_count) || arguments_are_heterogeneous();
+    return srun_argv_has_prefix("--het-group", argument_count) || srun_argv_is_heterogeneous();
 }
 
 void hetjob_init(void)
@@ -210,7 +210,7 @@ bool hetjob_collect(bool is_mesh)
         return false;
     read_groups(&groups, find_value(words, optind, "--het-group"));
 
-    bool single = hetjob.index == 0 && rankset_size(&groups) == 1 && !arguments_are_heterogeneous();
+    bool single = hetjob.index == 0 && rankset_size(&groups) == 1 && !srun_argv_is_heterogeneous();
     bool last = single || (++hetjob.passes == rankset_size(&groups) &&
                            add_component(words, argument_count - hetjob.start, &groups));
 

@@ -11,9 +11,9 @@
 
 #include "common/os/clock.h"
 #include "plugin/proto/variables.h"
-#include "plugin/spank/arguments.h"
 #include "plugin/spank/helper.h"
 #include "plugin/spank/options.h"
+#include "plugin/spank/srun_argv.h"
 #include "plugin/spank/step_env.h"
 
 static const enum setting job_settings[] = {SETTING_RESOURCES, SETTING_IDLE, SETTING_TTL};
@@ -53,7 +53,7 @@ static void watch_salloc(void)
     if (salloc.started)
         return;
     salloc.started = clock_wall();
-    if (arguments_find("no-shell", 0)) {
+    if (srun_argv_find("no-shell", 0)) {
         on_exit(after_no_shell, NULL);
         return;
     }
@@ -120,7 +120,7 @@ static void check_step(const struct settings *settings)
 void job_options_submit(const struct settings *settings)
 {
     if (spank_context() == S_CTX_LOCAL) {
-        if (!arguments_make_job())
+        if (!srun_argv_makes_job())
             check_step(settings);
     } else if (export_job_settings(settings) && strstr(program_invocation_short_name, "salloc")) {
         watch_salloc();

@@ -15,8 +15,8 @@
 #include "common/text/units.h"
 #include "plugin/proto/launcher.h"
 #include "plugin/proto/variables.h"
-#include "plugin/spank/arguments.h"
 #include "plugin/spank/options.h"
+#include "plugin/spank/srun_argv.h"
 #include "plugin/spank/step_env.h"
 
 #define LEADING_WORDS 5
@@ -41,7 +41,7 @@ static bool script_is_on_stdin(const char *command_name)
     if (strcmp(command_name, "sbatch") != 0)
         return false;
     if (optind >= argument_count)
-        return !arguments_have_prefix("--wr", argument_count);
+        return !srun_argv_has_prefix("--wr", argument_count);
     return starts_with(arguments[optind], "/dev/stdin") ||
            starts_with(arguments[optind], "/dev/fd/");
 }
@@ -67,8 +67,8 @@ void launcher_init(void)
     char program[PATH_MAX];
 
     set_no_kill = spank_context() == S_CTX_ALLOCATOR && guess_script() == argument_count &&
-                  arguments_have_prefix("--mesh-spares", argument_count) &&
-                  !arguments_have_prefix("--mesh-spares=0", argument_count) &&
+                  srun_argv_has_prefix("--mesh-spares", argument_count) &&
+                  !srun_argv_has_prefix("--mesh-spares=0", argument_count) &&
                   !getenv("SBATCH_NO_KILL") && strcmp(own_command(program), "sbatch") == 0;
     if (set_no_kill)
         setenv("SBATCH_NO_KILL", "set", 1);
@@ -119,11 +119,10 @@ static void run_launcher(const struct settings *settings)
 
 static void mark_no_kill(void)
 {
-    bool off =
-        arguments_have_prefix("--no-kill=", optind) || arguments_have_prefix("-koff", optind);
+    bool off = srun_argv_has_prefix("--no-kill=", optind) || srun_argv_has_prefix("-koff", optind);
 
-    if (!off && (set_no_kill || arguments_have_prefix("--no-kill", optind) ||
-                 arguments_have_prefix("-k", optind)))
+    if (!off && (set_no_kill || srun_argv_has_prefix("--no-kill", optind) ||
+                 srun_argv_has_prefix("-k", optind)))
         setenv(ENV_NO_KILL, "1", 1);
     else
         unsetenv(ENV_NO_KILL);
@@ -135,7 +134,7 @@ static void mark_no_kill(void)
 static bool is_heterogeneous(void)
 {
     if (spank_context() == S_CTX_LOCAL)
-        return arguments_are_heterogeneous();
+        return srun_argv_is_heterogeneous();
     return optind < argument_count && strcmp(arguments[optind], ":") == 0;
 }
 

@@ -7,13 +7,13 @@
 #include <unistd.h>
 
 #include "common/os/spawn.h"
-#include "common/record/state.h"
+#include "common/record/state_directory.h"
 #include "common/scheduler/hints.h"
 #include "common/text/hostnames.h"
 #include "common/text/units.h"
 #include "plugin/proto/variables.h"
-#include "plugin/spank/arguments.h"
 #include "plugin/spank/helper.h"
+#include "plugin/spank/srun_argv.h"
 
 void scheduler_hints_init(void)
 {
@@ -109,7 +109,7 @@ void scheduler_hints_submit(spank_t spank, const struct settings *settings, cons
     const char *bundles = getenv(ENV_BUNDLES_HINT);
     struct helper_packet suspects;
 
-    if (spank_context() == S_CTX_LOCAL && !arguments_make_job())
+    if (spank_context() == S_CTX_LOCAL && !srun_argv_makes_job())
         return;
     if (!avoid && is_mesh)
         avoid = find_suspects(site, &suspects);

@@ -8,7 +8,6 @@
 #include "common/options/shape.h"
 #include "common/status/rankset.h"
 #include "plugin/proto/variables.h"
-#include "plugin/spank/arguments.h"
 #include "plugin/spank/binding.h"
 #include "plugin/spank/helper.h"
 #include "plugin/spank/hetjob.h"
@@ -17,6 +16,7 @@
 #include "plugin/spank/options.h"
 #include "plugin/spank/rank_env.h"
 #include "plugin/spank/scheduler_hints.h"
+#include "plugin/spank/srun_argv.h"
 #include "plugin/spank/step_env.h"
 
 static struct {
@@ -59,7 +59,7 @@ static void check_shape(struct settings *settings, uint32_t ranks)
 
 static int64_t count_argument(const char *name, char letter)
 {
-    const char *text = arguments_find(name, letter);
+    const char *text = srun_argv_find(name, letter);
     int64_t count = 0;
 
     if (text)
@@ -74,7 +74,7 @@ static uint32_t requested_ranks(void)
 
     if (!ranks && !getenv("SLURM_NTASKS"))
         ranks = count_argument("nodes", 'N') * count_argument("ntasks-per-node", 0);
-    return ranks <= RANK_LIMIT && !arguments_are_heterogeneous() && !arguments_find("het-group", 0)
+    return ranks <= RANK_LIMIT && !srun_argv_is_heterogeneous() && !srun_argv_find("het-group", 0)
                ? (uint32_t)ranks
                : 0;
 }
@@ -82,12 +82,12 @@ static uint32_t requested_ranks(void)
 static void decide_step(struct options *options)
 {
     /* The shell that salloc opens on a node is like a batch script, and is never a rank. */
-    bool shell = arguments_find("interactive", 0);
+    bool shell = srun_argv_find("interactive", 0);
     uint32_t ranks = requested_ranks();
 
-    step.own_job = arguments_make_job();
+    step.own_job = srun_argv_makes_job();
     step.passive = options->choice == MESH_IF_DEFAULT && options->site.default_on && !shell &&
-                   !arguments_find("pty", 0);
+                   !srun_argv_find("pty", 0);
     step.settings =
         (options->choice == MESH_WANTED && !shell) || step.passive ? &options->settings : NULL;
     unsetenv(ENV_SETTINGS);

@@ -26,7 +26,7 @@ use_writer() {
     use_crashtest
     [[ -x $WORK/bin/record_writer ]] ||
         compile record_writer.c -O0 -Wno-format-truncation \
-            "$SOURCE_DIR"/common/{record/{prune,record,state},os/{file,path},wire/field,status/rankset}.c \
+            "$SOURCE_DIR"/common/{record/{prune,record,state_directory},os/{file,path},wire/field,status/rankset}.c \
             "$SOURCE_DIR"/common/text/{error,sanitize,text,units}.c -ljansson -lm
     EVERY=--every=$([[ ${SANDBOX_LONG:-} ]] && echo 1 || echo 11)
 }

@@ -26,11 +26,11 @@ static void check_header(const struct part_header *header)
     struct part_header again;
     struct byteplan plan;
 
-    byteplan_make(&plan, header->layout, scope, NULL);
+    byteplan_make(&plan, header->state_list, scope, NULL);
     byteplan_clear(&plan);
     part_header_encode(header, &bytes);
     assert(part_header_decode(&again, bytes.data, bytes.length, NULL) == 0);
-    assert(layout_compare(header->layout, again.layout, NULL) == 0);
+    assert(state_list_compare(header->state_list, again.state_list, NULL) == 0);
     part_header_clear(&again);
     text_clear(&bytes);
 }

@@ -7,9 +7,9 @@
 
 #include "common/text/hostnames.h"
 #include "plugin/launcher/bundles.h"
+#include "plugin/launcher/implicit_options.h"
 #include "plugin/launcher/job_sizing.h"
 #include "plugin/launcher/spares.h"
-#include "plugin/launcher/submit_options.h"
 #include "plugin/slurm/query.h"
 #include "plugin/slurm/scheduler_features.h"
 
@@ -142,10 +142,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     struct cmdline *original = cmdline_parse(launcher.tool, *argv, argv, argc > 1 ? argc - 1 : 1);
 
-    submit_options_inline_hostfile(original, "exclude");
-    submit_options_inline_hostfile(original, "nodelist");
+    implicit_options_inline_hostfile(original, "exclude");
+    implicit_options_inline_hostfile(original, "nodelist");
     launcher.original = original;
-    launcher.directives = submit_options_read_script(&launcher);
+    launcher.directives = implicit_options_read_script(&launcher);
     make_job(&launcher);
     cmdline_destroy(launcher.directives);
     cmdline_destroy(original);

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/record/state.h"
+#include "common/record/state_directory.h"
 #include "plugin/cli/commands.h"
 #include "plugin/client/session.h"
 #include "plugin/slurm/conf.h"

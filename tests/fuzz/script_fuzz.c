@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/options/command.c" /* NOLINT(bugprone-suspicious-include): it is in no library */
+#include "common/options/subcommand.c" /* NOLINT(bugprone-suspicious-include): it is in no library */
 #include "plugin/launcher/cmdline.h"
 
 #define WORDS_MAX 32

@@ -10,11 +10,11 @@
 #pragma GCC diagnostic ignored "-Wshadow"
 
 /* NOLINTBEGIN(bugprone-suspicious-include): they are in no library */
-#include "plugin/spank/arguments.c"
 #include "plugin/spank/binding.c"
 #include "plugin/spank/hetjob.c"
 #include "plugin/spank/launcher.c"
 #include "plugin/spank/rank_env.c"
+#include "plugin/spank/srun_argv.c"
 /* NOLINTEND(bugprone-suspicious-include) */
 
 #define LINES_MAX 32
@@ -124,7 +124,7 @@ static void run_command(int line_count)
     launcher_init();
     assert(guess_script() <= line_count);
     script_is_on_stdin("sbatch");
-    arguments_find("ntasks", 'n');
+    srun_argv_find("ntasks", 'n');
 
     __lsan_disable(); /* options_refuse exits srun without freeing */
     if (setjmp(refusal) == 0) {

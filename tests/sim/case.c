@@ -6,7 +6,7 @@
 #include <string.h>
 #include <utlist.h>
 
-#include "common/os/user_json.h"
+#include "common/os/lenient_json.h"
 #include "common/record/record.h"
 
 #define LAUNCH_TIME (500 * MILLISECOND)
@@ -50,7 +50,7 @@ void sim_expect(bool holds, const char *condition, const char *file, int line)
 static json_t *parse_pattern(const char *text)
 {
     struct error error;
-    json_t *pattern = user_json_parse(text, &error);
+    json_t *pattern = lenient_json_parse(text, &error);
 
     if (!pattern)
         sim_fail("wrong pattern %s: %s", text, error.text);

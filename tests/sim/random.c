@@ -68,6 +68,17 @@ static struct sim_program any_program(bool can_end_a_wait)
     return program;
 }
 
+/* Any row of the table. A failure is more often aborted for, and a hang more often not. */
+static const struct policy *any_policy(bool for_hangs)
+{
+    for (;;) {
+        const struct policy *policy = &policy_table[sim_random(0, POLICY_COUNT - 1)];
+
+        if ((policy->for_hangs || !for_hangs) && (policy->aborts != for_hangs || sim_chance(45)))
+            return policy;
+    }
+}
+
 static void start_run(void)
 {
     const struct sim_lease *lease = sim_chance(60) ? any_lease() : NULL;
@@ -77,12 +88,10 @@ static void start_run(void)
     if (run_count == RUNS_MAX)
         return;
     text_add(&options, "lost=%s restarts=2 hang=4s", duration_format(LOST).text);
-    text_add(&options, " on-failure=%s",
-             ONE_OF("ignore", "warn", "abort", "abort", "restart", "restart", "respawn"));
 
-    bool aborts_on_hang = sim_chance(40);
+    const struct policy *on_hang = any_policy(true);
 
-    text_add(&options, " on-hang=%s", aborts_on_hang ? ONE_OF("abort", "restart") : "warn");
+    text_add(&options, " on-failure=%s on-hang=%s", any_policy(false)->name, on_hang->name);
     text_add(&options, " grace=%s", ONE_OF("0s", "1s", "3s"));
     text_add(&options, "%s", ONE_OF("", "", "", " ready=3s", " watchdog=4s"));
     if (uses_pool && !srun.lease)
@@ -92,7 +101,7 @@ static void start_run(void)
     srun.ranks = (uint32_t)sim_random(srun.nodes, 5);
     srun.cyclic = sim_chance(30);
     srun.owns_job = !uses_pool && sim_chance(30);
-    srun.program = any_program(aborts_on_hang);
+    srun.program = any_program(on_hang->aborts);
     runs[run_count++] = sim_srun(srun);
 }
 

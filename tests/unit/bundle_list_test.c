@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/os/user_json.h"
+#include "common/os/lenient_json.h"
 #include "common/pool/bundle_json.h"
 #include "common/pool/offers_json.h"
 #include "common/pool/placement.h"
@@ -157,7 +157,7 @@ static void python_s_forms_read_as_the_json_that_they_mean(void **state)
     };
 
     for (size_t i = 0; i < COUNT(cases); i++) {
-        json_t *document = user_json_parse(cases[i][0], NULL);
+        json_t *document = lenient_json_parse(cases[i][0], NULL);
         char *printed = json_dumps(document, JSON_COMPACT);
 
         assert_non_null(printed);

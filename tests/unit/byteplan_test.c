@@ -27,120 +27,125 @@ static struct error error;
     } while (0)
 
 /* Takes states up to one without a name. */
-static struct layout *layout_of(const struct state *states)
+static struct state_list *layout_of(const struct state *states)
 {
-    struct layout *layout = layout_new();
+    struct state_list *state_list = state_list_new();
 
     for (; states->name; states++)
-        assert_int_equal(layout_add(layout, states, &error), 0);
-    return layout;
+        assert_int_equal(state_list_add(state_list, states, &error), 0);
+    return state_list;
 }
 
 #define LAYOUT(...) layout_of((const struct state[]){__VA_ARGS__, {0}})
 
-static int add(struct layout *layout, struct state state)
+static int add(struct state_list *state_list, struct state state)
 {
-    return layout_add(layout, &state, &error);
+    return state_list_add(state_list, &state, &error);
 }
 
-static int plan_for(struct layout *layout, int64_t boundary, struct byteplan *plan)
+static int plan_for(struct state_list *state_list, int64_t boundary, struct byteplan *plan)
 {
-    layout_seal(layout);
-    return byteplan_make(plan, layout, (struct byteplan_scope){.boundary = boundary}, &error);
+    state_list_seal(state_list);
+    return byteplan_make(plan, state_list, (struct byteplan_scope){.boundary = boundary}, &error);
 }
 
 static void touching_ranges_merge_and_buffers_come_in_name_order(void **unused)
 {
-    struct layout *layout = LAYOUT({"log", "z", "u8", 8, 80, 8}, {"head", "z", "u8", 0, 8, 0},
-                                   {"tail", "z", "u8", 88, 4, 0}, {"other", "m", "u8", 5, 3, 0});
+    struct state_list *state_list =
+        LAYOUT({"log", "z", "u8", 8, 80, 8}, {"head", "z", "u8", 0, 8, 0},
+               {"tail", "z", "u8", 88, 4, 0}, {"other", "m", "u8", 5, 3, 0});
     struct byteplan plan;
 
     (void)unused;
-    assert_int_equal(plan_for(layout, 2, &plan), 0);
+    assert_int_equal(plan_for(state_list, 2, &plan), 0);
     assert_int_equal(plan.count, 2);
     assert_string_equal(plan.buffers[0].name, "m");
     assert_int_equal(plan.buffers[1].count, 2);
     assert_memory_equal(plan.buffers[1].ranges, ((struct byterange[]){{0, 24, 3}, {88, 4, 27}}),
                         2 * sizeof(struct byterange));
     assert_int_equal(plan.size, 31);
-    assert_int_equal(plan.fingerprint, layout_fingerprint(layout));
+    assert_int_equal(plan.fingerprint, state_list_fingerprint(state_list));
     byteplan_clear(&plan);
 
-    assert_int_equal(plan_for(layout, 10, &plan), 0);
+    assert_int_equal(plan_for(state_list, 10, &plan), 0);
     assert_int_equal(plan.buffers[1].count, 1);
     byteplan_clear(&plan);
-    layout_free(layout);
+    state_list_free(state_list);
 }
 
 static void overlap_is_checked_over_the_full_capacity(void **unused)
 {
-    struct layout *layout = LAYOUT({"log", "m", "f32", 100, 80, 8});
+    struct state_list *state_list = LAYOUT({"log", "m", "f32", 100, 80, 8});
 
     (void)unused;
-    assert_refused(add(layout, (struct state){"x", "m", "f32", 179, 4, 0}),
+    assert_refused(add(state_list, (struct state){"x", "m", "f32", 179, 4, 0}),
                    "'log' and 'x' overlap");
-    assert_refused(add(layout, (struct state){"x", "m", "f32", 100, 80, 0}), "overlap");
-    assert_refused(add(layout, (struct state){"x", "m", "f32", 100, 80, 4}), "overlap");
-    assert_refused(add(layout, (struct state){"x", "m", "i32", 100, 80, 8}), "overlap");
-    assert_int_equal(add(layout, (struct state){"twin", "m", "f32", 100, 80, 8}), 0);
-    assert_int_equal(add(layout, (struct state){"before", "m", "f32", 0, 100, 0}), 0);
-    assert_int_equal(add(layout, (struct state){"after", "m", "f32", 180, 4, 0}), 0);
-    assert_int_equal(add(layout, (struct state){"elsewhere", "n", "f32", 104, 4, 0}), 0);
-    layout_free(layout);
+    assert_refused(add(state_list, (struct state){"x", "m", "f32", 100, 80, 0}), "overlap");
+    assert_refused(add(state_list, (struct state){"x", "m", "f32", 100, 80, 4}), "overlap");
+    assert_refused(add(state_list, (struct state){"x", "m", "i32", 100, 80, 8}), "overlap");
+    assert_int_equal(add(state_list, (struct state){"twin", "m", "f32", 100, 80, 8}), 0);
+    assert_int_equal(add(state_list, (struct state){"before", "m", "f32", 0, 100, 0}), 0);
+    assert_int_equal(add(state_list, (struct state){"after", "m", "f32", 180, 4, 0}), 0);
+    assert_int_equal(add(state_list, (struct state){"elsewhere", "n", "f32", 104, 4, 0}), 0);
+    state_list_free(state_list);
 }
 
 static void bad_states_are_refused_by_name(void **unused)
 {
-    struct layout *layout = LAYOUT({"w", "m", "u8", 0, 8, 0});
-    char long_name[LAYOUT_NAME_MAX + 2] = "";
+    struct state_list *state_list = LAYOUT({"w", "m", "u8", 0, 8, 0});
+    char long_name[STATE_LIST_NAME_MAX + 2] = "";
 
     (void)unused;
-    memset(long_name, 'x', LAYOUT_NAME_MAX + 1);
-    assert_refused(add(layout, (struct state){"w", "n", "u8", 0, 8, 0}), "'w' is added twice");
-    assert_refused(add(layout, (struct state){"", "n", "u8", 0, 8, 0}), "needs a name");
-    assert_refused(add(layout, (struct state){long_name, "n", "u8", 0, 8, 0}), "longer than 255");
-    assert_refused(add(layout, (struct state){"a\033[2J", "n", "u8", 0, 8, 0}), "not printable");
-    assert_refused(add(layout, (struct state){"v", "n", "u8", 8, UINT64_MAX, 0}), "'v' overflows");
-    assert_refused(add(layout, (struct state){"v", "n", "u8", INT64_MAX, 1, 0}), "'v' overflows");
-    assert_refused(add(layout, (struct state){"v", "n", "u8", 0, 8, 9}), "stride of state 'v'");
-    layout_seal(layout);
-    assert_refused(add(layout, (struct state){"v", "n", "u8", 0, 8, 0}), "'v' comes too late");
-    assert_int_equal(layout_count(layout), 1);
-    layout_free(layout);
+    memset(long_name, 'x', STATE_LIST_NAME_MAX + 1);
+    assert_refused(add(state_list, (struct state){"w", "n", "u8", 0, 8, 0}), "'w' is added twice");
+    assert_refused(add(state_list, (struct state){"", "n", "u8", 0, 8, 0}), "needs a name");
+    assert_refused(add(state_list, (struct state){long_name, "n", "u8", 0, 8, 0}),
+                   "longer than 255");
+    assert_refused(add(state_list, (struct state){"a\033[2J", "n", "u8", 0, 8, 0}),
+                   "not printable");
+    assert_refused(add(state_list, (struct state){"v", "n", "u8", 8, UINT64_MAX, 0}),
+                   "'v' overflows");
+    assert_refused(add(state_list, (struct state){"v", "n", "u8", INT64_MAX, 1, 0}),
+                   "'v' overflows");
+    assert_refused(add(state_list, (struct state){"v", "n", "u8", 0, 8, 9}), "stride of state 'v'");
+    state_list_seal(state_list);
+    assert_refused(add(state_list, (struct state){"v", "n", "u8", 0, 8, 0}), "'v' comes too late");
+    assert_int_equal(state_list_count(state_list), 1);
+    state_list_free(state_list);
 }
 
 static void bad_boundaries_are_refused_by_name(void **unused)
 {
-    struct layout *layout = LAYOUT({"log", "m", "u8", 0, 80, 8});
-    struct layout *huge = LAYOUT({"p", "p", "u8", 0, INT64_MAX, 0}, {"q", "q", "u8", 0, 1, 0});
+    struct state_list *state_list = LAYOUT({"log", "m", "u8", 0, 80, 8});
+    struct state_list *huge = LAYOUT({"p", "p", "u8", 0, INT64_MAX, 0}, {"q", "q", "u8", 0, 1, 0});
     struct byteplan plan;
 
     (void)unused;
-    assert_refused(byteplan_make(&plan, layout, (struct byteplan_scope){.boundary = 1}, &error),
+    assert_refused(byteplan_make(&plan, state_list, (struct byteplan_scope){.boundary = 1}, &error),
                    "sealed");
-    assert_refused(plan_for(layout, 0, &plan), "boundary 0");
-    assert_refused(plan_for(layout, -3, &plan), "boundary -3");
-    assert_refused(plan_for(layout, 11, &plan), "past the end of state 'log'");
-    assert_refused(plan_for(layout, INT64_C(1) << 61, &plan), "state 'log' overflows");
+    assert_refused(plan_for(state_list, 0, &plan), "boundary 0");
+    assert_refused(plan_for(state_list, -3, &plan), "boundary -3");
+    assert_refused(plan_for(state_list, 11, &plan), "past the end of state 'log'");
+    assert_refused(plan_for(state_list, INT64_C(1) << 61, &plan), "state 'log' overflows");
     assert_refused(plan_for(huge, 1, &plan), "overflows at state 'q'");
-    layout_free(layout);
-    layout_free(huge);
+    state_list_free(state_list);
+    state_list_free(huge);
 }
 
 /* With NULL for `difference`, the two must mean the same. */
-static void assert_compares(struct layout *ours, const char *difference)
+static void assert_compares(struct state_list *ours, const char *difference)
 {
-    struct layout *saved = LAYOUT({"w", "m", "f32", 0, 8, 0}, {"log", "m", "u8", 8, 80, 8});
+    struct state_list *saved = LAYOUT({"w", "m", "f32", 0, 8, 0}, {"log", "m", "u8", 8, 80, 8});
 
-    layout_seal(saved);
-    layout_seal(ours);
-    assert_int_equal(layout_fingerprint(saved) == layout_fingerprint(ours), !difference);
+    state_list_seal(saved);
+    state_list_seal(ours);
+    assert_int_equal(state_list_fingerprint(saved) == state_list_fingerprint(ours), !difference);
     if (difference)
-        assert_refused(layout_compare(saved, ours, &error), difference);
+        assert_refused(state_list_compare(saved, ours, &error), difference);
     else
-        assert_int_equal(layout_compare(saved, ours, &error), 0);
-    layout_free(saved);
-    layout_free(ours);
+        assert_int_equal(state_list_compare(saved, ours, &error), 0);
+    state_list_free(saved);
+    state_list_free(ours);
 }
 
 static void the_fingerprint_changes_exactly_when_the_meaning_does(void **unused)
@@ -230,10 +235,10 @@ static uint64_t below(unsigned *seed, unsigned limit)
     return (unsigned)rand_r(seed) % limit;
 }
 
-static struct layout *random_layout(unsigned *seed, struct reference *reference)
+static struct state_list *random_layout(unsigned *seed, struct reference *reference)
 {
     static const char *const types[] = {"u8", "f32"};
-    struct layout *layout = layout_new();
+    struct state_list *state_list = state_list_new();
 
     for (int i = 0; i < TRIES; i++) {
         char name[] = {(char)('z' - i), '\0'};
@@ -252,13 +257,13 @@ static struct layout *random_layout(unsigned *seed, struct reference *reference)
 
         bool accepted = reference_accepts(reference, &state);
 
-        assert_int_equal(add(layout, state) == 0, accepted);
+        assert_int_equal(add(state_list, state) == 0, accepted);
         state.name = NULL;
         if (accepted)
             reference->states[reference->count++] = state;
     }
-    layout_seal(layout);
-    return layout;
+    state_list_seal(state_list);
+    return state_list;
 }
 
 static void plans_match_a_byte_map_on_random_layouts(void **unused)
@@ -269,7 +274,7 @@ static void plans_match_a_byte_map_on_random_layouts(void **unused)
     for (unsigned round = 0; round < 5000; round++) {
         unsigned seed = round;
         struct reference reference = {0};
-        struct layout *layout = random_layout(&seed, &reference);
+        struct state_list *state_list = random_layout(&seed, &reference);
         struct byteplan_scope scope = {.states = below(&seed, 3),
                                        .boundary = 1 + (int64_t)below(&seed, 4)};
         struct byteplan plan;
@@ -278,12 +283,12 @@ static void plans_match_a_byte_map_on_random_layouts(void **unused)
 
         bool possible = reference_plans(&reference, scope);
 
-        assert_int_equal(byteplan_make(&plan, layout, scope, &error) == 0, possible);
+        assert_int_equal(byteplan_make(&plan, state_list, scope, &error) == 0, possible);
         if (possible)
             assert_plan_matches(&plan, &reference);
         planned += possible;
         byteplan_clear(&plan);
-        layout_free(layout);
+        state_list_free(state_list);
     }
     assert_in_range(planned, 3000, 4900);
 }

@@ -9,9 +9,9 @@
 #include <string.h>
 
 #include "common/restart/backoff.h"
-#include "common/restart/node_counts.h"
 #include "common/restart/node_set.h"
-#include "common/restart/rendezvous.h"
+#include "common/restart/rendezvous_check.h"
+#include "common/restart/spare_sizing.h"
 #include "common/text/text.h"
 #include "common/text/units.h"
 
@@ -233,10 +233,10 @@ static void a_new_job_has_room_for_any_node_on_each_spare(void **state)
 
     (void)state;
     for (size_t i = 0; i < sizeof(cases) / sizeof(*cases); i++) {
-        assert_int_equal(node_counts_for_job(&job, &cases[i].own, 1, &error), 0);
+        assert_int_equal(spare_sizing_job(&job, &cases[i].own, 1, &error), 0);
         assert_memory_equal(&job, &cases[i].job, sizeof(job));
     }
-    assert_int_equal(node_counts_for_job(&job, &(struct node_counts){.tasks = 8}, 1, &error), -1);
+    assert_int_equal(spare_sizing_job(&job, &(struct node_counts){.tasks = 8}, 1, &error), -1);
     assert_non_null(strstr(error.text, "add -N"));
 }
 
@@ -254,7 +254,7 @@ static void inherited_counts_are_reduced_and_own_counts_are_kept(void **state)
 
     (void)state;
     for (size_t i = 0; i < sizeof(cases) / sizeof(*cases); i++) {
-        assert_int_equal(node_counts_for_step(&step, &cases[i].own, &cases[i].job, 1, NULL), 0);
+        assert_int_equal(spare_sizing_step(&step, &cases[i].own, &cases[i].job, 1, NULL), 0);
         assert_memory_equal(&step, &cases[i].step, sizeof(step));
     }
 }
@@ -266,9 +266,9 @@ static void spares_that_leave_too_few_nodes_are_refused(void **state)
     struct error error;
 
     (void)state;
-    assert_int_equal(node_counts_for_step(&step, &(struct node_counts){0}, &job, 2, &error), -1);
+    assert_int_equal(spare_sizing_step(&step, &(struct node_counts){0}, &job, 2, &error), -1);
     assert_non_null(strstr(error.text, "no node to work on"));
-    assert_int_equal(node_counts_for_step(&step, &job, &job, 1, &error), -1);
+    assert_int_equal(spare_sizing_step(&step, &job, &job, 1, &error), -1);
     assert_non_null(strstr(error.text, "ask for a job with 3"));
 }
 
@@ -323,23 +323,23 @@ static void counts_of_the_whole_job_need_its_spares(void **state)
     const struct node_counts job = {.nodes = 3, .tasks = 6};
 
     (void)state;
-    assert_false(node_counts_need_spares(&(struct node_counts){0}, &job, 1));
-    assert_false(node_counts_need_spares(&(struct node_counts){2, 0, 6, 0}, &job, 1));
-    assert_false(node_counts_need_spares(&(struct node_counts){0, 0, 2, 1}, &job, 1));
-    assert_true(node_counts_need_spares(&(struct node_counts){3, 0, 0, 0}, &job, 1));
-    assert_true(node_counts_need_spares(&(struct node_counts){0, 0, 6, 0}, &job, 1));
-    assert_true(node_counts_need_spares(&(struct node_counts){0, 0, 3, 1}, &job, 1));
+    assert_false(spare_sizing_needs_all(&(struct node_counts){0}, &job, 1));
+    assert_false(spare_sizing_needs_all(&(struct node_counts){2, 0, 6, 0}, &job, 1));
+    assert_false(spare_sizing_needs_all(&(struct node_counts){0, 0, 2, 1}, &job, 1));
+    assert_true(spare_sizing_needs_all(&(struct node_counts){3, 0, 0, 0}, &job, 1));
+    assert_true(spare_sizing_needs_all(&(struct node_counts){0, 0, 6, 0}, &job, 1));
+    assert_true(spare_sizing_needs_all(&(struct node_counts){0, 0, 3, 1}, &job, 1));
 }
 
 static void cpus_are_read_for_each_node(void **state)
 {
     (void)state;
-    assert_int_equal(node_counts_cpus("4(x2),1,8(x3)", 1), 4);
-    assert_int_equal(node_counts_cpus("4(x2),1,8(x3)", 2), 1);
-    assert_int_equal(node_counts_cpus("4(x2),1,8(x3)", 5), 8);
-    assert_int_equal(node_counts_cpus("4(x2),1,8(x3)", 6), 0);
-    assert_int_equal(node_counts_cpus("many", 0), 0);
-    assert_int_equal(node_counts_cpus(NULL, 0), 0);
+    assert_int_equal(spare_sizing_cpus("4(x2),1,8(x3)", 1), 4);
+    assert_int_equal(spare_sizing_cpus("4(x2),1,8(x3)", 2), 1);
+    assert_int_equal(spare_sizing_cpus("4(x2),1,8(x3)", 5), 8);
+    assert_int_equal(spare_sizing_cpus("4(x2),1,8(x3)", 6), 0);
+    assert_int_equal(spare_sizing_cpus("many", 0), 0);
+    assert_int_equal(spare_sizing_cpus(NULL, 0), 0);
 }
 
 #define NODE_SET_TEST(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)

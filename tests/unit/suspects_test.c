@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 #include "common/os/clock.h"
-#include "common/restart/suspects.h"
+#include "common/restart/suspect_file.h"
 #include "common/text/units.h"
 
 #define THEN (1700000000 * SECOND)
@@ -89,12 +89,12 @@ static void the_sample_of_version_1_is_read(void **state)
 
     (void)state;
     text_add(&folder, "%s/samples/suspects-1", getenv("TESTS_DIR"));
-    suspects_hosts(text_string(&folder), THEN, sizeof("n2,n10"), &hosts);
+    suspect_file_hosts(text_string(&folder), THEN, sizeof("n2,n10"), &hosts);
     assert_string_equal(text_string(&hosts), "n2,n10");
     text_clear(&hosts);
 
     /* A list that is too long loses whole names. */
-    suspects_hosts(text_string(&folder), THEN, sizeof("n2,n1"), &hosts);
+    suspect_file_hosts(text_string(&folder), THEN, sizeof("n2,n1"), &hosts);
     assert_string_equal(text_string(&hosts), "n2");
     text_clear(&folder);
     text_clear(&hosts);
@@ -124,7 +124,7 @@ int64_t clock_steady(void)
 static void *write_some(void *folder)
 {
     for (int i = 0; i < EACH; i++)
-        suspects_add(folder, &(struct suspect_entry){.node = "n1", .time = THEN}, NULL);
+        suspect_file_add(folder, &(struct suspect_entry){.node = "n1", .time = THEN}, NULL);
     return NULL;
 }
 
@@ -141,11 +141,11 @@ static void jobs_that_write_at_once_lose_nothing(void **state)
         pthread_create(&threads[i], NULL, write_some, folder);
     for (int i = 0; i < WRITERS; i++)
         pthread_join(threads[i], NULL);
-    assert_int_equal(suspects_load(&suspects, folder, NULL), 0);
+    assert_int_equal(suspect_file_load(&suspects, folder, NULL), 0);
     assert_int_equal(suspects.count, WRITERS * EACH);
     suspect_list_clear(&suspects);
 
-    assert_int_equal(suspects_forget(folder, NULL), 0);
+    assert_int_equal(suspect_file_forget(folder, NULL), 0);
     text_add(&lock, "%s/suspects.lock", folder);
     unlink(text_string(&lock));
     text_clear(&lock);

@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 #include "common/os/file.h"
-#include "common/record/state.h"
+#include "common/record/state_directory.h"
 #include "common/text/prefix.h"
 #include "common/wire/credential.h"
 #include "paths.h"

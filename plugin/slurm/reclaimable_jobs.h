@@ -6,23 +6,23 @@
 #include "common/pool/offers.h"
 
 /* A job whose Comment has the mark of an expired lease. */
-struct expired_job {
+struct reclaimable_job {
     uint32_t id; /* of a heterogeneous job, the leading one */
     int64_t since;
     struct offers held;
 };
 
 /* Start from {0}. */
-struct expired_jobs {
-    bool reclaimable;         /* if this site reclaims no leases, no jobs are listed */
-    struct expired_job *jobs; /* longest expired first */
+struct reclaimable_jobs {
+    bool reclaimable;             /* if this site reclaims no leases, no jobs are listed */
+    struct reclaimable_job *jobs; /* longest expired first */
     size_t count;
 };
 
 /* Under PrivateData=jobs, it finds only the user's own jobs. Clear the result even on failure. */
-int expired_jobs_load(struct expired_jobs *expired, struct error *error);
-void expired_jobs_clear(struct expired_jobs *expired);
+int reclaimable_jobs_load(struct reclaimable_jobs *expired, struct error *error);
+void reclaimable_jobs_clear(struct reclaimable_jobs *expired);
 
 /* Adds to `offers` what the jobs marked in `reclaimed` hold on its nodes. */
-void expired_jobs_release(const struct expired_jobs *expired, const bool *reclaimed,
-                          struct offers *offers);
+void reclaimable_jobs_release(const struct reclaimable_jobs *expired, const bool *reclaimed,
+                              struct offers *offers);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-#include "plugin/launcher/submit_options.h"
+#include "plugin/launcher/implicit_options.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,7 +11,7 @@
 #define HOSTFILE_MAX (64 << 20)
 #define SCRIPT_MAX (512 << 20) /* the largest max_script_size that Slurm allows */
 
-struct cmdline *submit_options_read_script(const struct launcher *launcher)
+struct cmdline *implicit_options_read_script(const struct launcher *launcher)
 {
     const char *path = cmdline_command(launcher->original)[0];
     bool has_script = launcher->tool == TOOL_SBATCH && !launcher->advisory && path;
@@ -72,7 +72,7 @@ static void add_hostfile_line(json_t *nodes, char *line)
     hosts_add(nodes, line);
 }
 
-void submit_options_inline_hostfile(struct cmdline *cmdline, const char *option)
+void implicit_options_inline_hostfile(struct cmdline *cmdline, const char *option)
 {
     const char *path = cmdline_value(cmdline, option);
     char *text = path && strchr(path, '/') ? file_read_text(path, HOSTFILE_MAX, NULL) : NULL;

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Rewrites the text as strict JSON, line for line, and leaves the parsing to jansson. */
-#include "common/os/user_json.h"
+#include "common/os/lenient_json.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -92,11 +92,11 @@ static int make_strict(const char *text, struct strict *strict, struct error *er
 {
     while (*text) {
         text = copy_token(text, strict);
-        if (strict->values > USER_JSON_VALUES_MAX ||
-            strict->containers > USER_JSON_CONTAINERS_MAX) {
+        if (strict->values > LENIENT_JSON_VALUES_MAX ||
+            strict->containers > LENIENT_JSON_CONTAINERS_MAX) {
             errno = E2BIG;
             return error_set(error, "the limit is %d values, and %d lists and objects",
-                             USER_JSON_VALUES_MAX, USER_JSON_CONTAINERS_MAX);
+                             LENIENT_JSON_VALUES_MAX, LENIENT_JSON_CONTAINERS_MAX);
         }
     }
     errno = ENOMEM;
@@ -122,7 +122,7 @@ static json_t *parse_strict(const char *text, struct error *error)
     return NULL;
 }
 
-json_t *user_json_parse(const char *text, struct error *error)
+json_t *lenient_json_parse(const char *text, struct error *error)
 {
     struct strict strict = {0};
     json_t *document = NULL;
@@ -133,10 +133,10 @@ json_t *user_json_parse(const char *text, struct error *error)
     return document;
 }
 
-json_t *user_json_load(const char *path, size_t limit, struct error *error)
+json_t *lenient_json_load(const char *path, size_t limit, struct error *error)
 {
     char *text = file_read_text(path, limit, error);
-    json_t *document = text ? user_json_parse(text, error) : NULL;
+    json_t *document = text ? lenient_json_parse(text, error) : NULL;
 
     if (text && !document)
         error_prefix(error, "%s", SANITIZED(path, 200));
@@ -155,7 +155,7 @@ static int refuse_key(const char *key, const char *const *known, struct error *e
     return -1;
 }
 
-int user_json_check_keys(const json_t *object, const char *const *known, struct error *error)
+int lenient_json_check_keys(const json_t *object, const char *const *known, struct error *error)
 {
     const char *key;
     json_t *value;

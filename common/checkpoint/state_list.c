@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "common/checkpoint/layout.h"
+#include "common/checkpoint/state_list.h"
 
 #include <endian.h>
 #include <inttypes.h>
@@ -10,7 +10,7 @@
 #include "common/checkpoint/checksum.h"
 #include "common/text/sanitize.h"
 
-struct layout {
+struct state_list {
     struct state **states;
     size_t count;
     size_t capacity;
@@ -54,44 +54,45 @@ static const struct state *find(void *const *tree, const struct state *like,
     return found ? *found : NULL;
 }
 
-struct layout *layout_new(void)
+struct state_list *state_list_new(void)
 {
-    return calloc(1, sizeof(struct layout));
+    return calloc(1, sizeof(struct state_list));
 }
 
 static void keep_node(void *state)
 {
 }
 
-void layout_free(struct layout *layout)
+void state_list_free(struct state_list *state_list)
 {
     int saved = errno;
 
-    if (layout) {
-        tdestroy(layout->by_range, keep_node);
-        tdestroy(layout->by_name, free);
-        free(layout->states);
-        free(layout);
+    if (state_list) {
+        tdestroy(state_list->by_range, keep_node);
+        tdestroy(state_list->by_name, free);
+        free(state_list->states);
+        free(state_list);
     }
     errno = saved;
 }
 
-int layout_check_name(const char *noun, const char *name, struct error *error)
+int state_list_check_name(const char *noun, const char *name, struct error *error)
 {
     if (!name || !*name)
         return REFUSE(error, "a %s needs a name", noun);
-    if (strlen(name) > LAYOUT_NAME_MAX)
+    if (strlen(name) > STATE_LIST_NAME_MAX)
         return REFUSE(error, "the name of %s '%s' is longer than %d bytes", noun,
-                      SANITIZED(name, 48), LAYOUT_NAME_MAX);
-    if (strcmp(name, SANITIZED(name, LAYOUT_NAME_MAX + 8)) != 0)
+                      SANITIZED(name, 48), STATE_LIST_NAME_MAX);
+    if (strcmp(name, SANITIZED(name, STATE_LIST_NAME_MAX + 8)) != 0)
         return REFUSE(error, "the name of %s '%s' is not printable UTF-8", noun,
                       SANITIZED(name, 48));
     return 0;
 }
 
-int layout_check_open(const struct layout *layout, const char *name, struct error *error)
+int state_list_check_open(const struct state_list *state_list, const char *name,
+                          struct error *error)
 {
-    if (layout->sealed)
+    if (state_list->sealed)
         return REFUSE(error, "'%s' comes too late: add it before the first restore, move or save",
                       name);
     return 0;
@@ -103,30 +104,31 @@ static bool are_identical(const struct state *a, const struct state *b)
            strcmp(a->type, b->type) == 0;
 }
 
-static int check_state(const struct layout *layout, const struct state *state, struct error *error)
+static int check_state(const struct state_list *state_list, const struct state *state,
+                       struct error *error)
 {
-    if (layout_check_name("state", state->name, error) < 0 ||
-        layout_check_name("buffer", state->buffer, error) < 0 ||
-        layout_check_name("type", state->type, error) < 0 ||
-        layout_check_open(layout, state->name, error) < 0)
+    if (state_list_check_name("state", state->name, error) < 0 ||
+        state_list_check_name("buffer", state->buffer, error) < 0 ||
+        state_list_check_name("type", state->type, error) < 0 ||
+        state_list_check_open(state_list, state->name, error) < 0)
         return -1;
-    if (layout->count == LAYOUT_STATES_MAX)
+    if (state_list->count == STATE_LIST_STATES_MAX)
         return REFUSE(error, "state '%s' is one more than the limit of %d", state->name,
-                      LAYOUT_STATES_MAX);
+                      STATE_LIST_STATES_MAX);
     if (state->offset > INT64_MAX || state->size > INT64_MAX - state->offset)
         return REFUSE(error, "the end of state '%s' overflows", state->name);
     if (state->stride > state->size)
         return REFUSE(error,
                       "the stride of state '%s', %" PRIu64 " bytes, is past its %" PRIu64 " bytes",
                       state->name, state->stride, state->size);
-    if (find(&layout->by_name, state, compare_names))
+    if (find(&state_list->by_name, state, compare_names))
         return REFUSE(error, "state '%s' is added twice: give each its own name", state->name);
 
     const struct state *other =
-        state->size > 0 ? find(&layout->by_range, state, compare_ranges) : NULL;
+        state->size > 0 ? find(&state_list->by_range, state, compare_ranges) : NULL;
 
     if (other && !are_identical(state, other))
-        return REFUSE(error, LAYOUT_OVERLAP, other->name, state->name);
+        return REFUSE(error, STATE_LIST_OVERLAP, other->name, state->name);
     return 0;
 }
 
@@ -148,34 +150,34 @@ static struct state *copy_state(const struct state *state)
     return copy;
 }
 
-static bool make_room(struct layout *layout)
+static bool make_room(struct state_list *state_list)
 {
-    if (layout->count < layout->capacity)
+    if (state_list->count < state_list->capacity)
         return true;
 
-    size_t capacity = 2 * layout->capacity + 16;
-    struct state **states = reallocarray(layout->states, capacity, sizeof(struct state *));
+    size_t capacity = 2 * state_list->capacity + 16;
+    struct state **states = reallocarray(state_list->states, capacity, sizeof(struct state *));
 
     if (states) {
-        layout->states = states;
-        layout->capacity = capacity;
+        state_list->states = states;
+        state_list->capacity = capacity;
     }
     return states;
 }
 
-int layout_add(struct layout *layout, const struct state *state, struct error *error)
+int state_list_add(struct state_list *state_list, const struct state *state, struct error *error)
 {
-    if (check_state(layout, state, error) < 0)
+    if (check_state(state_list, state, error) < 0)
         return -1;
 
-    struct state *copy = make_room(layout) ? copy_state(state) : NULL;
+    struct state *copy = make_room(state_list) ? copy_state(state) : NULL;
 
-    if (copy && tsearch(copy, &layout->by_name, compare_names)) {
-        if (copy->size == 0 || tsearch(copy, &layout->by_range, compare_ranges)) {
-            layout->states[layout->count++] = copy;
+    if (copy && tsearch(copy, &state_list->by_name, compare_names)) {
+        if (copy->size == 0 || tsearch(copy, &state_list->by_range, compare_ranges)) {
+            state_list->states[state_list->count++] = copy;
             return 0;
         }
-        tdelete(copy, &layout->by_name, compare_names);
+        tdelete(copy, &state_list->by_name, compare_names);
     }
     free(copy);
     errno = ENOMEM;
@@ -187,17 +189,17 @@ static uint64_t fixed_size(const struct state *state)
     return state->stride ? 0 : state->size;
 }
 
-void layout_seal(struct layout *layout)
+void state_list_seal(struct state_list *state_list)
 {
     XXH3_state_t hash;
 
-    if (layout->sealed)
+    if (state_list->sealed)
         return;
-    if (layout->count > 0)
-        qsort(layout->states, layout->count, sizeof(struct state *), compare_positions);
+    if (state_list->count > 0)
+        qsort(state_list->states, state_list->count, sizeof(struct state *), compare_positions);
     XXH3_64bits_reset(&hash);
-    for (size_t i = 0; i < layout->count; i++) {
-        const struct state *state = layout->states[i];
+    for (size_t i = 0; i < state_list->count; i++) {
+        const struct state *state = state_list->states[i];
         uint64_t numbers[] = {htole64(state->offset), htole64(fixed_size(state)),
                               htole64(state->stride)};
 
@@ -206,28 +208,28 @@ void layout_seal(struct layout *layout)
         XXH3_64bits_update(&hash, state->type, strlen(state->type) + 1);
         XXH3_64bits_update(&hash, numbers, sizeof(numbers));
     }
-    layout->fingerprint = XXH3_64bits_digest(&hash);
-    layout->sealed = true;
+    state_list->fingerprint = XXH3_64bits_digest(&hash);
+    state_list->sealed = true;
 }
 
-bool layout_is_sealed(const struct layout *layout)
+bool state_list_is_sealed(const struct state_list *state_list)
 {
-    return layout->sealed;
+    return state_list->sealed;
 }
 
-size_t layout_count(const struct layout *layout)
+size_t state_list_count(const struct state_list *state_list)
 {
-    return layout->count;
+    return state_list->count;
 }
 
-const struct state *layout_state(const struct layout *layout, size_t index)
+const struct state *state_list_at(const struct state_list *state_list, size_t index)
 {
-    return layout->states[index];
+    return state_list->states[index];
 }
 
-uint64_t layout_fingerprint(const struct layout *layout)
+uint64_t state_list_fingerprint(const struct state_list *state_list)
 {
-    return layout->fingerprint;
+    return state_list->fingerprint;
 }
 
 static int compare_state(const struct state *saved, const struct state *ours, struct error *error)
@@ -251,7 +253,8 @@ static int compare_state(const struct state *saved, const struct state *ours, st
     return 0;
 }
 
-int layout_compare(const struct layout *saved, const struct layout *ours, struct error *error)
+int state_list_compare(const struct state_list *saved, const struct state_list *ours,
+                       struct error *error)
 {
     for (size_t i = 0; i < saved->count; i++) {
         const struct state *state = find(&ours->by_name, saved->states[i], compare_names);

@@ -8,7 +8,7 @@
  * The low bits of a code hold the status plus one. The other bits number the entry that holds the
  * message and the duration. Most values have neither, and need no entry and no lookup. An entry has
  * one reference for each rank that uses it, and is freed with the last. Start from {0}. */
-struct value_table {
+struct interned_values {
     void *by_content; /* trees of <search.h>: unlike hash tables, they shrink again */
     void *by_number;
     uint32_t last_number;
@@ -34,11 +34,12 @@ static inline enum status status_of_code(uint32_t code)
     return (enum status)(status_bits_of_code(code) - 1);
 }
 
-void value_table_clear(struct value_table *values);
+void interned_values_clear(struct interned_values *values);
 
 /* The code of `value`, with `ranks` more references; or CODE_NONE if memory ran out. */
-uint32_t value_table_ref(struct value_table *values, const struct rankvalue *value, uint32_t ranks);
-void value_table_unref(struct value_table *values, uint32_t code, uint32_t ranks);
+uint32_t interned_values_ref(struct interned_values *values, const struct rankvalue *value,
+                             uint32_t ranks);
+void interned_values_unref(struct interned_values *values, uint32_t code, uint32_t ranks);
 
 /* The value of a code that still has references. */
-struct rankvalue value_table_get(const struct value_table *values, uint32_t code);
+struct rankvalue interned_values_get(const struct interned_values *values, uint32_t code);

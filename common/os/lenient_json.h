@@ -10,14 +10,14 @@
  * duplicate key is refused. */
 
 /* A parsed value takes up to 80 times the memory of its text. These keep a document near 150 MB. */
-#define USER_JSON_VALUES_MAX 1000000
-#define USER_JSON_CONTAINERS_MAX 250000
+#define LENIENT_JSON_VALUES_MAX 1000000
+#define LENIENT_JSON_CONTAINERS_MAX 250000
 
 /* Returns NULL with the line and column in `error`. errno is then E2BIG past one of the limits. */
-json_t *user_json_parse(const char *text, struct error *error);
+json_t *lenient_json_parse(const char *text, struct error *error);
 
 /* The same for a text file of at most `limit` bytes. An error names the file. */
-json_t *user_json_load(const char *path, size_t limit, struct error *error);
+json_t *lenient_json_load(const char *path, size_t limit, struct error *error);
 
 /* Fails, naming the key, if `object` has a key that is not in the NULL-terminated `known`. */
-int user_json_check_keys(const json_t *object, const char *const *known, struct error *error);
+int lenient_json_check_keys(const json_t *object, const char *const *known, struct error *error);

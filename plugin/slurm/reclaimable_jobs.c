@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-#include "plugin/slurm/expired_jobs.h"
+#include "plugin/slurm/reclaimable_jobs.h"
 
 #include <stdlib.h>
 
@@ -42,15 +42,15 @@ static bool has_expired(const job_info_t *job, struct lease_mark *mark)
 
 static int compare_expiries(const void *left, const void *right)
 {
-    const struct expired_job *a = left;
-    const struct expired_job *b = right;
+    const struct reclaimable_job *a = left;
+    const struct reclaimable_job *b = right;
 
     if (a->since != b->since)
         return a->since < b->since ? -1 : 1;
     return (a->id > b->id) - (a->id < b->id);
 }
 
-static void collect(struct expired_jobs *expired, const job_info_msg_t *info)
+static void collect(struct reclaimable_jobs *expired, const job_info_msg_t *info)
 {
     const job_info_t *end = info->job_array + info->record_count;
     struct lease_mark mark;
@@ -59,9 +59,9 @@ static void collect(struct expired_jobs *expired, const job_info_msg_t *info)
         if (!has_expired(job, &mark))
             continue;
 
-        struct expired_job *found = &expired->jobs[expired->count++];
+        struct reclaimable_job *found = &expired->jobs[expired->count++];
 
-        *found = (struct expired_job){.id = job->job_id, .since = mark.since};
+        *found = (struct reclaimable_job){.id = job->job_id, .since = mark.since};
         add_component(&found->held, job->job_id);
         for (const job_info_t *component = info->job_array; job->het_job_id && component < end;
              component++) {
@@ -72,7 +72,7 @@ static void collect(struct expired_jobs *expired, const job_info_msg_t *info)
     qsort(expired->jobs, expired->count, sizeof(*expired->jobs), compare_expiries);
 }
 
-int expired_jobs_load(struct expired_jobs *expired, struct error *error)
+int reclaimable_jobs_load(struct reclaimable_jobs *expired, struct error *error)
 {
     expired->reclaimable = scheduler_features_load().reclaim;
     if (!expired->reclaimable)
@@ -89,16 +89,16 @@ int expired_jobs_load(struct expired_jobs *expired, struct error *error)
     return expired->jobs ? 0 : error_set(error, "cannot hold the jobs: memory ran out");
 }
 
-void expired_jobs_clear(struct expired_jobs *expired)
+void reclaimable_jobs_clear(struct reclaimable_jobs *expired)
 {
     for (size_t i = 0; i < expired->count; i++)
         offers_clear(&expired->jobs[i].held);
     free(expired->jobs);
-    *expired = (struct expired_jobs){0};
+    *expired = (struct reclaimable_jobs){0};
 }
 
-void expired_jobs_release(const struct expired_jobs *expired, const bool *reclaimed,
-                          struct offers *offers)
+void reclaimable_jobs_release(const struct reclaimable_jobs *expired, const bool *reclaimed,
+                              struct offers *offers)
 {
     for (size_t i = 0; i < expired->count; i++) {
         const struct offers *held = &expired->jobs[i].held;

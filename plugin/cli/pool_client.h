@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #pragma once
 
-#include "common/options/command.h"
+#include "common/options/subcommand.h"
 #include "common/pool/bundle_list.h"
 #include "common/pool/offers.h"
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "common/restart/rendezvous.h"
+#include "common/restart/rendezvous_check.h"
 
 #include <ctype.h>
 #include <stdio.h>

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-#include "plugin/cli/pool.h"
+#include "plugin/cli/pool_client.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "common/record/state.h"
+#include "common/record/state_directory.h"
 
 #include <errno.h>
 #include <pwd.h>

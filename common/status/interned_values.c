@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "common/status/value_table.h"
+#include "common/status/interned_values.h"
 
 #include <search.h>
 #include <stdlib.h>
@@ -35,7 +35,7 @@ static int compare_number(const void *a, const void *b)
     return (left->number > right->number) - (left->number < right->number);
 }
 
-static struct value_entry *find_number(const struct value_table *values, uint32_t number)
+static struct value_entry *find_number(const struct interned_values *values, uint32_t number)
 {
     void *node = tfind(&(struct value_entry){.number = number}, &values->by_number, compare_number);
 
@@ -53,7 +53,7 @@ static size_t entry_footprint(const struct value_entry *entry)
 }
 
 /* There are more numbers than ranks, so one is always free. */
-static uint32_t unused_number(struct value_table *values)
+static uint32_t unused_number(struct interned_values *values)
 {
     do
         values->last_number = values->last_number % NUMBER_MAX + 1;
@@ -61,7 +61,7 @@ static uint32_t unused_number(struct value_table *values)
     return values->last_number;
 }
 
-static void remove_entry(struct value_table *values, struct value_entry *entry)
+static void remove_entry(struct interned_values *values, struct value_entry *entry)
 {
     tdelete(entry, &values->by_content, compare_content);
     tdelete(entry, &values->by_number, compare_number);
@@ -69,7 +69,8 @@ static void remove_entry(struct value_table *values, struct value_entry *entry)
     free(entry);
 }
 
-static struct value_entry *add_entry(struct value_table *values, const struct value_entry *content)
+static struct value_entry *add_entry(struct interned_values *values,
+                                     const struct value_entry *content)
 {
     struct value_entry *entry = malloc(sizeof *entry + message_size(content));
 
@@ -87,13 +88,14 @@ static struct value_entry *add_entry(struct value_table *values, const struct va
     return entry;
 }
 
-void value_table_clear(struct value_table *values)
+void interned_values_clear(struct interned_values *values)
 {
     while (values->by_number)
         remove_entry(values, *(struct value_entry **)values->by_number);
 }
 
-uint32_t value_table_ref(struct value_table *values, const struct rankvalue *value, uint32_t ranks)
+uint32_t interned_values_ref(struct interned_values *values, const struct rankvalue *value,
+                             uint32_t ranks)
 {
     if (!value->message && value->duration == 0)
         return status_bits_of_status(value->status);
@@ -108,7 +110,7 @@ uint32_t value_table_ref(struct value_table *values, const struct rankvalue *val
     return entry->number << STATUS_BITS | status_bits_of_status(value->status);
 }
 
-void value_table_unref(struct value_table *values, uint32_t code, uint32_t ranks)
+void interned_values_unref(struct interned_values *values, uint32_t code, uint32_t ranks)
 {
     struct value_entry *entry =
         code < STATUS_CODES ? NULL : find_number(values, code >> STATUS_BITS);
@@ -120,7 +122,7 @@ void value_table_unref(struct value_table *values, uint32_t code, uint32_t ranks
         remove_entry(values, entry);
 }
 
-struct rankvalue value_table_get(const struct value_table *values, uint32_t code)
+struct rankvalue interned_values_get(const struct interned_values *values, uint32_t code)
 {
     const struct value_entry *entry =
         code < STATUS_CODES ? NULL : find_number(values, code >> STATUS_BITS);

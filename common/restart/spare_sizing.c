@@ -1,13 +1,13 @@
 /* SPDX-License-Identifier: MIT */
-#include "common/restart/node_counts.h"
+#include "common/restart/spare_sizing.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
-int node_counts_for_job(struct node_counts *job, const struct node_counts *own, int64_t spares,
-                        struct error *error)
+int spare_sizing_job(struct node_counts *job, const struct node_counts *own, int64_t spares,
+                     struct error *error)
 {
     int64_t nodes = own->nodes;
     int64_t per_node = own->tasks_per_node;
@@ -30,8 +30,8 @@ int node_counts_for_job(struct node_counts *job, const struct node_counts *own, 
     return 0;
 }
 
-int node_counts_for_step(struct node_counts *step, const struct node_counts *own,
-                         const struct node_counts *job, int64_t spares, struct error *error)
+int spare_sizing_step(struct node_counts *step, const struct node_counts *own,
+                      const struct node_counts *job, int64_t spares, struct error *error)
 {
     int64_t working = job->nodes - spares;
     int64_t nodes = own->nodes ? MIN(MAX(own->nodes, own->max_nodes), working) : working;
@@ -58,8 +58,8 @@ int node_counts_for_step(struct node_counts *step, const struct node_counts *own
     return 0;
 }
 
-bool node_counts_need_spares(const struct node_counts *own, const struct node_counts *job,
-                             int64_t spares)
+bool spare_sizing_needs_all(const struct node_counts *own, const struct node_counts *job,
+                            int64_t spares)
 {
     int64_t per_node = own->tasks_per_node ? own->tasks_per_node : job->tasks_per_node;
 
@@ -69,7 +69,7 @@ bool node_counts_need_spares(const struct node_counts *own, const struct node_co
            (per_node && howmany(own->tasks, per_node) + spares > job->nodes);
 }
 
-int64_t node_counts_cpus(const char *list, size_t index)
+int64_t spare_sizing_cpus(const char *list, size_t index)
 {
     while (list) {
         char *end;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-#include "contrib/reshard/fault.h"
+#include "contrib/reshard/reshard_error.h"
 
 #include <errno.h>
 #include <string.h>

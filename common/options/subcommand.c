@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "common/options/command.h"
+#include "common/options/subcommand.h"
 
 #include <getopt.h>
 #include <stdarg.h>

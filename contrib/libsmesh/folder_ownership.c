@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "contrib/libsmesh/ownership.h"
+#include "contrib/libsmesh/folder_ownership.h"
 
 #include <fcntl.h>
 #include <inttypes.h>

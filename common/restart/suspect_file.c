@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "common/restart/suspects.h"
+#include "common/restart/suspect_file.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -18,7 +18,7 @@
 #define LOCK_RETRY (5 * MILLISECOND)
 #define SHOWN 256
 
-int suspects_load(struct suspect_list *suspects, const char *directory, struct error *error)
+int suspect_file_load(struct suspect_list *suspects, const char *directory, struct error *error)
 {
     struct path path = path_format("%s/suspects", directory);
     char *text = file_read_text(path.text, FILE_MAX, error);
@@ -63,11 +63,12 @@ static int store(const struct suspect_list *suspects, const char *directory, str
     return result;
 }
 
-int suspects_add(const char *directory, const struct suspect_entry *evidence, struct error *error)
+int suspect_file_add(const char *directory, const struct suspect_entry *evidence,
+                     struct error *error)
 {
     struct suspect_list suspects = {0};
     int lock_fd = lock(directory);
-    int result = suspects_load(&suspects, directory, error);
+    int result = suspect_file_load(&suspects, directory, error);
 
     if (result == 0) {
         suspect_list_fade(&suspects, evidence->time);
@@ -79,7 +80,7 @@ int suspects_add(const char *directory, const struct suspect_entry *evidence, st
     return result;
 }
 
-int suspects_forget(const char *directory, struct error *error)
+int suspect_file_forget(const char *directory, struct error *error)
 {
     struct path path = path_format("%s/suspects", directory);
 
@@ -88,12 +89,12 @@ int suspects_forget(const char *directory, struct error *error)
     return 0;
 }
 
-void suspects_hosts(const char *directory, int64_t now, size_t size, struct text *out)
+void suspect_file_hosts(const char *directory, int64_t now, size_t size, struct text *out)
 {
     struct suspect_list suspects = {0};
     const char *previous = "";
 
-    suspects_load(&suspects, directory, NULL);
+    suspect_file_load(&suspects, directory, NULL);
     for (size_t i = 0; i < suspects.count; i++) {
         const char *node = suspects.evidence[i].node;
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-#include "plugin/spank/arguments.h"
+#include "plugin/spank/srun_argv.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -17,7 +17,7 @@ __attribute__((constructor)) static void save_arguments(int argc, char **argv)
     arguments = argv;
 }
 
-const char *arguments_find(const char *name, char letter)
+const char *srun_argv_find(const char *name, char letter)
 {
     size_t length = strlen(name);
     const char *found = NULL;
@@ -34,7 +34,7 @@ const char *arguments_find(const char *name, char letter)
     return found;
 }
 
-bool arguments_have_prefix(const char *prefix, int end)
+bool srun_argv_has_prefix(const char *prefix, int end)
 {
     for (int i = 1; i < end && i < argument_count; i++) {
         if (starts_with(arguments[i], prefix))
@@ -43,12 +43,12 @@ bool arguments_have_prefix(const char *prefix, int end)
     return false;
 }
 
-bool arguments_make_job(void)
+bool srun_argv_makes_job(void)
 {
-    return !getenv("SLURM_JOB_ID") && !getenv("SLURM_JOBID") && !arguments_find("jobid", 0);
+    return !getenv("SLURM_JOB_ID") && !getenv("SLURM_JOBID") && !srun_argv_find("jobid", 0);
 }
 
-bool arguments_are_heterogeneous(void)
+bool srun_argv_is_heterogeneous(void)
 {
     for (int i = 1; i < argument_count; i++) {
         if (strcmp(arguments[i], ":") == 0)

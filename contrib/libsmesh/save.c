@@ -296,7 +296,7 @@ void writer_prepare(struct smesh_checkpoint *checkpoint)
     struct byteplan_scope scope = {.states = BYTEPLAN_WHOLE, .boundary = 1};
     struct byteplan plan;
 
-    if (byteplan_make(&plan, checkpoint->buffers.layout, scope, NULL) == 0 &&
+    if (byteplan_make(&plan, checkpoint->buffers.state_list, scope, NULL) == 0 &&
         staging_resize(&checkpoint->writer.whole, plan.size) == 0)
         start_thread(checkpoint, prefault_thread);
     byteplan_clear(&plan);
@@ -307,7 +307,7 @@ static int copy_to_staging(const struct buffer_map *buffers, struct byteplan_sco
 {
     struct byteplan plan;
 
-    if (byteplan_make(&plan, buffers->layout, scope, error) < 0)
+    if (byteplan_make(&plan, buffers->state_list, scope, error) < 0)
         return -1;
 
     int result = staging_resize(staging, plan.size) < 0

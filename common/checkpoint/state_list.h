@@ -8,9 +8,9 @@
 
 #include "common/checkpoint/errors.h"
 
-#define LAYOUT_NAME_MAX 255
-#define LAYOUT_STATES_MAX 262144
-#define LAYOUT_OVERLAP                                                                             \
+#define STATE_LIST_NAME_MAX 255
+#define STATE_LIST_STATES_MAX 262144
+#define STATE_LIST_OVERLAP                                                                         \
     "states '%s' and '%s' overlap without being identical in range, kind and type"
 
 /* A range of a named buffer. With a stride of 0 the state is whole: all of it is saved. Otherwise
@@ -24,32 +24,34 @@ struct state {
     uint64_t stride;
 };
 
-struct layout;
+struct state_list;
 
-struct layout *layout_new(void);
-void layout_free(struct layout *layout);
+struct state_list *state_list_new(void);
+void state_list_free(struct state_list *state_list);
 
 /* Fails with errno EINVAL unless `name` is valid. `noun` is "state", "buffer" or "type". */
-int layout_check_name(const char *noun, const char *name, struct error *error);
+int state_list_check_name(const char *noun, const char *name, struct error *error);
 
 /* Fails with errno EINVAL if the layout is sealed, so that `name` cannot be added. */
-int layout_check_open(const struct layout *layout, const char *name, struct error *error);
+int state_list_check_open(const struct state_list *state_list, const char *name,
+                          struct error *error);
 
 /* Copies a state in, in O(log states). Fails with errno EINVAL on a duplicate name, an end beyond
  * 2^63, or an overlap with a state that differs in range, kind or type. */
-int layout_add(struct layout *layout, const struct state *state, struct error *error);
+int state_list_add(struct state_list *state_list, const struct state *state, struct error *error);
 
 /* Forbids further states. Sealing twice is harmless. */
-void layout_seal(struct layout *layout);
-bool layout_is_sealed(const struct layout *layout);
+void state_list_seal(struct state_list *state_list);
+bool state_list_is_sealed(const struct state_list *state_list);
 
 /* The states of a sealed layout are in order of buffer name, offset and name. */
-size_t layout_count(const struct layout *layout);
-const struct state *layout_state(const struct layout *layout, size_t index);
+size_t state_list_count(const struct state_list *state_list);
+const struct state *state_list_at(const struct state_list *state_list, size_t index);
 
 /* A hash of everything that decides what the saved bytes mean. It leaves out the order of adding,
  * and the capacity of growing states, so that a finished run can be extended. */
-uint64_t layout_fingerprint(const struct layout *layout);
+uint64_t state_list_fingerprint(const struct state_list *state_list);
 
 /* Returns 0 if the layouts match, else -1 with errno EINVAL and the first difference in `error`. */
-int layout_compare(const struct layout *saved, const struct layout *ours, struct error *error);
+int state_list_compare(const struct state_list *saved, const struct state_list *ours,
+                       struct error *error);
