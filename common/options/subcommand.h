@@ -22,15 +22,12 @@ struct flag {
     const char *help;
 };
 
-#define FLAG_JSON                                                                                  \
-    {                                                                                              \
-        "json", NULL, "print JSON"                                                                 \
-    }
-#define FLAGS_TABLE                                                                                \
-    FLAG_JSON, {"noheader", NULL, "leave out the header line"},                                    \
-    {                                                                                              \
-        "parsable2", NULL, "put | between the fields, and do not align them"                       \
-    }
+/* clang-format off */
+#define FLAG_JSON {"json", NULL, "print JSON"}
+#define FLAGS_TABLE FLAG_JSON, \
+    {"noheader", NULL, "leave out the header line"}, \
+    {"parsable2", NULL, "put | between the fields, and do not align them"}
+/* clang-format on */
 
 #define FLAGS_MAX 32
 

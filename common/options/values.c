@@ -39,7 +39,7 @@ static int choose(const char *text, const char *const *words, size_t count, int6
     }
     for (size_t i = 0; i < count; i++) {
         if (words[i] && last)
-            text_add(&choices, "%s%s", choices.length ? ", " : "", last);
+            text_add_item(&choices, ", ", "%s", last);
         last = words[i] ? words[i] : last;
     }
     error_set(error, "%s is not known: write %s or %s", SANITIZED(text, SHOWN),

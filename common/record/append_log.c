@@ -13,21 +13,17 @@
 #define LOG_MAX (512 << 20)
 #define SHOWN 256
 
-static struct path path_of(const struct record *record, const char *name)
-{
-    return path_format("%s/%s.jsonl", record->folder.text, name);
-}
-
 int append_log_begin(const struct record *record, const char *name, const char *entry,
                      struct error *error)
 {
-    return file_replace(path_of(record, name).text, entry, strlen(entry), false, error);
+    return file_replace(record_path(record, name, ".jsonl").text, entry, strlen(entry), false,
+                        error);
 }
 
 int append_log_add(const struct record *record, const char *name, const char *entry,
                    struct error *error)
 {
-    struct path path = path_of(record, name);
+    struct path path = record_path(record, name, ".jsonl");
     int fd = open(path.text, O_WRONLY | O_APPEND | O_CLOEXEC);
     bool written = fd >= 0 && file_write_all(fd, entry, strlen(entry)) == 0;
 
@@ -38,12 +34,12 @@ int append_log_add(const struct record *record, const char *name, const char *en
 
 void append_log_remove(const struct record *record, const char *name)
 {
-    unlink(path_of(record, name).text);
+    unlink(record_path(record, name, ".jsonl").text);
 }
 
 json_t *append_log_read(const struct record *record, const char *name)
 {
-    char *text = file_read(path_of(record, name).text, LOG_MAX, NULL, NULL);
+    char *text = file_read(record_path(record, name, ".jsonl").text, LOG_MAX, NULL, NULL);
     json_t *entries = json_array();
 
     for (const char *line = text, *end; line && (end = strchr(line, '\n')); line = end + 1) {

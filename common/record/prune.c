@@ -75,7 +75,7 @@ void prune_record(const struct record *record)
 /* Returns 0, or an errno. */
 static int look_for(const struct record *record, const char *name)
 {
-    return access(path_format("%s/%s", record->folder.text, name).text, F_OK) < 0 ? errno : 0;
+    return access(record_path(record, name, "").text, F_OK) < 0 ? errno : 0;
 }
 
 static bool is_due(const struct record *record, int64_t time)

@@ -21,7 +21,7 @@
 #define EVENTS_AT_ONCE 4096
 #define SHOWN 256
 
-static struct path path_of(const struct record *record, const char *name, const char *suffix)
+struct path record_path(const struct record *record, const char *name, const char *suffix)
 {
     return path_format("%s/%s%s", record->folder.text, name, suffix);
 }
@@ -135,12 +135,12 @@ char *record_encode(json_t *document)
 int record_store(const struct record *record, const char *name, const char *json,
                  struct error *error)
 {
-    return file_replace(path_of(record, name, ".json").text, json, strlen(json), true, error);
+    return file_replace(record_path(record, name, ".json").text, json, strlen(json), true, error);
 }
 
 static int sync_events(const struct record *record)
 {
-    int fd = open(path_of(record, "events", ".jsonl").text, O_WRONLY | O_CLOEXEC);
+    int fd = open(record_path(record, "events", ".jsonl").text, O_WRONLY | O_CLOEXEC);
 
     if (fd < 0)
         return errno == ENOENT ? 0 : -1;
@@ -156,14 +156,14 @@ int record_commit(const struct record *record, const char *name, const char *jso
     if (record_store(record, name, json, error) < 0)
         return -1;
     if (sync_events(record) < 0 || file_sync_directory(record->folder.text) < 0 ||
-        (strcmp(name, "job") == 0 && file_sync_directory(path_of(record, "..", "").text) < 0))
+        (strcmp(name, "job") == 0 && file_sync_directory(record_path(record, "..", "").text) < 0))
         return error_errno(error, "cannot sync %s", SANITIZED(record->folder.text, SHOWN));
     return 0;
 }
 
 json_t *record_load(const struct record *record, const char *name, struct error *error)
 {
-    struct path path = path_of(record, name, ".json");
+    struct path path = record_path(record, name, ".json");
     char *text = file_read(path.text, DOCUMENT_MAX, NULL, error);
 
     if (!text)
@@ -211,7 +211,7 @@ uint32_t record_mesh_count(const struct record *record)
 
 int record_append(const struct record *record, const char *lines, struct error *error)
 {
-    struct path path = path_of(record, "events", ".jsonl");
+    struct path path = record_path(record, "events", ".jsonl");
     int fd = open(path.text, O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
     off_t size = fd < 0 ? 0 : lseek(fd, 0, SEEK_END);
     char last;
@@ -223,14 +223,13 @@ int record_append(const struct record *record, const char *lines, struct error *
     if (fd < 0 || file_write_all(fd, "\n", torn) < 0 ||
         file_write_all(fd, lines, strlen(lines)) < 0)
         result = error_errno(error, "cannot write %s", SANITIZED(path.text, SHOWN));
-    if (fd >= 0)
-        close(fd);
+    file_close(fd);
     return result;
 }
 
 json_t *record_events(const struct record *record, int64_t *offset)
 {
-    FILE *file = fopen(path_of(record, "events", ".jsonl").text, "re");
+    FILE *file = fopen(record_path(record, "events", ".jsonl").text, "re");
     json_t *events = json_array();
     char *line = NULL;
     size_t capacity = 0;

@@ -35,6 +35,9 @@ int record_create_local(struct record *record, const struct identity *identity, 
 /* Opens a record by its directory's name. */
 void record_open(struct record *record, const struct path *state, const char *name);
 
+/* The path of the record's file NAME + SUFFIX. */
+struct path record_path(const struct record *record, const char *name, const char *suffix);
+
 /* The job.json of each record, oldest first, with the directory's name added as "folder". If `job`
  * is not NULL, only those with that id or label. */
 json_t *record_list(const struct path *state, const char *job);

@@ -384,7 +384,7 @@ static void on_started(evutil_socket_t fd, short what, void *arg)
 
 static int start(struct controller *controller, struct error *error)
 {
-    struct journal *journal = must(calloc(1, sizeof(*journal)));
+    struct journal *journal = controller->journal = must(calloc(1, sizeof(*journal)));
     atomic_uint progress = 0;
 
     journal->controller = controller;
@@ -393,7 +393,6 @@ static int start(struct controller *controller, struct error *error)
     journal->refresh = must(evtimer_new(controller->base, on_refresh, journal));
     if (event_base_once(controller->base, -1, EV_TIMEOUT, on_started, journal, NULL) < 0)
         return error_errno(error, "cannot start the journal");
-    controller->journal = journal;
     if (open_local(journal))
         journal->earlier_local = takeover_read(&journal->local, &progress);
     journal->writer =

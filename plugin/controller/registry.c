@@ -94,8 +94,7 @@ static struct wait *collect_waits(struct mesh *mesh)
 
 static void answer_all(struct wait *due)
 {
-    struct wait *wait;
-    struct wait *next;
+    struct wait *wait, *next;
 
     LL_FOREACH_SAFE(due, wait, next)
         answer(wait);

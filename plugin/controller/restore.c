@@ -91,8 +91,8 @@ static void replay_events(struct mesh *mesh)
 
 static void restore_nodes(struct mesh *mesh)
 {
-    for (uint32_t i = 0; i < mesh->node_count; i++)
-        mesh->nodes[i].done = true;
+    MESH_EACH_NODE(mesh, node)
+        node->done = true;
     for (uint32_t i = 0; i < mesh->size; i++) {
         struct node *node = &mesh->nodes[mesh->ranks[i].node];
         struct rankvalue value = {0};

@@ -58,8 +58,8 @@ static json_t *layout(const struct mesh *mesh)
 {
     json_t *nodes = json_object();
 
-    for (uint32_t i = 0; i < mesh->node_count; i++)
-        json_object_set_new(nodes, mesh->nodes[i].name, field_from_ranks(&mesh->nodes[i].ranks));
+    MESH_EACH_NODE(mesh, node)
+        json_object_set_new(nodes, node->name, field_from_ranks(&node->ranks));
     return nodes;
 }
 
