@@ -4,31 +4,41 @@
 #include <stdlib.h>
 
 #include "plugin/controller/lifetime.h"
-#include "plugin/controller/restore.h"
+#include "plugin/controller/takeover.h"
 #include "plugin/controller/work_queue.h"
 #include "plugin/proto/variables.h"
 #include "plugin/slurm/conf.h"
 
 extern const struct service server_service, journal_service, comment_service, reports_service,
-    deadlines_service, stop_service, liveness_service, attempt_service, completion_service,
+    deadlines_service, stop_service, liveness_service, attempt_service, step_completion_service,
     queries_service, update_service, hangs_service, sample_round_service, stacks_service,
-    verdict_printer_service, decision_service, collectives_service, pool_service, job_lease_service,
+    verdict_printer_service, decision_service, collectives_service, pool_service, job_ttl_service,
     registry_service, lifetime_service;
 
 /* They start, and their hooks are called, in this order. */
 static const struct service *const services[] = {
-    &server_service,      &journal_service,
-    &comment_service,     &reports_service,
-    &deadlines_service,   &stop_service,
-    &liveness_service,    &attempt_service,
-    &completion_service, /* after attempt, which handles `done` first */
-    &queries_service,     &update_service,
-    &hangs_service,       &sample_round_service, /* after hangs, which cancels its rounds first */
-    &stacks_service,      &verdict_printer_service,
+    &server_service,
+    &journal_service,
+    &comment_service,
+    &reports_service,
+    &deadlines_service,
+    &stop_service,
+    &liveness_service,
+    &attempt_service,
+    &step_completion_service, /* after attempt, which handles `done` first */
+    &queries_service,
+    &update_service,
+    &hangs_service,
+    &sample_round_service, /* after hangs, which cancels its rounds first */
+    &stacks_service,
+    &verdict_printer_service,
     &decision_service, /* after the detectors, whose last evidence it concludes from */
-    &collectives_service, &pool_service,
-    &job_lease_service,   &registry_service,
-    &lifetime_service,    NULL,
+    &collectives_service,
+    &pool_service,
+    &job_ttl_service,
+    &registry_service,
+    &lifetime_service,
+    NULL,
 };
 
 static void read_job_settings(struct settings *settings)
@@ -61,7 +71,7 @@ static int start(struct controller *controller, const char *job, pid_t owner_pid
         if (service->start && service->start(controller, error) < 0)
             return -1;
     }
-    restore_meshes(controller);
+    takeover_restore_meshes(controller);
     return 0;
 }
 

@@ -36,7 +36,7 @@ struct controller {
     struct comment *comment;
     struct lifetime *lifetime;
     struct pool *pool;
-    struct job_lease *job_lease;
+    struct job_ttl *job_ttl;
     struct goodbye *goodbyes; /* that wait for the end of this turn of the loop */
 };
 

@@ -46,8 +46,20 @@ static const struct policy *on_failure(const struct mesh *mesh)
     return settings_policy(&mesh->settings, SETTING_ON_FAILURE);
 }
 
-/* Does what a row of common/options/policy.h asks for, about the mesh's verdict. It is called again
- * whenever more evidence has come in. */
+/* Whether ranks have been stopped for the verdict. It then stands against what that causes. */
+static bool verdict_is_acted_on(const struct mesh *mesh)
+{
+    return mesh->abort.by != ABORT_NONE;
+}
+
+/* Does to the ranks what a row of common/options/policy.h asks for, about the mesh's verdict. It is
+ * called again whenever more evidence has come in. */
+static void run_actions(struct mesh *mesh, const struct policy *policy, const char *reason)
+{
+    if (policy->aborts)
+        attempt_abort(mesh, ABORT_BY_VERDICT, reason, mesh->verdict->exit_code);
+}
+
 static void apply_policy(struct mesh *mesh, const struct policy *policy)
 {
     static const char *const reasons[] = {
@@ -58,9 +70,7 @@ static void apply_policy(struct mesh *mesh, const struct policy *policy)
 
     if (mesh->passive)
         return;
-    if (policy->aborts)
-        attempt_abort(mesh, ABORT_BY_VERDICT, reasons[mesh->verdict->kind],
-                      mesh->verdict->exit_code);
+    run_actions(mesh, policy, reasons[mesh->verdict->kind]);
     if (policy->prints)
         verdict_printer_request(mesh);
 }
@@ -182,7 +192,7 @@ static bool improves(const struct mesh *mesh, const struct verdict *verdict)
     if (mesh->verdict->kind == VERDICT_FAILURE)
         return (!decision->inherited || !verdict_has_culprit(mesh->verdict)) &&
                (!decision->stderr_lost || verdict->confidence == CONFIDENCE_SURE);
-    return verdict_has_culprit(verdict) && !mesh->abort.by && !decision->policy_applied;
+    return verdict_has_culprit(verdict) && !verdict_is_acted_on(mesh) && !decision->policy_applied;
 }
 
 /* Whether the failures so far are nobody's fault, or not ours to judge. */
@@ -289,14 +299,14 @@ static void add_stall(struct mesh *mesh, const struct evidence *stall)
         verdict_printer_request(mesh);
 }
 
-/* Takes a verdict that does not rest on exits. Once the mesh is aborted for a culprit, such a
+/* Takes a verdict that does not rest on exits. Once ranks have been stopped for a culprit, such a
  * verdict is only an effect, unless it is a lost node that explains the first failure. */
 static void propose(struct mesh *mesh, struct verdict *verdict)
 {
     const struct policy *policy = verdict_policy(verdict, &mesh->settings);
 
     note_fault(mesh);
-    if (mesh->abort.by && verdict_has_culprit(mesh->verdict) &&
+    if (verdict_is_acted_on(mesh) && verdict_has_culprit(mesh->verdict) &&
         (verdict->kind != VERDICT_NODE_LOSS || mesh->verdict->confidence == CONFIDENCE_SURE))
         verdict_destroy(verdict);
     else
@@ -322,15 +332,14 @@ static void add_deadline(struct mesh *mesh, const struct evidence *missed)
 static void add_no_progress(struct mesh *mesh, struct evidence hang)
 {
     if (has_crashed(mesh)) {
-        bool aborts = settings_policy(&mesh->settings, SETTING_ON_HANG)->aborts;
+        const struct policy *policy = settings_policy(&mesh->settings, SETTING_ON_HANG);
         char reason[128];
 
         snprintf(reason, sizeof(reason), "hang: no progress for %s since the failure",
                  duration_format(hang.duration).text);
         mesh_print(mesh, "%s; %s the other ranks", reason,
-                   aborts ? "stopping" : "--mesh-on-failure=abort would have stopped");
-        if (aborts)
-            attempt_abort(mesh, ABORT_BY_VERDICT, reason, mesh->verdict->exit_code);
+                   policy->aborts ? "stopping" : "--mesh-on-failure=abort would have stopped");
+        run_actions(mesh, policy, reason);
         return;
     }
 
@@ -352,10 +361,9 @@ static bool is_withdrawn_by(const struct verdict *verdict, enum evidence_kind ki
            (kind == EVIDENCE_NO_PROGRESS || !verdict_rests_on(verdict, EVIDENCE_NO_PROGRESS));
 }
 
-/* A verdict stands once ranks have been stopped for it. */
 static void withdraw(struct mesh *mesh, const struct evidence *evidence)
 {
-    if (mesh->abort.by || !is_withdrawn_by(mesh->verdict, evidence->kind))
+    if (verdict_is_acted_on(mesh) || !is_withdrawn_by(mesh->verdict, evidence->kind))
         return;
     if (verdict_is(verdict_printer_last(mesh), mesh->verdict->kind))
         mesh_print(mesh, "the verdict is withdrawn: %s", evidence->withdrawn);

@@ -12,8 +12,8 @@
 #include "common/record/prune.h"
 #include "common/wire/field.h"
 #include "plugin/controller/peer.h"
+#include "plugin/controller/record_reader.h"
 #include "plugin/controller/record_writer.h"
-#include "plugin/controller/takeover.h"
 #include "plugin/controller/view.h"
 #include "plugin/controller/work_queue.h"
 
@@ -394,7 +394,7 @@ static int start(struct controller *controller, struct error *error)
     if (event_base_once(controller->base, -1, EV_TIMEOUT, on_started, journal, NULL) < 0)
         return error_errno(error, "cannot start the journal");
     if (open_local(journal))
-        journal->earlier_local = takeover_read(&journal->local, &progress);
+        journal->earlier_local = record_read_live(&journal->local, &progress);
     journal->writer =
         record_writer_open(controller, journal->earlier_local, &journal->earlier, error);
     if (!journal->writer)

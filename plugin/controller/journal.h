@@ -42,7 +42,7 @@ void journal_log(struct controller *controller, const char *name, char *entry, b
 bool journal_log_locally(struct controller *controller, const char *name, const char *entry,
                          bool first);
 
-/* A member of what takeover_read found in the record, or in the local one; or NULL. It is valid
+/* A member of what record_read_live found in the record, or in the local one; or NULL. It is valid
  * until the event loop starts. */
 json_t *journal_earlier(const struct controller *controller, const char *key);
 json_t *journal_earlier_locally(const struct controller *controller, const char *key);

@@ -8,7 +8,7 @@
 #include "common/text/units.h"
 #include "common/wire/field.h"
 #include "plugin/controller/mesh.h"
-#include "plugin/controller/takeover.h"
+#include "plugin/controller/record_reader.h"
 #include "plugin/controller/work_queue.h"
 
 /* The most bytes that may wait for a stuck file system. Further writes are dropped. */
@@ -21,9 +21,9 @@
 struct record_writer {
     struct controller *controller;
     struct work_queue *queue;
-    struct takeover takeover; /* it holds the record */
-    bool writable;            /* the record is open. Only the queue's thread uses this */
-    bool superseded;          /* a later controller has written to the record. Likewise */
+    struct record_reader reader; /* it holds the record */
+    bool writable;               /* the record is open. Only the queue's thread uses this */
+    bool superseded;             /* a later controller has written to the record. Likewise */
     bool has_record;
     bool opening;
 
@@ -82,7 +82,7 @@ static void on_stuck(evutil_socket_t fd, short what, void *arg)
 static void run_write(void *arg)
 {
     struct write *write = arg;
-    const struct record *record = &write->writer->takeover.record;
+    const struct record *record = &write->writer->reader.record;
 
     write->superseded = write->writer->superseded;
     if (!write->writer->writable || write->superseded) {
@@ -192,9 +192,9 @@ static void run_late_opening(void *arg)
 {
     struct record_writer *writer = arg;
 
-    pthread_join(writer->takeover.thread, NULL);
-    writer->writable = writer->takeover.result == 0 && !writer->takeover.found;
-    json_decref(writer->takeover.found);
+    pthread_join(writer->reader.thread, NULL);
+    writer->writable = writer->reader.result == 0 && !writer->reader.found;
+    json_decref(writer->reader.found);
 }
 
 static void end_late_opening(void *arg)
@@ -209,20 +209,20 @@ struct record_writer *record_writer_open(struct controller *controller, bool exp
                                          json_t **earlier, struct error *error)
 {
     struct record_writer *writer = must(calloc(1, sizeof(*writer)));
-    struct takeover *takeover = &writer->takeover;
+    struct record_reader *reader = &writer->reader;
 
-    takeover->controller = writer->controller = controller;
+    reader->controller = writer->controller = controller;
     if (!(writer->queue = work_queue_create(controller->base, error)) ||
-        takeover_begin(takeover, error) < 0) {
+        record_reader_start(reader, error) < 0) {
         free(writer);
         return NULL;
     }
     writer->stuck = must(evtimer_new(controller->base, on_stuck, writer));
-    if (takeover_await(takeover, expected)) {
-        writer->has_record = writer->writable = takeover->result == 0;
-        *earlier = takeover->found;
+    if (record_reader_await(reader, expected)) {
+        writer->has_record = writer->writable = reader->result == 0;
+        *earlier = reader->found;
         if (!writer->has_record)
-            writer->first_error = takeover->error;
+            writer->first_error = reader->error;
     } else {
         on_stuck(-1, 0, writer);
         writer->has_record = writer->opening = writer->behind = true;
@@ -238,7 +238,7 @@ bool record_writer_has_record(const struct record_writer *writer)
 
 const struct record *record_writer_record(const struct record_writer *writer)
 {
-    return writer->has_record && !writer->opening ? &writer->takeover.record : NULL;
+    return writer->has_record && !writer->opening ? &writer->reader.record : NULL;
 }
 
 struct work_queue *record_writer_queue(const struct record_writer *writer)

@@ -8,8 +8,8 @@
  * user is warned once of a write that fails, or of a file system that hangs. */
 struct record_writer;
 
-/* Opens the record. If takeover_await times out, the opening continues in the background. `earlier`
- * is set to what takeover_read found in time, or NULL. */
+/* Opens the record. If record_reader_await times out, the opening continues in the background.
+ * `earlier` is set to what record_read_live found in time, or NULL. */
 struct record_writer *record_writer_open(struct controller *controller, bool expected,
                                          json_t **earlier, struct error *error);
 

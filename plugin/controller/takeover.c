@@ -1,120 +1,127 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "plugin/controller/takeover.h"
 
-#include <errno.h>
-
-#include "common/os/clock.h"
-#include "common/record/append_log.h"
 #include "common/wire/field.h"
+#include "plugin/controller/attempt.h"
+#include "plugin/controller/journal.h"
+#include "plugin/controller/rank_columns.h"
 
-/* The timeout for opening the record, and then for each read. srun gives its mesh 8 s to open. */
-#define TIMEOUT (2 * SECOND)
-#define TIMEOUT_IF_EXPECTED (4 * SECOND)
-
-/* Returns the live meshes, and adds the step of each closed mesh to `closed_steps`. */
-static json_t *read_meshes(const struct record *record, uint32_t count, json_t *closed_steps,
-                           atomic_uint *progress)
+/* Takes {"ranks", "status", "message", "duration"}. */
+static void restore_value(struct mesh *mesh, const json_t *entry, const char *status,
+                          const char *ranks_text)
 {
-    json_t *meshes = json_array();
+    struct rankvalue value = {.message = json_string_value(json_object_get(entry, "message")),
+                              .duration = field_seconds(entry, "duration")};
+    struct rankset ranks = {0};
 
-    for (uint32_t id = 0; id < count; id++) {
-        json_t *view = record_load(record, record_mesh_name(id).text, NULL);
-
-        if (json_object_get(view, "resume"))
-            json_array_append_new(meshes, json_pack("{sI sO}", "id", (json_int_t)id, "view", view));
-        else
-            json_array_append(closed_steps, json_object_get(view, "step"));
-        json_decref(view);
-        (*progress)++;
+    if (ranks_text && status_parse(status, &value.status) &&
+        rankset_parse(&ranks, ranks_text, NULL) == 0) {
+        for (size_t i = 0; i < ranks.count && ranks.ranges[i].last < mesh->size; i++)
+            rankmap_set(mesh->statuses, ranks.ranges[i].first, ranks.ranges[i].last, &value, NULL);
     }
-    return meshes;
+    rankset_clear(&ranks);
 }
 
-static bool is_event_of(const json_t *event, const json_t *meshes)
+static void restore_entry(struct mesh *mesh, const json_t *entry)
 {
-    for (size_t i = 0; json_object_get(event, "step") && i < json_array_size(meshes); i++) {
-        const json_t *view = json_object_get(json_array_get(meshes, i), "view");
+    restore_value(mesh, entry, field_text(entry, "status"), field_text(entry, "ranks"));
+}
 
-        if (field_number(view, "step") == field_number(event, "step"))
-            return true;
+static void restore_ranks(struct mesh *mesh, const json_t *view)
+{
+    const char *status;
+    json_t *entry;
+    size_t i;
+
+    json_object_foreach(json_object_get(view, "ranks"), status, entry)
+        restore_value(mesh, NULL, status, json_string_value(entry));
+    json_array_foreach(json_object_get(view, "messages"), i, entry)
+        restore_entry(mesh, entry);
+    rank_columns_load(mesh, json_object_get(view, "columns"));
+}
+
+static void restore_mesh(struct controller *controller, uint32_t id, const json_t *json)
+{
+    const json_t *resume = json_object_get(json, "resume");
+    json_t *attempts = json_object_get(json, "attempts");
+    struct mesh *mesh = mesh_create(controller, id, field_text(resume, "token"));
+    struct msg_view view;
+
+    if (MESSAGE_UNPACK(view, json, &view, NULL) < 0 ||
+        settings_decode(&mesh->settings, field_text(resume, "settings"), NULL) < 0 ||
+        mesh_lay_out(mesh, view.layout, NULL) < 0) {
+        mesh_destroy(mesh);
+        return;
     }
-    return false;
+    snprintf(mesh->name, sizeof(mesh->name), "%s", view.name);
+    mesh->passive = field_flag(resume, "passive");
+    mesh->launcher_awaited = field_flag(resume, "launched");
+    mesh->attempt = (uint32_t)view.attempt;
+    mesh->step = (uint32_t)view.step;
+    mesh->started = view.started;
+    mesh->ended = view.ended;
+    mesh->srun_awaited = !mesh->ended || !mesh->launcher_awaited;
+    mesh->time_lost = field_seconds(json_object_get(json, "metrics"), "time_lost");
+    mesh->verdict = verdict_decode(view.verdict);
+    mesh->abort = abort_decode(view.abort);
+    json_array_remove(attempts, json_array_size(attempts) - 1);
+    json_array_extend(mesh->earlier_attempts, attempts);
+    warnings_from_json(&mesh->warnings, json_object_get(json, "warnings"));
+    restore_ranks(mesh, json);
 }
 
-static json_t *read_live_events(const struct record *record, const json_t *meshes,
-                                atomic_uint *progress)
+/* A mesh is stored a moment after it changes, but its events at once. */
+static void replay_events(struct mesh *mesh)
 {
-    json_t *kept = json_array();
-    int64_t offset = 0;
+    const json_t *verdict = NULL;
+    json_t *event;
+    size_t i;
 
-    for (int64_t before = -1; json_array_size(meshes) > 0 && offset > before;) {
-        before = offset;
-
-        json_t *events = record_events(record, &offset);
-        json_t *event;
-        size_t i;
-
-        json_array_foreach(events, i, event) {
-            if (is_event_of(event, meshes))
-                json_array_append(kept, event);
-        }
-        json_decref(events);
-        (*progress)++;
+    json_array_foreach(journal_earlier(mesh->controller, "events"), i, event) {
+        if (field_number(event, "step") != mesh->step || !field_is(event, "name", mesh->name))
+            continue;
+        if (field_is(event, "event", "status"))
+            restore_entry(mesh, event);
+        else if (field_is(event, "event", "verdict") || field_is(event, "event", "withdrawal"))
+            verdict = json_object_get(event, "verdict");
     }
-    return kept;
+    if (!mesh->verdict)
+        mesh->verdict = verdict_decode(verdict);
 }
 
-json_t *takeover_read(const struct record *record, atomic_uint *progress)
+static void restore_nodes(struct mesh *mesh)
 {
-    json_t *head = record_load(record, "job", NULL);
-    uint32_t count = record_mesh_count(record);
+    MESH_EACH_NODE(mesh, node)
+        node->done = true;
+    for (uint32_t i = 0; i < mesh->size; i++) {
+        struct node *node = &mesh->nodes[mesh->ranks[i].node];
+        struct rankvalue value = {0};
 
-    if (!head && count == 0)
-        return NULL;
-
-    json_t *closed_steps = json_array();
-    json_t *meshes = read_meshes(record, count, closed_steps, progress);
-
-    return json_pack("{so* so* so sI so so so}", "job", head, "options",
-                     record_load(record, "options", NULL), "pool", append_log_read(record, "pool"),
-                     "mesh_count", (json_int_t)count, "meshes", meshes, "closed_steps",
-                     closed_steps, "events", read_live_events(record, meshes, progress));
+        rankmap_get(mesh->statuses, i, &value);
+        /* So that the verdict on a silent node is withdrawn if the node comes back. */
+        if (verdict_is(mesh->verdict, VERDICT_NODE_LOSS) && value.status == STATUS_TIMEOUT &&
+            !value.message)
+            node->liveness = NODE_LOST;
+        node->done = node->done && status_is_final(value.status);
+        node->joined = node->joined || mesh->ranks[i].pid ||
+                       (value.status != STATUS_NOT_EXIST && value.status != STATUS_UNKNOWN);
+    }
 }
 
-static void *run(void *arg)
+void takeover_restore_meshes(struct controller *controller)
 {
-    struct takeover *takeover = arg;
-    const struct job *job = &takeover->controller->job;
-    struct path state;
+    json_t *stored;
+    size_t i;
 
-    takeover->result = state_directory(&state, takeover->controller->site.state_dir,
-                                       job->identity.cluster, true, &takeover->error);
-    if (takeover->result == 0)
-        takeover->result = record_create(&takeover->record, &state, &job->identity, job->submitted,
-                                         &takeover->error);
-    if (takeover->result == 0)
-        takeover->found = takeover_read(&takeover->record, &takeover->progress);
-    return NULL;
-}
-
-int takeover_begin(struct takeover *takeover, struct error *error)
-{
-    errno = pthread_create(&takeover->thread, NULL, run, takeover);
-    return errno ? error_errno(error, "cannot start a thread") : 0;
-}
-
-bool takeover_await(struct takeover *takeover, bool expected)
-{
-    unsigned seen = 0;
-
-    for (;;) {
-        int64_t until = clock_wall() + (expected ? TIMEOUT_IF_EXPECTED : TIMEOUT);
-        struct timespec deadline = {until / SECOND, until % SECOND * 1000};
-
-        if (pthread_timedjoin_np(takeover->thread, NULL, &deadline) == 0)
-            return true;
-        if (takeover->progress == seen)
-            return false;
-        seen = takeover->progress;
+    controller->mesh_count =
+        (uint32_t)json_integer_value(journal_earlier(controller, "mesh_count"));
+    json_array_foreach(journal_earlier(controller, "meshes"), i, stored)
+        restore_mesh(controller, (uint32_t)field_number(stored, "id"),
+                     json_object_get(stored, "view"));
+    for (struct mesh *mesh = controller->meshes; mesh; mesh = mesh->next) {
+        replay_events(mesh);
+        restore_nodes(mesh);
+        attempt_begin(mesh);
+        mesh_touch(mesh);
     }
 }

@@ -1,41 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #pragma once
 
-#include <pthread.h>
-#include <stdatomic.h>
-
-#include "common/record/record.h"
 #include "plugin/controller/controller.h"
 
-/* Opens the job's record and reads what an earlier controller left there. That is done on a thread,
- * so that a controller can start while the file system hangs. */
-struct takeover {
-    const struct controller *controller;
-    pthread_t thread;
-    atomic_uint progress;
-
-    /* To be read once it is finished. */
-    int result;
-    struct error error;
-    struct record record;
-    json_t *found; /* from takeover_read; the caller takes the reference */
-};
-
-/* Starts the thread. `takeover` must be zeroed but for its `controller`. */
-int takeover_begin(struct takeover *takeover, struct error *error);
-
-/* Waits for as long as it makes progress, with a longer timeout if something is `expected` to be
- * there. Returns whether it is finished. If not, the caller must join `thread`. */
-bool takeover_await(struct takeover *takeover, bool expected);
-
-/* What the next controller needs of a record, or NULL if it is empty:
- *
- *   job, options  those documents
- *   pool          the entries of that append log
- *   mesh_count    as record_mesh_count
- *   meshes        {"id", "view"} for each that was live
- *   events        their events, which may be newer than their views
- *   closed_steps  the last step of each mesh that was closed
- *
- * It adds to `progress` after each read. */
-json_t *takeover_read(const struct record *record, atomic_uint *progress);
+/* Takes over the meshes that were live when the job's last controller died, as its record has them.
+ * Their agents and sruns' helpers connect again by themselves, and bring the rest up to date. */
+void takeover_restore_meshes(struct controller *controller);

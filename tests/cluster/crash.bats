@@ -201,6 +201,24 @@ EOF
     mesh_has "$(last_job)" '[.ranks.Failed, .verdict.culprit]' '["3","3"]'
 }
 
+@test "a rank that handles Slurm's signal runs on, for as long as it likes" {
+    start_mesh --mesh-grace=0s --mesh-lost=1s -n2 bash -c 'trap got=1 TERM; exec 4<> <(:); : >ready$MESH_RANK
+        until [ "$got" ]; do read -rt 0.05 -u4; done; [ $MESH_RANK = 1 ] && exit 1; sleep 5; echo saved'
+    wait_for test -e ready0 -a -e ready1
+    scancel --signal=TERM "$JOB.0"
+    srun_returns 1
+    equal "$(<out)" saved
+}
+
+@test "a crash that comes well after a handled signal is still a crash" {
+    start_mesh --mesh-on-failure=abort -n2 bash -c 'trap got=1 HUP; exec 4<> <(:); : >ready$MESH_RANK
+        until [ "$got" ] && [ $MESH_RANK = 1 ]; do read -rt 0.05 -u4; done; sleep 3; kill -SEGV $$'
+    wait_for test -e ready0 -a -e ready1
+    scancel --signal=HUP "$JOB"
+    srun_returns 139
+    mesh_has "$JOB" .verdict.culprit 1
+}
+
 @test "under abort, a filter of the culprit's stderr may finish" {
     run -3 srun --mesh-on-failure=abort -n2 --error=said.%t bash -c '[ $MESH_RANK = 0 ] && exec sleep 600
         exec 4<> <(:); exec 2> >(: >up; read -rd "" all; read -rt 0.05 -u4; echo "$all" >&2)

@@ -143,3 +143,12 @@ fail_after_signal() {
     scancel --signal=HUP "$JOB"
     srun_returns 0
 }
+
+@test "a rank that is slow to handle a signal and then exits 255 has not failed" {
+    start_mesh --mesh bash -c 'trap "read -rt 2 -u4; exit 255" TERM; exec 4<> <(:); : >ready
+        while :; do read -rt 1 -u4; done'
+    wait_for test -e ready
+    scancel "$JOB"
+    wait "$SRUN" || true
+    wait_for mesh_has "$JOB" '[.state, .ranks, .verdict]' '["aborted",{"Stopped":"0"},null]'
+}

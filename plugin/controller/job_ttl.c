@@ -34,12 +34,12 @@ struct usage_check {
 
 /* A write of the Comment that is under way. */
 struct write {
-    struct job_lease *lease;
+    struct job_ttl *lease;
     struct pending_reply *renewal; /* that waits for it, or NULL */
     uint64_t change;
 };
 
-struct job_lease {
+struct job_ttl {
     struct controller *controller;
     struct event *timer;
     int64_t ttl;
@@ -52,12 +52,12 @@ struct job_lease {
     struct script_activity script; /* the work queue's */
 };
 
-static int64_t expires_on_wall(const struct job_lease *lease)
+static int64_t expires_on_wall(const struct job_ttl *lease)
 {
     return clock_wall() + lease->expires - clock_steady();
 }
 
-static json_t *renewal(const struct job_lease *lease)
+static json_t *renewal(const struct job_ttl *lease)
 {
     return MESSAGE_PACK(renewed, .expires = expires_on_wall(lease));
 }
@@ -65,7 +65,7 @@ static json_t *renewal(const struct job_lease *lease)
 static void on_written(bool written, void *arg)
 {
     struct write *write = arg;
-    struct job_lease *lease = write->lease;
+    struct job_ttl *lease = write->lease;
 
     if (written)
         lease->written = MAX(lease->written, write->change);
@@ -79,7 +79,7 @@ static void on_written(bool written, void *arg)
     free(write);
 }
 
-static void write_comment(struct job_lease *lease, struct pending_reply *pending)
+static void write_comment(struct job_ttl *lease, struct pending_reply *pending)
 {
     struct write *write = must(malloc(sizeof(*write)));
 
@@ -87,7 +87,7 @@ static void write_comment(struct job_lease *lease, struct pending_reply *pending
     comment_flush(lease->controller, on_written, write);
 }
 
-static void set_expired(struct job_lease *lease, bool expired, const char *text)
+static void set_expired(struct job_ttl *lease, bool expired, const char *text)
 {
     struct controller *controller = lease->controller;
     struct lease_mark_word word =
@@ -99,7 +99,7 @@ static void set_expired(struct job_lease *lease, bool expired, const char *text)
     journal_event(controller, NULL, json_pack("{ss ss}", "event", "job-lease", "text", text));
 }
 
-static void renew(struct job_lease *lease)
+static void renew(struct job_ttl *lease)
 {
     lease->expires = clock_steady() + lease->ttl;
     if (lease->expired)
@@ -108,7 +108,7 @@ static void renew(struct job_lease *lease)
 
 static void run_check(void *arg)
 {
-    struct job_lease *lease = arg;
+    struct job_ttl *lease = arg;
     struct usage_check *check = &lease->check;
     json_t *shells = check->is_due ? step_shell_nodes(check->job) : json_object();
     json_t *busy = allocation_busy_nodes(check->job, NULL);
@@ -125,7 +125,7 @@ static void run_check(void *arg)
 }
 
 /* The longer a job has been abandoned, the less often it is checked. */
-static int64_t time_to_next_check(const struct job_lease *lease)
+static int64_t time_to_next_check(const struct job_ttl *lease)
 {
     int64_t left = lease->expires - clock_steady();
     int64_t interval = MIN(MAX(lease->ttl, -left) / CHECKS_PER_TTL, CHECK_INTERVAL_MAX);
@@ -137,7 +137,7 @@ static int64_t time_to_next_check(const struct job_lease *lease)
 /* slurmctld removes the mark when a step runs, however briefly. */
 static void end_check(void *arg)
 {
-    struct job_lease *lease = arg;
+    struct job_ttl *lease = arg;
     const struct usage_check *check = &lease->check;
     bool busy = check->busy || lease->controller->meshes;
 
@@ -155,7 +155,7 @@ static void end_check(void *arg)
 
 static void on_timer(evutil_socket_t fd, short what, void *arg)
 {
-    struct job_lease *lease = arg;
+    struct job_ttl *lease = arg;
 
     lease->check =
         (struct usage_check){.job = lease->controller->job.identity.job,
@@ -167,7 +167,7 @@ static void on_timer(evutil_socket_t fd, short what, void *arg)
 static json_t *handle_renew(struct controller *controller, struct peer *peer,
                             const union message *message, struct error *error)
 {
-    struct job_lease *lease = controller->job_lease;
+    struct job_ttl *lease = controller->job_ttl;
 
     if (!lease) {
         error_set(error, "job %s has no lease of its own: it was submitted without --mesh-ttl",
@@ -188,12 +188,12 @@ static int start(struct controller *controller, struct error *error)
     if (!ttl)
         return 0;
 
-    struct job_lease *lease = must(malloc(sizeof(*lease)));
+    struct job_ttl *lease = must(malloc(sizeof(*lease)));
 
     /* It starts with a change to write, since an earlier controller may have left its mark. */
-    *lease = (struct job_lease){.controller = controller, .ttl = ttl, .changes = 1};
+    *lease = (struct job_ttl){.controller = controller, .ttl = ttl, .changes = 1};
     lease->timer = must(evtimer_new(controller->base, on_timer, lease));
-    controller->job_lease = lease;
+    controller->job_ttl = lease;
     renew(lease);
     timer_arm(lease->timer, 0);
     return 0;
@@ -201,11 +201,11 @@ static int start(struct controller *controller, struct error *error)
 
 static void note_attempt(struct mesh *mesh)
 {
-    if (mesh->controller->job_lease)
-        renew(mesh->controller->job_lease);
+    if (mesh->controller->job_ttl)
+        renew(mesh->controller->job_ttl);
 }
 
-const struct service job_lease_service = {
+const struct service job_ttl_service = {
     .requests = (const struct request_handler[]){{&msg_renew, handle_renew}, {0}},
     .start = start,
     .attempt_began = note_attempt,

@@ -120,7 +120,7 @@ static void attempt_ended(struct mesh *mesh)
         comment_flush(mesh->controller, NULL, NULL);
 }
 
-const struct service completion_service = {
+const struct service step_completion_service = {
     .reports = (const struct report_handler[]){{&msg_done, on_done}, {0}},
     .attempt_ended = attempt_ended,
 };
