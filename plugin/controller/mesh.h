@@ -117,7 +117,8 @@ struct mesh {
 
 /* NOLINTBEGIN(bugprone-macro-parentheses) */
 #define MESH_EACH_NODE(mesh, each)                                                                 \
-    for (struct node *each = (mesh)->nodes; each < (mesh)->nodes + (mesh)->node_count; each++)
+    for (struct node *each = (mesh)->nodes; each && each < (mesh)->nodes + (mesh)->node_count;     \
+         each++)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 /* A mesh with no attempt yet, last in the controller's list. */
