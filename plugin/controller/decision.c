@@ -241,11 +241,25 @@ static bool all_ended_by_themselves(const struct mesh *mesh)
     return none;
 }
 
+/* After a take-over, a stored failure may be a victim's, which a reconnecting agent can show. */
+static bool awaits_agents(const struct mesh *mesh)
+{
+    bool any_away = false;
+
+    MESH_EACH_NODE(mesh, node)
+        any_away |= node->joined && !node->done && !node->agent && node->liveness == NODE_ALIVE;
+    return any_away && mesh->services.decision->stderr_lost && mesh->state < ATTEMPT_CONCLUDING;
+}
+
 static void judge_exits(struct mesh *mesh)
 {
     struct decision *decision = mesh->services.decision;
 
     event_del(decision->gather);
+    if (awaits_agents(mesh)) {
+        timer_arm(decision->gather, GATHER_TIME);
+        return;
+    }
     if (all_ended_by_themselves(mesh))
         failure_set_close(decision->failures);
 

@@ -236,14 +236,18 @@ bool liveness_heard(struct mesh *mesh, struct node *node)
     return true;
 }
 
-/* A node that dies while it is suspended never reports that it was resumed, but the others do. */
+/* Some node has reported a suspension, and none is seen to run. A node may miss reporting the
+ * suspension if it is out of reach, and one that dies meanwhile never reports the resume. */
 static bool is_suspended(const struct mesh *mesh)
 {
+    bool any_paused = false;
+
     MESH_EACH_NODE(mesh, node) {
         if (node->agent && !node->done && !node->paused && node->liveness == NODE_ALIVE)
             return false;
+        any_paused |= node->paused && !node->done && node->liveness != NODE_LOST;
     }
-    return true;
+    return any_paused;
 }
 
 static void check_node(struct mesh *mesh, struct node *node, int64_t now, int64_t lost,
@@ -253,7 +257,7 @@ static void check_node(struct mesh *mesh, struct node *node, int64_t now, int64_
         node->last_heard = peer_last_heard(node->agent);
         liveness_heard(mesh, node);
     }
-    if (suspended && node->paused)
+    if (suspended)
         node->last_heard = now;
 
     int64_t silence = now - node->last_heard;

@@ -19,9 +19,8 @@
  * user's. Slurm's reaches every node and leaves no survivor, so such an exit is held this long to
  * see whether others follow. */
 #define HOLD_TIME SECOND
-
-/* The hold is extended while a node's agent is being restarted, since it may report the same. */
 #define HOLD_EXTENSIONS_MAX 5
+#define SENDING_GAP (10 * MILLISECOND)
 
 /* Slurm's KillWait, from a cancel's SIGTERM to its SIGKILL, is taken to be shorter than this. */
 #define KILL_WAIT_MAX MINUTE
@@ -209,31 +208,34 @@ static void release_held(struct mesh *mesh, bool killed_by_slurm)
     rankmap_destroy(changes);
 }
 
+/* More exits may be on their way if an agent is being restarted, or if the node is still sending,
+ * as it is when this controller has just been continued after a stop. */
 static void on_hold_timeout(struct mesh *mesh)
 {
-    bool agent_missing = false;
+    const struct peer *agent = mesh->nodes[mesh->ranks[held_at(mesh, 0).rank].node].agent;
+    bool incomplete = agent && clock_steady() - peer_last_heard(agent) < SENDING_GAP;
 
     MESH_EACH_NODE(mesh, node)
-        agent_missing |= node->joined && !node->done && !node->agent;
-    if (agent_missing && mesh->services.reports->extensions++ < HOLD_EXTENSIONS_MAX)
+        incomplete |= node->joined && !node->done && !node->agent;
+    if (incomplete && mesh->services.reports->extensions++ < HOLD_EXTENSIONS_MAX)
         timer_arm(mesh->services.reports->timer, HOLD_TIME);
     else
         release_held(mesh, false);
 }
 
-/* The SIGKILL was Slurm's if it follows Slurm's SIGTERM, has left no survivor, or has
+/* The SIGKILL was Slurm's if it follows Slurm's SIGTERM or SIGINT, has left no survivor, or has
  * reached two nodes. */
 static void review_held(struct mesh *mesh)
 {
     struct reports *reports = mesh->services.reports;
     size_t count = json_array_size(reports->held);
 
-    if (count > 0 &&
-        (reports->killed_by_slurm ||
-         (reports->signal == SIGTERM && clock_wall() - reports->signalled < KILL_WAIT_MAX) ||
-         count >= mesh_live_count(mesh) ||
-         mesh->ranks[held_at(mesh, 0).rank].node !=
-             mesh->ranks[held_at(mesh, count - 1).rank].node)) {
+    if (count > 0 && (reports->killed_by_slurm ||
+                      ((reports->signal == SIGTERM || reports->signal == SIGINT) &&
+                       clock_wall() - reports->signalled < KILL_WAIT_MAX) ||
+                      count >= mesh_live_count(mesh) ||
+                      mesh->ranks[held_at(mesh, 0).rank].node !=
+                          mesh->ranks[held_at(mesh, count - 1).rank].node)) {
         reports->killed_by_slurm = true;
         release_held(mesh, true);
     }

@@ -77,7 +77,7 @@ bool sim_is_stored(const struct sim_run *run, const char *pattern)
     return matches(run->stored, parse_pattern(pattern));
 }
 
-int sim_exit_code(const struct sim_run *run)
+int sim_exit_code(struct sim_run *run)
 {
     sim_await_end(run);
     return run->exit_code;

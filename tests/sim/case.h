@@ -72,7 +72,7 @@ struct sim_run *sim_start_run(struct sim_srun srun);
 
 void sim_expect(bool holds, const char *condition, const char *file, int line);
 bool sim_is_stored(const struct sim_run *run, const char *pattern);
-int sim_exit_code(const struct sim_run *run);
+int sim_exit_code(struct sim_run *run);
 int sim_count_printed(const struct sim_run *run, const char *text);
 int sim_count_sent(const char *party, const char *pattern);
 

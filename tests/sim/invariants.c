@@ -9,6 +9,7 @@
 
 #include "common/wire/field.h"
 #include "tests/sim/kernel.h"
+#include "tests/sim/slurm.h"
 
 #define RUN_TIMEOUT (10 * MINUTE)
 #define EXIT_TIMEOUT (10 * SECOND)
@@ -84,10 +85,11 @@ static bool may_miss_cancel(const struct sim_step *step, const json_t *verdict)
 }
 
 /* An abort waits neither for lost nodes nor for those that take over 5 s to launch. Their ranks run
- * on their devices until their agents connect. */
+ * on their devices until their agents connect. Those of a node that has no agent run until Slurm
+ * has acted on their srun's death. */
 static bool may_outlive_its_lease(const struct sim_step *step)
 {
-    return step->lost_node || step->slow_launch;
+    return step->lost_node || step->slow_launch || (step->outage && step->ended);
 }
 
 /* A node looks lost if its agent has exited and the record lacks its last reports: when no
@@ -102,6 +104,14 @@ static bool may_seem_lost(const struct sim_step *step)
 static bool may_lose_printed_verdict(const struct sim_step *step)
 {
     return settings_policy(&step->run->settings, SETTING_ON_FAILURE)->respawns;
+}
+
+/* Hang detection pauses while a node is lost. Unless a policy acts on the loss, ranks that wait for
+ * that node do so until the job is cancelled, as they would without a mesh. */
+static bool may_wait_for_lost_node(const struct sim_run *run)
+{
+    return *field_text(run->stored, "lost") && !aborts(sim_step_of(run), SETTING_ON_FAILURE) &&
+           !settings_restart(&run->settings);
 }
 
 /* ---- Ranks and devices ---- */
@@ -341,10 +351,19 @@ void sim_note_print(struct sim_step *step, const char *lines)
 
 /* ---- The end ---- */
 
-void sim_await_end(const struct sim_run *run)
+static void wait_for_srun(const struct sim_run *run)
 {
     for (int64_t deadline = sim_now + RUN_TIMEOUT; !run->ended && sim_step(deadline);)
         continue;
+}
+
+void sim_await_end(struct sim_run *run)
+{
+    wait_for_srun(run);
+    if (!run->ended && may_wait_for_lost_node(run)) {
+        sim_scancel(run);
+        wait_for_srun(run);
+    }
     check(EVERY_RUN_ENDS, run->ended, "the srun of %s still runs", run->name);
 }
 
@@ -369,7 +388,7 @@ static void check_final_record(const struct sim_run *run)
 
 void sim_end_job(void)
 {
-    for (const struct sim_run *run = sim_runs; run; run = run->next)
+    for (struct sim_run *run = sim_runs; run; run = run->next)
         sim_await_end(run);
     sim_need_controller();
     sim_signal(sim_job.controller, SIGCONT);

@@ -42,7 +42,7 @@ void sim_check_stop(const struct sim_rank *rank);
 void sim_check_grant(const struct sim_lease *lease);
 
 /* Lets time pass until the run has ended. */
-void sim_await_end(const struct sim_run *run);
+void sim_await_end(struct sim_run *run);
 
 /* Waits for all runs, ends the job, and checks the final record. */
 void sim_end_job(void);

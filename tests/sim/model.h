@@ -68,7 +68,8 @@ struct sim_stepd {
     struct sim_socket *requests;
     bool reported;      /* the record has had a status from its agent */
     bool misses_outage; /* its agent was killed during an outage, or was connecting at its start */
-    bool ended;         /* srun has stopped waiting for it */
+    int64_t agent_away_until; /* the successor of a killed agent may not have connected */
+    bool ended;               /* srun has stopped waiting for it */
 };
 
 /* One attempt of a run. */

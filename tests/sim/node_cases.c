@@ -93,3 +93,16 @@ CASE("a node that is cut off just after a resume stops its ranks in time")
     sim_wait(MINUTE);
     EXPECT_STORED(run, "{'attempt': 1}");
 }
+
+CASE("a node that was out of reach when the job was suspended is not lost meanwhile")
+{
+    struct sim_run *run = SRUN("lost=6s", .nodes = 2);
+
+    sim_cut_off_node("n2", 20 * SECOND);
+    sim_suspend();
+    sim_wait(2 * MINUTE);
+    EXPECT(sim_count_events("{'event': 'verdict'}") == 0);
+    sim_resume();
+    sim_wait(10 * SECOND);
+    EXPECT_STORED(run, "{'ranks': {'Running': '0-1'}, 'verdict': null}");
+}

@@ -50,3 +50,21 @@ CASE("a mesh keeps its bundles through a take-over")
     sim_wait(SECOND);
     EXPECT_STORED(second, "{'ranks': {'Running': '0-3'}}");
 }
+
+CASE("a lease whose ranks were not seen to end is held until its launcher has killed srun")
+{
+    struct sim_lease *first = sim_smesh_lease_acquire(ALL_GPUS, HOUR);
+
+    sim_wait(SECOND);
+
+    struct sim_run *run = SRUN("lost=6s", .lease = first);
+    struct sim_lease *second = sim_smesh_lease_acquire(ALL_GPUS, HOUR);
+
+    sim_step_of(run)->outage = SECOND;
+    for (int64_t end = sim_now + 3 * SECOND; sim_now < end; sim_wait(MILLISECOND))
+        sim_kill_agent(run, "n1");
+    sim_smesh_lease_release(first);
+    for (int64_t end = sim_now + MINUTE; !second->devices && sim_now < end; sim_wait(MILLISECOND))
+        sim_kill_agent(run, "n1");
+    EXPECT(second->devices && sim_step_of(run)->ended);
+}

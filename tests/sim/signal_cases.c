@@ -106,3 +106,17 @@ CASE("a rank that exits between two cancels is not blamed")
     sim_await_end(run);
     EXPECT_STORED(run, "{'ranks': {'Stopped': '0-1'}, 'verdict': null}");
 }
+
+CASE("the SIGKILL of a cancel is nobody's fault, also if the controller is stopped meanwhile")
+{
+    struct sim_run *run = SRUN("", .ranks = 8);
+
+    sim_scancel_signal(run, SIGKILL);
+    sim_await_sent("agent 0.n1", "{'type': 'report'}");
+    sim_wait(2 * MILLISECOND);
+    sim_signal(sim_job.controller, SIGSTOP);
+    sim_wait(3 * SECOND);
+    sim_signal(sim_job.controller, SIGCONT);
+    sim_await_end(run);
+    EXPECT(sim_count_events("{'event': 'verdict'}") == 0);
+}

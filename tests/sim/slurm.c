@@ -492,7 +492,8 @@ static void note_outage(struct sim_host *host, int64_t duration)
 
         if (!stepd || !steps[id]->launched || stepd->ended)
             continue;
-        stepd->misses_outage |= sim_is_in_handshake(stepd->agent);
+        stepd->misses_outage |=
+            sim_now < stepd->agent_away_until || sim_is_in_handshake(stepd->agent);
         steps[id]->stalled |= host->frozen;
         sim_note_outage(steps[id], duration);
         if (duration >= SIM_SLURMD_TIMEOUT)
@@ -541,6 +542,7 @@ void sim_kill_agent(struct sim_run *run, const char *node)
     if (!stepd || stepd->host->frozen)
         return;
     stepd->misses_outage |= stepd->host->cut_off;
+    stepd->agent_away_until = sim_now + 100 * MILLISECOND;
     stepd->step->agent_killed |= stepd->step->cancelled;
     sim_exit(stepd->agent, SIGKILL);
 }

@@ -128,7 +128,8 @@ static void choose_current_users(struct pool *pool)
 
 /* Aborts the mesh on an ending lease. Returns whether its ranks are gone and cannot start again. A
  * launcher that was granted the lease may be about to start an attempt, also after one has failed,
- * unless the pool aborted that attempt. */
+ * unless the pool aborted that attempt. Ranks that were not seen to end may run until the launcher
+ * has killed srun and closed the mesh. */
 static bool evict(struct pool *pool, const struct lease_user *user)
 {
     struct mesh *mesh = mesh_find_token(pool->controller, user->token);
@@ -137,7 +138,8 @@ static bool evict(struct pool *pool, const struct lease_user *user)
         return true;
     if (mesh && !attempt_has_ended(mesh))
         attempt_abort(mesh, ABORT_BY_POOL, user->lease->why.text, EXIT_EVICTED);
-    return user->done || (mesh && attempt_has_ended(mesh) && mesh->abort.by == ABORT_BY_POOL);
+    return user->done || (mesh && attempt_has_ended(mesh) && mesh->abort.by == ABORT_BY_POOL &&
+                          mesh_live_count(mesh) == 0);
 }
 
 static void remove_lease(struct pool *pool, struct lease *lease, int64_t now)
