@@ -46,7 +46,7 @@ struct probe {
     char token[MESH_TOKEN_SIZE];
     uint32_t step;
     char node[HOST_MAX];
-    bool answered;
+    enum step_presence presence;
 };
 
 /* A lost node, on its way into the user's file of suspects. */
@@ -126,9 +126,11 @@ static void run_probe(void *arg)
 {
     struct probe *probe = arg;
 
-    probe->answered = step_answers(probe->controller->job.identity.job, probe->step, probe->node);
+    probe->presence = step_probe(probe->controller->job.identity.job, probe->step, probe->node);
 }
 
+/* An agent exits with its ranks, and waits only a few seconds for a controller. So a step that has
+ * left an unwatched node may simply have finished there. */
 static void end_probe(void *arg)
 {
     struct probe *probe = arg;
@@ -136,13 +138,15 @@ static void end_probe(void *arg)
     struct node *node =
         mesh && mesh->step == probe->step ? mesh_find_node(mesh, probe->node) : NULL;
 
-    if (node)
-        mesh->services.liveness->probes--;
-    if (node && probe->answered && !node->agent && node->liveness != NODE_LOST &&
-        !attempt_has_ended(mesh)) {
+    if (node && --mesh->services.liveness->probes == 0)
+        timer_arm(mesh->services.liveness->timer, 0); /* more nodes may be waiting for one */
+    if (node && !node->agent && node->liveness != NODE_LOST && !attempt_has_ended(mesh) &&
+        (probe->presence == STEP_PRESENT || (probe->presence == STEP_ABSENT && node->unwatched))) {
         node->liveness = NODE_UNTRACKED;
         node->last_heard = clock_steady();
-        warn_of_untracked(mesh, "Slurm says that the step runs on");
+        warn_of_untracked(mesh, probe->presence == STEP_PRESENT
+                                    ? "Slurm says that the step runs on"
+                                    : "The step ended there while no controller was listening");
     }
     free(probe);
 }
@@ -292,6 +296,7 @@ static void on_timer(struct mesh *mesh)
     MESH_EACH_NODE(mesh, node) {
         if (late > period)
             node->last_heard = node->liveness == NODE_ALIVE ? now : node->last_heard + late;
+        node->unwatched = late > SECOND || (node->unwatched && !node->agent);
         if (node->joined && !node->done)
             check_node(mesh, node, now, lost, suspended);
         any_absent |= !node->joined;
@@ -329,6 +334,7 @@ static void on_paused(struct mesh *mesh, struct node *node, const union message 
 static void node_joined(struct mesh *mesh, struct node *node)
 {
     node->last_heard = clock_steady();
+    node->unwatched = false;
     liveness_heard(mesh, node);
 }
 
@@ -338,6 +344,8 @@ static void attempt_began(struct mesh *mesh)
 
     watch->timer = attempt_timer(mesh, on_timer);
     watch->due = clock_steady();
+    MESH_EACH_NODE(mesh, node)
+        node->unwatched = true;
     timer_arm(watch->timer, 0);
 }
 

@@ -23,6 +23,7 @@ struct node {
     bool awaited;       /* the attempt cannot end before its deadline without this node */
     bool lost_for_good; /* its slurmstepd has died, or it was cut off and stopped its ranks */
     bool paused;        /* Slurm has suspended it */
+    bool unwatched;     /* it has had no agent since a time when no controller was listening */
     enum liveness liveness;
     int64_t last_heard;
     int64_t clock_offset; /* add it to the agent's steady clock to get ours */

@@ -103,24 +103,26 @@ static bool has_pids(const job_step_pids_response_msg_t *response)
     return pids && pids->pid_cnt > 0;
 }
 
-static bool stepd_answers(slurm_step_id_t id, const char *node)
+static enum step_presence probe_node(slurm_step_id_t id, const char *node)
 {
     job_step_pids_response_msg_t *response = NULL;
-    bool answered = RPC(slurm_job_step_get_pids(&id, (char *)node, &response)) == SLURM_SUCCESS &&
-                    response && response->pid_list && has_pids(response);
+    int result = RPC(slurm_job_step_get_pids(&id, (char *)node, &response));
+    enum step_presence presence = result == ESLURM_INVALID_JOB_ID ? STEP_ABSENT : STEP_NO_ANSWER;
 
+    if (result == SLURM_SUCCESS && response && response->pid_list)
+        presence = has_pids(response) ? STEP_PRESENT : STEP_ABSENT;
     if (response)
         slurm_job_step_pids_response_msg_free(response);
-    return answered;
+    return presence;
 }
 
 /* In a heterogeneous step, each slurmstepd is addressed by its own component's id. */
-static bool component_answers(uint32_t job, uint32_t step, const char *name)
+static enum step_presence probe_component(uint32_t job, uint32_t step, const char *name)
 {
     const char *plus = strchr(name, '+');
     char *node = strndup(name, strcspn(name, "+"));
     json_t *components = node ? step_components(job, step, NULL) : NULL;
-    bool answered = false;
+    enum step_presence presence = STEP_NO_ANSWER;
 
     for (size_t i = 0; i < json_array_size(components); i++) {
         const json_t *component = json_array_get(components, i);
@@ -134,18 +136,22 @@ static bool component_answers(uint32_t job, uint32_t step, const char *name)
         if (json_array_size(components) > 1 &&
             field_number(json_array_get(components, 1), "job") == job)
             id.step_het_comp = (uint32_t)group;
-        answered = (id.job_id != job || id.step_het_comp != NO_VAL) && stepd_answers(id, node);
+        if (id.job_id != job || id.step_het_comp != NO_VAL)
+            presence = probe_node(id, node);
         break;
     }
     json_decref(components);
     free(node);
-    return answered;
+    return presence;
 }
 
-bool step_answers(uint32_t job, uint32_t step, const char *node)
+enum step_presence step_probe(uint32_t job, uint32_t step, const char *node)
 {
-    return (!strchr(node, '+') && stepd_answers(compat_step_id(job, step), node)) ||
-           component_answers(job, step, node);
+    enum step_presence whole =
+        strchr(node, '+') ? STEP_NO_ANSWER : probe_node(compat_step_id(job, step), node);
+    enum step_presence component = whole == STEP_PRESENT ? whole : probe_component(job, step, node);
+
+    return component == STEP_NO_ANSWER ? whole : component;
 }
 
 json_t *step_list_with_options(uint32_t job, const char *options)

@@ -16,8 +16,14 @@ json_t *step_layout(uint32_t job, uint32_t step, struct error *error);
  * layout counts from 0. `job` may be that of any of them. */
 json_t *step_components(uint32_t job, uint32_t step, struct error *error);
 
-/* Whether the step's slurmstepd on that node answers. It may block for Slurm's MessageTimeout. */
-bool step_answers(uint32_t job, uint32_t step, const char *node);
+enum step_presence {
+    STEP_NO_ANSWER,
+    STEP_ABSENT, /* slurmd answers, and the step has no process there */
+    STEP_PRESENT,
+};
+
+/* Asks that node for the step's processes. It may block for Slurm's MessageTimeout. */
+enum step_presence step_probe(uint32_t job, uint32_t step, const char *node);
 
 /* A new array of the ids of the job's steps whose srun has `options` in its command line; NULL if
  * slurmctld does not answer. */

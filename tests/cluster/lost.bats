@@ -87,6 +87,25 @@ agents_are_stopped() {
     equal "$(xargs <out)" "0 0"
 }
 
+@test "a node that finishes while no controller listens is not lost" {
+    cluster_start --nodes 2
+    start_mesh --mesh-lost=4s --mesh-on-failure=abort -N2 \
+        sh -c 'echo up; until [ -e "go$SLURM_PROCID" ]; do sleep 0.05; done'
+    wait_for launched 2
+    local controller agent clients
+    controller=$(controller_pid "$JOB") agent=$(agent_pid "$JOB" 1)
+    mapfile -t clients < <(our_pids 'smesh-helper mesh')
+    kill -STOP "${clients[@]}"
+    kill -KILL "$controller"
+    touch go1
+    wait_for is_gone "$agent"
+    kill -CONT "${clients[@]}"
+    wait_for grep "ended there while no controller was listening" err
+    wait_for mesh_has "$JOB" '[.ranks, .verdict]' '[{"Running":"0","Unknown":"1"},null]'
+    touch go0
+    srun_returns 0
+}
+
 @test "no rank is stopped between a stopped controller's death and the start of the next" {
     cluster_start --nodes 1
     start_mesh --mesh-lost=4s --mesh-on-failure=restart sh -c "$STAY; echo \$MESH_ATTEMPT"

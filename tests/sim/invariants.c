@@ -92,13 +92,6 @@ static bool may_outlive_its_lease(const struct sim_step *step)
     return step->lost_node || step->slow_launch || (step->outage && step->ended);
 }
 
-/* A node looks lost if its agent has exited and the record lacks its last reports: when no
- * controller answered within 4 s, or one died while it held an exit by SIGKILL. */
-static bool may_seem_lost(const struct sim_step *step)
-{
-    return step->lost_node || step->unheard;
-}
-
 /* A verdict is printed a moment before it is stored. Agents repeat their evidence to the next
  * controller, but not that of a rank that has been respawned. */
 static bool may_lose_printed_verdict(const struct sim_step *step)
@@ -181,8 +174,7 @@ static bool is_stopped_by_policy(const struct sim_step *step)
                             settings_policy(settings, SETTING_ON_FAILURE)->respawns;
 
     return (step->failed && aborts(step, SETTING_ON_FAILURE)) ||
-           (may_seem_lost(step) &&
-            (aborts(step, SETTING_ON_FAILURE) || settings_restart(settings))) ||
+           (step->lost_node && (aborts(step, SETTING_ON_FAILURE) || settings_restart(settings))) ||
            (step->stalled && aborts(step, SETTING_ON_HANG)) ||
            (step->stalled && has_deadline && acts_on_deadline);
 }
@@ -237,7 +229,7 @@ static void check_verdict(const struct sim_step *step, const json_t *verdict)
     bool failure = field_is(verdict, "kind", "failure");
     bool has_fault = failure                             ? step->failed
                      : field_is(verdict, "kind", "hang") ? step->stalled
-                                                         : may_seem_lost(step);
+                                                         : step->lost_node;
     struct rankset culprit = {0};
 
     if (failure && may_miss_cancel(step, verdict))

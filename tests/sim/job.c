@@ -146,15 +146,15 @@ static bool stepd_is_alive(uint32_t step, int node)
     return stepd && !stepd->dead;
 }
 
-FAKE(bool, step_answers, uint32_t job, uint32_t step, const char *node)
+FAKE(enum step_presence, step_probe, uint32_t job, uint32_t step, const char *node)
 {
     for (int n = 0; n < SIM_NODES; n++) {
         const struct sim_host *host = &sim_job.nodes[n];
 
-        if (strcmp(host->name, node) == 0)
-            return stepd_is_alive(step, n) && !host->cut_off && !host->frozen;
+        if (strcmp(host->name, node) == 0 && !host->cut_off && !host->frozen)
+            return stepd_is_alive(step, n) ? STEP_PRESENT : STEP_ABSENT;
     }
-    return false;
+    return STEP_NO_ANSWER;
 }
 
 FAKE(json_t *, step_list_with_options, uint32_t job, const char *options)

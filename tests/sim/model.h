@@ -95,7 +95,6 @@ struct sim_step {
     bool agent_killed;  /* other than by Slurm, after Slurm has signalled the step */
     pid_t killed_under; /* the latest controller when Slurm's SIGKILL came, or 0 */
     bool slow_launch;   /* some node has taken over 5 s */
-    bool unheard;       /* an agent has exited, and its last reports have died with a controller */
     bool closed;        /* its mesh is stored as closed */
     int64_t outage;     /* for how long its nodes have been, in all */
 

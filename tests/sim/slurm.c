@@ -180,9 +180,10 @@ static void cancel_run(void *run)
     sim_scancel(run);
 }
 
+/* An agent has exited, and its last reports have died with a controller. If they were of a failure,
+ * the other ranks wait until the job's time limit, as they would without a mesh. */
 static void note_unheard(struct sim_step *step)
 {
-    step->unheard = true;
     sim_after(NULL, TIME_LIMIT, cancel_run, step->run);
 }
 

@@ -64,6 +64,35 @@ CASE("a node that has finished is not lost to a controller that takes over at th
     EXPECT_STORED(run, "{'ranks': {'Running': '0', 'Stopped': '1'}, 'verdict': null}");
 }
 
+CASE("a node that finishes while the controller is stopped is Unknown, and stops no other rank")
+{
+    struct sim_run *run = SRUN("lost=6s on-failure=abort", .nodes = 2);
+
+    sim_signal(sim_job.controller, SIGSTOP);
+    sim_wait(4 * SECOND); /* until the agents have given up on their connections */
+    sim_exit_rank(RANK(run, 1), 0, NULL);
+    sim_wait(MINUTE);
+    sim_signal(sim_job.controller, SIGCONT);
+    sim_wait(MINUTE);
+    EXPECT_STORED(run, "{'ranks': {'Running': '0', 'Unknown': '1'}, 'verdict': null}");
+    EXPECT_PRINTED(run, "ended there while no controller was listening");
+    sim_finish_ranks(run);
+    EXPECT_EXIT(run, 0);
+}
+
+CASE("a node that dies while the controller is stopped is lost")
+{
+    struct sim_run *run = SRUN("lost=6s", .nodes = 2);
+
+    sim_signal(sim_job.controller, SIGSTOP);
+    sim_wait(4 * SECOND);
+    sim_kill_node("n2");
+    sim_wait(4 * SECOND);
+    sim_signal(sim_job.controller, SIGCONT);
+    sim_wait(20 * SECOND);
+    EXPECT_STORED(run, "{'verdict': {'kind': 'node-loss', 'nodes': 'n2'}}");
+}
+
 CASE("a failure that is in the record gets its verdict, though its agent never comes back")
 {
     struct sim_run *run = SRUN("", .ranks = 2);
